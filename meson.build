@@ -23,7 +23,7 @@ add_project_arguments(
 )
 
 subdir('src')
-subdir('tools/heapledger')
+subdir('src/cli')
 subdir('tools/demo')
 if get_option('benchmarks')
   subdir('tools/benchmark')

@@ -1,42 +1,10 @@
 includes = include_directories('.', '../include')
 
 # Everything that both the library and the command use. It needs libc alone.
-core_sources = files(
-  'base/append.c',
-  'base/arena.c',
-  'base/escape.c',
-  'base/human.c',
-  'base/lock.c',
-  'base/options.c',
-  'base/os.c',
-  'base/sort.c',
-  'base/writer.c',
-  'ledger/bucket.c',
-  'ledger/count.c',
-  'ledger/foreign.c',
-  'ledger/index.c',
-  'ledger/ledger.c',
-  'ledger/meter.c',
-  'ledger/note.c',
-  'ledger/registry.c',
-  'ledger/request.c',
-  'ledger/row.c',
-  'ledger/thread.c',
-  'ledger/view.c',
-  'store/directory.c',
-  'store/store.c',
-  'report/figures.c',
-  'report/json.c',
-  'report/notes.c',
-  'report/paragraph.c',
-  'report/ranking.c',
-  'report/reset.c',
-  'report/sample.c',
-  'report/snapshot.c',
-  'report/tables.c',
-  'report/tally.c',
-  'report/text.c',
-)
+core_sources = []
+foreach folder : ['base', 'ledger', 'count', 'store', 'report']
+  subdir(folder)
+endforeach
 
 core = declare_dependency(
   include_directories: includes,
@@ -49,42 +17,14 @@ core = declare_dependency(
   ),
 )
 
+library_sources = []
+foreach folder : ['sys', 'state', 'backend', 'dump', 'track', 'hooks']
+  subdir('preload' / folder)
+endforeach
+
 heapledger_library = shared_library(
   'heapledger',
-  files(
-    'preload/aliases.c',
-    'preload/allocator.c',
-    'preload/allocx.c',
-    'preload/api.c',
-    'preload/backend.c',
-    'preload/block.c',
-    'preload/caller.c',
-    'preload/collector.c',
-    'preload/dump.c',
-    'preload/event.c',
-    'preload/heap.c',
-    'preload/identity.c',
-    'preload/interrupt.c',
-    'preload/life.c',
-    'preload/machine.c',
-    'preload/malloc.c',
-    'preload/module.c',
-    'preload/operators.c',
-    'preload/output.c',
-    'preload/prctl.c',
-    'preload/process.c',
-    'preload/profile.c',
-    'preload/redirect.c',
-    'preload/routine.c',
-    'preload/seccomp.c',
-    'preload/serve.c',
-    'preload/settings.c',
-    'preload/shelter.c',
-    'preload/signals.c',
-    'preload/site.c',
-    'preload/threads.c',
-    'preload/track.c',
-  ),
+  library_sources,
   dependencies: core,
   gnu_symbol_visibility: 'hidden',
   # Without -fno-builtin, the compiler may turn a hook into a call of itself.

@@ -9,7 +9,7 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("BUILD_DIR", SOURCE / "build-test")).resolve()
 LIBRARY = BUILD / "src/libheapledger.so"
-COMMAND = BUILD / "tools/heapledger/heapledger"
+COMMAND = BUILD / "src/cli/heapledger"
 JEMALLOC = "libjemalloc.so.2"
 
 

@@ -10,12 +10,12 @@ DESIGN = (SOURCE / "docs/design.md").read_text()
 def test_each_layer_includes_only_those_above_it():
     layers = re.findall(r"^\| `((?:src|tools)/\w+)` \|", DESIGN, re.MULTILINE)
     in_source = [f"src/{path.name}" for path in (SOURCE / "src").iterdir() if path.is_dir()]
-    assert sorted(layers) == sorted([*in_source, "tools/heapledger"])
+    assert sorted(layers) == sorted([*in_source, "src/cli"])
     for depth, layer in enumerate(layers):
         allowed = set(layers[:min(depth, len(layers) - 2)] + [layer])
         for path in (SOURCE / layer).rglob("*.[ch]"):
             for header in re.findall(r'#include "(.*)"', path.read_text()):
-                assert "../" not in header or layer == "tools/heapledger", (path, header)
+                assert "../" not in header or layer == "src/cli", (path, header)
                 if (SOURCE / "src" / header).exists():
                     assert f"src/{header.split('/')[0]}" in allowed, (path, header)
 

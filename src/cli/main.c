@@ -1,8 +1,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "commands.h"
-#include "streams.h"
+#include "cli/common/commands.h"
+#include "cli/common/streams.h"
 
 /* clang-format off */
 static const struct command *const commands[] = {

@@ -12,41 +12,17 @@ if missing_libraries.length() > 0
   subdir_done()
 endif
 
-command_sources = files(
-  'cli.c',
-  'diff.c',
-  'flag_number.c',
-  'list.c',
-  'main.c',
-  'metrics.c',
-  'print.c',
-  'proc.c',
-  'profile.c',
-  'record.c',
-  'report.c',
-  'reset.c',
-  'run.c',
-  'run/child.c',
-  'run/collector.c',
-  'run/inbox.c',
-  'run/outcome.c',
-  'run/preload.c',
-  'run/program.c',
-  'sql.c',
-  'streams.c',
-  'target.c',
-  'target/dump.c',
-  'target/dump_tables.c',
-  'target/ledger_file.c',
-  'target/locate.c',
-  'top.c',
-)
-
-subdir('metrics')
-subdir('page')
+command_sources = files('main.c')
+subdir('common')
+subdir('symbols')
+subdir('target')
 subdir('profile')
+subdir('page')
+subdir('metrics')
+subdir('run')
 subdir('sql')
 subdir('top')
+subdir('commands')
 
 heapledger_command = executable(
   'heapledger',

@@ -1,7 +1,7 @@
-#include "ledger/bucket.h"
+#include "count/bucket.h"
 
 #include "ledger/registry.h"
-#include "ledger/row.h"
+#include "count/watermark.h"
 
 /* Under the registry lock. */
 static ref make_bucket(struct ledger *ledger, ref route, bool is_common)

@@ -1,7 +1,7 @@
 /* Buckets: who owns one, and how blocks leave it other than by its owner's fast path. */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 /* How blocks leave. */
 enum departure {

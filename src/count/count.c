@@ -1,9 +1,9 @@
-#include "ledger/count.h"
+#include "count/count.h"
 
-#include "ledger/bucket.h"
-#include "ledger/foreign.h"
-#include "ledger/row.h"
-#include "ledger/thread.h"
+#include "count/bucket.h"
+#include "count/remote_free.h"
+#include "count/watermark.h"
+#include "count/thread.h"
 
 static bool is_global(const struct ledger *ledger, ref event)
 {

@@ -1,7 +1,7 @@
 /* Counts allocations, frees and claims. The caller is the thread that makes them. */
 #pragma once
 
-#include "ledger/meter.h"
+#include "count/meter.h"
 
 /* What the fast path needs of an active bucket. It holds until thread_catch_up returns true. */
 struct active_bucket {

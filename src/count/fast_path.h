@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "ledger/count.h"
+#include "count/count.h"
 
 struct pass {
 	amount most, least; /* bounds on the bucket's alloc - free */

@@ -1,6 +1,6 @@
-#include "ledger/meter.h"
+#include "count/meter.h"
 
-#include "ledger/row.h"
+#include "count/watermark.h"
 
 /* Beyond its marks, a meter reserves this fraction of their distance: small rows stay sharp. */
 enum { GROWTH_DIVISOR = 8 };

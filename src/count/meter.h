@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 /* The commonest overrun is a new high mark with nothing else to do. This is how far it moves. */
 static ALWAYS_INLINE amount meter_overrun(const struct meter *meter, amount block)

@@ -1,6 +1,6 @@
-#include "ledger/foreign.h"
+#include "count/remote_free.h"
 
-#include "ledger/bucket.h"
+#include "count/bucket.h"
 #include "ledger/registry.h"
 
 /* The budget is earned, up to the precision, so a few foreign frees blur no mark. */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 static ALWAYS_INLINE struct cell *foreign_cell(struct thread *thread, ticket_t ticket)
 {

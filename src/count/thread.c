@@ -1,9 +1,9 @@
-#include "ledger/thread.h"
+#include "count/thread.h"
 
-#include "ledger/bucket.h"
-#include "ledger/foreign.h"
+#include "count/bucket.h"
+#include "count/remote_free.h"
 #include "ledger/index.h"
-#include "ledger/meter.h"
+#include "count/meter.h"
 #include "ledger/registry.h"
 #include "ledger/request.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 /* Anyone. Returns 0 past LIMIT_THREADS or when the ledger is full. */
 ref thread_start(struct ledger *ledger, ref pool);

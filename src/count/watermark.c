@@ -1,4 +1,4 @@
-#include "ledger/row.h"
+#include "count/watermark.h"
 
 #include "base/os.h"
 #include "ledger/request.h"

@@ -1,8 +1,8 @@
 /* Moves the watermarks of shared rows. Any thread may call; no lock is taken. */
 #pragma once
 
-#include "ledger/capacity.h"
-#include "ledger/ledger.h"
+#include "count/capacity.h"
+#include "ledger/records.h"
 
 /* Sets of scopes. */
 enum {

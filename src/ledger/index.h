@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 struct index_key {
 	enum record_kind kind;

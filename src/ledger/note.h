@@ -1,7 +1,7 @@
 /* Text and samples that the program leaves in the ledger for its readers. */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 /* Sets or replaces a note; too long a text is cut. Takes the registry lock. */
 void note_set(struct ledger *ledger, enum note_kind kind, const char *name, const char *text);

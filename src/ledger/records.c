@@ -1,8 +1,8 @@
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 #include <string.h>
 
-#include "ledger/bucket.h"
+#include "count/bucket.h"
 #include "ledger/registry.h"
 
 /* The slack in blocks is the slack in bytes, divided by this. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 /* Cuts the text to NAME_BYTES. A pool or event that has no room is OVERFLOW_NAME, never 0. */
 ref registry_name(struct ledger *ledger, enum name_kind kind, const char *text);

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "ledger/layout.h"
+#include "ledger/format.h"
 
 /* The program maps its ledger in segments, each as large as all before it together. */
 enum { FIRST_SEGMENT_SHIFT = 16, FIRST_SEGMENT_BYTES = 1 << FIRST_SEGMENT_SHIFT, SEGMENTS = 13 };

@@ -1,4 +1,4 @@
-#include "report/sample.h"
+#include "report/allocator_tables.h"
 
 #include "ledger/note.h"
 #include "report/notes.h"

@@ -1,6 +1,6 @@
 #include "report/figures.h"
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 struct marks {
 	amount high, low;

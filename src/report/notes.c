@@ -5,7 +5,7 @@
 #include "base/escape.h"
 #include "base/human.h"
 #include "base/sort.h"
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 /* More than a program ever writes. */
 enum { MAX_NOTES = 128 };

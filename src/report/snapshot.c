@@ -6,7 +6,7 @@
 #include "base/sort.h"
 #include "report/figures.h"
 #include "report/notes.h"
-#include "report/sample.h"
+#include "report/allocator_tables.h"
 #include "report/tables.h"
 
 struct reading {

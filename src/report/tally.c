@@ -1,6 +1,6 @@
 #include "report/tally.h"
 
-#include "ledger/bucket.h"
+#include "count/bucket.h"
 
 /* A reader never waits: after this many looks at a moving target, it takes what it saw. */
 enum { LOOKS = 4, STEADY_BLOCKS = 64 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "ledger/capacity.h"
+#include "count/capacity.h"
 #include "ledger/view.h"
 
 /* Since the process began: no reset is applied. */

@@ -8,7 +8,7 @@
 #include <sys/file.h>
 
 #include "base/os.h"
-#include "ledger/layout.h"
+#include "ledger/format.h"
 
 enum { FILE_NAME_BYTES = 32, STAT_START_TIME_FIELD = 22 };
 

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "base/options.h"
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 #include "store/directory.h"
 
 struct store {

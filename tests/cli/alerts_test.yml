@@ -1,6 +1,6 @@
 # For `promtool test rules`. Each series has a point every five minutes, for ten hours.
 rule_files:
-  - ../../tools/heapledger/metrics/alerts.yml
+  - ../../src/cli/metrics/alerts.yml
 evaluation_interval: 5m
 
 tests:

@@ -225,6 +225,6 @@ def test_fuzzing_finds_no_fault_in_the_ledger_reader(tmp_path, ledger_dir):
 
 @pytest.mark.slow
 def test_fuzzing_finds_no_fault_in_the_dump_reader(tmp_path):
-    sources = [*CORE, "tools/heapledger/cli.c", "tools/heapledger/target/dump*.c"]
+    sources = [*CORE, "src/cli/common/cli.c", "src/cli/target/dump*.c"]
     fuzzer = build_fuzzer(tmp_path, "dump", sources, ["jansson"])
     assert run_fuzzer(fuzzer, [DUMP, DUMP[:900] + DUMP], runs=1000) > 250

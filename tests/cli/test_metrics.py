@@ -18,7 +18,7 @@ from puppet import Puppet
 from subject import VERSION_AT, paused, used_part
 from support import BUILD, COMMAND, SOURCE, heapledger, run, wait_for
 
-RULES = SOURCE / "tools/heapledger/metrics/alerts.yml"
+RULES = SOURCE / "src/cli/metrics/alerts.yml"
 EVENT = "memory/puppet"
 COMMAND_AT, NEWEST_AT = 48, 176  # in a ledger's header
 

@@ -8,10 +8,10 @@ import re
 
 from support import SOURCE, run
 
-CORE = ["src/base/*.c", "src/ledger/*.c", "src/report/*.c"]
+CORE = ["src/base/*.c", "src/ledger/*.c", "src/count/*.c", "src/report/*.c"]
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", '-DHEAPLEDGER_VERSION="fuzz"', "-fwrapv", "-g", "-O1",
          "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all",
-         *(f"-I{SOURCE / folder}" for folder in ("src", "include", "tools/heapledger"))]
+         *(f"-I{SOURCE / folder}" for folder in ("src", "include"))]
 
 
 def build_fuzzer(directory, name, patterns, libraries=()):

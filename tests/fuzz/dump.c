@@ -1,5 +1,5 @@
 /* Whatever a JSON dump holds, it is either printed or refused with a reason. */
-#include "target/dump.h"
+#include "cli/target/dump.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -4,6 +4,5 @@ static_library(
   'dump.c',
   'ledger.c',
   'profile.c',
-  include_directories: '../../tools/heapledger',
   dependencies: core,
 )

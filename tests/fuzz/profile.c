@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "fuzzer.h"
-#include "profile/heap.h"
+#include "cli/profile/jemalloc_format.h"
 
 static void check_figures(const struct heap *heap)
 {

@@ -89,7 +89,7 @@ def test_git_packs_and_clones_with_threads(compare):
                 {"NAME": "test", "EMAIL": "test@example.org", "DATE": "2026-01-01T00:00Z"}.items()}
     output, summaries = compare("sh", "-ec", GIT_WORK, SOURCE, **identity,
                                 GIT_CONFIG_GLOBAL="/dev/null", GIT_CONFIG_NOSYSTEM="1")
-    assert "src/preload/malloc.c:" in output and len(summaries["git"]) >= 10
+    assert "src/preload/hooks/malloc.c:" in output and len(summaries["git"]) >= 10
     for snapshot in summaries["git"]:
         if total(snapshot)["count_alloc"]:
             check_tables(snapshot)

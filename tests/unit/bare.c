@@ -1,8 +1,8 @@
 #include "unit/bare.h"
 
-#include "ledger/foreign.h"
+#include "count/remote_free.h"
 #include "ledger/registry.h"
-#include "ledger/thread.h"
+#include "count/thread.h"
 #include "report/reset.h"
 
 static struct store store;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/testing.h"
-#include "ledger/pass.h"
+#include "count/fast_path.h"
 #include "store/store.h"
 
 struct bare_thread {

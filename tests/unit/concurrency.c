@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "ledger/registry.h"
-#include "ledger/thread.h"
+#include "count/thread.h"
 #include "unit/bare.h"
 
 enum { WORKERS = 4, LIVES = 40, STEPS = 1500, SLOTS = 256, MOST_BYTES = 500, SIZE_SHIFT = 48 };

@@ -1,7 +1,7 @@
 /* Each of the counting rules on its own, and the ledger's edges. */
 #include <string.h>
 
-#include "ledger/capacity.h"
+#include "count/capacity.h"
 #include "ledger/registry.h"
 #include "ledger/request.h"
 #include "unit/bare.h"

@@ -91,7 +91,7 @@ def children_cpu_seconds() -> float:
 
 
 def time_readers(bench: Bench) -> None:
-    command, seconds = bench.build / "tools/heapledger/heapledger", 20
+    command, seconds = bench.build / "src/cli/heapledger", 20
     print_heading("reading a ledger", ["cost"])
     with holding_threads(bench, 10_000) as pid:
         times = [run(CLIENT, command, "report", pid).seconds for _ in range(bench.rounds)]

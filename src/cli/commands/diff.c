@@ -4,10 +4,10 @@
 
 #include "base/escape.h"
 #include "base/human.h"
-#include "commands.h"
-#include "print.h"
+#include "cli/common/commands.h"
+#include "cli/common/print.h"
 #include "report/tables.h"
-#include "target.h"
+#include "cli/target/target.h"
 
 enum { FLAG_FORMAT, FLAG_ALL };
 enum { OLD, NEW, SIDES };

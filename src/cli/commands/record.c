@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/os.h"
-#include "commands.h"
-#include "page/recording.h"
-#include "target.h"
+#include "cli/common/commands.h"
+#include "cli/page/recording.h"
+#include "cli/target/target.h"
 
 enum { FLAG_HTML, FLAG_DURATION, FLAG_NO_SAMPLE };
 

@@ -3,10 +3,10 @@
 
 #include "base/human.h"
 #include "base/writer.h"
-#include "commands.h"
-#include "print.h"
-#include "proc.h"
-#include "target.h"
+#include "cli/common/commands.h"
+#include "cli/common/print.h"
+#include "cli/common/proc.h"
+#include "cli/target/target.h"
 
 enum { FLAG_FORMAT, FLAG_ALL, FLAG_NO_SAMPLE };
 enum { SAMPLE_WAIT_MS = 250 };

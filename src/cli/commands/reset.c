@@ -3,8 +3,8 @@
 #include <signal.h>
 
 #include "base/human.h"
-#include "commands.h"
-#include "target.h"
+#include "cli/common/commands.h"
+#include "cli/target/target.h"
 
 /* Ctrl-C or Ctrl-Z must not leave some rows reset and others not. */
 static const char *reset_undisturbed(const struct target *target, struct arena *scratch)

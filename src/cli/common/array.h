@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "cli.h"
+#include "cli/common/cli.h"
 
 /* Returns the array with room for one more item. It doubles whenever `count` is a power of two. */
 static inline void *array_grow(void *items, size_t count, size_t item_bytes)

@@ -1,7 +1,7 @@
 /* The subcommands, each defined in the file of its name. */
 #pragma once
 
-#include "cli.h"
+#include "cli/common/cli.h"
 
 extern const struct command run_command;
 extern const struct command list_command;

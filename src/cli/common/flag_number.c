@@ -1,4 +1,4 @@
-#include "flag_number.h"
+#include "cli/common/flag_number.h"
 
 #include <stdlib.h>
 

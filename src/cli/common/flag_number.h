@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli.h"
+#include "cli/common/cli.h"
 
 /*
  * Reads the flag at `position` as a whole number from `least` to `most`; an absent flag leaves

@@ -1,4 +1,4 @@
-#include "print.h"
+#include "cli/common/print.h"
 
 #include <strings.h>
 

@@ -1,7 +1,7 @@
 /* What the commands that print figures as text or JSON have in common. */
 #pragma once
 
-#include "cli.h"
+#include "cli/common/cli.h"
 #include "report/snapshot.h"
 
 /* Reads the value of --format, which may be NULL. Returns false after telling the user why. */

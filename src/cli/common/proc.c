@@ -1,4 +1,4 @@
-#include "proc.h"
+#include "cli/common/proc.h"
 
 #include <stdio.h>
 #include <stdlib.h>

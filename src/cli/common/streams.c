@@ -1,4 +1,4 @@
-#include "streams.h"
+#include "cli/common/streams.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
-#include "commands.h"
-#include "flag_number.h"
-#include "metrics/server.h"
+#include "cli/common/commands.h"
+#include "cli/common/flag_number.h"
+#include "cli/metrics/server.h"
 
 enum { FLAG_LISTEN, FLAG_SAMPLE_EVERY, FLAG_MAX_ROWS, FLAG_MAX_PROCESSES, FLAG_COUNT };
 enum { LARGEST_SETTING = 1000000 };

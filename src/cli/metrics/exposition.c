@@ -1,8 +1,8 @@
-#include "exposition.h"
+#include "cli/metrics/exposition.h"
 
 #include <string.h>
 
-#include "array.h"
+#include "cli/common/array.h"
 #include "base/escape.h"
 #include "base/os.h"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/writer.h"
-#include "ledger/layout.h"
+#include "ledger/format.h"
 
 /* Room for any of a ledger's names, with every byte spelled as \xNN. */
 enum { LABEL_VALUE_BYTES = 4 * NAME_BYTES + 1 };

@@ -1,4 +1,5 @@
 command_sources += files(
+  'command.c',
   'exposition.c',
   'process.c',
   'scrape.c',

@@ -1,8 +1,8 @@
-#include "process.h"
+#include "cli/metrics/process.h"
 
 #include <string.h>
 
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 #include "report/tables.h"
 
 struct exporter {

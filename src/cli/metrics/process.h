@@ -1,7 +1,7 @@
 /* Turns one process's snapshot into series. */
 #pragma once
 
-#include "exposition.h"
+#include "cli/metrics/exposition.h"
 #include "report/snapshot.h"
 
 struct process {

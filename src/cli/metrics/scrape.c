@@ -1,11 +1,11 @@
-#include "scrape.h"
+#include "cli/metrics/scrape.h"
 
-#include "array.h"
+#include "cli/common/array.h"
 #include "base/os.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
-#include "process.h"
-#include "target.h"
+#include "cli/metrics/process.h"
+#include "cli/target/target.h"
 
 /* An idle process never answers, so a scrape waits only a little, and only for a few. */
 enum { SAMPLE_WAIT_MS = 50, SAMPLE_WAITS = 10 };

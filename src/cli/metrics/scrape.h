@@ -1,7 +1,7 @@
 /* One scrape: the series of every running process whose ledger the user may read. */
 #pragma once
 
-#include "exposition.h"
+#include "cli/metrics/exposition.h"
 
 struct scraper {
 	long max_processes;

@@ -1,4 +1,4 @@
-#include "server.h"
+#include "cli/metrics/server.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
+#include "cli/common/cli.h"
 
 enum { MAX_CONNECTIONS = 64, IDLE_SECONDS = 30, LAST_PORT = 65535, HOST_BYTES = 64 };
 

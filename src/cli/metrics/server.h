@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "scrape.h"
+#include "cli/metrics/scrape.h"
 
 struct listen_address {
 	struct sockaddr_storage socket;

@@ -1,4 +1,4 @@
-#include "document.h"
+#include "cli/page/document.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../cli.h"
+#include "cli/common/cli.h"
 #include "base/writer.h"
 
 /* The build makes these from the files in web/. */

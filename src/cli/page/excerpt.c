@@ -1,8 +1,8 @@
-#include "excerpt.h"
+#include "cli/page/excerpt.h"
 
 #include <stdlib.h>
 
-#include "../cli.h"
+#include "cli/common/cli.h"
 #include "report/tables.h"
 
 enum { MAX_ROWS = 200 };

@@ -1,10 +1,10 @@
-#include "flame.h"
+#include "cli/page/flame.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "../cli.h"
-#include "../profile/folded.h"
+#include "cli/common/cli.h"
+#include "cli/profile/folded.h"
 #include "base/escape.h"
 
 enum { BUDGET_BYTES = 500000, NAME_LIMIT_BYTES = 300, NUMBER_BYTES = 6 };

@@ -2,7 +2,7 @@
 
 #include <jansson.h>
 
-#include "../profile/place.h"
+#include "cli/profile/place.h"
 
 /*
  * A heap profile's stacks in the shape of Flame in web/data.js, or JSON's null after a warning.

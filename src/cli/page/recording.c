@@ -1,16 +1,16 @@
-#include "recording.h"
+#include "cli/page/recording.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "../cli.h"
-#include "../proc.h"
-#include "../target.h"
+#include "cli/common/cli.h"
+#include "cli/common/proc.h"
+#include "cli/target/target.h"
 #include "base/os.h"
-#include "document.h"
-#include "excerpt.h"
-#include "flame.h"
-#include "timeline.h"
+#include "cli/page/document.h"
+#include "cli/page/excerpt.h"
+#include "cli/page/flame.h"
+#include "cli/page/timeline.h"
 
 enum {
 	SHORTEST_INTERVAL_MS = 10,

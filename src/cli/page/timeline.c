@@ -1,9 +1,9 @@
-#include "timeline.h"
+#include "cli/page/timeline.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "../cli.h"
+#include "cli/common/cli.h"
 #include "report/tables.h"
 
 enum {

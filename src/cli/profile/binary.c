@@ -1,4 +1,4 @@
-#include "binary.h"
+#include "cli/profile/binary.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli.h"
+#include "cli/common/cli.h"
 
 #define IF_A_COPY " (if it is a true copy, pass --trust-files)"
 

@@ -4,7 +4,7 @@
 #include <elfutils/libdwfl.h>
 #include <time.h>
 
-#include "heap.h"
+#include "cli/profile/jemalloc_format.h"
 
 /* Zeroed, it looks where the process did and takes nothing on trust. */
 struct binary_search {

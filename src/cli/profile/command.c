@@ -1,7 +1,7 @@
-#include "commands.h"
-#include "profile/file.h"
-#include "profile/flags.h"
-#include "profile/process.h"
+#include "cli/common/commands.h"
+#include "cli/profile/file.h"
+#include "cli/profile/flags.h"
+#include "cli/profile/process.h"
 
 static const struct flag flags[FLAG_COUNT + 1] = {
 	[FLAG_WAIT] = { "wait", "SECONDS", "how long to wait for an idle process (default 2)" },

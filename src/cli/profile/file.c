@@ -1,16 +1,16 @@
-#include "file.h"
+#include "cli/profile/file.h"
 
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "flag_number.h"
-#include "flags.h"
-#include "folded.h"
-#include "pprof.h"
-#include "process.h"
-#include "ranking.h"
-#include "target.h"
+#include "cli/common/flag_number.h"
+#include "cli/profile/flags.h"
+#include "cli/profile/folded.h"
+#include "cli/profile/pprof.h"
+#include "cli/profile/process.h"
+#include "cli/profile/ranking.h"
+#include "cli/target/target.h"
 
 enum { DEFAULT_LIMIT = 20, LARGEST_LIMIT = 1000000 };
 

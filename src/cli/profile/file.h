@@ -1,7 +1,7 @@
 /* `profile top|pprof|folded FILE`: the half of the profile command that reads a heap profile. */
 #pragma once
 
-#include "cli.h"
+#include "cli/common/cli.h"
 
 /* Whether the word is top, pprof or folded. */
 bool profile_file_is_verb(const char *word);

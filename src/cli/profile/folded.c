@@ -1,9 +1,9 @@
-#include "folded.h"
+#include "cli/profile/folded.h"
 
 #include <string.h>
 
-#include "array.h"
-#include "named.h"
+#include "cli/common/array.h"
+#include "cli/profile/named.h"
 
 struct folded_line {
 	const char **names; /* outermost first */

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "heap.h"
-#include "place.h"
+#include "cli/profile/jemalloc_format.h"
+#include "cli/profile/place.h"
 
 struct named_profile;
 

@@ -7,14 +7,14 @@
  * MAPPED_LIBRARIES:
  * a copy of /proc/PID/maps
  */
-#include "heap.h"
+#include "cli/profile/jemalloc_format.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <string.h>
 
-#include "array.h"
+#include "cli/common/array.h"
 
 enum { LINE_BYTES = 1 << 16 };
 

@@ -1,13 +1,13 @@
-#include "named.h"
+#include "cli/profile/named.h"
 
 #include <errno.h>
 #include <search.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "array.h"
+#include "cli/common/array.h"
 #include "base/escape.h"
-#include "symbols.h"
+#include "cli/symbols/debug_info.h"
 
 enum { LONGEST_NAME_BYTES = 4096 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
-#include "binary.h"
-#include "heap.h"
+#include "cli/profile/binary.h"
+#include "cli/profile/jemalloc_format.h"
 
 /* All text is valid UTF-8, with control characters spelled out. */
 struct function {

@@ -1,4 +1,4 @@
-#include "place.h"
+#include "cli/profile/place.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "pprof.h"
+#include "cli/profile/pprof.h"
 
 #include <string.h>
 #define ZLIB_CONST
@@ -6,7 +6,7 @@
 
 #include "base/escape.h"
 #include "base/os.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 
 /* The field numbers of profile.proto. An id is an index plus one. */
 enum {

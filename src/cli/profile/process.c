@@ -1,14 +1,14 @@
-#include "process.h"
+#include "cli/profile/process.h"
 
 #include <string.h>
 
 #include "base/escape.h"
-#include "flag_number.h"
-#include "flags.h"
+#include "cli/common/flag_number.h"
+#include "cli/profile/flags.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
 #include "report/tables.h"
-#include "target.h"
+#include "cli/target/target.h"
 
 enum { DEFAULT_WAIT_SECONDS = 2, MAX_WAIT_SECONDS = 86400 };
 

@@ -1,8 +1,8 @@
 /* The half of the profile command that asks a process. Each returns an exit status. */
 #pragma once
 
-#include "cli.h"
-#include "place.h"
+#include "cli/common/cli.h"
+#include "cli/profile/place.h"
 
 /* The operands are a pid and on, off or flush. */
 int profile_process_run(const struct invocation *call);

@@ -1,8 +1,8 @@
-#include "ranking.h"
+#include "cli/profile/ranking.h"
 
 #include <string.h>
 
-#include "array.h"
+#include "cli/common/array.h"
 #include "base/human.h"
 
 struct tally {

@@ -1,7 +1,7 @@
 /* `profile top`: the functions of a heap profile, ranked by what they hold. */
 #pragma once
 
-#include "named.h"
+#include "cli/profile/named.h"
 
 struct ranking {
 	enum heap_figure figure;

@@ -1,4 +1,4 @@
-#include "child.h"
+#include "cli/run/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128 };
 

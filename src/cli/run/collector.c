@@ -1,4 +1,4 @@
-#include "collector.h"
+#include "cli/run/collector.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -7,10 +7,10 @@
 
 #include "base/options.h"
 #include "base/os.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 #include "ledger/note.h"
-#include "target/ledger_file.h"
-#include "target/locate.h"
+#include "cli/target/ledger_file.h"
+#include "cli/target/locate.h"
 
 /* Less than a batch waits for the end, so that a short run's summaries follow its output. */
 enum { BATCH_BYTES = 1 << 20, LOOKS_PER_SECOND = 5 };

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 
-#include "inbox.h"
+#include "cli/run/inbox.h"
 
 enum ending {
 	ENDING_EXIT,	 /* it has written its summary to the output file, if there is one */

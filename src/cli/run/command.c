@@ -2,13 +2,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "commands.h"
-#include "page/recording.h"
-#include "run/outcome.h"
-#include "run/preload.h"
-#include "run/program.h"
-#include "streams.h"
-#include "target.h"
+#include "cli/common/commands.h"
+#include "cli/page/recording.h"
+#include "cli/run/outcome.h"
+#include "cli/run/preload.h"
+#include "cli/run/program.h"
+#include "cli/common/streams.h"
+#include "cli/target/target.h"
 
 #define PRECISION_VARIABLE OPTION_PREFIX "PRECISION"
 

@@ -1,4 +1,4 @@
-#include "inbox.h"
+#include "cli/run/inbox.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/options.h"
-#include "cli.h"
-#include "target/dump.h"
+#include "cli/common/cli.h"
+#include "cli/target/dump.h"
 
 /* Space is given back in whole pieces of this size, which any block size divides. */
 enum { PIECE_BYTES = 256 << 10 };

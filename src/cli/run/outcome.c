@@ -1,4 +1,4 @@
-#include "outcome.h"
+#include "cli/run/outcome.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/human.h"
-#include "print.h"
+#include "cli/common/print.h"
 #include "report/tables.h"
 
 enum { PROGRAM_COLUMNS = 24 };

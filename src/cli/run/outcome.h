@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/options.h"
-#include "child.h"
-#include "collector.h"
-#include "ledger/layout.h"
+#include "cli/run/child.h"
+#include "cli/run/collector.h"
+#include "ledger/format.h"
 
 struct outcome {
 	/* Set by the caller. */

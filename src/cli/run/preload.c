@@ -1,4 +1,4 @@
-#include "preload.h"
+#include "cli/run/preload.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,12 +11,12 @@
 #include <zlib.h>
 
 #include "base/options.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 #include "store/directory.h"
 
 #define LIBRARY "libheapledger.so"
 #define JEMALLOC "libjemalloc.so.2"
-#define BUILT_IN "/tools/heapledger"
+#define BUILT_IN "/src/cli"
 #define SEPARATORS " :"
 
 /* The way from where the command is installed to where the library is, such as ../lib64. */
@@ -45,7 +45,7 @@ static bool find_library(char path[PATH_MAX])
 	writer_format(&out, "%s/", own);
 	if (strlen(own) >= strlen(BUILT_IN) &&
 	    !strcmp(own + strlen(own) - strlen(BUILT_IN), BUILT_IN))
-		writer_text(&out, "../../src/");
+		writer_text(&out, "../");
 	else
 		write_way_to_libdir(&out);
 	writer_text(&out, LIBRARY);

@@ -1,4 +1,4 @@
-#include "program.h"
+#include "cli/run/program.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "target/ledger_file.h"
+#include "cli/target/ledger_file.h"
 
 #define DEFAULT_PATH "/bin:/usr/bin"
 

@@ -4,11 +4,11 @@
 #include <sys/resource.h>
 
 #include "base/os.h"
-#include "commands.h"
+#include "cli/common/commands.h"
 #include "ledger/request.h"
-#include "sql/database.h"
-#include "sql/result.h"
-#include "target.h"
+#include "cli/sql/database.h"
+#include "cli/sql/result.h"
+#include "cli/target/target.h"
 
 #define SPACES " \t\r\n"
 

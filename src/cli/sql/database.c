@@ -1,10 +1,10 @@
-#include "sql/database.h"
+#include "cli/sql/database.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/human.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 #include "report/tables.h"
 
 #define LABELS "pid, snapshot_id, "

@@ -1,1 +1,5 @@
-command_sources += files('database.c', 'result.c')
+command_sources += files(
+  'command.c',
+  'database.c',
+  'result.c',
+)

@@ -1,4 +1,4 @@
-#include "sql/result.h"
+#include "cli/sql/result.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 
 struct cell {
 	const char *text; /* NULL for SQL's null */

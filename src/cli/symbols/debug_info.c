@@ -2,13 +2,13 @@
  * libdw's own look-ups by address will not do. One scans the whole symbol table each time, and
  * settles for a label nearby; the other needs .debug_aranges, which clang does not write.
  */
-#include "symbols.h"
+#include "cli/symbols/debug_info.h"
 
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <string.h>
 
-#include "array.h"
+#include "cli/common/array.h"
 
 struct span_list {
 	struct span *spans;

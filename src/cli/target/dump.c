@@ -1,4 +1,4 @@
-#include "dump.h"
+#include "cli/target/dump.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "dump_tables.h"
+#include "cli/common/cli.h"
+#include "cli/target/dump_tables.h"
 #include "report/json.h"
 
 #define SNAPSHOT_START "{\"format\":\"" JSON_FORMAT_NAME "\""

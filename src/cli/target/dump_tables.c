@@ -1,11 +1,11 @@
-#include "dump_tables.h"
+#include "cli/target/dump_tables.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/human.h"
 #include "base/os.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 #include "report/json.h"
 #include "report/tables.h"
 

@@ -1,4 +1,4 @@
-#include "ledger_file.h"
+#include "cli/target/ledger_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "locate.h"
+#include "cli/target/locate.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "base/options.h"
-#include "cli.h"
-#include "ledger_file.h"
+#include "cli/common/cli.h"
+#include "cli/target/ledger_file.h"
 #include "store/directory.h"
 
 #define DELETED_MARK " (deleted)"

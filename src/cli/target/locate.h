@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-#include "ledger/layout.h"
+#include "ledger/format.h"
 
 struct located {
 	int fd;

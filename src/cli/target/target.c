@@ -1,4 +1,4 @@
-#include "target.h"
+#include "cli/target/target.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 #include "ledger/request.h"
-#include "proc.h"
+#include "cli/common/proc.h"
 #include "store/directory.h"
-#include "target/dump.h"
-#include "target/ledger_file.h"
-#include "target/locate.h"
+#include "cli/target/dump.h"
+#include "cli/target/ledger_file.h"
+#include "cli/target/locate.h"
 
 enum { WHY_BYTES = 512, POLL_US = 2000 };
 

@@ -1,4 +1,4 @@
-#include "top/allocator.h"
+#include "cli/top/allocator.h"
 
 #include <curses.h>
 #include <string.h>
@@ -6,8 +6,8 @@
 
 #include "base/writer.h"
 #include "report/tables.h"
-#include "top/grid.h"
-#include "top/pen.h"
+#include "cli/top/table_view.h"
+#include "cli/top/terminal.h"
 
 enum { NAME_COLUMNS = 28, BAR_COLUMNS = 30 };
 

@@ -7,9 +7,9 @@
 
 #include "base/os.h"
 #include "base/writer.h"
-#include "commands.h"
-#include "top/pen.h"
-#include "top/screen.h"
+#include "cli/common/commands.h"
+#include "cli/top/terminal.h"
+#include "cli/top/screen.h"
 
 enum { FLAG_INTERVAL, FLAG_VIEW, FLAG_SORT, FLAG_FILTER };
 enum { NS_PER_MS = 1000000, SAMPLE_WAIT_MS = 50 };

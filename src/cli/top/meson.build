@@ -1,1 +1,10 @@
-command_sources += files('allocator.c', 'desk.c', 'grid.c', 'pen.c', 'screen.c', 'sheet.c', 'watch.c')
+command_sources += files(
+  'allocator.c',
+  'command.c',
+  'poller.c',
+  'screen.c',
+  'table_model.c',
+  'table_view.c',
+  'terminal.c',
+  'ui_state.c',
+)

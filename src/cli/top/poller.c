@@ -1,4 +1,4 @@
-#include "top/watch.h"
+#include "cli/top/poller.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* A target over time: the readings that rates are made from, and the history of its live bytes. */
 #pragma once
 
-#include "target.h"
+#include "cli/target/target.h"
 
 enum { WATCH_HISTORY = 512 };
 

@@ -1,4 +1,4 @@
-#include "top/screen.h"
+#include "cli/top/screen.h"
 
 #include <curses.h>
 #include <string.h>
@@ -6,9 +6,9 @@
 
 #include "base/writer.h"
 #include "ledger/request.h"
-#include "top/allocator.h"
-#include "top/grid.h"
-#include "top/pen.h"
+#include "cli/top/allocator.h"
+#include "cli/top/table_view.h"
+#include "cli/top/terminal.h"
 
 enum { LEAST_COLUMNS = 30, LEAST_LINES = 8, LINES_FOR_GRAPH = 20, MOST_WARNINGS = 2 };
 enum { GRAPH_LINES = 3, GRAPH_LEFT = 10, EIGHTHS = 8 };

@@ -1,10 +1,10 @@
-#include "top/sheet.h"
+#include "cli/top/table_model.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/writer.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 #include "report/tables.h"
 
 const struct field_spec field_specs[FIELD_COUNT] = {

@@ -1,7 +1,7 @@
 /* What top can show, and the rows of one view: with their rates, filtered and sorted. */
 #pragma once
 
-#include "top/watch.h"
+#include "cli/top/poller.h"
 
 enum field {
 	FIELD_NONE,

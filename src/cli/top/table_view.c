@@ -1,11 +1,11 @@
-#include "top/grid.h"
+#include "cli/top/table_view.h"
 
 #include <curses.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/writer.h"
-#include "top/pen.h"
+#include "cli/top/terminal.h"
 
 /* Widths include the space before each column but the first. */
 enum { FIGURE_COLUMNS = 10, NARROW_COLUMNS = 8, NAMES_PERCENT = 60, ROUGH_PEAK_DIVISOR = 100 };

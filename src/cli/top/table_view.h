@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/human.h"
-#include "top/desk.h"
+#include "cli/top/ui_state.h"
 
 /* Draws the titles on line `y`, and below them up to `height` rows, scrolled to the cursor. */
 void grid_draw(const struct sheet *sheet, struct pane *pane, int y, int height);

@@ -1,4 +1,4 @@
-#include "top/pen.h"
+#include "cli/top/terminal.h"
 
 #include <curses.h>
 #include <langinfo.h>
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 
 enum { LINE_BYTES = 4096, ESCAPE_WAIT_MS = 50, USUAL_COLOUR = -1 };
 

@@ -1,4 +1,4 @@
-#include "top/desk.h"
+#include "cli/top/ui_state.h"
 
 #include <curses.h>
 #include <limits.h>
@@ -7,7 +7,7 @@
 #include <wctype.h>
 
 #include "base/writer.h"
-#include "cli.h"
+#include "cli/common/cli.h"
 
 enum { CONTROL_L = 12, CONTROL_U = 21, ESCAPE = 27, DELETE = 127, FAR = 1 << 24 };
 

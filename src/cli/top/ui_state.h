@@ -3,7 +3,7 @@
 
 #include <wchar.h>
 
-#include "top/sheet.h"
+#include "cli/top/table_model.h"
 
 enum { FILTER_BYTES = 128 };
 

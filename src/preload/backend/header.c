@@ -1,11 +1,11 @@
-#include "preload/block.h"
+#include "preload/backend/header.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 
 #include "base/os.h"
-#include "preload/backend.h"
-#include "preload/process.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/process.h"
 
 /* The side table is a tree of three levels, indexed by page number. Nodes are never freed. */
 enum { LEVEL_BITS = 12, LEVEL_SLOTS = 1 << LEVEL_BITS, LEVELS = 3 };

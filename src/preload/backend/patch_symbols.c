@@ -1,11 +1,11 @@
-#include "preload/redirect.h"
+#include "preload/backend/patch_symbols.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 
 #include "base/os.h"
-#include "preload/backend.h"
-#include "preload/operators.h"
+#include "preload/backend/resolve.h"
+#include "preload/hooks/new.h"
 
 static const char *const names[] = {
 	"malloc",

@@ -1,12 +1,12 @@
-#include "preload/backend.h"
+#include "preload/backend/resolve.h"
 
 #include <string.h>
 
 #include "base/os.h"
-#include "preload/block.h"
-#include "preload/caller.h"
-#include "preload/operators.h"
-#include "preload/redirect.h"
+#include "preload/backend/header.h"
+#include "preload/state/tls.h"
+#include "preload/hooks/new.h"
+#include "preload/backend/patch_symbols.h"
 
 struct backend backend;
 

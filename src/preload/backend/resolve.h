@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 #include "base/compiler.h"
-#include "preload/module.h"
+#include "preload/sys/loader.h"
 
 enum backend_kind { BACKEND_UNRESOLVED, BACKEND_GLIBC, BACKEND_JEMALLOC, BACKEND_OTHER };
 

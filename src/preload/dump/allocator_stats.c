@@ -1,4 +1,4 @@
-#include "preload/allocator.h"
+#include "preload/dump/allocator_stats.h"
 
 #include <errno.h>
 #include <gnu/libc-version.h>
@@ -6,10 +6,10 @@
 
 #include "base/os.h"
 #include "ledger/note.h"
-#include "preload/backend.h"
-#include "preload/caller.h"
-#include "preload/profile.h"
-#include "preload/settings.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/tls.h"
+#include "preload/dump/jemalloc_profile.h"
+#include "preload/state/config.h"
 
 #define ALL_ARENAS "stats.arenas.4096."
 

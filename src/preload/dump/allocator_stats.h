@@ -1,7 +1,7 @@
 /* What the allocator and the kernel say about the process's memory. */
 #pragma once
 
-#include "preload/process.h"
+#include "preload/state/process.h"
 
 /* Notes which allocator it is, and warns if it hides the program's calls. Does not call it. */
 void allocator_describe(struct process *process);

@@ -1,4 +1,4 @@
-#include "preload/profile.h"
+#include "preload/dump/jemalloc_profile.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,9 +8,9 @@
 #include "base/os.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
-#include "preload/allocator.h"
-#include "preload/backend.h"
-#include "preload/settings.h"
+#include "preload/dump/allocator_stats.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/config.h"
 
 enum { PROFILES_LISTED = 8, NAME_TRIES = 1000 };
 

@@ -1,7 +1,7 @@
 /* jemalloc's heap profiles. Unless noted, these call the allocator, under profile_lock. */
 #pragma once
 
-#include "preload/process.h"
+#include "preload/state/process.h"
 
 /* Notes whether profiling was on when we last looked. Does not call the allocator. */
 void profile_describe(struct process *process);

@@ -1,11 +1,11 @@
-#include "preload/serve.h"
+#include "preload/dump/requests.h"
 
 #include "ledger/note.h"
 #include "ledger/request.h"
-#include "preload/allocator.h"
-#include "preload/dump.h"
-#include "preload/profile.h"
-#include "preload/shelter.h"
+#include "preload/dump/allocator_stats.h"
+#include "preload/dump/summary.h"
+#include "preload/dump/jemalloc_profile.h"
+#include "preload/state/side_stack.h"
 
 enum {
 	PROFILE_REQUESTS = REQUEST_PROFILE_ON | REQUEST_PROFILE_FLUSH | REQUEST_PROFILE_OFF,

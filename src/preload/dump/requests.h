@@ -1,6 +1,6 @@
 #pragma once
 
-#include "preload/process.h"
+#include "preload/state/process.h"
 
 /*
  * Does what is pending in the ledger. The caller is outside the allocator and holds no lock.

@@ -1,11 +1,11 @@
-#include "preload/collector.h"
+#include "preload/dump/send_to_run.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "base/os.h"
 #include "ledger/note.h"
-#include "preload/shelter.h"
+#include "preload/state/side_stack.h"
 #include "report/json.h"
 
 /* A run that is this far behind is stopped or stuck, and must not fill the disk. */

@@ -1,15 +1,15 @@
-#include "preload/interrupt.h"
+#include "preload/dump/signal_safety.h"
 
 #include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
 
 #include "base/os.h"
-#include "preload/backend.h"
-#include "preload/block.h"
-#include "preload/caller.h"
-#include "preload/machine.h"
-#include "preload/settings.h"
+#include "preload/backend/resolve.h"
+#include "preload/backend/header.h"
+#include "preload/state/tls.h"
+#include "preload/sys/arch.h"
+#include "preload/state/config.h"
 
 enum {
 	KERNEL_SIGNALS = 64,

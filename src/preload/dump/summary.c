@@ -1,4 +1,4 @@
-#include "preload/dump.h"
+#include "preload/dump/summary.h"
 
 #include <errno.h>
 #include <string.h>
@@ -6,11 +6,11 @@
 #include "base/append.h"
 #include "base/os.h"
 #include "ledger/note.h"
-#include "preload/collector.h"
-#include "preload/output.h"
-#include "preload/profile.h"
-#include "preload/settings.h"
-#include "preload/shelter.h"
+#include "preload/dump/send_to_run.h"
+#include "preload/sys/stderr.h"
+#include "preload/dump/jemalloc_profile.h"
+#include "preload/state/config.h"
+#include "preload/state/side_stack.h"
 #include "report/json.h"
 #include "report/text.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "preload/allocator.h"
+#include "preload/dump/allocator_stats.h"
 
 enum dump_outcome { DUMP_DELIVERED, DUMP_UNDELIVERED, DUMP_IMPOSSIBLE };
 

@@ -3,15 +3,15 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "preload/allocator.h"
-#include "preload/caller.h"
-#include "preload/dump.h"
-#include "preload/interrupt.h"
-#include "preload/module.h"
-#include "preload/output.h"
-#include "preload/profile.h"
-#include "preload/settings.h"
-#include "preload/signals.h"
+#include "preload/dump/allocator_stats.h"
+#include "preload/state/tls.h"
+#include "preload/dump/summary.h"
+#include "preload/dump/signal_safety.h"
+#include "preload/sys/loader.h"
+#include "preload/sys/stderr.h"
+#include "preload/dump/jemalloc_profile.h"
+#include "preload/state/config.h"
+#include "preload/hooks/signal.h"
 
 int __cxa_atexit(void (*function)(void *), void *argument, void *module);
 int __cxa_at_quick_exit(void (*function)(void *), void *module);

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "base/os.h"
-#include "ledger/foreign.h"
-#include "preload/heap.h"
+#include "count/remote_free.h"
+#include "preload/track/alloc.h"
 
 /* Not in every libc's headers. */
 void cfree(void *block);

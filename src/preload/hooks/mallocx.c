@@ -2,7 +2,7 @@
  * jemalloc's own API, whose blocks may be mixed with malloc's. Programs that find these names take
  * them to work, so they do over any backend. A jemalloc that is not the backend keeps its own.
  */
-#include "preload/heap.h"
+#include "preload/track/alloc.h"
 
 void *mallocx(size_t size, int flags);
 void *rallocx(void *block, size_t size, int flags);

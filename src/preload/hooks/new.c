@@ -4,11 +4,11 @@
  * needs the new-handler and an exception, and a program that has replaced some forms, which the
  * others must then call.
  */
-#include "preload/operators.h"
+#include "preload/hooks/new.h"
 
 #include <stdlib.h>
 
-#include "preload/heap.h"
+#include "preload/track/alloc.h"
 
 /* name, the parameters after the first, the same as arguments, and the alignment */
 /* clang-format off */

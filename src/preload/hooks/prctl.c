@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "preload/backend.h"
-#include "preload/process.h"
-#include "preload/seccomp.h"
-#include "preload/threads.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/process.h"
+#include "preload/sys/seccomp.h"
+#include "preload/hooks/pthread.h"
 
 struct call {
 	long number;

@@ -1,13 +1,13 @@
-#include "preload/threads.h"
+#include "preload/hooks/pthread.h"
 
 #include <string.h>
 #include <threads.h>
 
 #include "ledger/registry.h"
-#include "ledger/thread.h"
-#include "preload/backend.h"
-#include "preload/caller.h"
-#include "preload/routine.h"
+#include "count/thread.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/tls.h"
+#include "preload/track/pool_name.h"
 
 /* A thread that is about to be created. */
 struct launch {

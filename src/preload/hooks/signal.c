@@ -1,16 +1,16 @@
-#include "preload/signals.h"
+#include "preload/hooks/signal.h"
 
 #include <errno.h>
 #include <signal.h>
 
 #include "base/os.h"
 #include "ledger/request.h"
-#include "preload/backend.h"
-#include "preload/caller.h"
-#include "preload/dump.h"
-#include "preload/interrupt.h"
-#include "preload/module.h"
-#include "preload/settings.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/tls.h"
+#include "preload/dump/summary.h"
+#include "preload/dump/signal_safety.h"
+#include "preload/sys/loader.h"
+#include "preload/state/config.h"
 
 enum { SAMPLING_STACK_BYTES = 8 << 10 };
 

@@ -1,4 +1,4 @@
-#include "preload/site.h"
+#include "preload/state/bucket_cache.h"
 
 /* A signal handler that allocates must find a key only when all behind it is in place. */
 static void publish(struct site_key *place, struct site_key key)

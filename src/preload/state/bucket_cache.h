@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "ledger/pass.h"
-#include "preload/backend.h"
-#include "preload/block.h"
+#include "count/fast_path.h"
+#include "preload/backend/resolve.h"
+#include "preload/backend/header.h"
 
 enum { SITE_COUNT = 12, RUN_FOR_PASS = 16, HINTS = 256 };
 

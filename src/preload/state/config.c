@@ -1,4 +1,4 @@
-#include "preload/settings.h"
+#include "preload/state/config.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -7,8 +7,8 @@
 
 #include "base/os.h"
 #include "ledger/note.h"
-#include "preload/module.h"
-#include "preload/output.h"
+#include "preload/sys/loader.h"
+#include "preload/sys/stderr.h"
 
 /* Where the kernel left argc, the arguments and the environment. */
 extern long *__libc_stack_end;

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/options.h"
-#include "ledger/ledger.h"
+#include "ledger/records.h"
 
 struct settings {
 	bool is_read;

@@ -1,16 +1,16 @@
-#include "preload/process.h"
+#include "preload/state/process.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/os.h"
 #include "ledger/note.h"
-#include "preload/allocator.h"
-#include "preload/backend.h"
-#include "preload/caller.h"
-#include "preload/collector.h"
-#include "preload/identity.h"
-#include "preload/settings.h"
+#include "preload/dump/allocator_stats.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/tls.h"
+#include "preload/dump/send_to_run.h"
+#include "preload/track/account.h"
+#include "preload/state/config.h"
 
 enum stage { STAGE_NEW, STAGE_STARTING, STAGE_READY, STAGE_FAILED };
 enum { SLAB_BYTES = 32 << 10, ID_RANGE = LEDGER_MAX_BYTES / LEDGER_UNIT_BYTES };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/options.h"
-#include "preload/block.h"
+#include "preload/backend/header.h"
 #include "store/store.h"
 
 enum { ROUTINES_REMEMBERED = 32, USERS_REMEMBERED = 4 };

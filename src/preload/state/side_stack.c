@@ -1,11 +1,11 @@
-#include "preload/shelter.h"
+#include "preload/state/side_stack.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <ucontext.h>
 
 #include "base/os.h"
-#include "preload/caller.h"
+#include "preload/state/tls.h"
 
 /* The job's first frames and its first scratch memory share a page. */
 struct shelter {

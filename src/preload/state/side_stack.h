@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "preload/process.h"
+#include "preload/state/process.h"
 
 typedef void shelter_job_fn(struct process *process, struct arena *scratch, void *context);
 

@@ -1,12 +1,12 @@
-#include "preload/caller.h"
+#include "preload/state/tls.h"
 
 #include <limits.h>
 #include <sys/prctl.h>
 
 #include "base/os.h"
 #include "ledger/registry.h"
-#include "ledger/thread.h"
-#include "preload/settings.h"
+#include "count/thread.h"
+#include "preload/state/config.h"
 
 /*
  * The last key that needs no allocation. Its destructor runs after the others of each round, and a

@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "preload/process.h"
-#include "preload/site.h"
+#include "preload/state/process.h"
+#include "preload/state/bucket_cache.h"
 
 /* One for each recorded thread, in memory that a forked child finds wiped. */
 struct local {

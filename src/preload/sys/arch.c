@@ -1,4 +1,4 @@
-#include "preload/machine.h"
+#include "preload/sys/arch.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 
 #include <ucontext.h>
 
-#include "preload/module.h"
+#include "preload/sys/loader.h"
 
 struct registers {
 	uintptr_t pc, sp;

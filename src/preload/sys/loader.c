@@ -1,4 +1,4 @@
-#include "preload/module.h"
+#include "preload/sys/loader.h"
 
 #include <string.h>
 #include <sys/auxv.h>

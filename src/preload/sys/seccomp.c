@@ -1,4 +1,4 @@
-#include "preload/seccomp.h"
+#include "preload/sys/seccomp.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>

@@ -1,4 +1,4 @@
-#include "preload/output.h"
+#include "preload/sys/stderr.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include "base/append.h"
 #include "base/escape.h"
 #include "base/os.h"
-#include "preload/shelter.h"
+#include "preload/state/side_stack.h"
 
 enum { COMPLAINT_BYTES = 640 };
 

@@ -1,4 +1,4 @@
-#include "preload/identity.h"
+#include "preload/track/account.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -8,9 +8,9 @@
 #include "base/os.h"
 #include "ledger/registry.h"
 #include "ledger/request.h"
-#include "preload/caller.h"
-#include "preload/module.h"
-#include "preload/settings.h"
+#include "preload/state/tls.h"
+#include "preload/sys/loader.h"
+#include "preload/state/config.h"
 
 /* The last look-up, which spares a forked child the file. */
 static struct {

@@ -1,7 +1,7 @@
 /* The account of threads that chose none: the effective Unix user, at the host's name. */
 #pragma once
 
-#include "preload/process.h"
+#include "preload/state/process.h"
 
 /* Looks at who the process is now, and moves its threads to that account. */
 void identity_follow(struct process *process);

@@ -1,9 +1,9 @@
-#include "preload/heap.h"
+#include "preload/track/alloc.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "preload/track.h"
+#include "preload/track/slow_path.h"
 
 enum { MALLOCX_ZERO = 0x40 };
 

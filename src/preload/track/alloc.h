@@ -1,9 +1,9 @@
 /* What the allocation hooks are made of: the fast path of a new block, and the general paths. */
 #pragma once
 
-#include "preload/backend.h"
-#include "preload/block.h"
-#include "preload/caller.h"
+#include "preload/backend/resolve.h"
+#include "preload/backend/header.h"
+#include "preload/state/tls.h"
 
 #define RETURN_ADDRESS ((uintptr_t)__builtin_return_address(0))
 

@@ -1,11 +1,11 @@
-#include "preload/event.h"
+#include "preload/track/event.h"
 
 #include <string.h>
 
 #include "base/os.h"
 #include "ledger/registry.h"
-#include "preload/module.h"
-#include "preload/settings.h"
+#include "preload/sys/loader.h"
+#include "preload/state/config.h"
 
 #define EVENT_PREFIX "memory/"
 

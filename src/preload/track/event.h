@@ -1,8 +1,8 @@
 /* Which event an allocation belongs to. */
 #pragma once
 
-#include "preload/process.h"
-#include "preload/site.h"
+#include "preload/state/process.h"
+#include "preload/state/bucket_cache.h"
 
 /* The API's handle for a name. Between caller_enter and caller_leave. */
 uint32_t event_declare(struct process *process, const char *name, bool is_global);

@@ -1,4 +1,4 @@
-#include "preload/routine.h"
+#include "preload/track/pool_name.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -7,8 +7,8 @@
 
 #include "base/os.h"
 #include "ledger/registry.h"
-#include "preload/module.h"
-#include "preload/settings.h"
+#include "preload/sys/loader.h"
+#include "preload/state/config.h"
 
 /* The ELF header, the program headers and the build id. */
 enum { IDENTITY_BYTES = 1024 };

@@ -1,11 +1,11 @@
-#include "preload/track.h"
+#include "preload/track/slow_path.h"
 
 #include "ledger/request.h"
-#include "preload/backend.h"
-#include "preload/caller.h"
-#include "preload/event.h"
-#include "preload/routine.h"
-#include "preload/serve.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/tls.h"
+#include "preload/track/event.h"
+#include "preload/track/pool_name.h"
+#include "preload/dump/requests.h"
 
 /* Requests call into the allocator, which must not be what is calling us. */
 static void leave(struct actor actor, bool may_serve)

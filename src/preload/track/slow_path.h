@@ -1,7 +1,7 @@
 /* The slow path: counts whatever the fast paths cannot, and serves pending requests. */
 #pragma once
 
-#include "preload/block.h"
+#include "preload/backend/header.h"
 
 /* Returns the block's tag. */
 uint64_t track_alloc(uint64_t size, uintptr_t return_address);

@@ -1,0 +1,7 @@
+command_sources += files(
+  'cli.c',
+  'flag_number.c',
+  'print.c',
+  'proc.c',
+  'streams.c',
+)

@@ -1,0 +1,3 @@
+command_sources += files(
+  'debug_info.c',
+)

@@ -1,0 +1,7 @@
+command_sources += files(
+  'dump.c',
+  'dump_tables.c',
+  'ledger_file.c',
+  'locate.c',
+  'target.c',
+)

@@ -1,0 +1,8 @@
+core_sources += files(
+  'bucket.c',
+  'count.c',
+  'meter.c',
+  'remote_free.c',
+  'thread.c',
+  'watermark.c',
+)

@@ -1,0 +1,8 @@
+core_sources += files(
+  'index.c',
+  'note.c',
+  'records.c',
+  'registry.c',
+  'request.c',
+  'view.c',
+)

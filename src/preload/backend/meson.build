@@ -1,0 +1,5 @@
+library_sources += files(
+  'header.c',
+  'patch_symbols.c',
+  'resolve.c',
+)

@@ -1,0 +1,8 @@
+library_sources += files(
+  'allocator_stats.c',
+  'jemalloc_profile.c',
+  'requests.c',
+  'send_to_run.c',
+  'signal_safety.c',
+  'summary.c',
+)

@@ -1,0 +1,11 @@
+library_sources += files(
+  'api.c',
+  'exit_fork.c',
+  'libc_aliases.c',
+  'malloc.c',
+  'mallocx.c',
+  'new.c',
+  'prctl.c',
+  'pthread.c',
+  'signal.c',
+)

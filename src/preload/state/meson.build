@@ -1,0 +1,7 @@
+library_sources += files(
+  'bucket_cache.c',
+  'config.c',
+  'process.c',
+  'side_stack.c',
+  'tls.c',
+)

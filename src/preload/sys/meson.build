@@ -1,0 +1,6 @@
+library_sources += files(
+  'arch.c',
+  'loader.c',
+  'seccomp.c',
+  'stderr.c',
+)

@@ -1,0 +1,4 @@
+core_sources += files(
+  'directory.c',
+  'store.c',
+)
