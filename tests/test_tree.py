@@ -1,23 +1,78 @@
 """The tree is as docs/design.md draws it, and the docs point at things that exist."""
 
+import graphlib
+import json
 import re
+from pathlib import Path
 
-from support import LIBRARY, SOURCE, run
+import pytest
+
+from support import BUILD, LIBRARY, SOURCE, run
 
 DESIGN = (SOURCE / "docs/design.md").read_text()
 
 
-def test_each_layer_includes_only_those_above_it():
-    layers = re.findall(r"^\| `((?:src|tools)/\w+)` \|", DESIGN, re.MULTILINE)
-    in_source = [f"src/{path.name}" for path in (SOURCE / "src").iterdir() if path.is_dir()]
-    assert sorted(layers) == sorted([*in_source, "src/cli"])
-    for depth, layer in enumerate(layers):
-        allowed = set(layers[:min(depth, len(layers) - 2)] + [layer])
-        for path in (SOURCE / layer).rglob("*.[ch]"):
-            for header in re.findall(r'#include "(.*)"', path.read_text()):
-                assert "../" not in header or layer == "src/cli", (path, header)
-                if (SOURCE / "src" / header).exists():
-                    assert f"src/{header.split('/')[0]}" in allowed, (path, header)
+def module_of(path):
+    """A module is a C file with its header: src/count/meter.c is in count/meter."""
+    return str(Path(path).with_suffix(""))
+
+
+def dependencies_by_include():
+    edges = {}
+    for path in (SOURCE / "src").rglob("*.[ch]"):
+        headers = set(re.findall(r'#include "(.*)"', path.read_text())) - {"heapledger.h"}
+        assert all((SOURCE / "src" / header).exists() for header in headers), path
+        edges.setdefault(module_of(path.relative_to(SOURCE / "src")), set()).update(
+            map(module_of, headers))
+    return edges
+
+
+def dependencies_by_symbol(program):
+    """Among the objects of the shared code and of one program: "preload" or "cli"."""
+    defined, needed = {}, {}
+    for unit in json.loads((BUILD / "compile_commands.json").read_text()):
+        source = (BUILD / unit["file"]).resolve()
+        if not unit["output"].startswith("src/") or not source.is_relative_to(SOURCE / "src"):
+            continue
+        module = module_of(source.relative_to(SOURCE / "src"))
+        if module.split("/")[0] in {"preload", "cli"} - {program}:
+            continue
+        for line in run("nm", "-gP", BUILD / unit["output"]).stdout.splitlines():
+            name, kind = line.split()[:2]
+            if kind in "Uw":
+                needed.setdefault(module, set()).add(name)
+            else:
+                defined[name] = module
+    assert any(module.startswith(program) for module in needed)
+    return {module: {defined[name] for name in names if name in defined}
+            for module, names in needed.items()}
+
+
+@pytest.fixture(scope="module")
+def dependencies():
+    edges = dependencies_by_include()
+    for program in "preload", "cli":
+        for module, used in dependencies_by_symbol(program).items():
+            edges[module] |= used
+    return {module: used - {module} for module, used in edges.items()}
+
+
+def test_no_module_depends_on_itself_through_others(dependencies):
+    assert "count/meter" in dependencies["count/count"]
+    graphlib.TopologicalSorter(dependencies).prepare()
+
+
+def test_each_layer_uses_only_those_above_it(dependencies):
+    layers = re.findall(r"^\| `src/([\w/]+)` \|", DESIGN, re.MULTILINE)
+
+    def depth(module):
+        [found] = [at for at, layer in enumerate(layers) if module.startswith(layer + "/")]
+        return found
+
+    for module, used in dependencies.items():
+        for other in used:
+            assert depth(other) <= depth(module), (module, other)
+            assert not (module.startswith("cli/") and other.startswith("preload/")), module
 
 
 def test_the_library_needs_libc_alone():
@@ -27,7 +82,7 @@ def test_the_library_needs_libc_alone():
 
 def test_the_rules_are_where_the_design_page_says():
     section = DESIGN.split("## Where the rules are")[1].split("##")[0]
-    code = "".join(path.read_text() for path in (SOURCE / "src/ledger").iterdir())
+    code = "".join(path.read_text() for path in (SOURCE / "src/count").iterdir())
     names = re.findall(r"`(\w+)`", section)
     assert len(names) > 7 and [name for name in names if f"{name}(" not in code] == []
 

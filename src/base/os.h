@@ -14,6 +14,9 @@
 
 #define NS_PER_SECOND INT64_C(1000000000)
 
+/* The smallest page of any machine. os_page_bytes gives that of this one. */
+enum { PAGE_BYTES = 4096 };
+
 /* Once set, a call that it refuses is not made, and fails with EPERM. */
 typedef bool os_guard_fn(long number, const long arguments[6]);
 extern os_guard_fn *_Atomic os_guard;

@@ -1,7 +1,7 @@
 #include "count/bucket.h"
 
-#include "ledger/registry.h"
 #include "count/watermark.h"
+#include "ledger/registry.h"
 
 /* Under the registry lock. */
 static ref make_bucket(struct ledger *ledger, ref route, bool is_common)
@@ -49,7 +49,7 @@ static void end_change(struct bucket *bucket)
 	lock_release(&bucket->lock);
 }
 
-ref bucket_acquire(struct ledger *ledger, ref route_at, ref line)
+ref bucket_acquire(struct ledger *ledger, ref route_at, ref thread_event)
 {
 	struct route *route = ledger_at(ledger, route_at);
 
@@ -60,7 +60,7 @@ ref bucket_acquire(struct ledger *ledger, ref route_at, ref line)
 		struct bucket *bucket = ledger_at(ledger, at);
 
 		route->spare_buckets = bucket->next;
-		atomic_store_explicit(&bucket->line, line, memory_order_release);
+		atomic_store_explicit(&bucket->thread_event, thread_event, memory_order_release);
 	}
 	lock_release(&ledger->registry_lock);
 	return at;
@@ -69,10 +69,10 @@ ref bucket_acquire(struct ledger *ledger, ref route_at, ref line)
 /* The bucket's lock keeps the owner from folding, so its meters are still its own. */
 static void tell_owner(struct ledger *ledger, const struct bucket *bucket, amount blocks)
 {
-	struct line *line = ledger_at(ledger, bucket->line);
-	struct thread *thread = ledger_at(ledger, line->thread);
+	struct thread_event *thread_event = ledger_at(ledger, bucket->thread_event);
+	struct thread *thread = ledger_at(ledger, thread_event->thread);
 
-	amount_add_atomically(&line->meter.inbox, blocks);
+	amount_add_atomically(&thread_event->meter.inbox, blocks);
 	amount_add_atomically(&thread->total.inbox, blocks);
 }
 
@@ -84,7 +84,7 @@ static unsigned book(struct bucket *bucket, enum departure how, bool owned, amou
 		return IN_GLOBAL | IN_POOL;
 	}
 	if (how == FREED_BY_OTHER || how == FREED_AS_ORPHAN) {
-		bucket_book_foreign_frees(&bucket->losses, how, owned, blocks);
+		bucket_book_remote_frees(&bucket->losses, how, owned, blocks);
 		return IN_GLOBAL | IN_POOL;
 	}
 	if (owned)
@@ -95,25 +95,25 @@ static unsigned book(struct bucket *bucket, enum departure how, bool owned, amou
 }
 
 /* Within the bucket's change, so that a reader who meets it half done looks again. */
-static void empty_cell(struct ledger *ledger, struct cell *cell, amount blocks)
+static void empty_batch(struct ledger *ledger, struct remote_batch *batch, amount blocks)
 {
-	if (cell->handoff)
-		amount_add_atomically(&((struct handoff *)ledger_at(ledger, cell->handoff))->sum,
+	if (batch->handoff)
+		amount_add_atomically(&((struct handoff *)ledger_at(ledger, batch->handoff))->sum,
 				      blocks);
-	amount_store(&cell->sum, NOTHING);
+	amount_store(&batch->sum, NOTHING);
 }
 
-void bucket_lose(struct ledger *ledger, ticket_t ticket, enum departure how, amount blocks,
-		 struct cell *cell)
+void bucket_lose(struct ledger *ledger, owner_id_t owner_id, enum departure how, amount blocks,
+		 struct remote_batch *batch)
 {
-	struct bucket *bucket = ledger_at(ledger, ticket_bucket(ticket));
+	struct bucket *bucket = ledger_at(ledger, owner_id_bucket(owner_id));
 
 	begin_change(bucket);
-	bool owned = bucket->generation == ticket_generation(ticket);
+	bool owned = bucket->generation == owner_id_generation(owner_id);
 	unsigned scopes = book(bucket, how, owned, blocks);
 
-	if (cell)
-		empty_cell(ledger, cell, blocks);
+	if (batch)
+		empty_batch(ledger, batch, blocks);
 	if (owned)
 		tell_owner(ledger, bucket, blocks);
 	end_change(bucket);
@@ -135,7 +135,7 @@ void bucket_fold(struct ledger *ledger, ref at)
 	amount_add(&losses->orphaned, net);
 	amount_store(&losses->past_balanced, balanced);
 	amount_store(&losses->past_by_others, amount_load(&losses->by_others));
-	atomic_store_explicit(&bucket->line, 0, memory_order_relaxed);
+	atomic_store_explicit(&bucket->thread_event, 0, memory_order_relaxed);
 	atomic_store_explicit(&bucket->generation, bucket->generation + 1, memory_order_relaxed);
 	end_change(bucket);
 	rows_step(ledger, route, IN_ACCOUNTS, -net);

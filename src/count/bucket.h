@@ -15,10 +15,10 @@ enum departure {
 /*
  * Books frees by another thread. Those made while the owner lived may arrive after its exit fold,
  * which took the blocks for orphans: they are then moved to its balanced part. The reader applies
- * this to its copy, for the frees that still wait in cells.
+ * this to its copy, for the frees that still wait in batches.
  */
-static inline void bucket_book_foreign_frees(struct bucket_losses *losses, enum departure how,
-					     bool owner_lives, amount blocks)
+static inline void bucket_book_remote_frees(struct bucket_losses *losses, enum departure how,
+					    bool owner_lives, amount blocks)
 {
 	if (how == FREED_AS_ORPHAN) {
 		amount_add(&losses->orphans_freed, blocks);
@@ -32,10 +32,10 @@ static inline void bucket_book_foreign_frees(struct bucket_losses *losses, enum 
 	amount_add(&losses->past_by_others, blocks);
 }
 
-static inline enum departure cell_departure(const struct cell *cell)
+static inline enum departure batch_departure(const struct remote_batch *batch)
 {
-	return cell->generation == ticket_generation(cell->ticket) ? FREED_BY_OTHER :
-								     FREED_AS_ORPHAN;
+	return batch->generation == owner_id_generation(batch->owner_id) ? FREED_BY_OTHER :
+									   FREED_AS_ORPHAN;
 }
 
 static inline struct route *bucket_route(const struct ledger *ledger, const struct bucket *bucket)
@@ -47,14 +47,14 @@ static inline struct route *bucket_route(const struct ledger *ledger, const stru
 ref bucket_common(struct ledger *ledger, ref pool, ref event);
 
 /* An empty bucket of the route for a thread's line, or 0. Takes the registry lock. */
-ref bucket_acquire(struct ledger *ledger, ref route, ref line);
+ref bucket_acquire(struct ledger *ledger, ref route, ref thread_event);
 
 /*
- * Takes blocks out of the ticket's bucket, its owner's rows and the shared rows, as far as `how`
- * goes. If they waited in a cell, empties it in the same step. Takes the bucket's lock.
+ * Takes blocks out of the owner id's bucket, its owner's rows and the shared rows, as far as `how`
+ * goes. If they waited in a batch, empties it in the same step. Takes the bucket's lock.
  */
-void bucket_lose(struct ledger *ledger, ticket_t ticket, enum departure how, amount blocks,
-		 struct cell *cell);
+void bucket_lose(struct ledger *ledger, owner_id_t owner_id, enum departure how, amount blocks,
+		 struct remote_batch *batch);
 
 /*
  * The exit fold of one bucket: the balanced part stays with the account, user and host, and the

@@ -12,27 +12,28 @@ struct capacity {
 };
 
 /* How a part of a row's level moved over some time. */
-struct stint {
+struct interval {
 	amount start, end, high, low;
 };
 
-static inline struct stint stint_of_one_step(amount change)
+static inline struct interval interval_of_one_step(amount change)
 {
-	return (struct stint){ NOTHING, change, amount_max(change, NOTHING),
-			       amount_min(change, NOTHING) };
+	return (struct interval){ NOTHING, change, amount_max(change, NOTHING),
+				  amount_min(change, NOTHING) };
 }
 
 /*
- * The carry: a parent's capacity after a child's stint.
+ * The carry: a parent's capacity after a child's interval.
  *
- * If nothing else moved the parent meanwhile, the stint used up the parent's capacity first, and
- * only what overran it moves a mark; that is exact. Otherwise the stint's extremes may have met
+ * If nothing else moved the parent meanwhile, the interval used up the parent's capacity first, and
+ * only what overran it moves a mark; that is exact. Otherwise the interval's extremes may have met
  * everybody else's, so its capacities are added; that is safe, but drifts.
  */
-static inline struct capacity capacity_carry(struct capacity parent, struct stint stint, bool alone)
+static inline struct capacity capacity_carry(struct capacity parent, struct interval interval,
+					     bool alone)
 {
-	struct capacity own = { stint.high - stint.end, stint.end - stint.low };
-	amount net = stint.end - stint.start;
+	struct capacity own = { interval.high - interval.end, interval.end - interval.low };
+	amount net = interval.end - interval.start;
 
 	if (!alone)
 		return (struct capacity){ parent.alloc + own.alloc, parent.free + own.free };
@@ -40,7 +41,7 @@ static inline struct capacity capacity_carry(struct capacity parent, struct stin
 				  amount_max(parent.free + net, own.free) };
 }
 
-/* The marks of the stints that are still open, summed for one row. */
+/* The marks of the intervals that are still open, summed for one row. */
 struct collected_marks {
 	amount start, current, high, low;
 	amount missing_free_capacity;
@@ -50,7 +51,7 @@ struct collected_marks {
  * Missing capacity: frees by others that the owner has not seen can put it below its own low mark.
  * It is then in net loss, and reports the free capacity that it lacked.
  */
-static inline void capacity_collect(struct collected_marks *sum, struct stint open)
+static inline void capacity_collect(struct collected_marks *sum, struct interval open)
 {
 	sum->start += open.start;
 	sum->current += open.end;
@@ -60,10 +61,10 @@ static inline void capacity_collect(struct collected_marks *sum, struct stint op
 }
 
 /* The normalisation takes what was missing out of the collected low marks. */
-static inline struct stint capacity_normalise(const struct collected_marks *sum)
+static inline struct interval capacity_normalise(const struct collected_marks *sum)
 {
-	return (struct stint){ sum->start, sum->current, sum->high,
-			       sum->low - sum->missing_free_capacity };
+	return (struct interval){ sum->start, sum->current, sum->high,
+				  sum->low - sum->missing_free_capacity };
 }
 
 /* The clamp: summed capacities can exceed the level, but no row ever held less than nothing. */

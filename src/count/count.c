@@ -2,8 +2,8 @@
 
 #include "count/bucket.h"
 #include "count/remote_free.h"
-#include "count/watermark.h"
 #include "count/thread.h"
+#include "count/watermark.h"
 
 static bool is_global(const struct ledger *ledger, ref event)
 {
@@ -16,12 +16,12 @@ static ref pool_of(struct actor actor)
 			      actor.pool;
 }
 
-static struct route *route_of(const struct ledger *ledger, ticket_t ticket)
+static struct route *route_of(const struct ledger *ledger, owner_id_t owner_id)
 {
-	return bucket_route(ledger, ledger_at(ledger, ticket_bucket(ticket)));
+	return bucket_route(ledger, ledger_at(ledger, owner_id_bucket(owner_id)));
 }
 
-/* A lone thread's marks are exact only if no change passes by one of its open stints. */
+/* A lone thread's marks are exact only if no change passes by one of its open intervals. */
 static void before_step(struct actor actor, const struct route *route)
 {
 	if (actor.thread && ledger_is_solo(&actor.ledger->view))
@@ -29,32 +29,34 @@ static void before_step(struct actor actor, const struct route *route)
 				    route->record.key[ROUTE_EVENT]);
 }
 
-/* The line through which the caller owns the ticket's blocks, or NULL. */
-static struct line *own_line(struct actor actor, ticket_t ticket)
+/* The line through which the caller owns the owner id's blocks, or NULL. */
+static struct thread_event *own_thread_event(struct actor actor, owner_id_t owner_id)
 {
-	const struct bucket *bucket = ledger_at(actor.ledger, ticket_bucket(ticket));
+	const struct bucket *bucket = ledger_at(actor.ledger, owner_id_bucket(owner_id));
 	/* In this order, a bucket that has just passed to the caller cannot look like its own. */
-	ref line_at = bucket->line;
+	ref thread_event_at = bucket->thread_event;
 
-	if (!line_at || !actor.thread || bucket->generation != ticket_generation(ticket))
+	if (!thread_event_at || !actor.thread ||
+	    bucket->generation != owner_id_generation(owner_id))
 		return NULL;
-	struct line *line = ledger_at(actor.ledger, line_at);
+	struct thread_event *thread_event = ledger_at(actor.ledger, thread_event_at);
 
-	return line->thread == actor.thread ? line : NULL;
+	return thread_event->thread == actor.thread ? thread_event : NULL;
 }
 
-bool count_find_active(struct actor actor, ticket_t ticket, struct active_bucket *active)
+bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bucket *active)
 {
-	struct line *line = own_line(actor, ticket);
+	struct thread_event *thread_event = own_thread_event(actor, owner_id);
 
-	if (!line || line->bucket != ticket_bucket(ticket))
+	if (!thread_event || thread_event->bucket != owner_id_bucket(owner_id))
 		return false;
-	*active = (struct active_bucket){ ledger_at(actor.ledger, line->bucket), &line->meter,
+	*active = (struct active_bucket){ ledger_at(actor.ledger, thread_event->bucket),
+					  &thread_event->meter,
 					  ledger_at(actor.ledger, actor.thread) };
 	return true;
 }
 
-static ticket_t alloc_in_common(struct actor actor, ref at, amount block)
+static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
 {
 	struct bucket *bucket = ledger_at(actor.ledger, at);
 	const struct route *route = bucket_route(actor.ledger, bucket);
@@ -63,7 +65,7 @@ static ticket_t alloc_in_common(struct actor actor, ref at, amount block)
 	rows_step(actor.ledger, route, IN_ALL, block);
 	amount_add_atomically(&bucket->alloc, block);
 	rows_watch_threshold(actor.ledger, 0);
-	return ticket_of(at, 0);
+	return owner_id_of(at, 0);
 }
 
 static void free_in_common(struct actor actor, struct bucket *bucket, amount block)
@@ -76,7 +78,7 @@ static void free_in_common(struct actor actor, struct bucket *bucket, amount blo
 }
 
 /* Marks move before the sums here and after them in a free, so no reader finds current > high. */
-ticket_t count_alloc(struct actor actor, ref event, uint64_t bytes)
+owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes)
 {
 	struct ledger *ledger = actor.ledger;
 	amount block = one_block(bytes);
@@ -87,96 +89,96 @@ ticket_t count_alloc(struct actor actor, ref event, uint64_t bytes)
 	if (!at)
 		return alloc_in_common(actor, bucket_common(ledger, pool_of(actor), event), block);
 	struct bucket *bucket = ledger_at(ledger, at);
-	struct line *line = ledger_at(ledger, bucket->line);
+	struct thread_event *thread_event = ledger_at(ledger, bucket->thread_event);
 	struct thread *thread = ledger_at(ledger, actor.thread);
 
-	meter_alloc(ledger, &line->meter, bucket->record.key[BUCKET_ROUTE], block);
+	meter_alloc(ledger, &thread_event->meter, bucket->record.key[BUCKET_ROUTE], block);
 	meter_alloc(ledger, &thread->total, bucket_route(ledger, bucket)->total, block);
 	amount_add(&bucket->alloc, block);
-	return ticket_of(at, bucket->generation);
+	return owner_id_of(at, bucket->generation);
 }
 
-void count_free(struct actor actor, ticket_t ticket, uint64_t bytes)
+void count_free(struct actor actor, owner_id_t owner_id, uint64_t bytes)
 {
 	struct ledger *ledger = actor.ledger;
-	struct bucket *bucket = ledger_at(ledger, ticket_bucket(ticket));
+	struct bucket *bucket = ledger_at(ledger, owner_id_bucket(owner_id));
 	struct active_bucket active;
 	amount block = one_block(bytes);
 
-	if (count_find_active(actor, ticket, &active)) {
+	if (count_find_active(actor, owner_id, &active)) {
 		amount_add(&bucket->free, block);
 		meter_free(ledger, active.meter, bucket->record.key[BUCKET_ROUTE], block);
 		meter_free(ledger, &active.thread->total, bucket_route(ledger, bucket)->total,
 			   block);
 	} else if (bucket->is_common) {
 		free_in_common(actor, bucket, block);
-	} else if (own_line(actor, ticket)) {
+	} else if (own_thread_event(actor, owner_id)) {
 		before_step(actor, bucket_route(ledger, bucket));
-		bucket_lose(ledger, ticket, FREED_BY_OWNER, block, NULL);
+		bucket_lose(ledger, owner_id, FREED_BY_OWNER, block, NULL);
 	} else if (actor.thread && !ledger_is_solo(&ledger->view)) {
-		foreign_free(ledger, ledger_at(ledger, actor.thread), ticket, block);
+		remote_free(ledger, ledger_at(ledger, actor.thread), owner_id, block);
 	} else {
 		before_step(actor, bucket_route(ledger, bucket));
-		foreign_free_at_once(ledger, pool_of(actor), ticket, block);
+		remote_free_at_once(ledger, pool_of(actor), owner_id, block);
 	}
 }
 
-ticket_t count_realloc(struct actor actor, ref event, uint64_t bytes, ticket_t old,
-		       uint64_t old_bytes)
+owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,
+			 uint64_t old_bytes)
 {
-	ticket_t new = count_alloc(actor, event, bytes);
+	owner_id_t new = count_alloc(actor, event, bytes);
 
 	count_free(actor, old, old_bytes);
 	return new;
 }
 
-ticket_t count_unclaim(struct actor actor, ticket_t ticket, uint64_t bytes)
+owner_id_t count_unclaim(struct actor actor, owner_id_t owner_id, uint64_t bytes)
 {
-	if (!ticket_generation(ticket))
-		return ticket;
-	before_step(actor, route_of(actor.ledger, ticket));
-	bucket_lose(actor.ledger, ticket, UNCLAIMED, one_block(bytes), NULL);
-	return ticket_of(ticket_bucket(ticket), 0);
+	if (!owner_id_generation(owner_id))
+		return owner_id;
+	before_step(actor, route_of(actor.ledger, owner_id));
+	bucket_lose(actor.ledger, owner_id, UNCLAIMED, one_block(bytes), NULL);
+	return owner_id_of(owner_id_bucket(owner_id), 0);
 }
 
-ticket_t count_claim(struct actor actor, ticket_t ticket, uint64_t bytes)
+owner_id_t count_claim(struct actor actor, owner_id_t owner_id, uint64_t bytes)
 {
 	struct ledger *ledger = actor.ledger;
-	const struct route *from = route_of(ledger, ticket);
+	const struct route *from = route_of(ledger, owner_id);
 	ref event = from->record.key[ROUTE_EVENT];
 	amount block = one_block(bytes);
 
-	if (!actor.thread || is_global(ledger, event) || own_line(actor, ticket))
-		return ticket;
+	if (!actor.thread || is_global(ledger, event) || own_thread_event(actor, owner_id))
+		return owner_id;
 	ref at = thread_bucket(ledger, actor.thread, event);
 
 	if (!at)
-		return ticket;
+		return owner_id;
 	struct thread *thread = ledger_at(ledger, actor.thread);
 	struct bucket *bucket = ledger_at(ledger, at);
-	struct line *line = ledger_at(ledger, bucket->line);
+	struct thread_event *thread_event = ledger_at(ledger, bucket->thread_event);
 	unsigned pools = from->record.key[ROUTE_POOL] == thread->pool ? 0 : IN_POOL;
 
 	thread_close_meters(ledger, thread, event);
-	bucket_lose(ledger, ticket, CLAIMED, block, NULL);
+	bucket_lose(ledger, owner_id, CLAIMED, block, NULL);
 	rows_step(ledger, from, pools, -block);
 	rows_step(ledger, bucket_route(ledger, bucket), pools | IN_ACCOUNTS, block);
-	meter_adopt(&line->meter, block);
+	meter_adopt(&thread_event->meter, block);
 	meter_adopt(&thread->total, block);
 	amount_add(&bucket->claimed, block);
-	return ticket_of(at, bucket->generation);
+	return owner_id_of(at, bucket->generation);
 }
 
-ticket_t count_alloc_reentered(struct ledger *ledger, uint64_t bytes)
+owner_id_t count_alloc_reentered(struct ledger *ledger, uint64_t bytes)
 {
-	ledger_report_trouble(ledger, TROUBLE_REENTERED);
+	ledger_mark_degraded(ledger, DEGRADED_REENTERED);
 	return alloc_in_common((struct actor){ .ledger = ledger }, ledger->overflow_bucket,
 			       one_block(bytes));
 }
 
 void count_free_reentered(struct ledger *ledger, uint64_t bytes)
 {
-	ledger_report_trouble(ledger, TROUBLE_REENTERED);
+	ledger_mark_degraded(ledger, DEGRADED_REENTERED);
 	free_in_common((struct actor){ .ledger = ledger },
 		       ledger_at(ledger, ledger->overflow_bucket), one_block(bytes));
 }

@@ -10,11 +10,12 @@ struct active_bucket {
 	struct thread *thread;
 };
 
-/* Whether nothing is overrun and no alarm is up, in one test: no alarm looks like a set of signs.
+/*
+ * Whether nothing is overrun and no alarm is up, in one test: no alarm looks like a set of signs.
  */
-static ALWAYS_INLINE bool count_may_go(struct active_bucket active, amount distances)
+static ALWAYS_INLINE bool count_is_within_limits(struct active_bucket active, amount distances)
 {
-	return amount_signs(distances) == flag_peek(&active.thread->alarm);
+	return amount_signs(distances) == flag_peek(&active.thread->force_slow_path);
 }
 
 /* The count_try functions take no lock, and change nothing unless they return true. */
@@ -24,7 +25,7 @@ static ALWAYS_INLINE bool count_try_alloc(struct active_bucket active, amount bl
 	amount room = active.meter->room - block;
 	amount total_room = active.thread->total.room - block;
 
-	if (unlikely(!count_may_go(active, room | total_room)))
+	if (unlikely(!count_is_within_limits(active, room | total_room)))
 		return false;
 	active.meter->room = room;
 	active.thread->total.room = total_room;
@@ -38,8 +39,9 @@ static ALWAYS_INLINE bool count_try_new_high(struct active_bucket active, amount
 	amount overrun = meter_overrun(active.meter, block);
 	amount total_overrun = meter_overrun(&active.thread->total, block);
 
-	if (!count_may_go(active, meter_leeway(active.meter, overrun) |
-					  meter_leeway(&active.thread->total, total_overrun)))
+	if (!count_is_within_limits(active,
+				    meter_leeway(active.meter, overrun) |
+					    meter_leeway(&active.thread->total, total_overrun)))
 		return false;
 	meter_raise(active.meter, block, overrun);
 	meter_raise(&active.thread->total, block, total_overrun);
@@ -53,7 +55,7 @@ static ALWAYS_INLINE bool count_try_free(struct active_bucket active, amount blo
 	amount total_room = active.thread->total.room + block;
 	amount left = (active.meter->span - room) | (active.thread->total.span - total_room);
 
-	if (unlikely(!count_may_go(active, left)))
+	if (unlikely(!count_is_within_limits(active, left)))
 		return false;
 	amount_add(&active.bucket->free, block);
 	active.meter->room = room;
@@ -70,20 +72,20 @@ struct actor {
 
 /* These may take locks. The caller has called thread_catch_up. */
 
-ticket_t count_alloc(struct actor actor, ref event, uint64_t bytes);
-void count_free(struct actor actor, ticket_t ticket, uint64_t bytes);
+owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes);
+void count_free(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 
 /* The realloc rule: alloc(new) and then free(old), so a high mark sees both, even in place. */
-ticket_t count_realloc(struct actor actor, ref event, uint64_t bytes, ticket_t old,
-		       uint64_t old_bytes);
+owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,
+			 uint64_t old_bytes);
 
-/* The exit fold for one block, and its reverse. Each returns the block's new ticket. */
-ticket_t count_unclaim(struct actor actor, ticket_t ticket, uint64_t bytes);
-ticket_t count_claim(struct actor actor, ticket_t ticket, uint64_t bytes);
+/* The exit fold for one block, and its reverse. Each returns the block's new owner id. */
+owner_id_t count_unclaim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
+owner_id_t count_claim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 
-/* Whether the fast path may count for this ticket, and if so, with what. */
-bool count_find_active(struct actor actor, ticket_t ticket, struct active_bucket *active);
+/* Whether the fast path may count for this owner id, and if so, with what. */
+bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bucket *active);
 
 /* For a signal handler that interrupted one of the above: no lock, and only the total is right. */
-ticket_t count_alloc_reentered(struct ledger *ledger, uint64_t bytes);
+owner_id_t count_alloc_reentered(struct ledger *ledger, uint64_t bytes);
 void count_free_reentered(struct ledger *ledger, uint64_t bytes);

@@ -1,6 +1,7 @@
 core_sources += files(
   'bucket.c',
   'count.c',
+  'create.c',
   'meter.c',
   'remote_free.c',
   'thread.c',

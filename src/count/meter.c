@@ -139,10 +139,10 @@ void meter_close(struct ledger *ledger, struct meter *meter)
 	if (!meter->route)
 		return;
 	amount level = read_inbox(meter);
-	struct stint stint = { amount_load(&meter->start), level, amount_load(&meter->high),
-			       amount_load(&meter->low) };
+	struct interval interval = { amount_load(&meter->start), level, amount_load(&meter->high),
+				     amount_load(&meter->low) };
 
-	rows_carry(ledger, ledger_at(ledger, meter->route), stint);
+	rows_carry(ledger, ledger_at(ledger, meter->route), interval);
 	move_window(ledger, meter, level, level, level);
 	atomic_store_explicit(&meter->route, 0, memory_order_release);
 	set_level(meter, level);

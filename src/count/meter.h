@@ -30,11 +30,13 @@ static ALWAYS_INLINE void meter_raise(struct meter *meter, amount block, amount 
 /* For a new owner. */
 void meter_clear(struct meter *meter);
 
-/* Each starts a stint on `route` unless one is open. */
+/* Each starts an interval on `route` unless one is open. */
 void meter_alloc(struct ledger *ledger, struct meter *meter, ref route, amount block);
 void meter_free(struct ledger *ledger, struct meter *meter, ref route, amount block);
 
-/* Ends the stint, if one is open: returns the slack, and carries the capacities to the parents. */
+/*
+ * Ends the interval, if one is open: returns the slack, and carries the capacities to the parents.
+ */
 void meter_close(struct ledger *ledger, struct meter *meter);
 
 /* Raises the thread's own row and no shared one. The meter must be closed. */

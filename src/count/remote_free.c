@@ -3,47 +3,48 @@
 #include "count/bucket.h"
 #include "ledger/registry.h"
 
-/* The budget is earned, up to the precision, so a few foreign frees blur no mark. */
+/* The budget is earned, up to the precision, so a few remote frees blur no mark. */
 enum { BUDGET_DIVISOR = 16 };
 
-static void open_cell(struct ledger *ledger, struct cell *cell, ticket_t ticket, ref to_pool)
+static void open_batch(struct ledger *ledger, struct remote_batch *batch, owner_id_t owner_id,
+		       ref to_pool)
 {
-	const struct bucket *bucket = ledger_at(ledger, ticket_bucket(ticket));
+	const struct bucket *bucket = ledger_at(ledger, owner_id_bucket(owner_id));
 	ref from_pool = bucket_route(ledger, bucket)->record.key[ROUTE_POOL];
 
-	atomic_store_explicit(&cell->generation, bucket->generation, memory_order_relaxed);
-	atomic_store_explicit(&cell->handoff, registry_handoff(ledger, from_pool, to_pool),
+	atomic_store_explicit(&batch->generation, bucket->generation, memory_order_relaxed);
+	atomic_store_explicit(&batch->handoff, registry_handoff(ledger, from_pool, to_pool),
 			      memory_order_relaxed);
-	atomic_store_explicit(&cell->ticket, ticket, memory_order_release);
+	atomic_store_explicit(&batch->owner_id, owner_id, memory_order_release);
 	finish_stores();
 }
 
 /* Returns what it sent. */
-static amount send_cell(struct ledger *ledger, struct cell *cell)
+static amount send_batch(struct ledger *ledger, struct remote_batch *batch)
 {
-	amount blocks = amount_load(&cell->sum);
+	amount blocks = amount_load(&batch->sum);
 
 	if (!amount_is_zero(blocks))
-		bucket_lose(ledger, cell->ticket, cell_departure(cell), blocks, cell);
+		bucket_lose(ledger, batch->owner_id, batch_departure(batch), blocks, batch);
 	return blocks;
 }
 
-static void send_own(struct ledger *ledger, struct thread *thread, struct cell *cell)
+static void send_own(struct ledger *ledger, struct thread *thread, struct remote_batch *batch)
 {
-	amount sent = send_cell(ledger, cell);
+	amount sent = send_batch(ledger, batch);
 
 	thread->unsent_room += sent;
-	thread->foreign_sum += sent;
+	thread->remote_sum += sent;
 }
 
 static void send_all(struct ledger *ledger, struct thread *thread)
 {
-	for (int i = 0; i < THREAD_CELLS; i++)
-		if (thread->cells[i].sum.of[COUNT])
-			send_own(ledger, thread, &thread->cells[i]);
+	for (int i = 0; i < THREAD_BATCHES; i++)
+		if (thread->batches[i].sum.of[COUNT])
+			send_own(ledger, thread, &thread->batches[i]);
 }
 
-/* The cells must be empty. */
+/* The batches must be empty. */
 static void set_budget(struct ledger *ledger, struct thread *thread, amount budget)
 {
 	struct ledger_header *header = ledger->view.header;
@@ -57,40 +58,40 @@ static void set_budget(struct ledger *ledger, struct thread *thread, amount budg
 	thread->unsent_budget = thread->unsent_room = budget;
 }
 
-void foreign_free(struct ledger *ledger, struct thread *thread, ticket_t ticket, amount block)
+void remote_free(struct ledger *ledger, struct thread *thread, owner_id_t owner_id, amount block)
 {
-	const struct bucket *bucket = ledger_at(ledger, ticket_bucket(ticket));
-	struct cell *cell = foreign_cell(thread, ticket);
+	const struct bucket *bucket = ledger_at(ledger, owner_id_bucket(owner_id));
+	struct remote_batch *batch = remote_batch_for(thread, owner_id);
 
-	if (cell->ticket != ticket || cell->generation != bucket->generation) {
-		send_own(ledger, thread, cell);
-		open_cell(ledger, cell, ticket, thread->pool);
+	if (batch->owner_id != owner_id || batch->generation != bucket->generation) {
+		send_own(ledger, thread, batch);
+		open_batch(ledger, batch, owner_id, thread->pool);
 	}
-	amount_add(&cell->sum, block);
+	amount_add(&batch->sum, block);
 	thread->unsent_room -= block;
 	if (!amount_signs(thread->unsent_room))
 		return;
 	send_all(ledger, thread);
 	set_budget(ledger, thread,
-		   amount_min(thread->foreign_sum / BUDGET_DIVISOR, ledger->precision));
+		   amount_min(thread->remote_sum / BUDGET_DIVISOR, ledger->precision));
 }
 
-void foreign_free_at_once(struct ledger *ledger, ref pool, ticket_t ticket, amount block)
+void remote_free_at_once(struct ledger *ledger, ref pool, owner_id_t owner_id, amount block)
 {
-	struct cell cell = { 0 };
+	struct remote_batch batch = { 0 };
 
-	open_cell(ledger, &cell, ticket, pool);
-	amount_store(&cell.sum, block);
-	send_cell(ledger, &cell);
+	open_batch(ledger, &batch, owner_id, pool);
+	amount_store(&batch.sum, block);
+	send_batch(ledger, &batch);
 }
 
-void foreign_close(struct ledger *ledger, struct thread *thread)
+void remote_close(struct ledger *ledger, struct thread *thread)
 {
-	if (amount_is_zero(thread->foreign_sum))
+	if (amount_is_zero(thread->remote_sum))
 		return;
 	send_all(ledger, thread);
 	set_budget(ledger, thread, NOTHING);
-	thread->foreign_sum = NOTHING;
-	for (int i = 0; i < THREAD_CELLS; i++)
-		atomic_store_explicit(&thread->cells[i].ticket, 0, memory_order_relaxed);
+	thread->remote_sum = NOTHING;
+	for (int i = 0; i < THREAD_BATCHES; i++)
+		atomic_store_explicit(&thread->batches[i].owner_id, 0, memory_order_relaxed);
 }

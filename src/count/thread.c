@@ -1,9 +1,9 @@
 #include "count/thread.h"
 
 #include "count/bucket.h"
+#include "count/meter.h"
 #include "count/remote_free.h"
 #include "ledger/index.h"
-#include "count/meter.h"
 #include "ledger/registry.h"
 #include "ledger/request.h"
 
@@ -23,7 +23,7 @@ static ref take_thread_record(struct ledger *ledger)
 
 	lock_take(&ledger->registry_lock);
 	if (ledger->threads_live >= LIMIT_THREADS)
-		ledger_report_trouble(ledger, TROUBLE_THREADS);
+		ledger_mark_degraded(ledger, DEGRADED_THREADS);
 	else
 		at = ledger->spare_threads ? ledger->spare_threads :
 					     make_record(ledger, RECORD_THREAD);
@@ -47,7 +47,7 @@ ref thread_start(struct ledger *ledger, ref pool)
 
 	meter_clear(&thread->total);
 	thread->pool = thread->account = thread->chosen_account = 0;
-	thread->lines = thread->buckets = 0;
+	thread->thread_events = thread->buckets = 0;
 	atomic_store_explicit(&thread->index, 0, memory_order_relaxed);
 	atomic_store_explicit(&thread->os_id, 0, memory_order_relaxed);
 	atomic_store_explicit(&thread->reset_epoch, header->reset_epoch, memory_order_relaxed);
@@ -61,7 +61,7 @@ void thread_name_pool(struct ledger *ledger, struct thread *thread, ref pool)
 	/* A pool is listed even if its threads never allocate. */
 	registry_row(ledger, SCOPE_POOL, pool, 0);
 	atomic_store_explicit(&thread->named_pool, pool, memory_order_relaxed);
-	request_alarm(thread);
+	request_slow_path(thread);
 }
 
 void thread_set_name(struct thread *thread, const char *name)
@@ -76,29 +76,29 @@ void thread_set_name(struct thread *thread, const char *name)
 void thread_choose_account(struct thread *thread, ref account)
 {
 	thread->chosen_account = account;
-	request_alarm(thread);
+	request_slow_path(thread);
 }
 
 static void leave_routes(struct ledger *ledger, struct thread *thread)
 {
 	meter_close(ledger, &thread->total);
-	for (ref at = thread->lines; at;) {
-		struct line *line = ledger_at(ledger, at);
+	for (ref at = thread->thread_events; at;) {
+		struct thread_event *thread_event = ledger_at(ledger, at);
 
-		meter_close(ledger, &line->meter);
-		line->bucket = 0;
-		at = line->next;
+		meter_close(ledger, &thread_event->meter);
+		thread_event->bucket = 0;
+		at = thread_event->next;
 	}
 }
 
 static void follow_reset(struct ledger *ledger, struct thread *thread, uint32_t epoch)
 {
 	meter_reset(&thread->total);
-	for (ref at = thread->lines; at;) {
-		struct line *line = ledger_at(ledger, at);
+	for (ref at = thread->thread_events; at;) {
+		struct thread_event *thread_event = ledger_at(ledger, at);
 
-		meter_reset(&line->meter);
-		at = line->next;
+		meter_reset(&thread_event->meter);
+		at = thread_event->next;
 	}
 	atomic_store_explicit(&thread->reset_epoch, epoch, memory_order_release);
 }
@@ -106,7 +106,7 @@ static void follow_reset(struct ledger *ledger, struct thread *thread, uint32_t 
 bool thread_catch_up(struct ledger *ledger, struct thread *thread)
 {
 	/* Cleared before anything is read, so that no later change goes unnoticed. */
-	if (!thread->alarm || !atomic_exchange(&thread->alarm, 0))
+	if (!thread->force_slow_path || !atomic_exchange(&thread->force_slow_path, 0))
 		return false;
 	uint32_t epoch = ledger->view.header->reset_epoch;
 	ref pool = thread->named_pool;
@@ -115,7 +115,7 @@ bool thread_catch_up(struct ledger *ledger, struct thread *thread)
 	if (epoch != thread->reset_epoch)
 		follow_reset(ledger, thread, epoch);
 	if (pool != thread->pool)
-		foreign_close(ledger, thread);
+		remote_close(ledger, thread);
 	if (pool != thread->pool || account != thread->account)
 		leave_routes(ledger, thread);
 	thread->pool = pool;
@@ -123,38 +123,41 @@ bool thread_catch_up(struct ledger *ledger, struct thread *thread)
 	return true;
 }
 
-static struct index_key line_key(ref event)
+static struct index_key thread_event_key(ref event)
 {
-	return (struct index_key){ .kind = RECORD_LINE, .words = { [LINE_EVENT] = event } };
+	return (struct index_key){ .kind = RECORD_THREAD_EVENT,
+				   .words = { [THREAD_EVENT_NAME] = event } };
 }
 
-static ref find_or_add_line(struct ledger *ledger, ref thread_at, ref event)
+static ref find_or_add_thread_event(struct ledger *ledger, ref thread_at, ref event)
 {
 	struct thread *thread = ledger_at(ledger, thread_at);
-	struct index_key key = line_key(event);
+	struct index_key key = thread_event_key(event);
 	ref at = index_find(ledger, &thread->index, &key);
 
 	if (at)
 		return at;
 	lock_take(&ledger->registry_lock);
-	at = ledger->spare_lines ? ledger->spare_lines : make_record(ledger, RECORD_LINE);
+	at = ledger->spare_thread_events ? ledger->spare_thread_events :
+					   make_record(ledger, RECORD_THREAD_EVENT);
 	if (at)
-		ledger->spare_lines = ((struct line *)ledger_at(ledger, at))->next;
+		ledger->spare_thread_events = ((struct thread_event *)ledger_at(ledger, at))->next;
 	lock_release(&ledger->registry_lock);
 	if (!at)
 		return 0;
-	struct line *line = ledger_at(ledger, at);
+	struct thread_event *thread_event = ledger_at(ledger, at);
 
-	meter_clear(&line->meter);
-	index_set_key(&line->record, &key);
+	meter_clear(&thread_event->meter);
+	index_set_key(&thread_event->record, &key);
 	index_insert(ledger, &thread->index, &key, at);
-	line->next = thread->lines;
-	thread->lines = at;
-	atomic_store_explicit(&line->thread, thread_at, memory_order_release);
+	thread_event->next = thread->thread_events;
+	thread->thread_events = at;
+	atomic_store_explicit(&thread_event->thread, thread_at, memory_order_release);
 	return at;
 }
 
-static ref find_or_add_bucket(struct ledger *ledger, struct thread *thread, ref line, ref event)
+static ref find_or_add_bucket(struct ledger *ledger, struct thread *thread, ref thread_event,
+			      ref event)
 {
 	ref route =
 		thread->account ? registry_route(ledger, thread->pool, thread->account, event) : 0;
@@ -163,7 +166,7 @@ static ref find_or_add_bucket(struct ledger *ledger, struct thread *thread, ref 
 
 	if (at || !route)
 		return at;
-	at = bucket_acquire(ledger, route, line);
+	at = bucket_acquire(ledger, route, thread_event);
 	if (at) {
 		index_insert(ledger, &thread->index, &key, at);
 		((struct bucket *)ledger_at(ledger, at))->next = thread->buckets;
@@ -174,26 +177,27 @@ static ref find_or_add_bucket(struct ledger *ledger, struct thread *thread, ref 
 
 ref thread_bucket(struct ledger *ledger, ref thread, ref event)
 {
-	ref line_at = find_or_add_line(ledger, thread, event);
+	ref thread_event_at = find_or_add_thread_event(ledger, thread, event);
 
-	if (!line_at)
+	if (!thread_event_at)
 		return 0;
-	struct line *line = ledger_at(ledger, line_at);
+	struct thread_event *thread_event = ledger_at(ledger, thread_event_at);
 
-	if (!line->bucket)
-		line->bucket =
-			find_or_add_bucket(ledger, ledger_at(ledger, thread), line_at, event);
-	return line->bucket;
+	if (!thread_event->bucket)
+		thread_event->bucket = find_or_add_bucket(ledger, ledger_at(ledger, thread),
+							  thread_event_at, event);
+	return thread_event->bucket;
 }
 
 void thread_close_meters(struct ledger *ledger, struct thread *thread, ref event)
 {
-	struct index_key key = line_key(event);
-	ref line = index_find(ledger, &thread->index, &key);
+	struct index_key key = thread_event_key(event);
+	ref thread_event = index_find(ledger, &thread->index, &key);
 
 	meter_close(ledger, &thread->total);
-	if (line)
-		meter_close(ledger, &((struct line *)ledger_at(ledger, line))->meter);
+	if (thread_event)
+		meter_close(ledger,
+			    &((struct thread_event *)ledger_at(ledger, thread_event))->meter);
 }
 
 static void give_back_records(struct ledger *ledger, ref thread_at)
@@ -201,13 +205,13 @@ static void give_back_records(struct ledger *ledger, ref thread_at)
 	struct thread *thread = ledger_at(ledger, thread_at);
 
 	lock_take(&ledger->registry_lock);
-	for (ref at = thread->lines, next; at; at = next) {
-		struct line *line = ledger_at(ledger, at);
+	for (ref at = thread->thread_events, next; at; at = next) {
+		struct thread_event *thread_event = ledger_at(ledger, at);
 
-		next = line->next;
-		atomic_store_explicit(&line->thread, 0, memory_order_relaxed);
-		line->next = ledger->spare_lines;
-		ledger->spare_lines = at;
+		next = thread_event->next;
+		atomic_store_explicit(&thread_event->thread, 0, memory_order_relaxed);
+		thread_event->next = ledger->spare_thread_events;
+		ledger->spare_thread_events = at;
 	}
 	thread->next_spare = ledger->spare_threads;
 	ledger->spare_threads = thread_at;
@@ -220,7 +224,7 @@ void thread_fold(struct ledger *ledger, ref thread_at, bool ran)
 	struct thread *thread = ledger_at(ledger, thread_at);
 
 	thread_catch_up(ledger, thread);
-	foreign_close(ledger, thread);
+	remote_close(ledger, thread);
 	leave_routes(ledger, thread);
 	atomic_store_explicit(&thread->id, 0, memory_order_release);
 	for (ref at = thread->buckets, next; at; at = next) {

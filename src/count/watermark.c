@@ -61,27 +61,27 @@ void rows_reserve(struct ledger *ledger, const struct route *route, struct reser
 		reserve(ledger, ledger_at(ledger, route->rows[scope]), &change);
 }
 
-static void carry(struct ledger *ledger, struct row *row, struct stint stint)
+static void carry(struct ledger *ledger, struct row *row, struct interval interval)
 {
 	struct capacity before = { amount_load(&row->alloc_capacity),
 				   amount_load(&row->free_capacity) };
 
 	finish_loads();
 	/* Asked last, and applied as a difference: a second thread may start at any moment. */
-	struct capacity after = capacity_carry(before, stint, ledger_is_solo(&ledger->view));
+	struct capacity after = capacity_carry(before, interval, ledger_is_solo(&ledger->view));
 
 	amount_add_atomically(&row->alloc_capacity, after.alloc - before.alloc);
 	amount_add_atomically(&row->free_capacity, after.free - before.free);
-	counter_raise(&row->reached_bytes, (stint.high - stint.start)[BYTES]);
+	counter_raise(&row->reached_bytes, (interval.high - interval.start)[BYTES]);
 }
 
-void rows_carry(struct ledger *ledger, const struct route *route, struct stint stint)
+void rows_carry(struct ledger *ledger, const struct route *route, struct interval interval)
 {
 	/* With no slack, the reservations are the marks. */
 	if (amount_is_zero(ledger->precision))
 		return;
 	for (enum scope scope = 0; scope < SCOPES; scope++)
-		carry(ledger, ledger_at(ledger, route->rows[scope]), stint);
+		carry(ledger, ledger_at(ledger, route->rows[scope]), interval);
 }
 
 static void step(struct ledger *ledger, const struct route *route, unsigned scopes, amount change)
@@ -93,7 +93,7 @@ static void step(struct ledger *ledger, const struct route *route, unsigned scop
 
 		reserve(ledger, row, &(struct reservation){ .shift = change });
 		if (!amount_is_zero(ledger->precision))
-			carry(ledger, row, stint_of_one_step(change));
+			carry(ledger, row, interval_of_one_step(change));
 	}
 }
 

@@ -22,8 +22,8 @@ struct reservation {
 /* Applies it to the route's own rows. */
 void rows_reserve(struct ledger *ledger, const struct route *route, struct reservation change);
 
-/* Carries a finished stint to the route's own rows. */
-void rows_carry(struct ledger *ledger, const struct route *route, struct stint stint);
+/* Carries a finished interval to the route's own rows. */
+void rows_carry(struct ledger *ledger, const struct route *route, struct interval interval);
 
 /* A change that passes no meter, for the route's rows and its total's. */
 void rows_step(struct ledger *ledger, const struct route *route, unsigned scopes, amount change);

@@ -24,21 +24,21 @@ enum {
 
 	NAME_BYTES = 128,
 	THREAD_NAME_BYTES = 16,
-	THREAD_CELLS = 32,
+	THREAD_BATCHES = 32,
 };
 
 /* An offset in units. 0 is none. */
 typedef uint32_t ref;
 
 /* What a block's header remembers: the generation of its bucket, above the bucket's ref. */
-typedef uint64_t ticket_t;
+typedef uint64_t owner_id_t;
 
 /* Generation 0 never has an owner. A bucket is retired before its generation wraps. */
 enum { GENERATION_BITS = 16, LAST_GENERATION = (1 << GENERATION_BITS) - 1 };
 
 enum record_kind {
 	RECORD_BUCKET = 1,
-	RECORD_LINE,
+	RECORD_THREAD_EVENT,
 	RECORD_THREAD,
 	RECORD_HANDOFF,
 	RECORD_ROUTE,
@@ -82,7 +82,7 @@ enum { ROW_SCOPE, ROW_SUBJECT, ROW_EVENT };
 
 /*
  * The watermarks of a shared row; its sums are in the buckets. Any thread writes, with atomics.
- * At all times: reserved - slack - frees waiting in cells <= the true level <= reserved.
+ * At all times: reserved - slack - frees waiting in batches <= the true level <= reserved.
  */
 struct row {
 	struct record record;
@@ -110,7 +110,7 @@ struct route {
 };
 
 /*
- * Follows the level of a thread's row. A stint is the time for which the meter feeds one route.
+ * Follows the level of a thread's row. An interval is the time for which the meter feeds one route.
  * During it, floor <= level <= ceiling, and the route's rows have reserved up to the ceiling.
  * The owner writes everything but the inbox and the reset_ fields.
  */
@@ -121,23 +121,23 @@ struct meter {
 	amount ceiling;
 	amount floor;
 	amount inbox_seen;
-	struct shared_amount high; /* of this stint */
+	struct shared_amount high; /* of this interval */
 	struct shared_amount low;
 	struct shared_amount start;
-	struct shared_amount past_high; /* of earlier stints */
+	struct shared_amount past_high; /* of earlier intervals */
 	struct shared_amount past_low;
 	struct shared_amount inbox; /* all that left the row without the owner's fast path */
 	struct shared_amount reset_level;
 	struct shared_amount reset_free;
 	struct shared_amount reset_by_others;
 	_Atomic int64_t reset_thread_id; /* whom the reset_ fields are about: meters are reused */
-	_Atomic ref route;		 /* 0 between stints */
+	_Atomic ref route;		 /* 0 between intervals */
 };
 
 /* Frees of another bucket's blocks that are not yet handed back. The freeing thread writes. */
-struct cell {
+struct remote_batch {
 	struct shared_amount sum;
-	_Atomic ticket_t ticket;
+	_Atomic owner_id_t owner_id;
 	_Atomic uint32_t generation; /* the bucket's, throughout these frees */
 	_Atomic ref handoff;
 };
@@ -145,30 +145,31 @@ struct cell {
 /* The owner writes, unless a field says otherwise. The record is reused after the exit fold. */
 struct thread {
 	struct record record;
-	_Atomic int32_t alarm; /* anyone: sends the owner's next call down the slow path */
+	_Atomic int32_t
+		force_slow_path; /* anyone: sends the owner's next call down the slow path */
 	_Atomic uint32_t reset_epoch;
 	_Atomic int64_t id; /* 0 while the record is spare */
 	amount unsent_room; /* what is left of unsent_budget */
 	struct meter total;
 	amount unsent_budget;
-	amount foreign_sum;
+	amount remote_sum;
 	_Atomic int64_t os_id;
 	_Atomic ref named_pool; /* anyone; the owner follows at its next call */
 	ref pool;
 	ref account;
 	ref chosen_account; /* 0 follows the process's */
-	ref lines;
+	ref thread_events;
 	ref buckets;
 	_Atomic ref index; /* of its lines and buckets */
 	ref next_spare;
 	_Atomic char name[THREAD_NAME_BYTES]; /* anyone */
-	_Alignas(LEDGER_UNIT_BYTES) struct cell cells[THREAD_CELLS];
+	_Alignas(LEDGER_UNIT_BYTES) struct remote_batch batches[THREAD_BATCHES];
 };
 
-enum { LINE_EVENT };
+enum { THREAD_EVENT_NAME };
 
 /* A thread's row for one event. Of its buckets, one at a time takes new blocks. */
-struct line {
+struct thread_event {
 	struct record record;
 	_Atomic ref thread; /* 0 while spare */
 	ref next;
@@ -201,7 +202,7 @@ struct bucket {
 	_Atomic uint32_t generation;
 	_Atomic uint32_t sequence; /* odd while the lock is held */
 	struct lock lock;
-	_Atomic ref line; /* 0 without an owner */
+	_Atomic ref thread_event; /* 0 without an owner */
 	ref next;
 	uint32_t is_common;
 	struct shared_amount claimed;
@@ -229,23 +230,23 @@ struct note {
 };
 
 /* What stops the ledger from being exact. These need no memory, so they can always be recorded. */
-enum trouble {
-	TROUBLE_THREADS = 1 << 0,
-	TROUBLE_POOLS = 1 << 1,
-	TROUBLE_EVENTS = 1 << 2,
-	TROUBLE_ACCOUNTS = 1 << 3,
-	TROUBLE_FULL = 1 << 4,
-	TROUBLE_REENTERED = 1 << 5,
-	TROUBLE_UNCOUNTED = 1 << 6,
+enum degraded_flag {
+	DEGRADED_THREADS = 1 << 0,
+	DEGRADED_POOLS = 1 << 1,
+	DEGRADED_EVENTS = 1 << 2,
+	DEGRADED_ACCOUNTS = 1 << 3,
+	DEGRADED_FULL = 1 << 4,
+	DEGRADED_REENTERED = 1 << 5,
+	DEGRADED_UNCOUNTED = 1 << 6,
 };
 
 enum { SIZE_CLASSES = 3 }; /* small, large, huge */
 
 /* The allocator's and the kernel's figures at one moment. A negative one is not known. */
-struct sample {
+struct allocator_stats {
 	int64_t time_ns; /* 0 before the first */
 	int64_t allocated, active, mapped, resident, retained, metadata;
-	struct sample_class {
+	struct size_class_stats {
 		int64_t allocated, nmalloc, ndalloc, nrequests;
 	} classes[SIZE_CLASSES];
 	int64_t has_classes;
@@ -271,7 +272,7 @@ struct ledger_header {
 	char command[NAME_BYTES];
 	_Atomic ref newest[16]; /* by record_kind */
 
-	_Atomic uint32_t troubles;
+	_Atomic uint32_t degraded_flags;
 	_Atomic uint32_t requests_pending;
 	_Atomic uint32_t requests_serving;
 	_Atomic uint32_t reset_epoch;
@@ -292,8 +293,8 @@ struct ledger_header {
 	struct shared_amount inherited_free;
 
 	/* The program fills the one that is not current, then counts it. */
-	_Atomic uint32_t sample_count;
-	struct sample samples[2];
+	_Atomic uint32_t allocator_stats_count;
+	struct allocator_stats allocator_stats[2];
 	char spare[104];
 };
 
@@ -302,23 +303,23 @@ _Static_assert(sizeof(struct name) == 176, "the format is fixed");
 _Static_assert(sizeof(struct row) == 176, "the format is fixed");
 _Static_assert(sizeof(struct route) == 64, "the format is fixed");
 _Static_assert(sizeof(struct thread) == 1472, "the format is fixed");
-_Static_assert(sizeof(struct line) == 320, "the format is fixed");
+_Static_assert(sizeof(struct thread_event) == 320, "the format is fixed");
 _Static_assert(sizeof(struct bucket) == 208, "the format is fixed");
 _Static_assert(sizeof(struct handoff) == 64, "the format is fixed");
 _Static_assert(sizeof(struct note) == 64, "the format is fixed");
 _Static_assert(sizeof(struct ledger_header) == 896, "the format is fixed");
 
-static ALWAYS_INLINE ticket_t ticket_of(ref bucket, uint32_t generation)
+static ALWAYS_INLINE owner_id_t owner_id_of(ref bucket, uint32_t generation)
 {
-	return (ticket_t)generation << 32 | bucket;
+	return (owner_id_t)generation << 32 | bucket;
 }
 
-static ALWAYS_INLINE ref ticket_bucket(ticket_t ticket)
+static ALWAYS_INLINE ref owner_id_bucket(owner_id_t owner_id)
 {
-	return (ref)ticket;
+	return (ref)owner_id;
 }
 
-static ALWAYS_INLINE uint32_t ticket_generation(ticket_t ticket)
+static ALWAYS_INLINE uint32_t owner_id_generation(owner_id_t owner_id)
 {
-	return (uint32_t)(ticket >> 32);
+	return (uint32_t)(owner_id >> 32);
 }

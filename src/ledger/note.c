@@ -68,34 +68,34 @@ void note_get(const struct ledger_view *view, enum note_kind kind, const char *n
 	text[length] = '\0';
 }
 
-void note_set_sample(struct ledger *ledger, const struct sample *sample)
+void note_set_allocator_stats(struct ledger *ledger, const struct allocator_stats *stats)
 {
 	struct ledger_header *header = ledger->view.header;
 
-	header->samples[(header->sample_count + 1) % 2] = *sample;
-	header->sample_count++;
+	header->allocator_stats[(header->allocator_stats_count + 1) % 2] = *stats;
+	header->allocator_stats_count++;
 	finish_stores();
 }
 
-struct sample note_get_sample(const struct ledger_view *view)
+struct allocator_stats note_get_allocator_stats(const struct ledger_view *view)
 {
-	struct sample sample;
+	struct allocator_stats stats;
 	uint32_t count;
 	int tries = 4;
 
 	do {
-		count = view->header->sample_count;
-		sample = view->header->samples[count % 2];
+		count = view->header->allocator_stats_count;
+		stats = view->header->allocator_stats[count % 2];
 		finish_loads();
-	} while (count != view->header->sample_count && --tries);
-	return sample;
+	} while (count != view->header->allocator_stats_count && --tries);
+	return stats;
 }
 
-struct sample note_unknown_sample(void)
+struct allocator_stats note_unknown_allocator_stats(void)
 {
-	struct sample sample;
+	struct allocator_stats stats;
 
-	memset(&sample, 0xff, sizeof(sample));
-	sample.time_ns = sample.has_classes = 0;
-	return sample;
+	memset(&stats, 0xff, sizeof(stats));
+	stats.time_ns = stats.has_classes = 0;
+	return stats;
 }

@@ -11,10 +11,10 @@ void note_get(const struct ledger_view *view, enum note_kind kind, const char *n
 	      char text[NOTE_TEXT_BYTES]);
 
 /* One writer at a time. */
-void note_set_sample(struct ledger *ledger, const struct sample *sample);
+void note_set_allocator_stats(struct ledger *ledger, const struct allocator_stats *stats);
 
 /* The latest whole sample. For any reader. */
-struct sample note_get_sample(const struct ledger_view *view);
+struct allocator_stats note_get_allocator_stats(const struct ledger_view *view);
 
 /* A sample in which no figure is known. */
-struct sample note_unknown_sample(void);
+struct allocator_stats note_unknown_allocator_stats(void);

@@ -1,43 +1,9 @@
 #include "ledger/records.h"
 
-#include <string.h>
-
-#include "count/bucket.h"
-#include "ledger/registry.h"
-
-/* The slack in blocks is the slack in bytes, divided by this. */
-enum { BYTES_PER_BLOCK = 64 };
-
-bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
-		   int64_t precision_bytes)
+void ledger_mark_degraded(struct ledger *ledger, enum degraded_flag degraded_flag)
 {
-	struct ledger_header *header = memory;
-
-	*ledger = (struct ledger){
-		.view = { header, LEDGER_MAX_BYTES, { (uintptr_t)memory } },
-		.precision = { precision_bytes / BYTES_PER_BLOCK, precision_bytes },
-		.grow = grow,
-	};
-	header->version = LEDGER_VERSION;
-	header->precision_bytes = precision_bytes;
-	header->used = sizeof(*header) / LEDGER_UNIT_BYTES;
-
-	/* Made now, so that a full ledger still has somewhere to count. */
-	ledger->overflow_pool = registry_name(ledger, NAME_POOL, OVERFLOW_NAME);
-	ledger->overflow_event = registry_name(ledger, NAME_EVENT, OVERFLOW_NAME);
-	ledger->overflow_bucket =
-		bucket_common(ledger, ledger->overflow_pool, ledger->overflow_event);
-	ledger->global_row = ledger_at(ledger, registry_row(ledger, SCOPE_GLOBAL, 0, 0));
-	if (header->troubles)
-		return false;
-	memcpy(header->magic, LEDGER_MAGIC, sizeof(header->magic));
-	return true;
-}
-
-void ledger_report_trouble(struct ledger *ledger, enum trouble trouble)
-{
-	if (!(ledger->view.header->troubles & trouble))
-		ledger->view.header->troubles |= trouble;
+	if (!(ledger->view.header->degraded_flags & degraded_flag))
+		ledger->view.header->degraded_flags |= degraded_flag;
 }
 
 ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_bytes)
@@ -49,7 +15,7 @@ ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_by
 	if (segment_of(offset) != segment_of(offset + bytes - 1))
 		offset = (size_t)FIRST_SEGMENT_BYTES << segment_of(offset);
 	if (offset + bytes > LEDGER_MAX_BYTES || !ledger->grow(ledger, offset + bytes)) {
-		ledger_report_trouble(ledger, TROUBLE_FULL);
+		ledger_mark_degraded(ledger, DEGRADED_FULL);
 		return 0;
 	}
 	ref at = (ref)(offset / LEDGER_UNIT_BYTES);
@@ -70,20 +36,4 @@ void ledger_publish(struct ledger *ledger, ref at)
 	if (record->older)
 		record->serial = ((struct record *)ledger_at(ledger, record->older))->serial + 1;
 	atomic_store_explicit(newest, at, memory_order_release);
-}
-
-amount ledger_live(const struct ledger *ledger)
-{
-	const struct bucket *bucket;
-	const struct thread *thread;
-	amount live = NOTHING;
-
-	view_each(&ledger->view, RECORD_BUCKET, bucket)
-		live += amount_load(&bucket->alloc) - amount_load(&bucket->free) -
-			amount_load(&bucket->losses.by_others) -
-			amount_load(&bucket->losses.orphans_freed);
-	view_each(&ledger->view, RECORD_THREAD, thread)
-		for (int i = 0; i < THREAD_CELLS; i++)
-			live -= amount_load(&thread->cells[i].sum);
-	return amount_max(live, NOTHING);
 }

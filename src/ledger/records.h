@@ -32,32 +32,25 @@ struct ledger {
 
 	_Alignas(LEDGER_UNIT_BYTES) struct lock registry_lock;
 	ref spare_threads;
-	ref spare_lines;
+	ref spare_thread_events;
 	uint32_t threads_live;
 	uint32_t name_counts[NAME_KINDS];
 	uint32_t account_count;
 };
-
-/* `memory` is the zeroed first segment, with at least its header writable. */
-bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
-		   int64_t precision_bytes);
 
 static ALWAYS_INLINE void *ledger_at(const struct ledger *ledger, ref at)
 {
 	return view_at(&ledger->view, at);
 }
 
-/* With one thread, stints never overlap, and the capacities give exact marks. */
+/* With one thread, intervals never overlap, and the capacities give exact marks. */
 static inline bool ledger_is_solo(const struct ledger_view *view)
 {
 	return view->header->threads_started <= 1;
 }
 
-void ledger_report_trouble(struct ledger *ledger, enum trouble trouble);
+void ledger_mark_degraded(struct ledger *ledger, enum degraded_flag degraded_flag);
 
 /* Room for a record, which readers do not see until it is published. Under the registry lock. */
 ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_bytes);
 void ledger_publish(struct ledger *ledger, ref at);
-
-/* Blocks and bytes that are live now. Exact at rest. */
-amount ledger_live(const struct ledger *ledger);

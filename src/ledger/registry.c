@@ -9,13 +9,13 @@ struct recipe {
 	const void *model; /* the whole record, of which all after `struct record` is copied */
 	uint32_t *count;   /* of such records, if they are limited */
 	uint32_t limit;
-	enum trouble trouble;
+	enum degraded_flag degraded_flag;
 };
 
 static ref make(struct ledger *ledger, const struct index_key *key, const struct recipe *recipe)
 {
 	if (recipe->count && *recipe->count >= recipe->limit) {
-		ledger_report_trouble(ledger, recipe->trouble);
+		ledger_mark_degraded(ledger, recipe->degraded_flag);
 		return 0;
 	}
 	ref at = ledger_reserve(ledger, key->kind, 0);
@@ -79,7 +79,7 @@ static ref intern_name(struct ledger *ledger, enum name_kind kind, const char *t
 	/* OVERFLOW_NAME is the one beyond the limit. */
 	recipe.count = &ledger->name_counts[kind];
 	recipe.limit = 1 + (kind == NAME_POOL ? LIMIT_POOLS : LIMIT_EVENTS);
-	recipe.trouble = kind == NAME_POOL ? TROUBLE_POOLS : TROUBLE_EVENTS;
+	recipe.degraded_flag = kind == NAME_POOL ? DEGRADED_POOLS : DEGRADED_EVENTS;
 	ref at = intern(ledger, &key, &recipe);
 
 	if (at)
@@ -118,14 +118,14 @@ static ref intern_account(struct ledger *ledger, const char *user, const char *h
 
 ref registry_account(struct ledger *ledger, const char *user, const char *host)
 {
-	struct recipe limited = { NULL, &ledger->account_count, LIMIT_ACCOUNTS, TROUBLE_ACCOUNTS };
+	struct recipe limited = { NULL, &ledger->account_count, LIMIT_ACCOUNTS, DEGRADED_ACCOUNTS };
 	struct index_key key = { .kind = RECORD_ACCOUNT,
 				 .words = { find_name(ledger, NAME_USER, user),
 					    find_name(ledger, NAME_HOST, host) } };
 	ref at = find(ledger, &key);
 
 	/* Past the limit, not even the names are kept: they would fill the ledger. */
-	if (!at && !(ledger->view.header->troubles & TROUBLE_ACCOUNTS))
+	if (!at && !(ledger->view.header->degraded_flags & DEGRADED_ACCOUNTS))
 		at = intern_account(ledger, user, host, &limited);
 	return at ? at :
 		    intern_account(ledger, OVERFLOW_NAME, OVERFLOW_NAME, &(struct recipe){ 0 });

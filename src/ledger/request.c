@@ -1,11 +1,11 @@
 #include "ledger/request.h"
 
-void request_alarm_all(const struct ledger_view *view)
+void request_slow_path_of_all(const struct ledger_view *view)
 {
 	struct thread *thread;
 
 	view_each(view, RECORD_THREAD, thread)
-		request_alarm(thread);
+		request_slow_path(thread);
 }
 
 void request_post(const struct ledger_view *view, unsigned requests)
@@ -15,7 +15,7 @@ void request_post(const struct ledger_view *view, unsigned requests)
 	if (requests & switches)
 		view->header->requests_pending &= ~switches;
 	view->header->requests_pending |= requests;
-	request_alarm_all(view);
+	request_slow_path_of_all(view);
 }
 
 bool request_is_pending(const struct ledger_view *view, unsigned requests)

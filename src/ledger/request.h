@@ -9,7 +9,7 @@
 /* Served in this order, so a flush that is posted with "off" still has something to write. */
 enum request {
 	REQUEST_PROFILE_ON = 1 << 0,
-	REQUEST_SAMPLE = 1 << 1,
+	REQUEST_ALLOCATOR_STATS = 1 << 1,
 	REQUEST_PROFILE_FLUSH = 1 << 2,
 	REQUEST_PROFILE_OFF = 1 << 3,
 	REQUEST_THRESHOLD = 1 << 4,   /* from the program itself */
@@ -19,13 +19,13 @@ enum request {
 /* The answer to a profile request is a NOTE_ANSWER of this name: "" or why it failed. */
 #define ANSWER_PROFILE "profile"
 
-static inline void request_alarm(struct thread *thread)
+static inline void request_slow_path(struct thread *thread)
 {
-	thread->alarm = -1;
+	thread->force_slow_path = -1;
 }
 
 /* Sends every thread's next call down the slow path. The view must be writable. */
-void request_alarm_all(const struct ledger_view *view);
+void request_slow_path_of_all(const struct ledger_view *view);
 
 /* "On" withdraws a pending "off", and the other way round. The view must be writable. */
 void request_post(const struct ledger_view *view, unsigned requests);

@@ -6,7 +6,7 @@ size_t view_record_bytes(enum record_kind kind)
 {
 	static const size_t sizes[RECORD_KINDS] = {
 		[RECORD_BUCKET] = sizeof(struct bucket),
-		[RECORD_LINE] = sizeof(struct line),
+		[RECORD_THREAD_EVENT] = sizeof(struct thread_event),
 		[RECORD_THREAD] = sizeof(struct thread),
 		[RECORD_HANDOFF] = sizeof(struct handoff),
 		[RECORD_ROUTE] = sizeof(struct route),

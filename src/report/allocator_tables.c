@@ -17,13 +17,14 @@ static void *add_rows(struct snapshot *snapshot, enum table_id table, size_t cou
 	return rows;
 }
 
-static void add_classes(struct snapshot *snapshot, const struct sample *sample, const char *time)
+static void add_classes(struct snapshot *snapshot, const struct allocator_stats *stats,
+			const char *time)
 {
 	static const char *const types[SIZE_CLASSES] = { "small", "large", "huge" };
 	struct malloc_stats_row *rows = add_rows(snapshot, TABLE_MALLOC_STATS, SIZE_CLASSES);
 
 	for (int i = 0; rows && i < SIZE_CLASSES; i++) {
-		const struct sample_class *class = &sample->classes[i];
+		const struct size_class_stats *class = &stats->classes[i];
 
 		rows[i] = (struct malloc_stats_row){
 			types[i],
@@ -49,16 +50,17 @@ static int64_t take(int64_t *available, int64_t wanted)
  * The kernel does not say whose pages are resident. So the anonymous ones are dealt out in turn:
  * to live blocks, to their headers, and then to what else the allocator has taken from the system.
  */
-static void add_resident(struct snapshot *snapshot, const struct sample *sample, const char *time)
+static void add_resident(struct snapshot *snapshot, const struct allocator_stats *stats,
+			 const char *time)
 {
 	struct resident_row *rows = add_rows(snapshot, TABLE_RESIDENT, RESIDENT_PARTS);
-	int64_t other = sample->process_resident_bytes;
-	int64_t ledger = take(&other, sample->ledger_bytes);
-	int64_t anonymous = take(&other, sample->process_anonymous_bytes);
-	int64_t held = sample->resident >= 0 ? sample->resident : sample->mapped;
-	int64_t headers = take(&anonymous, sample->header_bytes);
-	int64_t live = take(&anonymous, sample->live_bytes);
-	int64_t unused = take(&anonymous, held - sample->live_bytes - sample->header_bytes);
+	int64_t other = stats->process_resident_bytes;
+	int64_t ledger = take(&other, stats->ledger_bytes);
+	int64_t anonymous = take(&other, stats->process_anonymous_bytes);
+	int64_t held = stats->resident >= 0 ? stats->resident : stats->mapped;
+	int64_t headers = take(&anonymous, stats->header_bytes);
+	int64_t live = take(&anonymous, stats->live_bytes);
+	int64_t unused = take(&anonymous, held - stats->live_bytes - stats->header_bytes);
 
 	if (!rows)
 		return;
@@ -71,26 +73,26 @@ static void add_resident(struct snapshot *snapshot, const struct sample *sample,
 	rows[RESIDENT_OTHER] = (struct resident_row){ "other", other + anonymous, true, time };
 }
 
-void sample_read(struct snapshot *snapshot, const struct ledger_view *view)
+void allocator_tables_read(struct snapshot *snapshot, const struct ledger_view *view)
 {
-	struct sample sample = note_get_sample(view);
-	const char *time = notes_copy_time(snapshot, sample.time_ns);
+	struct allocator_stats stats = note_get_allocator_stats(view);
+	const char *time = notes_copy_time(snapshot, stats.time_ns);
 	struct malloc_summary_row *summary = add_rows(snapshot, TABLE_MALLOC_SUMMARY, 1);
 
 	if (!time)
-		sample = note_unknown_sample();
+		stats = note_unknown_allocator_stats();
 	if (summary)
 		*summary = (struct malloc_summary_row){
-			figure(sample.allocated),
-			figure(sample.active),
-			figure(sample.mapped),
-			figure(sample.resident),
-			figure(sample.retained),
-			figure(sample.metadata),
+			figure(stats.allocated),
+			figure(stats.active),
+			figure(stats.mapped),
+			figure(stats.resident),
+			figure(stats.retained),
+			figure(stats.metadata),
 			time,
 		};
-	if (sample.has_classes)
-		add_classes(snapshot, &sample, time);
-	if (sample.process_resident_bytes > 0)
-		add_resident(snapshot, &sample, time);
+	if (stats.has_classes)
+		add_classes(snapshot, &stats, time);
+	if (stats.process_resident_bytes > 0)
+		add_resident(snapshot, &stats, time);
 }

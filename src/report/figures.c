@@ -55,7 +55,7 @@ static void fill(const struct tally *tally, const struct sums *sums, amount rese
 	out->high_bytes_error = (high - clamp(plausible(marks.reached), current, high))[BYTES];
 }
 
-/* How much of the row's frees can ever have been waiting in cells at one time. */
+/* How much of the row's frees can ever have been waiting in batches at one time. */
 static amount unsent_bound(const struct tally *tally, const struct sums *sums)
 {
 	return amount_min(amount_load(&tally->view->header->unsent_budgets_high), sums->by_others);

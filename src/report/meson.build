@@ -8,6 +8,7 @@ core_sources += files(
   'reset.c',
   'snapshot.c',
   'tables.c',
+  'take.c',
   'tally.c',
   'text.c',
 )

@@ -11,20 +11,20 @@
 enum { MAX_NOTES = 128 };
 
 static const struct {
-	enum trouble trouble;
+	enum degraded_flag degraded_flag;
 	int limit;
 	const char *text;
-} trouble_texts[] = {
-	{ TROUBLE_THREADS, LIMIT_THREADS,
+} degraded_texts[] = {
+	{ DEGRADED_THREADS, LIMIT_THREADS,
 	  "threads were alive at once: the further ones have no rows, and their blocks count as orphans" },
-	{ TROUBLE_POOLS, LIMIT_POOLS, "pools: the further ones count as " OVERFLOW_NAME },
-	{ TROUBLE_EVENTS, LIMIT_EVENTS, "events: the further ones count as " OVERFLOW_NAME },
-	{ TROUBLE_ACCOUNTS, LIMIT_ACCOUNTS, "accounts: the further ones count as " OVERFLOW_NAME },
-	{ TROUBLE_FULL, 0,
+	{ DEGRADED_POOLS, LIMIT_POOLS, "pools: the further ones count as " OVERFLOW_NAME },
+	{ DEGRADED_EVENTS, LIMIT_EVENTS, "events: the further ones count as " OVERFLOW_NAME },
+	{ DEGRADED_ACCOUNTS, LIMIT_ACCOUNTS, "accounts: the further ones count as " OVERFLOW_NAME },
+	{ DEGRADED_FULL, 0,
 	  "the ledger could not grow (its size limit, a full HEAPLEDGER_DIR, or RLIMIT_AS): only the global total is exact" },
-	{ TROUBLE_REENTERED, 0,
+	{ DEGRADED_REENTERED, 0,
 	  "a signal handler used the heap while it interrupted the allocator: some blocks are in the wrong rows" },
-	{ TROUBLE_UNCOUNTED, 0,
+	{ DEGRADED_UNCOUNTED, 0,
 	  "heapledger ran out of memory, and some page-aligned blocks were not counted" },
 };
 
@@ -46,19 +46,19 @@ const char *notes_copy_time(struct snapshot *snapshot, int64_t unix_ns)
 	return unix_ns ? arena_text(&snapshot->arena, human_time(unix_ns).text) : NULL;
 }
 
-static void add_troubles(struct snapshot *snapshot, uint32_t troubles)
+static void add_degraded_warnings(struct snapshot *snapshot, uint32_t degraded_flags)
 {
 	char text[256];
 
-	for (size_t i = 0; i < ARRAY_LENGTH(trouble_texts); i++) {
+	for (size_t i = 0; i < ARRAY_LENGTH(degraded_texts); i++) {
 		struct writer out = writer_fixed(text, sizeof(text));
 
-		if (!(troubles & trouble_texts[i].trouble))
+		if (!(degraded_flags & degraded_texts[i].degraded_flag))
 			continue;
-		if (trouble_texts[i].limit)
+		if (degraded_texts[i].limit)
 			writer_format(&out, "more than %s ",
-				      human_count(trouble_texts[i].limit).text);
-		writer_text(&out, trouble_texts[i].text);
+				      human_count(degraded_texts[i].limit).text);
+		writer_text(&out, degraded_texts[i].text);
 		snapshot->warnings[snapshot->warning_count++] = arena_text(&snapshot->arena, text);
 	}
 }
@@ -108,7 +108,7 @@ void notes_read(struct snapshot *snapshot, const struct ledger_view *view)
 			notes[count++] = note;
 	sort_pointers(notes, count, listed_before);
 	snapshot->warnings =
-		arena_array(arena, count + ARRAY_LENGTH(trouble_texts), sizeof(char *));
+		arena_array(arena, count + ARRAY_LENGTH(degraded_texts), sizeof(char *));
 	snapshot->tables[TABLE_VARIABLES].rows =
 		arena_array(arena, count, sizeof(struct variable_row));
 	snapshot->tables[TABLE_PROFILES].rows =
@@ -117,5 +117,5 @@ void notes_read(struct snapshot *snapshot, const struct ledger_view *view)
 		return;
 	for (size_t i = 0; i < count; i++)
 		add_note(snapshot, view, notes[i]);
-	add_troubles(snapshot, view->header->troubles);
+	add_degraded_warnings(snapshot, view->header->degraded_flags);
 }

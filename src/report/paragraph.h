@@ -14,3 +14,8 @@ void paragraph_write(struct writer *out, const char *colour, const char *label, 
 
 /* Switches to an SGR code, or back with "". Does nothing for NULL. */
 void paragraph_colour(struct writer *out, const char *colour);
+
+struct text_style {
+	bool colour;
+	bool all_rows; /* instead of the few that fit one screen */
+};

@@ -1,9 +1,11 @@
 /* The middle of the text summary: the largest pools, threads, events and handoffs. */
 #pragma once
 
-#include "report/text.h"
+#include "report/paragraph.h"
+#include "report/snapshot.h"
 
-/* Shares out about `lines` lines, and ends by saying what it cut. `out` must be a growing writer.
+/*
+ * Shares out about `lines` lines, and ends by saying what it cut. `out` must be a growing writer.
  */
 void ranking_write(struct writer *out, const struct snapshot *snapshot, struct text_style style,
 		   long lines);

@@ -87,10 +87,10 @@ static const char *restart(const struct ledger_view *view, struct arena *scratch
 	if (error || header->reset_turn != turn)
 		return error;
 	set_baselines(tally.threads, tally.counts[RECORD_THREAD]);
-	set_baselines(tally.lines, tally.counts[RECORD_LINE]);
+	set_baselines(tally.thread_events, tally.counts[RECORD_THREAD_EVENT]);
 	header->reset_ns = header->high_ns = os_clock_ns(CLOCK_REALTIME);
 	header->reset_epoch++;
-	request_alarm_all(view);
+	request_slow_path_of_all(view);
 	for (size_t i = 0; i < tally.counts[RECORD_ROW] && header->reset_turn == turn; i++)
 		restart_row(&tally.rows[i]);
 	for (size_t i = 0; i < tally.counts[RECORD_HANDOFF] && header->reset_turn == turn; i++)

@@ -158,15 +158,6 @@ struct snapshot {
 	struct arena arena;		  /* holds all of the above */
 };
 
-struct ledger_view;
-
-/*
- * Fills a snapshot, which is zeroed apart from its arena. Never waits for a writer, and trusts
- * nothing in the ledger. Returns NULL, or what went wrong. Release the snapshot either way.
- */
-const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *view,
-			  const char *reason);
-
 /* A pid alone does not tell: it is reused, kept across exec, and 1 in every container. */
 bool snapshot_same_process(const struct snapshot *one, const struct snapshot *other);
 

@@ -9,7 +9,7 @@ struct bucket_copy {
 	const struct bucket *bucket;
 	uint32_t sequence, generation;
 	bool settled;
-	long line, thread;
+	long thread_event, thread;
 	ref event;
 	amount alloc, free, claimed;
 	amount unsent, unsent_of_owner; /* the latter will still reach the account's rows */
@@ -44,12 +44,12 @@ static void **list_records(struct tally *tally, enum record_kind kind, struct ar
 
 static void copy_owner(const struct tally *tally, struct bucket_copy *copy)
 {
-	ref at = copy->bucket->line;
-	const struct line *line = view_find(tally->view, at, RECORD_LINE);
+	ref at = copy->bucket->thread_event;
+	const struct thread_event *thread_event = view_find(tally->view, at, RECORD_THREAD_EVENT);
 
-	copy->line = tally_index(tally, at, RECORD_LINE);
-	copy->thread = line ? tally_index(tally, line->thread, RECORD_THREAD) : -1;
-	copy->event = line ? line->record.key[LINE_EVENT] : 0;
+	copy->thread_event = tally_index(tally, at, RECORD_THREAD_EVENT);
+	copy->thread = thread_event ? tally_index(tally, thread_event->thread, RECORD_THREAD) : -1;
+	copy->event = thread_event ? thread_event->record.key[THREAD_EVENT_NAME] : 0;
 }
 
 /* If the reader is held up between `free` and `alloc`, their difference is too large. */
@@ -76,7 +76,7 @@ static void copy_bucket(const struct tally *tally, struct bucket_copy *copy)
 	}
 }
 
-struct cell_copy {
+struct batch_copy {
 	struct bucket_copy *bucket;
 	long handoff;
 	enum departure how;
@@ -84,53 +84,53 @@ struct cell_copy {
 	amount sum;
 };
 
-static bool copy_cell(const struct tally *tally, struct bucket_copy *buckets,
-		      const struct cell *cell, struct cell_copy *copy)
+static bool copy_batch(const struct tally *tally, struct bucket_copy *buckets,
+		       const struct remote_batch *batch, struct batch_copy *copy)
 {
-	ticket_t ticket = cell->ticket;
+	owner_id_t owner_id = batch->owner_id;
 
-	if (!ticket)
+	if (!owner_id)
 		return false;
-	long bucket = tally_index(tally, ticket_bucket(ticket), RECORD_BUCKET);
+	long bucket = tally_index(tally, owner_id_bucket(owner_id), RECORD_BUCKET);
 
-	*copy = (struct cell_copy){ bucket < 0 ? NULL : &buckets[bucket],
-				    tally_index(tally, cell->handoff, RECORD_HANDOFF),
-				    cell_departure(cell), ticket_generation(ticket),
-				    amount_load(&cell->sum) };
+	*copy = (struct batch_copy){ bucket < 0 ? NULL : &buckets[bucket],
+				     tally_index(tally, batch->handoff, RECORD_HANDOFF),
+				     batch_departure(batch), owner_id_generation(owner_id),
+				     amount_load(&batch->sum) };
 	finish_loads();
-	return bucket >= 0 && !amount_is_zero(copy->sum) && cell->ticket == ticket;
+	return bucket >= 0 && !amount_is_zero(copy->sum) && batch->owner_id == owner_id;
 }
 
-static void add_cell(struct tally *tally, const struct cell_copy *cell)
+static void add_batch(struct tally *tally, const struct batch_copy *batch)
 {
-	struct bucket_copy *bucket = cell->bucket;
+	struct bucket_copy *bucket = batch->bucket;
 
-	if (cell->handoff >= 0)
-		tally->handoffs[cell->handoff].sum += cell->sum;
+	if (batch->handoff >= 0)
+		tally->handoffs[batch->handoff].sum += batch->sum;
 	if (bucket->settled)
 		return;
-	bucket_book_foreign_frees(&bucket->losses, cell->how,
-				  bucket->generation == cell->generation, cell->sum);
-	bucket->unsent += cell->sum;
-	if (bucket->generation == cell->generation)
-		bucket->unsent_of_owner += cell->sum;
+	bucket_book_remote_frees(&bucket->losses, batch->how,
+				 bucket->generation == batch->generation, batch->sum);
+	bucket->unsent += batch->sum;
+	if (bucket->generation == batch->generation)
+		bucket->unsent_of_owner += batch->sum;
 }
 
-static void add_cells(struct tally *tally, struct bucket_copy *buckets, struct thread **threads)
+static void add_batches(struct tally *tally, struct bucket_copy *buckets, struct thread **threads)
 {
-	struct cell_copy cell;
+	struct batch_copy batch;
 
 	for (size_t i = 0; i < tally->counts[RECORD_HANDOFF]; i++)
 		tally->handoffs[i].sum = amount_load(&tally->handoffs[i].handoff->sum);
 	for (size_t i = 0; i < tally->counts[RECORD_THREAD]; i++)
-		for (int k = 0; k < THREAD_CELLS; k++)
-			if (copy_cell(tally, buckets, &threads[i]->cells[k], &cell))
-				add_cell(tally, &cell);
+		for (int k = 0; k < THREAD_BATCHES; k++)
+			if (copy_batch(tally, buckets, &threads[i]->batches[k], &batch))
+				add_batch(tally, &batch);
 }
 
 /*
- * A batch that moves from a cell to its bucket between the two looks would be missed, and a sum
- * would seem to fall. So a bucket that changed meanwhile is read again, with its cells.
+ * A batch that moves from a batch to its bucket between the two looks would be missed, and a sum
+ * would seem to fall. So a bucket that changed meanwhile is read again, with its batches.
  */
 static void copy_buckets(struct tally *tally, struct bucket_copy *buckets, struct thread **threads)
 {
@@ -144,7 +144,7 @@ static void copy_buckets(struct tally *tally, struct bucket_copy *buckets, struc
 				copy_bucket(tally, copy);
 			}
 		}
-		add_cells(tally, buckets, threads);
+		add_batches(tally, buckets, threads);
 		finish_loads();
 		settled = true;
 		for (struct bucket_copy *copy = buckets; copy < end; copy++) {
@@ -215,24 +215,25 @@ static bool add_to_shared_rows(struct tally *tally, const struct bucket_copy *co
 	return true;
 }
 
-static void add_to_owner(struct tally *tally, const struct bucket_copy *copy, struct line **lines)
+static void add_to_owner(struct tally *tally, const struct bucket_copy *copy,
+			 struct thread_event **thread_events)
 {
-	if (copy->line < 0 || copy->thread < 0 || !tally->threads[copy->thread].meter)
+	if (copy->thread_event < 0 || copy->thread < 0 || !tally->threads[copy->thread].meter)
 		return;
 	struct meter_tally *total = &tally->threads[copy->thread],
-			   *line = &tally->lines[copy->line];
+			   *thread_event = &tally->thread_events[copy->thread_event];
 	struct sums sums = shared_sums(copy, SCOPE_ACCOUNT, false);
 
 	sums.alloc -= amount_load(&copy->losses.past_balanced);
 	sums.free -= amount_load(&copy->losses.past_balanced);
 	sums.by_others -= amount_load(&copy->losses.past_by_others);
 	add_sums(&total->sums, &sums);
-	add_sums(&line->sums, &sums);
-	line->meter = &lines[copy->line]->meter;
-	line->total = total;
-	line->thread = total->thread;
-	line->thread_id = total->thread_id;
-	line->event = copy->event;
+	add_sums(&thread_event->sums, &sums);
+	thread_event->meter = &thread_events[copy->thread_event]->meter;
+	thread_event->total = total;
+	thread_event->thread = total->thread;
+	thread_event->thread_id = total->thread_id;
+	thread_event->event = copy->event;
 }
 
 /* An owner that has not noticed a reset yet has been idle since, or as good as. */
@@ -245,16 +246,16 @@ static void read_marks(const struct tally *tally, struct meter_tally *own)
 	amount baseline = own->has_baseline ? amount_load(&meter->reset_level) : current;
 
 	if (own->thread->reset_epoch != tally->view->header->reset_epoch) {
-		own->stint = (struct stint){ baseline, current, baseline, baseline };
+		own->interval = (struct interval){ baseline, current, baseline, baseline };
 		own->high = amount_max(baseline, current);
 		own->low = baseline;
 		return;
 	}
-	own->stint = (struct stint){ amount_load(&meter->start), current, amount_load(&meter->high),
-				     amount_load(&meter->low) };
-	own->high =
-		amount_max(amount_max(own->stint.high, amount_load(&meter->past_high)), baseline);
-	own->low = amount_min(own->stint.low, amount_load(&meter->past_low));
+	own->interval = (struct interval){ amount_load(&meter->start), current,
+					   amount_load(&meter->high), amount_load(&meter->low) };
+	own->high = amount_max(amount_max(own->interval.high, amount_load(&meter->past_high)),
+			       baseline);
+	own->low = amount_min(own->interval.low, amount_load(&meter->past_low));
 }
 
 static void collect_marks(struct tally *tally, struct meter_tally *own)
@@ -264,7 +265,7 @@ static void collect_marks(struct tally *tally, struct meter_tally *own)
 	const struct route *route = view_find(tally->view, own->meter->route, RECORD_ROUTE);
 
 	read_marks(tally, own);
-	int64_t gain = (own->stint.high - own->stint.start)[BYTES];
+	int64_t gain = (own->interval.high - own->interval.start)[BYTES];
 
 	for (enum scope scope = 0; route && scope < SCOPES; scope++) {
 		long index = tally_index(tally, route->rows[scope], RECORD_ROW);
@@ -273,7 +274,7 @@ static void collect_marks(struct tally *tally, struct meter_tally *own)
 			continue;
 		struct row_tally *row = &tally->rows[index];
 
-		capacity_collect(&row->open, own->stint);
+		capacity_collect(&row->open, own->interval);
 		if (gain > row->largest_gain_bytes)
 			row->largest_gain_bytes = gain;
 	}
@@ -316,7 +317,8 @@ static struct bucket_copy *lay_out(struct tally *tally, void **records[], struct
 
 	tally->rows = arena_array(arena, counts[RECORD_ROW], sizeof(*tally->rows));
 	tally->threads = arena_array(arena, counts[RECORD_THREAD], sizeof(*tally->threads));
-	tally->lines = arena_array(arena, counts[RECORD_LINE], sizeof(*tally->lines));
+	tally->thread_events =
+		arena_array(arena, counts[RECORD_THREAD_EVENT], sizeof(*tally->thread_events));
 	tally->handoffs = arena_array(arena, counts[RECORD_HANDOFF], sizeof(*tally->handoffs));
 	if (arena->failed)
 		return NULL;
@@ -344,13 +346,15 @@ const char *tally_ledger(struct tally *tally, const struct ledger_view *view, st
 	void **records[RECORD_KINDS];
 
 	*tally = (struct tally){ .view = view };
-	/* A record names only records of later kinds that exist already, so those are listed too.
+	/*
+	 * A record names only records of later kinds that exist already, so those are listed too.
 	 */
 	for (enum record_kind kind = RECORD_BUCKET; kind < RECORD_KINDS; kind++)
 		if (!(records[kind] = list_records(tally, kind, arena)))
 			return arena->failed ? NO_MEMORY : DAMAGED_LEDGER;
 	struct bucket_copy *buckets = lay_out(tally, records, arena);
-	size_t thread_count = tally->counts[RECORD_THREAD], line_count = tally->counts[RECORD_LINE];
+	size_t thread_count = tally->counts[RECORD_THREAD],
+	       thread_event_count = tally->counts[RECORD_THREAD_EVENT];
 
 	if (!buckets)
 		return NO_MEMORY;
@@ -359,14 +363,15 @@ const char *tally_ledger(struct tally *tally, const struct ledger_view *view, st
 	for (size_t i = 0; i < tally->counts[RECORD_BUCKET]; i++) {
 		if (!add_to_shared_rows(tally, &buckets[i]))
 			return DAMAGED_LEDGER;
-		add_to_owner(tally, &buckets[i], (struct line **)records[RECORD_LINE]);
+		add_to_owner(tally, &buckets[i],
+			     (struct thread_event **)records[RECORD_THREAD_EVENT]);
 	}
 	for (size_t i = 0; i < thread_count; i++)
 		collect_marks(tally, &tally->threads[i]);
-	for (size_t i = 0; i < line_count; i++)
-		collect_marks(tally, &tally->lines[i]);
+	for (size_t i = 0; i < thread_event_count; i++)
+		collect_marks(tally, &tally->thread_events[i]);
 	finish_loads();
 	drop_exited(tally->threads, thread_count);
-	drop_exited(tally->lines, line_count);
+	drop_exited(tally->thread_events, thread_event_count);
 	return count_live_threads(tally, arena) ? NULL : NO_MEMORY;
 }

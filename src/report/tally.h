@@ -1,4 +1,4 @@
-/* Adds a ledger's buckets and cells up into the sums of every row. The first half of reading. */
+/* Adds a ledger's buckets and batches up into the sums of every row. The first half of reading. */
 #pragma once
 
 #include "base/arena.h"
@@ -10,7 +10,7 @@ struct sums {
 	amount alloc;
 	amount free;
 	amount by_others; /* the part of `free` that other threads did */
-	amount unsent;	  /* the part of that which still waits in cells */
+	amount unsent;	  /* the part of that which still waits in batches */
 	amount orphans;
 	amount lifetime_alloc; /* without the moves that claims and exits make */
 };
@@ -33,8 +33,8 @@ struct meter_tally {
 	ref event;
 	struct sums sums;
 	bool has_baseline; /* the meter's reset_ fields are about this thread */
-	struct stint stint;
-	amount high, low; /* over all its stints since the last reset */
+	struct interval interval;
+	amount high, low; /* over all its intervals since the last reset */
 };
 
 struct handoff_tally {
@@ -48,7 +48,7 @@ struct tally {
 	size_t counts[RECORD_KINDS];
 	struct row_tally *rows;
 	struct meter_tally *threads;
-	struct meter_tally *lines;
+	struct meter_tally *thread_events;
 	struct handoff_tally *handoffs;
 };
 

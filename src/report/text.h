@@ -2,12 +2,8 @@
 #pragma once
 
 #include "base/writer.h"
+#include "report/paragraph.h"
 #include "report/snapshot.h"
-
-struct text_style {
-	bool colour;
-	bool all_rows; /* instead of the few that fit one screen */
-};
 
 /* `out` must be a growing writer. */
 void text_write_summary(struct writer *out, const struct snapshot *snapshot,

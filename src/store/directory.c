@@ -110,13 +110,13 @@ static bool outranks(const struct dead_ledger *a, const struct dead_ledger *b)
 }
 
 /* The dead ledgers of one class that are kept, best first, with room for one that drops out. */
-struct graveyard {
+struct kept_list {
 	int kept, count;
 	struct dead_ledger ledgers[DEAD_MAJOR_KEPT + 1];
 };
 
 void directory_remove(int directory, const char *name, bool called_exec,
-		      const struct directory_heir *heir)
+		      const struct directory_listener *listener)
 {
 	int fd = os_open(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
 	bool removed = os_call(SYS_unlinkat, directory, name, 0) == 0;
@@ -124,34 +124,35 @@ void directory_remove(int directory, const char *name, bool called_exec,
 	if (fd < 0)
 		return;
 	if (removed)
-		heir->inherit(fd, called_exec, heir->context);
+		listener->on_remove(fd, called_exec, listener->context);
 	os_close(fd);
 }
 
 struct sweep {
 	int directory;
-	const struct directory_heir *heir;
+	const struct directory_listener *listener;
 	int64_t now_ns;
-	struct graveyard major, minor;
+	struct kept_list major, minor;
 	_Alignas(struct dirent64) char entries[1024];
 };
 
 static void remove_file(const struct sweep *sweep, const char *name)
 {
-	directory_remove(sweep->directory, name, false, sweep->heir);
+	directory_remove(sweep->directory, name, false, sweep->listener);
 }
 
-static void bury(const struct sweep *sweep, struct graveyard *yard, const struct dead_ledger *dead)
+static void keep_or_remove(const struct sweep *sweep, struct kept_list *list,
+			   const struct dead_ledger *dead)
 {
-	int place = yard->count;
+	int place = list->count;
 
-	for (; place && outranks(dead, &yard->ledgers[place - 1]); place--)
-		yard->ledgers[place] = yard->ledgers[place - 1];
-	yard->ledgers[place] = *dead;
-	if (yard->count < yard->kept)
-		yard->count++;
+	for (; place && outranks(dead, &list->ledgers[place - 1]); place--)
+		list->ledgers[place] = list->ledgers[place - 1];
+	list->ledgers[place] = *dead;
+	if (list->count < list->kept)
+		list->count++;
 	else
-		remove_file(sweep, yard->ledgers[yard->count].name);
+		remove_file(sweep, list->ledgers[list->count].name);
 }
 
 /* Returns false for anything that must be left alone. */
@@ -161,7 +162,8 @@ static bool read_dead(int fd, struct ledger_header *header, struct stat *status)
 	    os_call(SYS_pread64, fd, header, sizeof(*header), 0) < 0 ||
 	    (header->magic[0] && memcmp(header->magic, LEDGER_MAGIC, sizeof(header->magic)) != 0))
 		return false;
-	/* Even a moment's shared lock would keep a process that is starting from getting its own.
+	/*
+	 * Even a moment's shared lock would keep a process that is starting from getting its own.
 	 */
 	if (!header->start_ns &&
 	    os_clock_ns(CLOCK_REALTIME) - status->st_mtime * NS_PER_SECOND <= BIRTH_NS)
@@ -201,7 +203,8 @@ static void examine_file(struct sweep *sweep, const char *name, int fd)
 				    .bytes = status.st_blocks * 512 };
 
 	memcpy(dead.name, name, strlen(name));
-	bury(sweep, header.high_bytes < MINOR_BELOW_BYTES ? &sweep->minor : &sweep->major, &dead);
+	keep_or_remove(sweep, header.high_bytes < MINOR_BELOW_BYTES ? &sweep->minor : &sweep->major,
+		       &dead);
 }
 
 /* Through one descriptor, since an exec may give the name to a live ledger at any moment. */
@@ -218,14 +221,14 @@ static void examine(struct sweep *sweep, const char *name)
 }
 
 /* The newest always stays: it may be all that is left of a server. */
-static void limit_bytes(const struct sweep *sweep, const struct graveyard *yard,
+static void limit_bytes(const struct sweep *sweep, const struct kept_list *list,
 			int64_t *total_bytes)
 {
-	for (int i = 0; i < yard->count; i++) {
-		if (*total_bytes && *total_bytes + yard->ledgers[i].bytes > DEAD_BYTES_KEPT)
-			remove_file(sweep, yard->ledgers[i].name);
+	for (int i = 0; i < list->count; i++) {
+		if (*total_bytes && *total_bytes + list->ledgers[i].bytes > DEAD_BYTES_KEPT)
+			remove_file(sweep, list->ledgers[i].name);
 		else
-			*total_bytes += yard->ledgers[i].bytes;
+			*total_bytes += list->ledgers[i].bytes;
 	}
 }
 
@@ -249,7 +252,7 @@ static void examine_all(struct sweep *sweep)
 }
 
 /* Its state is mapped, since a forked child may be on a small stack. */
-void directory_sweep(int directory, const struct directory_heir *heir)
+void directory_sweep(int directory, const struct directory_listener *listener)
 {
 	struct sweep *sweep = os_map(sizeof(*sweep));
 	int64_t total_bytes = 0;
@@ -257,7 +260,7 @@ void directory_sweep(int directory, const struct directory_heir *heir)
 	if (!sweep)
 		return;
 	sweep->directory = directory;
-	sweep->heir = heir;
+	sweep->listener = listener;
 	sweep->now_ns = os_clock_ns(CLOCK_REALTIME);
 	sweep->major.kept = DEAD_MAJOR_KEPT;
 	sweep->minor.kept = DEAD_MINOR_KEPT;

@@ -36,16 +36,17 @@ bool directory_is_alive(int ledger_fd);
 bool directory_pid_ran_at(int64_t pid, int64_t boot_ns);
 
 /* Is shown each ledger that is removed, by the one process whose removal succeeded. */
-typedef void directory_heir_fn(int ledger_fd, bool called_exec, void *context);
+typedef void directory_remove_fn(int ledger_fd, bool called_exec, void *context);
 
-struct directory_heir {
-	directory_heir_fn *inherit;
+struct directory_listener {
+	directory_remove_fn *on_remove;
 	void *context;
 };
 
 void directory_remove(int directory, const char *name, bool called_exec,
-		      const struct directory_heir *heir);
+		      const struct directory_listener *listener);
 
-/* Removes ledgers whose process exited in good order, and the oldest dead ones beyond the bounds.
+/*
+ * Removes ledgers whose process exited in good order, and the oldest dead ones beyond the bounds.
  */
-void directory_sweep(int directory, const struct directory_heir *heir);
+void directory_sweep(int directory, const struct directory_listener *listener);

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 
 #include "base/os.h"
+#include "count/create.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -119,7 +120,7 @@ static bool is_obsolete(int directory, const char *name)
 }
 
 static int create_file(int directory, int64_t pid, char *name, size_t capacity,
-		       const struct directory_heir *heir)
+		       const struct directory_listener *listener)
 {
 	const int flags = O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW;
 	int fd = -EEXIST;
@@ -131,7 +132,7 @@ static int create_file(int directory, int64_t pid, char *name, size_t capacity,
 			writer_print(name, capacity, "%ld" LEDGER_SUFFIX, pid);
 		fd = os_open(directory, name, flags);
 		if (fd == -EEXIST && is_obsolete(directory, name)) {
-			directory_remove(directory, name, true, heir);
+			directory_remove(directory, name, true, listener);
 			fd = os_open(directory, name, flags);
 		}
 	}
@@ -162,7 +163,7 @@ static long map_file(struct store *store, int fd, int64_t precision_bytes)
 }
 
 /* Sweeps when there may be too many dead. The fuller the directory, the fewer starts pay for it. */
-static void sweep_now_and_then(int directory, const struct directory_heir *heir)
+static void sweep_now_and_then(int directory, const struct directory_listener *listener)
 {
 	const int64_t kept = DEAD_MAJOR_KEPT + DEAD_MINOR_KEPT;
 	struct stat status;
@@ -171,11 +172,11 @@ static void sweep_now_and_then(int directory, const struct directory_heir *heir)
 	int64_t entries = status.st_size / ENTRY_BYTES;
 
 	if (entries > kept && os_clock_ns(CLOCK_MONOTONIC) / 1000 % (entries / 4) == 0)
-		directory_sweep(directory, heir);
+		directory_sweep(directory, listener);
 }
 
 bool store_create_file(struct store *store, int64_t precision_bytes, const char *directory_path,
-		       int64_t pid, const struct directory_heir *heir, struct writer *why)
+		       int64_t pid, const struct directory_listener *listener, struct writer *why)
 {
 	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
 	char name[32];
@@ -190,8 +191,8 @@ bool store_create_file(struct store *store, int64_t precision_bytes, const char 
 
 	if (directory < 0)
 		return false;
-	sweep_now_and_then(directory, heir);
-	int fd = create_file(directory, pid, name, sizeof(name), heir);
+	sweep_now_and_then(directory, listener);
+	int fd = create_file(directory, pid, name, sizeof(name), listener);
 	long error = fd;
 
 	if (fd >= 0) {

@@ -23,7 +23,7 @@ struct store {
 /* Each makes an empty ledger. A file's mapping is not inherited by children. */
 bool store_create_private(struct store *store, int64_t precision_bytes);
 bool store_create_file(struct store *store, int64_t precision_bytes, const char *directory,
-		       int64_t pid, const struct directory_heir *heir, struct writer *why);
+		       int64_t pid, const struct directory_listener *listener, struct writer *why);
 
 /* Removes the file, if the process can still reach it. The ledger stays usable. */
 void store_remove_file(const struct store *store);

@@ -7,6 +7,7 @@
 #include "ledger/request.h"
 #include "outputs.h"
 #include "report/reset.h"
+#include "report/take.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -23,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		if (!snapshot_take(&snapshot, &view, "dead"))
 			write_outputs(&snapshot);
 		note_get(&view, NOTE_ANSWER, ANSWER_PROFILE, answer);
-		request_post(&view, REQUEST_SAMPLE);
+		request_post(&view, REQUEST_ALLOCATOR_STATS);
 		view.header->reset_turn &= ~1U; /* or it would only wait a second first */
 		reset_ledger(&view, &snapshot.arena);
 	}

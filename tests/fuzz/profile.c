@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "fuzzer.h"
 #include "cli/profile/jemalloc_format.h"
+#include "fuzzer.h"
 
 static void check_figures(const struct heap *heap)
 {

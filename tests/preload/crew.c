@@ -1,5 +1,3 @@
-#include "preload/crew.h"
-
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -11,6 +9,8 @@
 #include "base/writer.h"
 #include "heapledger.h"
 #include "ledger/view.h"
+#include "preload/crew.h"
+#include "report/take.h"
 
 static struct member {
 	pthread_t handle;

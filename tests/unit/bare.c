@@ -1,9 +1,9 @@
 #include "unit/bare.h"
-
 #include "count/remote_free.h"
-#include "ledger/registry.h"
 #include "count/thread.h"
+#include "ledger/registry.h"
 #include "report/reset.h"
+#include "report/take.h"
 
 static struct store store;
 
@@ -44,7 +44,7 @@ struct thread *bare_record(const struct bare_thread *thread)
 static void close_pass(struct bare_thread *thread)
 {
 	if (thread->has_pass)
-		pass_close(&thread->pass);
+		fast_path_close(&thread->fast_path);
 	thread->has_pass = false;
 }
 
@@ -56,36 +56,37 @@ struct actor bare_enter(struct bare_thread *thread)
 	return thread->actor;
 }
 
-ticket_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes)
+owner_id_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes)
 {
 	if (thread->event == event && thread->has_pass &&
-	    pass_try_alloc(&thread->pass, one_block(bytes)))
-		return thread->ticket;
+	    fast_path_try_alloc(&thread->fast_path, one_block(bytes)))
+		return thread->owner_id;
 	close_pass(thread);
 	if (thread->event == event && (count_try_alloc(thread->active, one_block(bytes)) ||
 				       count_try_new_high(thread->active, one_block(bytes))))
-		return thread->ticket;
-	thread->ticket = count_alloc(bare_enter(thread), event, bytes);
+		return thread->owner_id;
+	thread->owner_id = count_alloc(bare_enter(thread), event, bytes);
 	thread->event =
-		count_find_active(thread->actor, thread->ticket, &thread->active) ? event : 0;
+		count_find_active(thread->actor, thread->owner_id, &thread->active) ? event : 0;
 	thread->has_pass = thread->event && bytes % 2;
 	if (thread->has_pass)
-		pass_open(&thread->pass, thread->active);
-	return thread->ticket;
+		fast_path_open(&thread->fast_path, thread->active);
+	return thread->owner_id;
 }
 
-void bare_free(struct bare_thread *thread, ticket_t ticket, uint64_t bytes)
+void bare_free(struct bare_thread *thread, owner_id_t owner_id, uint64_t bytes)
 {
 	amount block = one_block(bytes);
 
-	if (thread->has_pass && thread->ticket == ticket && pass_try_free(&thread->pass, block))
+	if (thread->has_pass && thread->owner_id == owner_id &&
+	    fast_path_try_free(&thread->fast_path, block))
 		return;
 	close_pass(thread);
-	if (thread->event && thread->ticket == ticket && count_try_free(thread->active, block))
+	if (thread->event && thread->owner_id == owner_id && count_try_free(thread->active, block))
 		return;
 	if (!thread->actor.thread ||
-	    !foreign_try_free(&store.ledger, bare_record(thread), ticket, block))
-		count_free(bare_enter(thread), ticket, bytes);
+	    !remote_try_free(&store.ledger, bare_record(thread), owner_id, block))
+		count_free(bare_enter(thread), owner_id, bytes);
 }
 
 void bare_exit(struct bare_thread *thread)

@@ -9,9 +9,9 @@ struct bare_thread {
 	struct actor actor;
 	ref event; /* of `active` and `ticket`; 0 if they are not valid */
 	struct active_bucket active;
-	struct pass pass;
+	struct fast_path fast_path;
 	bool has_pass;
-	ticket_t ticket;
+	owner_id_t owner_id;
 };
 
 /* A new ledger in private memory, which replaces the last. */
@@ -25,6 +25,6 @@ struct thread *bare_record(const struct bare_thread *thread);
 /* Answers the alarm, as a slow path must. */
 struct actor bare_enter(struct bare_thread *thread);
 
-ticket_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes);
-void bare_free(struct bare_thread *thread, ticket_t ticket, uint64_t bytes);
+owner_id_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes);
+void bare_free(struct bare_thread *thread, owner_id_t owner_id, uint64_t bytes);
 void bare_exit(struct bare_thread *thread);

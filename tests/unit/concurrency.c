@@ -1,10 +1,11 @@
-/* Real threads at full speed on one ledger, under a stream of snapshots. Run under the sanitizers.
+/*
+ * Real threads at full speed on one ledger, under a stream of snapshots. Run under the sanitizers.
  */
 #include <pthread.h>
 #include <sched.h>
 
-#include "ledger/registry.h"
 #include "count/thread.h"
+#include "ledger/registry.h"
 #include "unit/bare.h"
 
 enum { WORKERS = 4, LIVES = 40, STEPS = 1500, SLOTS = 256, MOST_BYTES = 500, SIZE_SHIFT = 48 };
@@ -28,19 +29,19 @@ static void live_one_life(uint64_t *random)
 
 	for (int step = 0; step < STEPS; step++) {
 		uint64_t bytes = 1 + random_below(random, MOST_BYTES);
-		ticket_t ticket = bare_alloc(&thread, event, bytes);
+		owner_id_t owner_id = bare_alloc(&thread, event, bytes);
 		uint32_t roll = random_below(random, 300);
 
 		allocated_bytes += (int64_t)bytes;
 		if (roll == 0)
-			ticket = count_unclaim(bare_enter(&thread), ticket, bytes);
+			owner_id = count_unclaim(bare_enter(&thread), owner_id, bytes);
 		if (roll == 1)
 			thread_choose_account(bare_record(&thread),
 					      registry_account(ledger, names[step % 3], "host"));
 		if (roll == 2)
 			sched_yield();
 		release(&thread, atomic_exchange(&slots[random_below(random, SLOTS)],
-						 bytes << SIZE_SHIFT | ticket));
+						 bytes << SIZE_SHIFT | owner_id));
 	}
 	bare_exit(&thread);
 }

@@ -1,7 +1,7 @@
 /* The ledger against the model, for every row of every table. */
 #include "common/model.h"
-#include "ledger/registry.h"
 #include "count/thread.h"
+#include "ledger/registry.h"
 #include "unit/bare.h"
 
 enum { SEEDS = 6, STEPS = 2500 };

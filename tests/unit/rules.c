@@ -15,24 +15,24 @@ static amount bytes(int64_t value)
 	return (amount){ 0, value };
 }
 
-static struct stint stint(int64_t start, int64_t end, int64_t high, int64_t low)
+static struct interval interval(int64_t start, int64_t end, int64_t high, int64_t low)
 {
-	return (struct stint){ bytes(start), bytes(end), bytes(high), bytes(low) };
+	return (struct interval){ bytes(start), bytes(end), bytes(high), bytes(low) };
 }
 
 static void only_an_overrun_is_carried_when_alone(void **state)
 {
 	struct capacity parent = { bytes(100), bytes(0) };
 
-	assert_int_equal(capacity_carry(parent, stint(0, 10, 80, 0), true).alloc[BYTES], 90);
-	assert_int_equal(capacity_carry(parent, stint(0, 10, 130, 0), true).alloc[BYTES], 120);
-	assert_int_equal(capacity_carry(parent, stint(0, 10, 80, 0), true).free[BYTES], 10);
+	assert_int_equal(capacity_carry(parent, interval(0, 10, 80, 0), true).alloc[BYTES], 90);
+	assert_int_equal(capacity_carry(parent, interval(0, 10, 130, 0), true).alloc[BYTES], 120);
+	assert_int_equal(capacity_carry(parent, interval(0, 10, 80, 0), true).free[BYTES], 10);
 }
 
 static void capacities_add_up_when_stints_may_overlap(void **state)
 {
 	struct capacity parent = { bytes(100), bytes(5) };
-	struct capacity after = capacity_carry(parent, stint(0, 10, 80, 0), false);
+	struct capacity after = capacity_carry(parent, interval(0, 10, 80, 0), false);
 
 	assert_int_equal(after.alloc[BYTES], 170);
 	assert_int_equal(after.free[BYTES], 15);
@@ -42,8 +42,8 @@ static void missing_capacity_is_taken_out_of_the_collected_lows(void **state)
 {
 	struct collected_marks sum = { 0 };
 
-	capacity_collect(&sum, stint(200, 100, 200, 200));
-	capacity_collect(&sum, stint(0, 100, 100, 0));
+	capacity_collect(&sum, interval(200, 100, 200, 200));
+	capacity_collect(&sum, interval(0, 100, 100, 0));
 	assert_int_equal(sum.missing_free_capacity[BYTES], 100);
 	assert_int_equal(capacity_normalise(&sum).low[BYTES], 100);
 }
@@ -72,12 +72,12 @@ static void frees_still_in_a_cell_at_the_owners_exit_count_once(void **state)
 {
 	struct ledger *ledger = bare_ledger(DEFAULT_PRECISION);
 	struct bare_thread producer = bare_start("p"), consumer = bare_start("c");
-	ticket_t ticket = 0;
+	owner_id_t owner_id = 0;
 
 	for (int i = 0; i < 1000; i++)
-		ticket = bare_alloc(&producer, registry_event(ledger, "e", false), 10);
+		owner_id = bare_alloc(&producer, registry_event(ledger, "e", false), 10);
 	for (int i = 0; i < 900; i++)
-		bare_free(&consumer, ticket, 10);
+		bare_free(&consumer, owner_id, 10);
 	assert_false(amount_is_zero(bare_record(&consumer)->unsent_budget -
 				    bare_record(&consumer)->unsent_room));
 	bare_exit(&producer);
@@ -97,15 +97,15 @@ static void an_orphan_outlives_every_generation_of_its_bucket(void **state)
 	struct ledger *ledger = bare_ledger(DEFAULT_PRECISION);
 	ref event = registry_event(ledger, "e", false);
 	struct bare_thread thread = bare_start("p");
-	ticket_t orphan = bare_alloc(&thread, event, 100);
+	owner_id_t orphan = bare_alloc(&thread, event, 100);
 
 	for (int i = 0; i < LAST_GENERATION + 10; i++) {
 		bare_exit(&thread);
 		thread = bare_start("p");
-		ticket_t ticket = bare_alloc(&thread, event, 1);
+		owner_id_t owner_id = bare_alloc(&thread, event, 1);
 
-		assert_true(ticket != orphan && ticket_generation(ticket) <= LAST_GENERATION);
-		bare_free(&thread, ticket, 1);
+		assert_true(owner_id != orphan && owner_id_generation(owner_id) <= LAST_GENERATION);
+		bare_free(&thread, owner_id, 1);
 	}
 	bare_free(&thread, orphan, 100);
 	bare_snapshot(&snapshot);
@@ -139,7 +139,7 @@ static void a_full_ledger_keeps_the_global_total_and_warns(void **state)
 
 	ledger->grow = refuse_to_grow;
 	struct bare_thread late = bare_start("late");
-	ticket_t first = bare_alloc(&early, registry_event(ledger, "e", false), 100);
+	owner_id_t first = bare_alloc(&early, registry_event(ledger, "e", false), 100);
 
 	bare_alloc(&late, registry_event(ledger, "f", false), 30);
 	bare_free(&late, first, 100);

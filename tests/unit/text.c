@@ -21,14 +21,14 @@ static struct ledger *crowd(int count)
 {
 	struct ledger *ledger = bare_ledger(64 << 10);
 	struct bare_thread consumer = bare_start("consumer");
-	struct sample sample = { .time_ns = 1,
-				 .allocated = 999 << 20,
-				 .active = 999 << 20,
-				 .resident = 999 << 20,
-				 .live_bytes = 444 << 20,
-				 .header_bytes = 111 << 20,
-				 .process_resident_bytes = INT64_C(999) << 30,
-				 .process_anonymous_bytes = INT64_C(999) << 30 };
+	struct allocator_stats sample = { .time_ns = 1,
+					  .allocated = 999 << 20,
+					  .active = 999 << 20,
+					  .resident = 999 << 20,
+					  .live_bytes = 444 << 20,
+					  .header_bytes = 111 << 20,
+					  .process_resident_bytes = INT64_C(999) << 30,
+					  .process_anonymous_bytes = INT64_C(999) << 30 };
 	char name[NAME_BYTES];
 
 	for (int i = 0; i < count; i++) {
@@ -41,7 +41,7 @@ static struct ledger *crowd(int count)
 	}
 	note_set(ledger, NOTE_VARIABLE, "allocator", "jemalloc");
 	note_set(ledger, NOTE_PROFILE, "0", "/tmp/jeprof_server.1.0.250101000000");
-	note_set_sample(ledger, &sample);
+	note_set_allocator_stats(ledger, &sample);
 	return ledger;
 }
 

@@ -6,8 +6,8 @@
 #include "base/human.h"
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
-#include "report/tables.h"
 #include "cli/target/target.h"
+#include "report/tables.h"
 
 enum { FLAG_FORMAT, FLAG_ALL };
 enum { OLD, NEW, SIDES };

@@ -8,10 +8,10 @@
 #include "base/human.h"
 #include "base/os.h"
 #include "cli/common/commands.h"
-#include "ledger/view.h"
 #include "cli/common/print.h"
-#include "cli/target/target.h"
 #include "cli/target/locate.h"
+#include "cli/target/target.h"
+#include "ledger/view.h"
 
 enum { FLAG_FORMAT, FLAG_PATHS };
 enum { USER_COLUMNS = 9, COMMAND_COLUMNS = 18, REASON_COLUMNS = 9, SECONDS_LENGTH = 19 };

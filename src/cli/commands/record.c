@@ -114,7 +114,7 @@ static bool record_process(struct recording *recording, struct target *target,
 			 target_called_exec(target) ? "called exec, which ends the recording" :
 						      "ended");
 	else if (plan->may_ask)
-		target_ask_for_sample(target, LAST_REQUEST_WAIT_MS);
+		target_ask_for_allocator_stats(target, LAST_REQUEST_WAIT_MS);
 	return recording_sample(recording, target);
 }
 

@@ -54,7 +54,8 @@ static int report(const struct invocation *call)
 	if (!target)
 		return STATUS_FAILED;
 	bool stale = !call->values[FLAG_NO_SAMPLE] &&
-		     !target_ask_for_sample(target, SAMPLE_WAIT_MS) && target_is_alive(target);
+		     !target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS) &&
+		     target_is_alive(target);
 	bool done = target_read(target, &snapshot);
 
 	snapshot.target = shell_word(call->operands[0], &snapshot.arena);

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "cli/common/array.h"
 #include "base/escape.h"
 #include "base/os.h"
+#include "cli/common/array.h"
 
 /* By Prometheus's conventions, a name that ends in _total is a counter, and _seconds a time. */
 static const struct metric_spec {

@@ -1,11 +1,11 @@
 #include "cli/metrics/scrape.h"
 
-#include "cli/common/array.h"
 #include "base/os.h"
-#include "ledger/note.h"
-#include "ledger/request.h"
+#include "cli/common/array.h"
 #include "cli/metrics/process.h"
 #include "cli/target/target.h"
+#include "ledger/note.h"
+#include "ledger/request.h"
 
 /* An idle process never answers, so a scrape waits only a little, and only for a few. */
 enum { SAMPLE_WAIT_MS = 50, SAMPLE_WAITS = 10 };
@@ -30,12 +30,13 @@ static int64_t refresh_sample(struct scrape *scrape, struct target *target)
 {
 	const struct ledger_view *view = target_view(target);
 	int64_t every_ns = scrape->scraper->sample_every_seconds * NS_PER_SECOND;
-	int64_t age_ns = os_clock_ns(CLOCK_REALTIME) - note_get_sample(view).time_ns;
+	int64_t age_ns = os_clock_ns(CLOCK_REALTIME) - note_get_allocator_stats(view).time_ns;
 
 	if (every_ns && (age_ns >= every_ns || age_ns < 0) &&
-	    !request_is_pending(view, REQUEST_SAMPLE))
-		target_ask_for_sample(target, scrape->waits++ < SAMPLE_WAITS ? SAMPLE_WAIT_MS : 0);
-	return note_get_sample(view).time_ns;
+	    !request_is_pending(view, REQUEST_ALLOCATOR_STATS))
+		target_ask_for_allocator_stats(target,
+					       scrape->waits++ < SAMPLE_WAITS ? SAMPLE_WAIT_MS : 0);
+	return note_get_allocator_stats(view).time_ns;
 }
 
 static void add_member(struct target *target, void *context)

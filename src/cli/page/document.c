@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/common/cli.h"
 #include "base/writer.h"
+#include "cli/common/cli.h"
 
 /* The build makes these from the files in web/. */
 extern const unsigned char page_html[], page_style[], page_script[];

@@ -7,6 +7,7 @@
 /* Tries all that document_write needs, and leaves nothing behind. */
 bool document_check_path(const char *path);
 
-/* Writes the files of web/ and the data as one file, which replaces an older one only when whole.
+/*
+ * Writes the files of web/ and the data as one file, which replaces an older one only when whole.
  */
 bool document_write(const char *path, const json_t *data);

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/escape.h"
 #include "cli/common/cli.h"
 #include "cli/profile/folded.h"
-#include "base/escape.h"
 
 enum { BUDGET_BYTES = 500000, NAME_LIMIT_BYTES = 300, NUMBER_BYTES = 6 };
 

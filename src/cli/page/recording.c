@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/common/proc.h"
-#include "cli/target/target.h"
-#include "base/os.h"
 #include "cli/page/document.h"
 #include "cli/page/excerpt.h"
 #include "cli/page/flame.h"
 #include "cli/page/timeline.h"
+#include "cli/target/target.h"
 
 enum {
 	SHORTEST_INTERVAL_MS = 10,
@@ -173,7 +173,7 @@ bool recording_sample(struct recording *recording, struct target *target)
 	recording->work_ms = (os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / 1000000;
 
 	if (recording->elapsed_ms >= recording->next_request_ms && target_is_alive(target)) {
-		target_ask_for_sample(target, 0);
+		target_ask_for_allocator_stats(target, 0);
 		recording->next_request_ms =
 			recording->elapsed_ms +
 			clamp(3 * recording->elapsed_ms, 0, LONGEST_REQUEST_GAP_MS);

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/common/array.h"
 #include "base/escape.h"
+#include "cli/common/array.h"
 #include "cli/symbols/debug_info.h"
 
 enum { LONGEST_NAME_BYTES = 4096 };

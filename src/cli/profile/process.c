@@ -5,10 +5,10 @@
 #include "base/escape.h"
 #include "cli/common/flag_number.h"
 #include "cli/profile/flags.h"
+#include "cli/target/target.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
 #include "report/tables.h"
-#include "cli/target/target.h"
 
 enum { DEFAULT_WAIT_SECONDS = 2, MAX_WAIT_SECONDS = 86400 };
 

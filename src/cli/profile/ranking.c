@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "cli/common/array.h"
 #include "base/human.h"
+#include "cli/common/array.h"
 
 struct tally {
 	const struct function *function;

@@ -69,7 +69,8 @@ static bool child_has_it_already(const struct child *child, const siginfo_t *inf
 
 	if (info->si_code != SI_KERNEL)
 		return info->si_pid == child->pid || info->si_pid == getpid();
-	/* The terminal signals its whole foreground group, but a hangup only the session's leader.
+	/*
+	 * The terminal signals its whole foreground group, but a hangup only the session's leader.
 	 */
 	return getpgid(child->pid) == getpgrp() &&
 	       (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH ||

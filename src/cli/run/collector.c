@@ -8,9 +8,10 @@
 #include "base/options.h"
 #include "base/os.h"
 #include "cli/common/cli.h"
-#include "ledger/note.h"
 #include "cli/target/ledger_file.h"
 #include "cli/target/locate.h"
+#include "ledger/note.h"
+#include "report/take.h"
 
 /* Less than a batch waits for the end, so that a short run's summaries follow its output. */
 enum { BATCH_BYTES = 1 << 20, LOOKS_PER_SECOND = 5 };

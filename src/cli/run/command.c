@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "cli/common/commands.h"
+#include "cli/common/streams.h"
 #include "cli/page/recording.h"
 #include "cli/run/outcome.h"
 #include "cli/run/preload.h"
 #include "cli/run/program.h"
-#include "cli/common/streams.h"
 #include "cli/target/target.h"
 
 #define PRECISION_VARIABLE OPTION_PREFIX "PRECISION"

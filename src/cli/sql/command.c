@@ -5,10 +5,10 @@
 
 #include "base/os.h"
 #include "cli/common/commands.h"
-#include "ledger/request.h"
 #include "cli/sql/database.h"
 #include "cli/sql/result.h"
 #include "cli/target/target.h"
+#include "ledger/request.h"
 
 #define SPACES " \t\r\n"
 
@@ -41,14 +41,14 @@ static struct sql_source *place_for(struct sources *sources, size_t first,
 static void refresh_samples(struct target **targets, int count)
 {
 	for (int i = 0; i < count; i++)
-		target_ask_for_sample(targets[i], 0);
+		target_ask_for_allocator_stats(targets[i], 0);
 	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
 
 	for (int i = 0; i < count; i++) {
 		int waited_ms = (int)((os_clock_ns(CLOCK_MONOTONIC) - start_ns) / 1000000);
 
 		if (target_is_alive(targets[i]) &&
-		    !target_await(targets[i], REQUEST_SAMPLE, SAMPLE_WAIT_MS - waited_ms))
+		    !target_await(targets[i], REQUEST_ALLOCATOR_STATS, SAMPLE_WAIT_MS - waited_ms))
 			cli_warn(
 				"process %ld has given no fresh allocator figures, which it does at its next allocation: see sample_time",
 				target_pid(targets[i]));

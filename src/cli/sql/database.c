@@ -215,7 +215,8 @@ sqlite3 *sql_database_build(const struct sql_source *sources, size_t count, bool
 	check(database, sqlite3_create_function(database, "format_bytes", 1,
 						SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
 						format_bytes, NULL, NULL));
-	/* A name without a schema is looked for in all of them, so one copy serves both spellings.
+	/*
+	 * A name without a schema is looked for in all of them, so one copy serves both spellings.
 	 */
 	check(database, sqlite3_exec(database,
 				     "pragma temp_store = memory;"

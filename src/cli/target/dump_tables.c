@@ -65,7 +65,8 @@ static bool is_absent(const json_t *value)
 	return !value || json_is_null(value);
 }
 
-/* What heapledger counts itself is always known. The allocator's figures and details need not be.
+/*
+ * What heapledger counts itself is always known. The allocator's figures and details need not be.
  */
 static bool is_required(enum table_id table, size_t index)
 {

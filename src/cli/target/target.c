@@ -8,12 +8,13 @@
 
 #include "base/os.h"
 #include "cli/common/cli.h"
-#include "ledger/request.h"
 #include "cli/common/proc.h"
-#include "store/directory.h"
 #include "cli/target/dump.h"
 #include "cli/target/ledger_file.h"
 #include "cli/target/locate.h"
+#include "ledger/request.h"
+#include "report/take.h"
+#include "store/directory.h"
 
 enum { WHY_BYTES = 512, POLL_US = 2000 };
 
@@ -421,7 +422,7 @@ bool target_request(struct target *target, unsigned requests, int wait_ms)
 	return target_await(target, requests, wait_ms);
 }
 
-bool target_ask_for_sample(struct target *target, int wait_ms)
+bool target_ask_for_allocator_stats(struct target *target, int wait_ms)
 {
-	return target_request(target, REQUEST_SAMPLE, wait_ms);
+	return target_request(target, REQUEST_ALLOCATOR_STATS, wait_ms);
 }

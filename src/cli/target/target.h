@@ -76,7 +76,7 @@ bool target_read(struct target *target, struct snapshot *snapshot);
 bool target_request(struct target *target, unsigned requests, int wait_ms);
 
 /* The same, for fresh allocator figures. */
-bool target_ask_for_sample(struct target *target, int wait_ms);
+bool target_ask_for_allocator_stats(struct target *target, int wait_ms);
 
 /* Only waits, for requests that were posted earlier. */
 bool target_await(struct target *target, unsigned requests, int wait_ms);

@@ -5,9 +5,9 @@
 #include <sys/param.h>
 
 #include "base/writer.h"
-#include "report/tables.h"
 #include "cli/top/table_view.h"
 #include "cli/top/terminal.h"
+#include "report/tables.h"
 
 enum { NAME_COLUMNS = 28, BAR_COLUMNS = 30 };
 

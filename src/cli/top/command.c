@@ -8,8 +8,8 @@
 #include "base/os.h"
 #include "base/writer.h"
 #include "cli/common/commands.h"
-#include "cli/top/terminal.h"
 #include "cli/top/screen.h"
+#include "cli/top/terminal.h"
 
 enum { FLAG_INTERVAL, FLAG_VIEW, FLAG_SORT, FLAG_FILTER };
 enum { NS_PER_MS = 1000000, SAMPLE_WAIT_MS = 50 };
@@ -39,7 +39,7 @@ static void read_if_due(struct desk *desk, struct schedule *schedule)
 	}
 	if (desk->view == VIEW_ALLOCATOR && now_ns >= schedule->sample_due_ns) {
 		/* Once answered, the figures are worth reading at once. */
-		if (target_ask_for_sample(desk->watch.target, SAMPLE_WAIT_MS) &&
+		if (target_ask_for_allocator_stats(desk->watch.target, SAMPLE_WAIT_MS) &&
 		    !schedule->sample_due_ns)
 			schedule->reading_due_ns = now_ns;
 		schedule->sample_due_ns = now_ns + SAMPLE_INTERVAL_NS;

@@ -32,7 +32,8 @@ struct watch {
 /* Takes the first reading. Stop the watch either way. */
 bool watch_start(struct watch *watch, struct target *target);
 
-/* Takes another reading while the process runs. A failure keeps the last one, and ends the watch.
+/*
+ * Takes another reading while the process runs. A failure keeps the last one, and ends the watch.
  */
 void watch_advance(struct watch *watch);
 

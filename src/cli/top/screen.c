@@ -5,10 +5,10 @@
 #include <sys/param.h>
 
 #include "base/writer.h"
-#include "ledger/request.h"
 #include "cli/top/allocator.h"
 #include "cli/top/table_view.h"
 #include "cli/top/terminal.h"
+#include "ledger/request.h"
 
 enum { LEAST_COLUMNS = 30, LEAST_LINES = 8, LINES_FOR_GRAPH = 20, MOST_WARNINGS = 2 };
 enum { GRAPH_LINES = 3, GRAPH_LEFT = 10, EIGHTHS = 8 };
@@ -158,7 +158,7 @@ static void draw_footer(struct desk *desk, int y)
 		running ? "Space pause" : NULL,
 		running && desk->view == VIEW_ALLOCATOR &&
 				request_is_pending(target_view(desk->watch.target),
-						   REQUEST_SAMPLE) ?
+						   REQUEST_ALLOCATOR_STATS) ?
 			"(a sample waits for the next allocation)" :
 			NULL,
 	};

@@ -4,8 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/os.h"
-#include "preload/backend/resolve.h"
-#include "preload/state/process.h"
+#include "preload/backend/table.h"
 
 /* The side table is a tree of three levels, indexed by page number. Nodes are never freed. */
 enum { LEVEL_BITS = 12, LEVEL_SLOTS = 1 << LEVEL_BITS, LEVELS = 3 };
@@ -49,12 +48,12 @@ static struct header *side_header(const void *block, bool make)
 static bool is_valid(const struct header *header)
 {
 	return (header->tag & TAG_MAGIC_MASK) == TAG_MAGIC && header_offset(header) < PAGE_BYTES &&
-	       process_may_have_issued(header->tag);
+	       tag_may_be_ours(header->tag);
 }
 
 static bool page_before_is_mapped(const void *block)
 {
-	return os_probe((uintptr_t)block_inline_header(block)) != -EFAULT;
+	return os_probe((uintptr_t)header_before(block)) != -EFAULT;
 }
 
 /*
@@ -81,37 +80,38 @@ static bool may_follow_header(const void *block)
 	return true;
 }
 
-struct header *block_header(const void *block)
+struct header *header_find(const void *block)
 {
 	if (block_is_page_aligned(block)) {
 		struct header *side = side_header(block, false);
 
 		if (side && !is_valid(side))
 			side = NULL;
-		/* The reset of a jemalloc arena leaves stale entries, which the size class betrays.
+		/*
+		 * The reset of a jemalloc arena leaves stale entries, which the size class betrays.
 		 */
 		bool is_sure = side && (backend.kind != BACKEND_JEMALLOC || header_offset(side));
 
 		if (is_sure || !may_follow_header(block))
 			return side;
 	}
-	return is_valid(block_inline_header(block)) ? block_inline_header(block) : NULL;
+	return is_valid(header_before(block)) ? header_before(block) : NULL;
 }
 
-struct header *block_place_header(const void *block, size_t offset)
+struct header *header_place(const void *block, size_t offset)
 {
 	return block_is_page_aligned(block) && offset != HEADER_BYTES ? side_header(block, true) :
-									block_inline_header(block);
+									header_before(block);
 }
 
-void *block_untagged_base(void *block)
+void *header_untagged_base(void *block)
 {
 	const uint64_t no_chunk_bytes = UINT64_C(1) << 44;
 
 	if (backend.kind != BACKEND_GLIBC)
 		return block;
 	/* Not a chunk's size: it is our mark, or what glibc has since written into a free chunk. */
-	const struct header *stale = block_inline_header(block);
+	const struct header *stale = header_before(block);
 
 	if (stale->tag < no_chunk_bytes)
 		return block;

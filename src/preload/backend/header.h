@@ -6,22 +6,12 @@
 #include <stdint.h>
 
 #include "base/compiler.h"
+#include "base/os.h"
+#include "preload/state/tag.h"
 
-/* PAGE_BYTES is the smallest page of any machine; nothing here needs the real one. */
-enum { HEADER_BYTES = 16, PAGE_BYTES = 4096, SIZE_BITS = 48 };
+enum { HEADER_BYTES = 16, SIZE_BITS = 48 };
 
 #define MAX_BLOCK_BYTES ((UINT64_C(1) << SIZE_BITS) - 1)
-
-/*
- * A tag is TAG_MAGIC plus a ticket plus the process's id base; the magic alone marks a block that
- * is not counted. It lies where glibc keeps a chunk's size, which never has such high bits, so over
- * glibc a foreign pointer is always told from ours.
- */
-#define TAG_MAGIC UINT64_C(0xd69a000000000000)
-#define TAG_MAGIC_MASK UINT64_C(0xfffe000000000000)
-/* Keeps a block off the fast paths: it is empty, aligned, from jemalloc's API, or the loader's. */
-#define TAG_SPECIAL (UINT64_C(1) << 48)
-#define TAG_FREED UINT64_C(0xffffffff9b3c5a71)
 
 /*
  * Lies just before the block. For a page-aligned block it may be in the side table instead, since a
@@ -40,7 +30,7 @@ static ALWAYS_INLINE bool block_is_page_aligned(const void *block)
 	return (uintptr_t)block % PAGE_BYTES == 0;
 }
 
-static ALWAYS_INLINE struct header *block_inline_header(const void *block)
+static ALWAYS_INLINE struct header *header_before(const void *block)
 {
 	return (struct header *)block - 1;
 }
@@ -61,10 +51,10 @@ static inline uint64_t header_pack(uint64_t size, size_t offset)
 }
 
 /* The header of a block that is not NULL, or NULL if we did not hand the block out. */
-struct header *block_header(const void *block);
+struct header *header_find(const void *block);
 
 /* Where a new block's header goes, or NULL if the side table cannot grow. Takes no lock. */
-struct header *block_place_header(const void *block, size_t offset);
+struct header *header_place(const void *block, size_t offset);
 
 /* What to give the backend for a pointer without a header, so that it still sees a double free. */
-void *block_untagged_base(void *block);
+void *header_untagged_base(void *block);

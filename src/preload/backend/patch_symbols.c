@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "base/os.h"
-#include "preload/backend/resolve.h"
-#include "preload/hooks/new.h"
+#include "preload/backend/cxx_symbols.h"
+#include "preload/backend/table.h"
 
 static const char *const names[] = {
 	"malloc",
@@ -60,11 +60,11 @@ static int find_pages(const struct link_map *map, uintptr_t address, uintptr_t *
 /* Writes through `memory` if that is a descriptor. Returns false if a write failed. */
 static bool redirect(const struct link_map *map, const char *name, int memory)
 {
-	ElfW(Sym) *symbol = module_symbol(map, name);
+	ElfW(Sym) *symbol = loader_symbol(map, name);
 
 	if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
 		return true;
-	ElfW(Addr) value = (uintptr_t)module_address(module_self(), name) - map->l_addr;
+	ElfW(Addr) value = (uintptr_t)loader_address(loader_own_module(), name) - map->l_addr;
 
 	if (memory >= 0)
 		return os_call(SYS_pwrite64, memory, &value, sizeof(value), &symbol->st_value) > 0;
@@ -78,12 +78,12 @@ static bool redirect_all(const struct link_map *map, int memory)
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
 		done &= redirect(map, names[i], memory);
-	for (int i = 0; map != backend.libc && i < OPERATOR_COUNT; i++)
-		done &= redirect(map, operator_names[i], memory);
+	for (int i = 0; map != backend.libc && i < CXX_OPERATOR_COUNT; i++)
+		done &= redirect(map, cxx_operator_names[i], memory);
 	/* These two install seccomp filters. An interposer of theirs would be sent back to us. */
-	if ((void *)backend.prctl == module_address(map, "prctl"))
+	if ((void *)backend.prctl == loader_address(map, "prctl"))
 		done &= redirect(map, "prctl", memory);
-	if ((void *)backend.syscall == module_address(map, "syscall"))
+	if ((void *)backend.syscall == loader_address(map, "syscall"))
 		done &= redirect(map, "syscall", memory);
 	return done;
 }
@@ -111,9 +111,9 @@ static void redirect_module(const struct link_map *map)
 	size_t bytes = 0;
 
 	/* The ELF header is at the bias only if the module was linked for address 0. */
-	if (!module_of((uintptr_t)map->l_ld, &module) || module.start != map->l_addr)
+	if (!loader_find_module((uintptr_t)map->l_ld, &module) || module.start != map->l_addr)
 		return;
-	int protection = find_pages(map, (uintptr_t)module_symbol(map, "malloc"), &start, &bytes);
+	int protection = find_pages(map, (uintptr_t)loader_symbol(map, "malloc"), &start, &bytes);
 
 	if (protection & PROT_EXEC && redirect_beside_code(map))
 		return;
@@ -123,7 +123,7 @@ static void redirect_module(const struct link_map *map)
 	os_call(SYS_mprotect, start, bytes, protection);
 }
 
-void redirect_allocators(void)
+void patch_allocator_symbols(void)
 {
 	redirect_module(backend.libc);
 	if (backend.map != backend.libc)

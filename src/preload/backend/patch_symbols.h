@@ -5,4 +5,4 @@
  * Python's ctypes) would abort on a block with a header. This points their symbol tables at our
  * hooks, so every later look-up finds those. The backend must be resolved first.
  */
-void redirect_allocators(void);
+void patch_allocator_symbols(void);

@@ -3,12 +3,10 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "preload/backend/cxx_symbols.h"
 #include "preload/backend/header.h"
-#include "preload/state/tls.h"
-#include "preload/hooks/new.h"
 #include "preload/backend/patch_symbols.h"
-
-struct backend backend;
+#include "preload/state/tls.h"
 
 /* An unknown allocator may build these from malloc and free, and so call us back. */
 static struct {
@@ -19,28 +17,28 @@ static struct {
 
 static void *other_calloc(size_t count, size_t size)
 {
-	struct caller_pause pause = caller_pause(CALLER_PASSING);
+	struct tls_pause pause = tls_pause(MODE_IN_BACKEND);
 	void *base = other.calloc(count, size);
 
-	caller_resume(pause);
+	tls_resume(pause);
 	return base;
 }
 
 static void *other_realloc(void *base, size_t size)
 {
-	struct caller_pause pause = caller_pause(CALLER_PASSING);
+	struct tls_pause pause = tls_pause(MODE_IN_BACKEND);
 	void *moved = other.realloc(base, size);
 
-	caller_resume(pause);
+	tls_resume(pause);
 	return moved;
 }
 
 static int other_posix_memalign(void **base, size_t alignment, size_t size)
 {
-	struct caller_pause pause = caller_pause(CALLER_PASSING);
+	struct tls_pause pause = tls_pause(MODE_IN_BACKEND);
 	int error = other.posix_memalign(base, alignment, size);
 
-	caller_resume(pause);
+	tls_resume(pause);
 	return error;
 }
 
@@ -56,12 +54,12 @@ static void wrap_other(void)
 
 static void resolve_jemalloc(const struct link_map *map)
 {
-	backend.mallocx = module_address(map, "mallocx");
-	backend.rallocx = module_address(map, "rallocx");
-	backend.xallocx = module_address(map, "xallocx");
-	backend.sallocx = module_address(map, "sallocx");
-	backend.dallocx = module_address(map, "dallocx");
-	backend.nallocx = module_address(map, "nallocx");
+	backend.mallocx = loader_address(map, "mallocx");
+	backend.rallocx = loader_address(map, "rallocx");
+	backend.xallocx = loader_address(map, "xallocx");
+	backend.sallocx = loader_address(map, "sallocx");
+	backend.dallocx = loader_address(map, "dallocx");
+	backend.nallocx = loader_address(map, "nallocx");
 }
 
 static enum backend_kind kind_of(const struct link_map *map)
@@ -70,18 +68,18 @@ static enum backend_kind kind_of(const struct link_map *map)
 					      "posix_memalign", "memalign", "aligned_alloc" };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
-		if (module_defining(module_self()->l_next, others[i]) != map)
+		if (loader_module_defining(loader_own_module()->l_next, others[i]) != map)
 			return BACKEND_OTHER;
 	if (map == backend.libc)
 		return BACKEND_GLIBC;
-	return module_symbol(map, "mallctl") && module_symbol(map, "sdallocx") ? BACKEND_JEMALLOC :
+	return loader_symbol(map, "mallctl") && loader_symbol(map, "sdallocx") ? BACKEND_JEMALLOC :
 										 BACKEND_OTHER;
 }
 
 /* Tools that leave the heap alone, such as callgrind, load only valgrind's core. */
 static const struct link_map *find_valgrind(void)
 {
-	const struct link_map *map = module_first();
+	const struct link_map *map = loader_first_module();
 
 	while (map &&
 	       (!strstr(map->l_name, "/vgpreload_") || strstr(map->l_name, "/vgpreload_core")))
@@ -91,46 +89,47 @@ static const struct link_map *find_valgrind(void)
 
 void backend_resolve(void)
 {
-	const struct link_map *self = module_self();
-	const struct link_map *first = module_defining(module_first(), "malloc");
-	const struct link_map *next = module_defining(self->l_next, "malloc");
+	const struct link_map *self = loader_own_module();
+	const struct link_map *first = loader_module_defining(loader_first_module(), "malloc");
+	const struct link_map *next = loader_module_defining(self->l_next, "malloc");
 
 	backend.map = next ? next : first;
-	backend.libc = module_defining(module_first(), "gnu_get_libc_version");
-	os_read_clock = module_address(backend.libc, "clock_gettime");
+	backend.libc = loader_module_defining(loader_first_module(), "gnu_get_libc_version");
+	os_read_clock = loader_address(backend.libc, "clock_gettime");
 	backend.ahead = first == self ? NULL : first;
-	backend.program_free = module_address(module_defining(module_first(), "free"), "free");
+	backend.program_free =
+		loader_address(loader_module_defining(loader_first_module(), "free"), "free");
 	backend.program_realloc =
-		module_address(module_defining(module_first(), "realloc"), "realloc");
+		loader_address(loader_module_defining(loader_first_module(), "realloc"), "realloc");
 	backend.valgrind = find_valgrind();
-	backend.malloc = module_next("malloc");
-	backend.calloc = module_next("calloc");
-	backend.realloc = module_next("realloc");
-	backend.free = module_next("free");
+	backend.malloc = loader_next("malloc");
+	backend.calloc = loader_next("calloc");
+	backend.realloc = loader_next("realloc");
+	backend.free = loader_next("free");
 	backend.free_sized = (void *)backend.free;
-	backend.posix_memalign = module_next("posix_memalign");
-	backend.memalign = module_next("memalign");
-	backend.aligned_alloc = module_next("aligned_alloc");
-	backend.prctl = module_next("prctl");
-	backend.syscall = module_next("syscall");
-	backend.usable_size = module_address(backend.map, "malloc_usable_size");
-	resolve_jemalloc(module_defining(self->l_next, "mallocx"));
+	backend.posix_memalign = loader_next("posix_memalign");
+	backend.memalign = loader_next("memalign");
+	backend.aligned_alloc = loader_next("aligned_alloc");
+	backend.prctl = loader_next("prctl");
+	backend.syscall = loader_next("syscall");
+	backend.usable_size = loader_address(backend.map, "malloc_usable_size");
+	resolve_jemalloc(loader_module_defining(self->l_next, "mallocx"));
 
 	const struct link_map *in_use = backend.ahead ? backend.ahead : backend.map;
 	enum backend_kind kind = kind_of(backend.map);
 
-	backend.mallctl = module_address(in_use, "mallctl");
-	module_of((uintptr_t)module_address(in_use, "malloc"), &backend.code);
-	module_of(_r_debug.r_brk, &backend.loader);
+	backend.mallctl = loader_address(in_use, "mallctl");
+	loader_find_module((uintptr_t)loader_address(in_use, "malloc"), &backend.code);
+	loader_find_module(_r_debug.r_brk, &dynamic_loader);
 	if (kind == BACKEND_JEMALLOC)
-		backend.free_sized = module_address(backend.map, "sdallocx");
+		backend.free_sized = loader_address(backend.map, "sdallocx");
 	if (kind == BACKEND_OTHER)
 		wrap_other();
 	backend.kind = kind;
 	backend.fast_limit = kind == BACKEND_JEMALLOC ? PAGE_BYTES - HEADER_BYTES : MAX_BLOCK_BYTES;
-	if (!backend.ahead && !operators_are_replaced())
+	if (!backend.ahead && !cxx_operators_are_replaced())
 		backend.new_fast_limit = backend.fast_limit;
 	/* Another interposer may look the originals up later, and would be sent back to us. */
 	if (!backend.ahead && kind != BACKEND_OTHER)
-		redirect_allocators();
+		patch_allocator_symbols();
 }

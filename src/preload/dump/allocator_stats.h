@@ -10,14 +10,11 @@ void allocator_describe(struct process *process);
 void allocator_introduce(struct process *process);
 
 /* What comes from outside may come at any rate, so it must let the program rest in between. */
-enum sampling { SAMPLE_NOT, SAMPLE_IF_RESTED, SAMPLE_NOW };
+enum stats_policy { STATS_SKIP, STATS_RATE_LIMITED, STATS_NOW };
 
 /*
  * Leaves a fresh sample in the ledger, or returns false if another thread is doing so. It waits for
- * the allocator's locks, so it must not run in a shelter: a garbage collector may have stopped
+ * the allocator's locks, so it must not run on the side stack: a garbage collector may have stopped
  * their holder with a signal, and be waiting for this thread to take one too.
  */
-bool allocator_sample(struct process *process, enum sampling sampling);
-
-/* Reads a jemalloc value of exactly this size. */
-bool allocator_read(const char *name, void *value, size_t size);
+bool allocator_stats_refresh(struct process *process, enum stats_policy stats_policy);

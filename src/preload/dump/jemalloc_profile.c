@@ -8,7 +8,7 @@
 #include "base/os.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
-#include "preload/dump/allocator_stats.h"
+#include "preload/backend/mallctl.h"
 #include "preload/backend/resolve.h"
 #include "preload/state/config.h"
 
@@ -20,7 +20,7 @@ static bool read_switch(const char *name)
 {
 	bool value = false;
 
-	return allocator_read(name, &value, sizeof(value)) && value;
+	return mallctl_read(name, &value, sizeof(value)) && value;
 }
 
 void profile_describe(struct process *process)
@@ -85,13 +85,13 @@ static void explain_directory(struct writer *message, long error)
 	writer_format(
 		message,
 		"cannot write a heap profile in %s: %s; make it a directory that the program can write to, or restart with another HEAPLEDGER_PROFILE_DIR",
-		settings.options.profile_path, os_error_text(error));
+		config.options.profile_path, os_error_text(error));
 }
 
 void profile_introduce(struct process *process)
 {
 	is_possible = read_switch("opt.prof");
-	if (!profile_is_on(process) && settings.wants_profile && obstacle())
+	if (!profile_is_on(process) && config.wants_profile && obstacle())
 		process_warn(process, "profile", "%s", obstacle());
 }
 
@@ -115,8 +115,8 @@ static long create_file(struct process *process, char *path, size_t capacity)
 	int fd = -EEXIST;
 
 	for (int try = 0; fd == -EEXIST && try < NAME_TRIES; try++) {
-		writer_print(path, capacity, "%s/jeprof_%s.%d.%u.%s", settings.options.profile_path,
-			     settings.command, process->pid, process->profile_count,
+		writer_print(path, capacity, "%s/jeprof_%s.%d.%u.%s", config.options.profile_path,
+			     config.command, process->pid, process->profile_count,
 			     human_file_time(os_clock_ns(CLOCK_REALTIME)).text);
 		fd = os_open(AT_FDCWD, path, O_WRONLY | O_CREAT | O_EXCL);
 		process->profile_count += fd >= 0 || fd == -EEXIST;

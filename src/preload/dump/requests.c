@@ -3,8 +3,8 @@
 #include "ledger/note.h"
 #include "ledger/request.h"
 #include "preload/dump/allocator_stats.h"
-#include "preload/dump/summary.h"
 #include "preload/dump/jemalloc_profile.h"
+#include "preload/dump/summary.h"
 #include "preload/state/side_stack.h"
 
 enum {
@@ -42,27 +42,28 @@ static void serve(struct process *process, struct arena *scratch, void *wanted)
 	if (process->heap_may_be_locked)
 		requests &= REQUEST_THRESHOLD;
 	else if (requests & DUMP_REQUESTS)
-		dump_profile_if_on(process);
+		summary_flush_profile(process);
 	else
 		profile_is_on(process); /* for the variables table */
 	request_finish(&ledger->view);
 	lock_release(&process->profile_lock);
 	if (requests & REQUEST_THRESHOLD)
-		dump_summary(process, scratch, "threshold");
+		summary_write(process, scratch, "threshold");
 	else if (requests & REQUEST_FINISH_DUMP)
-		dump_sequel(process, scratch);
+		summary_write_continuation(process, scratch);
 }
 
-bool serve_requests(struct process *process)
+bool requests_serve(struct process *process)
 {
 	unsigned wanted = process_ledger(process)->view.header->requests_pending;
 
 	/* The other threads have been alarmed too. */
 	if (!process->heap_may_be_locked && profile_thread_is_exiting())
 		return true;
-	if (wanted & (REQUEST_SAMPLE | DUMP_REQUESTS) &&
-	    !allocator_sample(process, wanted & REQUEST_THRESHOLD ? SAMPLE_NOW : SAMPLE_IF_RESTED))
+	if (wanted & (REQUEST_ALLOCATOR_STATS | DUMP_REQUESTS) &&
+	    !allocator_stats_refresh(process,
+				     wanted & REQUEST_THRESHOLD ? STATS_NOW : STATS_RATE_LIMITED))
 		return false;
-	shelter_run(process, serve, &wanted);
+	side_stack_run(process, serve, &wanted);
 	return true;
 }

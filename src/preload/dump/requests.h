@@ -6,4 +6,4 @@
  * Does what is pending in the ledger. The caller is outside the allocator and holds no lock.
  * Returns false if it should try again at its next call.
  */
-bool serve_requests(struct process *process);
+bool requests_serve(struct process *process);

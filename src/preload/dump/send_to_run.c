@@ -7,6 +7,7 @@
 #include "ledger/note.h"
 #include "preload/state/side_stack.h"
 #include "report/json.h"
+#include "report/take.h"
 
 /* A run that is this far behind is stopped or stuck, and must not fill the disk. */
 enum { MAX_UNREAD_BYTES = 64 << 20 };
@@ -46,7 +47,7 @@ static bool has_room(int fd, const struct stat *status)
 }
 
 /* One write, so that lines do not mix. */
-bool collector_hand_in(const char *path, struct snapshot *snapshot)
+bool send_to_run(const char *path, struct snapshot *snapshot)
 {
 	struct stat status = { 0 };
 	int fd = open_collector(path, &status);
@@ -67,45 +68,45 @@ bool collector_hand_in(const char *path, struct snapshot *snapshot)
 	return taken;
 }
 
-struct legacy {
+struct removed_ledger {
 	int fd;
 	size_t bytes;
 	const char *reason;
 };
 
 /* It is copied, because a mapping of a file that shrinks would raise SIGBUS in the host. */
-static void hand_in_legacy(struct process *process, struct arena *scratch, void *context)
+static void send_ledger_file(struct process *process, struct arena *scratch, void *context)
 {
-	const struct legacy *legacy = context;
-	char *memory = os_map(legacy->bytes), path[NOTE_TEXT_BYTES];
+	const struct removed_ledger *removed = context;
+	char *memory = os_map(removed->bytes), path[NOTE_TEXT_BYTES];
 	struct ledger_view view;
 
 	(void)process;
 	if (!memory)
 		return;
-	if (os_call(SYS_pread64, legacy->fd, memory, legacy->bytes, 0) == (long)legacy->bytes &&
-	    !view_open(&view, memory, legacy->bytes)) {
+	if (os_call(SYS_pread64, removed->fd, memory, removed->bytes, 0) == (long)removed->bytes &&
+	    !view_open(&view, memory, removed->bytes)) {
 		struct snapshot snapshot = { .arena = *scratch };
 
 		note_get(&view, NOTE_ANSWER, OPTION_COLLECT_NOTE, path);
-		collector_hand_in(
-			path, snapshot_take(&snapshot, &view, legacy->reason) ? NULL : &snapshot);
+		send_to_run(path,
+			    snapshot_take(&snapshot, &view, removed->reason) ? NULL : &snapshot);
 		*scratch = snapshot.arena;
 	}
-	os_unmap(memory, legacy->bytes);
+	os_unmap(memory, removed->bytes);
 }
 
-void collector_inherit(int fd, bool called_exec, void *context)
+void send_removed_ledger(int fd, bool called_exec, void *context)
 {
 	struct ledger_header header = { 0 };
 
 	os_call(SYS_pread64, fd, &header, sizeof(header), 0);
 	bool was_killed = !called_exec && header.state != LEDGER_EXITED;
-	struct legacy legacy = { fd, (size_t)header.used * LEDGER_UNIT_BYTES,
-				 was_killed ? "dead" : OPTION_COLLECT_PEAK_ONLY };
+	struct removed_ledger removed = { fd, (size_t)header.used * LEDGER_UNIT_BYTES,
+					  was_killed ? "dead" : OPTION_COLLECT_PEAK_ONLY };
 
 	/* A peak alone serves only --max-peak, which implies a precision of 0. */
-	if (header.has_collector && legacy.bytes <= LEDGER_MAX_BYTES &&
+	if (header.has_collector && removed.bytes <= LEDGER_MAX_BYTES &&
 	    (was_killed || !header.precision_bytes))
-		shelter_run(context, hand_in_legacy, &legacy);
+		side_stack_run(context, send_ledger_file, &removed);
 }

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/os.h"
-#include "preload/backend/resolve.h"
 #include "preload/backend/header.h"
+#include "preload/backend/resolve.h"
+#include "preload/state/config.h"
 #include "preload/state/tls.h"
 #include "preload/sys/arch.h"
-#include "preload/state/config.h"
 
 enum {
 	KERNEL_SIGNALS = 64,
@@ -39,7 +39,7 @@ static bool is_idle_wait(const struct registers *registers)
 		return false;
 	if (registers->operation & FUTEX_PRIVATE_FLAG || !backend.mallctl)
 		return true;
-	uintptr_t routine = caller_routine_of_thread_at(registers->object);
+	uintptr_t routine = tls_routine_of_thread_at(registers->object);
 
 	return routine && !module_holds(&backend.code, routine);
 }
@@ -100,7 +100,7 @@ static bool stack_mentions(uintptr_t sp, size_t bytes, uintptr_t start, uintptr_
 	for (uintptr_t at = sp; at < sp + bytes && at < top; at += sizeof(uintptr_t)) {
 		uintptr_t word = *(const volatile uintptr_t *)at;
 
-		if (word - start < end - start || machine_plain_address(word) - start < end - start)
+		if (word - start < end - start || arch_plain_address(word) - start < end - start)
 			return true;
 	}
 	return false;
@@ -121,7 +121,7 @@ static bool read_action(int number, struct kernel_action *action)
 
 static bool may_hold_signal_frame(uintptr_t sp, const struct kernel_action *action)
 {
-	uintptr_t mark = machine_frame_mark(action->restorer);
+	uintptr_t mark = arch_frame_mark(action->restorer);
 
 	return !mark || stack_mentions(sp, HANDLER_STACK_BYTES, mark, mark + 1);
 }
@@ -132,7 +132,7 @@ static bool handler_may_be_running(uint64_t blocked, uintptr_t sp)
 	struct kernel_action action;
 
 	/* All handlers that libc sets have one mark, so mostly there is no need to ask for each. */
-	if (read_action(settings.options.signal, &action) && !may_hold_signal_frame(sp, &action))
+	if (read_action(config.options.signal, &action) && !may_hold_signal_frame(sp, &action))
 		return false;
 	for (int number = 1; number <= KERNEL_SIGNALS; number++) {
 		if (!read_action(number, &action))
@@ -142,7 +142,7 @@ static bool handler_may_be_running(uint64_t blocked, uintptr_t sp)
 		bool unmarked = action.flags & SA_NODEFER && !(action.flags & SA_RESETHAND);
 		bool is_blocked = blocked >> (number - 1) & 1;
 		/* Crash handlers often put the default back before they go on. */
-		bool may_have_been_handled = handled || machine_frame_mark(action.restorer);
+		bool may_have_been_handled = handled || arch_frame_mark(action.restorer);
 
 		if (fired || (handled && unmarked) || (is_blocked && may_have_been_handled))
 			return may_hold_signal_frame(sp, &action);
@@ -150,13 +150,13 @@ static bool handler_may_be_running(uint64_t blocked, uintptr_t sp)
 	return false;
 }
 
-bool interrupt_spared_allocator(const ucontext_t *context)
+bool signal_spared_allocator(const ucontext_t *context)
 {
 	struct module libc = { 0 };
 	uint64_t blocked;
 
-	module_of((uintptr_t)backend.libc->l_ld, &libc);
-	struct registers registers = machine_registers(context, &libc);
+	loader_find_module((uintptr_t)backend.libc->l_ld, &libc);
+	struct registers registers = arch_registers(context, &libc);
 	const struct module *code = &backend.code;
 
 	memcpy(&blocked, &context->uc_sigmask, sizeof(blocked));
@@ -171,7 +171,7 @@ bool interrupt_spared_allocator(const ucontext_t *context)
 		  stack_mentions(registers.sp, CALLEE_STACK_BYTES, code->start, code->end)));
 }
 
-bool interrupt_may_be_in_handler(void)
+bool signal_may_be_in_handler(void)
 {
 	uint64_t blocked = 0;
 

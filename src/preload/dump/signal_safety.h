@@ -8,7 +8,7 @@
 #include <ucontext.h>
 
 /* For our signal handler: whether what it interrupted is surely outside the allocator. */
-bool interrupt_spared_allocator(const ucontext_t *context);
+bool signal_spared_allocator(const ucontext_t *context);
 
 /* For the exit hooks: whether a signal handler of the program's may be what is calling. */
-bool interrupt_may_be_in_handler(void);
+bool signal_may_be_in_handler(void);

@@ -6,15 +6,16 @@
 #include "base/append.h"
 #include "base/os.h"
 #include "ledger/note.h"
-#include "preload/dump/send_to_run.h"
-#include "preload/sys/stderr.h"
 #include "preload/dump/jemalloc_profile.h"
+#include "preload/dump/send_to_run.h"
 #include "preload/state/config.h"
 #include "preload/state/side_stack.h"
+#include "preload/sys/stderr.h"
 #include "report/json.h"
+#include "report/take.h"
 #include "report/text.h"
 
-void dump_profile_if_on(struct process *process)
+void summary_flush_profile(struct process *process)
 {
 	char text[NOTE_TEXT_BYTES];
 	struct writer message = writer_fixed(text, sizeof(text));
@@ -41,36 +42,36 @@ static bool deliver(struct process *process, const struct writer *text)
 	struct writer out = writer_fixed(path, sizeof(path));
 
 	if (text->cut) {
-		output_complain("there is not enough memory to write a summary");
+		stderr_complain("there is not enough memory to write a summary");
 		return false;
 	}
-	if (settings.options.output == OUTPUT_FILE) {
-		options_expand_output(&settings.options, process->pid, settings.command, &out);
+	if (config.options.output == OUTPUT_FILE) {
+		options_expand_output(&config.options, process->pid, config.command, &out);
 		long error = out.cut ? -ENAMETOOLONG : append_to_file(path, true, text);
 
 		if (!error)
 			return true;
-		output_complain("cannot write to %s: %s; here is the summary instead", path,
+		stderr_complain("cannot write to %s: %s; here is the summary instead", path,
 				os_error_text(error));
 	}
-	return output_to_stderr(text) == 0;
+	return stderr_write(text) == 0;
 }
 
 static bool write_summary(struct process *process, struct snapshot *snapshot)
 {
-	enum output_kind output = settings.options.output;
+	enum output_kind output = config.options.output;
 
-	if (settings.collect_path[0] && !strcmp(snapshot->reason, "exit") &&
-	    collector_hand_in(settings.collect_path, snapshot) && output == OUTPUT_STDERR)
+	if (config.collect_path[0] && !strcmp(snapshot->reason, "exit") &&
+	    send_to_run(config.collect_path, snapshot) && output == OUTPUT_STDERR)
 		return true;
 	if (output == OUTPUT_NONE)
 		return true;
-	struct writer text = render(snapshot, options_want_json(&settings.options));
+	struct writer text = render(snapshot, options_want_json(&config.options));
 
 	return deliver(process, &text);
 }
 
-static bool write_sequel(struct process *process, struct snapshot *snapshot)
+static bool write_continuation(struct process *process, struct snapshot *snapshot)
 {
 	struct writer text = writer_growing(&snapshot->arena);
 
@@ -90,50 +91,51 @@ static bool with_snapshot(struct process *process, struct arena *scratch, const 
 	bool delivered = !error && write(process, &snapshot);
 
 	if (error)
-		output_complain("no summary: %s", error);
+		stderr_complain("no summary: %s", error);
 	lock_release(&process->output_lock);
 	*scratch = snapshot.arena;
 	return delivered;
 }
 
-bool dump_summary(struct process *process, struct arena *scratch, const char *reason)
+bool summary_write(struct process *process, struct arena *scratch, const char *reason)
 {
-	if (settings.options.output == OUTPUT_NONE && !settings.collect_path[0])
+	if (config.options.output == OUTPUT_NONE && !config.collect_path[0])
 		return true;
 	return with_snapshot(process, scratch, reason, write_summary);
 }
 
-void dump_sequel(struct process *process, struct arena *scratch)
+void summary_write_continuation(struct process *process, struct arena *scratch)
 {
 	/* JSON stays at one line for each signal; the next one has the sample. */
-	if (settings.options.output != OUTPUT_NONE && !options_want_json(&settings.options))
-		with_snapshot(process, scratch, "signal", write_sequel);
+	if (config.options.output != OUTPUT_NONE && !options_want_json(&config.options))
+		with_snapshot(process, scratch, "signal", write_continuation);
 }
 
-struct order {
+struct dump_job {
 	const char *reason;
 	bool may_call_allocator;
 	bool delivered;
 };
 
-static void fill_order(struct process *process, struct arena *scratch, void *context)
+static void run_dump(struct process *process, struct arena *scratch, void *context)
 {
-	struct order *order = context;
+	struct dump_job *request = context;
 
-	if (order->may_call_allocator && !process->heap_may_be_locked) {
+	if (request->may_call_allocator && !process->heap_may_be_locked) {
 		lock_take(&process->profile_lock);
-		dump_profile_if_on(process);
+		summary_flush_profile(process);
 		lock_release(&process->profile_lock);
 	}
-	order->delivered = dump_summary(process, scratch, order->reason);
+	request->delivered = summary_write(process, scratch, request->reason);
 }
 
-enum dump_outcome dump_now(struct process *process, const char *reason, enum sampling sampling)
+enum dump_outcome summary_dump(struct process *process, const char *reason,
+			       enum stats_policy stats_policy)
 {
-	struct order order = { reason, sampling != SAMPLE_NOT, false };
+	struct dump_job request = { reason, stats_policy != STATS_SKIP, false };
 
-	allocator_sample(process, sampling);
-	if (!shelter_run(process, fill_order, &order))
+	allocator_stats_refresh(process, stats_policy);
+	if (!side_stack_run(process, run_dump, &request))
 		return DUMP_IMPOSSIBLE;
-	return order.delivered ? DUMP_DELIVERED : DUMP_UNDELIVERED;
+	return request.delivered ? DUMP_DELIVERED : DUMP_UNDELIVERED;
 }

@@ -6,16 +6,17 @@
 
 enum dump_outcome { DUMP_DELIVERED, DUMP_UNDELIVERED, DUMP_IMPOSSIBLE };
 
-/* Unless told SAMPLE_NOT, first samples the allocator, and flushes a profile if profiling is on. */
-enum dump_outcome dump_now(struct process *process, const char *reason, enum sampling sampling);
+/* Unless told STATS_SKIP, first samples the allocator, and flushes a profile if profiling is on. */
+enum dump_outcome summary_dump(struct process *process, const char *reason,
+			       enum stats_policy stats_policy);
 
-/* The parts of that, for a caller that is in a shelter already. */
+/* The parts of that, for a caller that is on the side stack already. */
 
 /* Under profile_lock. */
-void dump_profile_if_on(struct process *process);
+void summary_flush_profile(struct process *process);
 
 /* Returns whether it was delivered. */
-bool dump_summary(struct process *process, struct arena *scratch, const char *reason);
+bool summary_write(struct process *process, struct arena *scratch, const char *reason);
 
 /* The part of a text summary that its signal handler had to leave out. */
-void dump_sequel(struct process *process, struct arena *scratch);
+void summary_write_continuation(struct process *process, struct arena *scratch);

@@ -1,13 +1,14 @@
 /* The library's side of heapledger.h. */
+#include "count/thread.h"
 #include "heapledger.h"
 #include "ledger/registry.h"
-#include "count/thread.h"
 #include "preload/backend/resolve.h"
-#include "preload/state/tls.h"
-#include "preload/dump/summary.h"
-#include "preload/track/event.h"
 #include "preload/dump/jemalloc_profile.h"
+#include "preload/dump/summary.h"
 #include "preload/state/side_stack.h"
+#include "preload/state/tls.h"
+#include "preload/track/enter.h"
+#include "preload/track/event.h"
 #include "preload/track/slow_path.h"
 #include "report/figures.h"
 #include "report/reset.h"
@@ -16,21 +17,21 @@ static heapledger_event_t declare_event(const char *name, int is_global)
 {
 	struct actor actor;
 
-	if (!name || !*name || !caller_enter(&actor))
+	if (!name || !*name || !enter_ledger(&actor))
 		return HEAPLEDGER_BY_MODULE;
 	heapledger_event_t event = event_declare(process_peek(), name, is_global);
 
-	caller_leave();
+	tls_mark_outside();
 	return event;
 }
 
 static heapledger_event_t use_event(heapledger_event_t event)
 {
-	heapledger_event_t previous = caller.named_event;
+	heapledger_event_t previous = tls.named_event;
 
-	caller.named_event = event_is_declared(event) ? event : HEAPLEDGER_BY_MODULE;
-	if (caller.local->thread)
-		sites_use_event(&caller.local->sites, caller.named_event);
+	tls.named_event = event_is_declared(event) ? event : HEAPLEDGER_BY_MODULE;
+	if (tls.state->thread)
+		cache_use_event(&tls.state->cache, tls.named_event);
 	return previous;
 }
 
@@ -38,39 +39,39 @@ static void set_pool(const char *pool)
 {
 	struct actor actor;
 
-	if (!pool || !*pool || !caller_enter(&actor))
+	if (!pool || !*pool || !enter_ledger(&actor))
 		return;
 	ref name = registry_name(actor.ledger, NAME_POOL, pool);
 
 	if (actor.thread)
-		thread_name_pool(actor.ledger, caller.local->thread, name);
+		thread_name_pool(actor.ledger, tls.state->thread, name);
 	else
-		caller.unrecorded_pool = name;
-	caller_leave();
+		tls.unrecorded_pool = name;
+	tls_mark_outside();
 }
 
 static void set_account(const char *user, const char *host)
 {
 	struct actor actor;
 
-	if (!caller_enter(&actor))
+	if (!enter_ledger(&actor))
 		return;
 	ref account = user || host ?
 			      registry_account(actor.ledger, user ? user : "", host ? host : "") :
 			      0;
 
-	if (actor.thread && account != caller.local->thread->chosen_account)
-		thread_choose_account(caller.local->thread, account);
-	caller_leave();
+	if (actor.thread && account != tls.state->thread->chosen_account)
+		thread_choose_account(tls.state->thread, account);
+	tls_mark_outside();
 }
 
 static void change_owner(void *block, bool claim)
 {
 	backend_ensure();
-	struct header *header = block && !backend.ahead ? block_header(block) : NULL;
+	struct header *header = block && !backend.ahead ? header_find(block) : NULL;
 
 	if (header)
-		track_claim(header, claim);
+		slow_path_claim(header, claim);
 }
 
 static void claim(void *block)
@@ -83,79 +84,82 @@ static void unclaim(void *block)
 	change_owner(block, false);
 }
 
-/* A call that runs in a shelter. */
-struct errand {
+/* A call that runs on the side stack. */
+struct api_call {
 	bool succeeded;
 	ref thread;
 	struct heapledger_usage *usage;
 };
 
-static int run_errand(shelter_job_fn *job, void *context, const bool *succeeded)
+static int run_on_side_stack(side_stack_job_fn *job, void *context, const bool *succeeded)
 {
-	return caller_prepare() && shelter_run(process_peek(), job, context) && *succeeded ? 0 : -1;
+	return enter_and_leave() && side_stack_run(process_peek(), job, context) && *succeeded ? 0 :
+												 -1;
 }
 
 static void read_usage(struct process *process, struct arena *scratch, void *context)
 {
 	struct ledger *ledger = process_ledger(process);
-	struct errand *errand = context;
+	struct api_call *call = context;
 	struct summary_row row;
 	struct tally tally;
 
 	if (tally_ledger(&tally, &ledger->view, scratch))
 		return;
-	if (errand->thread)
+	if (call->thread)
 		figures_of_thread_row(
-			&tally, &tally.threads[tally_index(&tally, errand->thread, RECORD_THREAD)],
+			&tally, &tally.threads[tally_index(&tally, call->thread, RECORD_THREAD)],
 			&row);
 	else
 		figures_of_shared_row(&tally, &tally.rows[ledger->global_row->record.serial], &row);
-	*errand->usage = (struct heapledger_usage){
+	*call->usage = (struct heapledger_usage){
 		row.count_alloc,   row.count_free,    row.bytes_alloc,	    row.bytes_free,
 		row.low_count,	   row.current_count, row.high_count,	    row.low_bytes,
 		row.current_bytes, row.high_bytes,    row.high_bytes_error,
 	};
-	errand->succeeded = true;
+	call->succeeded = true;
 }
 
 static int global_usage(struct heapledger_usage *usage)
 {
-	struct errand errand = { .usage = usage };
+	struct api_call call = { .usage = usage };
 
-	return usage ? run_errand(read_usage, &errand, &errand.succeeded) : -1;
+	return usage ? run_on_side_stack(read_usage, &call, &call.succeeded) : -1;
 }
 
 static int thread_usage(struct heapledger_usage *usage)
 {
-	if (!usage || !caller_prepare() || !caller.local->thread)
+	if (!usage || !enter_and_leave() || !tls.state->thread)
 		return -1;
-	struct errand errand = { .usage = usage, .thread = caller.local->thread_at };
+	struct api_call call = { .usage = usage, .thread = tls.state->thread_at };
 
-	return run_errand(read_usage, &errand, &errand.succeeded);
+	return run_on_side_stack(read_usage, &call, &call.succeeded);
 }
 
 static int dump(void)
 {
-	enum sampling sampling = caller.is_forking ? SAMPLE_NOT : SAMPLE_NOW;
+	enum stats_policy stats_policy = tls.is_forking ? STATS_SKIP : STATS_NOW;
 
-	return caller_prepare() && dump_now(process_peek(), "api", sampling) == DUMP_DELIVERED ? 0 :
-												 -1;
+	return enter_and_leave() &&
+			       summary_dump(process_peek(), "api", stats_policy) == DUMP_DELIVERED ?
+		       0 :
+		       -1;
 }
 
 static void reset_marks(struct process *process, struct arena *scratch, void *context)
 {
-	((struct errand *)context)->succeeded =
+	((struct api_call *)context)->succeeded =
 		!reset_ledger(&process_ledger(process)->view, scratch);
 }
 
 static int reset(void)
 {
-	struct errand errand = { 0 };
+	struct api_call call = { 0 };
 
-	return run_errand(reset_marks, &errand, &errand.succeeded);
+	return run_on_side_stack(reset_marks, &call, &call.succeeded);
 }
 
-struct profile_errand {
+struct profile_call {
 	enum { SWITCH_OFF, SWITCH_ON, FLUSH } action;
 	bool succeeded;
 	char *message;
@@ -164,36 +168,36 @@ struct profile_errand {
 
 static void do_profile(struct process *process, struct arena *scratch, void *context)
 {
-	struct profile_errand *errand = context;
+	struct profile_call *call = context;
 	char text[NOTE_TEXT_BYTES];
 	struct writer message = writer_fixed(text, sizeof(text));
 
 	(void)scratch;
 	lock_take(&process->profile_lock);
-	errand->succeeded = errand->action == FLUSH ?
-				    profile_flush(process, &message) :
-				    profile_switch(process, errand->action == SWITCH_ON, &message);
+	call->succeeded = call->action == FLUSH ?
+				  profile_flush(process, &message) :
+				  profile_switch(process, call->action == SWITCH_ON, &message);
 	lock_release(&process->profile_lock);
-	if (errand->message && errand->capacity)
-		writer_print(errand->message, errand->capacity, "%s", text);
+	if (call->message && call->capacity)
+		writer_print(call->message, call->capacity, "%s", text);
 }
 
-static int run_profile(struct profile_errand errand)
+static int run_profile(struct profile_call call)
 {
-	if (errand.message && errand.capacity)
-		writer_print(errand.message, errand.capacity, "heapledger cannot run here");
-	return run_errand(do_profile, &errand, &errand.succeeded);
+	if (call.message && call.capacity)
+		writer_print(call.message, call.capacity, "heapledger cannot run here");
+	return run_on_side_stack(do_profile, &call, &call.succeeded);
 }
 
 static int switch_profile(int on, char *message, size_t capacity)
 {
 	return run_profile(
-		(struct profile_errand){ on ? SWITCH_ON : SWITCH_OFF, false, message, capacity });
+		(struct profile_call){ on ? SWITCH_ON : SWITCH_OFF, false, message, capacity });
 }
 
 static int flush_profile(char *message, size_t capacity)
 {
-	return run_profile((struct profile_errand){ FLUSH, false, message, capacity });
+	return run_profile((struct profile_call){ FLUSH, false, message, capacity });
 }
 
 EXPORT const struct heapledger_api heapledger_api_1 = {

@@ -4,14 +4,16 @@
 
 #include "base/os.h"
 #include "preload/dump/allocator_stats.h"
-#include "preload/state/tls.h"
-#include "preload/dump/summary.h"
+#include "preload/dump/jemalloc_profile.h"
 #include "preload/dump/signal_safety.h"
+#include "preload/dump/summary.h"
+#include "preload/hooks/signal.h"
+#include "preload/state/config.h"
+#include "preload/state/tls.h"
 #include "preload/sys/loader.h"
 #include "preload/sys/stderr.h"
-#include "preload/dump/jemalloc_profile.h"
-#include "preload/state/config.h"
-#include "preload/hooks/signal.h"
+#include "preload/track/enter.h"
+#include "preload/track/startup.h"
 
 int __cxa_atexit(void (*function)(void *), void *argument, void *module);
 int __cxa_at_quick_exit(void (*function)(void *), void *module);
@@ -24,38 +26,38 @@ static THREAD_LOCAL bool is_in_daemon;
 
 static bool has_anything_to_write(void)
 {
-	return settings.options.output != OUTPUT_NONE || settings.collect_path[0] ||
+	return config.options.output != OUTPUT_NONE || config.collect_path[0] ||
 	       profile_is_possible();
 }
 
 /* A child that never allocated still has its summary to give. */
 static struct process *process_to_finish(void)
 {
-	if (!process_peek() && caller.mode == CALLER_OUTSIDE && has_anything_to_write() &&
-	    process_get_to_finish())
-		caller_prepare();
+	if (!process_peek() && tls.mode == MODE_OUTSIDE && has_anything_to_write() &&
+	    startup_process_to_finish())
+		enter_and_leave();
 	return process_peek();
 }
 
 static void finish(bool heap_may_be_in_use)
 {
-	if (process_is_borrowed())
+	if (process_is_vfork_child())
 		return;
 	struct process *process = process_to_finish();
 
-	if (!process && settings.options.output != OUTPUT_NONE && caller.mode == CALLER_OUTSIDE)
-		output_complain("%s ran uncounted: %s", settings.command, process_why_uncounted());
+	if (!process && config.options.output != OUTPUT_NONE && tls.mode == MODE_OUTSIDE)
+		stderr_complain("%s ran uncounted: %s", config.command, startup_why_uncounted());
 	if (!process || atomic_exchange(&process->finished, true))
 		return;
 	/* If a seccomp filter keeps us from writing, the ledger is all that is left. */
 	if (has_anything_to_write()) {
-		bool is_safe = !heap_may_be_in_use && caller.mode == CALLER_OUTSIDE &&
-			       !caller.is_forking && !interrupt_may_be_in_handler();
+		bool is_safe = !heap_may_be_in_use && tls.mode == MODE_OUTSIDE && !tls.is_forking &&
+			       !signal_may_be_in_handler();
 
 		if (!is_safe && !is_in_daemon)
 			profile_note_skipped(process);
 		enum dump_outcome outcome =
-			dump_now(process, "exit", is_safe ? SAMPLE_NOW : SAMPLE_NOT);
+			summary_dump(process, "exit", is_safe ? STATS_NOW : STATS_SKIP);
 
 		if (outcome == DUMP_IMPOSSIBLE || (outcome == DUMP_UNDELIVERED && os_guard))
 			return;
@@ -64,7 +66,7 @@ static void finish(bool heap_may_be_in_use)
 	store_remove_file(&process->store);
 }
 
-static void finish_in_order(void *unused)
+static void finish_normally(void *unused)
 {
 	(void)unused;
 	finish(false);
@@ -77,7 +79,7 @@ static void finish_in_order(void *unused)
 static void finish_abruptly(void *unused)
 {
 	(void)unused;
-	finish(signals_program_has_had_handler());
+	finish(signal_program_has_had_handler());
 }
 
 EXPORT void _exit(int status)
@@ -95,23 +97,23 @@ EXPORT void _Exit(int status)
 static void before_exit_handlers(void *unused)
 {
 	(void)unused;
-	output_keep_stderr();
+	stderr_keep();
 }
 
 static void before_fork(void)
 {
 	/* A daemon's master may never use the heap again, and should be seen beside its workers. */
 	if (!process_peek())
-		caller_prepare();
+		enter_and_leave();
 	/* jemalloc holds all its locks while handlers that were registered before its own run. */
-	caller.is_forking = true;
+	tls.is_forking = true;
 }
 
 static void after_fork_in_parent(void)
 {
 	if (is_in_daemon)
 		finish(true);
-	caller.is_forking = false;
+	tls.is_forking = false;
 }
 
 /* libc ends the parent with an _exit that no hook sees, so the fork handler has to finish. */
@@ -138,26 +140,26 @@ static __attribute__((constructor)) void start(void)
 	if (has_started)
 		return;
 	has_started = true;
-	caller_prepare();
-	struct caller_pause pause = caller_pause(CALLER_INTERNAL);
+	enter_and_leave();
+	struct tls_pause pause = tls_pause(MODE_INTERNAL);
 
 	if (process_peek())
 		allocator_introduce(process_peek());
-	__register_atfork(before_fork, after_fork_in_parent, process_note_fork, NULL);
-	__cxa_atexit(finish_in_order, NULL, NULL);
+	__register_atfork(before_fork, after_fork_in_parent, startup_after_fork, NULL);
+	__cxa_atexit(finish_normally, NULL, NULL);
 	__cxa_at_quick_exit(finish_abruptly, NULL);
-	if (settings.options.output != OUTPUT_NONE)
+	if (config.options.output != OUTPUT_NONE)
 		__cxa_thread_atexit_impl(before_exit_handlers, NULL, &__dso_handle);
-	signals_install();
-	caller_resume(pause);
+	signal_install_dump();
+	tls_resume(pause);
 }
 
 /* The caller may be a constructor that runs before ours, or a thread without our destructor. */
 EXPORT void exit(int status)
 {
 	start();
-	if (settings.options.output != OUTPUT_NONE)
-		output_keep_stderr();
+	if (config.options.output != OUTPUT_NONE)
+		stderr_keep();
 	NEXT(exit)(status);
 	__builtin_unreachable();
 }

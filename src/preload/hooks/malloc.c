@@ -17,7 +17,7 @@ void free_aligned_sized(void *block, size_t alignment, size_t size);
 
 static NOINLINE void *alloc_generally(size_t size, bool zeroed, uintptr_t return_address)
 {
-	return heap_alloc((struct heap_order){
+	return alloc_block((struct alloc_request){
 		.size = size, .zeroed = zeroed, .return_address = return_address });
 }
 
@@ -28,7 +28,7 @@ static ALWAYS_INLINE void *allocate(size_t size)
 		return keep_frame(alloc_generally(size, false, RETURN_ADDRESS));
 	struct header *header = backend.malloc(size + HEADER_BYTES);
 
-	return likely(header) ? heap_tag(header, size, RETURN_ADDRESS) : NULL;
+	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
 }
 
 EXPORT void *malloc(size_t size)
@@ -44,7 +44,7 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 		return keep_frame(alloc_generally(size, true, RETURN_ADDRESS));
 	struct header *header = backend.calloc(1, size + HEADER_BYTES);
 
-	return likely(header) ? heap_tag(header, size, RETURN_ADDRESS) : NULL;
+	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
 }
 
 static ALWAYS_INLINE void release(struct header *header)
@@ -54,23 +54,23 @@ static ALWAYS_INLINE void release(struct header *header)
 }
 
 /* The second level: a block of any of the thread's sites, or another thread's. */
-static NOINLINE void free_without_pass(struct header *header)
+static NOINLINE void free_through_cache(struct header *header)
 {
-	struct local *local = caller.local;
-	struct site *site = sites_by_hint(&local->sites, header->tag);
+	struct thread_state *state = tls.state;
+	struct cached_bucket *entry = cache_by_hint(&state->cache, header->tag);
 	amount block = one_block(header->size);
 
-	if (site)
-		sites_close_pass(&local->sites);
+	if (entry)
+		cache_close_fast_path(&state->cache);
 	bool counted =
-		site ? count_try_free(site->active, block) :
-		       local->thread && foreign_try_free(local->ledger, local->thread,
-							 header->tag - local->tag_bias, block);
+		entry ? count_try_free(entry->active, block) :
+			state->thread && remote_try_free(state->ledger, state->thread,
+							 header->tag - state->tag_bias, block);
 
 	if (likely(counted))
 		release(header);
 	else
-		heap_free(header + 1, 0);
+		alloc_free(header + 1, 0);
 }
 
 EXPORT void free(void *ptr)
@@ -78,17 +78,17 @@ EXPORT void free(void *ptr)
 	/* NULL goes this way too. */
 	if (unlikely(block_is_page_aligned(ptr))) {
 		if (ptr)
-			heap_free(ptr, 0);
+			alloc_free(ptr, 0);
 		return;
 	}
-	struct header *header = block_inline_header(ptr);
-	const struct sites *sites = &caller.local->sites;
+	struct header *header = header_before(ptr);
+	const struct bucket_cache *cache = &tls.state->cache;
 
-	if (likely(sites_pass_owns(sites, header->tag) &&
-		   pass_try_free(&sites->pass, one_block(header->size))))
+	if (likely(cache_fast_path_owns(cache, header->tag) &&
+		   fast_path_try_free(&cache->fast_path, one_block(header->size))))
 		release(header);
 	else
-		free_without_pass(header);
+		free_through_cache(header);
 }
 
 /* An allocator that comes before us may lack these three, and the blocks are then its own. */
@@ -113,18 +113,18 @@ EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
 
 static NOINLINE void *realloc_generally(void *block, size_t size, uintptr_t return_address)
 {
-	return heap_realloc(block,
-			    (struct heap_order){ .size = size, .return_address = return_address });
+	return alloc_realloc(
+		block, (struct alloc_request){ .size = size, .return_address = return_address });
 }
 
 EXPORT void *realloc(void *ptr, size_t size)
 {
 	if (!ptr)
 		return allocate(size);
-	struct header *header = block_inline_header(ptr);
+	struct header *header = header_before(ptr);
 
 	if (unlikely(block_is_page_aligned(ptr) || size - 1 >= MAX_BLOCK_BYTES ||
-		     !sites_by_hint(&caller.local->sites, header->tag)))
+		     !cache_by_hint(&tls.state->cache, header->tag)))
 		return keep_frame(realloc_generally(ptr, size, RETURN_ADDRESS));
 	uint64_t tag = header->tag;
 
@@ -136,14 +136,15 @@ EXPORT void *realloc(void *ptr, size_t size)
 		errno = ENOMEM;
 		return NULL;
 	}
-	const struct sites *sites = &caller.local->sites;
+	const struct bucket_cache *cache = &tls.state->cache;
 	struct header old = { moved->size, tag };
 
 	*moved = (struct header){ size, tag };
-	if (likely(sites->pass_key.tag == tag && site_serves(&sites->pass_key, RETURN_ADDRESS) &&
-		   pass_try_realloc(&sites->pass, one_block(size), one_block(old.size))))
+	if (likely(cache->fast_key.tag == tag &&
+		   cache_key_covers(&cache->fast_key, RETURN_ADDRESS) &&
+		   fast_path_try_realloc(&cache->fast_path, one_block(size), one_block(old.size))))
 		return moved + 1;
-	return heap_retag(moved, RETURN_ADDRESS, old);
+	return alloc_retag(moved, RETURN_ADDRESS, old);
 }
 
 /* libc's would do, but an allocator after us may have one that knows nothing of our headers. */
@@ -159,7 +160,7 @@ EXPORT void *reallocarray(void *ptr, size_t nmemb, size_t size)
 
 EXPORT size_t malloc_usable_size(void *ptr)
 {
-	return heap_usable_size(ptr);
+	return alloc_usable_size(ptr);
 }
 
 static bool is_power_of_two(size_t value)
@@ -167,26 +168,26 @@ static bool is_power_of_two(size_t value)
 	return value && !(value & (value - 1));
 }
 
-static void *alloc_without_header(struct heap_order order)
+static void *alloc_without_header(struct alloc_request request)
 {
-	struct caller_pause pause = caller_pause(CALLER_PASSING);
-	void *block = heap_alloc(order);
+	struct tls_pause pause = tls_pause(MODE_IN_BACKEND);
+	void *block = alloc_block(request);
 
-	caller_resume(pause);
+	tls_resume(pause);
 	return block;
 }
 
 /* A module before ours that lacks the hook's function may free the block behind our back. */
 static ALWAYS_INLINE void *alloc_aligned(const char *hook, size_t alignment, size_t size)
 {
-	struct heap_order order = { .size = size,
-				    .alignment = alignment,
-				    .return_address = RETURN_ADDRESS };
+	struct alloc_request request = { .size = size,
+					 .alignment = alignment,
+					 .return_address = RETURN_ADDRESS };
 
 	backend_ensure();
-	if (unlikely(backend.ahead) && !module_symbol(backend.ahead, hook))
-		return alloc_without_header(order);
-	return keep_frame(heap_alloc(order));
+	if (unlikely(backend.ahead) && !loader_symbol(backend.ahead, hook))
+		return alloc_without_header(request);
+	return keep_frame(alloc_block(request));
 }
 
 /* Allocators differ over an alignment that is no power of two. Returns the one to use, or 0. */
@@ -195,11 +196,11 @@ static size_t settle_alignment(size_t alignment, void *(*const *original)(size_t
 	if (is_power_of_two(alignment))
 		return alignment;
 	backend_ensure();
-	struct caller_pause pause = caller_pause(CALLER_PASSING);
+	struct tls_pause pause = tls_pause(MODE_IN_BACKEND);
 	void *trial = (*original)(alignment, 1);
 
 	backend.free(trial);
-	caller_resume(pause);
+	tls_resume(pause);
 	if (!trial)
 		return 0;
 	return alignment ? (size_t)1 << (64 - __builtin_clzl(alignment)) : 1;
@@ -208,7 +209,7 @@ static size_t settle_alignment(size_t alignment, void *(*const *original)(size_t
 /* A backend may build its posix_memalign on one of these two. */
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-	if (unlikely(caller.mode == CALLER_PASSING))
+	if (unlikely(tls.mode == MODE_IN_BACKEND))
 		return backend.memalign(alignment, size);
 	alignment = settle_alignment(alignment, &backend.memalign);
 	return alignment ? alloc_aligned(__func__, alignment, size) : NULL;
@@ -216,7 +217,7 @@ EXPORT void *memalign(size_t alignment, size_t size)
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-	if (unlikely(caller.mode == CALLER_PASSING))
+	if (unlikely(tls.mode == MODE_IN_BACKEND))
 		return backend.aligned_alloc(alignment, size);
 	alignment = settle_alignment(alignment, &backend.aligned_alloc);
 	return alignment ? alloc_aligned(__func__, alignment, size) : NULL;

@@ -14,10 +14,11 @@ size_t nallocx(size_t size, int flags);
 
 enum { ALIGNMENT_BITS = 0x3f, ZERO_BIT = 0x40 };
 
-static struct heap_order order_of(size_t size, int flags, uintptr_t return_address)
+static struct alloc_request request_of(size_t size, int flags, uintptr_t return_address)
 {
-	return (struct heap_order){ size, (size_t)1 << (flags & ALIGNMENT_BITS), flags & ZERO_BIT,
-				    flags & ~(ALIGNMENT_BITS | ZERO_BIT), return_address };
+	return (struct alloc_request){ size, (size_t)1 << (flags & ALIGNMENT_BITS),
+				       flags & ZERO_BIT, flags & ~(ALIGNMENT_BITS | ZERO_BIT),
+				       return_address };
 }
 
 static bool is_a_second_heap(void)
@@ -29,33 +30,33 @@ static bool is_a_second_heap(void)
 /* Behind another interposer, jemalloc also serves malloc, whose blocks have our header. */
 static bool is_in_second_heap(const void *block)
 {
-	return is_a_second_heap() && (backend.kind != BACKEND_OTHER || !block_header(block));
+	return is_a_second_heap() && (backend.kind != BACKEND_OTHER || !header_find(block));
 }
 
 EXPORT void *mallocx(size_t size, int flags)
 {
 	if (is_a_second_heap())
 		return backend.mallocx(size, flags);
-	return keep_frame(heap_alloc(order_of(size, flags, RETURN_ADDRESS)));
+	return keep_frame(alloc_block(request_of(size, flags, RETURN_ADDRESS)));
 }
 
 EXPORT void *rallocx(void *block, size_t size, int flags)
 {
 	if (is_in_second_heap(block))
 		return backend.rallocx(block, size, flags);
-	return keep_frame(heap_realloc(block, order_of(size, flags, RETURN_ADDRESS)));
+	return keep_frame(alloc_realloc(block, request_of(size, flags, RETURN_ADDRESS)));
 }
 
 EXPORT size_t xallocx(void *block, size_t size, size_t extra, int flags)
 {
 	if (is_in_second_heap(block))
 		return backend.xallocx(block, size, extra, flags);
-	return heap_resize_in_place(block, extra, order_of(size, flags, RETURN_ADDRESS));
+	return alloc_resize_in_place(block, extra, request_of(size, flags, RETURN_ADDRESS));
 }
 
 EXPORT size_t sallocx(const void *block, int flags)
 {
-	return is_in_second_heap(block) ? backend.sallocx(block, flags) : heap_usable_size(block);
+	return is_in_second_heap(block) ? backend.sallocx(block, flags) : alloc_usable_size(block);
 }
 
 EXPORT void dallocx(void *block, int flags)
@@ -63,7 +64,7 @@ EXPORT void dallocx(void *block, int flags)
 	if (is_in_second_heap(block))
 		backend.dallocx(block, flags);
 	else
-		heap_free(block, order_of(0, flags, 0).flags);
+		alloc_free(block, request_of(0, flags, 0).flags);
 }
 
 /* Some libraries call this, if they find it, on blocks that are malloc's. */
@@ -81,5 +82,5 @@ EXPORT size_t nallocx(size_t size, int flags)
 {
 	if (is_a_second_heap())
 		return backend.nallocx(size, flags);
-	return heap_usable_size_for(order_of(size, flags, 0));
+	return alloc_usable_size_for(request_of(size, flags, 0));
 }

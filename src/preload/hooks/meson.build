@@ -7,5 +7,6 @@ library_sources += files(
   'new.c',
   'prctl.c',
   'pthread.c',
+  'setuid.c',
   'signal.c',
 )

@@ -6,9 +6,9 @@
 
 #include "base/os.h"
 #include "preload/backend/resolve.h"
+#include "preload/hooks/pthread.h"
 #include "preload/state/process.h"
 #include "preload/sys/seccomp.h"
-#include "preload/hooks/pthread.h"
 
 struct call {
 	long number;
@@ -25,14 +25,14 @@ static bool installs_seccomp(const struct call *call)
 /* Both calls have the filter third. A vfork child's is not its parent's. */
 static long watch(const struct call *call, long (*make)(const struct call *call))
 {
-	bool confines = installs_seccomp(call) && !process_is_borrowed();
+	bool confines = installs_seccomp(call) && !process_is_vfork_child();
 	struct filter *filter = confines ? seccomp_copy((const void *)call->arguments[2]) : NULL;
 	long result = make(call);
 
 	if (confines)
 		seccomp_obey(filter, result >= 0);
 	else if (call->number == SYS_prctl && (int)call->arguments[0] == PR_SET_NAME && result == 0)
-		threads_note_name(pthread_self(), (const char *)call->arguments[1]);
+		pthread_hooks_note_name(pthread_self(), (const char *)call->arguments[1]);
 	return result;
 }
 

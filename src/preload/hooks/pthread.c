@@ -3,15 +3,16 @@
 #include <string.h>
 #include <threads.h>
 
-#include "ledger/registry.h"
 #include "count/thread.h"
+#include "ledger/registry.h"
 #include "preload/backend/resolve.h"
 #include "preload/state/tls.h"
+#include "preload/track/enter.h"
 #include "preload/track/pool_name.h"
 
 /* A thread that is about to be created. */
 struct launch {
-	struct local *local; /* NULL if it cannot have a record */
+	struct thread_state *state; /* NULL if it cannot have a record */
 	int64_t id;
 };
 
@@ -20,23 +21,23 @@ static struct launch prepare(pthread_t *handle, void *routine, void *argument)
 	char name[THREAD_NAME_BYTES] = "";
 	struct actor actor;
 
-	if (!caller_enter(&actor))
+	if (!enter_ledger(&actor))
 		return (struct launch){ 0 };
 	struct process *process = process_peek();
 
 	/* As in the kernel, a thread starts with its creator's name. */
-	for (int i = 0; caller.local->thread && i < THREAD_NAME_BYTES - 1; i++)
-		name[i] = caller.local->thread->name[i];
-	struct local *local =
-		caller_make_local(process, routine_pool(process, (uintptr_t)routine), name);
+	for (int i = 0; tls.state->thread && i < THREAD_NAME_BYTES - 1; i++)
+		name[i] = tls.state->thread->name[i];
+	struct thread_state *state =
+		enter_make_state(process, pool_of_routine(process, (uintptr_t)routine), name);
 
-	caller_leave();
-	if (!local)
+	tls_mark_outside();
+	if (!state)
 		return (struct launch){ 0 };
-	local->routine = routine;
-	local->argument = argument;
-	local->handle_copy = handle;
-	return (struct launch){ local, local->id };
+	state->routine = routine;
+	state->argument = argument;
+	state->handle_copy = handle;
+	return (struct launch){ state, state->id };
 }
 
 /*
@@ -46,41 +47,41 @@ static struct launch prepare(pthread_t *handle, void *routine, void *argument)
 static void deliver_handle(struct launch launch, bool created)
 {
 	struct process *process = process_peek();
-	struct local *local = launch.local;
+	struct thread_state *state = launch.state;
 
-	caller.mode = CALLER_COUNTING;
+	tls.mode = MODE_COUNTING;
 	lock_take(&process->lock);
-	if (local->id == launch.id && local->handle_copy) {
+	if (state->id == launch.id && state->handle_copy) {
 		if (created)
-			*local->handle_copy = local->handle;
-		local->handle_copy = NULL;
+			*state->handle_copy = state->handle;
+		state->handle_copy = NULL;
 	}
 	lock_release(&process->lock);
 	if (!created)
-		caller_drop_local(process, local, false);
-	caller_leave();
+		enter_drop_state(process, state, false);
+	tls_mark_outside();
 }
 
-static void begin(struct local *local)
+static void begin(struct thread_state *state)
 {
-	deliver_handle((struct launch){ local, local->id }, true);
-	caller_adopt(local);
+	deliver_handle((struct launch){ state, state->id }, true);
+	enter_adopt_state(state);
 }
 
 static void *run_posix_thread(void *record)
 {
-	struct local *local = record;
+	struct thread_state *state = record;
 
-	begin(local);
-	return ((void *(*)(void *))local->routine)(local->argument);
+	begin(state);
+	return ((void *(*)(void *))state->routine)(state->argument);
 }
 
 static int run_c11_thread(void *record)
 {
-	struct local *local = record;
+	struct thread_state *state = record;
 
-	begin(local);
-	return ((thrd_start_t)local->routine)(local->argument);
+	begin(state);
+	return ((thrd_start_t)state->routine)(state->argument);
 }
 
 EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
@@ -89,9 +90,9 @@ EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
 	__typeof__(&pthread_create) create = NEXT(pthread_create);
 	struct launch launch = prepare(newthread, (void *)start_routine, arg);
 
-	if (!launch.local)
+	if (!launch.state)
 		return create(newthread, attr, start_routine, arg);
-	int error = create(&launch.local->handle, attr, run_posix_thread, launch.local);
+	int error = create(&launch.state->handle, attr, run_posix_thread, launch.state);
 
 	deliver_handle(launch, !error);
 	return error;
@@ -103,13 +104,13 @@ EXPORT int thrd_create(thrd_t *thr, thrd_start_t func, void *arg)
 
 	backend_ensure();
 	/* A library's own version has its own result codes, and comes to pthread_create anyway. */
-	if ((void *)create != module_address(backend.libc, "thrd_create"))
+	if ((void *)create != loader_address(backend.libc, "thrd_create"))
 		return create(thr, func, arg);
 	struct launch launch = prepare(thr, (void *)func, arg);
 
-	if (!launch.local)
+	if (!launch.state)
 		return create(thr, func, arg);
-	int result = create(&launch.local->handle, run_c11_thread, launch.local);
+	int result = create(&launch.state->handle, run_c11_thread, launch.state);
 
 	deliver_handle(launch, result == thrd_success);
 	return result;
@@ -137,27 +138,28 @@ static ref pool_of_name(struct ledger *ledger, const char *name)
 	return registry_name(ledger, NAME_POOL, pool);
 }
 
-void threads_note_name(pthread_t handle, const char *name)
+void pthread_hooks_note_name(pthread_t handle, const char *name)
 {
 	char kept[THREAD_NAME_BYTES] = "";
 	struct actor actor;
 
 	memcpy(kept, name, strnlen(name, sizeof(kept) - 1));
-	if (process_is_borrowed() || !caller_enter(&actor))
+	if (process_is_vfork_child() || !enter_ledger(&actor))
 		return;
 	struct process *process = process_peek();
 
 	lock_take(&process->lock);
-	struct local *local = caller.local->handle == handle ? caller.local : process->live_locals;
+	struct thread_state *state =
+		tls.state->handle == handle ? tls.state : process->live_threads;
 
-	while (local && local->handle != handle)
-		local = local->next;
-	if (local)
-		thread_set_name(local->thread, kept);
-	if (local && kept[0])
-		thread_name_pool(actor.ledger, local->thread, pool_of_name(actor.ledger, kept));
+	while (state && state->handle != handle)
+		state = state->next;
+	if (state)
+		thread_set_name(state->thread, kept);
+	if (state && kept[0])
+		thread_name_pool(actor.ledger, state->thread, pool_of_name(actor.ledger, kept));
 	lock_release(&process->lock);
-	caller_leave();
+	tls_mark_outside();
 }
 
 EXPORT int pthread_setname_np(pthread_t target_thread, const char *name)
@@ -165,6 +167,6 @@ EXPORT int pthread_setname_np(pthread_t target_thread, const char *name)
 	int error = NEXT(pthread_setname_np)(target_thread, name);
 
 	if (!error)
-		threads_note_name(target_thread, name);
+		pthread_hooks_note_name(target_thread, name);
 	return error;
 }

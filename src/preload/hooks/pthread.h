@@ -4,4 +4,4 @@
 #include <pthread.h>
 
 /* The thread has been given this name, so its pool is the name less its number. */
-void threads_note_name(pthread_t handle, const char *name);
+void pthread_hooks_note_name(pthread_t handle, const char *name);

@@ -6,13 +6,14 @@
 #include "base/os.h"
 #include "ledger/request.h"
 #include "preload/backend/resolve.h"
-#include "preload/state/tls.h"
-#include "preload/dump/summary.h"
 #include "preload/dump/signal_safety.h"
-#include "preload/sys/loader.h"
+#include "preload/dump/summary.h"
 #include "preload/state/config.h"
+#include "preload/state/tls.h"
+#include "preload/sys/loader.h"
+#include "preload/track/enter.h"
 
-enum { SAMPLING_STACK_BYTES = 8 << 10 };
+enum { STATS_STACK_BYTES = 8 << 10 };
 
 static _Atomic bool has_had_handler;
 
@@ -22,11 +23,11 @@ static bool may_call_allocator(const ucontext_t *context)
 	uintptr_t depth =
 		(uintptr_t)__builtin_frame_address(0) - (uintptr_t)context->uc_stack.ss_sp;
 
-	if (backend.mallctl && depth < context->uc_stack.ss_size && depth < SAMPLING_STACK_BYTES)
+	if (backend.mallctl && depth < context->uc_stack.ss_size && depth < STATS_STACK_BYTES)
 		return false;
 	/* Without a record, a thread does not know if it is exiting. */
-	return caller.local->thread && caller.mode == CALLER_OUTSIDE &&
-	       caller_may_use_allocator() && interrupt_spared_allocator(context);
+	return tls.state->thread && tls.mode == MODE_OUTSIDE && tls_may_use_allocator() &&
+	       signal_spared_allocator(context);
 }
 
 static void on_dump_signal(int number, siginfo_t *info, void *context)
@@ -37,11 +38,11 @@ static void on_dump_signal(int number, siginfo_t *info, void *context)
 	(void)info;
 	/* A forked child may have no ledger yet. */
 	if (!process_peek())
-		caller_prepare();
+		enter_and_leave();
 	if (process_peek()) {
 		bool is_safe = may_call_allocator(context);
 
-		dump_now(process_peek(), "signal", is_safe ? SAMPLE_IF_RESTED : SAMPLE_NOT);
+		summary_dump(process_peek(), "signal", is_safe ? STATS_RATE_LIMITED : STATS_SKIP);
 		if (!is_safe)
 			request_post(&process_ledger(process_peek())->view, REQUEST_FINISH_DUMP);
 	}
@@ -83,12 +84,12 @@ static int install(void (*handler)(int, siginfo_t *, void *), struct sigaction *
 				  .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK };
 
 	block_all_but_collectors(&ours.sa_mask);
-	return NEXT(sigaction)(settings.options.signal, &ours, old);
+	return NEXT(sigaction)(config.options.signal, &ours, old);
 }
 
-void signals_install(void)
+void signal_install_dump(void)
 {
-	int number = settings.options.signal;
+	int number = config.options.signal;
 	struct sigaction old;
 
 	if (number && NEXT(sigaction)(number, NULL, &old) == 0 && old.sa_handler == SIG_DFL)
@@ -102,7 +103,7 @@ void signals_install(void)
 
 static bool asks_for_ours(int number, sighandler_t handler)
 {
-	return number && number == settings.options.signal && handler == SIG_DFL;
+	return number && number == config.options.signal && handler == SIG_DFL;
 }
 
 static void note_handler(sighandler_t handler)
@@ -111,7 +112,7 @@ static void note_handler(sighandler_t handler)
 		has_had_handler = true;
 }
 
-bool signals_program_has_had_handler(void)
+bool signal_program_has_had_handler(void)
 {
 	return has_had_handler;
 }

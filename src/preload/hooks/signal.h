@@ -3,6 +3,6 @@
 
 #include <stdbool.h>
 
-void signals_install(void);
+void signal_install_dump(void);
 
-bool signals_program_has_had_handler(void);
+bool signal_program_has_had_handler(void);

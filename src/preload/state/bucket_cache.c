@@ -1,7 +1,7 @@
 #include "preload/state/bucket_cache.h"
 
 /* A signal handler that allocates must find a key only when all behind it is in place. */
-static void publish(struct site_key *place, struct site_key key)
+static void publish(struct cache_key *place, struct cache_key key)
 {
 	place->start = key.start;
 	atomic_signal_fence(memory_order_seq_cst);
@@ -9,80 +9,81 @@ static void publish(struct site_key *place, struct site_key key)
 	place->span = key.span;
 }
 
-struct site *sites_by_tag(struct sites *sites, uint64_t tag)
+struct cached_bucket *cache_by_tag(struct bucket_cache *cache, uint64_t tag)
 {
-	for (struct site *site = sites->list; site < sites->list + sites->count; site++)
-		if (site->key.tag == tag)
-			return site;
+	for (struct cached_bucket *entry = cache->list; entry < cache->list + cache->count; entry++)
+		if (entry->key.tag == tag)
+			return entry;
 	return NULL;
 }
 
-void sites_open_pass(struct sites *sites, const struct site *site)
+void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket *entry)
 {
-	struct site_key key = site->key;
+	struct cache_key key = entry->key;
 
-	if (sites->named) {
+	if (cache->named) {
 		/* From the loader's end, round the address space, to its start. */
-		key.start = backend.loader.end;
-		key.span = site == sites->named ? backend.loader.start - key.start : 0;
+		key.start = dynamic_loader.end;
+		key.span = entry == cache->named ? dynamic_loader.start - key.start : 0;
 	}
-	pass_open(&sites->pass, site->active);
-	sites->has_pass = true;
-	publish(&sites->pass_key, key);
+	fast_path_open(&cache->fast_path, entry->active);
+	cache->has_fast_path = true;
+	publish(&cache->fast_key, key);
 }
 
-static struct site *find_room(struct sites *sites)
+static struct cached_bucket *find_room(struct bucket_cache *cache)
 {
-	struct site *site = &sites->list[sites->count];
+	struct cached_bucket *entry = &cache->list[cache->count];
 
-	if (sites->count < SITE_COUNT)
-		return site;
+	if (cache->count < CACHE_ENTRIES)
+		return entry;
 	do
-		site = &sites->list[sites->evictions++ % SITE_COUNT];
-	while (site == sites->named);
-	return site;
+		entry = &cache->list[cache->evictions++ % CACHE_ENTRIES];
+	while (entry == cache->named);
+	return entry;
 }
 
-void sites_remember(struct sites *sites, const struct site *site)
+void cache_remember(struct bucket_cache *cache, const struct cached_bucket *entry)
 {
-	struct site *place = sites_by_tag(sites, site->key.tag);
+	struct cached_bucket *place = cache_by_tag(cache, entry->key.tag);
 
 	if (!place)
-		place = find_room(sites);
-	site_retire(&place->key);
+		place = find_room(cache);
+	cache_key_retire(&place->key);
 	atomic_signal_fence(memory_order_seq_cst);
-	place->active = site->active;
-	place->event = site->event;
-	place->named_event = site->named_event;
-	publish(&place->key, site->key);
-	sites->tag_hints[site_hint_of(site->key.tag)] = (unsigned char)(place - sites->list);
-	sites->count += place == sites->list + sites->count;
-	if (site->named_event)
-		sites->named = place;
+	place->active = entry->active;
+	place->event = entry->event;
+	place->named_event = entry->named_event;
+	publish(&place->key, entry->key);
+	cache->tag_hints[cache_hint_of(entry->key.tag)] = (unsigned char)(place - cache->list);
+	cache->count += place == cache->list + cache->count;
+	if (entry->named_event)
+		cache->named = place;
 }
 
-void sites_use_event(struct sites *sites, uint32_t named_event)
+void cache_use_event(struct bucket_cache *cache, uint32_t named_event)
 {
-	sites_close_pass(sites);
-	sites->named = NULL;
+	cache_close_fast_path(cache);
+	cache->named = NULL;
 	if (!named_event)
 		return;
-	for (struct site *site = sites->list; site < sites->list + sites->count; site++) {
-		if (site->named_event == named_event) {
-			sites->named = site;
+	for (struct cached_bucket *entry = cache->list; entry < cache->list + cache->count;
+	     entry++) {
+		if (entry->named_event == named_event) {
+			cache->named = entry;
 			return;
 		}
 	}
 	/* Until the event has a site, no module's may take its allocations. */
-	for (unsigned i = 0; i < sites->count; i++)
-		sites->list[i].key.span = 0;
+	for (unsigned i = 0; i < cache->count; i++)
+		cache->list[i].key.span = 0;
 }
 
-void sites_clear(struct sites *sites)
+void cache_clear(struct bucket_cache *cache)
 {
-	sites_close_pass(sites);
-	site_retire(&sites->pass_key);
-	sites->named = NULL;
-	for (; sites->count; sites->count--)
-		site_retire(&sites->list[sites->count - 1].key);
+	cache_close_fast_path(cache);
+	cache_key_retire(&cache->fast_key);
+	cache->named = NULL;
+	for (; cache->count; cache->count--)
+		cache_key_retire(&cache->list[cache->count - 1].key);
 }

@@ -13,7 +13,7 @@
 /* Where the kernel left argc, the arguments and the environment. */
 extern long *__libc_stack_end;
 
-struct settings settings;
+struct config config;
 
 static char **first_arguments(void)
 {
@@ -60,51 +60,51 @@ static void name_program(void)
 	for (int i = 1; i <= 2 && arguments[i - 1] && arguments[i]; i++)
 		if (!strcmp(arguments[i], path) && strchr(arguments[0], '/'))
 			executable = arguments[0];
-	writer_print(settings.command, sizeof(settings.command), "%s", module_file_name(path));
-	writer_print(settings.executable, sizeof(settings.executable), "%s",
+	writer_print(config.command, sizeof(config.command), "%s", module_file_name(path));
+	writer_print(config.executable, sizeof(config.executable), "%s",
 		     module_file_name(executable));
 }
 
 static void read_options(void)
 {
 	for (char **entry = environment(); *entry; entry++) {
-		char text[sizeof(settings.complaint)];
+		char text[sizeof(config.complaint)];
 		struct writer complaint = writer_fixed(text, sizeof(text));
 
 		if (**entry != OPTION_PREFIX[0] ||
-		    options_set_entry(&settings.options, *entry, &complaint))
+		    options_set_entry(&config.options, *entry, &complaint))
 			continue;
 		writer_text(&complaint, "; ignoring it");
-		output_complain("%s", text);
-		if (!settings.complaint[0])
-			memcpy(settings.complaint, text, sizeof(text));
+		stderr_complain("%s", text);
+		if (!config.complaint[0])
+			memcpy(config.complaint, text, sizeof(text));
 	}
 }
 
-void settings_ensure(void)
+void config_ensure(void)
 {
-	if (settings.is_read)
+	if (config.is_read)
 		return;
-	settings.is_read = true;
+	config.is_read = true;
 	name_program();
 	/* A setuid program gets here through /etc/ld.so.preload, and must not obey its caller. */
 	if (getauxval(AT_SECURE)) {
-		options_init(&settings.options, NULL);
-		settings.options.output = OUTPUT_NONE;
-		settings.options.signal = 0;
+		options_init(&config.options, NULL);
+		config.options.output = OUTPUT_NONE;
+		config.options.signal = 0;
 		return;
 	}
-	output_remember_stderr();
-	options_init(&settings.options, value_of("TMPDIR"));
+	stderr_remember();
+	options_init(&config.options, value_of("TMPDIR"));
 	read_options();
-	settings.wants_profile = strstr(value_of("MALLOC_CONF"), "prof:true");
-	writer_print(settings.login, sizeof(settings.login), "%s", value_of("USER"));
-	if (!writer_print(settings.collect_path, sizeof(settings.collect_path), "%s",
+	config.wants_profile = strstr(value_of("MALLOC_CONF"), "prof:true");
+	writer_print(config.login, sizeof(config.login), "%s", value_of("USER"));
+	if (!writer_print(config.collect_path, sizeof(config.collect_path), "%s",
 			  value_of(OPTION_COLLECT_VARIABLE)))
-		settings.collect_path[0] = '\0';
+		config.collect_path[0] = '\0';
 }
 
-void settings_describe(struct ledger *ledger)
+void config_describe(struct ledger *ledger)
 {
 	char name[NOTE_NAME_BYTES], value[OPTION_PATH_BYTES];
 
@@ -115,14 +115,14 @@ void settings_describe(struct ledger *ledger)
 		writer_print(name, sizeof(name), "%s", spec->variable);
 		for (char *letter = name; *letter; letter++)
 			*letter = (char)(*letter == '_' ? '_' : *letter - 'A' + 'a');
-		spec->show(&settings.options, &out);
+		spec->show(&config.options, &out);
 		note_set(ledger, NOTE_VARIABLE, name, value);
 	}
-	ledger->view.header->has_collector = settings.collect_path[0] != '\0';
-	if (settings.collect_path[0])
-		note_set(ledger, NOTE_ANSWER, OPTION_COLLECT_NOTE, settings.collect_path);
+	ledger->view.header->has_collector = config.collect_path[0] != '\0';
+	if (config.collect_path[0])
+		note_set(ledger, NOTE_ANSWER, OPTION_COLLECT_NOTE, config.collect_path);
 	/* A person who reads stderr has been told already. */
-	if (settings.complaint[0] &&
-	    (settings.options.output != OUTPUT_STDERR || options_want_json(&settings.options)))
-		note_set(ledger, NOTE_WARNING, "options", settings.complaint);
+	if (config.complaint[0] &&
+	    (config.options.output != OUTPUT_STDERR || options_want_json(&config.options)))
+		note_set(ledger, NOTE_WARNING, "options", config.complaint);
 }

@@ -6,7 +6,7 @@
 #include "base/options.h"
 #include "ledger/records.h"
 
-struct settings {
+struct config {
 	bool is_read;
 	bool wants_profile; /* MALLOC_CONF asks for it */
 	struct options options;
@@ -17,10 +17,10 @@ struct settings {
 	char collect_path[OPTION_PATH_BYTES];
 };
 
-extern struct settings settings;
+extern struct config config;
 
 /* Reads the environment once, and complains of bad options. Works before libc's constructor. */
-void settings_ensure(void);
+void config_ensure(void);
 
 /* Notes the options in force in the ledger. */
-void settings_describe(struct ledger *ledger);
+void config_describe(struct ledger *ledger);

@@ -3,5 +3,6 @@ library_sources += files(
   'config.c',
   'process.c',
   'side_stack.c',
+  'tag.c',
   'tls.c',
 )

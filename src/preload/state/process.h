@@ -1,9 +1,12 @@
-/* The process's ledger: made on first need, in the program and again in each forked child. */
+/* The state that all threads of the process share, with its ledger. */
 #pragma once
 
 #include "base/options.h"
-#include "preload/backend/header.h"
+#include "base/os.h"
+#include "preload/state/tag.h"
 #include "store/store.h"
+
+enum process_stage { STAGE_NEW, STAGE_STARTING, STAGE_READY, STAGE_FAILED };
 
 enum { ROUTINES_REMEMBERED = 32, USERS_REMEMBERED = 4 };
 
@@ -13,19 +16,19 @@ enum { ROUTINES_REMEMBERED = 32, USERS_REMEMBERED = 4 };
  */
 struct process {
 	_Atomic uint32_t stage;
-	uint64_t tag_bias;	 /* a tag less its ticket */
+	uint64_t tag_bias;	 /* a tag less its owner id */
 	pid_t pid;		 /* a child of fork has it before it has a ledger */
 	bool heap_may_be_locked; /* by a thread that did not come along into this child */
 	_Atomic bool finished;
-	_Atomic bool shelter_taken;
-	_Atomic bool is_sampling;
-	_Atomic int64_t next_sample_ns; /* CLOCK_MONOTONIC; until then the last sample must do */
+	_Atomic bool side_stack_taken;
+	_Atomic bool is_reading_stats;
+	_Atomic int64_t next_stats_ns; /* CLOCK_MONOTONIC; until then the last sample must do */
 	struct lock profile_lock;
 	struct lock output_lock;
 	unsigned profile_count;
 
 	struct lock lock; /* for all from here to the store */
-	struct local *live_locals, *spare_locals;
+	struct thread_state *live_threads, *spare_threads;
 	char *slab;
 	size_t slab_left_bytes;
 	unsigned routine_count, user_count;
@@ -41,11 +44,17 @@ struct process {
 	struct store store;
 };
 
-/* The process, started if need be. NULL if it has no memory for a ledger, or is just starting. */
-struct process *process_get(void);
+/* The process in any stage, or NULL. In a child of fork it is the parent's struct, zeroed. */
+struct process *process_current(void);
 
-/* The same, but a ledger that must be made now gets no file. */
-struct process *process_get_to_finish(void);
+/* Makes a new struct the current one, in STAGE_STARTING. Returns NULL if another thread did. */
+struct process *process_replace(struct process *old);
+
+/* Whether the kernel can zero memory in children. Without that, the ledger must be private. */
+bool process_is_wiped_on_fork(void);
+
+/* Returns 0 if the program's seccomp filter forbids getpid. */
+pid_t process_own_pid(void);
 
 /* NULL unless it has a ledger already. */
 struct process *process_peek(void);
@@ -55,20 +64,8 @@ static inline struct ledger *process_ledger(struct process *process)
 	return &process->store.ledger;
 }
 
-/* For a process that could not be started. */
-const char *process_why_uncounted(void);
-
 /* Whether the caller is a vfork child, which shares its parent's memory. */
-bool process_is_borrowed(void);
-
-/* The child's side of fork. */
-void process_note_fork(void);
-
-/* Whether this process, or one that it descends from, can have made the tag. */
-bool process_may_have_issued(uint64_t tag);
-
-/* A tag's ticket, or 0 for a block that is inherited or not counted. */
-ticket_t process_ticket(struct process *process, uint64_t tag);
+bool process_is_vfork_child(void);
 
 /* Zeroed memory that children see wiped too, or NULL. Under the process's lock. */
 void *process_take_memory(struct process *process, size_t bytes);

@@ -6,93 +6,72 @@
 
 #include "base/os.h"
 #include "preload/state/tls.h"
+#include "preload/sys/sigmask.h"
 
 /* The job's first frames and its first scratch memory share a page. */
-struct shelter {
+struct side_stack {
 	_Alignas(16) char stack[64 << 10];
 	ucontext_t outside, inside;
 	struct process *process;
-	shelter_job_fn *job;
+	side_stack_job_fn *job;
 	void *context;
 	_Alignas(16) char scratch[64 << 10];
 };
 
 /* Costs nothing until it is used, and is there even when RLIMIT_AS allows no more. */
-static struct shelter first_shelter;
-
-bool shelter_block_signals(struct shelter_signals *before)
-{
-	const uint64_t all = UINT64_MAX;
-
-	*before = (struct shelter_signals){ 0 };
-	if (os_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before->blocked, sizeof(all)) < 0)
-		return false;
-	os_call(SYS_rt_sigpending, &before->pending, sizeof(all));
-	return true;
-}
-
-void shelter_restore_signals(const struct shelter_signals *before)
-{
-	const uint64_t from_writing = UINT64_C(1) << (SIGPIPE - 1) | UINT64_C(1) << (SIGXFSZ - 1);
-	uint64_t ours = from_writing & ~before->pending;
-
-	while (os_call(SYS_rt_sigtimedwait, &ours, NULL, &(struct timespec){ 0 }, sizeof(ours)) > 0)
-		;
-	os_call(SYS_rt_sigprocmask, SIG_SETMASK, &before->blocked, NULL, sizeof(ours));
-}
+static struct side_stack first_side_stack;
 
 /* makecontext passes ints only. */
 static void enter(unsigned high, unsigned low)
 {
-	struct shelter *shelter = (void *)((uintptr_t)high << 32 | low);
+	struct side_stack *side = (void *)((uintptr_t)high << 32 | low);
 	struct arena scratch;
 
-	arena_lend(&scratch, shelter->scratch, sizeof(shelter->scratch));
-	shelter->job(shelter->process, &scratch, shelter->context);
+	arena_lend(&scratch, side->scratch, sizeof(side->scratch));
+	side->job(side->process, &scratch, side->context);
 	arena_release(&scratch);
 }
 
-static NOINLINE bool switch_stacks(struct shelter *shelter)
+static NOINLINE bool switch_stacks(struct side_stack *side)
 {
-	if (getcontext(&shelter->inside) != 0)
+	if (getcontext(&side->inside) != 0)
 		return false;
-	shelter->inside.uc_stack =
-		(stack_t){ .ss_sp = shelter->stack, .ss_size = sizeof(shelter->stack) };
-	shelter->inside.uc_link = &shelter->outside;
-	makecontext(&shelter->inside, (void (*)(void))enter, 2,
-		    (unsigned)((uintptr_t)shelter >> 32), (unsigned)(uintptr_t)shelter);
-	return swapcontext(&shelter->outside, &shelter->inside) == 0;
+	side->inside.uc_stack = (stack_t){ .ss_sp = side->stack, .ss_size = sizeof(side->stack) };
+	side->inside.uc_link = &side->outside;
+	makecontext(&side->inside, (void (*)(void))enter, 2, (unsigned)((uintptr_t)side >> 32),
+		    (unsigned)(uintptr_t)side);
+	return swapcontext(&side->outside, &side->inside) == 0;
 }
 
-bool shelter_run(struct process *process, shelter_job_fn *job, void *context)
+bool side_stack_run(struct process *process, side_stack_job_fn *job, void *context)
 {
-	struct shelter_signals signals;
+	struct sigmask_saved signals;
 	int saved_errno = errno, cancel_state;
 	bool ran = false;
 
-	if (!shelter_block_signals(&signals))
+	if (!sigmask_block_all(&signals))
 		return false;
-	struct shelter *shelter = atomic_exchange(&process->shelter_taken, true) ?
-					  os_map(sizeof(*shelter)) :
-					  &first_shelter;
+	struct side_stack *side = atomic_exchange(&process->side_stack_taken, true) ?
+					  os_map(sizeof(*side)) :
+					  &first_side_stack;
 
-	if (shelter) {
-		struct caller_pause pause = caller_pause(CALLER_INTERNAL);
+	if (side) {
+		struct tls_pause pause = tls_pause(MODE_INTERNAL);
 
-		shelter->process = process;
-		shelter->job = job;
-		shelter->context = context;
+		side->process = process;
+		side->job = job;
+		side->context = context;
 		/* jemalloc writes a profile through libc, whose calls are cancellation points. */
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-		ran = switch_stacks(shelter);
-		caller_resume(pause);
+		ran = switch_stacks(side);
+		tls_resume(pause);
 	}
-	if (shelter == &first_shelter)
-		process->shelter_taken = false;
-	else if (shelter)
-		os_unmap(shelter, sizeof(*shelter));
-	shelter_restore_signals(&signals);
-	if (shelter)
+	if (side == &first_side_stack)
+		process->side_stack_taken = false;
+	else if (side)
+		os_unmap(side, sizeof(*side));
+	sigmask_restore(&signals);
+	if (side)
 		pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
 	return ran;

@@ -3,87 +3,75 @@
 
 #include <pthread.h>
 
-#include "preload/state/process.h"
 #include "preload/state/bucket_cache.h"
+#include "preload/state/process.h"
 
 /* One for each recorded thread, in memory that a forked child finds wiped. */
-struct local {
-	struct sites sites;
+struct thread_state {
+	struct bucket_cache cache;
 	struct thread *thread; /* NULL in a forked child, and in the idle local */
 	struct ledger *ledger;
 	uint64_t tag_bias;
 	ref thread_at;
 
 	/* Under the process's lock. */
-	struct local *next, *previous;
+	struct thread_state *next, *previous;
 	pthread_t handle;
 	pthread_t *handle_copy; /* the creator's variable, until it has been filled */
 	int64_t id;
 	void *routine, *argument;
 };
 
-enum caller_mode {
-	CALLER_OUTSIDE,
-	CALLER_COUNTING, /* may hold a lock: a signal handler must take none */
-	CALLER_INTERNAL, /* allocations are heapledger's own, and are not counted */
-	CALLER_PASSING,	 /* allocations are the backend's own, and get no header */
+enum tls_mode {
+	MODE_OUTSIDE,
+	MODE_COUNTING,	 /* may hold a lock: a signal handler must take none */
+	MODE_INTERNAL,	 /* allocations are heapledger's own, and are not counted */
+	MODE_IN_BACKEND, /* allocations are the backend's own, and get no header */
 };
 
-struct caller {
-	struct local *local; /* never NULL: without a record, it is an idle local that stays zero */
+struct tls {
+	struct thread_state
+		*state; /* never NULL: without a record, it is an idle local that stays zero */
 	struct process *unrecorded_in; /* set once the thread has folded, or was refused a record */
 	ref unrecorded_pool;
 	uint32_t named_event;
-	volatile enum caller_mode mode;
+	volatile enum tls_mode mode;
 	unsigned char fold_delay; /* rounds of key destructors still to wait */
 	bool is_forking;
 	bool is_exiting; /* its key destructors have begun */
 };
 
-extern THREAD_LOCAL struct caller caller __attribute__((visibility("hidden")));
+/* The state of a thread that has no record. It stays zero, so every fast path declines. */
+extern struct thread_state idle_state __attribute__((visibility("hidden")));
+
+extern THREAD_LOCAL struct tls tls __attribute__((visibility("hidden")));
 
 /*
  * Whether we may call the allocator for our own ends. jemalloc lists each thread that calls it, and
  * one that did so after its key destructors would stay listed for ever, by a dangling pointer.
  */
-static inline bool caller_may_use_allocator(void)
+static inline bool tls_may_use_allocator(void)
 {
-	return !caller.is_forking && !caller.is_exiting;
+	return !tls.is_forking && !tls.is_exiting;
 }
 
 /*
- * Starts the process's ledger and the thread's record if need be, and answers the alarm. Returns
- * false, and needs no caller_leave, if there is no ledger or the thread is inside already.
+ * Enters MODE_COUNTING, in which locks may be taken. Returns false from any mode but MODE_OUTSIDE.
  */
-bool caller_enter(struct actor *actor);
-void caller_leave(void);
+bool tls_mark_inside(void);
+void tls_mark_outside(void);
 
-/* Enters and leaves, which makes the ledger and the thread's record if they are missing. */
-bool caller_prepare(void);
-
-/* The part of caller_enter that makes it safe to take locks. */
-bool caller_mark_inside(void);
-
-struct caller_pause {
-	struct local *local;
-	enum caller_mode mode;
+struct tls_pause {
+	struct thread_state *state;
+	enum tls_mode mode;
 };
 
 /* Keeps the thread off the fast paths, in a mode in which nothing is counted. */
-struct caller_pause caller_pause(enum caller_mode mode);
-void caller_resume(struct caller_pause pause);
-
-/* A record for a thread, or NULL. Between caller_enter and caller_leave. */
-struct local *caller_make_local(struct process *process, ref pool, const char *name);
-
-/* Folds a record and takes it back. `ran` is false if its thread could not be created. */
-void caller_drop_local(struct process *process, struct local *local, bool ran);
-
-/* Makes the record the calling thread's, until the last round of its key destructors. */
-void caller_adopt(struct local *local);
+struct tls_pause tls_pause(enum tls_mode mode);
+void tls_resume(struct tls_pause pause);
 
 /* For an address in a thread's descriptor. Returns 0 unless that thread came through our hooks. */
-uintptr_t caller_routine_of_thread_at(uintptr_t address);
+uintptr_t tls_routine_of_thread_at(uintptr_t address);
 
 /* In a forked child. */
-void caller_forget(void);
+void tls_forget_state(void);

@@ -6,7 +6,7 @@
 
 #ifdef __x86_64__
 
-struct registers machine_registers(const ucontext_t *context, const struct module *libc)
+struct registers arch_registers(const ucontext_t *context, const struct module *libc)
 {
 	const greg_t *saved = context->uc_mcontext.gregs;
 	struct registers found = { .pc = (uintptr_t)saved[REG_RIP],
@@ -30,26 +30,26 @@ struct registers machine_registers(const ucontext_t *context, const struct modul
 	return found;
 }
 
-uintptr_t machine_plain_address(uintptr_t word)
+uintptr_t arch_plain_address(uintptr_t word)
 {
 	return word;
 }
 
 /* A handler returns to it. */
-uintptr_t machine_frame_mark(uintptr_t restorer)
+uintptr_t arch_frame_mark(uintptr_t restorer)
 {
 	return restorer;
 }
 
 #else
 
-struct registers machine_registers(const ucontext_t *context, const struct module *libc)
+struct registers arch_registers(const ucontext_t *context, const struct module *libc)
 {
 	const uint32_t svc = 0xd4000001;
 	const unsigned long long *saved = context->uc_mcontext.regs;
 	struct registers found = { .pc = context->uc_mcontext.pc,
 				   .sp = context->uc_mcontext.sp,
-				   .link = machine_plain_address(saved[30]),
+				   .link = arch_plain_address(saved[30]),
 				   .call = -1,
 				   .object = saved[0],
 				   .operation = (long)saved[1] };
@@ -63,7 +63,7 @@ struct registers machine_registers(const ucontext_t *context, const struct modul
 	return found;
 }
 
-uintptr_t machine_plain_address(uintptr_t word)
+uintptr_t arch_plain_address(uintptr_t word)
 {
 	register uintptr_t link __asm__("x30") = word;
 
@@ -73,7 +73,7 @@ uintptr_t machine_plain_address(uintptr_t word)
 }
 
 /* libc leaves the restorer undefined, so this is the head of the frame's floating-point record. */
-uintptr_t machine_frame_mark(uintptr_t restorer)
+uintptr_t arch_frame_mark(uintptr_t restorer)
 {
 	(void)restorer;
 	return (uintptr_t)sizeof(struct fpsimd_context) << 32 | FPSIMD_MAGIC;

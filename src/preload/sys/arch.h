@@ -15,10 +15,10 @@ struct registers {
 };
 
 /* The code round `pc` is read only if it is libc's. */
-struct registers machine_registers(const ucontext_t *context, const struct module *libc);
+struct registers arch_registers(const ucontext_t *context, const struct module *libc);
 
 /* A return address without the signature that pointer authentication adds. */
-uintptr_t machine_plain_address(uintptr_t word);
+uintptr_t arch_plain_address(uintptr_t word);
 
 /* A word that is in the signal frames of an action with this restorer, or 0 if none is known. */
-uintptr_t machine_frame_mark(uintptr_t restorer);
+uintptr_t arch_frame_mark(uintptr_t restorer);

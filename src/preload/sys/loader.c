@@ -5,6 +5,8 @@
 
 enum { VERSION_HIDDEN = 0x8000 };
 
+struct module dynamic_loader;
+
 struct symbol_table {
 	ElfW(Sym) * symbols;
 	const char *strings;
@@ -68,7 +70,7 @@ static ElfW(Sym) * find_by_gnu_hash(const struct symbol_table *table, const char
 	return best;
 }
 
-ElfW(Sym) * module_symbol(const struct link_map *map, const char *name)
+ElfW(Sym) * loader_symbol(const struct link_map *map, const char *name)
 {
 	struct symbol_table table = table_of(map);
 	ElfW(Sym) *best = NULL;
@@ -82,9 +84,9 @@ ElfW(Sym) * module_symbol(const struct link_map *map, const char *name)
 	return best;
 }
 
-void *module_address(const struct link_map *map, const char *name)
+void *loader_address(const struct link_map *map, const char *name)
 {
-	const ElfW(Sym) *symbol = map ? module_symbol(map, name) : NULL;
+	const ElfW(Sym) *symbol = map ? loader_symbol(map, name) : NULL;
 
 	if (!symbol)
 		return NULL;
@@ -96,33 +98,34 @@ void *module_address(const struct link_map *map, const char *name)
 	return ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
 }
 
-const struct link_map *module_first(void)
+const struct link_map *loader_first_module(void)
 {
 	return _r_debug.r_map;
 }
 
-const struct link_map *module_self(void)
+const struct link_map *loader_own_module(void)
 {
-	const struct link_map *map = module_first();
+	const struct link_map *map = loader_first_module();
 
 	while (map->l_next && map->l_ld != _DYNAMIC)
 		map = map->l_next;
 	return map;
 }
 
-const struct link_map *module_defining(const struct link_map *map, const char *name)
+const struct link_map *loader_module_defining(const struct link_map *map, const char *name)
 {
-	while (map && !module_symbol(map, name))
+	while (map && !loader_symbol(map, name))
 		map = map->l_next;
 	return map;
 }
 
-void *module_next(const char *name)
+void *loader_next(const char *name)
 {
-	const struct link_map *map = module_defining(module_self()->l_next, name);
+	const struct link_map *map = loader_module_defining(loader_own_module()->l_next, name);
 
 	/* Loaded after libc, the library is passed over, but must still be able to start. */
-	return module_address(map ? map : module_defining(module_first(), name), name);
+	return loader_address(map ? map : loader_module_defining(loader_first_module(), name),
+			      name);
 }
 
 struct symbol_search {
@@ -134,17 +137,18 @@ struct symbol_search {
 static int search_list(struct dl_phdr_info *info, size_t size, void *context)
 {
 	struct symbol_search *search = context;
-	const struct link_map *map = module_defining(module_self()->l_next, search->name);
+	const struct link_map *map =
+		loader_module_defining(loader_own_module()->l_next, search->name);
 
 	(void)info;
 	(void)size;
-	while (map && module_symbol(map, "malloc"))
-		map = module_defining(map->l_next, search->name);
-	search->address = module_address(map, search->name);
+	while (map && loader_symbol(map, "malloc"))
+		map = loader_module_defining(map->l_next, search->name);
+	search->address = loader_address(map, search->name);
 	return 1;
 }
 
-void *module_next_locked(const char *name)
+void *loader_next_locked(const char *name)
 {
 	struct symbol_search search = { name, NULL };
 
@@ -190,13 +194,13 @@ static int find_nothing(uintptr_t address, struct found_object *found)
 	return -1;
 }
 
-bool module_of(uintptr_t address, struct module *module)
+bool loader_find_module(uintptr_t address, struct module *module)
 {
 	static find_object_fn *_Atomic find_object;
 	struct found_object found;
 
 	if (!find_object) {
-		void *real = module_next("_dl_find_object");
+		void *real = loader_next("_dl_find_object");
 
 		find_object = real ? (find_object_fn *)real : find_nothing;
 	}
@@ -210,13 +214,13 @@ bool module_of(uintptr_t address, struct module *module)
 	return true;
 }
 
-bool module_is_unloading(void)
+bool loader_is_unloading(void)
 {
 	/* A program that names _r_debug has a copy, which the loader does not update. */
 	static const volatile struct r_debug *_Atomic original;
 
 	if (!original)
-		original = module_next("_r_debug");
+		original = loader_next("_r_debug");
 	return original->r_state == RT_DELETE;
 }
 

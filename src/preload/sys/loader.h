@@ -13,8 +13,11 @@ struct module {
 	const char *path; /* "" for the executable */
 };
 
+/* ld.so itself. It is set along with the backend. */
+extern struct module dynamic_loader __attribute__((visibility("hidden")));
+
 /* Takes no lock on glibc 2.35 and later. */
-bool module_of(uintptr_t address, struct module *module);
+bool loader_find_module(uintptr_t address, struct module *module);
 
 static inline bool module_holds(const struct module *module, uintptr_t address)
 {
@@ -22,33 +25,33 @@ static inline bool module_holds(const struct module *module, uintptr_t address)
 }
 
 /* The modules in the order of symbol look-up, from the executable on. */
-const struct link_map *module_first(void);
-const struct link_map *module_self(void);
+const struct link_map *loader_first_module(void);
+const struct link_map *loader_own_module(void);
 
 /* A module's own definition of a symbol, or NULL. */
-ElfW(Sym) * module_symbol(const struct link_map *map, const char *name);
-void *module_address(const struct link_map *map, const char *name);
+ElfW(Sym) * loader_symbol(const struct link_map *map, const char *name);
+void *loader_address(const struct link_map *map, const char *name);
 
 /* The first module from `map` on that defines the symbol, or NULL. */
-const struct link_map *module_defining(const struct link_map *map, const char *name);
+const struct link_map *loader_module_defining(const struct link_map *map, const char *name);
 
 /* The definition that ours hides. Without a lock, so only for what libc is sure to define. */
-void *module_next(const char *name);
+void *loader_next(const char *name);
 
 /* The same for a hook: looked up at its first use, and typed as `name` is declared. */
 #define NEXT(name)                                            \
 	({                                                    \
 		static void *_Atomic next_definition;         \
 		if (!next_definition)                         \
-			next_definition = module_next(#name); \
+			next_definition = loader_next(#name); \
 		(__typeof__(&(name)))next_definition;         \
 	})
 
-/* As module_next, but safe among modules that come and go, and passing over allocators. */
-void *module_next_locked(const char *name);
+/* As loader_next, but safe among modules that come and go, and passing over allocators. */
+void *loader_next_locked(const char *name);
 
 /* Whether dlclose is unmapping modules right now. */
-bool module_is_unloading(void);
+bool loader_is_unloading(void);
 
 /* What follows the last slash. */
 const char *module_file_name(const char *path);

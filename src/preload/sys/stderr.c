@@ -7,7 +7,7 @@
 #include "base/append.h"
 #include "base/escape.h"
 #include "base/os.h"
-#include "preload/state/side_stack.h"
+#include "preload/sys/sigmask.h"
 
 enum { COMPLAINT_BYTES = 640 };
 
@@ -18,7 +18,7 @@ static struct {
 	int duplicate;
 } original_stderr = { .duplicate = -1 };
 
-void output_remember_stderr(void)
+void stderr_remember(void)
 {
 	struct stat status;
 
@@ -35,7 +35,7 @@ static bool is_original_stderr(int fd)
 	       status.st_dev == original_stderr.device && status.st_ino == original_stderr.inode;
 }
 
-void output_keep_stderr(void)
+void stderr_keep(void)
 {
 	/* Out of the way of what exit handlers open, unless the limit is low. */
 	const int preferred = 63;
@@ -49,7 +49,7 @@ void output_keep_stderr(void)
 	original_stderr.duplicate = (int)fd;
 }
 
-long output_to_stderr(const struct writer *text)
+long stderr_write(const struct writer *text)
 {
 	if (is_original_stderr(STDERR_FILENO))
 		return append_to_descriptor(STDERR_FILENO, text);
@@ -58,12 +58,12 @@ long output_to_stderr(const struct writer *text)
 	return -EBADF;
 }
 
-void output_complain(const char *format, ...)
+void stderr_complain(const char *format, ...)
 {
 	char message[COMPLAINT_BYTES], shown[COMPLAINT_BYTES];
 	struct writer out = writer_fixed(message, sizeof(message));
 	struct writer line = writer_fixed(shown, sizeof(shown) - 1);
-	struct shelter_signals signals;
+	struct sigmask_saved signals;
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -73,8 +73,8 @@ void output_complain(const char *format, ...)
 	escape_terminal(&line, message);
 	line.capacity++;
 	writer_text(&line, "\n");
-	if (shelter_block_signals(&signals)) {
-		output_to_stderr(&line);
-		shelter_restore_signals(&signals);
+	if (sigmask_block_all(&signals)) {
+		stderr_write(&line);
+		sigmask_restore(&signals);
 	}
 }

@@ -4,13 +4,13 @@
 #include "base/writer.h"
 
 /* Notes which file stderr is. If the program later gives the number to another, we stay silent. */
-void output_remember_stderr(void);
+void stderr_remember(void);
 
 /* At the start of exit: some programs close stderr in an exit handler. */
-void output_keep_stderr(void);
+void stderr_keep(void);
 
 /* Returns 0 or a negative errno value. SIGPIPE and SIGXFSZ must be blocked. */
-long output_to_stderr(const struct writer *text);
+long stderr_write(const struct writer *text);
 
 /* One line on stderr, at any time. */
-void output_complain(const char *format, ...) PRINTF_LIKE(1);
+void stderr_complain(const char *format, ...) PRINTF_LIKE(1);

@@ -8,8 +8,6 @@
 #include "base/os.h"
 #include "ledger/registry.h"
 #include "ledger/request.h"
-#include "preload/state/tls.h"
-#include "preload/sys/loader.h"
 #include "preload/state/config.h"
 
 /* The last look-up, which spares a forked child the file. */
@@ -63,7 +61,7 @@ static const char *user_name(uid_t uid)
 	if (known.name[0] && known.uid == uid)
 		return known.name;
 	/* $USER can only be about the user that the program was started as. */
-	const char *fallback = !known.name[0] && settings.login[0] ? settings.login : number;
+	const char *fallback = !known.name[0] && config.login[0] ? config.login : number;
 
 	writer_print(number, sizeof(number), "%u", uid);
 	if (!read_passwd(number, known.name))
@@ -90,7 +88,7 @@ static ref account_of(struct process *process, uid_t uid)
 	return process->users[slot].account;
 }
 
-void identity_follow(struct process *process)
+void account_follow_user(struct process *process)
 {
 	struct ledger *ledger = process_ledger(process);
 	long uid = os_call(SYS_geteuid);
@@ -100,36 +98,5 @@ void identity_follow(struct process *process)
 
 	lock_release(&process->lock);
 	if (atomic_exchange(&ledger->account, account) != account)
-		request_alarm_all(&ledger->view);
-}
-
-/* A child that has no ledger yet will look when it makes one. */
-static int after_change(int result)
-{
-	/* Not caller_enter: a signal handler may change user, and must leave the counts alone. */
-	if (result == 0 && process_peek() && !process_is_borrowed() && caller_mark_inside()) {
-		identity_follow(process_peek());
-		caller_leave();
-	}
-	return result;
-}
-
-EXPORT int setuid(uid_t uid)
-{
-	return after_change(NEXT(setuid)(uid));
-}
-
-EXPORT int seteuid(uid_t uid)
-{
-	return after_change(NEXT(seteuid)(uid));
-}
-
-EXPORT int setreuid(uid_t ruid, uid_t euid)
-{
-	return after_change(NEXT(setreuid)(ruid, euid));
-}
-
-EXPORT int setresuid(uid_t ruid, uid_t euid, uid_t suid)
-{
-	return after_change(NEXT(setresuid)(ruid, euid, suid));
+		request_slow_path_of_all(&ledger->view);
 }

@@ -4,4 +4,4 @@
 #include "preload/state/process.h"
 
 /* Looks at who the process is now, and moves its threads to that account. */
-void identity_follow(struct process *process);
+void account_follow_user(struct process *process);

@@ -4,8 +4,8 @@
 
 #include "base/os.h"
 #include "ledger/registry.h"
-#include "preload/sys/loader.h"
 #include "preload/state/config.h"
+#include "preload/sys/loader.h"
 
 #define EVENT_PREFIX "memory/"
 
@@ -44,7 +44,7 @@ uint32_t event_declare(struct process *process, const char *name, bool is_global
 
 	lock_release(&process->lock);
 	if (handle == OVERFLOW_HANDLE)
-		ledger_report_trouble(process_ledger(process), TROUBLE_EVENTS);
+		ledger_mark_degraded(process_ledger(process), DEGRADED_EVENTS);
 	return handle;
 }
 
@@ -58,31 +58,31 @@ static ref event_of_module(struct ledger *ledger, const struct module *module)
 	char name[NAME_BYTES];
 
 	writer_print(name, sizeof(name), EVENT_PREFIX "%s",
-		     module->path[0] ? module_file_name(module->path) : settings.executable);
+		     module->path[0] ? module_file_name(module->path) : config.executable);
 	return registry_event(ledger, name, false);
 }
 
 void event_describe(struct process *process, uintptr_t return_address, uint32_t handle,
-		    struct site *site)
+		    struct cached_bucket *entry)
 {
 	struct ledger *ledger = process_ledger(process);
 	struct module module;
 
 	if (handle) {
-		*site = (struct site){ .named_event = handle };
-		site->event = handle == OVERFLOW_HANDLE ?
-				      ledger->overflow_event :
-				      registry_event(ledger, declared[handle - 1].name,
-						     declared[handle - 1].is_global);
+		*entry = (struct cached_bucket){ .named_event = handle };
+		entry->event = handle == OVERFLOW_HANDLE ?
+				       ledger->overflow_event :
+				       registry_event(ledger, declared[handle - 1].name,
+						      declared[handle - 1].is_global);
 		return;
 	}
-	if (!module_of(return_address, &module)) {
+	if (!loader_find_module(return_address, &module)) {
 		/* Code that was made at run time. */
 		uintptr_t page = return_address / PAGE_BYTES * PAGE_BYTES;
 
 		module = (struct module){ page, page + PAGE_BYTES, 0, "(unknown)" };
 	}
-	*site = (struct site){ .key.start = module.start,
-			       .key.span = module.end - module.start,
-			       .event = event_of_module(ledger, &module) };
+	*entry = (struct cached_bucket){ .key.start = module.start,
+					 .key.span = module.end - module.start,
+					 .event = event_of_module(ledger, &module) };
 }

@@ -1,7 +1,9 @@
 library_sources += files(
   'account.c',
   'alloc.c',
+  'enter.c',
   'event.c',
   'pool_name.c',
   'slow_path.c',
+  'startup.c',
 )

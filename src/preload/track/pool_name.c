@@ -7,8 +7,8 @@
 
 #include "base/os.h"
 #include "ledger/registry.h"
-#include "preload/sys/loader.h"
 #include "preload/state/config.h"
+#include "preload/sys/loader.h"
 
 /* The ELF header, the program headers and the build id. */
 enum { IDENTITY_BYTES = 1024 };
@@ -86,7 +86,8 @@ static bool is_what_was_loaded(struct image image, const struct module *module)
 {
 	if (module->path[0])
 		return !memcmp(image.bytes, (const void *)module->start, IDENTITY_BYTES);
-	/* Of an executable with gaps between its segments, the loader tells only the one segment.
+	/*
+	 * Of an executable with gaps between its segments, the loader tells only the one segment.
 	 */
 	size_t bytes = getauxval(AT_PHNUM) * sizeof(ElfW(Phdr));
 	const void *segments = part(image, ((const ElfW(Ehdr) *)image.bytes)->e_phoff, bytes);
@@ -116,7 +117,8 @@ static void name_from_file(const struct module *module, uintptr_t address, char 
 				     search_image(image, address - module->bias) :
 				     NULL;
 
-	/* Every Rust thread starts in one function, whose mangled name changes with each release.
+	/*
+	 * Every Rust thread starts in one function, whose mangled name changes with each release.
 	 */
 	if (symbol && strstr(symbol, "3std3sys") && strstr(symbol, "12thread_start")) {
 		writer_text(&out, "std::thread");
@@ -133,21 +135,22 @@ static ref look_up(struct ledger *ledger, uintptr_t address)
 	char name[NAME_BYTES] = "";
 	struct module module;
 
-	if (!module_of(address, &module))
+	if (!loader_find_module(address, &module))
 		return registry_name(ledger, NAME_POOL, "(unknown)");
-	/* Every C++ thread starts in one nameless function, whose offset changes with each update.
+	/*
+	 * Every C++ thread starts in one nameless function, whose offset changes with each update.
 	 */
 	if (!strncmp(module_file_name(module.path), "libstdc++.so", strlen("libstdc++.so")))
 		return registry_name(ledger, NAME_POOL, "std::thread");
 	name_from_file(&module, address, name);
 	if (!name[0])
 		writer_print(name, sizeof(name), "%s+0x%lx",
-			     module.path[0] ? module_file_name(module.path) : settings.executable,
+			     module.path[0] ? module_file_name(module.path) : config.executable,
 			     address - module.bias);
 	return registry_name(ledger, NAME_POOL, name);
 }
 
-ref routine_pool(struct process *process, uintptr_t address)
+ref pool_of_routine(struct process *process, uintptr_t address)
 {
 	ref pool = 0;
 
@@ -169,7 +172,7 @@ ref routine_pool(struct process *process, uintptr_t address)
 	return pool;
 }
 
-void routine_forget_all(struct process *process)
+void pool_forget_routines(struct process *process)
 {
 	lock_take(&process->lock);
 	process->routine_count = 0;

@@ -3,8 +3,8 @@
 
 #include "preload/state/process.h"
 
-/* Reads the routine's file the first time. Between caller_enter and caller_leave. */
-ref routine_pool(struct process *process, uintptr_t address);
+/* Reads the routine's file the first time. Between enter_ledger and tls_mark_outside. */
+ref pool_of_routine(struct process *process, uintptr_t address);
 
 /* After dlclose. */
-void routine_forget_all(struct process *process);
+void pool_forget_routines(struct process *process);

@@ -2,23 +2,24 @@
 
 #include "ledger/request.h"
 #include "preload/backend/resolve.h"
+#include "preload/dump/requests.h"
 #include "preload/state/tls.h"
+#include "preload/track/enter.h"
 #include "preload/track/event.h"
 #include "preload/track/pool_name.h"
-#include "preload/dump/requests.h"
 
 /* Requests call into the allocator, which must not be what is calling us. */
 static void leave(struct actor actor, bool may_serve)
 {
 	bool pending = actor.ledger->view.header->requests_pending;
 
-	caller_leave();
+	tls_mark_outside();
 	if (likely(!pending))
 		return;
-	if (may_serve && caller_may_use_allocator() && serve_requests(process_peek()))
+	if (may_serve && tls_may_use_allocator() && requests_serve(process_peek()))
 		return;
-	if (caller.local->thread)
-		request_alarm(caller.local->thread);
+	if (tls.state->thread)
+		request_slow_path(tls.state->thread);
 }
 
 /*
@@ -27,7 +28,7 @@ static void leave(struct actor actor, bool may_serve)
  */
 static uint64_t special_if_loader(uintptr_t return_address)
 {
-	return module_holds(&backend.loader, return_address) ? TAG_SPECIAL : 0;
+	return module_holds(&dynamic_loader, return_address) ? TAG_SPECIAL : 0;
 }
 
 static bool may_serve_for(uintptr_t return_address)
@@ -36,11 +37,11 @@ static bool may_serve_for(uintptr_t return_address)
 	       (backend.kind == BACKEND_GLIBC || !module_holds(&backend.code, return_address));
 }
 
-static void remember(struct actor actor, struct site *site, ticket_t ticket)
+static void remember(struct actor actor, struct cached_bucket *entry, owner_id_t owner_id)
 {
-	site->key.tag = ticket + caller.local->tag_bias;
-	if (count_find_active(actor, ticket, &site->active))
-		sites_remember(&caller.local->sites, site);
+	entry->key.tag = owner_id + tls.state->tag_bias;
+	if (count_find_active(actor, owner_id, &entry->active))
+		cache_remember(&tls.state->cache, entry);
 }
 
 static void count_other_free(struct process *process, struct header header)
@@ -57,30 +58,30 @@ static uint64_t count_new(struct actor actor, uint64_t size, uintptr_t return_ad
 			  const struct header *old)
 {
 	struct process *process = process_peek();
-	const struct site *known = sites_by_caller(&caller.local->sites, return_address);
-	ticket_t old_ticket = old ? process_ticket(process, old->tag) : 0;
+	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
+	owner_id_t old_owner_id = old ? tag_owner_id(process->tag_bias, old->tag) : 0;
 	uint64_t special = special_if_loader(return_address);
-	struct site site;
+	struct cached_bucket entry;
 
 	if (!known)
-		event_describe(process, return_address, special ? 0 : caller.named_event, &site);
-	ref event = known ? known->event : site.event;
-	ticket_t ticket = old_ticket ?
-				  count_realloc(actor, event, size, old_ticket, header_size(old)) :
-				  count_alloc(actor, event, size);
+		event_describe(process, return_address, special ? 0 : tls.named_event, &entry);
+	ref event = known ? known->event : entry.event;
+	owner_id_t owner_id =
+		old_owner_id ? count_realloc(actor, event, size, old_owner_id, header_size(old)) :
+			       count_alloc(actor, event, size);
 
-	if (old && !old_ticket)
+	if (old && !old_owner_id)
 		count_other_free(process, *old);
 	if (!known && !special)
-		remember(actor, &site, ticket);
-	return (ticket + process->tag_bias) | special;
+		remember(actor, &entry, owner_id);
+	return (owner_id + process->tag_bias) | special;
 }
 
 static uint64_t alloc_reentered(uint64_t size)
 {
 	struct process *process = process_peek();
 
-	if (!process || caller.mode != CALLER_COUNTING)
+	if (!process || tls.mode != MODE_COUNTING)
 		return TAG_MAGIC;
 	return count_alloc_reentered(process_ledger(process), size) + process->tag_bias;
 }
@@ -89,16 +90,16 @@ static void free_reentered(struct header header)
 {
 	struct process *process = process_peek();
 
-	if (process && process_ticket(process, header.tag))
+	if (process && tag_owner_id(process->tag_bias, header.tag))
 		count_free_reentered(process_ledger(process), header_size(&header));
 }
 
-static uint64_t track_new(uint64_t size, uintptr_t return_address, const struct header *old)
+static uint64_t alloc_or_realloc(uint64_t size, uintptr_t return_address, const struct header *old)
 {
 	struct actor actor;
 	uint64_t tag;
 
-	if (caller_enter(&actor)) {
+	if (enter_ledger(&actor)) {
 		tag = count_new(actor, size, return_address, old);
 		leave(actor, may_serve_for(return_address));
 	} else {
@@ -109,66 +110,67 @@ static uint64_t track_new(uint64_t size, uintptr_t return_address, const struct 
 	return tag;
 }
 
-uint64_t track_alloc(uint64_t size, uintptr_t return_address)
+uint64_t slow_path_alloc(uint64_t size, uintptr_t return_address)
 {
-	return track_new(size, return_address, NULL);
+	return alloc_or_realloc(size, return_address, NULL);
 }
 
-uint64_t track_realloc(uint64_t size, uintptr_t return_address, struct header old)
+uint64_t slow_path_realloc(uint64_t size, uintptr_t return_address, struct header old)
 {
-	return track_new(size, return_address, &old);
+	return alloc_or_realloc(size, return_address, &old);
 }
 
 /* A free that left the window is mostly one of many, as when a structure is taken down. */
-static void expect_more_frees(struct actor actor, ticket_t ticket)
+static void expect_more_frees(struct actor actor, owner_id_t owner_id)
 {
-	struct sites *sites = &caller.local->sites;
-	const struct site *site = sites_by_tag(sites, ticket + caller.local->tag_bias);
+	struct bucket_cache *cache = &tls.state->cache;
+	const struct cached_bucket *entry = cache_by_tag(cache, owner_id + tls.state->tag_bias);
 
-	if (!site)
-		remember(actor, &(struct site){ 0 }, ticket);
+	if (!entry)
+		remember(actor, &(struct cached_bucket){ 0 }, owner_id);
 	else if (actor.ledger->precision[BYTES])
-		sites_open_pass(sites, site);
+		cache_open_fast_path(cache, entry);
 }
 
-void track_free(struct header header)
+void slow_path_free(struct header header)
 {
 	bool special = header.tag & TAG_SPECIAL;
 	struct actor actor;
 
-	if (!caller_enter(&actor)) {
+	if (!enter_ledger(&actor)) {
 		free_reentered(header);
 		return;
 	}
 	struct process *process = process_peek();
-	ticket_t ticket = process_ticket(process, header.tag);
+	owner_id_t owner_id = tag_owner_id(process->tag_bias, header.tag);
 
-	if (ticket)
-		count_free(actor, ticket, header_size(&header));
+	if (owner_id)
+		count_free(actor, owner_id, header_size(&header));
 	else
 		count_other_free(process, header);
-	if (ticket && !special)
-		expect_more_frees(actor, ticket);
+	if (owner_id && !special)
+		expect_more_frees(actor, owner_id);
 	/* Another module may soon be mapped at the addresses that threads remember. */
-	if (special && module_is_unloading()) {
-		request_alarm_all(&actor.ledger->view);
-		routine_forget_all(process);
+	if (special && loader_is_unloading()) {
+		request_slow_path_of_all(&actor.ledger->view);
+		pool_forget_routines(process);
 	}
 	leave(actor, !special);
 }
 
-void track_claim(struct header *header, bool claim)
+void slow_path_claim(struct header *header, bool claim)
 {
 	struct actor actor;
 
-	if (!caller_enter(&actor))
+	if (!enter_ledger(&actor))
 		return;
 	struct process *process = process_peek();
-	ticket_t ticket = process_ticket(process, header->tag);
+	owner_id_t owner_id = tag_owner_id(process->tag_bias, header->tag);
 
-	if (ticket) {
-		ticket = (claim ? count_claim : count_unclaim)(actor, ticket, header_size(header));
-		header->tag = (ticket + process->tag_bias) | (header->tag & TAG_SPECIAL);
+	if (owner_id) {
+		owner_id =
+			(claim ? count_claim : count_unclaim)(actor, owner_id, header_size(header));
+		header->tag = (owner_id + process->tag_bias) | (header->tag & TAG_SPECIAL);
 	}
 	leave(actor, true);
 }

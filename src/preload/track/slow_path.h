@@ -4,13 +4,13 @@
 #include "preload/backend/header.h"
 
 /* Returns the block's tag. */
-uint64_t track_alloc(uint64_t size, uintptr_t return_address);
+uint64_t slow_path_alloc(uint64_t size, uintptr_t return_address);
 
 /* Takes a copy of the block's header, which must be valid. */
-void track_free(struct header header);
+void slow_path_free(struct header header);
 
 /* Returns the new block's tag. */
-uint64_t track_realloc(uint64_t size, uintptr_t return_address, struct header old);
+uint64_t slow_path_realloc(uint64_t size, uintptr_t return_address, struct header old);
 
 /* Changes the block's owner to the caller, or to nobody. */
-void track_claim(struct header *header, bool claim);
+void slow_path_claim(struct header *header, bool claim);

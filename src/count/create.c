@@ -1,0 +1,51 @@
+#include "count/create.h"
+
+#include <string.h>
+
+#include "count/bucket.h"
+#include "ledger/registry.h"
+
+/* The precision in blocks is the precision in bytes, divided by this. */
+enum { BYTES_PER_BLOCK = 64 };
+
+bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
+		   int64_t precision_bytes)
+{
+	struct ledger_header *header = memory;
+
+	*ledger = (struct ledger){
+		.view = { header, LEDGER_MAX_BYTES, { (uintptr_t)memory } },
+		.precision = { precision_bytes / BYTES_PER_BLOCK, precision_bytes },
+		.grow = grow,
+	};
+	header->version = LEDGER_VERSION;
+	header->precision_bytes = precision_bytes;
+	header->used = sizeof(*header) / LEDGER_UNIT_BYTES;
+
+	/* Made now, so that a full ledger still has somewhere to count. */
+	ledger->overflow_pool = registry_name(ledger, NAME_POOL, OVERFLOW_NAME);
+	ledger->overflow_event = registry_name(ledger, NAME_EVENT, OVERFLOW_NAME);
+	ledger->overflow_bucket =
+		bucket_common(ledger, ledger->overflow_pool, ledger->overflow_event);
+	ledger->global_row = ledger_at(ledger, registry_row(ledger, SCOPE_GLOBAL, 0, 0));
+	if (header->degraded_flags)
+		return false;
+	memcpy(header->magic, LEDGER_MAGIC, sizeof(header->magic));
+	return true;
+}
+
+amount ledger_live(const struct ledger *ledger)
+{
+	const struct bucket *bucket;
+	const struct thread *thread;
+	amount live = NOTHING;
+
+	view_each(&ledger->view, RECORD_BUCKET, bucket)
+		live += amount_load(&bucket->alloc) - amount_load(&bucket->free) -
+			amount_load(&bucket->losses.by_others) -
+			amount_load(&bucket->losses.orphans_freed);
+	view_each(&ledger->view, RECORD_THREAD, thread)
+		for (int i = 0; i < THREAD_BATCHES; i++)
+			live -= amount_load(&thread->batches[i].sum);
+	return amount_max(live, NOTHING);
+}

@@ -1,0 +1,11 @@
+/* Sets up an empty ledger, and adds up a whole one. */
+#pragma once
+
+#include "ledger/records.h"
+
+/* `memory` is the zeroed first segment, with at least its header writable. */
+bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
+		   int64_t precision_bytes);
+
+/* The blocks and bytes that are live now. It is exact while no thread is inside the allocator. */
+amount ledger_live(const struct ledger *ledger);

@@ -1,0 +1,3 @@
+#include "preload/backend/table.h"
+
+struct backend backend;

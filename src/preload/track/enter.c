@@ -1,0 +1,202 @@
+#include "preload/track/enter.h"
+
+#include <limits.h>
+#include <sys/prctl.h>
+
+#include "count/thread.h"
+#include "ledger/registry.h"
+#include "preload/state/config.h"
+#include "preload/track/startup.h"
+
+/*
+ * The last key that needs no allocation. Its destructor runs after the others of each round, and a
+ * second libc under dlmopen, which numbers keys from 0 again, is unlikely to reach it.
+ */
+enum { WANTED_KEY = 31 };
+
+static pthread_key_t fold_key;
+static bool has_fold_key;
+
+struct thread_state *enter_make_state(struct process *process, ref pool, const char *name)
+{
+	struct ledger *ledger = process_ledger(process);
+	ref at = thread_start(ledger, pool);
+
+	if (!at)
+		return NULL;
+	lock_take(&process->lock);
+	struct thread_state *state = process->spare_threads ?
+					     process->spare_threads :
+					     process_take_memory(process, sizeof(*state));
+
+	if (state) {
+		process->spare_threads = state->next;
+		state->thread = ledger_at(ledger, at);
+		state->thread_at = at;
+		state->ledger = ledger;
+		state->tag_bias = process->tag_bias;
+		state->id = state->thread->id;
+		state->previous = NULL;
+		state->next = process->live_threads;
+		if (state->next)
+			state->next->previous = state;
+		process->live_threads = state;
+		thread_set_name(state->thread, name);
+	}
+	lock_release(&process->lock);
+	if (!state) {
+		ledger_mark_degraded(ledger, DEGRADED_FULL);
+		thread_fold(ledger, at, false);
+	}
+	return state;
+}
+
+void enter_drop_state(struct process *process, struct thread_state *state, bool ran)
+{
+	ref at = state->thread_at;
+
+	cache_clear(&state->cache);
+	lock_take(&process->lock);
+	*(state->previous ? &state->previous->next : &process->live_threads) = state->next;
+	if (state->next)
+		state->next->previous = state->previous;
+	state->id = 0;
+	state->handle = 0;
+	state->handle_copy = NULL;
+	state->routine = NULL;
+	state->next = process->spare_threads;
+	process->spare_threads = state;
+	lock_release(&process->lock);
+	thread_fold(process_ledger(process), at, ran);
+}
+
+static void fold(void)
+{
+	struct thread_state *state = tls.state;
+	struct process *process = process_peek();
+
+	if (!state->thread || !process || tls.mode != MODE_OUTSIDE)
+		return;
+	tls.mode = MODE_COUNTING;
+	tls.unrecorded_in = process;
+	tls.unrecorded_pool = state->thread->named_pool;
+	tls.state = &idle_state;
+	atomic_signal_fence(memory_order_seq_cst);
+	enter_drop_state(process, state, true);
+	tls.mode = MODE_OUTSIDE;
+}
+
+/* Waiting lets the program's own destructors free the thread's blocks as their owner. */
+static void fold_in_last_round(void *value)
+{
+	tls.is_exiting = true;
+	if (!tls.fold_delay) {
+		fold();
+		return;
+	}
+	tls.fold_delay--;
+	pthread_setspecific(fold_key, value);
+}
+
+static void make_fold_key(void)
+{
+	pthread_key_t keys[WANTED_KEY + 1];
+	int count = 0;
+
+	while (count <= WANTED_KEY && pthread_key_create(&keys[count], fold_in_last_round) == 0)
+		if (keys[count++] >= WANTED_KEY)
+			break;
+	has_fold_key = count > 0;
+	if (has_fold_key)
+		fold_key = keys[--count];
+	while (count)
+		pthread_key_delete(keys[--count]);
+}
+
+/* In a mode other than MODE_OUTSIDE. */
+static void attach(struct thread_state *state, long os_id, int fold_delay)
+{
+	struct tls_pause pause = tls_pause(MODE_INTERNAL);
+
+	if (!has_fold_key)
+		make_fold_key();
+	if (has_fold_key)
+		pthread_setspecific(fold_key, state);
+	tls_resume(pause);
+	state->thread->os_id = os_id;
+	tls.fold_delay = (unsigned char)fold_delay;
+	tls.unrecorded_in = NULL;
+	tls.state = state;
+}
+
+void enter_adopt_state(struct thread_state *state)
+{
+	/* A signal handler may have got the thread a record of its own already. */
+	fold();
+	tls.mode = MODE_COUNTING;
+	attach(state, os_call(SYS_gettid), PTHREAD_DESTRUCTOR_ITERATIONS - 1);
+	tls.mode = MODE_OUTSIDE;
+}
+
+/* For the main thread, and for threads that libc starts by itself. */
+static void record_unannounced(struct process *process)
+{
+	struct ledger *ledger = process_ledger(process);
+	bool is_main = !ledger->view.header->threads_started;
+	ref pool = registry_name(ledger, NAME_POOL, is_main ? "main" : "(unknown)");
+	char name[THREAD_NAME_BYTES] = "";
+
+	if (os_call(SYS_prctl, PR_GET_NAME, name) < 0)
+		writer_print(name, sizeof(name), "%s", config.command);
+	struct thread_state *state = enter_make_state(process, pool, name);
+
+	tls.state = &idle_state;
+	tls.unrecorded_in = process;
+	tls.unrecorded_pool = ledger->overflow_pool;
+	if (!state)
+		return;
+	lock_take(&process->lock);
+	state->handle = pthread_self();
+	lock_release(&process->lock);
+	/* Any other may be in its key destructors already, with no rounds to spare. */
+	if (is_main)
+		attach(state, process->pid, PTHREAD_DESTRUCTOR_ITERATIONS - 1);
+	else
+		attach(state, os_call(SYS_gettid), 0);
+}
+
+bool enter_ledger(struct actor *actor)
+{
+	if (!tls_mark_inside())
+		return false;
+	if (unlikely(!tls.state->thread)) {
+		struct process *process = startup_process();
+
+		if (!process) {
+			tls_mark_outside();
+			return false;
+		}
+		if (tls.unrecorded_in != process)
+			record_unannounced(process);
+		*actor = (struct actor){ process_ledger(process), 0, tls.unrecorded_pool };
+	}
+	struct thread_state *state = tls.state;
+
+	if (state->thread) {
+		*actor = (struct actor){ state->ledger, state->thread_at, 0 };
+		cache_close_fast_path(&state->cache);
+		if (state->thread->force_slow_path && thread_catch_up(state->ledger, state->thread))
+			cache_clear(&state->cache);
+	}
+	return true;
+}
+
+bool enter_and_leave(void)
+{
+	struct actor actor;
+
+	if (!enter_ledger(&actor))
+		return false;
+	tls_mark_outside();
+	return true;
+}

@@ -1,0 +1,241 @@
+#include "report/take.h"
+
+#include <string.h>
+
+#include "base/os.h"
+#include "base/sort.h"
+#include "report/allocator_tables.h"
+#include "report/figures.h"
+#include "report/notes.h"
+#include "report/tables.h"
+
+struct reading {
+	struct snapshot *snapshot;
+	struct tally tally;
+	const char **names; /* copied when first needed */
+	bool damaged;
+};
+
+static const char *name_of(struct reading *reading, ref at)
+{
+	const struct name *name = view_find(reading->tally.view, at, RECORD_NAME);
+	long index = tally_index(&reading->tally, at, RECORD_NAME);
+
+	if (!name) {
+		reading->damaged = true;
+		return "";
+	}
+	if (index < 0)
+		return notes_copy_text(reading->snapshot, name->text, NAME_BYTES);
+	if (!reading->names[index])
+		reading->names[index] = notes_copy_text(reading->snapshot, name->text, NAME_BYTES);
+	return reading->names[index];
+}
+
+static bool make_table(struct snapshot *snapshot, enum table_id table, size_t capacity)
+{
+	snapshot->tables[table].rows =
+		arena_array(&snapshot->arena, capacity, table_specs[table].row_bytes);
+	return snapshot->tables[table].rows;
+}
+
+static void *add_row(struct snapshot *snapshot, enum table_id table)
+{
+	return table_row(snapshot, table, snapshot->tables[table].count++);
+}
+
+static void describe_process(struct reading *reading, struct summary_row *out)
+{
+	const struct ledger_header *header = reading->tally.view->header;
+	amount inherited = amount_max(amount_load(&header->inherited_free), NOTHING);
+
+	out->high_time = notes_copy_time(reading->snapshot, header->high_ns);
+	out->inherited_free_count = inherited[COUNT];
+	out->inherited_free_bytes = inherited[BYTES];
+}
+
+static int64_t threads_exited(const struct tally *tally, const struct row *row)
+{
+	const struct name *pool = view_find(tally->view, row->record.key[ROW_SUBJECT], RECORD_NAME);
+
+	return pool && pool->threads_exited > 0 ? pool->threads_exited : 0;
+}
+
+static void describe_account(struct reading *reading, ref at, struct summary_row *out)
+{
+	const struct record *account = view_find(reading->tally.view, at, RECORD_ACCOUNT);
+
+	out->user = name_of(reading, account ? account->key[ACCOUNT_USER] : 0);
+	out->host = name_of(reading, account ? account->key[ACCOUNT_HOST] : 0);
+}
+
+static void add_shared_row(struct reading *reading, const struct row_tally *shared,
+			   enum table_id table, size_t ordinal)
+{
+	struct summary_row *out = add_row(reading->snapshot, table);
+	ref subject = shared->row->record.key[ROW_SUBJECT];
+	enum scope scope = (enum scope)(table / 2);
+
+	figures_of_shared_row(&reading->tally, shared, out);
+	out->ordinal = ordinal;
+	if (table % 2)
+		out->event_name = name_of(reading, shared->row->record.key[ROW_EVENT]);
+	if (table == TABLE_GLOBAL)
+		describe_process(reading, out);
+	if (table == TABLE_POOL) {
+		out->threads_live = shared->threads_live;
+		out->threads_exited = threads_exited(&reading->tally, shared->row);
+	}
+	if (scope == SCOPE_POOL)
+		out->pool = name_of(reading, subject);
+	else if (scope == SCOPE_ACCOUNT)
+		describe_account(reading, subject, out);
+	else if (scope == SCOPE_USER)
+		out->user = name_of(reading, subject);
+	else if (scope == SCOPE_HOST)
+		out->host = name_of(reading, subject);
+}
+
+_Static_assert(TABLE_HOST == 2 * SCOPE_HOST, "each scope has two tables, in the same order");
+
+/* TABLE_COUNT for a damaged row. */
+static enum table_id table_of(const struct row *row)
+{
+	uint32_t scope = row->record.key[ROW_SCOPE];
+
+	return scope < SCOPES ? 2 * scope + (row->record.key[ROW_EVENT] != 0) : TABLE_COUNT;
+}
+
+/* False for a row that was made in readiness and never used. */
+static bool is_used(const struct tally *tally, const struct row_tally *shared, enum table_id table)
+{
+	return shared->sums.lifetime_alloc[COUNT] || shared->sums.alloc[COUNT] ||
+	       shared->row->high.of[COUNT] || table == TABLE_GLOBAL ||
+	       (table == TABLE_POOL &&
+		(shared->threads_live || threads_exited(tally, shared->row)));
+}
+
+static void add_shared_rows(struct reading *reading)
+{
+	const struct tally *tally = &reading->tally;
+	size_t count = tally->counts[RECORD_ROW], sizes[TABLE_COUNT + 1] = { 0 };
+	enum table_id *tables = arena_array(&reading->snapshot->arena, count, sizeof(*tables));
+
+	if (!tables)
+		return;
+	for (size_t i = 0; i < count; i++)
+		sizes[tables[i] = table_of(tally->rows[i].row)]++;
+	for (enum table_id table = 0; table < TABLE_THREAD; table++)
+		if (!make_table(reading->snapshot, table, sizes[table]))
+			return;
+	for (size_t i = 0, ordinals[TABLE_COUNT + 1] = { 0 }; i < count; ordinals[tables[i++]]++)
+		if (tables[i] != TABLE_COUNT && is_used(tally, &tally->rows[i], tables[i]))
+			add_shared_row(reading, &tally->rows[i], tables[i], ordinals[tables[i]]);
+	reading->damaged |= sizes[TABLE_GLOBAL] != 1;
+}
+
+static bool started_before(const void *first, const void *second)
+{
+	const struct meter_tally *a = first, *b = second;
+
+	return a->thread_id != b->thread_id ? a->thread_id < b->thread_id : a->event < b->event;
+}
+
+static void add_thread_row(struct reading *reading, const struct meter_tally *own,
+			   enum table_id table)
+{
+	struct summary_row *out = add_row(reading->snapshot, table);
+	int64_t os_id = own->thread->os_id;
+	char name[THREAD_NAME_BYTES];
+
+	for (int i = 0; i < THREAD_NAME_BYTES; i++)
+		name[i] = own->thread->name[i];
+	figures_of_thread_row(&reading->tally, own, out);
+	out->thread_id = own->thread_id;
+	out->thread_os_id = os_id > 0 ? os_id : FIGURE_NULL;
+	out->thread_name = notes_copy_text(reading->snapshot, name, sizeof(name));
+	out->pool = name_of(reading, own->thread->named_pool);
+	if (table == TABLE_THREAD_BY_EVENT)
+		out->event_name = name_of(reading, own->event);
+}
+
+static void add_thread_rows(struct reading *reading, enum table_id table,
+			    const struct meter_tally *meters, size_t count)
+{
+	const void **live = arena_array(&reading->snapshot->arena, count, sizeof(*live));
+	size_t live_count = 0;
+
+	for (size_t i = 0; live && i < count; i++)
+		if (meters[i].meter && meters[i].total->meter)
+			live[live_count++] = &meters[i];
+	if (!make_table(reading->snapshot, table, live_count))
+		return;
+	sort_pointers(live, live_count, started_before);
+	for (size_t i = 0; i < live_count; i++)
+		add_thread_row(reading, live[i], table);
+}
+
+static void fit_into_global_row(struct snapshot *snapshot)
+{
+	if (snapshot->tables[TABLE_GLOBAL].count != 1)
+		return;
+	for (enum table_id table = TABLE_GLOBAL_BY_EVENT; table <= TABLE_THREAD_BY_EVENT; table++)
+		for (size_t i = 0; i < snapshot->tables[table].count; i++)
+			figures_fit_into(table_row(snapshot, table, i), snapshot_global(snapshot));
+}
+
+static void add_handoffs(struct reading *reading)
+{
+	size_t count = reading->tally.counts[RECORD_HANDOFF];
+
+	if (!make_table(reading->snapshot, TABLE_HANDOFFS, count))
+		return;
+	for (size_t i = 0; i < count; i++) {
+		const struct handoff *handoff = reading->tally.handoffs[i].handoff;
+		amount ever = amount_max(reading->tally.handoffs[i].sum, NOTHING);
+		amount since = amount_max(ever - amount_load(&handoff->reset_sum), NOTHING);
+
+		*(struct handoff_row *)add_row(reading->snapshot, TABLE_HANDOFFS) =
+			(struct handoff_row){
+				.from_pool = name_of(reading, handoff->record.key[HANDOFF_FROM]),
+				.to_pool = name_of(reading, handoff->record.key[HANDOFF_TO]),
+				.count = since[COUNT],
+				.bytes = since[BYTES],
+				.lifetime_count = ever[COUNT],
+				.lifetime_bytes = ever[BYTES],
+			};
+	}
+}
+
+const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *view,
+			  const char *reason)
+{
+	const struct ledger_header *header = view->header;
+	struct reading reading = { .snapshot = snapshot };
+	struct tally *tally = &reading.tally;
+	const char *error = tally_ledger(tally, view, &snapshot->arena);
+
+	if (error)
+		return error;
+	reading.names = arena_array(&snapshot->arena, tally->counts[RECORD_NAME], sizeof(char *));
+	if (!reading.names)
+		return NO_MEMORY;
+	snapshot->pid = header->pid;
+	snapshot->command = notes_copy_text(snapshot, header->command, sizeof(header->command));
+	snapshot->time = notes_copy_time(snapshot, os_clock_ns(CLOCK_REALTIME));
+	snapshot->start_time = notes_copy_time(snapshot, header->start_ns);
+	snapshot->start_ns = header->start_ns;
+	snapshot->reset_time = notes_copy_time(snapshot, header->reset_ns);
+	snapshot->reason = reason;
+	add_shared_rows(&reading);
+	add_thread_rows(&reading, TABLE_THREAD, tally->threads, tally->counts[RECORD_THREAD]);
+	add_thread_rows(&reading, TABLE_THREAD_BY_EVENT, tally->thread_events,
+			tally->counts[RECORD_THREAD_EVENT]);
+	fit_into_global_row(snapshot);
+	add_handoffs(&reading);
+	notes_read(snapshot, view);
+	allocator_tables_read(snapshot, view);
+	if (snapshot->arena.failed)
+		return NO_MEMORY;
+	return reading.damaged ? DAMAGED_LEDGER : NULL;
+}
