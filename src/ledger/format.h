@@ -9,6 +9,7 @@
 
 #include "base/amount.h"
 #include "base/lock.h"
+#include "ledger/store_fields.h"
 
 #define LEDGER_MAGIC "heapldgr"
 
@@ -283,7 +284,7 @@ struct ledger_header {
 	int64_t found_dead_ns;	     /* written by the first sweep that did */
 	_Atomic uint32_t reset_turn; /* odd while a reset is under way */
 	uint32_t has_collector; /* a `heapledger run` wants these figures before the file goes */
-	char spare_in_line[24];
+	struct store_fields store;
 
 	/* These change often, so they start a cache line. */
 	_Atomic int64_t high_ns;

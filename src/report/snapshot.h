@@ -46,6 +46,10 @@ struct summary_row {
 	int64_t inherited_free_bytes;
 	const char *high_time;
 
+	/* These may be FIGURE_NULL or NULL, as they are for a process of the first release. */
+	int64_t current_bytes_error; /* not 0 if threads moved memory while it was being read */
+	const char *last_active_time;
+
 	/*
 	 * No columns: the sums since the process began, which no reset, exit or claim takes back.
 	 * Set in the pool and global rows of a snapshot that was taken from a ledger.
@@ -114,6 +118,94 @@ struct variable_row {
 	const char *value;
 };
 
+/* A file whose code is in a call stack. */
+struct module_row {
+	const char *module;   /* its path, as the process knew it */
+	const char *build_id; /* in hexadecimal; NULL if the file has none */
+	/*
+	 * These two tell one build from another where there is no build id, and are null otherwise.
+	 */
+	int64_t file_bytes;
+	int64_t file_mtime_ns;
+};
+
+enum { NO_MODULE = -1 };
+
+/* An address that lies within a call instruction, or at the instruction that a signal stopped. */
+struct code_address {
+	int64_t module;	 /* an index into TABLE_MODULES, or NO_MODULE for code made at run time */
+	uint64_t offset; /* the address in the module's ELF file; with NO_MODULE, in the process */
+};
+
+/* One call stack in one pool and event. Id 0 is "(other)", which has no addresses. */
+struct call_stack {
+	int64_t id; /* never used twice in a process */
+	const char *pool;
+	const char *event_name;
+	/*
+	 * Of the first frame that is the user's concern. They are null until somebody finds names.
+	 */
+	const char *function;
+	const char *file;
+	int64_t line;
+	const struct code_address *addresses; /* innermost first, from the allocator's caller on */
+	size_t depth;
+};
+
+/* The figures are estimates, unless the variable heapledger_stacks is "all". */
+struct stack_row {
+	struct call_stack stack;
+	int64_t count_alloc;
+	int64_t bytes_alloc;
+	int64_t current_count;
+	int64_t current_bytes;
+	int64_t current_bytes_error; /* the half-width of a 95% interval */
+	int64_t bytes_at_peak;
+	int64_t samples;
+	int64_t complete;
+};
+
+/*
+ * A snapshot of a ledger has no such rows until the command finds names: the stacks' addresses say
+ * the same in less memory, and json_write_snapshot spells the rows out from those.
+ */
+struct stack_frame_row {
+	int64_t stack_id;
+	int64_t depth;
+	const char *module;
+	const char *build_id;
+	int64_t offset;
+	const char *function;
+	const char *file;
+	int64_t line;
+	int64_t inlined; /* 1 if the next frame has the same address, and this was inlined into it
+			  */
+};
+
+/*
+ * Bounds on the live bytes of one series during one epoch. The rows of a series are adjacent, in
+ * the order of time, and leave no gap. The global series comes first.
+ */
+struct history_row {
+	const char *scope; /* global, pool, event, stack or mapping */
+	const char *name;  /* NULL for global, and for a stack that has no name yet */
+	int64_t stack_id;  /* null unless the scope is stack or mapping */
+	const char *time;  /* when the epoch began */
+	int64_t low_bytes;
+	int64_t high_bytes;
+	const char *end_time;
+	int64_t start_ns, end_ns; /* no columns: the same two times, since 1970 */
+};
+
+struct trend_row {
+	const char *scope;
+	const char *name;
+	int64_t stack_id;
+	const char *trend; /* growing, steady or unknown */
+	int64_t growth_bytes_per_second;
+	const char *since;
+};
+
 /* Each by-event table directly follows its total. */
 enum table_id {
 	TABLE_GLOBAL,
@@ -134,7 +226,19 @@ enum table_id {
 	TABLE_RESIDENT,	      /* struct resident_row */
 	TABLE_PROFILES,	      /* struct profile_row */
 	TABLE_VARIABLES,      /* struct variable_row */
+	TABLE_MODULES,	      /* struct module_row */
+	TABLE_STACKS,	      /* struct stack_row, by rising id */
+	TABLE_STACK_FRAMES,   /* struct stack_frame_row */
+	TABLE_HISTORY,	      /* struct history_row */
+	TABLE_TRENDS,	      /* struct trend_row */
 	TABLE_COUNT
+};
+
+/* The parts that take time to read, and that a view may do without. */
+enum snapshot_omission {
+	OMIT_STACKS = 1 << 0,	/* and the history of stacks */
+	OMIT_HISTORY = 1 << 1,	/* and the trends */
+	OMIT_ACCOUNTS = 1 << 2, /* the tables by account, user and host */
 };
 
 struct table {
@@ -152,6 +256,8 @@ struct snapshot {
 	const char *reset_time; /* NULL until a reset */
 	const char *reason;	/* exit, signal, api, threshold, live or dead */
 	const char *target;	/* how the user named it, as a shell word; or NULL */
+	int64_t ledger_version; /* 1 has no stacks and no history; 0 if a dump does not say */
+	unsigned omitted; /* snapshot_omission bits, which the caller sets before it is taken */
 	const char **warnings;
 	size_t warning_count;
 	struct table tables[TABLE_COUNT]; /* TABLE_GLOBAL has exactly one row */

@@ -30,6 +30,13 @@
 	INTEGER(summary_row, thread_os_id), TEXT(summary_row, thread_name), POOL, \
 	INTEGER(summary_row, count_free_by_others), INTEGER(summary_row, bytes_free_by_others)
 
+#define NAMED(name, row, field) { name, COLUMN_INTEGER, offsetof(struct row, field) }
+#define STACK_TEXT(field) { #field, COLUMN_TEXT, offsetof(struct call_stack, field) }
+#define CALL_STACK \
+	NAMED("stack_id", call_stack, id), STACK_TEXT(pool), STACK_TEXT(event_name), \
+	STACK_TEXT(function)
+#define SERIES(row) TEXT(row, scope), TEXT(row, name), INTEGER(row, stack_id)
+
 #define TABLE(name, row, keys, ...) { \
 	name, sizeof(struct row), keys, \
 	sizeof((const struct column[]){ __VA_ARGS__ }) / sizeof(struct column), \
@@ -39,7 +46,8 @@
 const struct table_spec table_specs[TABLE_COUNT] = {
 	[TABLE_GLOBAL] = SUMMARY("global", 0, FIGURES, ORPHANS, TEXT(summary_row, high_time),
 		INTEGER(summary_row, inherited_free_count),
-		INTEGER(summary_row, inherited_free_bytes)),
+		INTEGER(summary_row, inherited_free_bytes),
+		INTEGER(summary_row, current_bytes_error), TEXT(summary_row, last_active_time)),
 	[TABLE_GLOBAL_BY_EVENT] = SUMMARY("global_by_event_name", 1, EVENT, FIGURES, ORPHANS),
 	[TABLE_POOL] = SUMMARY("by_pool", 1, POOL, FIGURES, ORPHANS,
 		INTEGER(summary_row, threads_live), INTEGER(summary_row, threads_exited)),
@@ -72,6 +80,29 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		TEXT(profile_row, path), TEXT(profile_row, time)),
 	[TABLE_VARIABLES] = TABLE("variables", variable_row, 1,
 		TEXT(variable_row, variable_name), TEXT(variable_row, value)),
+	[TABLE_MODULES] = TABLE("memory_modules", module_row, 1,
+		TEXT(module_row, module), TEXT(module_row, build_id),
+		INTEGER(module_row, file_bytes), INTEGER(module_row, file_mtime_ns)),
+	[TABLE_STACKS] = TABLE("memory_stacks", stack_row, 1,
+		CALL_STACK, STACK_TEXT(file), INTEGER(call_stack, line),
+		INTEGER(stack_row, count_alloc),
+		NAMED("sum_number_of_bytes_alloc", stack_row, bytes_alloc),
+		NAMED("current_count_used", stack_row, current_count),
+		NAMED("current_number_of_bytes_used", stack_row, current_bytes),
+		INTEGER(stack_row, current_bytes_error), INTEGER(stack_row, bytes_at_peak),
+		INTEGER(stack_row, samples), INTEGER(stack_row, complete)),
+	[TABLE_STACK_FRAMES] = TABLE("memory_stack_frames", stack_frame_row, 2,
+		INTEGER(stack_frame_row, stack_id), INTEGER(stack_frame_row, depth),
+		TEXT(stack_frame_row, module), TEXT(stack_frame_row, build_id),
+		INTEGER(stack_frame_row, offset), TEXT(stack_frame_row, function),
+		TEXT(stack_frame_row, file), INTEGER(stack_frame_row, line),
+		INTEGER(stack_frame_row, inlined)),
+	[TABLE_HISTORY] = TABLE("memory_history", history_row, 1,
+		SERIES(history_row), TEXT(history_row, time), INTEGER(history_row, low_bytes),
+		INTEGER(history_row, high_bytes), TEXT(history_row, end_time)),
+	[TABLE_TRENDS] = TABLE("memory_trends", trend_row, 1,
+		SERIES(trend_row), TEXT(trend_row, trend),
+		INTEGER(trend_row, growth_bytes_per_second), TEXT(trend_row, since)),
 };
 /* clang-format on */
 

@@ -50,6 +50,7 @@ static void describe_process(struct reading *reading, struct summary_row *out)
 	amount inherited = amount_max(amount_load(&header->inherited_free), NOTHING);
 
 	out->high_time = notes_copy_time(reading->snapshot, header->high_ns);
+	out->current_bytes_error = FIGURE_NULL;
 	out->inherited_free_count = inherited[COUNT];
 	out->inherited_free_bytes = inherited[BYTES];
 }
@@ -227,6 +228,7 @@ const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *v
 	snapshot->start_ns = header->start_ns;
 	snapshot->reset_time = notes_copy_time(snapshot, header->reset_ns);
 	snapshot->reason = reason;
+	snapshot->ledger_version = header->version;
 	add_shared_rows(&reading);
 	add_thread_rows(&reading, TABLE_THREAD, tally->threads, tally->counts[RECORD_THREAD]);
 	add_thread_rows(&reading, TABLE_THREAD_BY_EVENT, tally->thread_events,

@@ -74,7 +74,8 @@ static bool is_required(enum table_id table, size_t index)
 
 	return index < table_specs[table].key_count ||
 	       (table <= TABLE_HANDOFFS && column->type == COLUMN_INTEGER &&
-		strcmp(column->name, "thread_os_id") != 0);
+		strcmp(column->name, "thread_os_id") != 0 &&
+		column->offset < offsetof(struct summary_row, current_bytes_error));
 }
 
 static bool fill_row(struct snapshot *snapshot, enum table_id table, size_t index,
