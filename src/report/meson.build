@@ -11,4 +11,5 @@ core_sources += files(
   'take.c',
   'tally.c',
   'text.c',
+  'user_frame.c',
 )

@@ -1,6 +1,6 @@
 # Each unit test runs under ASan and UBSan; the one with real threads, under TSan too.
 foreach sanitizer, names : {
-  'address,undefined': ['base', 'concurrency', 'model', 'rules', 'text'],
+  'address,undefined': ['base', 'concurrency', 'model', 'rules', 'text', 'user_frame'],
   'thread': ['concurrency'],
 }
   short = sanitizer.split(',')[0]

@@ -1,0 +1,213 @@
+#include "report/user_frame.h"
+
+#include <string.h>
+
+#include "base/compiler.h"
+
+/* Each list is of words that end in a space. */
+static const char runtime_modules[] =
+	"libc.so libc-2. ld-linux ld-2. libpthread libgcc_s.so libstdc++.so libc++.so libc++abi.so "
+	"libstd- libjemalloc libtcmalloc libmimalloc libheapledger ";
+
+/*
+ * A wrapper's name is a beginning, a stem and an ending, such as "g_", "malloc" and "0". The
+ * beginnings are listed, since "leak_by_malloc" is the very function that the user looks for.
+ */
+static const char wrapper_beginnings[] =
+	"x z s v xv xn x2 x2n xi ztry safe_ checked_ libc_ je_ mi_ tc_ g_ g_try_ my_ av_ uv__ "
+	"ruby_x CRYPTO_ OPENSSL_ Perl_safesys sqlite3 sqlite3_ sqlite3Mem sqlite3Db PyMem_ "
+	"PyMem_Raw PyObject_ jv_mem_ ngx_ ";
+static const char wrapper_stems[] =
+	"malloc calloc realloc zalloc valloc reallocarray memalign posix_memalign aligned_alloc "
+	"mallocx rallocx strdup strndup wcsdup memdup asprintf Malloc Calloc Realloc ";
+static const char wrapper_endings[] =
+	"0 2 64 z _n 0_n _usable _internal _usable_internal Zero Raw RawNN _printf _vprintf ";
+static const char other_wrappers[] =
+	"pvalloc ngx_alloc g_slice_alloc g_slice_alloc0 jv_mem_alloc cxa_allocate_exception ";
+
+static const char runtime_prefixes[] =
+	"std:: __gnu_cxx:: __cxxabiv1:: hashbrown:: __rustc:: __rust_ __rdl_ __rg_ ";
+
+/* C++ programs also have namespaces called alloc and core, so the module has to match too. */
+static const char rust_prefixes[] =
+	"alloc::alloc:: alloc::borrow:: alloc::boxed:: alloc::collections:: alloc::ffi:: "
+	"alloc::fmt:: alloc::raw_vec:: alloc::rc:: alloc::slice:: alloc::str:: alloc::string:: "
+	"alloc::sync:: alloc::vec:: core::alloc:: core::clone:: core::convert:: core::fmt:: "
+	"core::iter:: core::ops:: core::option:: core::ptr:: core::result:: core::slice:: "
+	"core::str:: ";
+
+static const char rust_crates[] = "3std 4core 5alloc 9hashbrown 7__rustc ";
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+static bool is_digit(char character)
+{
+	return character >= '0' && character <= '9';
+}
+
+static bool starts_with_any(const char *text, const char *list)
+{
+	for (const char *end; (end = strchr(list, ' ')); list = end + 1)
+		if (!strncmp(text, list, (size_t)(end - list)))
+			return true;
+	return false;
+}
+
+static bool is_listed(const char *word, size_t length, const char *list)
+{
+	for (const char *end; (end = strchr(list, ' ')); list = end + 1)
+		if ((size_t)(end - list) == length && !memcmp(word, list, length))
+			return true;
+	return false;
+}
+
+static bool is_wrapper(const char *name, size_t length)
+{
+	for (; length && *name == '_'; length--)
+		name++;
+	for (const char *stem = wrapper_stems, *end; (end = strchr(stem, ' ')); stem = end + 1) {
+		const char *found = memmem(name, length, stem, (size_t)(end - stem));
+
+		if (!found)
+			continue;
+		size_t before = (size_t)(found - name), through = before + (size_t)(end - stem);
+
+		if ((!before || is_listed(name, before, wrapper_beginnings)) &&
+		    (through == length ||
+		     is_listed(name + through, length - through, wrapper_endings)))
+			return true;
+	}
+	return is_listed(name, length, other_wrappers);
+}
+
+/* Skips the return type of a C++ template: the name is the last word before the arguments. */
+static const char *skip_return_type(const char *function)
+{
+	const char *name = function;
+	int depth = 0;
+
+	for (const char *at = function; *at; at++) {
+		if (!depth && starts_with(at, "(anonymous namespace)"))
+			at += strlen("(anonymous namespace)") - 1;
+		else if (!depth && (*at == '(' || *at == '{' || starts_with(at, "operator")))
+			break;
+		else if (*at == '<' || *at == '[')
+			depth++;
+		else if (depth && (*at == '>' || *at == ']'))
+			depth--;
+		else if (!depth && *at == ' ' && at[1] != '[')
+			name = at + 1;
+	}
+	return name;
+}
+
+static bool is_runtime_path(const char *name)
+{
+	return starts_with_any(name, runtime_prefixes) || starts_with_any(name, rust_prefixes);
+}
+
+/* Rust's "<Type as Trait>::method" belongs with the type, or with the trait if the type is T. */
+static bool is_runtime_method(const char *type, const char *separator, const char *as)
+{
+	const char *trait = strstr(type, as), *path = strstr(type, separator);
+
+	if (trait && (!path || path > trait))
+		type = trait + strlen(as);
+	for (const char *crate = rust_crates, *end; (end = strchr(crate, ' ')); crate = end + 1) {
+		size_t length = (size_t)(end - crate) - 1;
+
+		if (!strncmp(type, crate + 1, length) && starts_with(type + length, separator))
+			return true;
+	}
+	return false;
+}
+
+static bool is_runtime_readable(const char *function)
+{
+	if (*function == '<')
+		return is_runtime_method(function + 1, "::", " as ");
+	const char *name = skip_return_type(function);
+
+	return starts_with(name, "operator new") || is_runtime_path(name) ||
+	       is_wrapper(name, strcspn(name, "(.@ "));
+}
+
+/* Rust's v0 scheme: the first crate in the symbol is the one that defines the function. */
+static bool is_runtime_v0(const char *symbol)
+{
+	const char *crate = symbol;
+
+	while ((crate = strchr(crate, 'C')) && crate[1] != 's' && !is_digit(crate[1]))
+		crate++;
+	if (!crate)
+		return false;
+	crate = crate[1] == 's' ? strchr(crate, '_') : crate;
+	return crate &&
+	       (starts_with_any(crate + 1, rust_crates) || starts_with(crate + 1, "7___rustc"));
+}
+
+/* Rust's legacy scheme is that of C++, with a hash as the last part of the name. */
+static bool is_rust_legacy(const char *symbol)
+{
+	enum { HASH_DIGITS = 16 };
+
+	for (const char *hash = symbol; (hash = strstr(hash, "17h")); hash++)
+		if (strspn(hash + 3, "0123456789abcdef") == HASH_DIGITS &&
+		    hash[3 + HASH_DIGITS] == 'E')
+			return true;
+	return false;
+}
+
+/* `name` is what follows _Z. */
+static bool is_runtime_mangled(const char *name)
+{
+	size_t length = 0;
+
+	name += strspn(name, "ZL");
+	bool nested = *name == 'N';
+
+	name += strspn(name, "NKVRO");
+	if (starts_with_any(name, "nw na St Sa Sb Ss Si So Sd 9__gnu_cxx 10__cxxabiv1 "))
+		return true;
+	if (nested && is_rust_legacy(name)) {
+		const char *first = name + strspn(name, "0123456789");
+
+		return starts_with(first, "_$LT$") ?
+			       is_runtime_method(first + strlen("_$LT$"), "..", "$u20$as$u20$") :
+			       starts_with_any(name, rust_crates);
+	}
+	for (int digits = 0; digits < 3 && is_digit(*name); digits++)
+		length = length * 10 + (size_t)(*name++ - '0');
+	return !nested && is_wrapper(name, strnlen(name, length));
+}
+
+static bool is_runtime_function(const char *function)
+{
+	if (starts_with(function, "_Z"))
+		return is_runtime_mangled(function + 2);
+	if (starts_with(function, "_R") && function[2] && strchr("NIMXY", function[2]))
+		return is_runtime_v0(function + 2);
+	return is_runtime_readable(function);
+}
+
+static bool is_runtime_module(const char *module)
+{
+	const char *slash = strrchr(module, '/');
+
+	return starts_with_any(slash ? slash + 1 : module, runtime_modules);
+}
+
+static bool is_runtime_file(const char *file)
+{
+	return strstr(file, "/include/c++/") || starts_with_any(file, "/rustc/ /rust/deps/ ") ||
+	       strstr(file, "/rustlib/src/") || starts_with(file, "/usr/src/rustc-");
+}
+
+bool user_frame(const char *function, const char *module, const char *file)
+{
+	return !(module && is_runtime_module(module)) && !(file && is_runtime_file(file)) &&
+	       !(function && is_runtime_function(function));
+}
