@@ -3,13 +3,14 @@
 import os
 import resource
 import signal
+import subprocess
 
 import pytest
 
-from page import (KIB, MIB, holders, page_data, page_of, recorder, snapshot, summary_row,
-                  write_dump)
+from page import (HOLDERS, KIB, MIB, holders, page_data, page_of, recorder, snapshot, started,
+                  summary_row, write_dump)
 from subject import STATIC_SUBJECT, SUBJECT, paused, resume
-from support import heapledger, wait_for
+from support import COMMAND, heapledger, wait_for
 
 
 def series(data, dimension):
@@ -80,6 +81,13 @@ def test_a_recorder_that_is_killed_leaves_the_page_that_it_saved(tmp_path):
     with holders("cache") as program, recorder(program, page):
         wait_for(page.exists)
     assert page_data(page)["timeline"]["time_ms"][-1] > 1000
+
+
+def test_run_saves_the_page_as_it_goes(tmp_path):
+    page = tmp_path / "page.html"
+    with started(COMMAND, "run", "--html", page, "--", HOLDERS, "cache", stdin=subprocess.PIPE):
+        wait_for(page.exists)
+    assert series(page_data(page), "pool")["cache"][-1] == MIB
 
 
 def test_the_allocator_is_asked_for_its_figures_unless_that_is_forbidden(tmp_path):

@@ -13,9 +13,6 @@ enum { FLAG_HTML, FLAG_DURATION, FLAG_NO_SAMPLE };
 
 enum { LAST_REQUEST_WAIT_MS = 300 };
 
-#define FIRST_SAVE_NS (2 * NS_PER_SECOND)
-#define LONGEST_SAVE_GAP_NS (60 * NS_PER_SECOND)
-
 struct plan {
 	const char *path;
 	int64_t limit_ns;
@@ -82,12 +79,11 @@ static int64_t least(int64_t a, int64_t b)
 	return a < b ? a : b;
 }
 
-/* The page is saved on the way too: the OOM killer may well take this command with the program. */
 static bool record_process(struct recording *recording, struct target *target,
 			   const struct plan *plan)
 {
 	sigset_t stop_signals = block_stop_signals();
-	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC), save_ns = FIRST_SAVE_NS;
+	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
 	bool was_in_sight = target_is_in_sight(target);
 
 	cli_warn("recording process %ld into '%s'; Ctrl-C ends the recording", target_pid(target),
@@ -101,10 +97,7 @@ static bool record_process(struct recording *recording, struct target *target,
 		int64_t rest_ns = least(recording_interval_ms(recording) * (NS_PER_SECOND / 1000),
 					plan->limit_ns - elapsed_ns);
 
-		if (elapsed_ns >= save_ns) {
-			recording_write_page(recording, plan->path);
-			save_ns = elapsed_ns + least(elapsed_ns, LONGEST_SAVE_GAP_NS);
-		}
+		recording_save_if_due(recording, plan->path);
 		if (rest_ns <= 0 || !rest(&stop_signals, rest_ns))
 			break;
 	}

@@ -3,6 +3,7 @@ command_sources += files(
   'excerpt.c',
   'flame.c',
   'recording.c',
+  'run_page.c',
   'timeline.c',
 )
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/os.h"
 #include "cli/common/cli.h"
@@ -21,6 +22,9 @@ enum {
 	/* Over glibc, the allocator's figures cost the program a walk through its free lists. */
 	FIRST_REQUEST_MS = 1000,
 	LONGEST_REQUEST_GAP_MS = 10 * 60 * 1000,
+
+	FIRST_SAVE_MS = 2000,
+	LONGEST_SAVE_GAP_MS = 60 * 1000,
 };
 
 struct profile {
@@ -38,6 +42,8 @@ struct recording {
 	int64_t elapsed_ms;
 	int64_t work_ms; /* that the last sample took */
 	int64_t next_request_ms;
+	int64_t next_save_ms;
+	json_t *ending; /* NULL unless the wait status is known */
 
 	json_t *last;
 	json_t *highest;
@@ -59,6 +65,7 @@ struct recording *recording_new(void)
 
 	recording->timeline = timeline_new();
 	recording->next_request_ms = FIRST_REQUEST_MS;
+	recording->next_save_ms = FIRST_SAVE_MS;
 	return recording;
 }
 
@@ -73,6 +80,7 @@ void recording_free(struct recording *recording)
 {
 	if (!recording)
 		return;
+	json_decref(recording->ending);
 	json_decref(recording->last);
 	json_decref(recording->highest);
 	profile_release(&recording->newest_profile);
@@ -219,6 +227,7 @@ static json_t *recording_to_json(struct recording *recording)
 	json_object_set_new(data, "start_unix_ms", json_integer(recording->start_unix_ms));
 	json_object_set_new(data, "sample_count", json_integer(recording->sample_count));
 	json_object_set_new(data, "timeline", timeline_to_json(recording->timeline));
+	json_object_set(data, "ending", recording->ending ? recording->ending : json_null());
 	json_object_set(data, "last", recording->last);
 	json_object_set(data, "highest",
 			recording->highest == recording->last ? json_null() : recording->highest);
@@ -237,4 +246,23 @@ bool recording_write_page(struct recording *recording, const char *path)
 
 	json_decref(data);
 	return is_written;
+}
+
+void recording_save_if_due(struct recording *recording, const char *path)
+{
+	if (recording->elapsed_ms < recording->next_save_ms)
+		return;
+	recording_write_page(recording, path);
+	recording->next_save_ms =
+		recording->elapsed_ms + clamp(recording->elapsed_ms, 0, LONGEST_SAVE_GAP_MS);
+}
+
+void recording_set_wait_status(struct recording *recording, int wait_status)
+{
+	int number = WTERMSIG(wait_status);
+
+	recording->ending = WIFSIGNALED(wait_status) ?
+				    json_pack("{si ss?}", "signal", number, "signal_name",
+					      sigabbrev_np(number)) :
+				    json_pack("{si}", "status", WEXITSTATUS(wait_status));
 }

@@ -32,3 +32,12 @@ int recording_interval_ms(const struct recording *recording);
 
 /* Replaces the file whole or not at all, and may be called again later. Needs one sample. */
 bool recording_write_page(struct recording *recording, const char *path);
+
+/*
+ * Writes the page at growing intervals of up to a minute, because the OOM killer may take this
+ * command along with the program.
+ */
+void recording_save_if_due(struct recording *recording, const char *path);
+
+/* For the process's parent, which alone knows how it ended. */
+void recording_set_wait_status(struct recording *recording, int wait_status);

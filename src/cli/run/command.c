@@ -5,10 +5,10 @@
 #include "cli/common/commands.h"
 #include "cli/common/streams.h"
 #include "cli/page/recording.h"
+#include "cli/page/run_page.h"
 #include "cli/run/outcome.h"
 #include "cli/run/preload.h"
 #include "cli/run/program.h"
-#include "cli/target/target.h"
 
 #define PRECISION_VARIABLE OPTION_PREFIX "PRECISION"
 
@@ -82,44 +82,6 @@ static int read_options(const struct invocation *call, struct options *options)
 	return STATUS_OK;
 }
 
-/* After an exec the process has a new ledger, and the page is of the program that came last. */
-static struct recording *record_until_end(struct child *child)
-{
-	struct recording *recording = recording_new();
-	struct target *target = NULL;
-	bool readable = true;
-
-	do {
-		struct target *next =
-			target && target_is_alive(target) ? NULL : target_try_pid(child->pid);
-
-		if (next) {
-			recording_free(recording);
-			recording = recording_new();
-			target_close(target);
-			target = next;
-		}
-		if (target && readable && target_is_alive(target))
-			readable = recording_sample(recording, target);
-	} while (!child_wait(child, recording_interval_ms(recording)));
-	target_close(target);
-	return recording;
-}
-
-static bool write_page(struct recording *recording, const struct outcome *outcome, const char *path)
-{
-	if (!outcome->main.command) {
-		cli_fail("there are no figures for %s", path);
-		return false;
-	}
-	recording_add(recording, &outcome->main, 0);
-	if (!recording_write_page(recording, path))
-		return false;
-	if (outcome->options->output != OUTPUT_NONE)
-		cli_warn("wrote %s", path);
-	return true;
-}
-
 static bool has_flag(const struct invocation *call, const char *name)
 {
 	for (size_t i = 0; flags[i].name; i++)
@@ -131,7 +93,7 @@ static bool has_flag(const struct invocation *call, const char *name)
 static int supervise(const struct invocation *call, const struct options *options,
 		     int64_t budget_bytes)
 {
-	const char *page = call->values[FLAG_HTML];
+	const char *page_path = call->values[FLAG_HTML];
 	struct collector collector;
 	struct child child;
 	struct outcome outcome = { .options = options,
@@ -151,16 +113,16 @@ static int supervise(const struct invocation *call, const struct options *option
 	}
 	streams_let_go(options->output == OUTPUT_FILE ? options->output_path : "");
 	outcome_follow(&outcome, &collector);
-	struct recording *recording = page ? record_until_end(&child) : NULL;
+	struct run_page *page = page_path ? run_page_new(page_path, child.pid) : NULL;
 
-	if (!recording)
-		child_wait(&child, -1);
+	while (!child_wait(&child, page ? run_page_update(page) : -1))
+		continue;
 	outcome_report(&outcome, &collector);
-	bool passed = !recording || write_page(recording, &outcome, page);
+	bool passed = !page || run_page_finish(page, &outcome.main, child.wait_status,
+					       options->output == OUTPUT_NONE);
 
 	if (call->values[FLAG_MAX_PEAK] && !outcome_is_within(&outcome, budget_bytes))
 		passed = false;
-	recording_free(recording);
 	outcome_release(&outcome);
 	status = child_exit_status(&child);
 	return status || passed ? status : STATUS_FAILED;
