@@ -11,5 +11,6 @@ core_sources += files(
   'take.c',
   'tally.c',
   'text.c',
+  'trend.c',
   'user_frame.c',
 )
