@@ -4,6 +4,7 @@ core_sources += files(
   'escape.c',
   'human.c',
   'lock.c',
+  'memory_cgroup.c',
   'options.c',
   'os.c',
   'sort.c',

@@ -1,5 +1,6 @@
 library_sources += files(
   'allocator_stats.c',
+  'cgroup.c',
   'jemalloc_profile.c',
   'requests.c',
   'send_to_run.c',
