@@ -7,6 +7,8 @@ core_sources += files(
   'ranking.c',
   'reset.c',
   'snapshot.c',
+  'stack_ranking.c',
+  'stack_text.c',
   'tables.c',
   'take.c',
   'tally.c',

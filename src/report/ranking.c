@@ -1,17 +1,20 @@
 #include "report/ranking.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/escape.h"
 #include "base/human.h"
 #include "base/sort.h"
 #include "report/paragraph.h"
+#include "report/stack_text.h"
 #include "report/tables.h"
 
 enum { NAME_COLUMNS = 34, FIGURE_COLUMNS = 11, FOOTER_LINES = 2, MAX_NAME_BYTES = 1200 };
 
 struct section {
 	enum table_id table;
+	enum stack_order order; /* for TABLE_STACKS */
 	const char *noun;
 	const char *heading;
 	const void **rows; /* largest first */
@@ -39,15 +42,32 @@ static bool hands_over_more(const void *first, const void *second)
 	return a->bytes != b->bytes ? a->bytes > b->bytes : a < b;
 }
 
-static void rank(struct section *section, const struct snapshot *snapshot, struct arena *arena)
+/* Such as a thread that has never allocated. */
+static bool is_idle(enum table_id table, const struct summary_row *row)
+{
+	return table != TABLE_HANDOFFS && !row->high_bytes && !row->current_count &&
+	       !row->count_alloc;
+}
+
+static void rank(struct section *section, const struct snapshot *snapshot, struct arena *arena,
+		 bool all_rows)
 {
 	size_t count = snapshot->tables[section->table].count;
 
+	if (section->table == TABLE_STACKS && !all_rows)
+		count = STACKS_RANKED;
 	section->rows = arena_array(arena, count, sizeof(*section->rows));
-	for (size_t i = 0; section->rows && i < count; i++) {
+	if (!section->rows)
+		return;
+	if (section->table == TABLE_STACKS) {
+		section->count = stack_ranking_fill(snapshot, section->order, section->rows, count);
+		return;
+	}
+	for (size_t i = 0; i < count; i++) {
 		const void *row = table_row(snapshot, section->table, i);
 
-		if (table_row_is_worth_showing(section->table, row))
+		if (table_row_is_worth_showing(section->table, row) &&
+		    (all_rows || !is_idle(section->table, row)))
 			section->rows[section->count++] = row;
 	}
 	sort_pointers(section->rows, section->count,
@@ -73,8 +93,8 @@ static void show_highest_peak(struct section *section)
 		section->rows[section->shown - 1] = section->rows[highest];
 }
 
-/* Whether the error can show in three digits. */
-static bool is_blurred(const struct summary_row *row)
+/* Whether the error is large enough to change a figure of three digits. */
+static bool is_rough(const struct summary_row *row)
 {
 	return row->high_bytes_error > row->high_bytes / 100;
 }
@@ -135,15 +155,20 @@ static void write_row(struct writer *out, enum table_id table, const void *any,
 	}
 	name_summary_row(&name, table, row);
 	write_name(out, text, style);
-	writer_print(text, sizeof(text), "%s%s", is_blurred(row) ? "<" : "",
+	writer_print(text, sizeof(text), "%s%s", is_rough(row) ? "<" : "",
 		     human_bytes(row->high_bytes).text);
 	writer_format(out, "%*s%*s%*s%*s\n", FIGURE_COLUMNS, human_bytes(row->current_bytes).text,
 		      FIGURE_COLUMNS, text, FIGURE_COLUMNS, human_count(row->current_count).text,
 		      FIGURE_COLUMNS, human_count(row->count_alloc).text);
 }
 
+static bool is_std_thread(const struct section *section, const struct summary_row *row)
+{
+	return section->table == TABLE_POOL && row->pool && !strcmp(row->pool, STD_THREAD_POOL);
+}
+
 static void write_section(struct writer *out, const struct section *section,
-			  struct text_style style)
+			  const char *thread_functions, struct text_style style)
 {
 	paragraph_colour(out, style.colour ? "1" : NULL);
 	if (section->table == TABLE_HANDOFFS)
@@ -155,25 +180,61 @@ static void write_section(struct writer *out, const struct section *section,
 			      "BLOCKS", FIGURE_COLUMNS, "ALLOCS");
 	paragraph_colour(out, style.colour ? "" : NULL);
 	writer_text(out, "\n");
-	for (size_t i = 0; i < section->shown; i++)
+	for (size_t i = 0; i < section->shown; i++) {
 		write_row(out, section->table, section->rows[i], style);
+		if (*thread_functions && is_std_thread(section, section->rows[i])) {
+			static const char lead[] = "    threads run ";
+
+			writer_text(out, lead);
+			escape_column(out, thread_functions,
+				      MIN(escape_width(thread_functions),
+					  SCREEN_COLUMNS - (int)strlen(lead)));
+			writer_text(out, "\n");
+		}
+	}
 }
 
-/* One row each, whatever the room; then round by round. Returns the lines that are left. */
-static long share_lines(struct section *sections, size_t count, long lines, bool all_rows)
+static size_t most_rows(const struct section *section)
 {
-	size_t wanted = 0;
+	return section->table == TABLE_STACKS ? MIN(section->count, STACKS_RANKED) : section->count;
+}
 
-	for (size_t i = 0; i < count; i++)
-		wanted += sections[i].count + (sections[i].count > 0);
-	if (!all_rows && (long)wanted > lines)
+/* A section's first row also takes a line for the heading. */
+static bool add_row(struct section *section, long *lines, bool whatever_the_room)
+{
+	long needed = section->shown ? 1 : 2;
+
+	if (section->shown == most_rows(section) || (needed > *lines && !whatever_the_room))
+		return false;
+	section->shown++;
+	*lines -= needed;
+	return true;
+}
+
+/*
+ * Gives each section a row in turn, until the lines run out, and returns those that are left. The
+ * stacks say the most, so the first section that has any gets two rows in each round.
+ */
+static long share_lines(struct section *sections, size_t count, long lines)
+{
+	struct section *stacks = sections[0].count ? &sections[0] : &sections[1];
+	bool is_cut = false;
+	long wanted = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		wanted += (long)sections[i].count + (sections[i].count > 0);
+		is_cut |= most_rows(&sections[i]) < sections[i].count;
+	}
+	if (is_cut || wanted > lines)
 		lines -= FOOTER_LINES;
-	for (size_t round = 0; round < wanted; round++) {
-		for (size_t i = 0; i < count; i++) {
-			if (round < sections[i].count && (!round || all_rows || lines > 0)) {
-				sections[i].shown++;
-				lines -= round ? 1 : 2;
-			}
+	for (bool added = true, first = true; added; first = false) {
+		added = false;
+		for (struct section *section = sections; section < sections + count; section++) {
+			bool is_essential = section == stacks || section->table == TABLE_POOL;
+
+			added |= add_row(section, &lines, first && is_essential);
+			if (section->table == TABLE_POOL)
+				added |= add_row(stacks, &lines, false);
 		}
 	}
 	return lines;
@@ -188,14 +249,17 @@ static void write_cuts(struct writer *out, const struct snapshot *snapshot,
 	for (size_t i = 0; i < count; i++) {
 		size_t hidden = sections[i].count - sections[i].shown;
 
-		if (hidden)
+		/* A stack may be in both lists, so only one of them is counted. */
+		if (hidden && !(sections[i].table == TABLE_STACKS && cuts.length))
 			writer_format(&cuts, "%s%s %s%s", cuts.length ? ", " : "",
 				      human_count((int64_t)hidden).text, sections[i].noun,
 				      hidden > 1 ? "s" : "");
 	}
 	if (!cuts.length)
 		return;
-	paragraph_write(out, NULL, "not shown", "%s; to see all:", text);
+	bool has_room = LABEL_COLUMNS + cuts.length + strlen("; to see all:") <= SCREEN_COLUMNS;
+
+	paragraph_write(out, NULL, "not shown", "%s%s", text, has_room ? "; to see all:" : ":");
 	if (snapshot->target) {
 		/* Never wrapped, so that it can be pasted. */
 		writer_format(out, "%*sheapledger report ", LABEL_COLUMNS, "");
@@ -214,6 +278,8 @@ void ranking_write(struct writer *out, const struct snapshot *snapshot, struct t
 		   long lines)
 {
 	struct section sections[] = {
+		{ .table = TABLE_STACKS, .noun = "stack", .order = STACKS_BY_LIVE_BYTES },
+		{ .table = TABLE_STACKS, .noun = "stack", .order = STACKS_BY_PEAK_BYTES },
 		{ .table = TABLE_POOL, .noun = "pool", .heading = "POOL (threads)" },
 		{ .table = TABLE_THREAD, .noun = "thread", .heading = "THREAD" },
 		{ .table = TABLE_GLOBAL_BY_EVENT,
@@ -223,20 +289,32 @@ void ranking_write(struct writer *out, const struct snapshot *snapshot, struct t
 		  .noun = "handoff",
 		  .heading = "HANDOFF (allocated by -> freed by)" },
 	};
-	const long count = ARRAY_LENGTH(sections);
+	const size_t count = ARRAY_LENGTH(sections);
+	char thread_functions[MAX_NAME_BYTES];
+	struct writer functions = writer_fixed(thread_functions, sizeof(thread_functions));
+	long gaps = 1;
 
-	for (long i = 0; i < count; i++)
-		rank(&sections[i], snapshot, out->arena);
-	long spare = share_lines(sections, count, lines, style.all_rows);
-	const char *gap = style.all_rows || spare > count ? "\n" : "";
+	stack_text_thread_functions(&functions, snapshot);
+	for (size_t i = 0; i < count; i++) {
+		rank(&sections[i], snapshot, out->arena, style.all_rows);
+		sections[i].shown = style.all_rows ? sections[i].count : 0;
+		gaps += sections[i].count > 0;
+	}
+	bool has_gaps = style.all_rows ||
+			share_lines(sections, count, lines - (functions.length > 0)) >= gaps;
 
-	for (long i = 0; i < count; i++) {
-		if (sections[i].shown) {
-			show_highest_peak(&sections[i]);
-			writer_text(out, gap);
-			write_section(out, &sections[i], style);
+	for (struct section *section = sections; section < sections + count; section++) {
+		if (!section->shown)
+			continue;
+		writer_text(out, has_gaps ? "\n" : "");
+		if (section->table == TABLE_STACKS) {
+			stack_text_write_table(out, snapshot, section->order, section->rows,
+					       section->shown, style);
+		} else {
+			show_highest_peak(section);
+			write_section(out, section, thread_functions, style);
 		}
 	}
 	write_cuts(out, snapshot, sections, count);
-	writer_text(out, gap);
+	writer_text(out, has_gaps ? "\n" : "");
 }

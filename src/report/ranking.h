@@ -1,4 +1,4 @@
-/* The middle of the text summary: the largest pools, threads, events and handoffs. */
+/* The middle of the text summary: the largest stacks, pools, threads, events and handoffs. */
 #pragma once
 
 #include "report/paragraph.h"

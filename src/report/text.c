@@ -1,30 +1,47 @@
 #include "report/text.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/escape.h"
 #include "base/human.h"
 #include "report/paragraph.h"
 #include "report/ranking.h"
+#include "report/stack_text.h"
 #include "report/tables.h"
+#include "report/trend.h"
 
 /* A 24-line terminal, less the prompt. */
-enum { SCREEN_LINES = 23, CLOCK_OFFSET = 11, CLOCK_LENGTH = 8, COMMAND_COLUMNS = 22 };
+enum { SCREEN_LINES = 23 };
+enum { CLOCK_OFFSET = 11, CLOCK_LENGTH = 8, COMMAND_COLUMNS = 22, DEAD_COMMAND_COLUMNS = 16 };
+enum { SECONDS_PER_HOUR = 3600, FAST_BYTES_PER_SECOND = 256 << 10 };
 
 static const char *bold(struct text_style style)
 {
 	return style.colour ? "1" : NULL;
 }
 
-/* "12:00:59" for a time on the snapshot's day; otherwise with its date. */
+static bool has_reason(const struct snapshot *snapshot, const char *reason)
+{
+	return snapshot->reason && !strcmp(snapshot->reason, reason);
+}
+
+/* A dead ledger does not know when its process died, but may know when that was last active. */
+static const char *title_time(const struct snapshot *snapshot)
+{
+	return has_reason(snapshot, "dead") ? snapshot_global(snapshot)->last_active_time :
+					      snapshot->time;
+}
+
+/* "12:00:59" for a time on the day that the title gives; otherwise with its date. */
 static struct phrase clock_of(const struct snapshot *snapshot, const char *time)
 {
+	const char *day = title_time(snapshot) ? title_time(snapshot) : snapshot->time;
 	struct phrase phrase = { "?" };
 
 	if (!time || strlen(time) < CLOCK_OFFSET + CLOCK_LENGTH)
 		return phrase;
-	bool today = time != snapshot->time && snapshot->time &&
-		     !strncmp(time, snapshot->time, CLOCK_OFFSET);
+	bool today = time != day && day && !strncmp(time, day, CLOCK_OFFSET);
 
 	memcpy(phrase.text, time + (today ? CLOCK_OFFSET : 0),
 	       CLOCK_LENGTH + (today ? 0 : CLOCK_OFFSET));
@@ -46,26 +63,22 @@ static const char *occasion(const char *reason)
 	return "snapshot";
 }
 
-static bool is_dead(const struct snapshot *snapshot)
-{
-	return snapshot->reason && !strcmp(snapshot->reason, "dead");
-}
-
 static void write_title(struct writer *out, const struct snapshot *snapshot,
 			struct text_style style)
 {
 	const char *command = snapshot->command ? snapshot->command : "?";
-	int width = escape_width(command);
+	const char *time = title_time(snapshot);
+	bool last_active = time && has_reason(snapshot, "dead");
+	int columns = last_active ? DEAD_COMMAND_COLUMNS : COMMAND_COLUMNS;
 
 	paragraph_colour(out, bold(style));
 	writer_text(out, "heapledger: ");
-	escape_column(out, command, width < COMMAND_COLUMNS ? width : COMMAND_COLUMNS);
+	escape_column(out, command, MIN(escape_width(command), columns));
 	writer_format(out, " [%ld] %s", snapshot->pid, occasion(snapshot->reason));
 	paragraph_colour(out, style.colour ? "" : NULL);
-	/* A dead ledger does not know when it died. */
-	if (!is_dead(snapshot)) {
-		writer_text(out, ", ");
-		escape_terminal(out, clock_of(snapshot, snapshot->time).text);
+	if (time) {
+		writer_text(out, last_active ? ", last active " : ", ");
+		escape_terminal(out, clock_of(snapshot, time).text);
 		writer_text(out, " UTC");
 	}
 	writer_text(out, "\n");
@@ -77,14 +90,17 @@ static void write_headline(struct writer *out, const struct snapshot *snapshot,
 	const struct summary_row *total = snapshot_global(snapshot);
 	const char *forked = table_variable(snapshot, "forked");
 	bool is_forked = forked && !strcmp(forked, "ON");
-	char text[256];
+	char text[256], error[80] = "";
 	struct writer rest = writer_fixed(text, sizeof(text));
 
+	if (total->current_bytes_error > 0)
+		writer_print(error, sizeof(error), " (give or take %s: it moved while being read)",
+			     human_bytes(total->current_bytes_error).text);
 	if (total->orphan_bytes > 0)
 		writer_format(&rest, ", of which %s has no thread any more",
 			      human_bytes(total->orphan_bytes).text);
-	paragraph_write(out, bold(style), "live", "%s in %s block%s%s",
-			human_bytes(total->current_bytes).text,
+	paragraph_write(out, bold(style), "live", "%s%s in %s block%s%s",
+			human_bytes(total->current_bytes).text, error,
 			human_count(total->current_count).text,
 			total->current_count == 1 ? "" : "s", text);
 
@@ -113,6 +129,66 @@ static void write_headline(struct writer *out, const struct snapshot *snapshot,
 	else if (is_forked)
 		paragraph_write(out, bold(style), "forked",
 				"blocks from before the fork are in no row");
+}
+
+/* A slow leak is easier to judge by the hour. */
+static struct phrase rate_of(const struct trend_row *trend)
+{
+	int64_t rate = trend->growth_bytes_per_second;
+	bool fast = rate >= FAST_BYTES_PER_SECOND;
+	struct phrase phrase = { "under 1 B/s" };
+
+	if (rate)
+		writer_print(phrase.text, sizeof(phrase.text), fast ? "%s/s" : "%s an hour",
+			     human_bytes(fast ? rate : rate * SECONDS_PER_HOUR).text);
+	return phrase;
+}
+
+/* Names the most specific series that grows, and returns its trend; or returns NULL. */
+static const struct trend_row *name_growing_part(struct writer *out,
+						 const struct snapshot *snapshot)
+{
+	const struct trend_row *trend = stack_ranking_fastest(snapshot, "stack");
+	const struct stack_row *row = trend ? series_stack(snapshot, trend->stack_id) : NULL;
+
+	if (row) {
+		stack_text_function(out, snapshot, &row->stack);
+		writer_text(out, row->stack.file ? " " : "");
+		stack_text_source(out, row->stack.file, row->stack.line);
+		return trend;
+	}
+	trend = stack_ranking_fastest(snapshot, "pool");
+	if (!trend)
+		trend = stack_ranking_fastest(snapshot, "event");
+	if (trend)
+		writer_format(out, "%s %s", trend->scope, trend->name ? trend->name : "?");
+	return trend;
+}
+
+static void write_growth(struct writer *out, const struct snapshot *snapshot,
+			 struct text_style style)
+{
+	char name[STACK_LABEL_BYTES], text[STACK_LABEL_BYTES];
+	struct writer part_name = writer_fixed(name, sizeof(name));
+	struct writer line = writer_fixed(text, sizeof(text));
+	const struct trend_row *whole = stack_ranking_fastest(snapshot, "global");
+	const struct trend_row *part = name_growing_part(&part_name, snapshot);
+	bool ended = has_reason(snapshot, "dead") || has_reason(snapshot, "exit");
+
+	if (!whole && !part)
+		return;
+	if (part) {
+		paragraph_write_end(&line, name, SCREEN_COLUMNS - LABEL_COLUMNS);
+		writer_text(&line, " ");
+	}
+	const struct trend_row *first = part ? part : whole;
+
+	writer_format(&line, "by %s", rate_of(first).text);
+	if (first->since)
+		writer_format(&line, " since %s", clock_of(snapshot, first->since).text);
+	if (part && whole)
+		writer_format(&line, "; in all by %s", rate_of(whole).text);
+	paragraph_write(out, style.colour ? "1;33" : NULL, ended ? "grew" : "growing", "%s", text);
 }
 
 static void add_figure(struct writer *list, int64_t bytes, const char *before, const char *after)
@@ -231,7 +307,7 @@ void text_write_allocator(struct writer *out, const struct snapshot *snapshot,
 	if (style.all_rows)
 		write_size_classes(out, snapshot);
 	write_resident(out, snapshot, style);
-	if (is_dead(snapshot) && snapshot->tables[TABLE_RESIDENT].count)
+	if (has_reason(snapshot, "dead") && snapshot->tables[TABLE_RESIDENT].count)
 		paragraph_write(out, NULL, "",
 				"these are from the last sample, not from its death");
 	for (size_t i = 0; i < profiles->count; i++)
@@ -256,9 +332,13 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 
 	write_title(out, snapshot, style);
 	write_headline(out, snapshot, style);
+	write_growth(out, snapshot, style);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		paragraph_write(out, style.colour ? "1;33" : NULL, "warning", "%s",
 				snapshot->warnings[i]);
+	if (stack_text_absence(snapshot))
+		paragraph_write(&ending, bold(style), "stacks", "none: %s",
+				stack_text_absence(snapshot));
 	text_write_allocator(&ending, snapshot, style);
 	ranking_write(out, snapshot, style,
 		      SCREEN_LINES - count_lines(out->text + start) - count_lines(ending.text));

@@ -3,18 +3,24 @@
 
 #include "ledger/note.h"
 #include "ledger/registry.h"
+#include "report/stack_ranking.h"
 #include "report/text.h"
 #include "unit/bare.h"
 
 static struct snapshot snapshot;
 
-static const char *summary(bool all_rows)
+static const char *render(bool all_rows)
 {
-	bare_snapshot(&snapshot);
 	struct writer out = writer_growing(&snapshot.arena);
 
 	text_write_summary(&out, &snapshot, (struct text_style){ .all_rows = all_rows });
 	return out.text;
+}
+
+static const char *summary(bool all_rows)
+{
+	bare_snapshot(&snapshot);
+	return render(all_rows);
 }
 
 static struct ledger *crowd(int count)
@@ -70,7 +76,7 @@ static void the_largest_come_first_and_the_cut_is_named(void **state)
 
 	assert_non_null(strstr(text, "\nlive      1.25 TiB in 50 blocks\npeak      1.25 TiB"));
 	assert_true(strstr(text, "50.0 GiB") < strstr(text, "49.0 GiB"));
-	assert_non_null(strstr(text, "not shown 49 pools, "));
+	assert_non_null(strstr(text, "not shown 48 pools, "));
 	assert_non_null(strstr(text, "heapledger report 0 --all\n"));
 	assert_null(strstr(summary(true), "not shown"));
 	assert_non_null(strstr(summary(true), " 1.00 GiB"));
@@ -97,6 +103,165 @@ static void handoffs_that_a_reset_has_emptied_are_not_listed(void **state)
 	assert_null(strstr(summary(true), "HANDOFF"));
 }
 
+static void assert_has(const char *text, const char *part)
+{
+	if (!strstr(text, part))
+		fail_msg("no \"%s\" in\n%s", part, text);
+}
+
+static void idle_threads_have_rows_only_among_all_rows(void **state)
+{
+	crowd(1);
+	bare_start("sleeper");
+	assert_null(strstr(summary(false), "sleeper"));
+	assert_null(strstr(summary(false), "not shown"));
+	assert_has(summary(true), "sleeper");
+}
+
+enum { STACKS = 40, MIB = 1 << 20 };
+
+static struct stack_row stacks[STACKS];
+
+/* Stack i has the id i + 1, holds i MiB, and held STACKS - i MiB at the peak. */
+static struct summary_row *snapshot_with_stacks(int pools)
+{
+	static struct module_row modules[] = { { .module = "/lib/libc.so.6" },
+					       { .module = "/opt/server" } };
+	static const struct code_address addresses[] = { { 0, 0x10 }, { 1, 0xbeef } };
+
+	crowd(pools);
+	bare_snapshot(&snapshot);
+	for (int i = 0; i < STACKS; i++)
+		stacks[i] = (struct stack_row){
+			.stack = { .id = i + 1,
+				   .pool = "worker",
+				   .addresses = addresses,
+				   .depth = 2 },
+			.current_bytes = (int64_t)i * MIB,
+			.current_bytes_error = (int64_t)i * MIB / 10,
+			.bytes_at_peak = (int64_t)(STACKS - i) * MIB,
+			.complete = 1,
+		};
+	snapshot.tables[TABLE_STACKS] = (struct table){ stacks, STACKS };
+	snapshot.tables[TABLE_MODULES] = (struct table){ modules, ARRAY_LENGTH(modules) };
+	snapshot.ledger_version = 2;
+	return snapshot.tables[TABLE_GLOBAL].rows;
+}
+
+static void name_stack(int index, const char *function, const char *file, const char *pool)
+{
+	stacks[index].stack.function = function;
+	stacks[index].stack.file = file;
+	stacks[index].stack.line = 88;
+	stacks[index].stack.pool = pool;
+}
+
+static void the_largest_stacks_have_a_name_or_else_an_address(void **state)
+{
+	snapshot_with_stacks(1);
+	name_stack(STACKS - 1, "session_open", "/src/session.c", "login");
+	assert_has(
+		render(false),
+		"\n  session_open session.c:88                              login    39.0 MiB   10%"
+		"\n  server+0xbeef                                          worker   38.0 MiB   10%\n");
+	assert_has(render(false), "not shown 36 stacks");
+	assert_null(strstr(render(false), "AT PEAK"));
+	assert_has(render(true), "worker   1.00 MiB");
+	assert_null(strstr(render(true), "worker        0 B"));
+}
+
+static void long_names_lose_their_start_but_not_the_line(void **state)
+{
+	char name[3000];
+
+	writer_print(name, sizeof(name), "%02500d\033[2J::insert", 0);
+	for (int pools = 0; pools < 12; pools++) {
+		snapshot_with_stacks(pools)->high_bytes = INT64_MAX;
+		name_stack(STACKS - 1, name + 2400, "/src/cache.cc", name);
+		name_stack(STACKS - 2, name, name, name);
+		assert_fits_a_screen(render(false));
+		assert_has(render(false), "00\\x1b[2J::insert cache.cc:88 ");
+	}
+	assert_has(render(true), "\n  000000");
+}
+
+static void after_a_clean_exit_the_stacks_of_the_peak_are_shown(void **state)
+{
+	snapshot_with_stacks(1)->current_bytes = 0;
+	for (int i = 0; i < STACKS; i++)
+		stacks[i].current_bytes = 0;
+	name_stack(0, "load_all", "load.c", "main");
+	assert_has(render(false), "AT PEAK\n  load_all load.c:88 ");
+	assert_has(render(false), " ~40.0 MiB\n");
+	assert_null(strstr(render(false), "ERROR"));
+}
+
+static void the_pool_of_unnamed_threads_shows_their_functions(void **state)
+{
+	struct stack_frame_row frames[] = {
+		{ .stack_id = STACKS, .function = "grow" },
+		{ .stack_id = STACKS, .function = "serve" },
+		{ .stack_id = STACKS, .function = "flusher" },
+		{ .stack_id = STACKS, .function = "std::thread::_State_impl::_M_run" },
+		{ .stack_id = STACKS, .module = "/lib/libc.so.6" },
+	};
+
+	snapshot_with_stacks(1);
+	for (size_t i = 0; i < snapshot.tables[TABLE_POOL].count; i++)
+		((struct summary_row *)snapshot.tables[TABLE_POOL].rows)[i].pool = "std::thread";
+	snapshot.tables[TABLE_STACK_FRAMES] = (struct table){ frames, ARRAY_LENGTH(frames) };
+	name_stack(STACKS - 1, "grow", NULL, "std::thread");
+	assert_has(render(false), "  grow < serve ");
+	assert_has(render(false), " std::thread flusher ");
+	assert_has(render(false), "\n    threads run flusher\n");
+	assert_fits_a_screen(render(false));
+	stacks[STACKS - 1].complete = 0;
+	assert_null(strstr(render(false), "flusher"));
+}
+
+static void what_grows_is_named_with_its_rate(void **state)
+{
+	const char *since = "2026-01-31T22:10:07.000Z";
+	struct trend_row trends[] = {
+		{ "global", NULL, FIGURE_NULL, "growing", 2 << 20, since },
+		{ "pool", "worker", FIGURE_NULL, "growing", 1 << 20, since },
+		{ "stack", NULL, 9, "steady", 0, since },
+		{ "stack", NULL, 20, "growing", 1024, since },
+	};
+	struct stack_row *chosen[STACKS_CHOSEN];
+
+	snapshot_with_stacks(1)->last_active_time = "2026-01-31T23:00:00.000Z";
+	snapshot.reason = "dead";
+	assert_null(strstr(render(false), "grew"));
+	snapshot.tables[TABLE_TRENDS] = (struct table){ trends, 3 };
+	assert_has(render(false), "] dead, last active 2026-01-31 23:00:00 UTC\n");
+	assert_has(render(false),
+		   "\ngrew      pool worker by 1.00 MiB/s since 22:10:07; in all by 2.00 MiB/s\n");
+	snapshot.tables[TABLE_TRENDS].count = 4;
+	name_stack(19, "leak", "leak.c", "worker");
+	assert_has(render(false), "\ngrew      leak leak.c:88 by 3.52 MiB an hour since 22:10:07;");
+	assert_int_equal(stack_ranking_choose(&snapshot, chosen), STACKS_RANKED + 1);
+	assert_ptr_equal(chosen[0], &stacks[19]);
+}
+
+static void a_reading_of_moving_memory_shows_its_error(void **state)
+{
+	struct summary_row *total = snapshot_with_stacks(1);
+
+	assert_null(strstr(render(false), "give or take"));
+	total->current_bytes_error = MIB;
+	assert_has(render(false), "\nlive      1.00 GiB (give or take 1.00 MiB");
+}
+
+static void an_old_ledger_says_why_it_has_no_stacks(void **state)
+{
+	snapshot_with_stacks(1);
+	snapshot.tables[TABLE_STACKS].count = 0;
+	assert_null(strstr(render(false), "older library"));
+	snapshot.ledger_version = 1;
+	assert_has(render(false), "\nstacks    none: the process ran under an older library");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -104,6 +269,14 @@ int main(void)
 		cmocka_unit_test(the_largest_come_first_and_the_cut_is_named),
 		cmocka_unit_test(the_row_that_made_the_peak_is_shown_though_it_is_empty),
 		cmocka_unit_test(handoffs_that_a_reset_has_emptied_are_not_listed),
+		cmocka_unit_test(idle_threads_have_rows_only_among_all_rows),
+		cmocka_unit_test(the_largest_stacks_have_a_name_or_else_an_address),
+		cmocka_unit_test(long_names_lose_their_start_but_not_the_line),
+		cmocka_unit_test(after_a_clean_exit_the_stacks_of_the_peak_are_shown),
+		cmocka_unit_test(the_pool_of_unnamed_threads_shows_their_functions),
+		cmocka_unit_test(what_grows_is_named_with_its_rate),
+		cmocka_unit_test(a_reading_of_moving_memory_shows_its_error),
+		cmocka_unit_test(an_old_ledger_says_why_it_has_no_stacks),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
