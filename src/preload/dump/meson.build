@@ -5,5 +5,6 @@ library_sources += files(
   'requests.c',
   'send_to_run.c',
   'signal_safety.c',
+  'stack_names.c',
   'summary.c',
 )

@@ -1,5 +1,7 @@
 library_sources += files(
   'arch.c',
+  'demangle.c',
+  'elf_symbols.c',
   'loader.c',
   'seccomp.c',
   'sigmask.c',
