@@ -18,16 +18,17 @@ struct scroll {
 	int line; /* negative while above the first one shown */
 };
 
-static void put(struct scroll *scroll, enum ink ink, const char *name, const char *figure,
+static void put(struct scroll *scroll, enum style style, const char *name, const char *figure,
 		const char *rest)
 {
 	int line = scroll->line++;
 
 	if (line < 0 || line >= scroll->height)
 		return;
-	pen_cell(scroll->y + line, 0, COLS, ink, "");
-	pen_cell(scroll->y + line, 0, NAME_COLUMNS, ink, name);
-	pen_print(scroll->y + line, NAME_COLUMNS, ink, "%10s%s%s", figure, *rest ? "  " : "", rest);
+	terminal_cell(scroll->y + line, 0, COLS, style, "");
+	terminal_cell(scroll->y + line, 0, NAME_COLUMNS, style, name);
+	terminal_print(scroll->y + line, NAME_COLUMNS, style, "%10s%s%s", figure, *rest ? "  " : "",
+		       rest);
 }
 
 static struct phrase or_dash(struct phrase (*say)(int64_t), int64_t value)
@@ -47,8 +48,8 @@ static void put_share(struct scroll *scroll, const char *name, const struct resi
 	if (row->bytes != FIGURE_NULL)
 		writer_format(&out, "%3d%% ", (int)(share * 100 + 0.5));
 	for (int i = 0; i < (int)(share * BAR_COLUMNS + 0.5); i++)
-		writer_text(&out, pen_has_unicode() ? "■" : "#");
-	put(scroll, INK_PLAIN, name, figure, bar);
+		writer_text(&out, terminal_has_unicode() ? "■" : "#");
+	put(scroll, STYLE_PLAIN, name, figure, bar);
 }
 
 static void put_resident(struct scroll *scroll, const struct table *table)
@@ -68,8 +69,8 @@ static void put_resident(struct scroll *scroll, const struct table *table)
 	for (int part = 0; part < RESIDENT_PARTS; part++)
 		total += MAX(rows[part].bytes, 0);
 	writer_print(note, sizeof(note), "at %s; ~ is an estimate",
-		     grid_clock(rows->sample_time).text);
-	put(scroll, INK_BAR, "RESIDENT MEMORY", human_bytes(total).text, note);
+		     table_view_clock(rows->sample_time).text);
+	put(scroll, STYLE_BAR, "RESIDENT MEMORY", human_bytes(total).text, note);
 	for (int part = 0; part < RESIDENT_PARTS; part++)
 		put_share(scroll, names[part], &rows[part], total);
 }
@@ -84,14 +85,14 @@ static void put_summary(struct scroll *scroll, const struct snapshot *snapshot)
 
 	writer_print(title, sizeof(title), "%s ", name ? name : "allocator");
 	if (!row || !row->sample_time) {
-		put(scroll, INK_BAR, title, "", "not sampled");
+		put(scroll, STYLE_BAR, title, "", "not sampled");
 		return;
 	}
 	/* jemalloc's version ends in a commit's hash. */
 	snprintf(title + strlen(title), sizeof(title) - strlen(title), "%.*s",
 		 version ? (int)strcspn(version, "-") : 0, version ? version : "");
-	writer_print(note, sizeof(note), "at %s", grid_clock(row->sample_time).text);
-	put(scroll, INK_BAR, title, "BYTES", note);
+	writer_print(note, sizeof(note), "at %s", table_view_clock(row->sample_time).text);
+	put(scroll, STYLE_BAR, title, "BYTES", note);
 
 	const struct {
 		const char *name;
@@ -108,8 +109,8 @@ static void put_summary(struct scroll *scroll, const struct snapshot *snapshot)
 
 	for (size_t i = 0; i < ARRAY_LENGTH(figures); i++)
 		if (figures[i].bytes != FIGURE_NULL)
-			put(scroll, INK_PLAIN, figures[i].name, human_bytes(figures[i].bytes).text,
-			    figures[i].meaning);
+			put(scroll, STYLE_PLAIN, figures[i].name,
+			    human_bytes(figures[i].bytes).text, figures[i].meaning);
 }
 
 static void put_size_classes(struct scroll *scroll, const struct table *table)
@@ -120,13 +121,13 @@ static void put_size_classes(struct scroll *scroll, const struct table *table)
 	if (!table->count)
 		return;
 	writer_print(counts, sizeof(counts), "%11s%11s%11s", "NMALLOC", "NDALLOC", "NREQUESTS");
-	put(scroll, INK_BAR, "SIZE CLASS", "ALLOCATED", counts);
+	put(scroll, STYLE_BAR, "SIZE CLASS", "ALLOCATED", counts);
 	for (const struct malloc_stats_row *row = rows; row < rows + table->count; row++) {
 		writer_print(counts, sizeof(counts), "%11s%11s%11s",
 			     or_dash(human_count, row->nmalloc).text,
 			     or_dash(human_count, row->ndalloc).text,
 			     or_dash(human_count, row->nrequests).text);
-		put(scroll, INK_PLAIN, row->type ? row->type : "?",
+		put(scroll, STYLE_PLAIN, row->type ? row->type : "?",
 		    or_dash(human_bytes, row->allocated).text, counts);
 	}
 }

@@ -23,29 +23,29 @@ struct schedule {
 	int64_t sample_due_ns;
 };
 
-static bool is_reading(const struct desk *desk)
+static bool is_reading(const struct ui_state *ui)
 {
-	return desk->watch.state == WATCH_RUNNING && !desk->paused;
+	return ui->poller.state == POLLER_RUNNING && !ui->paused;
 }
 
-static void read_if_due(struct desk *desk, struct schedule *schedule)
+static void read_if_due(struct ui_state *ui, struct schedule *schedule)
 {
 	int64_t now_ns = os_clock_ns(CLOCK_MONOTONIC);
 
-	if (!is_reading(desk)) {
+	if (!is_reading(ui)) {
 		/* Going on after a pause shows fresh figures at once. */
 		schedule->reading_due_ns = 0;
 		return;
 	}
-	if (desk->view == VIEW_ALLOCATOR && now_ns >= schedule->sample_due_ns) {
+	if (ui->view == VIEW_ALLOCATOR && now_ns >= schedule->sample_due_ns) {
 		/* Once answered, the figures are worth reading at once. */
-		if (target_ask_for_allocator_stats(desk->watch.target, SAMPLE_WAIT_MS) &&
+		if (target_ask_for_allocator_stats(ui->poller.target, SAMPLE_WAIT_MS) &&
 		    !schedule->sample_due_ns)
 			schedule->reading_due_ns = now_ns;
 		schedule->sample_due_ns = now_ns + SAMPLE_INTERVAL_NS;
 	}
 	if (now_ns >= schedule->reading_due_ns) {
-		watch_advance(&desk->watch);
+		poller_advance(&ui->poller);
 		/* Counted from the end, so that a huge ledger still leaves time for the keys. */
 		schedule->reading_due_ns = os_clock_ns(CLOCK_MONOTONIC) + schedule->interval_ns;
 	}
@@ -58,47 +58,47 @@ static bool terminal_is_gone(void)
 	return poll(&input, 1, 0) > 0;
 }
 
-static void take_key(struct desk *desk, const struct schedule *schedule)
+static void take_key(struct ui_state *ui, const struct schedule *schedule)
 {
 	int64_t left_ns = schedule->reading_due_ns - os_clock_ns(CLOCK_MONOTONIC);
 	wint_t key;
 
-	timeout(!is_reading(desk) ? -1 : left_ns < 0 ? 0 : (int)(left_ns / NS_PER_MS) + 1);
+	timeout(!is_reading(ui) ? -1 : left_ns < 0 ? 0 : (int)(left_ns / NS_PER_MS) + 1);
 	int kind = get_wch(&key);
 
 	if (kind != ERR)
-		desk_press(desk, key, kind == KEY_CODE_YES);
+		ui_press(ui, key, kind == KEY_CODE_YES);
 	else
-		desk->leaving = terminal_is_gone();
+		ui->quitting = terminal_is_gone();
 }
 
-static int show(struct desk *desk, int64_t interval_ns)
+static int show(struct ui_state *ui, int64_t interval_ns)
 {
-	struct schedule schedule = { interval_ns, desk->watch.latest->clock_ns + interval_ns, 0 };
-	/* An error would scribble on the screen and vanish with it, so it is kept for both. */
-	char complaints[4096] = "";
+	struct schedule schedule = { interval_ns, ui->poller.latest->clock_ns + interval_ns, 0 };
+	/* Errors are collected, to be shown on the screen and printed again when top ends. */
+	char errors[4096] = "";
 	FILE *real_stderr = stderr;
 
-	if (!pen_open())
+	if (!terminal_open())
 		return STATUS_FAILED;
-	stderr = cli_must(fmemopen(complaints, sizeof(complaints) - 1, "w"));
-	while (!desk->leaving) {
-		read_if_due(desk, &schedule);
-		desk_refresh(desk);
+	stderr = cli_must(fmemopen(errors, sizeof(errors) - 1, "w"));
+	while (!ui->quitting) {
+		read_if_due(ui, &schedule);
+		ui_refresh(ui);
 		fflush(stderr);
-		screen_draw(desk, *complaints ? complaints : NULL);
-		take_key(desk, &schedule);
+		screen_draw(ui, *errors ? errors : NULL);
+		take_key(ui, &schedule);
 	}
 	fclose(stderr);
 	stderr = real_stderr;
-	pen_close();
-	fputs(complaints, stderr);
-	return desk->watch.state == WATCH_UNREADABLE ? STATUS_FAILED : STATUS_OK;
+	terminal_close();
+	fputs(errors, stderr);
+	return ui->poller.state == POLLER_UNREADABLE ? STATUS_FAILED : STATUS_OK;
 }
 
-static int choose_order(const struct invocation *call, struct desk *desk, const char *title)
+static int choose_order(const struct invocation *call, struct ui_state *ui, const char *title)
 {
-	const struct view *view = &views[desk->view];
+	const struct view *view = &views[ui->view];
 	char known[256];
 	struct writer out = writer_fixed(known, sizeof(known));
 
@@ -109,7 +109,7 @@ static int choose_order(const struct invocation *call, struct desk *desk, const 
 		/* A rate's "/s" may be left off; an amount of the same name comes first. */
 		if (!strcasecmp(title, name) || (is_rate && strlen(title) == strlen(name) - 2 &&
 						 !strncasecmp(title, name, strlen(title)))) {
-			desk_pane(desk)->order = *field;
+			ui_pane(ui)->order = *field;
 			return STATUS_OK;
 		}
 		writer_format(&out, "%s%s", out.length ? ", " : "", name);
@@ -118,7 +118,7 @@ static int choose_order(const struct invocation *call, struct desk *desk, const 
 			  title, out.length ? known : "none");
 }
 
-static int apply_flags(const struct invocation *call, struct desk *desk, int64_t *interval_ns)
+static int apply_flags(const struct invocation *call, struct ui_state *ui, int64_t *interval_ns)
 {
 	const char *interval = call->values[FLAG_INTERVAL], *view = call->values[FLAG_VIEW];
 	const char *filter = call->values[FLAG_FILTER], *order = call->values[FLAG_SORT];
@@ -129,23 +129,23 @@ static int apply_flags(const struct invocation *call, struct desk *desk, int64_t
 		return cli_misuse(call->command,
 				  "--interval takes seconds from 0.1 to 3600, not '%s'", interval);
 	*interval_ns = (int64_t)(seconds * NS_PER_SECOND);
-	while (view && strcasecmp(view, views[desk->view].name) != 0)
-		if (++desk->view == VIEWS)
+	while (view && strcasecmp(view, views[ui->view].name) != 0)
+		if (++ui->view == VIEWS)
 			return cli_misuse(call->command, "--view takes %s, not '%s'",
 					  call->command->flags[FLAG_VIEW].argument, view);
-	if (filter && !writer_print(desk_pane(desk)->filter, FILTER_BYTES, "%s", filter))
+	if (filter && !writer_print(ui_pane(ui)->filter, FILTER_BYTES, "%s", filter))
 		return cli_misuse(call->command, "--filter takes at most %d bytes",
 				  FILTER_BYTES - 1);
-	return order ? choose_order(call, desk, order) : STATUS_OK;
+	return order ? choose_order(call, ui, order) : STATUS_OK;
 }
 
 static int run_top(const struct invocation *call)
 {
-	struct desk desk = { 0 };
+	struct ui_state ui = { 0 };
 	int64_t interval_ns = 0;
 
-	desk_init(&desk);
-	int status = apply_flags(call, &desk, &interval_ns);
+	ui_init(&ui);
+	int status = apply_flags(call, &ui, &interval_ns);
 
 	if (status != STATUS_OK)
 		return status;
@@ -153,9 +153,9 @@ static int run_top(const struct invocation *call)
 
 	if (!target)
 		return STATUS_FAILED;
-	status = watch_start(&desk.watch, target) ? show(&desk, interval_ns) : STATUS_FAILED;
-	desk_release(&desk);
-	watch_stop(&desk.watch);
+	status = poller_start(&ui.poller, target) ? show(&ui, interval_ns) : STATUS_FAILED;
+	ui_release(&ui);
+	poller_stop(&ui.poller);
 	target_close(target);
 	return status;
 }

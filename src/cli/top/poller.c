@@ -5,64 +5,65 @@
 #include "base/compiler.h"
 #include "base/os.h"
 
-static struct reading *spare_reading(struct watch *watch)
+static struct reading *spare_reading(struct poller *poller)
 {
-	struct reading *reading = watch->readings;
+	struct reading *reading = poller->readings;
 
-	while (reading == watch->latest || reading == watch->previous || reading == watch->baseline)
+	while (reading == poller->latest || reading == poller->previous ||
+	       reading == poller->baseline)
 		reading++;
 	snapshot_release(&reading->snapshot);
 	return reading;
 }
 
-void watch_advance(struct watch *watch)
+void poller_advance(struct poller *poller)
 {
-	if (watch->state != WATCH_RUNNING)
+	if (poller->state != POLLER_RUNNING)
 		return;
-	struct reading *reading = spare_reading(watch);
+	struct reading *reading = spare_reading(poller);
 	/* Asked first, so that the last reading is taken after the process's last write. */
-	bool alive = target_is_alive(watch->target);
+	bool alive = target_is_alive(poller->target);
 
 	reading->clock_ns = os_clock_ns(CLOCK_MONOTONIC);
-	if (!target_read(watch->target, &reading->snapshot)) {
-		watch->state = WATCH_UNREADABLE;
-		watch->previous = NULL;
+	if (!target_read(poller->target, &reading->snapshot)) {
+		poller->state = POLLER_UNREADABLE;
+		poller->previous = NULL;
 		return;
 	}
-	watch->state = alive ? WATCH_RUNNING : WATCH_ENDED;
-	watch->previous = alive ? watch->latest : NULL;
-	watch->latest = reading;
-	watch->history[watch->point_count++ % WATCH_HISTORY] = (struct history_point){
+	poller->state = alive ? POLLER_RUNNING : POLLER_ENDED;
+	poller->previous = alive ? poller->latest : NULL;
+	poller->latest = reading;
+	poller->history[poller->point_count++ % POLLER_HISTORY] = (struct history_point){
 		reading->clock_ns,
 		snapshot_global(&reading->snapshot)->current_bytes,
 	};
 }
 
-bool watch_start(struct watch *watch, struct target *target)
+bool poller_start(struct poller *poller, struct target *target)
 {
-	*watch = (struct watch){ .target = target, .state = WATCH_RUNNING };
-	watch_advance(watch);
-	watch->baseline = watch->latest;
-	return watch->latest != NULL;
+	*poller = (struct poller){ .target = target, .state = POLLER_RUNNING };
+	poller_advance(poller);
+	poller->baseline = poller->latest;
+	return poller->latest != NULL;
 }
 
-const struct history_point *watch_point(const struct watch *watch, size_t age)
+const struct history_point *poller_point(const struct poller *poller, size_t age)
 {
-	return &watch->history[(watch->point_count - 1 - age) % WATCH_HISTORY];
+	return &poller->history[(poller->point_count - 1 - age) % POLLER_HISTORY];
 }
 
-int64_t watch_rate(const struct watch *watch, int64_t change)
+int64_t poller_rate(const struct poller *poller, int64_t change)
 {
-	if (!watch->previous)
+	if (!poller->previous)
 		return FIGURE_NULL;
 	double rate = round((double)change * NS_PER_SECOND /
-			    (double)(watch->latest->clock_ns - watch->previous->clock_ns));
+			    (double)(poller->latest->clock_ns - poller->previous->clock_ns));
 
 	return fabs(rate) < 0x1p63 ? (int64_t)rate : FIGURE_NULL;
 }
 
-void watch_stop(struct watch *watch)
+void poller_stop(struct poller *poller)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(watch->readings); i++)
-		snapshot_release(&watch->readings[i].snapshot);
+	for (size_t i = 0; i < ARRAY_LENGTH(poller->readings); i++)
+		snapshot_release(&poller->readings[i].snapshot);
 }

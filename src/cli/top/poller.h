@@ -3,7 +3,7 @@
 
 #include "cli/target/target.h"
 
-enum { WATCH_HISTORY = 512 };
+enum { POLLER_HISTORY = 512 };
 
 struct reading {
 	struct snapshot snapshot;
@@ -15,32 +15,32 @@ struct history_point {
 	int64_t live_bytes;
 };
 
-enum watch_state { WATCH_RUNNING, WATCH_ENDED, WATCH_UNREADABLE };
+enum poller_state { POLLER_RUNNING, POLLER_ENDED, POLLER_UNREADABLE };
 
-/* The three pointers may be equal. Each points into `readings`, so a watch is never copied. */
-struct watch {
+/* The three pointers may be equal. Each points into `readings`, so a poller is never copied. */
+struct poller {
 	struct target *target;
-	enum watch_state state;
+	enum poller_state state;
 	const struct reading *latest;
 	const struct reading *previous; /* NULL when there is no rate to tell */
 	const struct reading *baseline; /* what the change is measured from */
 	struct reading readings[4];	/* those three, and one to read into */
-	struct history_point history[WATCH_HISTORY];
+	struct history_point history[POLLER_HISTORY];
 	size_t point_count; /* ever taken; the history keeps the last ones */
 };
 
-/* Takes the first reading. Stop the watch either way. */
-bool watch_start(struct watch *watch, struct target *target);
+/* Takes the first reading. Stop the poller either way. */
+bool poller_start(struct poller *poller, struct target *target);
 
 /*
- * Takes another reading while the process runs. A failure keeps the last one, and ends the watch.
+ * Takes another reading while the process runs. A failure keeps the last one, and ends the polling.
  */
-void watch_advance(struct watch *watch);
+void poller_advance(struct poller *poller);
 
 /* 0 is the latest. */
-const struct history_point *watch_point(const struct watch *watch, size_t age);
+const struct history_point *poller_point(const struct poller *poller, size_t age);
 
 /* A change since the previous reading as a rate for each second, or FIGURE_NULL. */
-int64_t watch_rate(const struct watch *watch, int64_t change);
+int64_t poller_rate(const struct poller *poller, int64_t change);
 
-void watch_stop(struct watch *watch);
+void poller_stop(struct poller *poller);

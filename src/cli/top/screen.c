@@ -13,49 +13,50 @@
 enum { LEAST_COLUMNS = 30, LEAST_LINES = 8, LINES_FOR_GRAPH = 20, MOST_WARNINGS = 2 };
 enum { GRAPH_LINES = 3, GRAPH_LEFT = 10, EIGHTHS = 8 };
 
-static void draw_title(const struct desk *desk)
+static void draw_title(const struct ui_state *ui)
 {
-	const struct watch *watch = &desk->watch;
-	const struct snapshot *snapshot = &watch->latest->snapshot;
-	struct phrase clock = grid_clock(snapshot->time);
-	int x = pen_print(0, 0, INK_STRONG, "%s", snapshot->command ? snapshot->command : "?");
+	const struct poller *poller = &ui->poller;
+	const struct snapshot *snapshot = &poller->latest->snapshot;
+	struct phrase clock = table_view_clock(snapshot->time);
+	int x = terminal_print(0, 0, STYLE_STRONG, "%s",
+			       snapshot->command ? snapshot->command : "?");
 
-	x = pen_print(0, x, INK_PLAIN, "  pid %ld  ", target_pid(watch->target));
-	if (watch->state == WATCH_UNREADABLE)
-		x = pen_print(0, x, INK_ALARM, "unreadable: these are the last figures");
-	else if (!target_view(watch->target))
-		x = pen_print(0, x, INK_STRONG, "dump");
-	else if (watch->state == WATCH_ENDED)
-		x = pen_print(0, x, INK_ALARM, "ended: these are its last figures");
-	else if (desk->paused)
-		x = pen_print(0, x, INK_ALARM, "paused: Space goes on");
+	x = terminal_print(0, x, STYLE_PLAIN, "  pid %ld  ", target_pid(poller->target));
+	if (poller->state == POLLER_UNREADABLE)
+		x = terminal_print(0, x, STYLE_ALARM, "unreadable: these are the last figures");
+	else if (!target_view(poller->target))
+		x = terminal_print(0, x, STYLE_STRONG, "dump");
+	else if (poller->state == POLLER_ENDED)
+		x = terminal_print(0, x, STYLE_ALARM, "ended: these are its last figures");
+	else if (ui->paused)
+		x = terminal_print(0, x, STYLE_ALARM, "paused: Space goes on");
 	else
-		x = pen_print(0, x, INK_GOOD, "running");
+		x = terminal_print(0, x, STYLE_GOOD, "running");
 	/* A ledger does not know when its process died. */
-	bool dated = watch->point_count > 1 || watch->state == WATCH_RUNNING ||
-		     !target_view(watch->target);
+	bool dated = poller->point_count > 1 || poller->state == POLLER_RUNNING ||
+		     !target_view(poller->target);
 
-	if (dated && COLS - pen_width(clock.text) > x)
-		pen_print(0, COLS - pen_width(clock.text), INK_FAINT, "%s", clock.text);
+	if (dated && COLS - terminal_width(clock.text) > x)
+		terminal_print(0, COLS - terminal_width(clock.text), STYLE_FAINT, "%s", clock.text);
 }
 
 /* A figure is left out rather than cut. */
-static void draw_total(const struct sheet_row *total, int y, int place, const char *label,
+static void draw_total(const struct model_row *total, int y, int place, const char *label,
 		       enum field field, const char *unit)
 {
 	enum { PLACE_COLUMNS = 20, LABEL_COLUMNS = 7 };
-	struct phrase figure = grid_figure(total, field);
+	struct phrase figure = table_view_figure(total, field);
 	int x = place * PLACE_COLUMNS;
 
 	if (total->figures[field] == FIGURE_NULL)
 		unit = "";
-	if (x + LABEL_COLUMNS + pen_width(figure.text) + pen_width(unit) > COLS)
+	if (x + LABEL_COLUMNS + terminal_width(figure.text) + terminal_width(unit) > COLS)
 		return;
-	pen_print(y, x, INK_PLAIN, "%s", label);
-	pen_print(y, x + LABEL_COLUMNS, INK_STRONG, "%s%s", figure.text, unit);
+	terminal_print(y, x, STYLE_PLAIN, "%s", label);
+	terminal_print(y, x + LABEL_COLUMNS, STYLE_STRONG, "%s%s", figure.text, unit);
 }
 
-static int draw_totals(const struct sheet_row *total, int y)
+static int draw_totals(const struct model_row *total, int y)
 {
 	draw_total(total, y, 0, "Live", FIELD_LIVE, "");
 	draw_total(total, y, 1, "Growth", FIELD_GROWTH, "/s");
@@ -76,88 +77,92 @@ static void draw_bar(int y, int x, int eighths)
 	};
 
 	for (int line = GRAPH_LINES - 1; eighths > 0; line--, eighths -= EIGHTHS)
-		pen_cell(y + line, x, 1, INK_GRAPH,
-			 glyphs[pen_has_unicode()][MIN(eighths, EIGHTHS)]);
+		terminal_cell(y + line, x, 1, STYLE_GRAPH,
+			      glyphs[terminal_has_unicode()][MIN(eighths, EIGHTHS)]);
 }
 
 /* A column for each reading. The scale spans only what is shown, or a slow leak would look flat. */
-static int draw_graph(const struct watch *watch, int y)
+static int draw_graph(const struct poller *poller, int y)
 {
-	size_t count = MIN(watch->point_count, (size_t)MIN(COLS - GRAPH_LEFT, WATCH_HISTORY));
+	size_t count = MIN(poller->point_count, (size_t)MIN(COLS - GRAPH_LEFT, POLLER_HISTORY));
 	int64_t least = INT64_MAX, most = 0;
 
 	for (size_t age = 0; age < count; age++) {
-		least = MIN(least, watch_point(watch, age)->live_bytes);
-		most = MAX(most, watch_point(watch, age)->live_bytes);
+		least = MIN(least, poller_point(poller, age)->live_bytes);
+		most = MAX(most, poller_point(poller, age)->live_bytes);
 	}
-	/* But it is never so fine that noise looks like a mountain. */
+	/* The scale spans at least 2% of the level, so that noise stays small. */
 	double span = MAX((double)(most - least), (double)most / 50 + 1);
 
 	for (size_t age = 0; age < count; age++) {
-		double share = (double)(watch_point(watch, age)->live_bytes - least) / span;
+		double share = (double)(poller_point(poller, age)->live_bytes - least) / span;
 
 		draw_bar(y, GRAPH_LEFT + (int)(count - 1 - age),
 			 1 + (int)(MIN(share, 1) * (GRAPH_LINES * EIGHTHS - 1) + 0.5));
 	}
 	int64_t length_ns =
-		watch_point(watch, 0)->clock_ns - watch_point(watch, count - 1)->clock_ns;
+		poller_point(poller, 0)->clock_ns - poller_point(poller, count - 1)->clock_ns;
 	struct phrase length = human_duration(length_ns);
 
-	pen_print(y, 0, INK_PLAIN, "%9s", human_bytes(least + (int64_t)MIN(span, 0x1p62)).text);
-	if (count > 1 && pen_width(length.text) < GRAPH_LEFT)
-		pen_print(y + 1, 0, INK_FAINT, "%9s", length.text);
-	pen_print(y + GRAPH_LINES - 1, 0, INK_PLAIN, "%9s", human_bytes(least).text);
+	terminal_print(y, 0, STYLE_PLAIN, "%9s",
+		       human_bytes(least + (int64_t)MIN(span, 0x1p62)).text);
+	if (count > 1 && terminal_width(length.text) < GRAPH_LEFT)
+		terminal_print(y + 1, 0, STYLE_FAINT, "%9s", length.text);
+	terminal_print(y + GRAPH_LINES - 1, 0, STYLE_PLAIN, "%9s", human_bytes(least).text);
 	return y + GRAPH_LINES;
 }
 
-static int draw_warnings(const struct snapshot *snapshot, const char *complaint, int y)
+static int draw_warnings(const struct snapshot *snapshot, const char *error, int y)
 {
-	if (complaint)
-		pen_print(y++, 0, INK_ALARM, "%.*s", (int)strcspn(complaint, "\n"), complaint);
+	if (error)
+		terminal_print(y++, 0, STYLE_ALARM, "%.*s", (int)strcspn(error, "\n"), error);
 	for (size_t i = 0; i < snapshot->warning_count && y + LEAST_LINES / 2 < LINES; i++) {
 		if (i == MOST_WARNINGS) {
-			pen_print(y++, 0, INK_ALARM, "'heapledger report' shows all the warnings");
+			terminal_print(y++, 0, STYLE_ALARM,
+				       "'heapledger report' shows all the warnings");
 			break;
 		}
-		pen_print(y++, 0, INK_ALARM, "Warning: %s", snapshot->warnings[i]);
+		terminal_print(y++, 0, STYLE_ALARM, "Warning: %s", snapshot->warnings[i]);
 	}
 	return y;
 }
 
-static void draw_tabs(const struct desk *desk, int y)
+static void draw_tabs(const struct ui_state *ui, int y)
 {
 	enum { ALL_NAMES_COLUMNS = 70 };
 
-	if (desk->opened_key) {
-		pen_print(y, 0, INK_STRONG, "%s > %s > %s", views[desk->view].name,
-			  desk->opened_name, desk->sheet.view->name);
+	if (ui->opened_key) {
+		terminal_print(y, 0, STYLE_STRONG, "%s > %s > %s", views[ui->view].name,
+			       ui->opened_name, ui->model.view->name);
 		return;
 	}
 	for (int view = 0, x = 0; view < VIEWS; view++) {
-		if (view == desk->view)
-			x = pen_print(y, x, INK_STRONG, "[%d %s]", view + 1, views[view].name);
+		if (view == ui->view)
+			x = terminal_print(y, x, STYLE_STRONG, "[%d %s]", view + 1,
+					   views[view].name);
 		else if (COLS >= ALL_NAMES_COLUMNS)
-			x = pen_print(y, x, INK_PLAIN, " %d %s ", view + 1, views[view].name);
+			x = terminal_print(y, x, STYLE_PLAIN, " %d %s ", view + 1,
+					   views[view].name);
 		else
-			x = pen_print(y, x, INK_PLAIN, " %d ", view + 1);
+			x = terminal_print(y, x, STYLE_PLAIN, " %d ", view + 1);
 	}
 }
 
-static void draw_footer(struct desk *desk, int y)
+static void draw_footer(struct ui_state *ui, int y)
 {
-	const struct pane *pane = desk_pane(desk);
-	const struct sheet *sheet = &desk->sheet;
-	bool running = desk->watch.state == WATCH_RUNNING;
+	const struct pane *pane = ui_pane(ui);
+	const struct table_model *model = &ui->model;
+	bool running = ui->poller.state == POLLER_RUNNING;
 	const char *hints[] = {
 		"q quit",
 		"? help",
-		desk->opened_key || *pane->filter ? "Esc back" : NULL,
-		sheet->view->fields[0] ? "/ filter" : NULL,
-		sheet->view->fields[0] ? "< > sort" : NULL,
-		sheet->view->inner ? "Enter split" : NULL,
+		ui->opened_key || *pane->filter ? "Esc back" : NULL,
+		model->view->fields[0] ? "/ filter" : NULL,
+		model->view->fields[0] ? "< > sort" : NULL,
+		model->view->inner ? "Enter split" : NULL,
 		running ? "Space pause" : NULL,
-		running && desk->view == VIEW_ALLOCATOR &&
-				request_is_pending(target_view(desk->watch.target),
+		running && ui->view == VIEW_ALLOCATOR &&
+				request_is_pending(target_view(ui->poller.target),
 						   REQUEST_ALLOCATOR_STATS) ?
 			"(a sample waits for the next allocation)" :
 			NULL,
@@ -165,18 +170,18 @@ static void draw_footer(struct desk *desk, int y)
 	char place[48] = "";
 	int x = 0;
 
-	if (sheet->count)
-		writer_print(place, sizeof(place), "%zu of %zu", pane->cursor + 1, sheet->count);
-	int end = COLS - pen_width(place);
+	if (model->count)
+		writer_print(place, sizeof(place), "%zu of %zu", pane->cursor + 1, model->count);
+	int end = COLS - terminal_width(place);
 
-	if (desk->editing_filter || *pane->filter)
-		x = pen_print(y, 0, INK_STRONG, "Filter: %s%s  ", pane->filter,
-			      desk->editing_filter ? "_" : "");
-	for (size_t i = 0; i < ARRAY_LENGTH(hints) && !desk->editing_filter; i++)
-		if (hints[i] && x + pen_width(hints[i]) + 2 <= end)
-			x = pen_print(y, x, INK_FAINT, "%s  ", hints[i]);
+	if (ui->editing_filter || *pane->filter)
+		x = terminal_print(y, 0, STYLE_STRONG, "Filter: %s%s  ", pane->filter,
+				   ui->editing_filter ? "_" : "");
+	for (size_t i = 0; i < ARRAY_LENGTH(hints) && !ui->editing_filter; i++)
+		if (hints[i] && x + terminal_width(hints[i]) + 2 <= end)
+			x = terminal_print(y, x, STYLE_FAINT, "%s  ", hints[i]);
 	if (x <= end)
-		pen_print(y, end, INK_PLAIN, "%s", place);
+		terminal_print(y, end, STYLE_PLAIN, "%s", place);
 }
 
 static void draw_help(int y)
@@ -192,46 +197,47 @@ static void draw_help(int y)
 		{ "FROM, TO", "the pool that allocated, and the one that freed" },
 		{ 0 },
 	};
-	const struct key_help *lists[] = { desk_keys, columns };
+	const struct key_help *lists[] = { ui_keys, columns };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++, y++) {
 		for (const struct key_help *line = lists[i]; line->keys; line++, y++) {
-			pen_print(y, 0, INK_STRONG, "%s", line->keys);
-			pen_print(y, MEANING_COLUMN, INK_PLAIN, "%s", line->meaning);
+			terminal_print(y, 0, STYLE_STRONG, "%s", line->keys);
+			terminal_print(y, MEANING_COLUMN, STYLE_PLAIN, "%s", line->meaning);
 		}
 	}
-	pen_cell(LINES - 1, 0, COLS, INK_FAINT, "Any key goes back.");
+	terminal_cell(LINES - 1, 0, COLS, STYLE_FAINT, "Any key goes back.");
 }
 
-static void draw_figures(struct desk *desk, const char *complaint)
+static void draw_figures(struct ui_state *ui, const char *error)
 {
-	const struct watch *watch = &desk->watch;
-	bool has_history = watch->state == WATCH_RUNNING || watch->point_count > 1;
-	int y = draw_totals(&desk->sheet.total, 1);
+	const struct poller *poller = &ui->poller;
+	bool has_history = poller->state == POLLER_RUNNING || poller->point_count > 1;
+	int y = draw_totals(&ui->model.total, 1);
 
-	if (has_history && !desk->hiding_graph && LINES >= LINES_FOR_GRAPH)
-		y = draw_graph(watch, y);
-	y = draw_warnings(&watch->latest->snapshot, complaint, y);
-	draw_tabs(desk, y++);
-	desk->page_rows = LINES - y - 2;
-	if (desk->view == VIEW_ALLOCATOR)
-		allocator_draw(&watch->latest->snapshot, desk_pane(desk), y, desk->page_rows + 1);
+	if (has_history && !ui->hiding_graph && LINES >= LINES_FOR_GRAPH)
+		y = draw_graph(poller, y);
+	y = draw_warnings(&poller->latest->snapshot, error, y);
+	draw_tabs(ui, y++);
+	ui->page_rows = LINES - y - 2;
+	if (ui->view == VIEW_ALLOCATOR)
+		allocator_draw(&poller->latest->snapshot, ui_pane(ui), y, ui->page_rows + 1);
 	else
-		grid_draw(&desk->sheet, desk_pane(desk), y, desk->page_rows);
-	draw_footer(desk, LINES - 1);
+		table_view_draw(&ui->model, ui_pane(ui), y, ui->page_rows);
+	draw_footer(ui, LINES - 1);
 }
 
-void screen_draw(struct desk *desk, const char *complaint)
+void screen_draw(struct ui_state *ui, const char *error)
 {
 	erase();
 	if (COLS < LEAST_COLUMNS || LINES < LEAST_LINES) {
-		pen_print(0, 0, INK_PLAIN, "Too small: %dx%d needed", LEAST_COLUMNS, LEAST_LINES);
+		terminal_print(0, 0, STYLE_PLAIN, "Too small: %dx%d needed", LEAST_COLUMNS,
+			       LEAST_LINES);
 	} else {
-		draw_title(desk);
-		if (desk->helping)
+		draw_title(ui);
+		if (ui->showing_help)
 			draw_help(2);
 		else
-			draw_figures(desk, complaint);
+			draw_figures(ui, error);
 	}
 	refresh();
 }

@@ -3,5 +3,5 @@
 
 #include "cli/top/ui_state.h"
 
-/* `complaint` is the command's last error message, or NULL. */
-void screen_draw(struct desk *desk, const char *complaint);
+/* `error` is the command's last error message, or NULL. */
+void screen_draw(struct ui_state *ui, const char *error);

@@ -131,29 +131,30 @@ static const void *lookup_find(const struct lookup *lookup, const char *key)
 }
 
 /* The rate of a sum that should only rise. */
-static int64_t rise(const struct watch *watch, int64_t now, int64_t before)
+static int64_t rise(const struct poller *poller, int64_t now, int64_t before)
 {
-	return now < before ? FIGURE_NULL : watch_rate(watch, now - before);
+	return now < before ? FIGURE_NULL : poller_rate(poller, now - before);
 }
 
-static void fill_allocation_rates(int64_t *figures, const struct watch *watch, enum table_id table,
-				  const struct summary_row *now, const struct summary_row *before)
+static void fill_allocation_rates(int64_t *figures, const struct poller *poller,
+				  enum table_id table, const struct summary_row *now,
+				  const struct summary_row *before)
 {
 	figures[FIELD_ALLOCS] = figures[FIELD_ALLOCATED] = FIGURE_NULL;
 	if (table != TABLE_THREAD && table != TABLE_THREAD_BY_EVENT) {
 		figures[FIELD_ALLOCS] =
-			rise(watch, now->lifetime_count_alloc, before->lifetime_count_alloc);
+			rise(poller, now->lifetime_count_alloc, before->lifetime_count_alloc);
 		figures[FIELD_ALLOCATED] =
-			rise(watch, now->lifetime_bytes_alloc, before->lifetime_bytes_alloc);
-	} else if (watch->previous && !strcmp(or_blank(watch->previous->snapshot.reset_time),
-					      or_blank(watch->latest->snapshot.reset_time))) {
+			rise(poller, now->lifetime_bytes_alloc, before->lifetime_bytes_alloc);
+	} else if (poller->previous && !strcmp(or_blank(poller->previous->snapshot.reset_time),
+					       or_blank(poller->latest->snapshot.reset_time))) {
 		/* Threads have only the sums that a reset takes back. */
-		figures[FIELD_ALLOCS] = rise(watch, now->count_alloc, before->count_alloc);
-		figures[FIELD_ALLOCATED] = rise(watch, now->bytes_alloc, before->bytes_alloc);
+		figures[FIELD_ALLOCS] = rise(poller, now->count_alloc, before->count_alloc);
+		figures[FIELD_ALLOCATED] = rise(poller, now->bytes_alloc, before->bytes_alloc);
 	}
 }
 
-static void fill_summary(struct sheet_row *row, const struct watch *watch, enum table_id table,
+static void fill_summary(struct model_row *row, const struct poller *poller, enum table_id table,
 			 const struct summary_row *now, const struct summary_row *before,
 			 const struct summary_row *baseline)
 {
@@ -165,25 +166,26 @@ static void fill_summary(struct sheet_row *row, const struct watch *watch, enum 
 	figures[FIELD_BLOCKS] = now->current_count;
 	figures[FIELD_PEAK] = now->high_bytes;
 	figures[FIELD_ORPHANS] = now->orphan_bytes;
-	figures[FIELD_GROWTH] = watch_rate(watch, now->current_bytes - before->current_bytes);
-	figures[FIELD_CHANGE] =
-		watch->point_count > 1 ? now->current_bytes - baseline->current_bytes : FIGURE_NULL;
-	fill_allocation_rates(figures, watch, table, now, before);
+	figures[FIELD_GROWTH] = poller_rate(poller, now->current_bytes - before->current_bytes);
+	figures[FIELD_CHANGE] = poller->point_count > 1 ?
+					now->current_bytes - baseline->current_bytes :
+					FIGURE_NULL;
+	fill_allocation_rates(figures, poller, table, now, before);
 	row->peak_error = now->high_bytes_error;
 }
 
-static void fill_handoff(struct sheet_row *row, const struct watch *watch,
+static void fill_handoff(struct model_row *row, const struct poller *poller,
 			 const struct handoff_row *now, const struct handoff_row *before)
 {
 	row->texts[0] = or_blank(now->from_pool);
 	row->texts[1] = or_blank(now->to_pool);
 	row->figures[FIELD_HANDED] = now->bytes;
 	row->figures[FIELD_BLOCKS] = now->count;
-	row->figures[FIELD_FREED] = rise(watch, now->lifetime_bytes, before->lifetime_bytes);
-	row->figures[FIELD_FREES] = rise(watch, now->lifetime_count, before->lifetime_count);
+	row->figures[FIELD_FREED] = rise(poller, now->lifetime_bytes, before->lifetime_bytes);
+	row->figures[FIELD_FREES] = rise(poller, now->lifetime_count, before->lifetime_count);
 }
 
-static void name_summary(struct sheet_row *row, const struct view *view,
+static void name_summary(struct model_row *row, const struct view *view,
 			 const struct summary_row *source)
 {
 	const char *name = source->event_name, *detail = NULL;
@@ -201,7 +203,7 @@ static void name_summary(struct sheet_row *row, const struct view *view,
 	row->texts[1] = or_blank(detail);
 }
 
-static bool passes(const struct sheet_row *row, const struct view *view, const char *filter)
+static bool passes(const struct model_row *row, const struct view *view, const char *filter)
 {
 	char tid[24] = "";
 
@@ -214,8 +216,8 @@ static bool passes(const struct sheet_row *row, const struct view *view, const c
 /* Names and ids rise, and figures fall. Ties go by key, so that equal rows keep their places. */
 static int compare_rows(const void *first, const void *second, void *context)
 {
-	const struct sheet_request *request = context;
-	const struct sheet_row *a = first, *b = second;
+	const struct model_request *request = context;
+	const struct model_row *a = first, *b = second;
 	enum field field = request->order;
 	int order =
 		(a->figures[field] < b->figures[field]) - (a->figures[field] > b->figures[field]);
@@ -229,54 +231,55 @@ static int compare_rows(const void *first, const void *second, void *context)
 	return request->reversed ? -order : order;
 }
 
-static void add_rows(struct sheet *sheet, const struct watch *watch,
-		     const struct sheet_request *request)
+static void add_rows(struct table_model *model, const struct poller *poller,
+		     const struct model_request *request)
 {
-	const struct snapshot *latest = &watch->latest->snapshot;
-	enum table_id table = sheet->view->table;
-	struct arena *arena = &sheet->arena;
-	struct lookup previous = lookup_make(arena, watch->previous, table);
-	struct lookup baseline = lookup_make(arena, watch->baseline, table);
+	const struct snapshot *latest = &poller->latest->snapshot;
+	enum table_id table = model->view->table;
+	struct arena *arena = &model->arena;
+	struct lookup previous = lookup_make(arena, poller->previous, table);
+	struct lookup baseline = lookup_make(arena, poller->baseline, table);
 
-	sheet->rows =
-		cli_must(arena_array(arena, latest->tables[table].count + 1, sizeof(*sheet->rows)));
+	model->rows =
+		cli_must(arena_array(arena, latest->tables[table].count + 1, sizeof(*model->rows)));
 	for (size_t i = 0; i < latest->tables[table].count; i++) {
 		void *now = table_row(latest, table, i);
 
 		if (request->opened_key &&
 		    strcmp(key_of(arena, request->view->table, now), request->opened_key) != 0)
 			continue;
-		struct sheet_row row = { .key = key_of(arena, table, now) };
+		struct model_row row = { .key = key_of(arena, table, now) };
 
 		if (table == TABLE_HANDOFFS) {
-			fill_handoff(&row, watch, now, lookup_find(&previous, row.key));
+			fill_handoff(&row, poller, now, lookup_find(&previous, row.key));
 		} else {
-			name_summary(&row, sheet->view, now);
-			fill_summary(&row, watch, table, now, lookup_find(&previous, row.key),
+			name_summary(&row, model->view, now);
+			fill_summary(&row, poller, table, now, lookup_find(&previous, row.key),
 				     lookup_find(&baseline, row.key));
 		}
-		if (passes(&row, sheet->view, request->filter))
-			sheet->rows[sheet->count++] = row;
+		if (passes(&row, model->view, request->filter))
+			model->rows[model->count++] = row;
 	}
-	qsort_r(sheet->rows, sheet->count, sizeof(*sheet->rows), compare_rows, (void *)request);
+	qsort_r(model->rows, model->count, sizeof(*model->rows), compare_rows, (void *)request);
 }
 
-void sheet_fill(struct sheet *sheet, const struct watch *watch, const struct sheet_request *request)
+void table_model_fill(struct table_model *model, const struct poller *poller,
+		      const struct model_request *request)
 {
-	const struct reading *previous = watch->previous ? watch->previous : watch->latest;
+	const struct reading *previous = poller->previous ? poller->previous : poller->latest;
 
-	sheet_release(sheet);
-	sheet->view = request->opened_key ? request->view->inner : request->view;
-	fill_summary(&sheet->total, watch, TABLE_GLOBAL, snapshot_global(&watch->latest->snapshot),
-		     snapshot_global(&previous->snapshot),
-		     snapshot_global(&watch->baseline->snapshot));
-	if (sheet->view->fields[0])
-		add_rows(sheet, watch, request);
-	cli_must(sheet->arena.failed ? NULL : sheet);
+	table_model_release(model);
+	model->view = request->opened_key ? request->view->inner : request->view;
+	fill_summary(
+		&model->total, poller, TABLE_GLOBAL, snapshot_global(&poller->latest->snapshot),
+		snapshot_global(&previous->snapshot), snapshot_global(&poller->baseline->snapshot));
+	if (model->view->fields[0])
+		add_rows(model, poller, request);
+	cli_must(model->arena.failed ? NULL : model);
 }
 
-void sheet_release(struct sheet *sheet)
+void table_model_release(struct table_model *model)
 {
-	arena_release(&sheet->arena);
-	*sheet = (struct sheet){ 0 };
+	arena_release(&model->arena);
+	*model = (struct table_model){ 0 };
 }

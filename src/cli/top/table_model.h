@@ -48,14 +48,14 @@ extern const struct view views[VIEWS];
 
 const char *view_title(const struct view *view, enum field field);
 
-struct sheet_row {
+struct model_row {
 	const char *key; /* the same for as long as the row exists */
 	const char *texts[2];
 	int64_t figures[FIELD_COUNT]; /* FIGURE_NULL where unknown */
 	int64_t peak_error;
 };
 
-struct sheet_request {
+struct model_request {
 	const struct view *view;
 	const char *opened_key; /* the view's row whose inner view is wanted, or NULL */
 	const char *filter;
@@ -63,17 +63,17 @@ struct sheet_request {
 	bool reversed;
 };
 
-/* Its texts belong to the watch's latest reading. */
-struct sheet {
+/* Its texts belong to the poller's latest reading. */
+struct table_model {
 	const struct view *view;
-	struct sheet_row *rows;
+	struct model_row *rows;
 	size_t count;
-	struct sheet_row total; /* of the whole process */
+	struct model_row total; /* of the whole process */
 	struct arena arena;
 };
 
-/* Replaces what the sheet held. A zeroed sheet holds nothing. */
-void sheet_fill(struct sheet *sheet, const struct watch *watch,
-		const struct sheet_request *request);
+/* Replaces what the model held. A zeroed model holds nothing. */
+void table_model_fill(struct table_model *model, const struct poller *poller,
+		      const struct model_request *request);
 
-void sheet_release(struct sheet *sheet);
+void table_model_release(struct table_model *model);

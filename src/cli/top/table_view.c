@@ -16,7 +16,7 @@ struct layout {
 	int count;
 };
 
-struct phrase grid_figure(const struct sheet_row *row, enum field field)
+struct phrase table_view_figure(const struct model_row *row, enum field field)
 {
 	int64_t value = row->figures[field];
 	enum unit unit = field_specs[field].unit;
@@ -28,7 +28,7 @@ struct phrase grid_figure(const struct sheet_row *row, enum field field)
 	if (unit == UNIT_COUNT)
 		return human_count(value);
 	if (field == FIELD_PEAK && row->peak_error > value / ROUGH_PEAK_DIVISOR)
-		mark = pen_has_unicode() ? "≤" : "<";
+		mark = terminal_has_unicode() ? "≤" : "<";
 	if (unit == UNIT_ID)
 		writer_print(phrase.text, sizeof(phrase.text), "%ld", value);
 	else
@@ -37,7 +37,7 @@ struct phrase grid_figure(const struct sheet_row *row, enum field field)
 	return phrase;
 }
 
-struct phrase grid_clock(const char *time)
+struct phrase table_view_clock(const char *time)
 {
 	const char *clock = time ? strchr(time, 'T') : NULL;
 	struct phrase phrase;
@@ -46,7 +46,7 @@ struct phrase grid_clock(const char *time)
 	return phrase;
 }
 
-static int wanted_width(const struct sheet *sheet, enum field field, bool has_arrow)
+static int wanted_width(const struct table_model *model, enum field field, bool has_arrow)
 {
 	int width = NARROW_COLUMNS;
 
@@ -54,22 +54,22 @@ static int wanted_width(const struct sheet *sheet, enum field field, bool has_ar
 		return NARROW_COLUMNS + has_arrow;
 	if (field_specs[field].unit != UNIT_TEXT)
 		return FIGURE_COLUMNS;
-	for (size_t i = 0; i < sheet->count; i++) {
-		int needed = pen_width(sheet->rows[i].texts[field - FIELD_NAME]);
+	for (size_t i = 0; i < model->count; i++) {
+		int needed = terminal_width(model->rows[i].texts[field - FIELD_NAME]);
 
 		width = MAX(width, needed);
 	}
 	return width + (field != FIELD_NAME);
 }
 
-/* The last figures give way to the names, until those would take most of the screen. */
-static struct layout lay_out(const struct sheet *sheet, enum field order)
+/* Drops the last figures to make room for the names, up to NAMES_PERCENT of the width. */
+static struct layout lay_out(const struct table_model *model, enum field order)
 {
 	struct layout layout = { 0 };
 	int names = 0, figures = 0, name_count = 0;
 
-	for (const enum field *field = sheet->view->fields; *field; field++) {
-		int width = wanted_width(sheet, *field, *field == order);
+	for (const enum field *field = model->view->fields; *field; field++) {
+		int width = wanted_width(model, *field, *field == order);
 		bool is_name = field_specs[*field].unit == UNIT_TEXT;
 
 		layout.fields[layout.count] = *field;
@@ -93,20 +93,20 @@ static struct layout lay_out(const struct sheet *sheet, enum field order)
 	return layout;
 }
 
-static void draw_cell(int y, int x, int width, enum field field, enum ink ink, const char *text)
+static void draw_cell(int y, int x, int width, enum field field, enum style style, const char *text)
 {
 	int indent = field_specs[field].unit == UNIT_TEXT ? field != FIELD_NAME :
-							    MAX(width - pen_width(text), 1);
+							    MAX(width - terminal_width(text), 1);
 
-	pen_cell(y, x + indent, width - indent, ink, text);
+	terminal_cell(y, x + indent, width - indent, style, text);
 }
 
-static void draw_titles(const struct sheet *sheet, const struct pane *pane,
+static void draw_titles(const struct table_model *model, const struct pane *pane,
 			const struct layout *layout, int y)
 {
 	static const char *const arrows[2][2] = { { "v", "^" }, { "▼", "▲" } };
 
-	pen_cell(y, 0, COLS, INK_BAR, "");
+	terminal_cell(y, 0, COLS, STYLE_BAR, "");
 	for (int i = 0, x = 0; i < layout->count; x += layout->widths[i++]) {
 		enum field field = layout->fields[i];
 		enum unit unit = field_specs[field].unit;
@@ -114,40 +114,41 @@ static void draw_titles(const struct sheet *sheet, const struct pane *pane,
 		char title[32];
 
 		writer_print(title, sizeof(title), "%s%s",
-			     field == pane->order ? arrows[pen_has_unicode()][rising] : "",
-			     view_title(sheet->view, field));
-		draw_cell(y, x, layout->widths[i], field, INK_BAR, title);
+			     field == pane->order ? arrows[terminal_has_unicode()][rising] : "",
+			     view_title(model->view, field));
+		draw_cell(y, x, layout->widths[i], field, STYLE_BAR, title);
 	}
 }
 
-static void draw_row(const struct sheet_row *row, const struct layout *layout, int y, bool chosen)
+static void draw_row(const struct model_row *row, const struct layout *layout, int y, bool chosen)
 {
 	if (chosen)
-		pen_cell(y, 0, COLS, INK_CURSOR, "");
+		terminal_cell(y, 0, COLS, STYLE_CURSOR, "");
 	for (int i = 0, x = 0; i < layout->count; x += layout->widths[i++]) {
 		enum field field = layout->fields[i];
 		bool is_name = field_specs[field].unit == UNIT_TEXT;
 		bool dull =
 			!is_name && (!row->figures[field] || row->figures[field] == FIGURE_NULL);
-		enum ink ink = dull ? INK_FAINT : INK_PLAIN;
+		enum style style = dull ? STYLE_FAINT : STYLE_PLAIN;
 
-		draw_cell(y, x, layout->widths[i], field, chosen ? INK_CURSOR : ink,
-			  is_name ? row->texts[field - FIELD_NAME] : grid_figure(row, field).text);
+		draw_cell(y, x, layout->widths[i], field, chosen ? STYLE_CURSOR : style,
+			  is_name ? row->texts[field - FIELD_NAME] :
+				    table_view_figure(row, field).text);
 	}
 }
 
-void grid_draw(const struct sheet *sheet, struct pane *pane, int y, int height)
+void table_view_draw(const struct table_model *model, struct pane *pane, int y, int height)
 {
-	struct layout layout = lay_out(sheet, pane->order);
-	long first = MIN((long)pane->first_shown, (long)sheet->count - height);
+	struct layout layout = lay_out(model, pane->order);
+	long first = MIN((long)pane->first_shown, (long)model->count - height);
 
 	first = MIN(MAX(first, (long)pane->cursor - height + 1), (long)pane->cursor);
 	pane->first_shown = MAX(first, 0);
-	draw_titles(sheet, pane, &layout, y++);
-	for (size_t i = pane->first_shown; i < sheet->count && height-- > 0; i++)
-		draw_row(&sheet->rows[i], &layout, y++, i == pane->cursor);
-	if (!sheet->count)
-		pen_print(y, 0, INK_FAINT,
-			  *pane->filter ? "No %s match the filter. Esc drops it." : "No %s.",
-			  sheet->view->name);
+	draw_titles(model, pane, &layout, y++);
+	for (size_t i = pane->first_shown; i < model->count && height-- > 0; i++)
+		draw_row(&model->rows[i], &layout, y++, i == pane->cursor);
+	if (!model->count)
+		terminal_print(y, 0, STYLE_FAINT,
+			       *pane->filter ? "No %s match the filter. Esc drops it." : "No %s.",
+			       model->view->name);
 }

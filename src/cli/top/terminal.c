@@ -15,17 +15,17 @@ enum { LINE_BYTES = 4096, ESCAPE_WAIT_MS = 50, USUAL_COLOUR = -1 };
 static const struct {
 	attr_t attributes;
 	short colour;
-} inks[] = {
-	[INK_PLAIN] = { A_NORMAL, USUAL_COLOUR }, [INK_STRONG] = { A_BOLD, USUAL_COLOUR },
-	[INK_FAINT] = { A_DIM, USUAL_COLOUR },	  [INK_BAR] = { A_REVERSE, USUAL_COLOUR },
-	[INK_CURSOR] = { A_REVERSE, COLOR_CYAN }, [INK_GRAPH] = { A_NORMAL, COLOR_CYAN },
-	[INK_GOOD] = { A_NORMAL, COLOR_GREEN },	  [INK_ALARM] = { A_BOLD, COLOR_RED },
+} styles[] = {
+	[STYLE_PLAIN] = { A_NORMAL, USUAL_COLOUR }, [STYLE_STRONG] = { A_BOLD, USUAL_COLOUR },
+	[STYLE_FAINT] = { A_DIM, USUAL_COLOUR },    [STYLE_BAR] = { A_REVERSE, USUAL_COLOUR },
+	[STYLE_CURSOR] = { A_REVERSE, COLOR_CYAN }, [STYLE_GRAPH] = { A_NORMAL, COLOR_CYAN },
+	[STYLE_GOOD] = { A_NORMAL, COLOR_GREEN },   [STYLE_ALARM] = { A_BOLD, COLOR_RED },
 };
 
 static SCREEN *terminal;
 static bool coloured;
 
-bool pen_open(void)
+bool terminal_open(void)
 {
 	const char *type = getenv("TERM");
 
@@ -40,7 +40,7 @@ bool pen_open(void)
 	terminal = newterm(NULL, stdout, stdin);
 	if (!terminal || !tigetstr("cup")) {
 		if (terminal)
-			pen_close();
+			terminal_close();
 		cli_fail(
 			"top cannot draw on a terminal of type '%s': set TERM, to xterm for example",
 			type ? type : "");
@@ -53,18 +53,18 @@ bool pen_open(void)
 	curs_set(0);
 	coloured = cli_use_colour(stdout) && has_colors() && start_color() == OK &&
 		   use_default_colors() == OK;
-	for (size_t ink = 1; coloured && ink < ARRAY_LENGTH(inks); ink++)
-		init_pair((short)ink, inks[ink].colour, USUAL_COLOUR);
+	for (size_t style = 1; coloured && style < ARRAY_LENGTH(styles); style++)
+		init_pair((short)style, styles[style].colour, USUAL_COLOUR);
 	return true;
 }
 
-void pen_close(void)
+void terminal_close(void)
 {
 	endwin();
 	delscreen(terminal);
 }
 
-bool pen_has_unicode(void)
+bool terminal_has_unicode(void)
 {
 	return !strcmp(nl_langinfo(CODESET), "UTF-8");
 }
@@ -72,7 +72,7 @@ bool pen_has_unicode(void)
 /* The text itself, or on a terminal without UTF-8 a copy with the other bytes spelled out. */
 static const char *spell(char buffer[LINE_BYTES], const char *text)
 {
-	if (pen_has_unicode())
+	if (terminal_has_unicode())
 		return text;
 	struct writer out = writer_fixed(buffer, LINE_BYTES);
 
@@ -81,14 +81,14 @@ static const char *spell(char buffer[LINE_BYTES], const char *text)
 	return buffer;
 }
 
-int pen_width(const char *text)
+int terminal_width(const char *text)
 {
 	char buffer[LINE_BYTES];
 
 	return escape_width(spell(buffer, text));
 }
 
-void pen_cell(int y, int x, int width, enum ink ink, const char *text)
+void terminal_cell(int y, int x, int width, enum style style, const char *text)
 {
 	char buffer[LINE_BYTES], cell[LINE_BYTES];
 	struct writer out = writer_fixed(cell, sizeof(cell));
@@ -96,11 +96,11 @@ void pen_cell(int y, int x, int width, enum ink ink, const char *text)
 	if (x >= COLS || width <= 0)
 		return;
 	escape_column(&out, spell(buffer, text), width < COLS - x ? width : COLS - x);
-	attrset(inks[ink].attributes | (coloured ? COLOR_PAIR(ink) : 0));
+	attrset(styles[style].attributes | (coloured ? COLOR_PAIR(style) : 0));
 	mvaddstr(y, x, cell);
 }
 
-int pen_print(int y, int x, enum ink ink, const char *format, ...)
+int terminal_print(int y, int x, enum style style, const char *format, ...)
 {
 	char text[LINE_BYTES];
 	va_list arguments;
@@ -108,8 +108,8 @@ int pen_print(int y, int x, enum ink ink, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	int width = pen_width(text);
+	int width = terminal_width(text);
 
-	pen_cell(y, x, width, ink, text);
+	terminal_cell(y, x, width, style, text);
 	return x + width;
 }

@@ -5,20 +5,29 @@
 
 #include "base/compiler.h"
 
-enum ink { INK_PLAIN, INK_STRONG, INK_FAINT, INK_BAR, INK_CURSOR, INK_GRAPH, INK_GOOD, INK_ALARM };
+enum style {
+	STYLE_PLAIN,
+	STYLE_STRONG,
+	STYLE_FAINT,
+	STYLE_BAR,
+	STYLE_CURSOR,
+	STYLE_GRAPH,
+	STYLE_GOOD,
+	STYLE_ALARM
+};
 
 /* Takes over the terminal, or tells the user why not. */
-bool pen_open(void);
-void pen_close(void);
+bool terminal_open(void);
+void terminal_close(void);
 
 /* Whether the terminal takes UTF-8. */
-bool pen_has_unicode(void);
+bool terminal_has_unicode(void);
 
 /* Writes exactly `width` columns, or as many as the screen has left. */
-void pen_cell(int y, int x, int width, enum ink ink, const char *text);
+void terminal_cell(int y, int x, int width, enum style style, const char *text);
 
 /* Returns the column after the text. */
-int pen_print(int y, int x, enum ink ink, const char *format, ...) PRINTF_LIKE(4);
+int terminal_print(int y, int x, enum style style, const char *format, ...) PRINTF_LIKE(4);
 
 /* The columns that a text takes. */
-int pen_width(const char *text);
+int terminal_width(const char *text);

@@ -11,7 +11,7 @@
 
 enum { CONTROL_L = 12, CONTROL_U = 21, ESCAPE = 27, DELETE = 127, FAR = 1 << 24 };
 
-const struct key_help desk_keys[] = {
+const struct key_help ui_keys[] = {
 	{ "1 to 6, Tab", "choose a view" },
 	{ "Up, Down, j, k", "move; also PgUp, PgDn, Home and End" },
 	{ "Enter", "split the row by event, or an event by pool" },
@@ -32,30 +32,30 @@ static void replace_text(char **place, const char *text)
 	*place = text ? cli_must(strdup(text)) : NULL;
 }
 
-void desk_init(struct desk *desk)
+void ui_init(struct ui_state *ui)
 {
 	for (int view = 0; view < VIEWS; view++)
-		desk->panes[view].order = views[view].usual_order;
+		ui->panes[view].order = views[view].usual_order;
 }
 
-struct pane *desk_pane(struct desk *desk)
+struct pane *ui_pane(struct ui_state *ui)
 {
-	return desk->opened_key ? &desk->inner_pane : &desk->panes[desk->view];
+	return ui->opened_key ? &ui->inner_pane : &ui->panes[ui->view];
 }
 
-void desk_refresh(struct desk *desk)
+void ui_refresh(struct ui_state *ui)
 {
-	struct pane *pane = desk_pane(desk);
-	const struct sheet *sheet = &desk->sheet;
+	struct pane *pane = ui_pane(ui);
+	const struct table_model *model = &ui->model;
 
-	sheet_fill(&desk->sheet, &desk->watch,
-		   &(struct sheet_request){ &views[desk->view], desk->opened_key, pane->filter,
-					    pane->order, pane->reversed });
-	for (size_t i = 0; pane->cursor_key && i < sheet->count; i++)
-		if (!strcmp(sheet->rows[i].key, pane->cursor_key))
+	table_model_fill(&ui->model, &ui->poller,
+			 &(struct model_request){ &views[ui->view], ui->opened_key, pane->filter,
+						  pane->order, pane->reversed });
+	for (size_t i = 0; pane->cursor_key && i < model->count; i++)
+		if (!strcmp(model->rows[i].key, pane->cursor_key))
 			pane->cursor = i;
-	if (pane->cursor >= sheet->count)
-		pane->cursor = sheet->count ? sheet->count - 1 : 0;
+	if (pane->cursor >= model->count)
+		pane->cursor = model->count ? model->count - 1 : 0;
 }
 
 static void rewind_pane(struct pane *pane)
@@ -69,25 +69,25 @@ static size_t moved(size_t place, long steps)
 	return (long)place + steps < 0 ? 0 : place + steps;
 }
 
-static void move_cursor(struct desk *desk, long steps)
+static void move_cursor(struct ui_state *ui, long steps)
 {
-	struct pane *pane = desk_pane(desk);
+	struct pane *pane = ui_pane(ui);
 
 	/* Text has no cursor, and scrolls as far as the screen finds lines. */
-	if (!desk->sheet.count) {
+	if (!ui->model.count) {
 		pane->first_shown = moved(pane->first_shown, steps);
 		return;
 	}
 	pane->cursor = moved(pane->cursor, steps);
-	if (pane->cursor >= desk->sheet.count)
-		pane->cursor = desk->sheet.count - 1;
-	replace_text(&pane->cursor_key, desk->sheet.rows[pane->cursor].key);
+	if (pane->cursor >= ui->model.count)
+		pane->cursor = ui->model.count - 1;
+	replace_text(&pane->cursor_key, ui->model.rows[pane->cursor].key);
 }
 
-static void move_order(struct desk *desk, int step)
+static void move_order(struct ui_state *ui, int step)
 {
-	const enum field *fields = desk->sheet.view->fields;
-	struct pane *pane = desk_pane(desk);
+	const enum field *fields = ui->model.view->fields;
+	struct pane *pane = ui_pane(ui);
 	int place = 0;
 
 	while (fields[place] && fields[place] != pane->order)
@@ -99,45 +99,45 @@ static void move_order(struct desk *desk, int step)
 	rewind_pane(pane);
 }
 
-static void open_row(struct desk *desk)
+static void open_row(struct ui_state *ui)
 {
-	const struct sheet *sheet = &desk->sheet;
+	const struct table_model *model = &ui->model;
 
-	if (!sheet->view->inner || !sheet->count)
+	if (!model->view->inner || !model->count)
 		return;
-	const struct sheet_row *row = &sheet->rows[desk_pane(desk)->cursor];
+	const struct model_row *row = &model->rows[ui_pane(ui)->cursor];
 	char name[512];
 	struct writer out = writer_fixed(name, sizeof(name));
 
 	writer_text(&out, row->texts[0]);
-	if (desk->view == VIEW_THREADS)
+	if (ui->view == VIEW_THREADS)
 		writer_format(&out, " (TID %ld)", row->figures[FIELD_TID]);
-	if (desk->view == VIEW_ACCOUNTS)
+	if (ui->view == VIEW_ACCOUNTS)
 		writer_format(&out, "@%s", row->texts[1]);
-	move_cursor(desk, 0);
-	rewind_pane(&desk->inner_pane);
-	desk->inner_pane = (struct pane){ .order = sheet->view->inner->usual_order };
-	replace_text(&desk->opened_key, row->key);
-	replace_text(&desk->opened_name, name);
+	move_cursor(ui, 0);
+	rewind_pane(&ui->inner_pane);
+	ui->inner_pane = (struct pane){ .order = model->view->inner->usual_order };
+	replace_text(&ui->opened_key, row->key);
+	replace_text(&ui->opened_name, name);
 }
 
-static void choose_view(struct desk *desk, int view)
+static void choose_view(struct ui_state *ui, int view)
 {
-	desk->view = view % VIEWS;
-	replace_text(&desk->opened_key, NULL);
+	ui->view = view % VIEWS;
+	replace_text(&ui->opened_key, NULL);
 }
 
-static void go_back(struct desk *desk)
+static void go_back(struct ui_state *ui)
 {
-	if (*desk_pane(desk)->filter)
-		*desk_pane(desk)->filter = '\0';
+	if (*ui_pane(ui)->filter)
+		*ui_pane(ui)->filter = '\0';
 	else
-		replace_text(&desk->opened_key, NULL);
+		replace_text(&ui->opened_key, NULL);
 }
 
-static void edit_filter(struct desk *desk, wint_t key)
+static void edit_filter(struct ui_state *ui, wint_t key)
 {
-	char *filter = desk_pane(desk)->filter;
+	char *filter = ui_pane(ui)->filter;
 	size_t length = strlen(filter);
 
 	if (key == ESCAPE || key == CONTROL_U) {
@@ -150,84 +150,84 @@ static void edit_filter(struct desk *desk, wint_t key)
 		length += wcrtomb(filter + length, (wchar_t)key, NULL);
 	}
 	filter[length] = '\0';
-	desk->editing_filter = key != ESCAPE && key != '\n';
-	rewind_pane(desk_pane(desk));
+	ui->editing_filter = key != ESCAPE && key != '\n';
+	rewind_pane(ui_pane(ui));
 }
 
 /* Returns the character that means the same, or 0 once the key is dealt with. */
-static wint_t press_special(struct desk *desk, wint_t key)
+static wint_t press_special(struct ui_state *ui, wint_t key)
 {
 	const struct {
 		wint_t key;
 		long steps;
 	} moves[] = {
-		{ KEY_UP, -1 },	    { KEY_DOWN, 1 },  { KEY_PPAGE, -desk->page_rows },
-		{ KEY_HOME, -FAR }, { KEY_END, FAR }, { KEY_NPAGE, desk->page_rows },
+		{ KEY_UP, -1 },	    { KEY_DOWN, 1 },  { KEY_PPAGE, -ui->page_rows },
+		{ KEY_HOME, -FAR }, { KEY_END, FAR }, { KEY_NPAGE, ui->page_rows },
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(moves); i++)
 		if (key == moves[i].key)
-			move_cursor(desk, moves[i].steps);
+			move_cursor(ui, moves[i].steps);
 	if (key == KEY_LEFT || key == KEY_RIGHT)
-		move_order(desk, key == KEY_LEFT ? -1 : 1);
-	if (key == KEY_BTAB && !desk->editing_filter)
-		choose_view(desk, desk->view + VIEWS - 1);
+		move_order(ui, key == KEY_LEFT ? -1 : 1);
+	if (key == KEY_BTAB && !ui->editing_filter)
+		choose_view(ui, ui->view + VIEWS - 1);
 	if (key == KEY_ENTER)
 		return '\n';
 	return key == KEY_BACKSPACE ? DELETE : 0;
 }
 
-static void press_character(struct desk *desk, wint_t key)
+static void press_character(struct ui_state *ui, wint_t key)
 {
 	if (key >= '1' && key < '1' + VIEWS) {
-		choose_view(desk, (int)key - '1');
+		choose_view(ui, (int)key - '1');
 	} else if (key == '\t') {
-		choose_view(desk, desk->view + 1);
+		choose_view(ui, ui->view + 1);
 	} else if (key == 'j' || key == 'k') {
-		move_cursor(desk, key == 'j' ? 1 : -1);
+		move_cursor(ui, key == 'j' ? 1 : -1);
 	} else if (key == '<' || key == '>') {
-		move_order(desk, key == '>' ? 1 : -1);
+		move_order(ui, key == '>' ? 1 : -1);
 	} else if (key == 'r') {
-		desk_pane(desk)->reversed ^= true;
-		rewind_pane(desk_pane(desk));
+		ui_pane(ui)->reversed ^= true;
+		rewind_pane(ui_pane(ui));
 	} else if (key == '\n') {
-		open_row(desk);
+		open_row(ui);
 	} else if (key == ESCAPE || key == DELETE || key == '\b') {
-		go_back(desk);
+		go_back(ui);
 	} else if (key == 'z') {
-		desk->watch.baseline = desk->watch.latest;
+		ui->poller.baseline = ui->poller.latest;
 	} else if (key == CONTROL_L) {
 		clearok(curscr, true);
 	}
-	desk->editing_filter = key == '/' && desk->view != VIEW_ALLOCATOR;
-	desk->paused ^= key == ' ';
-	desk->hiding_graph ^= key == 'g';
-	desk->helping = key == '?' || key == 'h';
-	desk->leaving = key == 'q';
+	ui->editing_filter = key == '/' && ui->view != VIEW_ALLOCATOR;
+	ui->paused ^= key == ' ';
+	ui->hiding_graph ^= key == 'g';
+	ui->showing_help = key == '?' || key == 'h';
+	ui->quitting = key == 'q';
 }
 
-void desk_press(struct desk *desk, wint_t key, bool special)
+void ui_press(struct ui_state *ui, wint_t key, bool special)
 {
 	if (special && key == KEY_RESIZE)
 		return;
-	if (desk->helping) {
-		desk->helping = false;
+	if (ui->showing_help) {
+		ui->showing_help = false;
 		return;
 	}
-	if (special && !(key = press_special(desk, key)))
+	if (special && !(key = press_special(ui, key)))
 		return;
-	if (desk->editing_filter)
-		edit_filter(desk, key);
+	if (ui->editing_filter)
+		edit_filter(ui, key);
 	else
-		press_character(desk, key);
+		press_character(ui, key);
 }
 
-void desk_release(struct desk *desk)
+void ui_release(struct ui_state *ui)
 {
 	for (int view = 0; view < VIEWS; view++)
-		free(desk->panes[view].cursor_key);
-	free(desk->inner_pane.cursor_key);
-	free(desk->opened_key);
-	free(desk->opened_name);
-	sheet_release(&desk->sheet);
+		free(ui->panes[view].cursor_key);
+	free(ui->inner_pane.cursor_key);
+	free(ui->opened_key);
+	free(ui->opened_name);
+	table_model_release(&ui->model);
 }

@@ -17,9 +17,9 @@ struct pane {
 	size_t first_shown;
 };
 
-struct desk {
-	struct watch watch;
-	struct sheet sheet;
+struct ui_state {
+	struct poller poller;
+	struct table_model model;
 	int view;
 	struct pane panes[VIEWS];
 	struct pane inner_pane;
@@ -27,10 +27,10 @@ struct desk {
 	char *opened_name;
 	int page_rows; /* the screen writes it */
 	bool editing_filter;
-	bool helping;
+	bool showing_help;
 	bool paused;
 	bool hiding_graph;
-	bool leaving;
+	bool quitting;
 };
 
 struct key_help {
@@ -39,17 +39,17 @@ struct key_help {
 };
 
 /* Ends with a NULL. */
-extern const struct key_help desk_keys[];
+extern const struct key_help ui_keys[];
 
-/* For a desk that is zeroed apart from its watch. */
-void desk_init(struct desk *desk);
+/* For a state that is zeroed apart from its poller. */
+void ui_init(struct ui_state *ui);
 
-struct pane *desk_pane(struct desk *desk);
+struct pane *ui_pane(struct ui_state *ui);
 
-/* Makes the sheet anew: after each reading and each key. */
-void desk_refresh(struct desk *desk);
+/* Fills the table model again, after each reading and each key. */
+void ui_refresh(struct ui_state *ui);
 
 /* A character, or with `special` one of the KEY_ codes of curses. */
-void desk_press(struct desk *desk, wint_t key, bool special);
+void ui_press(struct ui_state *ui, wint_t key, bool special);
 
-void desk_release(struct desk *desk);
+void ui_release(struct ui_state *ui);
