@@ -121,7 +121,10 @@ static ALWAYS_INLINE void amount_add(struct shared_amount *shared, amount change
 	amount_store(shared, amount_peek(shared) + change);
 }
 
-/* The rest is for counters with many writers. A lone thread needs no locked instruction. */
+/*
+ * The rest is for counters that many threads write. counter_add skips the locked instruction in a
+ * process with one thread, so it is not for a counter that a reset from outside writes.
+ */
 
 static ALWAYS_INLINE int64_t counter_load(const _Atomic int64_t *counter)
 {
@@ -139,19 +142,13 @@ static ALWAYS_INLINE int64_t counter_add(_Atomic int64_t *counter, int64_t chang
 	return value;
 }
 
-static ALWAYS_INLINE bool counter_replace(_Atomic int64_t *counter, int64_t *old, int64_t value)
-{
-	if (!__libc_single_threaded)
-		return atomic_compare_exchange_weak(counter, old, value);
-	atomic_store_explicit(counter, value, memory_order_relaxed);
-	return true;
-}
-
-/* Returns whether it moved. */
+/*
+ * Returns whether it moved. A mark always needs the locked instruction, as a reset writes it too.
+ */
 static ALWAYS_INLINE bool counter_raise(_Atomic int64_t *counter, int64_t value)
 {
 	for (int64_t old = atomic_load(counter); old < value;)
-		if (counter_replace(counter, &old, value))
+		if (atomic_compare_exchange_weak(counter, &old, value))
 			return true;
 	return false;
 }
@@ -159,7 +156,7 @@ static ALWAYS_INLINE bool counter_raise(_Atomic int64_t *counter, int64_t value)
 static ALWAYS_INLINE void counter_lower(_Atomic int64_t *counter, int64_t value)
 {
 	for (int64_t old = atomic_load(counter); old > value;)
-		if (counter_replace(counter, &old, value))
+		if (atomic_compare_exchange_weak(counter, &old, value))
 			return;
 }
 

@@ -1,23 +1,74 @@
 #include "base/lock.h"
 
+#include <errno.h>
 #include <linux/futex.h>
+#include <sched.h>
 
 #include "base/os.h"
 
-enum { FREE, HELD, AWAITED };
+/* Every sleep is limited, because the program's seccomp filter may forbid the holder to wake us. */
+enum { FIRST_SLEEP_NS = 100000, LATER_SLEEP_NS = 10000000 };
+
+/* If the id is not known, this is one that no thread has. */
+static uint32_t own_id(void)
+{
+	return os_thread_id() > 0 ? (uint32_t)os_thread_id() : FUTEX_TID_MASK;
+}
+
+static bool try_take(struct lock *lock)
+{
+	uint32_t unlocked = 0;
+
+	return atomic_compare_exchange_strong(&lock->holder, &unlocked, own_id());
+}
+
+/*
+ * The kernel hands such a lock from one waiter to the next in turn, which would make ordinary
+ * threads queue for ever under load. So only real-time threads wait in this way, and only while no
+ * seccomp filter could keep the holder from handing over.
+ */
+static bool take_lending_priority(struct lock *lock)
+{
+	long policy = os_guard ? -1 : os_call(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+
+	if (policy != SCHED_FIFO && policy != SCHED_RR && policy != SCHED_DEADLINE)
+		return false;
+	int64_t end_ns = os_clock_ns(CLOCK_REALTIME) + LATER_SLEEP_NS;
+	struct timespec end = { end_ns / NS_PER_SECOND, end_ns % NS_PER_SECOND };
+
+	return os_call(SYS_futex, &lock->holder, FUTEX_LOCK_PI_PRIVATE, 0, &end) == 0 &&
+	       atomic_load(&lock->holder);
+}
+
+static NOINLINE void wait_and_take(struct lock *lock)
+{
+	for (struct timespec sleep = { 0, FIRST_SLEEP_NS };;) {
+		lock->has_sleepers = true;
+		if (try_take(lock))
+			return;
+		if (os_call(SYS_futex, &lock->has_sleepers, FUTEX_WAIT_PRIVATE, true, &sleep) !=
+		    -ETIMEDOUT)
+			continue;
+		if (take_lending_priority(lock))
+			return;
+		sleep.tv_nsec = LATER_SLEEP_NS;
+	}
+}
 
 void lock_take(struct lock *lock)
 {
-	uint32_t expected = FREE;
-
-	if (atomic_compare_exchange_strong(&lock->state, &expected, HELD))
-		return;
-	while (atomic_exchange(&lock->state, AWAITED) != FREE)
-		os_call(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, AWAITED);
+	if (!try_take(lock))
+		wait_and_take(lock);
 }
 
 void lock_release(struct lock *lock)
 {
-	if (atomic_exchange(&lock->state, FREE) == AWAITED)
-		os_call(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+	uint32_t held = atomic_load_explicit(&lock->holder, memory_order_relaxed) & FUTEX_TID_MASK;
+
+	/* The exchange fails if the kernel has marked the lock as having a real-time waiter. */
+	if (!atomic_compare_exchange_strong(&lock->holder, &held, 0) &&
+	    os_call(SYS_futex, &lock->holder, FUTEX_UNLOCK_PI_PRIVATE) < 0)
+		lock->holder = 0;
+	if (lock->has_sleepers && atomic_exchange(&lock->has_sleepers, false))
+		os_call(SYS_futex, &lock->has_sleepers, FUTEX_WAKE_PRIVATE, 1);
 }

@@ -1,6 +1,6 @@
 /*
- * A mutex that is unlocked when zero and needs nothing from libc. Waiters sleep, so a holder of
- * lower priority gets to run. Not recursive: never take one in a signal handler that may have
+ * A mutex that is unlocked when zero and needs no heap. Waiters sleep, and a real-time waiter lends
+ * its priority to the holder. It is not recursive: never take one in a signal handler that may have
  * interrupted its holder.
  */
 #pragma once
@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 struct lock {
-	_Atomic uint32_t state;
+	_Atomic uint32_t holder; /* 0, or a thread id as in a priority-inheritance futex */
+	_Atomic uint32_t has_sleepers;
 };
 
 void lock_take(struct lock *lock);

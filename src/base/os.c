@@ -2,12 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
 os_guard_fn *_Atomic os_guard;
 int (*os_read_clock)(clockid_t clock, struct timespec *now) = clock_gettime;
+
+static THREAD_LOCAL long thread_id;
+
+/* The threads that are between their look at the guard and the end of their system call. */
+static _Atomic int calls_under_way;
 
 static bool is_allowed(long number, const long arguments[6])
 {
@@ -16,10 +22,8 @@ static bool is_allowed(long number, const long arguments[6])
 	return !guard || guard(number, arguments);
 }
 
-long os_syscall(long number, long a, long b, long c, long d, long e, long f)
+static long enter_kernel(long number, long a, long b, long c, long d, long e, long f)
 {
-	if (!is_allowed(number, (long[]){ a, b, c, d, e, f }))
-		return -EPERM;
 #if defined(__x86_64__)
 	register long r10 __asm__("r10") = d;
 	register long r8 __asm__("r8") = e;
@@ -49,6 +53,40 @@ long os_syscall(long number, long a, long b, long c, long d, long e, long f)
 #endif
 }
 
+long os_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	long result = -EPERM;
+
+	calls_under_way++;
+	if (is_allowed(number, (long[]){ a, b, c, d, e, f }))
+		result = enter_kernel(number, a, b, c, d, e, f);
+	calls_under_way--;
+	return result;
+}
+
+/* The wait is limited, because a call may sleep, or its thread may have been stopped. */
+void os_await_calls(void)
+{
+	enum { NAP_NS = 100000, NAPS = 10000 };
+
+	for (int nap = 0; nap < NAPS && calls_under_way > 0; nap++)
+		os_call(SYS_futex, &nap, FUTEX_WAIT_PRIVATE, nap,
+			&(struct timespec){ .tv_nsec = NAP_NS });
+}
+
+long os_thread_id(void)
+{
+	if (unlikely(!thread_id))
+		thread_id = os_call(SYS_gettid);
+	return thread_id;
+}
+
+void os_forget_threads(long pid)
+{
+	thread_id = pid;
+	calls_under_way = 0;
+}
+
 size_t os_page_bytes(void)
 {
 	return getauxval(AT_PAGESZ);
@@ -57,9 +95,11 @@ size_t os_page_bytes(void)
 int64_t os_clock_ns(clockid_t clock)
 {
 	struct timespec now = { 0 };
+	bool is_coarse = clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_REALTIME_COARSE;
 
-	/* Usually no system call, but that depends on the machine's clock. */
-	if (is_allowed(SYS_clock_gettime, (long[6]){ clock }))
+	/* The vDSO always serves a coarse clock. For the others, it depends on the machine. */
+	if (!os_guard || (is_coarse && getauxval(AT_SYSINFO_EHDR)) ||
+	    is_allowed(SYS_clock_gettime, (long[6]){ clock }))
 		os_read_clock(clock, &now);
 	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }

@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/compiler.h"
+
 #define NS_PER_SECOND INT64_C(1000000000)
 
 /* The smallest page of any machine. os_page_bytes gives that of this one. */
@@ -27,6 +29,15 @@ long os_syscall(long number, long a, long b, long c, long d, long e, long f);
 #define os_call(...) os_call_padded(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define os_call_padded(number, a, b, c, d, e, f, ...) \
 	os_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+/* Waits until no thread can still be about to make a call that an earlier guard allowed. */
+void os_await_calls(void);
+
+/* The kernel's id of the calling thread, or a negative errno value. It asks once. */
+long os_thread_id(void);
+
+/* For the only thread of a new child. `pid` is its id, or 0 if that is not known. */
+void os_forget_threads(long pid);
 
 size_t os_page_bytes(void);
 int64_t os_clock_ns(clockid_t clock);

@@ -18,9 +18,11 @@ struct writer writer_growing(struct arena *arena)
 	return (struct writer){ .text = nothing, .capacity = 1, .arena = arena };
 }
 
-static void grow(struct writer *writer, size_t length)
+void writer_reserve(struct writer *writer, size_t length)
 {
-	size_t capacity = ROUND_UP(2 * (writer->length + length), FIRST_CAPACITY);
+	if (length < writer->capacity - writer->length || !writer->arena || writer->cut)
+		return;
+	size_t capacity = ROUND_UP(2 * writer->length + length + 1, FIRST_CAPACITY);
 	char *text = arena_array(writer->arena, capacity, 1);
 
 	if (!text)
@@ -31,8 +33,7 @@ static void grow(struct writer *writer, size_t length)
 
 void writer_bytes(struct writer *writer, const char *bytes, size_t length)
 {
-	if (length >= writer->capacity - writer->length && writer->arena && !writer->cut)
-		grow(writer, length);
+	writer_reserve(writer, length);
 	if (length >= writer->capacity - writer->length) {
 		length = writer->capacity - writer->length - 1;
 		writer->cut = true;

@@ -19,6 +19,9 @@ struct writer {
 struct writer writer_fixed(char *buffer, size_t capacity);
 struct writer writer_growing(struct arena *arena);
 
+/* Makes room for so many more bytes, if the writer can grow. */
+void writer_reserve(struct writer *writer, size_t length);
+
 void writer_bytes(struct writer *writer, const char *bytes, size_t length);
 void writer_text(struct writer *writer, const char *text);
 void writer_repeat(struct writer *writer, char character, long times);

@@ -27,7 +27,7 @@ ref bucket_common(struct ledger *ledger, ref pool, ref event)
 		return ledger->overflow_bucket;
 	struct route *route = ledger_at(ledger, route_at);
 
-	if (!route->common_bucket) {
+	if (!route->common_bucket && !ledger_is_full(ledger)) {
 		lock_take(&ledger->registry_lock);
 		if (!route->common_bucket)
 			route->common_bucket = make_bucket(ledger, route_at, true);
@@ -53,6 +53,8 @@ ref bucket_acquire(struct ledger *ledger, ref route_at, ref thread_event)
 {
 	struct route *route = ledger_at(ledger, route_at);
 
+	if (!route->spare_buckets && ledger_is_full(ledger))
+		return 0;
 	lock_take(&ledger->registry_lock);
 	ref at = route->spare_buckets ? route->spare_buckets : make_bucket(ledger, route_at, false);
 

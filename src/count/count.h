@@ -11,7 +11,8 @@ struct active_bucket {
 };
 
 /*
- * Whether nothing is overrun and no alarm is up, in one test: no alarm looks like a set of signs.
+ * amount_signs returns 0 to 3 and the flag is 0 or -1, so they are equal only when no limit is
+ * passed and the flag is clear.
  */
 static ALWAYS_INLINE bool count_is_within_limits(struct active_bucket active, amount distances)
 {

@@ -135,7 +135,7 @@ static ref find_or_add_thread_event(struct ledger *ledger, ref thread_at, ref ev
 	struct index_key key = thread_event_key(event);
 	ref at = index_find(ledger, &thread->index, &key);
 
-	if (at)
+	if (at || (!ledger->spare_thread_events && ledger_is_full(ledger)))
 		return at;
 	lock_take(&ledger->registry_lock);
 	at = ledger->spare_thread_events ? ledger->spare_thread_events :

@@ -3,36 +3,68 @@
 #include "base/os.h"
 #include "ledger/request.h"
 
+#define NO_MOVE INT64_MIN
+
+/* Only a reset lowers the high mark, and then the level was reached before the reset. */
+static void note_reached(struct row *row, int64_t bytes)
+{
+	if (counter_raise(&row->reached_bytes, bytes) && bytes > row->high.of[BYTES])
+		row->reached_bytes = 0;
+}
+
 static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64_t bytes,
 				   int64_t surplus_bytes)
 {
 	struct ledger_header *header = ledger->view.header;
 
-	counter_raise(&row->reached_bytes, bytes - row->widest.of[BYTES] + surplus_bytes);
+	note_reached(row, bytes - row->widest.of[BYTES] + surplus_bytes);
 	if (row != ledger->global_row)
 		return;
 	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME), memory_order_relaxed);
 	atomic_store_explicit(&header->high_bytes, bytes, memory_order_relaxed);
 }
 
+/*
+ * Moves a row's reservation, and the mark on that side along with it. If a reset comes between the
+ * two, the value from before it must not become the new mark, so the reservation is read again.
+ * Returns the mark if it has moved, and otherwise NO_MOVE.
+ */
+static ALWAYS_INLINE int64_t shift_and_mark(const struct ledger_header *header,
+					    _Atomic int64_t *reserved, _Atomic int64_t *mark,
+					    int64_t shift)
+{
+	uint32_t epoch = header->reset_epoch;
+	int64_t value = counter_add(reserved, shift);
+
+	for (int64_t old = *mark; shift > 0 ? old < value : old > value;) {
+		if (epoch != header->reset_epoch) {
+			epoch = header->reset_epoch;
+			value = *reserved;
+		} else if (atomic_compare_exchange_weak(mark, &old, value)) {
+			return value;
+		}
+	}
+	return NO_MOVE;
+}
+
 /* Slack grows before the reservation and shrinks after it, so the invariant of a row holds. */
 static ALWAYS_INLINE void reserve_measure(struct ledger *ledger, struct row *row,
 					  const struct reservation *change, enum measure measure)
 {
-	_Atomic int64_t *slack = &row->slack.of[measure], *widest = &row->widest.of[measure];
+	const struct ledger_header *header = ledger->view.header;
+	_Atomic int64_t *slack = &row->slack.of[measure], *reserved = &row->reserved.of[measure];
 	int64_t shift = change->shift[measure], widen = change->widen[measure];
 
 	if (widen > 0)
-		counter_raise(widest, counter_add(slack, widen));
+		counter_raise(&row->widest.of[measure], counter_add(slack, widen));
 	/* One side at a time: a rise can only move the high mark, a fall only the low mark. */
 	if (shift < 0) {
-		counter_lower(&row->low.of[measure],
-			      counter_add(&row->reserved.of[measure], shift));
+		shift_and_mark(header, reserved, &row->low.of[measure], shift);
 	} else if (shift > 0) {
-		int64_t reserved = counter_add(&row->reserved.of[measure], shift);
+		int64_t high = shift_and_mark(header, reserved, &row->high.of[measure], shift);
 
-		if (counter_raise(&row->high.of[measure], reserved) && measure == BYTES)
-			note_new_high(ledger, row, reserved, change->surplus_bytes);
+		if (high != NO_MOVE && measure == BYTES)
+			note_new_high(ledger, row, high, change->surplus_bytes);
 	}
 	if (widen < 0)
 		counter_add(slack, widen);
@@ -61,6 +93,14 @@ void rows_reserve(struct ledger *ledger, const struct route *route, struct reser
 		reserve(ledger, ledger_at(ledger, route->rows[scope]), &change);
 }
 
+/* Even a lone thread needs the locked add here, because a reset from outside writes too. */
+static void add_capacity(struct shared_amount *capacity, amount change)
+{
+	for (enum measure measure = COUNT; measure < MEASURES; measure++)
+		if (change[measure])
+			capacity->of[measure] += change[measure];
+}
+
 static void carry(struct ledger *ledger, struct row *row, struct interval interval)
 {
 	struct capacity before = { amount_load(&row->alloc_capacity),
@@ -70,9 +110,9 @@ static void carry(struct ledger *ledger, struct row *row, struct interval interv
 	/* Asked last, and applied as a difference: a second thread may start at any moment. */
 	struct capacity after = capacity_carry(before, interval, ledger_is_solo(&ledger->view));
 
-	amount_add_atomically(&row->alloc_capacity, after.alloc - before.alloc);
-	amount_add_atomically(&row->free_capacity, after.free - before.free);
-	counter_raise(&row->reached_bytes, (interval.high - interval.start)[BYTES]);
+	add_capacity(&row->alloc_capacity, after.alloc - before.alloc);
+	add_capacity(&row->free_capacity, after.free - before.free);
+	note_reached(row, (interval.high - interval.start)[BYTES]);
 }
 
 void rows_carry(struct ledger *ledger, const struct route *route, struct interval interval)

@@ -105,8 +105,8 @@ enum { ROUTE_POOL, ROUTE_ACCOUNT, ROUTE_EVENT };
 struct route {
 	struct record record;
 	ref rows[SCOPES];
-	ref total;	   /* the route of the same pool and account with event 0 */
-	ref spare_buckets; /* under the registry lock */
+	ref total;		   /* the route of the same pool and account with event 0 */
+	_Atomic ref spare_buckets; /* written under the registry lock */
 	_Atomic ref common_bucket;
 };
 
@@ -202,10 +202,11 @@ struct bucket {
 	/* Other threads read from here on at each free, so it is a cache line of its own. */
 	_Atomic uint32_t generation;
 	_Atomic uint32_t sequence; /* odd while the lock is held */
-	struct lock lock;
+	uint32_t unused;
 	_Atomic ref thread_event; /* 0 without an owner */
 	ref next;
 	uint32_t is_common;
+	struct lock lock;
 	struct shared_amount claimed;
 	struct bucket_losses losses;
 };
@@ -239,6 +240,7 @@ enum degraded_flag {
 	DEGRADED_FULL = 1 << 4,
 	DEGRADED_REENTERED = 1 << 5,
 	DEGRADED_UNCOUNTED = 1 << 6,
+	DEGRADED_EXIT_PROFILE = 1 << 7,
 };
 
 enum { SIZE_CLASSES = 3 }; /* small, large, huge */

@@ -1,9 +1,18 @@
 #include "ledger/records.h"
 
+#include "base/os.h"
+
 void ledger_mark_degraded(struct ledger *ledger, enum degraded_flag degraded_flag)
 {
 	if (!(ledger->view.header->degraded_flags & degraded_flag))
 		ledger->view.header->degraded_flags |= degraded_flag;
+}
+
+bool ledger_is_full(const struct ledger *ledger)
+{
+	int64_t until_ns = ledger->full_until_ns;
+
+	return until_ns && os_clock_ns(CLOCK_MONOTONIC_COARSE) < until_ns;
 }
 
 ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_bytes)
@@ -14,8 +23,11 @@ ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_by
 
 	if (segment_of(offset) != segment_of(offset + bytes - 1))
 		offset = (size_t)FIRST_SEGMENT_BYTES << segment_of(offset);
+	if (ledger_is_full(ledger))
+		return 0;
 	if (offset + bytes > LEDGER_MAX_BYTES || !ledger->grow(ledger, offset + bytes)) {
 		ledger_mark_degraded(ledger, DEGRADED_FULL);
+		ledger->full_until_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE) + NS_PER_SECOND;
 		return 0;
 	}
 	ref at = (ref)(offset / LEDGER_UNIT_BYTES);

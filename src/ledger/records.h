@@ -28,11 +28,12 @@ struct ledger {
 	ref overflow_bucket;
 	_Atomic ref account;		 /* of the threads that chose none */
 	_Atomic int64_t threshold_bytes; /* passing it posts REQUEST_THRESHOLD; 0 for none */
+	_Atomic int64_t full_until_ns;
 	_Atomic ref index;
 
 	_Alignas(LEDGER_UNIT_BYTES) struct lock registry_lock;
 	ref spare_threads;
-	ref spare_thread_events;
+	_Atomic ref spare_thread_events;
 	uint32_t threads_live;
 	uint32_t name_counts[NAME_KINDS];
 	uint32_t account_count;
@@ -50,6 +51,12 @@ static inline bool ledger_is_solo(const struct ledger_view *view)
 }
 
 void ledger_mark_degraded(struct ledger *ledger, enum degraded_flag degraded_flag);
+
+/*
+ * Whether growth has failed within the last second. Callers ask before they take the registry lock,
+ * or a full ledger would cost a lock and a system call in every call of the allocator.
+ */
+bool ledger_is_full(const struct ledger *ledger);
 
 /* Room for a record, which readers do not see until it is published. Under the registry lock. */
 ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_bytes);

@@ -40,11 +40,18 @@ static ref find(struct ledger *ledger, const struct index_key *key)
 	return index_find(ledger, &ledger->index, key);
 }
 
+/* Whether making the record is sure to fail again, so that the lock need not be taken. */
+static bool is_refused(const struct ledger *ledger, const struct recipe *recipe)
+{
+	return ledger->view.header->degraded_flags & recipe->degraded_flag ||
+	       ledger_is_full(ledger);
+}
+
 static ref intern(struct ledger *ledger, const struct index_key *key, const struct recipe *recipe)
 {
 	ref at = find(ledger, key);
 
-	if (at)
+	if (at || is_refused(ledger, recipe))
 		return at;
 	lock_take(&ledger->registry_lock);
 	at = find(ledger, key);

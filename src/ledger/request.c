@@ -29,12 +29,12 @@ unsigned request_take(const struct ledger_view *view, unsigned wanted)
 {
 	unsigned requests = view->header->requests_pending & wanted;
 
-	view->header->requests_serving = requests;
+	view->header->requests_serving |= requests;
 	view->header->requests_pending &= ~requests;
 	return requests;
 }
 
-void request_finish(const struct ledger_view *view)
+void request_finish(const struct ledger_view *view, unsigned requests)
 {
-	view->header->requests_serving = 0;
+	view->header->requests_serving &= ~requests;
 }

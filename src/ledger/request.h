@@ -33,6 +33,9 @@ void request_post(const struct ledger_view *view, unsigned requests);
 /* Whether any of them is waiting or being served. */
 bool request_is_pending(const struct ledger_view *view, unsigned requests);
 
-/* For the program, one thread at a time: takes those that are pending, and later is done. */
+/*
+ * For the program. Returns those of `wanted` that were pending, to be given to request_finish. Only
+ * one thread at a time may want a given request.
+ */
 unsigned request_take(const struct ledger_view *view, unsigned wanted);
-void request_finish(const struct ledger_view *view);
+void request_finish(const struct ledger_view *view, unsigned requests);

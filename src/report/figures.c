@@ -24,28 +24,40 @@ static amount plausible(amount value)
 	return value;
 }
 
-/*
- * A running program's sums were read at slightly different moments. The row never held less than
- * nothing, nor more than its high mark, so the sum that was read too early is moved on.
- */
-static void fill(const struct tally *tally, const struct sums *sums, amount reset_free,
-		 struct marks marks, struct summary_row *out)
-{
-	amount high = plausible(marks.high);
-	amount alloc = plausible(sums->alloc), free = plausible(sums->free);
+/* The levels between which a row's true level lies. */
+struct bounds {
+	amount least, most;
+};
 
-	alloc = amount_max(alloc, free);
-	free = amount_max(free, alloc - high);
-	amount current = alloc - free;
-	amount balanced = amount_min(plausible(reset_free), free);
+/* Sums wrap round, and their differences stay right. One that has no room stops at the largest. */
+static amount saturate(amount sum)
+{
+	return (sum | sum >> 63) & INT64_MAX;
+}
+
+/*
+ * A running program's sums were read at slightly different moments. If their difference is out of
+ * bounds, the sum that was read too early is moved on.
+ */
+static void fill(struct tally *tally, const struct sums *sums, amount reset_free,
+		 struct marks marks, struct bounds bounds, struct summary_row *out)
+{
+	amount high = plausible(marks.high), as_read = sums_current(sums);
+	amount current = clamp(clamp(plausible(as_read), bounds.least, bounds.most), NOTHING, high);
+	amount free = sums->free + amount_max(as_read - current, NOTHING);
 	amount low = capacity_clamp_low(plausible(marks.low), current);
 
+	tally->clamps += !amount_is_zero(current - as_read);
+	/* A reset that raced with a thread can leave a baseline a little above the sum. */
+	free -= reset_free;
+	free = saturate(free & ~((free < 0) & (free > -INT64_MAX / 1024)));
+	free = amount_min(free, INT64_MAX - current);
 	if (!tally->view->header->reset_epoch)
 		low = NOTHING;
-	out->count_alloc = (alloc - balanced)[COUNT];
-	out->bytes_alloc = (alloc - balanced)[BYTES];
-	out->count_free = (free - balanced)[COUNT];
-	out->bytes_free = (free - balanced)[BYTES];
+	out->count_alloc = (free + current)[COUNT];
+	out->bytes_alloc = (free + current)[BYTES];
+	out->count_free = free[COUNT];
+	out->bytes_free = free[BYTES];
 	out->low_count = low[COUNT];
 	out->low_bytes = low[BYTES];
 	out->current_count = current[COUNT];
@@ -58,7 +70,8 @@ static void fill(const struct tally *tally, const struct sums *sums, amount rese
 /* How much of the row's frees can ever have been waiting in batches at one time. */
 static amount unsent_bound(const struct tally *tally, const struct sums *sums)
 {
-	return amount_min(amount_load(&tally->view->header->unsent_budgets_high), sums->by_others);
+	return amount_min(amount_load(&tally->view->header->unsent_budgets_high),
+			  saturate(sums->by_others));
 }
 
 /* The first source of marks: sharp for small rows, and exact for a lone thread, but it drifts. */
@@ -98,24 +111,54 @@ static struct marks shared_marks(const struct tally *tally, const struct row_tal
 	return marks;
 }
 
-void figures_of_shared_row(const struct tally *tally, const struct row_tally *shared,
+static const struct bounds no_bounds = { { 0, 0 }, { INT64_MAX / 4, INT64_MAX / 4 } };
+
+/* The reservations bound the level at one moment, which the sums of a busy program cannot. */
+static struct bounds bounds_by_reservation(const struct tally *tally,
+					   const struct row_tally *shared)
+{
+	const struct row *row = shared->row;
+	amount slack = amount_load(&row->slack);
+
+	finish_loads();
+	amount reserved = plausible(amount_load(&row->reserved));
+
+	finish_loads();
+	slack = plausible(amount_max(slack, amount_load(&row->slack)));
+	return (struct bounds){ reserved - slack - plausible(unsent_bound(tally, &shared->sums)),
+				reserved };
+}
+
+void figures_of_shared_row(struct tally *tally, const struct row_tally *shared,
 			   struct summary_row *out)
 {
 	const struct sums *sums = &shared->sums;
 
-	fill(tally, sums, amount_load(&shared->row->reset_free), shared_marks(tally, shared), out);
+	struct bounds bounds = bounds_by_reservation(tally, shared);
+
+	/* If little has moved, the sums are the better evidence. */
+	fill(tally, sums, amount_load(&shared->row->reset_free), shared_marks(tally, shared),
+	     tally->is_blurred ? bounds : no_bounds, out);
+	int64_t above = bounds.most[BYTES] - out->current_bytes;
+	int64_t below = out->current_bytes - bounds.least[BYTES];
+	int64_t error = above > below ? above : below;
+
+	tally->clamps += above < 0 || below < 0;
+	out->current_bytes_error = !tally->is_blurred	      ? 0 :
+				   error < tally->moved_bytes ? error :
+								tally->moved_bytes;
 	amount orphans = amount_min(plausible(sums->orphans),
 				    (amount){ out->current_count, out->current_bytes });
 
 	out->orphan_count = orphans[COUNT];
 	out->orphan_bytes = orphans[BYTES];
-	out->lifetime_count_alloc = plausible(sums->lifetime_alloc)[COUNT];
-	out->lifetime_bytes_alloc = plausible(sums->lifetime_alloc)[BYTES];
-	out->lifetime_count_free = plausible(sums->free)[COUNT];
-	out->lifetime_bytes_free = plausible(sums->free)[BYTES];
+	out->lifetime_count_alloc = saturate(sums->lifetime_alloc)[COUNT];
+	out->lifetime_bytes_alloc = saturate(sums->lifetime_alloc)[BYTES];
+	out->lifetime_count_free = saturate(sums->free)[COUNT];
+	out->lifetime_bytes_free = saturate(sums->free)[BYTES];
 }
 
-void figures_of_thread_row(const struct tally *tally, const struct meter_tally *own,
+void figures_of_thread_row(struct tally *tally, const struct meter_tally *own,
 			   struct summary_row *out)
 {
 	const struct meter *meter = own->meter;
@@ -123,10 +166,11 @@ void figures_of_thread_row(const struct tally *tally, const struct meter_tally *
 	amount by_others = own->sums.by_others;
 
 	fill(tally, &own->sums, own->has_baseline ? amount_load(&meter->reset_free) : NOTHING,
-	     marks, out);
+	     marks, no_bounds, out);
 	if (own->has_baseline)
 		by_others -= amount_load(&meter->reset_by_others);
-	by_others = amount_min(plausible(by_others), (amount){ out->count_free, out->bytes_free });
+	by_others = amount_min(amount_max(by_others, NOTHING),
+			       (amount){ out->count_free, out->bytes_free });
 	out->count_free_by_others = by_others[COUNT];
 	out->bytes_free_by_others = by_others[BYTES];
 }

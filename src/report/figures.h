@@ -4,9 +4,9 @@
 #include "report/snapshot.h"
 #include "report/tally.h"
 
-void figures_of_shared_row(const struct tally *tally, const struct row_tally *shared,
+void figures_of_shared_row(struct tally *tally, const struct row_tally *shared,
 			   struct summary_row *out);
-void figures_of_thread_row(const struct tally *tally, const struct meter_tally *own,
+void figures_of_thread_row(struct tally *tally, const struct meter_tally *own,
 			   struct summary_row *out);
 
 /* No part ever held more than the whole, whose high mark may be the sharper one. */

@@ -29,8 +29,21 @@ static void write_row(struct writer *out, const struct table_spec *spec, void *r
 	writer_text(out, "}");
 }
 
+/* Untouched memory costs nothing, whereas each growth of the text would leave a copy behind. */
+static void make_room(struct writer *out, const struct snapshot *snapshot)
+{
+	enum { COLUMN_BYTES = 48 };
+	size_t bytes = 0;
+
+	for (enum table_id table = 0; table < TABLE_COUNT; table++)
+		bytes += snapshot->tables[table].count * table_specs[table].column_count *
+			 COLUMN_BYTES;
+	writer_reserve(out, bytes);
+}
+
 void json_write_snapshot(struct writer *out, const struct snapshot *snapshot)
 {
+	make_room(out, snapshot);
 	writer_format(out, "{\"format\":\"" JSON_FORMAT_NAME "\",\"version\":%d,\"pid\":%ld",
 		      JSON_FORMAT_VERSION, snapshot->pid);
 	write_text(out, ",", "command", snapshot->command);
@@ -38,7 +51,8 @@ void json_write_snapshot(struct writer *out, const struct snapshot *snapshot)
 	write_text(out, ",", "reason", snapshot->reason);
 	write_text(out, ",", "start_time", snapshot->start_time);
 	write_text(out, ",", "reset_time", snapshot->reset_time);
-	writer_text(out, ",\"warnings\":[");
+	writer_format(out, ",\"ledger_version\":%ld,\"clamps\":%ld,\"warnings\":[",
+		      snapshot->ledger_version, snapshot->clamps);
 	for (size_t i = 0; i < snapshot->warning_count; i++) {
 		writer_text(out, i ? "," : "");
 		escape_json(out, snapshot->warnings[i]);

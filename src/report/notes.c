@@ -26,6 +26,8 @@ static const struct {
 	  "a signal handler used the heap while it interrupted the allocator: some blocks are in the wrong rows" },
 	{ DEGRADED_UNCOUNTED, 0,
 	  "heapledger ran out of memory, and some page-aligned blocks were not counted" },
+	{ DEGRADED_EXIT_PROFILE, 0,
+	  "no heap profile was written at this exit, since a signal handler may have cut the allocator short: flush one beforehand, or leave by exit() outside any handler" },
 };
 
 const char *notes_copy_text(struct snapshot *snapshot, const char *text, size_t limit)
@@ -107,8 +109,8 @@ void notes_read(struct snapshot *snapshot, const struct ledger_view *view)
 		if (note->name[0] && count < MAX_NOTES)
 			notes[count++] = note;
 	sort_pointers(notes, count, listed_before);
-	snapshot->warnings =
-		arena_array(arena, count + ARRAY_LENGTH(degraded_texts), sizeof(char *));
+	snapshot->warnings = arena_array(
+		arena, count + ARRAY_LENGTH(degraded_texts) + SPARE_WARNINGS, sizeof(char *));
 	snapshot->tables[TABLE_VARIABLES].rows =
 		arena_array(arena, count, sizeof(struct variable_row));
 	snapshot->tables[TABLE_PROFILES].rows =
@@ -118,4 +120,10 @@ void notes_read(struct snapshot *snapshot, const struct ledger_view *view)
 	for (size_t i = 0; i < count; i++)
 		add_note(snapshot, view, notes[i]);
 	add_degraded_warnings(snapshot, view->header->degraded_flags);
+}
+
+void notes_add_warning(struct snapshot *snapshot, const char *text)
+{
+	if (snapshot->warnings)
+		snapshot->warnings[snapshot->warning_count++] = text;
 }

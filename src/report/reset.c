@@ -8,7 +8,9 @@
 
 enum { NAP_NS = 1000000, PATIENCE_NAPS = 1000, ATTEMPTS = 4 };
 
-/* The counter_ functions will not do: they trust that no other process is writing. */
+/*
+ * These read the level anew at each try, so a thread that is moving it cannot leave a stale mark.
+ */
 static void raise_to(_Atomic int64_t *mark, const _Atomic int64_t *level)
 {
 	for (int64_t old = *mark, now; old < (now = *level);)
@@ -82,7 +84,7 @@ static const char *restart(const struct ledger_view *view, struct arena *scratch
 {
 	struct ledger_header *header = view->header;
 	struct tally tally;
-	const char *error = tally_ledger(&tally, view, scratch);
+	const char *error = tally_ledger(&tally, view, true, scratch);
 
 	if (error || header->reset_turn != turn)
 		return error;

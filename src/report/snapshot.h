@@ -258,6 +258,8 @@ struct snapshot {
 	const char *target;	/* how the user named it, as a shell word; or NULL */
 	int64_t ledger_version; /* 1 has no stacks and no history; 0 if a dump does not say */
 	unsigned omitted; /* snapshot_omission bits, which the caller sets before it is taken */
+	/* How many rows had sums that contradict their marks, and were corrected. At rest, none. */
+	int64_t clamps;
 	const char **warnings;
 	size_t warning_count;
 	struct table tables[TABLE_COUNT]; /* TABLE_GLOBAL has exactly one row */

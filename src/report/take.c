@@ -50,7 +50,7 @@ static void describe_process(struct reading *reading, struct summary_row *out)
 	amount inherited = amount_max(amount_load(&header->inherited_free), NOTHING);
 
 	out->high_time = notes_copy_time(reading->snapshot, header->high_ns);
-	out->current_bytes_error = FIGURE_NULL;
+
 	out->inherited_free_count = inherited[COUNT];
 	out->inherited_free_bytes = inherited[BYTES];
 }
@@ -99,10 +99,10 @@ static void add_shared_row(struct reading *reading, const struct row_tally *shar
 
 _Static_assert(TABLE_HOST == 2 * SCOPE_HOST, "each scope has two tables, in the same order");
 
-/* TABLE_COUNT for a damaged row. */
+/* Returns TABLE_COUNT for a row that is damaged or left out. */
 static enum table_id table_of(const struct row *row)
 {
-	uint32_t scope = row->record.key[ROW_SCOPE];
+	uint32_t scope = row ? row->record.key[ROW_SCOPE] : SCOPES;
 
 	return scope < SCOPES ? 2 * scope + (row->record.key[ROW_EVENT] != 0) : TABLE_COUNT;
 }
@@ -208,13 +208,33 @@ static void add_handoffs(struct reading *reading)
 	}
 }
 
+/* A small ledger that moved much while it was being read is worth a few more readings. */
+static const char *tally_steadily(struct tally *best, const struct ledger_view *view,
+				  struct snapshot *snapshot)
+{
+	enum { READINGS = 4, SMALL_LEDGER_UNITS = (4 << 20) / LEDGER_UNIT_BYTES };
+	bool with_accounts = !(snapshot->omitted & OMIT_ACCOUNTS);
+	const char *error = tally_ledger(best, view, with_accounts, &snapshot->arena);
+
+	for (int i = 1;
+	     i < READINGS && !error && best->is_blurred && view->header->used < SMALL_LEDGER_UNITS;
+	     i++) {
+		struct tally other;
+
+		error = tally_ledger(&other, view, with_accounts, &snapshot->arena);
+		if (!error && other.moved_bytes < best->moved_bytes)
+			*best = other;
+	}
+	return error;
+}
+
 const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *view,
 			  const char *reason)
 {
 	const struct ledger_header *header = view->header;
 	struct reading reading = { .snapshot = snapshot };
 	struct tally *tally = &reading.tally;
-	const char *error = tally_ledger(tally, view, &snapshot->arena);
+	const char *error = tally_steadily(tally, view, snapshot);
 
 	if (error)
 		return error;
@@ -234,6 +254,7 @@ const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *v
 	add_thread_rows(&reading, TABLE_THREAD_BY_EVENT, tally->thread_events,
 			tally->counts[RECORD_THREAD_EVENT]);
 	fit_into_global_row(snapshot);
+	snapshot->clamps = tally->clamps;
 	add_handoffs(&reading);
 	notes_read(snapshot, view);
 	allocator_tables_read(snapshot, view);

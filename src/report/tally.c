@@ -1,19 +1,37 @@
 #include "report/tally.h"
 
+#include "base/sort.h"
 #include "count/bucket.h"
 
 /* A reader never waits: after this many looks at a moving target, it takes what it saw. */
 enum { LOOKS = 4, STEADY_BLOCKS = 64 };
 
+/* Buckets share the slots in which the reader keeps their levels for a second look. */
+enum { LEVEL_SLOTS = 1024 };
+
 struct bucket_copy {
 	const struct bucket *bucket;
-	uint32_t sequence, generation;
-	bool settled;
-	long thread_event, thread;
+	uint32_t generation;
+	struct thread_event *thread_event;
+	long thread_event_index, thread_index;
 	ref event;
 	amount alloc, free, claimed;
+	int64_t booked_level_bytes;	/* before the waiting frees are taken off */
 	amount unsent, unsent_of_owner; /* the latter will still reach the account's rows */
 	struct bucket_losses losses;
+};
+
+/* A batch of remote frees, and the bucket that it was for when the reading began. */
+struct listed_batch {
+	const struct remote_batch *batch;
+	const struct bucket *bucket;
+	uint32_t bucket_serial;
+};
+
+/* By falling serial of their bucket, which is the order in which the buckets are read. */
+struct batch_list {
+	const void **items;
+	size_t count;
 };
 
 long tally_index(const struct tally *tally, ref at, enum record_kind kind)
@@ -24,133 +42,129 @@ long tally_index(const struct tally *tally, ref at, enum record_kind kind)
 	return serial < tally->counts[kind] ? (long)serial : -1;
 }
 
-/* Returns the kind's records by serial, or NULL. */
-static void **list_records(struct tally *tally, enum record_kind kind, struct arena *arena)
-{
-	ref newest = tally->view->header->newest[kind];
-	struct record *record = view_find(tally->view, newest, kind);
-	size_t count = record ? (size_t)record->serial + 1 : 0;
-
-	if ((newest && !record) ||
-	    count > tally->view->mapped_limit_bytes / view_record_bytes(kind))
-		return NULL;
-	void **records = arena_array(arena, count, sizeof(*records));
-
-	tally->counts[kind] = count;
-	for (; records && count && record; record = view_older(tally->view, record))
-		records[--count] = record;
-	return count ? NULL : records;
-}
-
 static void copy_owner(const struct tally *tally, struct bucket_copy *copy)
 {
 	ref at = copy->bucket->thread_event;
-	const struct thread_event *thread_event = view_find(tally->view, at, RECORD_THREAD_EVENT);
+	struct thread_event *own = view_find(tally->view, at, RECORD_THREAD_EVENT);
 
-	copy->thread_event = tally_index(tally, at, RECORD_THREAD_EVENT);
-	copy->thread = thread_event ? tally_index(tally, thread_event->thread, RECORD_THREAD) : -1;
-	copy->event = thread_event ? thread_event->record.key[THREAD_EVENT_NAME] : 0;
+	copy->thread_event = own;
+	copy->thread_event_index = tally_index(tally, at, RECORD_THREAD_EVENT);
+	copy->thread_index = own ? tally_index(tally, own->thread, RECORD_THREAD) : -1;
+	copy->event = own ? own->record.key[THREAD_EVENT_NAME] : 0;
 }
 
-/* If the reader is held up between `free` and `alloc`, their difference is too large. */
-static void copy_bucket(const struct tally *tally, struct bucket_copy *copy)
+static bool is_read_before(const void *first, const void *second)
+{
+	return ((const struct listed_batch *)first)->bucket_serial >
+	       ((const struct listed_batch *)second)->bucket_serial;
+}
+
+static struct batch_list list_batches(const struct tally *tally, struct arena *arena)
+{
+	size_t most = tally->counts[RECORD_THREAD] * THREAD_BATCHES;
+	struct listed_batch *listed = arena_array(arena, most, sizeof(*listed));
+	struct batch_list list = { arena_array(arena, most, sizeof(void *)), 0 };
+
+	for (size_t i = 0; listed && list.items && i < most; i++) {
+		const struct remote_batch *batch =
+			&tally->threads[i / THREAD_BATCHES].thread->batches[i % THREAD_BATCHES];
+		ref at = owner_id_bucket(batch->owner_id);
+		const struct bucket *bucket = at ? view_find(tally->view, at, RECORD_BUCKET) : NULL;
+
+		if (!bucket)
+			continue;
+		*listed = (struct listed_batch){ batch, bucket, bucket->record.serial };
+		list.items[list.count++] = listed++;
+	}
+	sort_pointers(list.items, list.count, is_read_before);
+	return list;
+}
+
+/* Books the frees that wait in a batch into the copy of their bucket. */
+static void add_batch(const struct tally *tally, const struct remote_batch *batch,
+		      struct bucket_copy *copy)
+{
+	owner_id_t owner_id = batch->owner_id;
+	enum departure how = batch_departure(batch);
+	amount sum = amount_load(&batch->sum);
+	bool owner_lives = copy->generation == owner_id_generation(owner_id);
+
+	finish_loads();
+	if (batch->owner_id != owner_id ||
+	    view_find(tally->view, owner_id_bucket(owner_id), RECORD_BUCKET) != copy->bucket)
+		return;
+	bucket_book_remote_frees(&copy->losses, how, owner_lives, sum);
+	copy->unsent += sum;
+	if (owner_lives)
+		copy->unsent_of_owner += sum;
+}
+
+static int64_t level_bytes_of(amount alloc, amount free, const struct bucket_losses *losses)
+{
+	return (alloc - free - amount_load(&losses->by_others) -
+		amount_load(&losses->orphans_freed))[BYTES];
+}
+
+/*
+ * Reads a bucket and the first `batch_count` batches. It reads again if a batch may have moved into
+ * the bucket meanwhile, or if the reader was held up between `free` and `alloc`.
+ */
+static void copy_bucket(const struct tally *tally, const struct batch_list *batches,
+			size_t batch_count, struct bucket_copy *copy)
 {
 	const struct bucket *bucket = copy->bucket;
 	const struct shared_amount *from = (const void *)&bucket->losses;
 	struct shared_amount *to = (void *)&copy->losses;
 
 	for (int look = 0; look < LOOKS; look++) {
-		copy->sequence = bucket->sequence;
+		uint32_t sequence = bucket->sequence;
+
 		copy->generation = bucket->generation;
 		copy_owner(tally, copy);
 		for (size_t i = 0; i < sizeof(copy->losses) / sizeof(*to); i++)
 			amount_store(&to[i], amount_load(&from[i]));
 		copy->claimed = amount_load(&bucket->claimed);
 		copy->free = amount_load(&bucket->free);
+		copy->booked_level_bytes = level_bytes_of(NOTHING, copy->free, &copy->losses);
+		copy->unsent = copy->unsent_of_owner = NOTHING;
+		for (size_t i = 0; i < batch_count; i++)
+			add_batch(tally, ((const struct listed_batch *)batches->items[i])->batch,
+				  copy);
 		finish_loads();
 		copy->alloc = amount_load(&bucket->alloc);
+		copy->booked_level_bytes += copy->alloc[BYTES];
 		finish_loads();
 		if (amount_load(&bucket->free)[COUNT] - copy->free[COUNT] <= STEADY_BLOCKS &&
-		    bucket->sequence == copy->sequence && copy->sequence % 2 == 0)
+		    bucket->sequence == sequence && sequence % 2 == 0)
 			return;
 	}
 }
 
-struct batch_copy {
-	struct bucket_copy *bucket;
-	long handoff;
-	enum departure how;
-	uint32_t generation;
-	amount sum;
-};
-
-static bool copy_batch(const struct tally *tally, struct bucket_copy *buckets,
-		       const struct remote_batch *batch, struct batch_copy *copy)
+/* A batch that moves into its handoff between the two reads would be missed, so it reads again. */
+static void add_up_handoffs(struct tally *tally, const struct batch_list *batches)
 {
-	owner_id_t owner_id = batch->owner_id;
+	struct handoff_tally *end = tally->handoffs + tally->counts[RECORD_HANDOFF];
+	bool is_steady = false;
 
-	if (!owner_id)
-		return false;
-	long bucket = tally_index(tally, owner_id_bucket(owner_id), RECORD_BUCKET);
+	for (int look = 0; look < LOOKS && !is_steady; look++) {
+		int64_t moved = 0;
 
-	*copy = (struct batch_copy){ bucket < 0 ? NULL : &buckets[bucket],
-				     tally_index(tally, batch->handoff, RECORD_HANDOFF),
-				     batch_departure(batch), owner_id_generation(owner_id),
-				     amount_load(&batch->sum) };
-	finish_loads();
-	return bucket >= 0 && !amount_is_zero(copy->sum) && batch->owner_id == owner_id;
-}
-
-static void add_batch(struct tally *tally, const struct batch_copy *batch)
-{
-	struct bucket_copy *bucket = batch->bucket;
-
-	if (batch->handoff >= 0)
-		tally->handoffs[batch->handoff].sum += batch->sum;
-	if (bucket->settled)
-		return;
-	bucket_book_remote_frees(&bucket->losses, batch->how,
-				 bucket->generation == batch->generation, batch->sum);
-	bucket->unsent += batch->sum;
-	if (bucket->generation == batch->generation)
-		bucket->unsent_of_owner += batch->sum;
-}
-
-static void add_batches(struct tally *tally, struct bucket_copy *buckets, struct thread **threads)
-{
-	struct batch_copy batch;
-
-	for (size_t i = 0; i < tally->counts[RECORD_HANDOFF]; i++)
-		tally->handoffs[i].sum = amount_load(&tally->handoffs[i].handoff->sum);
-	for (size_t i = 0; i < tally->counts[RECORD_THREAD]; i++)
-		for (int k = 0; k < THREAD_BATCHES; k++)
-			if (copy_batch(tally, buckets, &threads[i]->batches[k], &batch))
-				add_batch(tally, &batch);
-}
-
-/*
- * A batch that moves from a batch to its bucket between the two looks would be missed, and a sum
- * would seem to fall. So a bucket that changed meanwhile is read again, with its batches.
- */
-static void copy_buckets(struct tally *tally, struct bucket_copy *buckets, struct thread **threads)
-{
-	struct bucket_copy *end = buckets + tally->counts[RECORD_BUCKET];
-	bool settled = false;
-
-	for (int look = 0; look < LOOKS && !settled; look++) {
-		for (struct bucket_copy *copy = buckets; copy < end; copy++) {
-			if (!copy->settled) {
-				copy->unsent = copy->unsent_of_owner = NOTHING;
-				copy_bucket(tally, copy);
-			}
+		for (struct handoff_tally *one = tally->handoffs; one < end; one++) {
+			one->sum = amount_load(&one->handoff->sum);
+			moved -= one->sum[COUNT];
 		}
-		add_batches(tally, buckets, threads);
 		finish_loads();
-		settled = true;
-		for (struct bucket_copy *copy = buckets; copy < end; copy++) {
-			copy->settled |= copy->bucket->sequence == copy->sequence;
-			settled &= copy->settled;
+		for (size_t i = 0; i < batches->count; i++) {
+			const struct listed_batch *listed = batches->items[i];
+			long index = tally_index(tally, listed->batch->handoff, RECORD_HANDOFF);
+
+			if (index >= 0)
+				tally->handoffs[index].sum += amount_load(&listed->batch->sum);
 		}
+		finish_loads();
+		for (struct handoff_tally *one = tally->handoffs; one < end; one++)
+			moved += amount_load(&one->handoff->sum)[COUNT];
+		is_steady = !moved;
 	}
 }
 
@@ -201,8 +215,8 @@ static bool add_to_shared_rows(struct tally *tally, const struct bucket_copy *co
 
 	if (!event)
 		return false;
-	for (enum scope scope = 0; scope < (copy->bucket->is_common ? SCOPE_ACCOUNT : SCOPES);
-	     scope++) {
+	for (enum scope scope = 0;
+	     scope < (copy->bucket->is_common ? SCOPE_ACCOUNT : tally->scope_count); scope++) {
 		struct sums sums = shared_sums(copy, scope, event->is_global);
 		long by_event = tally_index(tally, route->rows[scope], RECORD_ROW);
 		long over_events = tally_index(tally, total->rows[scope], RECORD_ROW);
@@ -215,13 +229,13 @@ static bool add_to_shared_rows(struct tally *tally, const struct bucket_copy *co
 	return true;
 }
 
-static void add_to_owner(struct tally *tally, const struct bucket_copy *copy,
-			 struct thread_event **thread_events)
+static void add_to_owner(struct tally *tally, const struct bucket_copy *copy)
 {
-	if (copy->thread_event < 0 || copy->thread < 0 || !tally->threads[copy->thread].meter)
+	if (copy->thread_event_index < 0 || copy->thread_index < 0 ||
+	    !tally->threads[copy->thread_index].meter)
 		return;
-	struct meter_tally *total = &tally->threads[copy->thread],
-			   *thread_event = &tally->thread_events[copy->thread_event];
+	struct meter_tally *total = &tally->threads[copy->thread_index];
+	struct meter_tally *thread_event = &tally->thread_events[copy->thread_event_index];
 	struct sums sums = shared_sums(copy, SCOPE_ACCOUNT, false);
 
 	sums.alloc -= amount_load(&copy->losses.past_balanced);
@@ -229,7 +243,7 @@ static void add_to_owner(struct tally *tally, const struct bucket_copy *copy,
 	sums.by_others -= amount_load(&copy->losses.past_by_others);
 	add_sums(&total->sums, &sums);
 	add_sums(&thread_event->sums, &sums);
-	thread_event->meter = &thread_events[copy->thread_event]->meter;
+	thread_event->meter = &copy->thread_event->meter;
 	thread_event->total = total;
 	thread_event->thread = total->thread;
 	thread_event->thread_id = total->thread_id;
@@ -267,7 +281,7 @@ static void collect_marks(struct tally *tally, struct meter_tally *own)
 	read_marks(tally, own);
 	int64_t gain = (own->interval.high - own->interval.start)[BYTES];
 
-	for (enum scope scope = 0; route && scope < SCOPES; scope++) {
+	for (enum scope scope = 0; route && scope < tally->scope_count; scope++) {
 		long index = tally_index(tally, route->rows[scope], RECORD_ROW);
 
 		if (index < 0)
@@ -301,6 +315,8 @@ static bool count_live_threads(struct tally *tally, struct arena *arena)
 			by_name[name]++;
 	}
 	for (size_t i = 0; i < tally->counts[RECORD_ROW]; i++) {
+		if (!tally->rows[i].row)
+			continue;
 		const struct record *row = &tally->rows[i].row->record;
 		long name = tally_index(tally, row->key[ROW_SUBJECT], RECORD_NAME);
 
@@ -310,62 +326,138 @@ static bool count_live_threads(struct tally *tally, struct arena *arena)
 	return true;
 }
 
-static struct bucket_copy *lay_out(struct tally *tally, void **records[], struct arena *arena)
+static void place_record(struct tally *tally, struct record *record, enum record_kind kind,
+			 size_t index)
 {
-	const size_t *counts = tally->counts;
-	struct bucket_copy *buckets = arena_array(arena, counts[RECORD_BUCKET], sizeof(*buckets));
+	if (kind == RECORD_HANDOFF) {
+		tally->handoffs[index].handoff = (struct handoff *)record;
+	} else if (kind == RECORD_THREAD) {
+		struct meter_tally *own = &tally->threads[index];
 
+		own->total = own;
+		own->thread = (struct thread *)record;
+		own->thread_id = own->thread->id;
+		own->meter = own->thread_id ? &own->thread->total : NULL;
+	} else if (kind == RECORD_ROW &&
+		   (tally->scope_count == SCOPES || record->key[ROW_SCOPE] < tally->scope_count)) {
+		tally->rows[index].row = (struct row *)record;
+		tally->rows[index].earlier_capacity =
+			amount_load(&tally->rows[index].row->alloc_capacity);
+	}
+}
+
+/* Returns false if the kind's list is damaged. */
+static bool place_records(struct tally *tally, struct record *newest, enum record_kind kind)
+{
+	size_t count = tally->counts[kind];
+
+	for (struct record *record = newest; record && count;
+	     record = view_older(tally->view, record))
+		place_record(tally, record, kind, --count);
+	return !count;
+}
+
+/* Counts the records of each kind, and makes the arrays. Returns NULL, or what went wrong. */
+static const char *lay_out(struct tally *tally, struct record *newest[], struct arena *arena)
+{
+	size_t *counts = tally->counts;
+
+	/*
+	 * A record names only records of later kinds that exist already, so those are counted too.
+	 */
+	for (enum record_kind kind = RECORD_BUCKET; kind <= RECORD_NOTE; kind++) {
+		ref at = tally->view->header->newest[kind];
+
+		newest[kind] = view_find(tally->view, at, kind);
+		counts[kind] = newest[kind] ? (size_t)newest[kind]->serial + 1 : 0;
+		if ((at && !newest[kind]) ||
+		    counts[kind] > tally->view->mapped_limit_bytes / view_record_bytes(kind))
+			return DAMAGED_LEDGER;
+	}
 	tally->rows = arena_array(arena, counts[RECORD_ROW], sizeof(*tally->rows));
 	tally->threads = arena_array(arena, counts[RECORD_THREAD], sizeof(*tally->threads));
 	tally->thread_events =
 		arena_array(arena, counts[RECORD_THREAD_EVENT], sizeof(*tally->thread_events));
 	tally->handoffs = arena_array(arena, counts[RECORD_HANDOFF], sizeof(*tally->handoffs));
 	if (arena->failed)
-		return NULL;
-	for (size_t i = 0; i < counts[RECORD_BUCKET]; i++)
-		buckets[i].bucket = records[RECORD_BUCKET][i];
-	for (size_t i = 0; i < counts[RECORD_ROW]; i++) {
-		tally->rows[i].row = records[RECORD_ROW][i];
-		tally->rows[i].earlier_capacity = amount_load(&tally->rows[i].row->alloc_capacity);
-	}
-	for (size_t i = 0; i < counts[RECORD_HANDOFF]; i++)
-		tally->handoffs[i].handoff = records[RECORD_HANDOFF][i];
-	for (size_t i = 0; i < counts[RECORD_THREAD]; i++) {
-		struct meter_tally *own = &tally->threads[i];
-
-		own->total = own;
-		own->thread = records[RECORD_THREAD][i];
-		own->thread_id = own->thread->id;
-		own->meter = own->thread_id ? &own->thread->total : NULL;
-	}
-	return buckets;
+		return NO_MEMORY;
+	for (enum record_kind kind = RECORD_BUCKET + 1; kind <= RECORD_NOTE; kind++)
+		if (!place_records(tally, newest[kind], kind))
+			return DAMAGED_LEDGER;
+	return NULL;
 }
 
-const char *tally_ledger(struct tally *tally, const struct ledger_view *view, struct arena *arena)
+/* Each bucket is added to its rows as it is read, so a large ledger needs no large copy. */
+static bool add_up_buckets(struct tally *tally, const struct bucket *bucket,
+			   struct batch_list batches, int64_t *levels, size_t slots)
 {
-	void **records[RECORD_KINDS];
+	size_t left = tally->counts[RECORD_BUCKET];
 
-	*tally = (struct tally){ .view = view };
-	/*
-	 * A record names only records of later kinds that exist already, so those are listed too.
-	 */
-	for (enum record_kind kind = RECORD_BUCKET; kind < RECORD_KINDS; kind++)
-		if (!(records[kind] = list_records(tally, kind, arena)))
-			return arena->failed ? NO_MEMORY : DAMAGED_LEDGER;
-	struct bucket_copy *buckets = lay_out(tally, records, arena);
-	size_t thread_count = tally->counts[RECORD_THREAD],
-	       thread_event_count = tally->counts[RECORD_THREAD_EVENT];
+	for (; bucket && left; bucket = view_older(tally->view, &bucket->record)) {
+		struct bucket_copy copy = { .bucket = bucket };
+		size_t batch_count = 0;
 
-	if (!buckets)
-		return NO_MEMORY;
-	copy_buckets(tally, buckets, (struct thread **)records[RECORD_THREAD]);
-	drop_exited(tally->threads, thread_count);
-	for (size_t i = 0; i < tally->counts[RECORD_BUCKET]; i++) {
-		if (!add_to_shared_rows(tally, &buckets[i]))
-			return DAMAGED_LEDGER;
-		add_to_owner(tally, &buckets[i],
-			     (struct thread_event **)records[RECORD_THREAD_EVENT]);
+		left--;
+		while (batch_count < batches.count &&
+		       ((const struct listed_batch *)batches.items[batch_count])->bucket_serial >=
+			       left)
+			batch_count++;
+		copy_bucket(tally, &batches, batch_count, &copy);
+		batches = (struct batch_list){ batches.items + batch_count,
+					       batches.count - batch_count };
+		if (!add_to_shared_rows(tally, &copy))
+			return false;
+		add_to_owner(tally, &copy);
+		levels[left % slots] += copy.booked_level_bytes;
 	}
+	return !left;
+}
+
+/* Buckets are read one after another, so what moves between them meanwhile is missed or doubled. */
+static void measure_movement(struct tally *tally, const struct bucket *bucket, int64_t *levels,
+			     size_t slots)
+{
+	int64_t live_bytes = 0;
+
+	for (; bucket; bucket = view_older(tally->view, &bucket->record)) {
+		int64_t level = level_bytes_of(amount_load(&bucket->alloc),
+					       amount_load(&bucket->free), &bucket->losses);
+
+		levels[bucket->record.serial % slots] -= level;
+		live_bytes += level;
+	}
+	for (size_t i = 0; i < slots; i++)
+		tally->moved_bytes += levels[i] < 0 ? -levels[i] : levels[i];
+	tally->is_blurred = tally->moved_bytes > 0 && tally->moved_bytes > live_bytes / 100;
+}
+
+const char *tally_ledger(struct tally *tally, const struct ledger_view *view, bool with_accounts,
+			 struct arena *arena)
+{
+	struct record *newest[RECORD_KINDS];
+
+	*tally = (struct tally){ .view = view,
+				 .scope_count = with_accounts ? SCOPES : SCOPE_ACCOUNT };
+	const char *error = lay_out(tally, newest, arena);
+
+	if (error)
+		return error;
+	size_t thread_count = tally->counts[RECORD_THREAD];
+	size_t thread_event_count = tally->counts[RECORD_THREAD_EVENT];
+	size_t slots = thread_count > 1 ? LEVEL_SLOTS : 1;
+	const struct bucket *buckets = (const struct bucket *)newest[RECORD_BUCKET];
+	struct batch_list batches = list_batches(tally, arena);
+	int64_t *levels = arena_array(arena, slots, sizeof(*levels));
+
+	if (arena->failed)
+		return NO_MEMORY;
+	if (!add_up_buckets(tally, buckets, batches, levels, slots))
+		return DAMAGED_LEDGER;
+	if (thread_count > 1)
+		measure_movement(tally, buckets, levels, slots);
+	add_up_handoffs(tally, &batches);
+	drop_exited(tally->threads, thread_count);
+	drop_exited(tally->thread_events, thread_event_count);
 	for (size_t i = 0; i < thread_count; i++)
 		collect_marks(tally, &tally->threads[i]);
 	for (size_t i = 0; i < thread_event_count; i++)

@@ -16,7 +16,7 @@ struct sums {
 };
 
 struct row_tally {
-	struct row *row;
+	struct row *row;	 /* NULL if its scope is left out */
 	amount earlier_capacity; /* its alloc_capacity, from before the sums were read */
 	struct sums sums;
 	struct collected_marks open; /* of the meters that feed the row now */
@@ -46,6 +46,10 @@ struct handoff_tally {
 struct tally {
 	const struct ledger_view *view;
 	size_t counts[RECORD_KINDS];
+	enum scope scope_count; /* the scopes from this one on are left out */
+	int64_t moved_bytes;	/* how far the buckets' levels changed while they were being read */
+	bool is_blurred;	/* that is over 1% of the live bytes */
+	int64_t clamps;		/* see struct snapshot */
 	struct row_tally *rows;
 	struct meter_tally *threads;
 	struct meter_tally *thread_events;
@@ -56,7 +60,8 @@ struct tally {
 #define NO_MEMORY "there is not enough memory to read the ledger"
 
 /* Returns NULL, or what went wrong. */
-const char *tally_ledger(struct tally *tally, const struct ledger_view *view, struct arena *arena);
+const char *tally_ledger(struct tally *tally, const struct ledger_view *view, bool with_accounts,
+			 struct arena *arena);
 
 /* A record's index, or -1 if it is bad or newer than the tally. */
 long tally_index(const struct tally *tally, ref at, enum record_kind kind);

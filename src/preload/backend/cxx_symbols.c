@@ -1,5 +1,7 @@
 #include "preload/backend/cxx_symbols.h"
 
+#include <string.h>
+
 #include "preload/sys/loader.h"
 
 /* clang-format off */
@@ -15,17 +17,31 @@ static bool defines_an_operator(const struct link_map *map)
 	return false;
 }
 
-bool cxx_operators_are_replaced(void)
+const struct link_map *cxx_first_definer(void)
+{
+	const struct link_map *self = loader_own_module(), *map = loader_first_module();
+
+	while (map && (map == self || !defines_an_operator(map)))
+		map = map->l_next;
+	return map;
+}
+
+bool cxx_operators_are_replaced(const struct link_map *definer)
 {
 	const struct link_map *self = loader_own_module();
-	bool is_before_us = true;
 
-	for (const struct link_map *map = loader_first_module(); map; map = map->l_next) {
+	for (const struct link_map *map = definer; map; map = map->l_next)
 		if (map == self)
-			is_before_us = false;
-		else if (defines_an_operator(map))
-			return is_before_us || (!loader_symbol(map, "malloc") &&
-						!loader_symbol(map, "_ZSt15get_new_handlerv"));
-	}
-	return false;
+			return true;
+	return definer && !loader_symbol(definer, "malloc") &&
+	       !loader_symbol(definer, "_ZSt15get_new_handlerv");
+}
+
+bool cxx_plugin_has_own_operators(const struct link_map *map)
+{
+	const char *file = module_file_name(map->l_name);
+	bool is_runtime = !strncmp(file, "libstdc++.so", strlen("libstdc++.so")) ||
+			  !strncmp(file, "libc++", strlen("libc++"));
+
+	return !is_runtime && map != loader_own_module() && defines_an_operator(map);
 }

@@ -1,14 +1,21 @@
 /* C++'s operator new and delete, in all twenty forms. */
 #pragma once
 
+#include <link.h>
 #include <stdbool.h>
 
 enum { CXX_OPERATOR_COUNT = 20 };
 
 extern const char *const cxx_operator_names[CXX_OPERATOR_COUNT];
 
-/* Whether the program, or a library other than the C++ runtime and an allocator, defines one. */
-bool cxx_operators_are_replaced(void);
+/* The first module but ours that defines one of them, or NULL. */
+const struct link_map *cxx_first_definer(void);
+
+/* Whether that module comes before ours, or is neither the C++ runtime nor an allocator. */
+bool cxx_operators_are_replaced(const struct link_map *definer);
+
+/* The same question for a module that dlopen has loaded. */
+bool cxx_plugin_has_own_operators(const struct link_map *map);
 
 /* name, the parameters after the first, the same as arguments, and the alignment */
 /* clang-format off */

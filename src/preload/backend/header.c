@@ -80,15 +80,33 @@ static bool may_follow_header(const void *block)
 	return true;
 }
 
+size_t header_trailing_bytes(void)
+{
+	return backend.header_place == HEADER_AFTER ? HEADER_BYTES : 0;
+}
+
+static struct header *trailing_header(const void *block)
+{
+	size_t usable = header_trailing_bytes() ? backend.usable_size((void *)block) : 0;
+
+	return usable > HEADER_BYTES ? header_before((const char *)block + usable) : NULL;
+}
+
 struct header *header_find(const void *block)
 {
+	if (backend.header_place != HEADER_BEFORE) {
+		struct header *header = trailing_header(block);
+
+		return header && is_valid(header) ? header : NULL;
+	}
 	if (block_is_page_aligned(block)) {
 		struct header *side = side_header(block, false);
 
 		if (side && !is_valid(side))
 			side = NULL;
 		/*
-		 * The reset of a jemalloc arena leaves stale entries, which the size class betrays.
+		 * The reset of a jemalloc arena leaves stale entries. So a block whose size class
+		 * shows that it may have a header before it is looked at there.
 		 */
 		bool is_sure = side && (backend.kind != BACKEND_JEMALLOC || header_offset(side));
 
@@ -100,6 +118,8 @@ struct header *header_find(const void *block)
 
 struct header *header_place(const void *block, size_t offset)
 {
+	if (backend.header_place != HEADER_BEFORE)
+		return trailing_header(block);
 	return block_is_page_aligned(block) && offset != HEADER_BYTES ? side_header(block, true) :
 									header_before(block);
 }
@@ -110,7 +130,10 @@ void *header_untagged_base(void *block)
 
 	if (backend.kind != BACKEND_GLIBC)
 		return block;
-	/* Not a chunk's size: it is our mark, or what glibc has since written into a free chunk. */
+	/*
+	 * A word that is no chunk's size is TAG_FREED, or what glibc has since written into the
+	 * free chunk.
+	 */
 	const struct header *stale = header_before(block);
 
 	if (stale->tag < no_chunk_bytes)

@@ -11,11 +11,24 @@
 
 enum { HEADER_BYTES = 16, SIZE_BITS = 48 };
 
+/*
+ * Over jemalloc, larger blocks all use the side table, so that realloc never has to move one for
+ * the header's sake. This is also the largest size that jemalloc's thread cache serves.
+ */
+enum { JEMALLOC_INLINE_BYTES = 32 << 10 };
+
 #define MAX_BLOCK_BYTES ((UINT64_C(1) << SIZE_BITS) - 1)
 
 /*
- * Lies just before the block. For a page-aligned block it may be in the side table instead, since a
- * whole page would be needed to keep the alignment.
+ * It lies in one of three places:
+ *
+ * Just before the block. This is the usual one, and the only one that the fast paths know.
+ *
+ * In the side table, for a block that starts a page, since keeping that alignment would cost a
+ * whole page.
+ *
+ * At the end of the block's usable bytes, if the allocator has functions of its own that the
+ * program may give the block to.
  */
 struct header {
 	/* The bytes requested. Above them, 0 or 1 + the distance from the backend's pointer. */
@@ -58,3 +71,6 @@ struct header *header_place(const void *block, size_t offset);
 
 /* What to give the backend for a pointer without a header, so that it still sees a double free. */
 void *header_untagged_base(void *block);
+
+/* How many of a block's usable bytes its header takes. */
+size_t header_trailing_bytes(void);

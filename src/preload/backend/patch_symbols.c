@@ -64,7 +64,9 @@ static bool redirect(const struct link_map *map, const char *name, int memory)
 
 	if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
 		return true;
-	ElfW(Addr) value = (uintptr_t)loader_address(loader_own_module(), name) - map->l_addr;
+	/* The loader passes over a symbol whose value is 0. */
+	const struct link_map *self = loader_own_module();
+	ElfW(Addr) value = map == self ? 0 : (uintptr_t)loader_address(self, name) - map->l_addr;
 
 	if (memory >= 0)
 		return os_call(SYS_pwrite64, memory, &value, sizeof(value), &symbol->st_value) > 0;
@@ -76,7 +78,7 @@ static bool redirect_all(const struct link_map *map, int memory)
 {
 	bool done = true;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+	for (size_t i = 0; map != loader_own_module() && i < ARRAY_LENGTH(names); i++)
 		done &= redirect(map, names[i], memory);
 	for (int i = 0; map != backend.libc && i < CXX_OPERATOR_COUNT; i++)
 		done &= redirect(map, cxx_operator_names[i], memory);
@@ -128,4 +130,9 @@ void patch_allocator_symbols(void)
 	redirect_module(backend.libc);
 	if (backend.map != backend.libc)
 		redirect_module(backend.map);
+}
+
+void patch_withdraw_operators(void)
+{
+	redirect_module(loader_own_module());
 }

@@ -1,3 +1,4 @@
+/* Edits the dynamic symbol tables of loaded modules, in memory. */
 #pragma once
 
 /*
@@ -6,3 +7,9 @@
  * hooks, so every later look-up finds those. The backend must be resolved first.
  */
 void patch_allocator_symbols(void);
+
+/*
+ * In a host without C++, a plugin's own operator new would have served the plugin, but ours comes
+ * first in every look-up. This takes ours out of all later look-ups.
+ */
+void patch_withdraw_operators(void);

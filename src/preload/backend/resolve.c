@@ -5,6 +5,7 @@
 #include "base/os.h"
 #include "preload/backend/cxx_symbols.h"
 #include "preload/backend/header.h"
+#include "preload/backend/own_names.h"
 #include "preload/backend/patch_symbols.h"
 #include "preload/state/tls.h"
 
@@ -87,6 +88,22 @@ static const struct link_map *find_valgrind(void)
 	return map;
 }
 
+/* With the header after the block, any of the allocator's own functions can take the block. */
+static void choose_header_place(void)
+{
+	if (!backend.usable_size || !own_names_are_defined_by(backend.map))
+		return;
+	backend.header_place = HEADER_AFTER;
+	for (const struct link_map *map = loader_first_module(); map; map = map->l_next) {
+		backend.own_name = own_names_used_by(map);
+		if (backend.own_name) {
+			backend.own_names_user = map;
+			backend.header_place = HEADER_NOWHERE;
+			return;
+		}
+	}
+}
+
 void backend_resolve(void)
 {
 	const struct link_map *self = loader_own_module();
@@ -123,11 +140,19 @@ void backend_resolve(void)
 	loader_find_module(_r_debug.r_brk, &dynamic_loader);
 	if (kind == BACKEND_JEMALLOC)
 		backend.free_sized = loader_address(backend.map, "sdallocx");
-	if (kind == BACKEND_OTHER)
+	if (kind == BACKEND_OTHER) {
 		wrap_other();
+		choose_header_place();
+	}
 	backend.kind = kind;
-	backend.fast_limit = kind == BACKEND_JEMALLOC ? PAGE_BYTES - HEADER_BYTES : MAX_BLOCK_BYTES;
-	if (!backend.ahead && !cxx_operators_are_replaced())
+	if (backend.header_place == HEADER_BEFORE)
+		backend.fast_limit =
+			kind == BACKEND_JEMALLOC ? PAGE_BYTES - HEADER_BYTES : MAX_BLOCK_BYTES;
+	const struct link_map *definer = cxx_first_definer();
+
+	backend.host_lacks_cxx = !definer;
+	backend.new_is_replaced = backend.ahead || cxx_operators_are_replaced(definer);
+	if (!backend.new_is_replaced)
 		backend.new_fast_limit = backend.fast_limit;
 	/* Another interposer may look the originals up later, and would be sent back to us. */
 	if (!backend.ahead && kind != BACKEND_OTHER)

@@ -8,6 +8,12 @@
 
 enum backend_kind { BACKEND_UNRESOLVED, BACKEND_GLIBC, BACKEND_JEMALLOC, BACKEND_OTHER };
 
+enum header_place {
+	HEADER_BEFORE, /* or in the side table */
+	HEADER_AFTER,
+	HEADER_NOWHERE, /* nothing is counted */
+};
+
 /* Written once, by the first call into the library, which comes before any second thread. */
 struct backend {
 	/* Sizes from 1 to these take the fast path. Both are 0 until the rest is resolved. */
@@ -36,6 +42,15 @@ struct backend {
 	long (*syscall)(long number, ...);
 
 	enum backend_kind kind;
+	enum header_place header_place;
+	/*
+	 * For HEADER_NOWHERE: a module that calls the allocator by a name of its own, and that
+	 * name.
+	 */
+	const struct link_map *own_names_user;
+	const char *own_name;
+	bool new_is_replaced;
+	bool host_lacks_cxx; /* no module but ours defined operator new at the start */
 	const struct link_map *map;
 	const struct link_map *libc;
 	const struct link_map *ahead;	   /* a module before ours that has a malloc of its own */

@@ -7,23 +7,15 @@
 #include "base/os.h"
 #include "count/create.h"
 #include "ledger/note.h"
+#include "ledger/request.h"
 #include "preload/backend/header.h"
 #include "preload/backend/mallctl.h"
 #include "preload/backend/resolve.h"
 #include "preload/dump/jemalloc_profile.h"
+#include "preload/dump/jemalloc_stats.h"
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
 
-#define ALL_ARENAS "stats.arenas.4096."
-
-enum { SMALL, LARGE, HUGE };
-
-/* What jemalloc calls huge when it is told to keep no arena for it. */
-enum { DEFAULT_HUGE_BYTES = 8 << 20 };
-
-enum { EPOCH_TRIES = 4 };
-
-static const struct size_class_stats unknown_class = { -1, -1, -1, -1 };
 static const char *jemalloc_version;
 
 static bool uses_glibc(void)
@@ -38,12 +30,17 @@ static const char *name_of(const struct link_map *map)
 
 static void warn_if_hidden(struct process *process)
 {
-	if (backend.valgrind || backend.ahead)
+	if (backend.valgrind || backend.ahead || backend.header_place == HEADER_NOWHERE)
 		note_set(process_ledger(process), NOTE_VARIABLE, "heap_hidden", "ON");
 	if (backend.valgrind)
 		process_warn(
 			process, "hidden",
 			"valgrind has taken over the heap, so nothing is counted: run without it");
+	else if (backend.header_place == HEADER_NOWHERE)
+		process_warn(
+			process, "hidden",
+			"nothing is counted, because %s calls %s, which would free or resize blocks unseen: use a build that calls only malloc, free, new and delete",
+			name_of(backend.own_names_user), backend.own_name);
 	else if (backend.ahead == loader_first_module())
 		process_warn(
 			process, "hidden",
@@ -87,107 +84,6 @@ void allocator_introduce(struct process *process)
 	profile_introduce(process);
 }
 
-/* A size_t or uint64_t, or -1. */
-static int64_t PRINTF_LIKE(1) read_figure(const char *format, ...)
-{
-	char name[96];
-	struct writer out = writer_fixed(name, sizeof(name));
-	uint64_t value;
-	va_list arguments;
-
-	va_start(arguments, format);
-	writer_vformat(&out, format, arguments);
-	va_end(arguments);
-	return mallctl_read(name, &value, sizeof(value)) ? (int64_t)value : -1;
-}
-
-static struct size_class_stats read_class(const char *type)
-{
-	return (struct size_class_stats){ read_figure(ALL_ARENAS "%s.allocated", type),
-					  read_figure(ALL_ARENAS "%s.nmalloc", type),
-					  read_figure(ALL_ARENAS "%s.ndalloc", type),
-					  read_figure(ALL_ARENAS "%s.nrequests", type) };
-}
-
-/* What is unknown in a part is unknown in the sum. */
-static void add_figure(int64_t *sum, int64_t part, int64_t times)
-{
-	*sum = *sum < 0 || part < 0 ? -1 : *sum + part * times;
-}
-
-static void add_class(struct size_class_stats *sum, struct size_class_stats part, int64_t times)
-{
-	add_figure(&sum->allocated, part.allocated, times);
-	add_figure(&sum->nmalloc, part.nmalloc, times);
-	add_figure(&sum->ndalloc, part.ndalloc, times);
-	add_figure(&sum->nrequests, part.nrequests, times);
-}
-
-/*
- * jemalloc 5 has no huge class any more: it is the large classes from the oversize threshold up.
- * Each read takes a lock, so we stop once all the `large_blocks` that there ever were are found.
- */
-static struct size_class_stats read_huge(int64_t large_blocks)
-{
-	int64_t threshold = read_figure("opt.oversize_threshold");
-	struct size_class_stats huge = { 0 };
-	unsigned count;
-
-	if (large_blocks < 0 || !mallctl_read("arenas.nlextents", &count, sizeof(count)))
-		return unknown_class;
-	if (threshold <= 0)
-		threshold = DEFAULT_HUGE_BYTES;
-	for (unsigned i = 0; i < count && large_blocks > 0; i++) {
-		int64_t size = read_figure("arenas.lextent.%u.size", i);
-		struct size_class_stats one = { 0 };
-
-		one.nmalloc = read_figure(ALL_ARENAS "lextents.%u.nmalloc", i);
-		if (one.nmalloc < 0 || size < 0)
-			return unknown_class;
-		large_blocks -= one.nmalloc;
-		if (!one.nmalloc || size < threshold)
-			continue;
-		add_figure(&one.allocated, read_figure(ALL_ARENAS "lextents.%u.curlextents", i),
-			   size);
-		one.ndalloc = read_figure(ALL_ARENAS "lextents.%u.ndalloc", i);
-		one.nrequests = read_figure(ALL_ARENAS "lextents.%u.nrequests", i);
-		add_class(&huge, one, 1);
-	}
-	return huge;
-}
-
-/* Returns false if the program refreshed the figures while they were being read. */
-static bool read_epoch(struct allocator_stats *stats)
-{
-	uint64_t epoch = 1;
-	size_t size = sizeof(epoch);
-
-	if (backend.mallctl("epoch", &epoch, &size, &epoch, size) != 0)
-		return true;
-	stats->allocated = read_figure("stats.allocated");
-	stats->active = read_figure("stats.active");
-	stats->mapped = read_figure("stats.mapped");
-	stats->resident = read_figure("stats.resident");
-	stats->retained = read_figure("stats.retained");
-	stats->metadata = read_figure("stats.metadata");
-	stats->has_classes = true;
-	stats->classes[SMALL] = read_class("small");
-	stats->classes[LARGE] = read_class("large");
-	stats->classes[HUGE] = read_huge(stats->classes[LARGE].nmalloc);
-	add_class(&stats->classes[LARGE], stats->classes[HUGE], -1);
-	return read_figure("epoch") == (int64_t)epoch;
-}
-
-/* Classes from different moments would not add up, and "large" could be nonsense. */
-static void read_jemalloc(struct allocator_stats *stats)
-{
-	for (int try = 0; try < EPOCH_TRIES; try++)
-		if (read_epoch(stats))
-			return;
-	for (int i = 0; i < SIZE_CLASSES; i++)
-		stats->classes[i] = unknown_class;
-}
-
 static void read_glibc(struct allocator_stats *stats)
 {
 	struct mallinfo2 info = mallinfo2();
@@ -218,7 +114,7 @@ static void read_stats(struct process *process)
 	struct allocator_stats stats = note_unknown_allocator_stats();
 
 	if (backend.mallctl)
-		read_jemalloc(&stats);
+		jemalloc_stats_read(&stats);
 	else if (uses_glibc())
 		read_glibc(&stats);
 	amount live = ledger_live(ledger);
@@ -248,21 +144,26 @@ static void read_stats_and_set_limit(struct process *process)
 		process->next_stats_ns = os_clock_ns(CLOCK_MONOTONIC) + REST_PER_WORK * work_ns;
 }
 
-bool allocator_stats_refresh(struct process *process, enum stats_policy stats_policy)
+bool allocator_stats_refresh(struct process *process, enum stats_policy policy)
 {
-	if (stats_policy == STATS_SKIP || process->heap_may_be_locked ||
-	    (stats_policy == STATS_RATE_LIMITED &&
-	     os_clock_ns(CLOCK_MONOTONIC) < process->next_stats_ns))
+	const struct ledger_view *view = &process_ledger(process)->view;
+
+	if (policy == STATS_SKIP || process->heap_may_be_locked ||
+	    (policy == STATS_RATE_LIMITED && os_clock_ns(CLOCK_MONOTONIC) < process->next_stats_ns))
 		return true;
 	if (atomic_exchange(&process->is_reading_stats, true))
 		return false;
 	struct tls_pause pause = tls_pause(MODE_INTERNAL);
 	int saved_errno = errno;
 
+	/* The request is taken first, so that one which comes during the reading stays pending. */
+	unsigned taken = request_take(view, REQUEST_ALLOCATOR_STATS);
+
 	if (uses_glibc())
 		read_stats_and_set_limit(process);
 	else
 		read_stats(process);
+	request_finish(view, taken);
 	errno = saved_errno;
 	tls_resume(pause);
 	process->is_reading_stats = false;

@@ -9,12 +9,15 @@ void allocator_describe(struct process *process);
 /* For the constructor: the parts of that which need a call into jemalloc. */
 void allocator_introduce(struct process *process);
 
-/* What comes from outside may come at any rate, so it must let the program rest in between. */
+/*
+ * Requests from outside are rate-limited, because mallinfo2 holds the arenas' locks while it walks
+ * the free lists.
+ */
 enum stats_policy { STATS_SKIP, STATS_RATE_LIMITED, STATS_NOW };
 
 /*
- * Leaves a fresh sample in the ledger, or returns false if another thread is doing so. It waits for
- * the allocator's locks, so it must not run on the side stack: a garbage collector may have stopped
- * their holder with a signal, and be waiting for this thread to take one too.
+ * Leaves fresh statistics in the ledger, or returns false if another thread is doing so. It waits
+ * for the allocator's locks, so it must not run with signals blocked: a garbage collector may have
+ * stopped their holder with a signal, and be waiting for this thread to take one too.
  */
 bool allocator_stats_refresh(struct process *process, enum stats_policy stats_policy);

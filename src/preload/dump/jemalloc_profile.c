@@ -34,12 +34,11 @@ bool profile_is_possible(void)
 	return is_possible;
 }
 
+/* A note would need the registry lock, which the interrupted code may hold. */
 void profile_note_skipped(struct process *process)
 {
 	if (was_on)
-		process_warn(
-			process, "profile",
-			"no heap profile was written at this exit, since a signal handler may have cut the allocator short: flush one beforehand, or leave by exit() outside any handler");
+		ledger_mark_degraded(process_ledger(process), DEGRADED_EXIT_PROFILE);
 }
 
 bool profile_is_on(struct process *process)

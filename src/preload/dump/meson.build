@@ -2,6 +2,7 @@ library_sources += files(
   'allocator_stats.c',
   'cgroup.c',
   'jemalloc_profile.c',
+  'jemalloc_stats.c',
   'requests.c',
   'send_to_run.c',
   'signal_safety.c',

@@ -34,7 +34,7 @@ static void serve(struct process *process, struct arena *scratch, void *wanted)
 	struct writer message = writer_fixed(text, sizeof(text));
 
 	lock_take(&process->profile_lock);
-	unsigned requests = request_take(&ledger->view, *(unsigned *)wanted);
+	unsigned taken = request_take(&ledger->view, *(unsigned *)wanted), requests = taken;
 
 	if (requests & PROFILE_REQUESTS)
 		note_set(ledger, NOTE_ANSWER, ANSWER_PROFILE,
@@ -45,7 +45,7 @@ static void serve(struct process *process, struct arena *scratch, void *wanted)
 		summary_flush_profile(process);
 	else
 		profile_is_on(process); /* for the variables table */
-	request_finish(&ledger->view);
+	request_finish(&ledger->view, taken);
 	lock_release(&process->profile_lock);
 	if (requests & REQUEST_THRESHOLD)
 		summary_write(process, scratch, "threshold");
@@ -64,6 +64,11 @@ bool requests_serve(struct process *process)
 	    !allocator_stats_refresh(process,
 				     wanted & REQUEST_THRESHOLD ? STATS_NOW : STATS_RATE_LIMITED))
 		return false;
-	side_stack_run(process, serve, &wanted);
+	wanted &= ~REQUEST_ALLOCATOR_STATS;
+	/*
+	 * The side stack costs system calls, and a rate-limited request stays pending for a while.
+	 */
+	if (wanted || profile_is_possible())
+		side_stack_run(process, serve, &wanted);
 	return true;
 }

@@ -12,6 +12,7 @@
 #include "preload/state/side_stack.h"
 #include "preload/sys/stderr.h"
 #include "report/json.h"
+#include "report/notes.h"
 #include "report/take.h"
 #include "report/text.h"
 
@@ -81,11 +82,32 @@ static bool write_continuation(struct process *process, struct snapshot *snapsho
 	return deliver(process, &text);
 }
 
+/* A summary may come just before the OOM killer, so the memory that it takes has a limit. */
+static const char *take_bounded(struct snapshot *snapshot, const struct ledger_view *view,
+				const char *reason)
+{
+	enum { MAX_JSON_ROWS = 100000 };
+	const struct row *newest = view_newest(view, RECORD_ROW);
+	bool is_json = options_want_json(&config.options) ||
+		       (config.collect_path[0] && !strcmp(reason, "exit"));
+	bool is_too_large = newest && newest->record.serial >= MAX_JSON_ROWS;
+
+	if (!is_json || is_too_large)
+		snapshot->omitted |= OMIT_ACCOUNTS;
+	const char *error = snapshot_take(snapshot, view, reason);
+
+	if (!error && is_json && is_too_large)
+		notes_add_warning(
+			snapshot,
+			"the tables by account, user and host are left out, since the ledger has over 100,000 rows: 'heapledger report PID --format json' gives them");
+	return error;
+}
+
 static bool with_snapshot(struct process *process, struct arena *scratch, const char *reason,
 			  bool (*write)(struct process *process, struct snapshot *snapshot))
 {
 	struct snapshot snapshot = { .arena = *scratch };
-	const char *error = snapshot_take(&snapshot, &process_ledger(process)->view, reason);
+	const char *error = take_bounded(&snapshot, &process_ledger(process)->view, reason);
 
 	lock_take(&process->output_lock);
 	bool delivered = !error && write(process, &snapshot);

@@ -104,7 +104,7 @@ static void read_usage(struct process *process, struct arena *scratch, void *con
 	struct summary_row row;
 	struct tally tally;
 
-	if (tally_ledger(&tally, &ledger->view, scratch))
+	if (tally_ledger(&tally, &ledger->view, false, scratch))
 		return;
 	if (call->thread)
 		figures_of_thread_row(

@@ -1,5 +1,8 @@
 /* The process's start, its forks, and every way that it can end. Nothing is ever torn down. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/os.h"
@@ -22,8 +25,6 @@ int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)
 		      void *module);
 extern void *__dso_handle;
 
-static THREAD_LOCAL bool is_in_daemon;
-
 static bool has_anything_to_write(void)
 {
 	return config.options.output != OUTPUT_NONE || config.collect_path[0] ||
@@ -39,7 +40,13 @@ static struct process *process_to_finish(void)
 	return process_peek();
 }
 
-static void finish(bool heap_may_be_in_use)
+enum ending {
+	ENDING_NORMAL,
+	ENDING_HEAP_MAY_BE_IN_USE,
+	ENDING_IN_DAEMON, /* the child carries on, so the allocator's figures would say nothing */
+};
+
+static void finish(enum ending ending)
 {
 	if (process_is_vfork_child())
 		return;
@@ -51,10 +58,10 @@ static void finish(bool heap_may_be_in_use)
 		return;
 	/* If a seccomp filter keeps us from writing, the ledger is all that is left. */
 	if (has_anything_to_write()) {
-		bool is_safe = !heap_may_be_in_use && tls.mode == MODE_OUTSIDE && !tls.is_forking &&
-			       !signal_may_be_in_handler();
+		bool is_safe = ending == ENDING_NORMAL && tls.mode == MODE_OUTSIDE &&
+			       !tls.is_forking && !signal_may_be_in_handler();
 
-		if (!is_safe && !is_in_daemon)
+		if (!is_safe && ending != ENDING_IN_DAEMON)
 			profile_note_skipped(process);
 		enum dump_outcome outcome =
 			summary_dump(process, "exit", is_safe ? STATS_NOW : STATS_SKIP);
@@ -69,7 +76,7 @@ static void finish(bool heap_may_be_in_use)
 static void finish_normally(void *unused)
 {
 	(void)unused;
-	finish(false);
+	finish(ENDING_NORMAL);
 }
 
 /*
@@ -79,7 +86,7 @@ static void finish_normally(void *unused)
 static void finish_abruptly(void *unused)
 {
 	(void)unused;
-	finish(signal_program_has_had_handler());
+	finish(signal_program_has_had_handler() ? ENDING_HEAP_MAY_BE_IN_USE : ENDING_NORMAL);
 }
 
 EXPORT void _exit(int status)
@@ -111,22 +118,51 @@ static void before_fork(void)
 
 static void after_fork_in_parent(void)
 {
-	if (is_in_daemon)
-		finish(true);
+
 	tls.is_forking = false;
 }
 
-/* libc ends the parent with an _exit that no hook sees, so the fork handler has to finish. */
+static int detach_streams(void)
+{
+	int fd = os_open(AT_FDCWD, "/dev/null", O_RDWR);
+	struct stat status;
+
+	if (fd < 0) {
+		errno = -fd;
+		return -1;
+	}
+	bool is_null = os_fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) &&
+		       status.st_rdev == makedev(1, 3);
+
+	for (int stream = STDIN_FILENO; is_null && stream <= STDERR_FILENO; stream++)
+		if (stream == fd)
+			fcntl(fd, F_SETFD, 0);
+		else
+			dup2(fd, stream);
+	if (!is_null || fd > STDERR_FILENO)
+		os_close(fd);
+	if (!is_null)
+		errno = ENODEV;
+	return is_null ? 0 : -1;
+}
+
+/*
+ * libc's own ends the parent with an _exit that no hook sees, and a fork handler cannot tell
+ * whether the fork has succeeded. So this does the whole job, as daemon(3) describes it.
+ */
 EXPORT int daemon(int nochdir, int noclose)
 {
-	is_in_daemon = true;
-	int result = NEXT(daemon)(nochdir, noclose);
+	pid_t child = fork();
 
-	is_in_daemon = false;
-	/* The fork may have failed, and left the parent to go on. */
-	if (process_peek())
-		process_peek()->finished = false;
-	return result;
+	if (child > 0) {
+		finish(ENDING_IN_DAEMON);
+		NEXT(_exit)(0);
+	}
+	if (child < 0 || setsid() < 0)
+		return -1;
+	if (!nochdir)
+		(void)!chdir("/");
+	return noclose ? 0 : detach_streams();
 }
 
 /*
@@ -140,6 +176,7 @@ static __attribute__((constructor)) void start(void)
 	if (has_started)
 		return;
 	has_started = true;
+	seccomp_inherit(seccomp_of_thread());
 	enter_and_leave();
 	struct tls_pause pause = tls_pause(MODE_INTERNAL);
 

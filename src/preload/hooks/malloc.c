@@ -47,6 +47,12 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
 }
 
+/* Whether the 16 bytes before the block may be on another page, which need not be mapped. */
+static ALWAYS_INLINE bool may_lack_header(const void *block)
+{
+	return (uintptr_t)block % PAGE_BYTES < HEADER_BYTES;
+}
+
 static ALWAYS_INLINE void release(struct header *header)
 {
 	header->tag = TAG_FREED;
@@ -76,7 +82,7 @@ static NOINLINE void free_through_cache(struct header *header)
 EXPORT void free(void *ptr)
 {
 	/* NULL goes this way too. */
-	if (unlikely(block_is_page_aligned(ptr))) {
+	if (unlikely(may_lack_header(ptr))) {
 		if (ptr)
 			alloc_free(ptr, 0);
 		return;
@@ -123,7 +129,7 @@ EXPORT void *realloc(void *ptr, size_t size)
 		return allocate(size);
 	struct header *header = header_before(ptr);
 
-	if (unlikely(block_is_page_aligned(ptr) || size - 1 >= MAX_BLOCK_BYTES ||
+	if (unlikely(may_lack_header(ptr) || size - 1 >= backend.fast_limit ||
 		     !cache_by_hint(&tls.state->cache, header->tag)))
 		return keep_frame(realloc_generally(ptr, size, RETURN_ADDRESS));
 	uint64_t tag = header->tag;
@@ -177,7 +183,10 @@ static void *alloc_without_header(struct alloc_request request)
 	return block;
 }
 
-/* A module before ours that lacks the hook's function may free the block behind our back. */
+/*
+ * If an earlier interposer defines malloc but not this function, its free may bypass us, so the
+ * block gets no header.
+ */
 static ALWAYS_INLINE void *alloc_aligned(const char *hook, size_t alignment, size_t size)
 {
 	struct alloc_request request = { .size = size,

@@ -12,7 +12,7 @@
 static bool is_replaced(void)
 {
 	backend_ensure();
-	return !backend.new_fast_limit;
+	return backend.new_is_replaced;
 }
 
 /* The C++ runtime's form, or NULL. Only a replacement is worth remembering: a plugin may go. */

@@ -22,16 +22,32 @@ static bool installs_seccomp(const struct call *call)
 	return (int)call->arguments[0] == PR_SET_SECCOMP;
 }
 
-/* Both calls have the filter third. A vfork child's is not its parent's. */
-static long watch(const struct call *call, long (*make)(const struct call *call))
+/* Both calls have the filter third. */
+static long confine(const struct call *call, long (*make)(const struct call *call))
 {
-	bool confines = installs_seccomp(call) && !process_is_vfork_child();
-	struct filter *filter = confines ? seccomp_copy((const void *)call->arguments[2]) : NULL;
+	bool is_prctl = call->number == SYS_prctl;
+	bool is_strict = is_prctl ? call->arguments[1] == SECCOMP_MODE_STRICT :
+				    (unsigned)call->arguments[0] == SECCOMP_SET_MODE_STRICT;
+	unsigned flags = is_prctl ? 0 : (unsigned)call->arguments[1];
+	struct seccomp_change change =
+		seccomp_begin(is_strict, (const void *)call->arguments[2],
+			      !is_strict && flags & SECCOMP_FILTER_FLAG_TSYNC);
 	long result = make(call);
 
-	if (confines)
-		seccomp_obey(filter, result >= 0);
-	else if (call->number == SYS_prctl && (int)call->arguments[0] == PR_SET_NAME && result == 0)
+	/* A positive result is a listener's descriptor, or else a thread that TSYNC failed on. */
+	if (result < 0 || (result > 0 && !(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER)))
+		seccomp_undo(change);
+	return result;
+}
+
+static long watch(const struct call *call, long (*make)(const struct call *call))
+{
+	/* A vfork child's filter is not its parent's. */
+	if (installs_seccomp(call) && !process_is_vfork_child())
+		return confine(call, make);
+	long result = make(call);
+
+	if (call->number == SYS_prctl && (int)call->arguments[0] == PR_SET_NAME && result == 0)
 		pthread_hooks_note_name(pthread_self(), (const char *)call->arguments[1]);
 	return result;
 }

@@ -36,6 +36,7 @@ static struct launch prepare(pthread_t *handle, void *routine, void *argument)
 		return (struct launch){ 0 };
 	state->routine = routine;
 	state->argument = argument;
+	state->filters = seccomp_of_thread();
 	state->handle_copy = handle;
 	return (struct launch){ state, state->id };
 }
@@ -64,6 +65,7 @@ static void deliver_handle(struct launch launch, bool created)
 
 static void begin(struct thread_state *state)
 {
+	seccomp_inherit(state->filters);
 	deliver_handle((struct launch){ state, state->id }, true);
 	enter_adopt_state(state);
 }

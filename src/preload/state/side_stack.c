@@ -2,15 +2,20 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 #include "base/os.h"
 #include "preload/state/tls.h"
 #include "preload/sys/sigmask.h"
 
+enum { LARGEST_PAGE_BYTES = 64 << 10 };
+
 /* The job's first frames and its first scratch memory share a page. */
 struct side_stack {
+	char room_for_guard[2 * LARGEST_PAGE_BYTES];
 	_Alignas(16) char stack[64 << 10];
+	bool has_guard;
 	ucontext_t outside, inside;
 	struct process *process;
 	side_stack_job_fn *job;
@@ -30,6 +35,16 @@ static void enter(unsigned high, unsigned low)
 	arena_lend(&scratch, side->scratch, sizeof(side->scratch));
 	side->job(side->process, &scratch, side->context);
 	arena_release(&scratch);
+}
+
+/* An overflow must fault, since what lies below is the library's own data or the program's. */
+static void protect_guard_page(struct side_stack *side)
+{
+	size_t page_bytes = os_page_bytes();
+	uintptr_t guard = ((uintptr_t)side->stack / page_bytes - 1) * page_bytes;
+
+	if (!side->has_guard)
+		side->has_guard = os_call(SYS_mprotect, guard, page_bytes, PROT_NONE) == 0;
 }
 
 static NOINLINE bool switch_stacks(struct side_stack *side)
@@ -63,6 +78,7 @@ bool side_stack_run(struct process *process, side_stack_job_fn *job, void *conte
 		side->context = context;
 		/* jemalloc writes a profile through libc, whose calls are cancellation points. */
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+		protect_guard_page(side);
 		ran = switch_stacks(side);
 		tls_resume(pause);
 	}

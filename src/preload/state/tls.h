@@ -5,6 +5,7 @@
 
 #include "preload/state/bucket_cache.h"
 #include "preload/state/process.h"
+#include "preload/sys/seccomp.h"
 
 /* One for each recorded thread, in memory that a forked child finds wiped. */
 struct thread_state {
@@ -20,6 +21,7 @@ struct thread_state {
 	pthread_t *handle_copy; /* the creator's variable, until it has been filled */
 	int64_t id;
 	void *routine, *argument;
+	seccomp_set filters; /* its creator's */
 };
 
 enum tls_mode {

@@ -98,6 +98,22 @@ void *loader_address(const struct link_map *map, const char *name)
 	return ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
 }
 
+const char *loader_find_import(const struct link_map *map, bool (*is_wanted)(const char *name))
+{
+	struct symbol_table table = table_of(map);
+	/* The GNU hash table leaves the undefined symbols out, by sorting them first. */
+	const uint32_t *hash = table.gnu_hash ? table.gnu_hash : table.old_hash;
+
+	for (uint32_t index = 1; hash && table.symbols && table.strings && index < hash[1];
+	     index++) {
+		const ElfW(Sym) *symbol = &table.symbols[index];
+
+		if (symbol->st_shndx == SHN_UNDEF && is_wanted(table.strings + symbol->st_name))
+			return table.strings + symbol->st_name;
+	}
+	return NULL;
+}
+
 const struct link_map *loader_first_module(void)
 {
 	return _r_debug.r_map;
@@ -214,14 +230,46 @@ bool loader_find_module(uintptr_t address, struct module *module)
 	return true;
 }
 
-bool loader_is_unloading(void)
+static int state_of_loader(void)
 {
 	/* A program that names _r_debug has a copy, which the loader does not update. */
 	static const volatile struct r_debug *_Atomic original;
 
 	if (!original)
 		original = loader_next("_r_debug");
-	return original->r_state == RT_DELETE;
+	return original->r_state;
+}
+
+bool loader_is_unloading(void)
+{
+	return state_of_loader() == RT_DELETE;
+}
+
+struct new_module_search {
+	loader_visit_fn *visit;
+	void *context;
+};
+
+/* New modules are at the end of the list, which dl_iterate_phdr keeps still meanwhile. */
+static int visit_new_modules(struct dl_phdr_info *info, size_t size, void *context)
+{
+	static unsigned long long visited;
+	const struct new_module_search *search = context;
+	const struct link_map *map = loader_first_module();
+
+	(void)size;
+	while (map->l_next)
+		map = map->l_next;
+	for (; map && visited < info->dlpi_adds; map = map->l_prev, visited++)
+		search->visit(map, search->context);
+	visited = info->dlpi_adds;
+	return 1;
+}
+
+void loader_visit_new_modules(loader_visit_fn *visit, void *context)
+{
+	if (state_of_loader() == RT_ADD)
+		dl_iterate_phdr(visit_new_modules, &(struct new_module_search){ visit, context });
 }
 
 const char *module_file_name(const char *path)

@@ -50,6 +50,16 @@ void *loader_next(const char *name);
 /* As loader_next, but safe among modules that come and go, and passing over allocators. */
 void *loader_next_locked(const char *name);
 
+/* The first symbol that the module imports and that is wanted, or NULL. */
+const char *loader_find_import(const struct link_map *map, bool (*is_wanted)(const char *name));
+
+/*
+ * While dlopen has mapped modules but not yet bound their symbols, visits each module that has not
+ * been visited before. At any other time it does nothing, and takes no lock.
+ */
+typedef void loader_visit_fn(const struct link_map *map, void *context);
+void loader_visit_new_modules(loader_visit_fn *visit, void *context);
+
 /* Whether dlclose is unmapping modules right now. */
 bool loader_is_unloading(void);
 

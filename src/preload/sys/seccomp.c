@@ -1,5 +1,6 @@
 #include "preload/sys/seccomp.h"
 
+#include <errno.h>
 #include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <stdatomic.h>
@@ -13,13 +14,38 @@
 #define OUR_ARCHITECTURE AUDIT_ARCH_AARCH64
 #endif
 
+/* A filter stays listed for ever, because another thread may be running it. */
 struct filter {
 	struct filter *older;
+	seccomp_set bit;
 	size_t length;
 	struct sock_filter code[];
 };
 
+/* Filters past the first 62 share a bit. The last bit stands for a filter that allows nothing. */
+enum { SHARED_BIT = 62 };
+#define ALLOWS_NOTHING (UINT64_C(1) << 63)
+
 static struct filter *_Atomic filters;
+static _Atomic unsigned filter_count;
+
+/* The filters that some thread has, and those that TSYNC has given to every thread. */
+static _Atomic seccomp_set of_any_thread, of_every_thread;
+
+/* A thread whose creation we did not see may have any filter. */
+static THREAD_LOCAL bool is_known;
+static THREAD_LOCAL seccomp_set of_this_thread;
+
+seccomp_set seccomp_of_thread(void)
+{
+	return of_every_thread | (is_known ? of_this_thread : of_any_thread);
+}
+
+void seccomp_inherit(seccomp_set of_creator)
+{
+	of_this_thread = of_creator;
+	is_known = true;
+}
 
 static bool jump_is_taken(uint16_t code, uint32_t value, uint32_t operand)
 {
@@ -63,59 +89,83 @@ static uint32_t run(const struct filter *filter, const struct seccomp_data *call
 static bool filters_allow(long number, const long arguments[6])
 {
 	struct seccomp_data call = { .nr = (int)number, .arch = OUR_ARCHITECTURE };
+	seccomp_set in_force = seccomp_of_thread();
 
 	memcpy(call.args, arguments, sizeof(call.args));
 	for (const struct filter *filter = filters; filter; filter = filter->older) {
+		if (!(filter->bit & in_force))
+			continue;
 		uint32_t action = run(filter, &call) & SECCOMP_RET_ACTION_FULL;
 
 		if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG)
 			return false;
 	}
-	return true;
+	return !(in_force & ALLOWS_NOTHING);
 }
 
-static bool allow_nothing(long number, const long arguments[6])
+/* Returns 0, -EFAULT if a part cannot be read, or another error if there is no telling. */
+static long probe_range(const void *start, size_t bytes)
 {
-	(void)number;
-	(void)arguments;
-	return false;
+	uintptr_t last = (uintptr_t)start + bytes - sizeof(uint64_t);
+	long error = 0;
+
+	for (uintptr_t at = (uintptr_t)start; !error && at < last; at += PAGE_BYTES)
+		error = os_probe(at);
+	return error ? error : os_probe(last);
 }
 
-static size_t bytes_for(size_t length)
-{
-	return sizeof(struct filter) + length * sizeof(struct sock_filter);
-}
-
-struct filter *seccomp_copy(const struct sock_fprog *program)
+/* Returns the filter's bit, or 0 if the kernel is sure to refuse the filter too. */
+static seccomp_set copy_filter(const struct sock_fprog *program)
 {
 	/* Programs probe for seccomp with bad pointers. */
-	if (!program || os_probe((uintptr_t)program) != 0 || !program->len ||
-	    program->len > BPF_MAXINSNS || os_probe((uintptr_t)program->filter) != 0)
-		return NULL;
-	struct filter *filter = os_map(bytes_for(program->len));
+	long error = program ? probe_range(program, sizeof(*program)) : -EFAULT;
 
-	if (filter) {
-		filter->length = program->len;
-		memcpy(filter->code, program->filter, program->len * sizeof(*filter->code));
-	}
-	return filter;
-}
+	if (!error && (!program->len || program->len > BPF_MAXINSNS))
+		return 0;
+	size_t bytes = error ? 0 : program->len * sizeof(struct sock_filter);
 
-void seccomp_obey(struct filter *filter, bool installed)
-{
-	os_guard_fn *none = NULL;
+	if (!error)
+		error = probe_range(program->filter, bytes);
+	struct filter *filter = error ? NULL : os_map(sizeof(*filter) + bytes);
 
-	if (!installed) {
-		if (filter)
-			os_unmap(filter, bytes_for(filter->length));
-		return;
-	}
-	if (!filter) {
-		os_guard = allow_nothing;
-		return;
-	}
+	if (!filter)
+		return error == -EFAULT ? 0 : ALLOWS_NOTHING;
+	unsigned number = filter_count++;
+
+	filter->bit = UINT64_C(1) << (number < SHARED_BIT ? number : SHARED_BIT);
+	filter->length = program->len;
+	memcpy(filter->code, program->filter, bytes);
 	filter->older = filters;
 	while (!atomic_compare_exchange_weak(&filters, &filter->older, filter))
 		;
-	atomic_compare_exchange_strong(&os_guard, &none, filters_allow);
+	return filter->bit;
+}
+
+struct seccomp_change seccomp_begin(bool is_strict, const struct sock_fprog *program,
+				    bool for_every_thread)
+{
+	seccomp_set bit = is_strict ? ALLOWS_NOTHING : copy_filter(program);
+	struct seccomp_change added = { 0 };
+
+	if (!bit)
+		return added;
+	os_guard = filters_allow;
+	if (for_every_thread) {
+		/* TSYNC gives the other threads this thread's earlier filters too. */
+		seccomp_set all = seccomp_of_thread() | bit;
+
+		added.to_every_thread = all & ~atomic_fetch_or(&of_every_thread, all);
+		os_await_calls();
+	}
+	added.to_any_thread = bit & ~atomic_fetch_or(&of_any_thread, bit);
+	added.to_this_thread = bit & ~of_this_thread;
+	of_this_thread |= bit;
+	return added;
+}
+
+void seccomp_undo(struct seccomp_change added)
+{
+	of_this_thread &= ~added.to_this_thread;
+	of_any_thread &= ~added.to_any_thread;
+	of_every_thread &= ~added.to_every_thread;
 }

@@ -6,11 +6,25 @@
 
 #include <linux/filter.h>
 #include <stdbool.h>
+#include <stdint.h>
 
-struct filter;
+/* A set of filters, with a bit for each. */
+typedef uint64_t seccomp_set;
 
-/* Before the filter is installed, while we can still map memory. NULL is strict mode. */
-struct filter *seccomp_copy(const struct sock_fprog *program);
+struct seccomp_change {
+	seccomp_set to_this_thread, to_any_thread, to_every_thread;
+};
 
-/* Afterwards. Without a copy, we make no more system calls at all. */
-void seccomp_obey(struct filter *filter, bool installed);
+/*
+ * Starts to obey a filter. This must come before the kernel installs it, since from then on a
+ * signal handler or another thread could be killed for a call.
+ */
+struct seccomp_change seccomp_begin(bool is_strict, const struct sock_fprog *program,
+				    bool for_every_thread);
+
+/* For a filter that the kernel has refused. */
+void seccomp_undo(struct seccomp_change added);
+
+/* The calling thread's filters. A thread that it creates passes them to seccomp_inherit. */
+seccomp_set seccomp_of_thread(void);
+void seccomp_inherit(seccomp_set of_creator);

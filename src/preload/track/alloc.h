@@ -1,7 +1,7 @@
 /* What the allocation hooks are made of: the fast path of a new block, and the general paths. */
 #pragma once
 
-#include "preload/backend/header.h"
+#include "preload/backend/layout.h"
 #include "preload/backend/resolve.h"
 #include "preload/state/tls.h"
 
@@ -31,14 +31,6 @@ static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr
 
 /* The same after the backend's realloc of a plain block, whose header was `old`. */
 void *alloc_retag(struct header *header, uintptr_t return_address, struct header old);
-
-struct alloc_request {
-	size_t size;
-	size_t alignment; /* 0, or a power of two */
-	bool zeroed;
-	int flags; /* for jemalloc: its choice of arena and cache */
-	uintptr_t return_address;
-};
 
 /* The general paths, for any size and any pointer. They set errno on failure. */
 void *alloc_block(struct alloc_request request);

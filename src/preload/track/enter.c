@@ -134,7 +134,7 @@ void enter_adopt_state(struct thread_state *state)
 	/* A signal handler may have got the thread a record of its own already. */
 	fold();
 	tls.mode = MODE_COUNTING;
-	attach(state, os_call(SYS_gettid), PTHREAD_DESTRUCTOR_ITERATIONS - 1);
+	attach(state, os_thread_id(), PTHREAD_DESTRUCTOR_ITERATIONS - 1);
 	tls.mode = MODE_OUTSIDE;
 }
 
@@ -162,7 +162,7 @@ static void record_unannounced(struct process *process)
 	if (is_main)
 		attach(state, process->pid, PTHREAD_DESTRUCTOR_ITERATIONS - 1);
 	else
-		attach(state, os_call(SYS_gettid), 0);
+		attach(state, os_thread_id(), 0);
 }
 
 bool enter_ledger(struct actor *actor)

@@ -3,6 +3,7 @@ library_sources += files(
   'alloc.c',
   'enter.c',
   'event.c',
+  'plugins.c',
   'pool_name.c',
   'slow_path.c',
   'startup.c',

@@ -6,6 +6,7 @@
 #include "preload/state/tls.h"
 #include "preload/track/enter.h"
 #include "preload/track/event.h"
+#include "preload/track/plugins.h"
 #include "preload/track/pool_name.h"
 
 /* Requests call into the allocator, which must not be what is calling us. */
@@ -63,6 +64,8 @@ static uint64_t count_new(struct actor actor, uint64_t size, uintptr_t return_ad
 	uint64_t special = special_if_loader(return_address);
 	struct cached_bucket entry;
 
+	if (special)
+		plugins_inspect_new(process);
 	if (!known)
 		event_describe(process, return_address, special ? 0 : tls.named_event, &entry);
 	ref event = known ? known->event : entry.event;

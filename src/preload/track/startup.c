@@ -48,6 +48,8 @@ static bool start(struct process *process, bool wants_file)
 	process->heap_may_be_locked = is_forked && !process->pid && !__libc_single_threaded;
 	if (!process->pid)
 		process->pid = process_own_pid();
+	/* This thread is the first of its process, and its TLS may be a copy from a parent. */
+	os_forget_threads(process->pid);
 	if (tag_ledgers_made() == TAG_MAX_LEDGERS ||
 	    !create_store(process, wants_file && process->pid))
 		return false;
@@ -107,13 +109,15 @@ void startup_after_fork(void)
 	struct process *process = process_current();
 
 	tls.is_forking = false;
+	os_forget_threads(pid);
 	/* An earlier fork handler that allocated has started the child's ledger. */
 	if (process_peek() && process->pid == pid) {
 		process->heap_may_be_locked = false;
 		return;
 	}
 	/*
-	 * In wiped memory, so that a child which skips this handler does not take it for its own.
+	 * The pid is kept in wiped memory, so that a grandchild made by _Fork, which runs no
+	 * handler, does not take it for its own.
 	 */
 	if (process) {
 		process->stage = STAGE_NEW;

@@ -1,0 +1,48 @@
+/*
+ * Lays a block and its header out in what the backend is asked for, and calls the backend. Nothing
+ * is counted here. The backend must be resolved, and sizes must be at most MAX_BLOCK_BYTES.
+ */
+#pragma once
+
+#include "preload/backend/header.h"
+
+struct alloc_request {
+	size_t size;
+	size_t alignment; /* 0, or a power of two */
+	bool zeroed;
+	int flags; /* for jemalloc: its choice of arena and cache */
+	uintptr_t return_address;
+};
+
+/* A block, or NULL with errno set. Its header has the size but no tag yet, or is NULL. */
+struct placed_block {
+	char *block;
+	struct header *header;
+};
+
+/* Without `wants_header`, the block is the backend's own pointer. */
+struct placed_block layout_alloc(struct alloc_request request, bool wants_header);
+
+/* Resizes or moves a block. On failure, the block and its header are as before. */
+struct placed_block layout_realloc(void *block, struct header *header,
+				   struct alloc_request request);
+
+/* For jemalloc's xallocx. Returns the new usable size, and leaves the header as it is. */
+size_t layout_resize_in_place(void *block, const struct header *header, size_t extra,
+			      struct alloc_request request);
+
+/* `header` is NULL for a foreign block. */
+void layout_free(void *block, struct header *header, int flags);
+size_t layout_usable_size(const void *block, const struct header *header);
+
+/* The backend's realloc, for a pointer of its own. */
+void *layout_realloc_base(void *base, size_t bytes, struct alloc_request request);
+
+/* What layout_usable_size would give at least for a new block, and over jemalloc exactly. */
+size_t layout_usable_size_for(struct alloc_request request);
+
+/* The fast paths work the backend's pointer and size out from the header, and pass no flags. */
+static inline uint64_t layout_special_bit(const struct header *header, struct alloc_request request)
+{
+	return header->size == request.size && request.size && !request.flags ? 0 : TAG_SPECIAL;
+}

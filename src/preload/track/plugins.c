@@ -1,0 +1,30 @@
+#include "preload/track/plugins.h"
+
+#include "preload/backend/cxx_symbols.h"
+#include "preload/backend/own_names.h"
+#include "preload/backend/patch_symbols.h"
+#include "preload/backend/table.h"
+
+static bool has_withdrawn_operators;
+
+static void inspect(const struct link_map *map, void *process)
+{
+	const char *own_name = backend.header_place == HEADER_AFTER ? own_names_used_by(map) : NULL;
+
+	if (own_name)
+		process_warn(
+			process, "own names",
+			"%s calls %s, which frees or resizes blocks unseen, so the live figures and peaks may be too high",
+			module_file_name(map->l_name), own_name);
+	if (backend.host_lacks_cxx && !has_withdrawn_operators &&
+	    cxx_plugin_has_own_operators(map)) {
+		has_withdrawn_operators = true;
+		patch_withdraw_operators();
+	}
+}
+
+void plugins_inspect_new(struct process *process)
+{
+	if (backend.host_lacks_cxx || backend.header_place == HEADER_AFTER)
+		loader_visit_new_modules(inspect, process);
+}

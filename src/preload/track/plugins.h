@@ -1,0 +1,7 @@
+/* Looks at the modules that dlopen loads, before their symbols are bound. */
+#pragma once
+
+#include "preload/state/process.h"
+
+/* For each allocation that the loader makes. The caller is in MODE_COUNTING and holds no lock. */
+void plugins_inspect_new(struct process *process);
