@@ -32,8 +32,8 @@ def traced_calls(stage, words, **options):
 
 
 def test_list_is_that_of_the_source():
-    files = [path for part in ("base", "ledger", "store", "report", "preload")
-             for path in (SOURCE / "src" / part).glob("*.c")]
+    files = [path for part in ("base", "ledger", "count", "store", "report", "preload")
+             for path in (SOURCE / "src" / part).rglob("*.c")]
     text = "".join(path.read_text() for path in files)
     assert set(re.findall(r"os_call\(\s*SYS_(\w+)", text)) == documented_calls()
 
