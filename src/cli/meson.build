@@ -7,6 +7,16 @@ foreach name : ['sqlite3', 'ncursesw', 'jansson', 'libmicrohttpd', 'libdw', 'lib
     missing_libraries += name
   endif
 endforeach
+# It demangles C++ and Rust. It has no pkg-config file, and is always linked statically.
+iberty = cc.find_library(
+  'iberty',
+  has_headers: ['libiberty/hashtab.h'],
+  required: get_option('tests'),
+)
+command_libraries += iberty
+if not iberty.found()
+  missing_libraries += 'libiberty'
+endif
 if missing_libraries.length() > 0
   summary('heapledger command', 'left out, for want of ' + ', '.join(missing_libraries))
   subdir_done()

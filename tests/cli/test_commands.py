@@ -114,7 +114,8 @@ def test_profile_switches_and_flushes(tmp_path):
 
 def test_profile_top_takes_a_pid_running_or_dead(tmp_path):
     with with_profiler("busy", "pause", "hold", 1 << 30, profile_dir=tmp_path) as process:
-        assert "names no heap profile" in heapledger("profile", "top", killed(), status=1).stderr
+        done = heapledger("profile", "top", "--source=jemalloc", killed(), status=1)
+        assert "names no heap profile" in done.stderr
         heapledger("profile", "--wait=60", process.pid, "on")
         resume(process)
         live = heapledger("profile", "top", "--wait=60", process.pid).stdout

@@ -4,13 +4,14 @@ import os
 import pty
 import re
 import subprocess
+from datetime import datetime, timezone
 
 import pytest
 
 from hoard import build, folded, leaf_holding, take_profile
 from support import COMMAND, heapledger, preloaded, run
 
-STOCK = "store::Shelf<long>::stock(int)"
+STOCK = "store::Shelf<>::stock"
 HOLDERS = {STOCK, "inlined_leaf", "exported_neighbour", "hidden_holder", "recurse", "many_small"}
 HEADER = "heap_v2/524288\n  t*: 1: 8 [0: 0]\n"
 STACK = "@ 0x1000 0x2001\n  t*: 1: 8 [0: 0]\n"
@@ -35,7 +36,8 @@ def sampled(program):
 def top(*words):
     """The self and total figures of each function, in the order of the table."""
     text = heapledger("profile", "top", "--exact", *words).stdout
-    rows = re.findall(r"^ *(\d+) +[\d.]+% +(\d+) +[\d.]+%  (.*?)(?:  \[.*\])?$", text, re.M)
+    rows = re.findall(r"^ *(\d+) +[\d.]+% +(\d+) +[\d.]+%  (.*?)(?: \S+:\d+\+?)?(?:  \[.*\])?$",
+                      text, re.M)
     return {name: (int(own), int(total)) for own, total, name in rows}
 
 
@@ -76,23 +78,24 @@ def test_top_ranks_functions_by_their_own_bytes(exact):
         ("many_small", (4 << 20, 4 << 20)), ("hidden_holder", (2 << 20, 2 << 20)),
         ("inlined_leaf", (1 << 20, 1 << 20)), (STOCK, (409600, 409600)),
         ("recurse", (1 << 18, 1 << 18))]
-    assert rows["inlining_caller"] == (0, 1 << 20)
-    assert "short_lived" not in rows
+    assert "inlining_caller" not in rows and "short_lived" not in rows
 
 
 def test_top_can_rank_by_total(exact):
     rows = top(exact, "--sort", "total")
     totals = [total for _, total in rows.values()]
     assert totals == sorted(totals, reverse=True)
+    assert rows["inlining_caller"] == (0, 1 << 20)
     assert rows["main"] == (0, (7 << 20) + 409600 + (1 << 18) + (1 << 16))
 
 
 def test_top_uses_human_units_and_says_what_it_cut(exact):
     lines = heapledger("profile", "top", exact, "--limit", 1).stdout.splitlines()
     assert re.fullmatch(r"Live: 7\.\d\d MiB in 16,\d{3} blocks, estimated from .*", lines[0])
-    assert re.fullmatch(r" 4\.00 MiB +5\d\.\d% +4\.00 MiB +5\d\.\d%  many_small  \[hoard\]",
-                        lines[3])
-    assert re.fullmatch(r"\d+ more; --limit 0 shows all\.", lines[5])
+    written = datetime.fromtimestamp(int(exact.stat().st_mtime), timezone.utc)
+    assert re.fullmatch(rf"Taken {written:%Y-%m-%dT%H:%M:%S}\.\d+Z: {exact}", lines[1])
+    assert re.fullmatch(r"( +4\.00 MiB +5\d\.\d%){2}  many_small hoard.cc:\d+  \[hoard\]", lines[4])
+    assert re.fullmatch(r"\d+ more; --limit 0 shows all\.", lines[6])
 
 
 def test_folded_stacks_run_from_root_to_leaf(exact):
@@ -139,7 +142,7 @@ def test_go_pprof_shows_the_same_figures(sampled, tmp_path, figure, flags):
     rows = re.findall(r"^ *(\d+)B? +\S+% +\S+% +(\d+)B? +\S+%  (.*?)(?: \(inline\))?$", text, re.M)
     theirs = {name: (int(own), int(total)) for own, total, name in rows}
     assert STOCK in theirs
-    assert theirs == top(sampled, "--figure", figure, "--limit", 0)
+    assert theirs == top(sampled, "--figure", figure, "--limit", 0, "--sort", "total")
 
 
 @pytest.mark.slow
@@ -187,7 +190,7 @@ def test_names_stay_text(tmp_path):
 
 @pytest.mark.parametrize("text, line, cause", [
     ("", 1, "it is empty"),
-    ('{"format":"heapledger"}\n', 1, "does not begin with heap_v2/"),
+    ("heap_v2:1\n", 1, "does not begin with heap_v2/"),
     ("heap_v2/-1\n", 1, "sampling period"),
     ("heap_v2/1", 2, "cut short"),
     (HEADER + "@ 0x10 0x2", 3, "cut short"),

@@ -44,10 +44,10 @@ def check_unnamed(profile, cause, *flags):
 def test_inlined_functions_and_lines_are_named(tmp_path, compiler, flags):
     stacks = folded(take_profile(build(tmp_path / "hoard", *flags, compiler=compiler)), "--lines")
     [stack] = [stack for stack, held in stacks.items() if held == 1 << 20]
-    names = [name.replace("()", "") for name in stack[-2:]]
+    names = list(stack[-2:])
     assert names == [f"inlining_caller hoard.cc:{line_of('the inlined call')}",
                      f"inlined_leaf hoard.cc:{line_of('the inlined allocation')}"]
-    assert leaf_holding(stacks, 409600).startswith("store::Shelf<long>::stock(int) hoard.cc:")
+    assert leaf_holding(stacks, 409600).startswith("store::Shelf<>::stock hoard.cc:")
 
 
 def test_skipped_functions_charge_their_callers_whether_inlined_or_not(program):
@@ -62,7 +62,7 @@ def test_skipped_functions_charge_their_callers_whether_inlined_or_not(program):
 def test_the_symbol_table_serves_without_debug_information(tmp_path):
     stacks = folded(take_profile(build(tmp_path / "hoard", "-g0")))
     assert leaf_holding(stacks, 1 << 20) == "inlining_caller"
-    assert leaf_holding(stacks, 409600) == "store::Shelf<long>::stock(int)"
+    assert leaf_holding(stacks, 409600) == "store::Shelf<>::stock"
 
 
 def test_a_stripped_function_is_an_offset_that_addr2line_knows(program, tmp_path):

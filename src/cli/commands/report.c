@@ -6,9 +6,10 @@
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
 #include "cli/common/proc.h"
+#include "cli/symbols/name_flags.h"
 #include "cli/target/target.h"
 
-enum { FLAG_FORMAT, FLAG_ALL, FLAG_NO_SAMPLE };
+enum { FLAG_FORMAT, FLAG_ALL, FLAG_NO_SAMPLE, FLAG_NAMES };
 enum { SAMPLE_WAIT_MS = 250 };
 
 static void explain_stale(const struct target *target)
@@ -45,9 +46,11 @@ static const char *shell_word(const char *text, struct arena *arena)
 static int report(const struct invocation *call)
 {
 	struct snapshot snapshot = { 0 };
+	struct name_request names = { 0 };
 	bool json;
 
-	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json))
+	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json) ||
+	    !name_flags_read(call, FLAG_NAMES, &names))
 		return STATUS_USAGE;
 	struct target *target = target_open(call->operands[0], TARGET_READ);
 
@@ -59,8 +62,11 @@ static int report(const struct invocation *call)
 	bool done = target_read(target, &snapshot);
 
 	snapshot.target = shell_word(call->operands[0], &snapshot.arena);
-	if (done)
+	names.target = target;
+	if (done) {
+		stacks_name_for_summary(&snapshot, names, json || call->values[FLAG_ALL]);
 		print_snapshot(stdout, &snapshot, json, call->values[FLAG_ALL]);
+	}
 	if (done && stale)
 		explain_stale(target);
 	if (done && target_snapshot_count(target) > 1)
@@ -78,7 +84,9 @@ const struct command report_command = {
 	.details =
 		"TARGET is a pid, a ledger file or a JSON dump. A running process gets no signal\n"
 		"and is not stopped. Of a dump it shows the last snapshot; FILE@N is the Nth,\n"
-		"and FILE@-N the Nth from the end.\n",
+		"and FILE@-N the Nth from the end.\n\n"
+		"Call stacks get their names from the program's files, and only from those of\n"
+		"the same build. A JSON report carries the names, so it can be read anywhere.\n",
 	.examples = "  heapledger report 4121\n"
 		    "  heapledger report 4121 --format json >before.json\n"
 		    "  heapledger report dump.json@2 --all\n",
@@ -89,6 +97,7 @@ const struct command report_command = {
 			[FLAG_ALL] = { "all", NULL, "show every row, not only one screen" },
 			[FLAG_NO_SAMPLE] = { "no-sample", NULL,
 					     "do not ask the process for fresh allocator figures" },
+			NAME_FLAGS(FLAG_NAMES),
 			{ 0 },
 		},
 	.min_operands = 1,

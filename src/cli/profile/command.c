@@ -1,7 +1,7 @@
 #include "cli/common/commands.h"
-#include "cli/profile/file.h"
 #include "cli/profile/flags.h"
 #include "cli/profile/process.h"
+#include "cli/profile/show.h"
 
 static const struct flag flags[FLAG_COUNT + 1] = {
 	[FLAG_WAIT] = { "wait", "SECONDS", "how long to wait for an idle process (default 2)" },
@@ -12,42 +12,55 @@ static const struct flag flags[FLAG_COUNT + 1] = {
 	[FLAG_EXACT] = { "exact", NULL, "top: print whole numbers instead of KiB and MiB" },
 	[FLAG_LINES] = { "lines", NULL, "top, folded: tell a function's source lines apart" },
 	[FLAG_FIGURE] = { "figure", "NAME",
-			  "live-bytes (the default), live-blocks, allocated-bytes or "
-			  "allocated-blocks" },
+			  "live-bytes (the default), live-blocks, allocated-bytes, "
+			  "allocated-blocks or peak-bytes" },
+	[FLAG_SOURCE] = { "source", "ledger|jemalloc",
+			  "whose call stacks to read (default: jemalloc's if the process has its "
+			  "profiling, and otherwise the ledger's)" },
+	[FLAG_POOL] = { "pool", "NAME", "count only the stacks of that pool" },
+	[FLAG_BASE] = { "base", "TARGET", "show the growth since that target" },
 	[FLAG_SKIP] = { "skip", "PREFIX,...",
 			"charge the callers of the functions whose names begin so, such as wrappers "
 			"of malloc" },
-	[FLAG_ROOT] = { "root", "DIR",
-			"find the program and its libraries under DIR, such as a container's "
-			"/proc/PID/root" },
-	[FLAG_DEBUG_DIR] = { "debug-dir", "DIR", "look for separate debug files in DIR too" },
-	[FLAG_TRUST_FILES] = { "trust-files", NULL,
-			       "take names from files that are copies of those that the program "
-			       "had mapped" },
+	[FLAG_ALL_FRAMES] = { "all-frames", NULL,
+			      "charge the allocator's direct caller, even in a standard library" },
+	NAME_FLAGS(FLAG_NAMES),
 };
 
 static int profile(const struct invocation *call)
 {
-	return profile_file_is_verb(call->operands[0]) ? profile_file_run(call) :
-							 profile_process_run(call);
+	const char *first = call->operands[0];
+	bool shows = first && profile_show_is_verb(first);
+
+	if (call->operand_count == 2)
+		return shows ? profile_show_run(call) : profile_process_run(call);
+	if (shows)
+		return cli_misuse(call->command,
+				  "too few arguments: the form is 'heapledger profile %s TARGET'",
+				  first);
+	return cli_misuse(call->command,
+			  "too few arguments: the forms are 'heapledger profile top|pprof|folded "
+			  "TARGET' and 'heapledger profile PID on|off|flush'");
 }
 
 const struct command profile_command = {
 	.name = "profile",
-	.usage = "PID on|off|flush\ntop|pprof|folded FILE|PID",
-	.summary = "switch jemalloc's heap profiling, and write or read a profile",
+	.usage = "top|pprof|folded TARGET\nPID on|off|flush",
+	.summary = "show which functions hold the memory, or export their call stacks",
 	.details =
-		"'on' and 'off' switch the sampling of a process that was started with\n"
-		"'heapledger run --profile'. 'flush' has it write a heap profile, and prints the\n"
-		"path. The process serves a request at its next allocation.\n\n"
-		"'top' ranks the functions in a heap profile by what they hold. 'pprof' converts\n"
-		"it for 'go tool pprof', and 'folded' for flame graphs. Given a pid, they flush\n"
-		"a profile first, or take the last one of a dead process.\n",
-	.examples = "  heapledger profile 4121 on\n"
-		    "  heapledger profile top 4121\n"
-		    "  heapledger profile pprof jeprof.4121.0.f.heap > heap.pb.gz\n",
+		"'top' ranks functions by what they hold. 'pprof' writes a file for 'go tool\n"
+		"pprof', and 'folded' the input of flame graphs. TARGET is a pid, a ledger file,\n"
+		"a JSON dump or a heap profile of jemalloc's. A stack is charged to its first\n"
+		"frame outside the standard libraries and wrappers of malloc.\n\n"
+		"The rest is for a process that was started with 'heapledger run --profile'.\n"
+		"'on' and 'off' switch jemalloc's sampling. 'flush' has it write a heap profile,\n"
+		"and prints the path. The process serves a request at its next allocation. Given\n"
+		"its pid, 'top' and the others flush first, or take the last profile if it died.\n",
+	.examples = "  heapledger profile top 4121\n"
+		    "  heapledger profile top 4121 --base morning.json --lines\n"
+		    "  heapledger profile pprof 4121 > heap.pb.gz\n"
+		    "  heapledger profile 4121 on\n",
 	.flags = flags,
-	.min_operands = 2,
 	.max_operands = 2,
 	.run = profile,
 };

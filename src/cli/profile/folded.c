@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "cli/common/array.h"
-#include "cli/profile/named.h"
+#include "cli/profile/jemalloc_source.h"
 
 struct folded_line {
-	const char **names; /* outermost first */
+	const struct function **functions; /* outermost first */
 	size_t depth;
 	int64_t figure;
 };
@@ -19,11 +19,21 @@ static struct folded_line fold(const struct named_stack *stack, enum heap_figure
 		const struct site *site = stack->sites[at];
 
 		for (size_t i = site->frame_count; i--;) {
-			line.names = array_grow(line.names, line.depth, sizeof(*line.names));
-			line.names[line.depth++] = site->frames[i].function->name;
+			line.functions = array_grow(line.functions, line.depth, sizeof(void *));
+			line.functions[line.depth++] = site->frames[i].function;
 		}
 	}
 	return line;
+}
+
+/* Functions that are printed alike count as one, whatever their modules. */
+static int compare_functions(const struct function *a, const struct function *b)
+{
+	int order = a == b ? 0 : strcmp(a->name, b->name);
+
+	if (!order && a->line && b->line)
+		order = strcmp(basename(a->file), basename(b->file));
+	return order ? order : ORDER(a->line, b->line);
 }
 
 static int compare_lines(const void *left, const void *right)
@@ -31,7 +41,7 @@ static int compare_lines(const void *left, const void *right)
 	const struct folded_line *a = left, *b = right;
 
 	for (size_t i = 0; i < a->depth && i < b->depth; i++) {
-		int order = a->names[i] == b->names[i] ? 0 : strcmp(a->names[i], b->names[i]);
+		int order = compare_functions(a->functions[i], b->functions[i]);
 
 		if (order)
 			return order;
@@ -39,16 +49,28 @@ static int compare_lines(const void *left, const void *right)
 	return ORDER(a->depth, b->depth);
 }
 
+static void print_text(const char *text, FILE *out)
+{
+	while (*text) {
+		size_t length = strcspn(text, ";");
+
+		fwrite(text, 1, length, out);
+		if (text[length])
+			fputs("\\x3b", out);
+		text += length + !!text[length];
+	}
+}
+
 static void print_line(const struct folded_line *line, FILE *out)
 {
 	for (size_t i = 0; i < line->depth; i++) {
-		for (const char *rest = line->names[i]; *rest;) {
-			size_t length = strcspn(rest, ";");
+		const struct function *function = line->functions[i];
 
-			fwrite(rest, 1, length, out);
-			if (rest[length])
-				fputs("\\x3b", out);
-			rest += length + !!rest[length];
+		print_text(function->name, out);
+		if (function->line) {
+			fputc(' ', out);
+			print_text(basename(function->file), out);
+			fprintf(out, ":%d", function->line);
 		}
 		fputc(i + 1 < line->depth ? ';' : ' ', out);
 	}
@@ -57,7 +79,7 @@ static void print_line(const struct folded_line *line, FILE *out)
 
 void folded_print(const struct named_profile *profile, enum heap_figure figure, FILE *out)
 {
-	size_t count = profile->heap.stack_count;
+	size_t count = profile->stack_count;
 	struct folded_line *lines = cli_must(calloc(count + 1, sizeof(*lines)));
 
 	for (size_t i = 0; i < count; i++)
@@ -68,16 +90,15 @@ void folded_print(const struct named_profile *profile, enum heap_figure figure, 
 			lines[i + 1].figure += lines[i].figure;
 		else if (lines[i].figure)
 			print_line(&lines[i], out);
-		free(lines[i].names);
+		free(lines[i].functions);
 	}
 	free(lines);
 }
 
 bool folded_write(const struct profile_place *place, FILE *out)
 {
-	struct named_profile profile;
-	struct naming naming = { .search.root = *place->root ? place->root : NULL };
-	bool read = named_read(&profile, place->path, &naming);
+	struct named_profile profile = { 0 };
+	bool read = jemalloc_source_add(&profile, place);
 
 	if (read)
 		folded_print(&profile, LIVE_BYTES, out);

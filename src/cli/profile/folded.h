@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "cli/profile/jemalloc_format.h"
+#include "cli/profile/figure.h"
 #include "cli/profile/place.h"
 
 struct named_profile;
@@ -12,5 +12,5 @@ struct named_profile;
 /* Lines are sorted and distinct. Names are UTF-8 and may hold spaces, but no ; or control code. */
 void folded_print(const struct named_profile *profile, enum heap_figure figure, FILE *out);
 
-/* Reads a profile and prints its live bytes. Returns false after telling the user why. */
+/* Reads a jemalloc profile and prints its live bytes. Returns false after telling the user why. */
 bool folded_write(const struct profile_place *place, FILE *out);

@@ -5,7 +5,7 @@
  *   t*: BLOCKS: BYTES [BLOCKS: BYTES]    this stack, and then a line for each thread
  *
  * MAPPED_LIBRARIES:
- * a copy of /proc/PID/maps
+ * a copy of /proc/PID/maps, or on macOS lines of "START-END: PATH"
  */
 #include "cli/profile/jemalloc_format.h"
 
@@ -16,7 +16,8 @@
 
 #include "cli/common/array.h"
 
-enum { LINE_BYTES = 1 << 16 };
+/* The file has the figures before PEAK_BYTES, in their order. */
+enum { LINE_BYTES = 1 << 16, FILE_FIGURES = PEAK_BYTES };
 
 /* No sum of figures below this can overflow. */
 #define LARGEST_TOTAL 0x1p62
@@ -122,16 +123,16 @@ static bool add_estimate(struct parser *parser, enum heap_figure figure, double 
 
 static const char *parse_figures(struct parser *parser, const char *line)
 {
-	static const char *const after[HEAP_FIGURES] = { ":", "[", ":", "]" };
-	uint64_t sampled[HEAP_FIGURES];
+	static const char *const after[FILE_FIGURES] = { ":", "[", ":", "]" };
+	uint64_t sampled[FILE_FIGURES];
 
 	if (!parser->wants_figures)
 		return parser->heap->stack_count ? "there are figures without a stack" : NULL;
 	parser->wants_figures = false;
-	for (int i = 0; i < HEAP_FIGURES; i++)
+	for (int i = 0; i < FILE_FIGURES; i++)
 		if (!take_number(&line, 10, &sampled[i]) || !take_text(&line, after[i]))
 			return "a stack's figures are not 'BLOCKS: BYTES [BLOCKS: BYTES]'";
-	for (int i = 0; i < HEAP_FIGURES; i++) {
+	for (int i = 0; i < FILE_FIGURES; i++) {
 		const uint64_t *pair = &sampled[i - i % 2];
 		double scale = scale_of(pair[0], pair[1], parser->heap->period_bytes);
 
@@ -143,7 +144,7 @@ static const char *parse_figures(struct parser *parser, const char *line)
 
 struct mapping {
 	uint64_t start, end, offset, inode;
-	bool is_code;
+	bool is_code, is_from_macos;
 	const char *path;
 };
 
@@ -152,7 +153,14 @@ static bool scan_mapping(const char *line, struct mapping *mapping)
 	uint64_t device;
 
 	if (!take_number(&line, 16, &mapping->start) || !take_text(&line, "-") ||
-	    !take_number(&line, 16, &mapping->end) || strspn(line, " rwxps-") < strlen(" r-xp "))
+	    !take_number(&line, 16, &mapping->end))
+		return false;
+	if (take_text(&line, ":")) {
+		mapping->is_code = mapping->is_from_macos = true;
+		mapping->path = line + strspn(line, " \t");
+		return mapping->start <= mapping->end;
+	}
+	if (strspn(line, " rwxps-") < strlen(" r-xp "))
 		return false;
 	mapping->is_code = line[strlen(" r-")] == 'x';
 	line += strlen(" r-xp");
@@ -162,6 +170,15 @@ static bool scan_mapping(const char *line, struct mapping *mapping)
 		return false;
 	mapping->path = line + strspn(line, " \t");
 	return mapping->start < mapping->end;
+}
+
+/* Whether the file is mapped again from its start, or some of its code at another distance. */
+static bool is_mapped_anew(const struct heap_module *module, const struct mapping *mapping)
+{
+	return module->code_end &&
+	       (mapping->offset == 0 ||
+		(mapping->is_code &&
+		 mapping->start - mapping->offset != module->code_start - module->code_offset));
 }
 
 /* A module is a run of mappings of one file. */
@@ -174,28 +191,33 @@ static struct heap_module *module_of(struct heap *heap, const struct mapping *ma
 	char *path = cli_must(strndup(mapping->path, deleted ? length - mark : length));
 
 	if (last && last->inode == mapping->inode && !strcmp(last->path, path) &&
-	    !(last->code_end && mapping->offset == 0)) {
+	    !is_mapped_anew(last, mapping)) {
 		free(path);
 		return last;
 	}
 	heap->modules = array_grow(heap->modules, heap->module_count, sizeof(*last));
 	last = &heap->modules[heap->module_count++];
 	*last = (struct heap_module){
-		.path = path, .inode = mapping->inode, .deleted = deleted, .base = mapping->start
+		.path = path,
+		.inode = mapping->inode,
+		.deleted = deleted,
+		.base = mapping->start - (mapping->offset <= mapping->start ? mapping->offset : 0)
 	};
 	return last;
 }
 
 static const char *parse_mapping(struct parser *parser, const char *line)
 {
-	struct mapping mapping;
+	struct mapping mapping = { 0 };
 
 	if (at_end(line))
 		return NULL;
 	if (!scan_mapping(line, &mapping))
 		return "the list of mapped files holds something other than a mapping";
-	/* The list is read in pieces while the program runs, so it can repeat itself. */
-	if (mapping.path[0] != '/' || mapping.start < parser->mapped_end)
+	parser->heap->is_from_macos |= mapping.is_from_macos;
+	/* Linux's list is read in pieces while the program runs, so it can repeat itself. */
+	if (mapping.path[0] != '/' || mapping.start == mapping.end ||
+	    (mapping.start < parser->mapped_end && !mapping.is_from_macos))
 		return NULL;
 	parser->mapped_end = mapping.end;
 	struct heap_module *module = module_of(parser->heap, &mapping);
@@ -225,12 +247,23 @@ static const char *parse_line(struct parser *parser, const char *line)
 	return NULL;
 }
 
-static void drop_modules_without_code(struct heap *heap)
+static int compare_code_starts(const void *left, const void *right)
+{
+	const struct heap_module *a = left, *b = right;
+
+	return ORDER(a->code_start, b->code_start);
+}
+
+/* Sorts the modules, and drops those that have no code or overlap the one before. */
+static void order_modules(struct heap *heap)
 {
 	size_t kept = 0;
 
+	array_sort(heap->modules, heap->module_count, sizeof(*heap->modules), compare_code_starts);
 	for (size_t i = 0; i < heap->module_count; i++) {
-		if (heap->modules[i].code_end)
+		if (heap->modules[i].code_end > heap->modules[i].code_start &&
+		    heap->modules[i].base <= heap->modules[i].code_start &&
+		    (!kept || heap->modules[i].code_start >= heap->modules[kept - 1].code_end))
 			heap->modules[kept++] = heap->modules[i];
 		else
 			free(heap->modules[i].path);
@@ -260,7 +293,7 @@ const char *heap_parse(struct heap *heap, FILE *in)
 		return strerror(errno);
 	if (heap->line == 1)
 		return "it is empty";
-	drop_modules_without_code(heap);
+	order_modules(heap);
 	return parser.wants_figures || heap->line == 2 ? "it is cut short" : NULL;
 }
 

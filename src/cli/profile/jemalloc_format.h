@@ -5,8 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* In the order of the file. The last two are zero unless jemalloc ran with prof_accum. */
-enum heap_figure { LIVE_BLOCKS, LIVE_BYTES, ALLOCATED_BLOCKS, ALLOCATED_BYTES, HEAP_FIGURES };
+#include "cli/profile/figure.h"
 
 struct heap_stack {
 	uint64_t *addresses; /* innermost first; each lies within its call instruction */
@@ -25,7 +24,10 @@ struct heap_module {
 	uint64_t code_offset; /* of code_start, in the file */
 };
 
-/* The figures are estimates for the whole heap, scaled up from the samples. */
+/*
+ * The figures are estimates for the whole heap, scaled up from the samples. There is no peak, and
+ * what was ever allocated is zero unless jemalloc ran with prof_accum.
+ */
 struct heap {
 	uint64_t period_bytes;	      /* the mean distance between samples */
 	int64_t totals[HEAP_FIGURES]; /* exactly the sum of the stacks */
@@ -34,7 +36,8 @@ struct heap {
 	struct heap_module *modules; /* by rising address */
 	size_t module_count;
 	bool has_map;
-	size_t line; /* where parsing stopped */
+	bool is_from_macos; /* its mappings have no offsets or inodes, and its files are not ELF */
+	size_t line;	    /* where parsing stopped */
 };
 
 /* Fills a zeroed heap. Returns NULL, or what is wrong at `line`. Release the heap either way. */

@@ -1,12 +1,16 @@
 command_sources += files(
-  'binary.c',
   'command.c',
-  'file.c',
   'folded.c',
   'jemalloc_format.c',
+  'jemalloc_source.c',
+  'ledger_profile.c',
+  'ledger_source.c',
+  'mapped_file.c',
   'named.c',
   'place.c',
   'pprof.c',
   'process.c',
   'ranking.c',
+  'show.c',
+  'source.c',
 )

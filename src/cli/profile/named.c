@@ -1,25 +1,18 @@
 #include "cli/profile/named.h"
 
-#include <errno.h>
 #include <search.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/escape.h"
 #include "cli/common/array.h"
-#include "cli/symbols/debug_info.h"
+#include "report/user_frame.h"
 
 enum { LONGEST_NAME_BYTES = 4096 };
 
-struct namer {
-	struct named_profile *profile;
-	const struct naming *naming;
-	void *known; /* a tree of the functions so far */
-};
-
-static void *allocate(struct named_profile *profile, size_t count, size_t item_bytes)
+static void *keep(struct named_profile *profile, const void *items, size_t count, size_t item_bytes)
 {
-	return cli_must(arena_array(&profile->arena, count ? count : 1, item_bytes));
+	return memcpy(cli_must(arena_array(&profile->arena, count, item_bytes)), items,
+		      count * item_bytes);
 }
 
 static const char *keep_text(struct named_profile *profile, const char *text)
@@ -27,25 +20,32 @@ static const char *keep_text(struct named_profile *profile, const char *text)
 	char shown[4 * LONGEST_NAME_BYTES];
 	struct writer out = writer_fixed(shown, sizeof(shown));
 
+	if (!text)
+		return "";
 	if (escape_width(text) > LONGEST_NAME_BYTES)
 		escape_column(&out, text, LONGEST_NAME_BYTES);
 	else
 		escape_terminal(&out, text);
-	return memcpy(allocate(profile, out.length + 1, 1), shown, out.length);
+	return keep(profile, shown, out.length + 1, 1);
 }
 
-static bool has_prefix(const char *text, const char *prefix)
+void named_set_origin(struct named_profile *profile, struct origin origin)
 {
-	return !strncmp(text, prefix, strlen(prefix));
+	origin.description = keep_text(profile, origin.description);
+	*(profile->has_base ? &profile->base_origin : &profile->origin) = origin;
 }
 
-static bool is_allocator_module(const struct heap_module *module)
+const struct mapping *named_add_mapping(struct named_profile *profile, struct mapping mapping)
 {
-	const char *name = module ? basename(module->path) : "";
-
-	return has_prefix(name, "libjemalloc") || has_prefix(name, "libheapledger.so");
+	mapping.path = keep_text(profile, mapping.path);
+	mapping.build_id = mapping.build_id ? keep_text(profile, mapping.build_id) : NULL;
+	mapping.index = profile->mapping_count++;
+	profile->mappings = array_grow(profile->mappings, mapping.index, sizeof(void *));
+	profile->mappings[mapping.index] = keep(profile, &mapping, 1, sizeof(mapping));
+	return profile->mappings[mapping.index];
 }
 
+/* The directory is left out, so that two builds of a program have their functions in common. */
 static int compare_functions(const void *left, const void *right)
 {
 	const struct function *a = left, *b = right;
@@ -53,80 +53,138 @@ static int compare_functions(const void *left, const void *right)
 
 	if (!order)
 		order = strcmp(a->module, b->module);
-	return order ? order : strcmp(a->file, b->file);
+	if (!order)
+		order = strcmp(basename(a->file), basename(b->file));
+	return order ? order : ORDER(a->line, b->line);
 }
 
-static const char *name_of(struct namer *namer, const struct site *site, struct source_place place)
+static const char *name_of(struct named_profile *profile, const struct site *site,
+			   const struct source_frame *frame)
 {
-	char name[2 * LONGEST_NAME_BYTES];
-	struct writer out = writer_fixed(name, sizeof(name));
+	char name[LONGEST_NAME_BYTES];
 
-	if (place.symbol) {
-		char *readable = symbols_readable_name(place.symbol);
-
-		writer_text(&out, readable);
-		free(readable);
-	} else if (site->module) {
-		writer_format(&out, "%s+0x%lx", basename(site->module->path),
-			      site->address - site->module->base);
-	} else {
-		writer_format(&out, "0x%lx", site->address);
-	}
-	if (namer->naming->by_line && place.file)
-		writer_format(&out, " %s:%d", basename(place.file), place.line);
-	return keep_text(namer->profile, name);
+	if (frame->function)
+		return keep_text(profile, profile->naming.full_names ? frame->full_function :
+								       frame->function);
+	if (site->mapping)
+		snprintf(name, sizeof(name), "%.1000s+0x%lx", basename(site->mapping->path),
+			 site->address - site->mapping->base);
+	else
+		snprintf(name, sizeof(name), "0x%lx", site->address);
+	return keep_text(profile, name);
 }
 
-static const struct function *intern(struct namer *namer, const struct site *site,
-				     struct source_place place)
+static const struct function *intern(struct named_profile *profile, const struct site *site,
+				     const struct source_frame *frame)
 {
-	struct named_profile *profile = namer->profile;
-	struct function *function = allocate(profile, 1, sizeof(*function));
-
-	*function = (struct function){
-		.name = name_of(namer, site, place),
-		.symbol = keep_text(profile, place.symbol ? place.symbol : ""),
-		.file = keep_text(profile, place.file ? place.file : ""),
-		.module = keep_text(profile, site->module ? basename(site->module->path) : ""),
+	struct function key = {
+		.name = name_of(profile, site, frame),
+		.file = keep_text(profile, frame->file),
+		.module = site->mapping ? basename(site->mapping->path) : "",
+		.line = profile->naming.by_line ? frame->line : 0,
 		.index = profile->function_count,
 	};
-	struct function **known = cli_must(tsearch(function, &namer->known, compare_functions));
+	struct function **known = tfind(&key, &profile->function_tree, compare_functions);
 
-	if (*known == function) {
-		profile->functions =
-			array_grow(profile->functions, profile->function_count, sizeof(void *));
-		profile->functions[profile->function_count++] = function;
+	if (known)
+		return *known;
+	key.symbol = keep_text(profile, frame->symbol);
+	struct function *function = keep(profile, &key, 1, sizeof(key));
+
+	cli_must(tsearch(function, &profile->function_tree, compare_functions));
+	profile->functions = array_grow(profile->functions, key.index, sizeof(void *));
+	profile->functions[profile->function_count++] = function;
+	return function;
+}
+
+static bool has_any_prefix(const char *name, const char *prefixes)
+{
+	for (size_t length; name && prefixes && *prefixes;
+	     prefixes += length + (prefixes[length] == ',')) {
+		length = strcspn(prefixes, ",");
+		if (length && !strncmp(name, prefixes, length))
+			return true;
 	}
-	return *known;
+	return false;
 }
 
-static void name_site(struct namer *namer, struct site *site, struct symbols *symbols)
+static struct site *list_site(struct named_profile *profile, struct site site)
 {
-	struct source_place places[MAX_INLINED];
-
-	places[0] = (struct source_place){ 0 };
-	site->frame_count = symbols ? symbols_find(symbols, site->address, places) : 1;
-	site->frames = allocate(namer->profile, site->frame_count, sizeof(*site->frames));
-	for (size_t i = 0; i < site->frame_count; i++)
-		site->frames[i] = (struct frame){ intern(namer, site, places[i]), places[i].line };
+	site.index = profile->site_count++;
+	profile->sites = array_grow(profile->sites, site.index, sizeof(void *));
+	profile->sites[site.index] = keep(profile, &site, 1, sizeof(site));
+	return profile->sites[site.index];
 }
 
-/* Names the sites from `site` on that share its module, and returns the one after them. */
-static struct site *name_module(struct namer *namer, struct site *site)
+struct site *named_add_site(struct named_profile *profile, const struct mapping *mapping,
+			    uint64_t address, struct source_frames frames)
 {
-	struct named_profile *profile = namer->profile;
-	const struct heap_module *module = site->module;
-	struct symbols *symbols = NULL;
-	struct binary binary = { 0 };
+	struct frame *list = cli_must(arena_array(&profile->arena, frames.count, sizeof(*list)));
+	struct site site = { address, mapping, list, frames.count, 0, NULL };
+	const char *skipped = profile->naming.skipped;
 
-	if (module && binary_open(&binary, module, &namer->naming->search, profile->written))
-		symbols = symbols_index(binary.module);
-	for (; site < profile->sites + profile->site_count && site->module == module; site++)
-		name_site(namer, site, symbols);
-	if (symbols)
-		symbols_release(symbols);
-	binary_close(&binary);
-	return site;
+	for (size_t i = 0; i < frames.count; i++) {
+		const struct source_frame *frame = &frames.list[i];
+
+		list[i].function = intern(profile, &site, frame);
+		list[i].line = frame->line;
+		/* The short name has no return type, so "std::" also matches "void std::sort". */
+		list[i].is_skipped = has_any_prefix(list[i].function->name, skipped) ||
+				     has_any_prefix(frame->function, skipped) ||
+				     has_any_prefix(frame->full_function, skipped);
+		list[i].is_library =
+			!user_frame(frame->symbol, mapping ? mapping->path : NULL, frame->file);
+	}
+	return list_site(profile, site);
+}
+
+static struct site *without_first_frame(struct named_profile *profile, struct site *site)
+{
+	if (!site->outer)
+		site->outer =
+			list_site(profile, (struct site){ .address = site->address,
+							  .mapping = site->mapping,
+							  .frames = site->frames + 1,
+							  .frame_count = site->frame_count - 1 });
+	return site->outer;
+}
+
+/* Makes the first frame that is wanted the leaf. If there is none, it changes nothing. */
+static bool cut_to_wanted_frame(struct named_profile *profile, struct named_stack *stack,
+				bool library_is_wanted)
+{
+	for (size_t depth = 0; depth < stack->depth; depth++) {
+		for (size_t i = 0; i < stack->sites[depth]->frame_count; i++) {
+			const struct frame *frame = &stack->sites[depth]->frames[i];
+
+			if (frame->is_skipped || (frame->is_library && !library_is_wanted))
+				continue;
+			stack->sites += depth;
+			stack->depth -= depth;
+			while (i--)
+				stack->sites[0] = without_first_frame(profile, stack->sites[0]);
+			return true;
+		}
+	}
+	return false;
+}
+
+void named_add_stack(struct named_profile *profile, struct named_stack stack)
+{
+	stack.sites = keep(profile, stack.sites, stack.depth, sizeof(void *));
+	/* If every frame is skipped, the outermost stays, so that every byte has a place. */
+	if (!cut_to_wanted_frame(profile, &stack, profile->naming.all_frames) &&
+	    !cut_to_wanted_frame(profile, &stack, true)) {
+		stack.sites += stack.depth - 1;
+		stack.depth = 1;
+	}
+	for (int figure = 0; figure < HEAP_FIGURES; figure++) {
+		if (profile->has_base)
+			stack.figures[figure] = -stack.figures[figure];
+		profile->totals[figure] += stack.figures[figure];
+	}
+	profile->stacks = array_grow(profile->stacks, profile->stack_count, sizeof(stack));
+	profile->stacks[profile->stack_count++] = stack;
 }
 
 static void leave_in_arena(void *function)
@@ -134,177 +192,12 @@ static void leave_in_arena(void *function)
 	(void)function;
 }
 
-static void name_sites(struct named_profile *profile, const struct naming *naming)
-{
-	struct namer namer = { .profile = profile, .naming = naming };
-
-	for (struct site *site = profile->sites; site < profile->sites + profile->site_count;)
-		site = name_module(&namer, site);
-	tdestroy(namer.known, leave_in_arena);
-}
-
-/* The outermost frame always stays, so that every byte has a place. */
-static size_t allocator_depth(const struct heap *heap, const struct heap_stack *stack)
-{
-	size_t depth = 0;
-
-	while (depth + 1 < stack->depth &&
-	       is_allocator_module(heap_module_at(heap, stack->addresses[depth])))
-		depth++;
-	return depth;
-}
-
-/* Either may be a site, whose first member is its address. */
-static int compare_addresses(const void *left, const void *right)
-{
-	return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-static void list_sites(struct named_profile *profile)
-{
-	const struct heap *heap = &profile->heap;
-	uint64_t *addresses = NULL;
-	size_t count = 0, distinct = 0;
-
-	for (size_t i = 0; i < heap->stack_count; i++) {
-		const struct heap_stack *stack = &heap->stacks[i];
-
-		for (size_t at = allocator_depth(heap, stack); at < stack->depth; at++) {
-			addresses = array_grow(addresses, count, sizeof(*addresses));
-			addresses[count++] = stack->addresses[at];
-		}
-	}
-	array_sort(addresses, count, sizeof(*addresses), compare_addresses);
-	for (size_t i = 0; i < count; i++)
-		if (!distinct || addresses[i] != addresses[distinct - 1])
-			addresses[distinct++] = addresses[i];
-	profile->sites = allocate(profile, distinct, sizeof(*profile->sites));
-	profile->site_count = distinct;
-	for (size_t i = 0; i < distinct; i++)
-		profile->sites[i] = (struct site){ .address = addresses[i],
-						   .module = heap_module_at(heap, addresses[i]) };
-	free(addresses);
-}
-
-static const char *symbol_at(const struct site *site)
-{
-	return site->frames[site->frame_count - 1].function->symbol;
-}
-
-/* jemalloc's own prefixes, its entry points, and operator new with its helper. */
-static bool is_allocator_symbol(const char *symbol)
-{
-	static const char *const prefixes[] = { "je_", "_rjem_", "_Znw", "_Zna",
-						"_Z13fallback_impl" };
-	static const char *const names[] = { "malloc",	       "calloc",	"realloc",
-					     "posix_memalign", "aligned_alloc", "memalign",
-					     "valloc",	       "mallocx",	"rallocx",
-					     "do_rallocx" };
-
-	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
-		if (has_prefix(symbol, prefixes[i]))
-			return true;
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		if (!strcmp(symbol, names[i]))
-			return true;
-	return false;
-}
-
-/* A jemalloc that is linked into the program has no module of its own, so names must tell. */
-static void drop_built_in_allocator(struct named_stack *stack)
-{
-	size_t dropped = 0;
-
-	if (!strstr(symbol_at(stack->sites[0]), "prof_backtrace"))
-		return;
-	for (size_t at = 0; at + 1 < stack->depth; at++)
-		if (is_allocator_symbol(symbol_at(stack->sites[at])))
-			dropped = at + 1;
-	stack->sites += dropped;
-	stack->depth -= dropped;
-}
-
-static bool is_skipped(const struct frame *frame, const char *prefixes)
-{
-	for (size_t length; prefixes && *prefixes; prefixes += length + (prefixes[length] == ',')) {
-		length = strcspn(prefixes, ",");
-		if (length && !strncmp(frame->function->name, prefixes, length))
-			return true;
-	}
-	return false;
-}
-
-static void skip_inlined(struct site *site, const char *prefixes)
-{
-	for (; site->frame_count > 1 && is_skipped(site->frames, prefixes); site->frame_count--)
-		site->frames++;
-}
-
-static void list_stacks(struct named_profile *profile, const char *skipped)
-{
-	const struct heap *heap = &profile->heap;
-
-	for (size_t i = 0; i < profile->site_count; i++)
-		skip_inlined(&profile->sites[i], skipped);
-	profile->stacks = allocate(profile, heap->stack_count, sizeof(*profile->stacks));
-	for (size_t i = 0; i < heap->stack_count; i++) {
-		const struct heap_stack *raw = &heap->stacks[i];
-		struct named_stack *stack = &profile->stacks[i];
-
-		stack->figures = raw->figures;
-		stack->sites = allocate(profile, raw->depth, sizeof(void *));
-		for (size_t at = allocator_depth(heap, raw); at < raw->depth; at++)
-			stack->sites[stack->depth++] =
-				bsearch(&raw->addresses[at], profile->sites, profile->site_count,
-					sizeof(*profile->sites), compare_addresses);
-		drop_built_in_allocator(stack);
-		for (; stack->depth > 1 && is_skipped(stack->sites[0]->frames, skipped);
-		     stack->depth--)
-			stack->sites++;
-	}
-}
-
-static bool parse_file(struct named_profile *profile, const char *path)
-{
-	FILE *in = fopen(path, "re");
-	struct stat file;
-
-	if (!in || fstat(fileno(in), &file) != 0) {
-		cli_fail("cannot open %s: %s", path, strerror(errno));
-		if (in)
-			fclose(in);
-		return false;
-	}
-	const char *fault = heap_parse(&profile->heap, in);
-
-	fclose(in);
-	profile->written = file.st_mtim;
-	if (fault)
-		cli_fail("%s:%zu: not a whole jemalloc heap profile: %s; "
-			 "'heapledger profile PID flush' writes one",
-			 path, profile->heap.line, fault);
-	else if (!profile->heap.has_map)
-		cli_warn(
-			"%s lists no mapped files, so nothing has a name: either the program could "
-			"not read /proc, or the file is cut short and its totals are too low",
-			path);
-	return !fault;
-}
-
-bool named_read(struct named_profile *profile, const char *path, const struct naming *naming)
-{
-	*profile = (struct named_profile){ 0 };
-	if (!parse_file(profile, path))
-		return false;
-	list_sites(profile);
-	name_sites(profile, naming);
-	list_stacks(profile, naming->skipped);
-	return true;
-}
-
 void named_release(struct named_profile *profile)
 {
-	heap_release(&profile->heap);
+	tdestroy(profile->function_tree, leave_in_arena);
 	free(profile->functions);
+	free(profile->mappings);
+	free(profile->sites);
+	free(profile->stacks);
 	arena_release(&profile->arena);
 }

@@ -4,8 +4,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "base/escape.h"
-#include "base/os.h"
+#include "base/writer.h"
 #include "cli/common/cli.h"
 
 /* The field numbers of profile.proto. An id is an index plus one. */
@@ -23,7 +22,7 @@ enum {
 };
 enum { TYPE_NAME = 1, TYPE_UNIT };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE };
-enum { MAPPING_ID = 1, MAPPING_START, MAPPING_END, MAPPING_OFFSET, MAPPING_FILE };
+enum { MAPPING_ID = 1, MAPPING_START, MAPPING_END, MAPPING_OFFSET, MAPPING_FILE, MAPPING_BUILD_ID };
 enum { MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_FILES, MAPPING_HAS_LINES, MAPPING_HAS_INLINED };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
 enum { LINE_FUNCTION = 1, LINE_NUMBER };
@@ -39,6 +38,7 @@ static const struct sample_type {
 	[LIVE_BYTES] = { "inuse_space", "bytes" },
 	[ALLOCATED_BLOCKS] = { "alloc_objects", "count" },
 	[ALLOCATED_BYTES] = { "alloc_space", "bytes" },
+	[PEAK_BYTES] = { "peak_space", "bytes" },
 };
 
 /* A message is written after its length, so each level of nesting has a buffer. */
@@ -92,46 +92,42 @@ static void put_type(struct encoder *encoder, unsigned field, struct sample_type
 
 static void put_samples(struct encoder *encoder, const struct named_profile *profile)
 {
-	int figures = profile->heap.totals[ALLOCATED_BYTES] ? HEAP_FIGURES : ALLOCATED_BLOCKS;
-
-	for (int figure = 0; figure < figures; figure++)
-		put_type(encoder, PROFILE_SAMPLE_TYPE, sample_types[figure]);
-	for (size_t i = 0; i < profile->heap.stack_count; i++) {
+	for (int figure = 0; figure < HEAP_FIGURES; figure++)
+		if (named_has(profile, figure))
+			put_type(encoder, PROFILE_SAMPLE_TYPE, sample_types[figure]);
+	for (size_t i = 0; i < profile->stack_count; i++) {
 		const struct named_stack *stack = &profile->stacks[i];
 
 		for (size_t at = 0; at < stack->depth; at++)
-			put_number(&encoder->part, SAMPLE_LOCATION,
-				   stack->sites[at] - profile->sites + 1);
-		for (int figure = 0; figure < figures; figure++)
-			put_number(&encoder->part, SAMPLE_VALUE, stack->figures[figure]);
+			put_number(&encoder->part, SAMPLE_LOCATION, stack->sites[at]->index + 1);
+		for (int figure = 0; figure < HEAP_FIGURES; figure++)
+			if (named_has(profile, figure))
+				put_number(&encoder->part, SAMPLE_VALUE, stack->figures[figure]);
 		put_message(&encoder->profile, PROFILE_SAMPLE, &encoder->part);
 	}
 }
 
-static void put_mapping(struct encoder *encoder, const struct heap_module *module, size_t index)
+static void put_mapping(struct encoder *encoder, const struct mapping *mapping)
 {
-	struct writer path = writer_growing(encoder->part.arena);
-
-	escape_terminal(&path, module->path);
-	put_number(&encoder->part, MAPPING_ID, index + 1);
-	put_number(&encoder->part, MAPPING_START, module->code_start);
-	put_number(&encoder->part, MAPPING_END, module->code_end);
-	put_number(&encoder->part, MAPPING_OFFSET, module->code_offset);
-	put_number(&encoder->part, MAPPING_FILE, add_string(encoder, path.text));
+	put_number(&encoder->part, MAPPING_ID, mapping->index + 1);
+	put_number(&encoder->part, MAPPING_START, mapping->code_start);
+	put_number(&encoder->part, MAPPING_END, mapping->code_end);
+	put_number(&encoder->part, MAPPING_OFFSET, mapping->code_offset);
+	put_number(&encoder->part, MAPPING_FILE, add_string(encoder, mapping->path));
+	if (mapping->build_id)
+		put_number(&encoder->part, MAPPING_BUILD_ID,
+			   add_string(encoder, mapping->build_id));
 	/* Otherwise pprof would name the addresses again, from whatever file it finds. */
 	for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINED; field++)
 		put_number(&encoder->part, field, true);
 	put_message(&encoder->profile, PROFILE_MAPPING, &encoder->part);
 }
 
-static void put_location(struct encoder *encoder, const struct named_profile *profile, size_t index)
+static void put_location(struct encoder *encoder, const struct site *site)
 {
-	const struct site *site = &profile->sites[index];
-
-	put_number(&encoder->part, LOCATION_ID, index + 1);
-	if (site->module)
-		put_number(&encoder->part, LOCATION_MAPPING,
-			   site->module - profile->heap.modules + 1);
+	put_number(&encoder->part, LOCATION_ID, site->index + 1);
+	if (site->mapping)
+		put_number(&encoder->part, LOCATION_MAPPING, site->mapping->index + 1);
 	put_number(&encoder->part, LOCATION_ADDRESS, site->address);
 	for (size_t i = 0; i < site->frame_count; i++) {
 		put_number(&encoder->line, LINE_FUNCTION, site->frames[i].function->index + 1);
@@ -178,16 +174,15 @@ void pprof_write(const struct named_profile *profile, enum heap_figure first, FI
 
 	add_string(&encoder, "");
 	put_samples(&encoder, profile);
-	for (size_t i = 0; i < profile->heap.module_count; i++)
-		put_mapping(&encoder, &profile->heap.modules[i], i);
+	for (size_t i = 0; i < profile->mapping_count; i++)
+		put_mapping(&encoder, profile->mappings[i]);
 	for (size_t i = 0; i < profile->site_count; i++)
-		put_location(&encoder, profile, i);
+		put_location(&encoder, profile->sites[i]);
 	for (size_t i = 0; i < profile->function_count; i++)
 		put_function(&encoder, profile->functions[i]);
 	put_type(&encoder, PROFILE_PERIOD_TYPE, (struct sample_type){ "space", "bytes" });
-	put_number(&encoder.profile, PROFILE_PERIOD, profile->heap.period_bytes);
-	put_number(&encoder.profile, PROFILE_TIME_NS,
-		   profile->written.tv_sec * NS_PER_SECOND + profile->written.tv_nsec);
+	put_number(&encoder.profile, PROFILE_PERIOD, profile->origin.period_bytes);
+	put_number(&encoder.profile, PROFILE_TIME_NS, profile->origin.taken_ns);
 	put_number(&encoder.profile, PROFILE_DEFAULT_TYPE,
 		   add_string(&encoder, sample_types[first].name));
 	write_gzip(&encoder.profile, out);

@@ -1,6 +1,8 @@
 /* A heap profile in pprof's format: a gzipped Profile message of its profile.proto. */
 #pragma once
 
+#include <stdio.h>
+
 #include "cli/profile/named.h"
 
 /* The file holds every figure that the profile has. pprof shows `first` unless told otherwise. */

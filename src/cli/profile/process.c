@@ -1,11 +1,11 @@
 #include "cli/profile/process.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/escape.h"
 #include "cli/common/flag_number.h"
 #include "cli/profile/flags.h"
-#include "cli/target/target.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
 #include "report/tables.h"
@@ -104,21 +104,27 @@ static bool confirm(struct target *target, const struct action *action)
 	return true;
 }
 
+bool profile_process_read_wait(const struct invocation *call, long *seconds)
+{
+	*seconds = DEFAULT_WAIT_SECONDS;
+	return flag_number(call, FLAG_WAIT, 0, MAX_WAIT_SECONDS, seconds);
+}
+
 int profile_process_run(const struct invocation *call)
 {
 	const struct action *action = find_action(call->operands[1]);
-	long seconds = DEFAULT_WAIT_SECONDS;
+	long seconds;
 
 	if (!action)
 		return cli_misuse(
 			call->command,
-			"the forms are 'PID on|off|flush' and 'top|pprof|folded FILE', not '%s %s'",
+			"the forms are 'PID on|off|flush' and 'top|pprof|folded TARGET', not '%s %s'",
 			call->operands[0], call->operands[1]);
 	for (int i = FLAG_WAIT + 1; i < FLAG_COUNT; i++)
 		if (call->values[i])
 			return cli_misuse(call->command, "profile %s has no option --%s",
 					  action->word, call->command->flags[i].name);
-	if (!flag_number(call, FLAG_WAIT, 0, MAX_WAIT_SECONDS, &seconds))
+	if (!profile_process_read_wait(call, &seconds))
 		return STATUS_USAGE;
 	struct target *target = target_open(call->operands[0], TARGET_WRITE);
 	enum answer answer = target ? ask(target, action, seconds) : ANSWER_FAILED;
@@ -129,17 +135,43 @@ int profile_process_run(const struct invocation *call)
 	return failed ? STATUS_FAILED : STATUS_OK;
 }
 
-int profile_process_fetch(const struct invocation *call, struct profile_place *place)
+/* The ledger says only whether sampling is on now, so this tells a profiler that is switched off.
+ */
+static bool was_started_with_profiler(int64_t pid)
 {
-	long seconds = DEFAULT_WAIT_SECONDS;
+	char path[64], *variable = NULL;
+	size_t capacity = 0;
+	bool found = false;
 
-	if (!flag_number(call, FLAG_WAIT, 0, MAX_WAIT_SECONDS, &seconds))
-		return STATUS_USAGE;
-	struct target *target = target_open(call->operands[1], TARGET_READ);
-	bool found = target &&
-		     (!target_is_alive(target) || ask(target, flush, seconds) == ANSWER_DONE) &&
-		     find_newest(target, call->values[FLAG_ROOT], place);
+	snprintf(path, sizeof(path), "/proc/%ld/environ", pid);
+	FILE *in = fopen(path, "re");
 
-	target_close(target);
-	return found ? STATUS_OK : STATUS_FAILED;
+	while (in && !found && getdelim(&variable, &capacity, '\0', in) > 0)
+		found = !strncmp(variable, "MALLOC_CONF=", strlen("MALLOC_CONF=")) &&
+			strstr(variable, "prof:true");
+	free(variable);
+	if (in)
+		fclose(in);
+	return found;
+}
+
+bool profile_process_has_profiler(const struct target *target, const struct snapshot *snapshot)
+{
+	const char *state = table_variable(snapshot, "jemalloc_profiling");
+
+	if (snapshot->tables[TABLE_PROFILES].count)
+		return true;
+	return target_is_alive(target) && !lacks_jemalloc(target) &&
+	       ((state && !strcmp(state, "ON")) ||
+		(target_is_in_sight(target) && was_started_with_profiler(target_pid(target))));
+}
+
+bool profile_process_fetch(const struct invocation *call, struct target *target,
+			   struct profile_place *place)
+{
+	long seconds;
+
+	return profile_process_read_wait(call, &seconds) &&
+	       (!target_is_alive(target) || ask(target, flush, seconds) == ANSWER_DONE) &&
+	       find_newest(target, call->values[FLAG_NAMES + NAME_FLAG_ROOT], place);
 }

@@ -1,41 +1,88 @@
 #include "cli/profile/ranking.h"
 
+#include <limits.h>
+#include <math.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
+#include "base/escape.h"
 #include "base/human.h"
 #include "cli/common/array.h"
+
+enum { LEAST_NAME_COLUMNS = 16, TEXT_BYTES = 4 * 4096 + 1 };
 
 struct tally {
 	const struct function *function;
 	int64_t self;
 	int64_t total;
+	double self_variance;		   /* the sum of the squared errors */
 	const struct named_stack *counted; /* so that recursion counts a stack once */
+	int line;			   /* the one that has the most of `self` */
+	int64_t line_self;
+	bool has_other_lines;
 };
 
-static struct tally *tally_functions(const struct named_profile *profile, enum heap_figure figure)
+struct layout {
+	const struct named_profile *profile;
+	const struct ranking *ranking;
+	bool has_errors;
+	int columns;
+	FILE *out;
+};
+
+static int compare_leaves(const void *left, const void *right)
 {
-	struct tally *tallies = cli_must(calloc(profile->function_count + 1, sizeof(*tallies)));
+	const struct frame *a = ((const struct named_stack *)left)->sites[0]->frames;
+	const struct frame *b = ((const struct named_stack *)right)->sites[0]->frames;
 
-	for (size_t i = 0; i < profile->function_count; i++)
-		tallies[i].function = profile->functions[i];
-	for (size_t i = 0; i < profile->heap.stack_count; i++) {
-		const struct named_stack *stack = &profile->stacks[i];
+	return a->function != b->function ? ORDER(a->function->index, b->function->index) :
+					    ORDER(a->line, b->line);
+}
 
-		tallies[stack->sites[0]->frames[0].function->index].self += stack->figures[figure];
-		for (size_t at = 0; at < stack->depth; at++) {
-			const struct site *site = stack->sites[at];
+static void tally_self(struct tally *tallies, const struct named_profile *profile,
+		       enum heap_figure figure)
+{
+	size_t count = profile->stack_count;
+	struct named_stack *stacks = cli_must(calloc(count + 1, sizeof(*stacks)));
+	int64_t line_self = 0;
 
-			for (size_t inlined = 0; inlined < site->frame_count; inlined++) {
-				struct tally *tally =
-					&tallies[site->frames[inlined].function->index];
+	for (size_t i = 0; i < count; i++)
+		stacks[i] = profile->stacks[i];
+	array_sort(stacks, count, sizeof(*stacks), compare_leaves);
+	for (size_t i = 0; i < count; i++) {
+		const struct frame *leaf = stacks[i].sites[0]->frames;
+		struct tally *tally = &tallies[leaf->function->index];
+		double error = (double)stacks[i].live_bytes_error;
 
-				if (tally->counted != stack)
-					tally->total += stack->figures[figure];
-				tally->counted = stack;
-			}
+		tally->self += stacks[i].figures[figure];
+		tally->self_variance += error * error;
+		line_self += stacks[i].figures[figure];
+		if (i + 1 < count && !compare_leaves(&stacks[i], &stacks[i + 1]))
+			continue;
+		tally->has_other_lines |= line_self && tally->line_self;
+		if (labs(line_self) > labs(tally->line_self)) {
+			tally->line = leaf->line;
+			tally->line_self = line_self;
+		}
+		line_self = 0;
+	}
+	free(stacks);
+}
+
+static void tally_total(struct tally *tallies, const struct named_stack *stack,
+			enum heap_figure figure)
+{
+	for (size_t at = 0; at < stack->depth; at++) {
+		const struct site *site = stack->sites[at];
+
+		for (size_t inlined = 0; inlined < site->frame_count; inlined++) {
+			struct tally *tally = &tallies[site->frames[inlined].function->index];
+
+			if (tally->counted != stack)
+				tally->total += stack->figures[figure];
+			tally->counted = stack;
 		}
 	}
-	return tallies;
 }
 
 static int compare_by_total(const void *left, const void *right)
@@ -44,8 +91,11 @@ static int compare_by_total(const void *left, const void *right)
 
 	if (a->total != b->total)
 		return ORDER(b->total, a->total);
-	return a->self != b->self ? ORDER(b->self, a->self) :
-				    strcmp(a->function->name, b->function->name);
+	if (a->self != b->self)
+		return ORDER(b->self, a->self);
+	int order = strcmp(a->function->name, b->function->name);
+
+	return order ? order : ORDER(a->function->index, b->function->index);
 }
 
 static int compare_by_self(const void *left, const void *right)
@@ -55,68 +105,184 @@ static int compare_by_self(const void *left, const void *right)
 	return a->self != b->self ? ORDER(b->self, a->self) : compare_by_total(a, b);
 }
 
-static struct phrase show(int64_t value, enum heap_figure figure, bool exact)
+/* In order, and without those that have 0 in the column that ranks them. */
+static struct tally *rank_functions(const struct named_profile *profile,
+				    const struct ranking *ranking, size_t *count)
 {
+	struct tally *tallies = cli_must(calloc(profile->function_count + 1, sizeof(*tallies)));
+
+	tally_self(tallies, profile, ranking->figure);
+	for (size_t i = 0; i < profile->stack_count; i++)
+		tally_total(tallies, &profile->stacks[i], ranking->figure);
+	*count = 0;
+	for (size_t i = 0; i < profile->function_count; i++) {
+		tallies[i].function = profile->functions[i];
+		if (ranking->by_total ? tallies[i].total : tallies[i].self)
+			tallies[(*count)++] = tallies[i];
+	}
+	array_sort(tallies, *count, sizeof(*tallies),
+		   ranking->by_total ? compare_by_total : compare_by_self);
+	return tallies;
+}
+
+static struct phrase spell(const struct layout *layout, int64_t value, enum heap_figure figure)
+{
+	bool is_count = figure == LIVE_BLOCKS || figure == ALLOCATED_BLOCKS;
 	struct phrase number;
 
-	if (!exact)
-		return figure == LIVE_BYTES || figure == ALLOCATED_BYTES ? human_bytes(value) :
-									   human_count(value);
+	if (!layout->ranking->exact)
+		return is_count ? human_count(value) : human_bytes(value);
 	snprintf(number.text, sizeof(number.text), "%ld", value);
 	return number;
 }
 
-static void print_heading(const struct heap *heap, const struct ranking *ranking, FILE *out)
+/* Growth has a sign. */
+static struct phrase show(const struct layout *layout, int64_t value, enum heap_figure figure)
 {
-	bool live = ranking->figure == LIVE_BYTES || ranking->figure == LIVE_BLOCKS;
-	enum heap_figure bytes = live ? LIVE_BYTES : ALLOCATED_BYTES;
-	enum heap_figure blocks = live ? LIVE_BLOCKS : ALLOCATED_BLOCKS;
+	struct phrase phrase;
 
-	fprintf(out, "%s: %s%s in %s block%s, estimated from one sample every %s\n",
-		live ? "Live" : "Ever allocated",
-		show(heap->totals[bytes], bytes, ranking->exact).text, ranking->exact ? " B" : "",
-		show(heap->totals[blocks], blocks, ranking->exact).text,
-		heap->totals[blocks] == 1 ? "" : "s",
-		human_bytes((int64_t)heap->period_bytes).text);
+	writer_print(phrase.text, sizeof(phrase.text), "%s%s",
+		     layout->profile->has_base && value > 0 ? "+" : "",
+		     spell(layout, value, figure).text);
+	return phrase;
 }
 
-static void print_rows(const struct tally *tallies, size_t count, int64_t whole,
-		       const struct ranking *ranking, FILE *out)
+static void print_origin(const char *label, const struct origin *origin, FILE *out)
 {
-	int width = ranking->exact ? 13 : 9;
+	if (origin->taken_ns)
+		fprintf(out, "%s %s: %s\n", label, human_time(origin->taken_ns).text,
+			origin->description);
+	else
+		fprintf(out, "%s at an unknown time: %s\n", label, origin->description);
+}
 
-	fprintf(out, "\n%*s %6s  %*s %6s  %s\n", width, "SELF", "%", width, "TOTAL", "%",
-		"FUNCTION");
+void ranking_print_origins(const struct named_profile *profile, FILE *out)
+{
+	print_origin("Taken", &profile->origin, out);
+	if (profile->has_base)
+		print_origin("Base ", &profile->base_origin, out);
+}
+
+static bool is_exact(const struct named_profile *profile)
+{
+	return profile->origin.is_exact && (!profile->has_base || profile->base_origin.is_exact);
+}
+
+static void print_heading(const struct layout *layout)
+{
+	const struct named_profile *profile = layout->profile;
+	enum heap_figure figure = layout->ranking->figure;
+	bool live = figure == LIVE_BYTES || figure == LIVE_BLOCKS, peak = figure == PEAK_BYTES;
+	enum heap_figure bytes = peak ? PEAK_BYTES : live ? LIVE_BYTES : ALLOCATED_BYTES;
+	enum heap_figure blocks = live ? LIVE_BLOCKS : ALLOCATED_BLOCKS;
+	FILE *out = layout->out;
+
+	fputs(peak ? "At the peak" : live ? "Live" : "Ever allocated", out);
+	fprintf(out, "%s%s: %s%s", profile->naming.pool ? " in the pool" : "",
+		profile->has_base ? ", since the base" : "",
+		show(layout, profile->totals[bytes], bytes).text,
+		layout->ranking->exact ? " B" : "");
+	if (!peak)
+		fprintf(out, " in %s block%s", show(layout, profile->totals[blocks], blocks).text,
+			labs(profile->totals[blocks]) == 1 ? "" : "s");
+	if (!profile->origin.is_ledger)
+		fprintf(out, ", estimated from one sample every %s\n",
+			human_bytes(profile->origin.period_bytes).text);
+	else
+		fputs(is_exact(profile) ? ", exactly\n" : ", estimated from samples\n", out);
+	ranking_print_origins(profile, out);
+}
+
+/* The module is the first to go, and then the end of the name. The file and line always stay. */
+static void print_function(const struct tally *row, int columns, FILE *out)
+{
+	const struct function *function = row->function;
+	int line = function->line ? function->line : row->line;
+	char source[NAME_MAX + 32] = "", name[TEXT_BYTES];
+	struct writer cut = writer_fixed(name, sizeof(name));
+
+	if (line)
+		snprintf(source, sizeof(source), " %.*s:%d%s", NAME_MAX, basename(function->file),
+			 line, row->has_other_lines ? "+" : "");
+	int room = columns - escape_width(source), width = escape_width(function->name);
+
+	if (room < LEAST_NAME_COLUMNS)
+		room = LEAST_NAME_COLUMNS;
+	escape_column(&cut, function->name, width < room ? width : room);
+	fprintf(out, "%s%s", name, source);
+	if (*function->symbol && *function->module &&
+	    width + escape_width(function->module) + (int)strlen("  []") <= room)
+		fprintf(out, "  [%s]", function->module);
+	fputc('\n', out);
+}
+
+/* A share of the net growth would mean nothing, since it may be 0 while its parts are large. */
+static int print_figure(const struct layout *layout, int width, int64_t value)
+{
+	enum heap_figure figure = layout->ranking->figure;
+	int64_t whole = layout->profile->totals[figure];
+	int used = fprintf(layout->out, "%*s", width, show(layout, value, figure).text);
+
+	if (!layout->profile->has_base)
+		used += fprintf(layout->out, " %5.1f%%",
+				whole ? 100.0 * (double)value / (double)whole : 0);
+	return used + fprintf(layout->out, "  ");
+}
+
+static void print_rows(const struct layout *layout, const struct tally *tallies, size_t count)
+{
+	int width = (layout->ranking->exact ? 13 : 9) + layout->profile->has_base;
+	const char *share = layout->profile->has_base ? "" : "      %";
+	FILE *out = layout->out;
+
+	fprintf(out, "\n%*s%s  ", width, "SELF", share);
+	if (layout->has_errors)
+		fprintf(out, "%*s  ", width, "ERROR");
+	fprintf(out, "%*s%s  FUNCTION\n", width, "TOTAL", share);
 	for (const struct tally *row = tallies; row < tallies + count; row++) {
-		fprintf(out, "%*s %5.1f%%  %*s %5.1f%%  %s", width,
-			show(row->self, ranking->figure, ranking->exact).text,
-			100.0 * (double)row->self / (double)whole, width,
-			show(row->total, ranking->figure, ranking->exact).text,
-			100.0 * (double)row->total / (double)whole, row->function->name);
-		if (*row->function->symbol)
-			fprintf(out, "  [%s]", row->function->module);
-		fputc('\n', out);
+		int64_t error = (int64_t)fmin(sqrt(row->self_variance), 0x1p62);
+		int used = print_figure(layout, width, row->self);
+
+		if (layout->has_errors)
+			used += fprintf(out, "%*s  ", width, spell(layout, error, LIVE_BYTES).text);
+		used += print_figure(layout, width, row->total);
+		print_function(row, layout->columns - used, out);
 	}
+}
+
+static const char *explain_no_rows(const struct layout *layout)
+{
+	if (layout->profile->has_base)
+		return "No function has changed.";
+	if (!layout->profile->origin.is_ledger)
+		return "No sampled block is live. jemalloc samples only what is allocated while\n"
+		       "profiling is on: switch it on, let the program work, and then flush.";
+	if (layout->ranking->figure > LIVE_BYTES)
+		return "No block was sampled.";
+	return "No sampled block is live. --figure peak-bytes shows who held the peak.";
 }
 
 void ranking_print(const struct named_profile *profile, const struct ranking *ranking, FILE *out)
 {
-	struct tally *tallies = tally_functions(profile, ranking->figure);
-	size_t count = 0;
-
-	array_sort(tallies, profile->function_count, sizeof(*tallies),
-		   ranking->by_total ? compare_by_total : compare_by_self);
-	while (count < profile->function_count && tallies[count].total)
-		count++;
+	struct layout layout = { .profile = profile,
+				 .ranking = ranking,
+				 .has_errors = ranking->figure == LIVE_BYTES &&
+					       profile->origin.is_ledger && !is_exact(profile),
+				 .columns = INT_MAX,
+				 .out = out };
+	struct winsize terminal;
+	size_t count;
+	struct tally *tallies = rank_functions(profile, ranking, &count);
 	size_t shown = ranking->limit && ranking->limit < count ? ranking->limit : count;
 
-	print_heading(&profile->heap, ranking, out);
+	if (!profile->naming.full_names && ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0 &&
+	    terminal.ws_col)
+		layout.columns = terminal.ws_col;
+	print_heading(&layout);
 	if (count)
-		print_rows(tallies, shown, profile->heap.totals[ranking->figure], ranking, out);
+		print_rows(&layout, tallies, shown);
 	else
-		fputs("\nNo sampled block is live. jemalloc samples only what is allocated while\n"
-		      "profiling is on: switch it on, let the program work, and then flush.\n",
-		      out);
+		fprintf(out, "\n%s\n", explain_no_rows(&layout));
 	if (shown < count)
 		fprintf(out, "\n%s more; --limit 0 shows all.\n",
 			human_count((int64_t)(count - shown)).text);

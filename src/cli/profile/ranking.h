@@ -1,6 +1,8 @@
 /* `profile top`: the functions of a heap profile, ranked by what they hold. */
 #pragma once
 
+#include <stdio.h>
+
 #include "cli/profile/named.h"
 
 struct ranking {
@@ -10,4 +12,8 @@ struct ranking {
 	bool exact;    /* whole numbers instead of human units */
 };
 
+/* On a terminal, names are cut to its width unless they were asked for in full. */
 void ranking_print(const struct named_profile *profile, const struct ranking *ranking, FILE *out);
+
+/* A line that says when the profile was taken, and of what; and another for its base. */
+void ranking_print_origins(const struct named_profile *profile, FILE *out);

@@ -4,10 +4,10 @@
  */
 #include "cli/symbols/debug_info.h"
 
-#include <dlfcn.h>
 #include <dwarf.h>
 #include <string.h>
 
+#include "base/writer.h"
 #include "cli/common/array.h"
 
 struct span_list {
@@ -37,6 +37,7 @@ struct symbols {
 	struct unit *units;
 	size_t unit_count;
 	Dwarf_Addr dwarf_bias;
+	struct arena qualified_names;
 };
 
 static void add_span(struct span_list *list, struct span span)
@@ -130,6 +131,7 @@ void symbols_release(struct symbols *symbols)
 {
 	for (size_t i = 0; i < symbols->unit_count; i++)
 		free(symbols->units[i].functions.spans);
+	arena_release(&symbols->qualified_names);
 	free(symbols->units);
 	free(symbols->unit_spans.spans);
 	free(symbols->table.spans);
@@ -147,6 +149,13 @@ static struct span *function_at(struct unit *unit, uint64_t address)
 	struct span_list *functions = &unit->functions;
 
 	if (!unit->indexed) {
+		uint8_t type;
+		Dwarf_Die split;
+
+		/* With -gsplit-dwarf, the functions are described in a .dwo file. */
+		if (dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+		    type == DW_UT_skeleton && split.cu)
+			unit->die = split;
 		dwarf_getfuncs(&unit->die, add_function, functions, 0);
 		array_sort(functions->spans, functions->count, sizeof(struct span), compare_starts);
 		unit->indexed = true;
@@ -177,15 +186,73 @@ static size_t find_scopes(struct unit *unit, uint64_t address, Dwarf_Die scopes[
 	return count;
 }
 
-static const char *symbol_of(Dwarf_Die *function)
+static Dwarf_Die declaration_of(Dwarf_Die function)
 {
-	static const unsigned names[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
+	enum { MAX_REFERENCES = 8 };
+	Dwarf_Attribute reference;
+	Dwarf_Die next;
+
+	for (int i = 0; i < MAX_REFERENCES; i++, function = next)
+		if ((!dwarf_attr(&function, DW_AT_abstract_origin, &reference) &&
+		     !dwarf_attr(&function, DW_AT_specification, &reference)) ||
+		    !dwarf_formref_die(&reference, &next))
+			break;
+	return function;
+}
+
+/* An entry has no link to its parent, but lies between that and the parent's next sibling. */
+static bool enter_child_towards(Dwarf_Die *scope, Dwarf_Off offset)
+{
+	Dwarf_Die next;
+
+	if (dwarf_child(scope, scope) != 0)
+		return false;
+	while (dwarf_siblingof(scope, &next) == 0 && dwarf_dieoffset(&next) <= offset)
+		*scope = next;
+	return dwarf_dieoffset(scope) < offset;
+}
+
+/* gcc records no linkage name for a lambda, nor for a template whose argument is a local type. */
+static const char *qualified_name(struct symbols *symbols, Dwarf_Die *function, const char *name)
+{
+	Dwarf_Die declaration = declaration_of(*function), scope;
+	char text[2048];
+	struct writer out = writer_fixed(text, sizeof(text));
+
+	if (!dwarf_diecu(&declaration, &scope, NULL, NULL))
+		return name;
+	while (enter_child_towards(&scope, dwarf_dieoffset(&declaration))) {
+		const char *part = dwarf_diename(&scope);
+
+		if (dwarf_tag(&scope) == DW_TAG_lexical_block)
+			continue;
+		if (!part && dwarf_tag(&scope) == DW_TAG_namespace)
+			part = "(anonymous namespace)";
+		else if (!part)
+			part = strstr(name, "operator()") ? "{lambda}" : "{unnamed}";
+		writer_format(&out, "%s::", part);
+	}
+	writer_text(&out, name);
+	return out.cut ? name : arena_text(&symbols->qualified_names, text);
+}
+
+static bool is_c(struct unit *unit)
+{
+	int language = dwarf_srclang(&unit->die);
+
+	return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+	       language == DW_LANG_C11;
+}
+
+static const char *symbol_of(struct symbols *symbols, struct unit *unit, Dwarf_Die *function)
+{
+	const char *name = dwarf_diename(function);
 	Dwarf_Attribute attribute;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		if (dwarf_attr_integrate(function, names[i], &attribute))
-			return dwarf_formstring(&attribute);
-	return NULL;
+	if (dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute) ||
+	    dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute))
+		return dwarf_formstring(&attribute);
+	return !name || is_c(unit) ? name : qualified_name(symbols, function, name);
 }
 
 static struct source_place call_of(Dwarf_Die *inlined, struct unit *unit)
@@ -202,7 +269,7 @@ static struct source_place call_of(Dwarf_Die *inlined, struct unit *unit)
 				      .line = (int)line };
 }
 
-static size_t find_in_unit(struct unit *unit, uint64_t address,
+static size_t find_in_unit(struct symbols *symbols, struct unit *unit, uint64_t address,
 			   struct source_place places[MAX_INLINED])
 {
 	Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
@@ -214,7 +281,7 @@ static size_t find_in_unit(struct unit *unit, uint64_t address,
 	for (size_t i = 0; i < count; i++) {
 		if (i)
 			places[i] = call_of(&scopes[count - i], unit);
-		places[i].symbol = symbol_of(&scopes[count - 1 - i]);
+		places[i].symbol = symbol_of(symbols, unit, &scopes[count - 1 - i]);
 	}
 	return count ? count : 1;
 }
@@ -228,50 +295,10 @@ size_t symbols_find(struct symbols *symbols, uint64_t address,
 
 	places[0] = (struct source_place){ 0 };
 	if (span)
-		count = find_in_unit(&symbols->units[span->unit], address - symbols->dwarf_bias,
-				     places);
+		count = find_in_unit(symbols, &symbols->units[span->unit],
+				     address - symbols->dwarf_bias, places);
 	/* The table has the full name even of a static C++ function. */
 	if (entry)
 		places[count - 1].symbol = entry->symbol;
 	return count;
-}
-
-/* The C++ runtime is loaded on first need, so that the command builds and runs without it. */
-static char *demangle(const char *symbol)
-{
-	static char *(*demangler)(const char *symbol, char *buffer, size_t *bytes, int *status);
-	static bool tried;
-
-	if (strncmp(symbol, "_Z", 2) != 0)
-		return NULL;
-	if (!tried) {
-		void *runtime = dlopen("libstdc++.so.6", RTLD_LAZY);
-
-		if (runtime)
-			demangler = dlsym(runtime, "__cxa_demangle");
-		if (!demangler)
-			cli_warn("C++ names stay mangled: install libstdc++.so.6");
-		tried = true;
-	}
-	return demangler ? demangler(symbol, NULL, NULL, NULL) : NULL;
-}
-
-char *symbols_readable_name(const char *symbol)
-{
-	static const char *const suffixes[] = { "@",	       ".cold",	     ".part.", ".isra.",
-						".constprop.", ".lto_priv.", ".llvm." };
-	char *plain = cli_must(strdup(symbol));
-
-	for (size_t i = 0; i < ARRAY_LENGTH(suffixes); i++) {
-		char *suffix = strstr(plain, suffixes[i]);
-
-		if (suffix && suffix > plain)
-			*suffix = '\0';
-	}
-	char *demangled = demangle(plain);
-
-	if (!demangled)
-		return plain;
-	free(plain);
-	return demangled;
 }

@@ -6,7 +6,7 @@
 
 enum { MAX_INLINED = 64 };
 
-/* A place in one function. The text belongs to libdw's module. */
+/* A place in one function. The text lasts until the symbols are released. */
 struct source_place {
 	const char *symbol; /* mangled; NULL if nothing covers the address */
 	const char *file;   /* NULL without debug information */
@@ -19,6 +19,3 @@ void symbols_release(struct symbols *symbols);
 /* Lists the inlined functions, innermost first, and then the real one. Returns at least 1. */
 size_t symbols_find(struct symbols *symbols, uint64_t address,
 		    struct source_place places[MAX_INLINED]);
-
-/* The name as the source has it: demangled, with no version or clone suffix. Free it. */
-char *symbols_readable_name(const char *symbol);

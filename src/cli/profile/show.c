@@ -1,7 +1,6 @@
-#include "cli/profile/file.h"
+#include "cli/profile/show.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/common/flag_number.h"
@@ -10,6 +9,7 @@
 #include "cli/profile/pprof.h"
 #include "cli/profile/process.h"
 #include "cli/profile/ranking.h"
+#include "cli/profile/source.h"
 #include "cli/target/target.h"
 
 enum { DEFAULT_LIMIT = 20, LARGEST_LIMIT = 1000000 };
@@ -17,11 +17,15 @@ enum { DEFAULT_LIMIT = 20, LARGEST_LIMIT = 1000000 };
 enum verb { VERB_TOP, VERB_PPROF, VERB_FOLDED };
 
 static const char *const verbs[] = { "top", "pprof", "folded", NULL };
+static const char *const sources[] = {
+	[SOURCE_LEDGER] = "ledger", [SOURCE_JEMALLOC] = "jemalloc", NULL
+};
 static const char *const sorts[] = { "self", "total", NULL };
 static const char *const figures[] = { [LIVE_BLOCKS] = "live-blocks",
 				       [LIVE_BYTES] = "live-bytes",
 				       [ALLOCATED_BLOCKS] = "allocated-blocks",
 				       [ALLOCATED_BYTES] = "allocated-bytes",
+				       [PEAK_BYTES] = "peak-bytes",
 				       NULL };
 
 /* Its index, or -1. */
@@ -33,15 +37,13 @@ static int find_word(const char *const *words, const char *word)
 	return -1;
 }
 
-bool profile_file_is_verb(const char *word)
+bool profile_show_is_verb(const char *word)
 {
 	return find_word(verbs, word) >= 0;
 }
 
 static int check_flags(const struct invocation *call, enum verb verb, bool is_pid)
 {
-	struct stat status;
-
 	for (int i = 0; i < FLAG_COUNT; i++) {
 		const char *name = call->command->flags[i].name, *value = call->values[i];
 
@@ -52,10 +54,6 @@ static int check_flags(const struct invocation *call, enum verb verb, bool is_pi
 		    (i == FLAG_LINES && verb == VERB_PPROF))
 			return cli_misuse(call->command, "profile %s has no option --%s",
 					  call->operands[0], name);
-		if ((i == FLAG_ROOT || i == FLAG_DEBUG_DIR) &&
-		    (stat(value, &status) != 0 || !S_ISDIR(status.st_mode)))
-			return cli_misuse(call->command, "--%s: cannot reach a directory '%s'",
-					  name, value);
 	}
 	return STATUS_OK;
 }
@@ -81,9 +79,30 @@ static int parse_ranking(const struct invocation *call, struct ranking *ranking)
 	return STATUS_OK;
 }
 
+/* What only a ledger has decides the source, unless the user has. */
+static int parse_source(const struct invocation *call, enum heap_figure figure, enum source *source)
+{
+	const char *word = call->values[FLAG_SOURCE];
+	const char *ledger_flag = call->values[FLAG_POOL] ? "--pool" :
+				  figure == PEAK_BYTES	  ? "--figure peak-bytes" :
+							    NULL;
+	int found = word ? find_word(sources, word) : ledger_flag ? SOURCE_LEDGER : SOURCE_ANY;
+
+	if (found < 0)
+		return cli_misuse(call->command, "--source takes ledger or jemalloc, not '%s'",
+				  word);
+	if (ledger_flag && (found != SOURCE_LEDGER || source_is_jemalloc_file(call->operands[1])))
+		return cli_misuse(
+			call->command,
+			"%s needs a ledger or a dump: jemalloc's profiles do not record that",
+			ledger_flag);
+	*source = found;
+	return STATUS_OK;
+}
+
 static int print(const struct named_profile *profile, enum verb verb, const struct ranking *ranking)
 {
-	if (ranking->figure >= ALLOCATED_BLOCKS && !profile->heap.totals[ALLOCATED_BYTES])
+	if (!named_has(profile, ranking->figure))
 		return cli_fail("the profile has no %s: jemalloc counts them only when the program "
 				"starts with prof_accum:true in MALLOC_CONF",
 				figures[ranking->figure]);
@@ -93,41 +112,57 @@ static int print(const struct named_profile *profile, enum verb verb, const stru
 		pprof_write(profile, ranking->figure, stdout);
 	else
 		folded_print(profile, ranking->figure, stdout);
+	/* Folded stacks have no place for the time, and a script would not expect it on stderr. */
+	if (verb != VERB_TOP && isatty(STDERR_FILENO))
+		ranking_print_origins(profile, stderr);
 	return STATUS_OK;
 }
 
-int profile_file_run(const struct invocation *call)
+static int read_and_print(const struct invocation *call, struct naming naming, enum source source,
+			  const struct ranking *ranking)
 {
-	enum verb verb = find_word(verbs, call->operands[0]);
-	struct naming naming = { .search = { .root = call->values[FLAG_ROOT],
-					     .debug_dir = call->values[FLAG_DEBUG_DIR],
-					     .trust_files = call->values[FLAG_TRUST_FILES] },
-				 .by_line = call->values[FLAG_LINES],
-				 .skipped = call->values[FLAG_SKIP] };
-	bool is_pid = target_is_pid(call->operands[1]);
-	struct profile_place place = { 0 };
-	struct named_profile profile;
-	struct ranking ranking = { 0 };
-	int status = check_flags(call, verb, is_pid);
+	struct named_profile profile = { .naming = naming };
+	const char *base = call->values[FLAG_BASE];
+	bool done = source_add(&profile, call, call->operands[1], source);
 
-	if (status == STATUS_OK)
-		status = parse_ranking(call, &ranking);
-	if (status != STATUS_OK)
-		return status;
+	profile.has_base = base;
+	/* The two count differently, so the base must be of the same kind. */
+	if (done && base)
+		done = source_add(&profile, call, base,
+				  profile.origin.is_ledger ? SOURCE_LEDGER : SOURCE_JEMALLOC);
+	int status = done ? print(&profile, find_word(verbs, call->operands[0]), ranking) :
+			    STATUS_FAILED;
+
+	named_release(&profile);
+	return status;
+}
+
+int profile_show_run(const struct invocation *call)
+{
+	const char *const *values = call->values;
+	enum verb verb = find_word(verbs, call->operands[0]);
+	struct name_request names = { 0 };
+	struct ranking ranking = { 0 };
+	enum source source = SOURCE_ANY;
+	long seconds;
+
+	if (check_flags(call, verb, target_is_pid(call->operands[1])) != STATUS_OK ||
+	    !name_flags_read(call, FLAG_NAMES, &names) ||
+	    !profile_process_read_wait(call, &seconds) ||
+	    parse_ranking(call, &ranking) != STATUS_OK ||
+	    parse_source(call, ranking.figure, &source) != STATUS_OK)
+		return STATUS_USAGE;
 	if (verb == VERB_PPROF && isatty(STDOUT_FILENO))
 		return cli_misuse(call->command,
 				  "pprof's format is binary: add '> heap.pb.gz' to write a file");
-	if (!*call->operands[1])
+	if (!*call->operands[1] || (values[FLAG_BASE] && !*values[FLAG_BASE]))
 		return cli_misuse(call->command, "the profile's name is empty");
-	status = is_pid ? profile_process_fetch(call, &place) : STATUS_OK;
-	if (status != STATUS_OK)
-		return status;
-	if (!naming.search.root && *place.root)
-		naming.search.root = place.root;
-	if (named_read(&profile, is_pid ? place.path : call->operands[1], &naming))
-		status = print(&profile, verb, &ranking);
-	else
-		status = STATUS_FAILED;
-	named_release(&profile);
-	return status;
+	struct naming naming = { .search = names.search,
+				 .by_line = values[FLAG_LINES],
+				 .full_names = names.full_names,
+				 .all_frames = values[FLAG_ALL_FRAMES],
+				 .skipped = values[FLAG_SKIP],
+				 .pool = values[FLAG_POOL] };
+
+	return read_and_print(call, naming, source, &ranking);
 }

@@ -1,0 +1,134 @@
+#include "cli/profile/ledger_source.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "base/os.h"
+#include "cli/common/array.h"
+#include "cli/symbols/frame_table.h"
+#include "cli/symbols/namer.h"
+#include "report/tables.h"
+
+/* pprof wants a range for each module, where a ledger has only addresses within the file. */
+#define MODULE_END (UINT64_C(1) << 40)
+
+struct reader {
+	struct named_profile *profile;
+	struct snapshot *snapshot;
+	struct namer *namer;
+	const struct mapping **mappings; /* for each module */
+	htab_t sites;
+	struct arena scratch;
+};
+
+static int64_t nanoseconds_of(const char *time)
+{
+	struct tm date = { 0 };
+	const char *rest = time ? strptime(time, "%Y-%m-%dT%H:%M:%S", &date) : NULL;
+
+	if (!rest)
+		return 0;
+	return timegm(&date) * NS_PER_SECOND +
+	       (*rest == '.' ? strtol(rest + 1, NULL, 10) * (NS_PER_SECOND / 1000) : 0);
+}
+
+static void set_origin(struct named_profile *profile, const struct snapshot *snapshot)
+{
+	const char *setting = table_variable(snapshot, "heapledger_stacks");
+	const char *last_active = snapshot_global(snapshot)->last_active_time;
+	bool is_dead = !strcmp(snapshot->reason, "dead");
+	char description[512];
+
+	snprintf(description, sizeof(description), "%.300s [%ld]%s", snapshot->command,
+		 snapshot->pid,
+		 is_dead			   ? ", as it died" :
+		 !strcmp(snapshot->reason, "exit") ? ", at its exit" :
+						     "");
+	named_set_origin(profile,
+			 (struct origin){
+				 .description = description,
+				 .taken_ns = nanoseconds_of(
+					 is_dead && last_active ? last_active : snapshot->time),
+				 .is_ledger = true,
+				 .is_exact = setting && !strcmp(setting, "all"),
+				 .has = { true, true, true, true, true },
+			 });
+}
+
+/* pprof takes the first mapping for the program, so the libraries come in a second pass. */
+static void add_mappings(struct reader *reader, bool libraries)
+{
+	const struct module_row *modules = reader->snapshot->tables[TABLE_MODULES].rows;
+
+	for (size_t i = 0; i < reader->snapshot->tables[TABLE_MODULES].count; i++)
+		if ((strstr(basename(modules[i].module), ".so") != NULL) == libraries)
+			reader->mappings[i] = named_add_mapping(
+				reader->profile, (struct mapping){ .path = modules[i].module,
+								   .build_id = modules[i].build_id,
+								   .code_end = MODULE_END });
+}
+
+static struct site *site_at(struct reader *reader, struct code_address address)
+{
+	struct frame_entry *entry =
+		frame_table_entry(reader->sites, &reader->scratch, address.module, address.offset);
+
+	if (!entry->note)
+		entry->note = named_add_site(reader->profile,
+					     module_of_address(reader->snapshot, address) ?
+						     reader->mappings[address.module] :
+						     NULL,
+					     address.offset, namer_find(reader->namer, address));
+	return entry->note;
+}
+
+static void add_stack(struct reader *reader, const struct stack_row *row)
+{
+	struct named_stack stack = {
+		.sites = cli_must(calloc(row->stack.depth + 1, sizeof(void *))),
+		.figures = { row->current_count, row->current_bytes, row->count_alloc,
+			     row->bytes_alloc, row->bytes_at_peak },
+		.live_bytes_error = row->current_bytes_error > 0 ? row->current_bytes_error : 0,
+	};
+
+	for (int figure = 0; figure < HEAP_FIGURES; figure++)
+		if (stack.figures[figure] == FIGURE_NULL)
+			stack.figures[figure] = 0;
+	for (; stack.depth < row->stack.depth; stack.depth++)
+		stack.sites[stack.depth] = site_at(reader, row->stack.addresses[stack.depth]);
+	if (!stack.depth) {
+		const char *name = row->stack.id ? "(unknown)" : "(other)";
+		struct source_frame frame = { .function = name, .full_function = name };
+
+		stack.sites[stack.depth++] = named_add_site(reader->profile, NULL, 0,
+							    (struct source_frames){ &frame, 1 });
+	}
+	named_add_stack(reader->profile, stack);
+	free(stack.sites);
+}
+
+void ledger_source_add(struct named_profile *profile, struct snapshot *snapshot,
+		       const struct target *target)
+{
+	const struct stack_row *rows = snapshot->tables[TABLE_STACKS].rows;
+	const char *pool = profile->naming.pool;
+	struct reader reader = {
+		.profile = profile,
+		.snapshot = snapshot,
+		.namer = namer_begin(snapshot, target, &profile->naming.search),
+		.mappings =
+			cli_must(calloc(snapshot->tables[TABLE_MODULES].count + 1, sizeof(void *))),
+		.sites = frame_table_create(),
+	};
+
+	set_origin(profile, snapshot);
+	add_mappings(&reader, false);
+	add_mappings(&reader, true);
+	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++)
+		if (!pool || (rows[i].stack.pool && !strcmp(rows[i].stack.pool, pool)))
+			add_stack(&reader, &rows[i]);
+	namer_end(reader.namer);
+	htab_delete(reader.sites);
+	arena_release(&reader.scratch);
+	free(reader.mappings);
+}

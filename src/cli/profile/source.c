@@ -1,0 +1,102 @@
+#include "cli/profile/source.h"
+
+#include <string.h>
+
+#include "cli/profile/jemalloc_source.h"
+#include "cli/profile/ledger_source.h"
+#include "cli/profile/process.h"
+#include "report/stack_text.h"
+
+bool source_is_jemalloc_file(const char *name)
+{
+	char start[sizeof("heap_v2") - 1];
+	struct stat status;
+
+	if (target_is_pid(name))
+		return false;
+	if (stat(name, &status) != 0)
+		return !strchr(name, '@');
+	/* Only a profile can come through a pipe. */
+	FILE *in = S_ISREG(status.st_mode) ? fopen(name, "re") : NULL;
+
+	if (!in)
+		return true;
+	size_t length = fread(start, 1, sizeof(start), in);
+
+	fclose(in);
+	return !memcmp(start, "heap_v2", length);
+}
+
+static bool has_pool(const struct snapshot *snapshot, const char *pool)
+{
+	const struct summary_row *rows = snapshot->tables[TABLE_POOL].rows;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_POOL].count; i++)
+		if (!strcmp(rows[i].pool, pool))
+			return true;
+	return false;
+}
+
+static bool add_ledger(struct named_profile *profile, const char *name, const struct target *target,
+		       struct snapshot *snapshot)
+{
+	const char *absence = stack_text_absence(snapshot), *pool = profile->naming.pool;
+
+	if (absence) {
+		cli_fail("%s has no call stacks: %s", name, absence);
+		return false;
+	}
+	/* A pool may have begun after the base was taken. */
+	if (pool && !profile->has_base && !has_pool(snapshot, pool)) {
+		cli_fail("%s has no pool '%s': 'heapledger report --all' lists them", name, pool);
+		return false;
+	}
+	ledger_source_add(profile, snapshot, target);
+	for (size_t i = 0; i < snapshot->warning_count; i++)
+		cli_warn("%s", snapshot->warnings[i]);
+	return true;
+}
+
+static bool add_target(struct named_profile *profile, const struct invocation *call,
+		       const char *name, struct target *target, enum source source)
+{
+	struct snapshot snapshot = { 0 };
+	struct profile_place place;
+	bool done = target_read(target, &snapshot);
+
+	if (done && source == SOURCE_ANY)
+		source = (target_is_pid(name) || stack_text_absence(&snapshot)) &&
+					 profile_process_has_profiler(target, &snapshot) ?
+				 SOURCE_JEMALLOC :
+				 SOURCE_LEDGER;
+	if (done && source == SOURCE_LEDGER)
+		done = add_ledger(profile, name, target, &snapshot);
+	else if (done)
+		done = profile_process_fetch(call, target, &place) &&
+		       jemalloc_source_add(profile, &place);
+	snapshot_release(&snapshot);
+	return done;
+}
+
+bool source_add(struct named_profile *profile, const struct invocation *call, const char *name,
+		enum source source)
+{
+	struct profile_place place = { 0 };
+	struct stat status;
+
+	if (!source_is_jemalloc_file(name) ||
+	    (source == SOURCE_LEDGER && stat(name, &status) != 0)) {
+		struct target *target = target_open(name, TARGET_READ);
+		bool done = target && add_target(profile, call, name, target, source);
+
+		target_close(target);
+		return done;
+	}
+	if (source == SOURCE_LEDGER) {
+		cli_fail("%s is not a ledger or a dump%s", name,
+			 profile->has_base ? ", so it cannot be the base of one" : "");
+		return false;
+	}
+	snprintf(place.path, sizeof(place.path), "%s", name);
+	return jemalloc_source_add(profile, &place);
+}

@@ -1,0 +1,243 @@
+#include "cli/symbols/binary.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/symbols/debug_info.h"
+#include "cli/symbols/frame_table.h"
+
+/* The binary, its debug file, and the file that dwz shares between debug files. */
+enum { MAX_FILES = 3, MAX_BUILD_ID_BYTES = 64 };
+
+struct binary {
+	Dwfl *session;
+	Dwfl_Module *module;
+	Dwfl_Callbacks callbacks;
+	char *debug_path;
+	bool offline;
+	struct {
+		const char *path;
+		struct stat status;
+	} files[MAX_FILES];
+	size_t file_count;
+	struct symbols *symbols;
+	htab_t found;
+	struct arena arena;
+};
+
+static void note_file(struct binary *binary, int fd, const char *path)
+{
+	if (binary->file_count < MAX_FILES &&
+	    fstat(fd, &binary->files[binary->file_count].status) == 0)
+		binary->files[binary->file_count++].path = arena_text(&binary->arena, path);
+}
+
+/* With neither a build id nor a link's CRC to check, libdw would take any file named *.debug. */
+static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+			   const char *path, const char *link, GElf_Word crc, char **found_path)
+{
+	struct binary *binary = *context;
+	const unsigned char *build_id;
+	GElf_Addr address;
+
+	if (!link && dwfl_module_build_id(module, &build_id, &address) <= 0)
+		return -1;
+	/* libdw has no other switch for debuginfod than this variable. */
+	const char *servers = binary->offline ? getenv("DEBUGINFOD_URLS") : NULL;
+
+	if (servers) {
+		servers = arena_text(&binary->arena, servers);
+		unsetenv("DEBUGINFOD_URLS");
+	}
+	int fd = dwfl_standard_find_debuginfo(module, context, name, base, path, link, crc,
+					      found_path);
+
+	if (servers)
+		setenv("DEBUGINFOD_URLS", servers, true);
+	if (fd >= 0 && *found_path)
+		note_file(binary, fd, *found_path);
+	return fd;
+}
+
+static struct binary *begin_session(const struct binary_search *search)
+{
+	struct binary *binary = cli_must(calloc(1, sizeof(*binary)));
+	char *extra = search->debug_dir ? realpath(search->debug_dir, NULL) : NULL;
+	char *root = search->root && search->root[0] != '/' ? realpath(search->root, NULL) : NULL;
+	const char *prefix = root ? root : search->root;
+
+	/* The empty entry is the file's own directory. */
+	if (asprintf(&binary->debug_path, ":.debug:%s/usr/lib/debug:/usr/lib/debug:%s",
+		     prefix ? prefix : "", extra ? extra : "") < 0)
+		cli_must(NULL);
+	free(extra);
+	free(root);
+	binary->callbacks = (Dwfl_Callbacks){ .find_debuginfo = find_debug_file,
+					      .debuginfo_path = &binary->debug_path };
+	binary->session = cli_must(dwfl_begin(&binary->callbacks));
+	binary->offline = search->offline;
+	binary->found = frame_table_create();
+	return binary;
+}
+
+/* Takes the descriptor over. Returns NULL if it is no ELF file. */
+static struct binary *open_descriptor(int fd, const char *path, const char *name,
+				      const struct binary_search *search)
+{
+	struct binary *binary = begin_session(search);
+	void **context;
+
+	note_file(binary, fd, path);
+	binary->module = dwfl_report_elf(binary->session, name, name, fd, 0, true);
+	dwfl_report_end(binary->session, NULL, NULL);
+	if (!binary->module) {
+		close(fd);
+		binary_close(binary);
+		return NULL;
+	}
+	dwfl_module_info(binary->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
+	*context = binary;
+	return binary;
+}
+
+struct binary *binary_open(const char *path, const char *name, const struct binary_search *search,
+			   const char **fault)
+{
+	struct stat status;
+
+	/* The path comes from an untrusted file, and merely opening a device can have effects. */
+	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+		*fault = "it is not a regular file";
+		return NULL;
+	}
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0) {
+		*fault = errno == ENOENT ? "it is not there (--root says where to look)" :
+					   strerror(errno);
+		return NULL;
+	}
+	struct binary *binary = open_descriptor(fd, path, name, search);
+
+	*fault = binary ? NULL : "it is not an ELF file";
+	return binary;
+}
+
+/* Returns the number of bytes, or 0 if the text is not a build id. */
+static size_t parse_build_id(const char *text, unsigned char bytes[MAX_BUILD_ID_BYTES])
+{
+	size_t digits = strspn(text, "0123456789abcdefABCDEF");
+
+	if (text[digits] || digits % 2 || digits / 2 > MAX_BUILD_ID_BYTES)
+		return 0;
+	for (size_t i = 0; i < digits / 2; i++)
+		bytes[i] = strtoul((char[]){ text[2 * i], text[2 * i + 1], '\0' }, NULL, 16);
+	return digits / 2;
+}
+
+/* libdw searches on behalf of a module, so this makes one that has a build id and nothing else. */
+static int find_build(const char *build_id, const struct binary_search *search, char **path)
+{
+	unsigned char bytes[MAX_BUILD_ID_BYTES];
+	size_t length = parse_build_id(build_id, bytes);
+	struct binary *scratch = begin_session(search);
+	Dwfl_Module *module = dwfl_report_module(scratch->session, build_id, 0, 1);
+	void *context = scratch;
+	Elf *elf = NULL;
+	int fd = -1;
+
+	if (length && module && dwfl_module_report_build_id(module, bytes, length, 0) == 0) {
+		fd = find_debug_file(module, &context, build_id, 0, NULL, NULL, 0, path);
+		if (fd < 0 && !search->offline)
+			fd = dwfl_build_id_find_elf(module, &context, build_id, 0, path, &elf);
+	}
+	elf_end(elf);
+	binary_close(scratch);
+	return fd;
+}
+
+struct binary *binary_open_build(const char *build_id, const struct binary_search *search)
+{
+	char *path = NULL;
+	int fd = find_build(build_id, search, &path);
+	const char *name = path ? path : build_id;
+	struct binary *binary = fd < 0 ? NULL : open_descriptor(fd, name, name, search);
+
+	free(path);
+	if (!binary || binary_has_build_id(binary, build_id))
+		return binary;
+	binary_close(binary);
+	return NULL;
+}
+
+void binary_close(struct binary *binary)
+{
+	if (!binary)
+		return;
+	if (binary->symbols)
+		symbols_release(binary->symbols);
+	dwfl_end(binary->session);
+	htab_delete(binary->found);
+	arena_release(&binary->arena);
+	free(binary->debug_path);
+	free(binary);
+}
+
+Elf *binary_elf(struct binary *binary)
+{
+	GElf_Addr bias;
+
+	return dwfl_module_getelf(binary->module, &bias);
+}
+
+const struct stat *binary_status(const struct binary *binary)
+{
+	return &binary->files[0].status;
+}
+
+bool binary_has_build_id(const struct binary *binary, const char *build_id)
+{
+	unsigned char wanted[MAX_BUILD_ID_BYTES];
+	size_t length = parse_build_id(build_id, wanted);
+	const unsigned char *own;
+	GElf_Addr address;
+
+	return length && dwfl_module_build_id(binary->module, &own, &address) == (int)length &&
+	       !memcmp(own, wanted, length);
+}
+
+bool binary_was_overwritten(const struct binary *binary)
+{
+	for (size_t i = 0; i < binary->file_count; i++) {
+		const struct stat *then = &binary->files[i].status;
+		struct stat now;
+
+		if (stat(binary->files[i].path, &now) == 0 && now.st_dev == then->st_dev &&
+		    now.st_ino == then->st_ino &&
+		    (now.st_size != then->st_size || now.st_ctim.tv_sec != then->st_ctim.tv_sec ||
+		     now.st_ctim.tv_nsec != then->st_ctim.tv_nsec))
+			return true;
+	}
+	return false;
+}
+
+struct source_frames binary_find(struct binary *binary, uint64_t address)
+{
+	struct frame_entry *entry = frame_table_entry(binary->found, &binary->arena, 0, address);
+	struct source_place places[MAX_INLINED];
+
+	if (entry->frames.count)
+		return entry->frames;
+	if (!binary->symbols)
+		binary->symbols = symbols_index(binary->module);
+	size_t count = symbols_find(binary->symbols, address, places);
+	struct source_frame *list = cli_must(arena_array(&binary->arena, count, sizeof(*list)));
+
+	for (size_t i = 0; i < count; i++)
+		list[i] = source_frame_of_symbol(&binary->arena, places[i].symbol, places[i].file,
+						 places[i].line);
+	entry->frames = (struct source_frames){ list, count };
+	return entry->frames;
+}

@@ -1,0 +1,43 @@
+/* One open ELF file with its debug file. Addresses are the file's own, as addr2line takes them. */
+#pragma once
+
+#include <gelf.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "cli/symbols/source_frame.h"
+
+/* Zeroed, it looks where the process did and takes nothing on trust. */
+struct binary_search {
+	const char *root;      /* stands for the process's / */
+	const char *debug_dir; /* looked in besides the usual places */
+	bool trust_files;      /* they are copies, so inodes and times prove nothing */
+	bool offline;	       /* no debuginfod server is asked, whatever DEBUGINFOD_URLS says */
+};
+
+struct binary;
+
+/*
+ * Reads only the headers. A linked debug file is looked for beside `name`, which is where the file
+ * was installed. Returns NULL, and the reason in `fault`, if `path` is not a readable ELF file.
+ */
+struct binary *binary_open(const char *path, const char *name, const struct binary_search *search,
+			   const char **fault);
+
+/* Opens the debug file or the executable of that build, wherever one is kept; or returns NULL. */
+struct binary *binary_open_build(const char *build_id, const struct binary_search *search);
+
+/* NULL is allowed. */
+void binary_close(struct binary *binary);
+
+Elf *binary_elf(struct binary *binary);
+const struct stat *binary_status(const struct binary *binary);
+
+/* The id is in hexadecimal. */
+bool binary_has_build_id(const struct binary *binary, const char *build_id);
+
+/* The files are mapped, so one that was written over since must not be read any more. */
+bool binary_was_overwritten(const struct binary *binary);
+
+/* The names last until the binary is closed. The first call reads the symbols. */
+struct source_frames binary_find(struct binary *binary, uint64_t address);
