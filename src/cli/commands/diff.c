@@ -4,14 +4,17 @@
 
 #include "base/escape.h"
 #include "base/human.h"
+#include "cli/commands/diff_lines.h"
+#include "cli/common/array.h"
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
+#include "cli/symbols/name_flags.h"
 #include "cli/target/target.h"
+#include "report/stack_text.h"
 #include "report/tables.h"
 
-enum { FLAG_FORMAT, FLAG_ALL };
-enum { OLD, NEW, SIDES };
-enum { ROWS_SHOWN = 5, LABEL_COLUMNS = 36, LABEL_BYTES = 1200 };
+enum { FLAG_FORMAT, FLAG_ALL, FLAG_NAMES };
+enum { LABEL_BYTES = 1200 };
 
 /* A row of either snapshot, or of both. One that is missing counts as zero. */
 struct change {
@@ -37,16 +40,6 @@ static const struct section {
 	{ "ACCOUNT", TABLE_ACCOUNT },
 };
 
-static int compare_numbers(int64_t a, int64_t b)
-{
-	return (a > b) - (a < b);
-}
-
-static int64_t growth(const int64_t figure[SIDES])
-{
-	return figure[NEW] - figure[OLD];
-}
-
 static int compare_keys(const void *first, const void *second, void *context)
 {
 	const struct table_spec *spec = &table_specs[((const struct changes *)context)->table];
@@ -57,14 +50,14 @@ static int compare_keys(const void *first, const void *second, void *context)
 	     !order && key < spec->columns + spec->key_count; key++)
 		order = key->type == COLUMN_TEXT ?
 				strcmp(*column_text(key, a), *column_text(key, b)) :
-				compare_numbers(*column_integer(key, a), *column_integer(key, b));
+				ORDER(*column_integer(key, a), *column_integer(key, b));
 	return order;
 }
 
 static int compare_growth(const void *first, const void *second, void *context)
 {
 	const struct change *a = first, *b = second;
-	int order = compare_numbers(growth(b->bytes), growth(a->bytes));
+	int order = ORDER(growth(b->bytes), growth(a->bytes));
 
 	return order ? order : compare_keys(first, second, context);
 }
@@ -134,13 +127,15 @@ static json_t *json_of_change(const struct table_spec *spec, const struct change
 				    key->type == COLUMN_TEXT ?
 					    json_string(*column_text(key, change->keys)) :
 					    json_integer(*column_integer(key, change->keys)));
-	json_object_set_new(row, "old_bytes", json_integer(change->bytes[OLD]));
-	json_object_set_new(row, "new_bytes", json_integer(change->bytes[NEW]));
-	json_object_set_new(row, "growth_bytes", json_integer(growth(change->bytes)));
-	json_object_set_new(row, "old_count", json_integer(change->count[OLD]));
-	json_object_set_new(row, "new_count", json_integer(change->count[NEW]));
-	json_object_set_new(row, "growth_count", json_integer(growth(change->count)));
+	add_json_figures(row, change->bytes, change->count);
 	return row;
+}
+
+static const char *why_no_lines(const struct snapshot sides[SIDES])
+{
+	const char *absence = stack_text_absence(&sides[OLD]);
+
+	return absence ? absence : stack_text_absence(&sides[NEW]);
 }
 
 static json_t *json_of_side(const struct snapshot *side)
@@ -164,6 +159,8 @@ static void print_json(const struct snapshot sides[SIDES])
 		json_object_set_new(tables, table_specs[table].name, rows);
 		free(changes.list);
 	}
+	if (!why_no_lines(sides))
+		json_object_set_new(tables, table_specs[TABLE_STACKS].name, diff_lines_json(sides));
 	json_t *root = cli_must(json_pack("{ss si so so so}", "format", "heapledger-diff",
 					  "version", 1, "old", json_of_side(&sides[OLD]), "new",
 					  json_of_side(&sides[NEW]), "tables", tables));
@@ -173,24 +170,15 @@ static void print_json(const struct snapshot sides[SIDES])
 	json_decref(root);
 }
 
-static struct phrase with_sign(struct phrase (*spell)(int64_t), int64_t value)
-{
-	struct phrase phrase;
-
-	writer_print(phrase.text, sizeof(phrase.text), "%s%s", value > 0 ? "+" : "",
-		     spell(value).text);
-	return phrase;
-}
-
 static void print_columns(const char *title)
 {
-	print_heading(stdout, "\n%-*s %10s %10s %10s %10s", LABEL_COLUMNS, title, "OLD", "NEW",
+	print_heading(stdout, "\n%-*s %10s %10s %10s %10s", NAME_COLUMNS, title, "OLD", "NEW",
 		      "GROWTH", "BLOCKS");
 }
 
 static void print_figures(const char *label, const int64_t bytes[SIDES], const int64_t *count)
 {
-	print_name(stdout, label, LABEL_COLUMNS);
+	print_name(stdout, label, NAME_COLUMNS);
 	printf(" %10s %10s %10s", human_bytes(bytes[OLD]).text, human_bytes(bytes[NEW]).text,
 	       with_sign(human_bytes, growth(bytes)).text);
 	if (count)
@@ -278,38 +266,71 @@ static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 			      "peak" :
 			      "peak, with a reset between",
 		      (int64_t[]){ old->high_bytes, new->high_bytes }, NULL);
+	if (!why_no_lines(sides))
+		left_out += diff_lines_print(sides, all_rows);
 	for (size_t i = 0; i < ARRAY_LENGTH(sections); i++)
 		if (can_compare(sides, sections[i].table) &&
 		    (all_rows || is_telling(sides, sections[i].table)))
 			left_out += print_section(sides, &sections[i], all_rows);
 	if (!can_compare(sides, TABLE_THREAD))
 		puts("\nThese are two processes, so their threads are not compared.");
+	if (why_no_lines(sides))
+		printf("\nCall stacks are not compared: %s.\n", why_no_lines(sides));
 	if (left_out)
 		printf("\n%zu more changed; --all shows every row.\n", left_out);
 }
 
-static bool read_side(const char *name, struct snapshot *side)
+static void name_live_stacks(struct snapshot *side, struct name_request names)
+{
+	const struct stack_row *rows = side->tables[TABLE_STACKS].rows;
+	int64_t *ids = cli_must(calloc(side->tables[TABLE_STACKS].count + 1, sizeof(*ids)));
+
+	names.stack_ids = ids;
+	for (size_t i = 0; i < side->tables[TABLE_STACKS].count; i++)
+		if (rows[i].current_bytes || rows[i].current_count)
+			ids[names.stack_id_count++] = rows[i].stack.id;
+	stacks_name(side, &names);
+	free(ids);
+}
+
+static struct target *read_side(const char *name, struct snapshot *side)
 {
 	struct target *target = target_open(name, TARGET_READ);
+
+	side->omitted = OMIT_HISTORY;
 	bool done = target && target_read(target, side);
 
 	if (done && target_snapshot_count(target) > 1)
 		cli_warn("%s has %zu snapshots: this is the last, and %s@1 the first", name,
 			 target_snapshot_count(target), name);
+	if (done)
+		return target;
 	target_close(target);
-	return done;
+	return NULL;
 }
 
 static int diff(const struct invocation *call)
 {
 	struct snapshot sides[SIDES] = { 0 };
+	struct target *targets[SIDES] = { 0 };
+	struct name_request names = { 0 };
 	bool json;
 
-	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json))
+	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json) ||
+	    !name_flags_read(call, FLAG_NAMES, &names))
 		return STATUS_USAGE;
-	bool done = read_side(call->operands[OLD], &sides[OLD]) &&
-		    read_side(call->operands[NEW], &sides[NEW]);
+	targets[OLD] = read_side(call->operands[OLD], &sides[OLD]);
+	targets[NEW] = targets[OLD] ? read_side(call->operands[NEW], &sides[NEW]) : NULL;
+	bool done = targets[NEW];
 
+	/* The new side is likelier to be running, and the files that it finds serve the old one
+	 * too. */
+	for (int side = NEW; side >= OLD; side--) {
+		names.target = targets[side];
+		if (done && !why_no_lines(sides))
+			name_live_stacks(&sides[side], names);
+		target_close(targets[side]);
+	}
 	if (done && json)
 		print_json(sides);
 	else if (done)
@@ -324,17 +345,19 @@ const struct command diff_command = {
 	.usage = "[OPTION...] OLD NEW",
 	.summary = "show what grew between two snapshots",
 	.details =
-		"Compares live bytes and blocks by pool, thread, event and account, greatest\n"
-		"growth first. OLD and NEW are each a pid, a ledger file or a JSON dump; FILE@N\n"
-		"is the Nth snapshot of a dump.\n",
+		"Compares live bytes and blocks by source line, pool, thread, event and account,\n"
+		"greatest growth first. A line is shown if it changed by more than its sampling\n"
+		"error. OLD and NEW are each a pid, a ledger file or a JSON dump, of one run or\n"
+		"of two; FILE@N is the Nth snapshot of a dump.\n",
 	.examples = "  heapledger report 4121 --format json >before.json\n"
 		    "  heapledger diff before.json 4121\n"
 		    "  heapledger diff dump.json@1 dump.json@-1\n",
 	.flags =
 		(const struct flag[]){
 			[FLAG_FORMAT] = { "format", "text|json",
-					  "json has every changed row of every summary table" },
+					  "json has every changed line, and every changed row of the summary tables" },
 			[FLAG_ALL] = { "all", NULL, "show every row that changed" },
+			NAME_FLAGS(FLAG_NAMES),
 			{ 0 },
 		},
 	.min_operands = 2,

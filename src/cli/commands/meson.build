@@ -1,5 +1,6 @@
 command_sources += files(
   'diff.c',
+  'diff_lines.c',
   'list.c',
   'record.c',
   'report.c',

@@ -26,10 +26,14 @@ static const char *check_build(const struct lookup *lookup, const struct binary 
 			       NULL :
 			       "it is now another build (--root or --debug-dir says where the "
 			       "old one is)";
+	if (module->file_bytes == FIGURE_NULL)
+		return "nothing tells which build of it the program had loaded";
 	if (file->st_size != module->file_bytes)
 		return "it has no build id, and its size has changed since the program loaded it";
+	/* The times are compared as doubles, since jq rounds the large integers in a dump. */
 	if (!lookup->search.trust_files &&
-	    file->st_mtim.tv_sec * NS_PER_SECOND + file->st_mtim.tv_nsec != module->file_mtime_ns)
+	    (double)(file->st_mtim.tv_sec * NS_PER_SECOND + file->st_mtim.tv_nsec) !=
+		    (double)module->file_mtime_ns)
 		return "it has no build id, and its time has changed since the program loaded it "
 		       "(if it is a true copy, pass --trust-files)";
 	return NULL;

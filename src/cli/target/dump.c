@@ -23,18 +23,18 @@ enum {
 	SPARE_WASTED_BYTES = 1 << 20,
 };
 
+static bool begins(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
 static bool refuse(struct writer *why, const char *reason)
 {
 	writer_text(why, reason);
 	return false;
 }
 
-static bool is_utf16(const char *text, size_t length)
-{
-	return length >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2));
-}
-
-/* PowerShell saves redirected output so. Whatever cannot be converted is a cut end. */
+/* PowerShell saves redirected output so. iconv takes the byte order from the mark. */
 static void convert_from_utf16(struct dump *dump)
 {
 	iconv_t converter = iconv_open("UTF-8", "UTF-16");
@@ -44,6 +44,7 @@ static void convert_from_utf16(struct dump *dump)
 		return;
 	char *converted = cli_must(calloc(out_left + 1, 1)), *in = dump->text, *out = converted;
 
+	/* What cannot be converted is left out, and the parser then finds the text cut short. */
 	iconv(converter, &in, &in_left, &out, &out_left);
 	iconv_close(converter);
 	free(dump->text);
@@ -53,18 +54,11 @@ static void convert_from_utf16(struct dump *dump)
 
 static bool read_text(struct dump *dump, int fd, struct writer *why)
 {
-	char first[512];
-	ssize_t length = pread(fd, first, sizeof(first), 0);
 	struct stat status;
+	ssize_t length;
 
-	if (length < 0 || fstat(fd, &status) < 0)
+	if (fstat(fd, &status) < 0)
 		return refuse(why, strerror(errno));
-	if (!length)
-		return refuse(why, "it is empty");
-	if (length >= 2 && !memcmp(first, "\x1f\x8b", 2))
-		return refuse(why, "it is compressed: unpack it with gunzip first");
-	if (memchr(first, '\0', length) && !is_utf16(first, length))
-		return refuse(why, FOREIGN);
 	if (status.st_size > MAX_DUMP_BYTES)
 		return refuse(why, "a dump may have up to 1 GiB: take some of its lines with tail");
 	dump->text = cli_must(malloc(status.st_size + 1));
@@ -74,7 +68,7 @@ static bool read_text(struct dump *dump, int fd, struct writer *why)
 	dump->text[dump->length] = '\0';
 	if (length < 0)
 		return refuse(why, strerror(errno));
-	if (is_utf16(dump->text, dump->length))
+	if (begins(dump->text, "\xff\xfe") || begins(dump->text, "\xfe\xff"))
 		convert_from_utf16(dump);
 	return true;
 }
@@ -91,7 +85,7 @@ static size_t skip_separators(const struct dump *dump, size_t at)
 {
 	for (;;) {
 		at += strspn(dump->text + at, " \t\r\n[],");
-		if (strncmp(dump->text + at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) != 0)
+		if (!begins(dump->text + at, BYTE_ORDER_MARK))
 			return at;
 		at += strlen(BYTE_ORDER_MARK);
 	}
@@ -103,7 +97,7 @@ static size_t next_possible_start(const struct dump *dump, size_t at)
 	const char *end = dump->text + dump->length, *brace = dump->text + at;
 
 	while ((brace = memchr(brace + 1, '{', end - brace - 1)))
-		if (brace[-1] == '\n' || !strncmp(brace, SNAPSHOT_START, strlen(SNAPSHOT_START)))
+		if (brace[-1] == '\n' || begins(brace, SNAPSHOT_START))
 			return brace - dump->text;
 	return dump->length;
 }
@@ -129,6 +123,13 @@ static bool explain_no_snapshot(const struct dump *dump, struct writer *why)
 	const char *brace = strchr(dump->text, '{');
 	json_error_t error;
 
+	if (!dump->length)
+		return refuse(why, "it is empty");
+	if (begins(dump->text, "\x1f\x8b"))
+		return refuse(why, "it is compressed: unpack it with gunzip first");
+	if (begins(dump->text, "heap_v2/"))
+		return refuse(why, "it is a heap profile of jemalloc's: read it with 'heapledger "
+				   "profile top FILE', and compare two with '--base OLD_FILE'");
 	if (!brace || !strstr(brace, "\"" JSON_FORMAT_NAME "\""))
 		return refuse(why, strstr(dump->text, "heapledger") ? FOREIGN
 					   ": a text summary cannot be read back, so "
@@ -147,10 +148,17 @@ static bool explain_no_snapshot(const struct dump *dump, struct writer *why)
 	return false;
 }
 
+static void *allocate_or_end(size_t bytes)
+{
+	return cli_must(malloc(bytes));
+}
+
 bool dump_find_snapshots(struct dump *dump, struct writer *why)
 {
 	size_t wasted_bytes = 0;
 
+	/* jansson reports a failed allocation as if the text were damaged. */
+	json_set_alloc_funcs(allocate_or_end, free);
 	for (size_t at = 0; (at = skip_separators(dump, at)) < dump->length;) {
 		json_error_t error = { 0 };
 		json_t *value = dump->text[at] == '{' ? parse_at(dump, at, &error) : NULL;

@@ -6,6 +6,7 @@
 #include "base/human.h"
 #include "base/os.h"
 #include "cli/common/cli.h"
+#include "cli/target/dump_stacks.h"
 #include "report/json.h"
 #include "report/tables.h"
 
@@ -23,25 +24,34 @@ static bool read_integer(const json_t *value, int64_t *integer)
 	return *integer != FIGURE_NULL;
 }
 
-/* Tools that know dates write them back in local time, and every output takes ours for UTC. */
-static const char *in_utc(struct snapshot *snapshot, const char *time)
+/* Reads an RFC 3339 time to the millisecond. Returns FIGURE_NULL for any other text. */
+static int64_t nanoseconds_of(const char *time)
 {
 	struct tm date = { 0 };
 	const char *rest = strptime(time, "%Y-%m-%d", &date);
 	char *zone;
 
 	if (!rest || !*rest || !(rest = strptime(rest + 1, "%H:%M:%S", &date)))
-		return time;
+		return FIGURE_NULL;
 	double fraction = *rest == '.' ? strtod(rest, &zone) : 0;
 
 	rest = strptime(*rest == '.' ? zone : rest, "%z", &date);
 	if (!rest || *rest || !(fraction < 1) || date.tm_year < 70 || date.tm_year > 300)
-		return time;
+		return FIGURE_NULL;
 	int64_t offset_seconds = date.tm_gmtoff;
 	int64_t unix_ms =
 		(timegm(&date) - offset_seconds) * 1000 + (int64_t)(fraction * 1000 + 0.5);
 
-	return arena_text(&snapshot->arena, human_time(unix_ms * (NS_PER_SECOND / 1000)).text);
+	return unix_ms * (NS_PER_SECOND / 1000);
+}
+
+/* Tools that know dates write them back in local time, and every output takes ours for UTC. */
+static const char *in_utc(struct snapshot *snapshot, const char *time)
+{
+	int64_t unix_ns = nanoseconds_of(time);
+
+	return unix_ns == FIGURE_NULL ? time :
+					arena_text(&snapshot->arena, human_time(unix_ns).text);
 }
 
 static bool read_text(struct snapshot *snapshot, const json_t *value, const char **text)
@@ -51,11 +61,12 @@ static bool read_text(struct snapshot *snapshot, const json_t *value, const char
 	return *text;
 }
 
-/* Of all members, those whose name has "time" in it are times. */
+/* Of all members, those whose name has "time" in it are times, and so is "since". */
 static bool read_member(struct snapshot *snapshot, const json_t *object, const char *name,
 			const char **text)
 {
-	if (read_text(snapshot, json_object_get(object, name), text) && strstr(name, "time"))
+	if (read_text(snapshot, json_object_get(object, name), text) &&
+	    (strstr(name, "time") || !strcmp(name, "since")))
 		*text = in_utc(snapshot, *text);
 	return *text;
 }
@@ -65,13 +76,28 @@ static bool is_absent(const json_t *value)
 	return !value || json_is_null(value);
 }
 
-/*
- * What heapledger counts itself is always known. The allocator's figures and details need not be.
+/* What heapledger counts itself is always known. The allocator's figures and details need not be.
  */
 static bool is_required(enum table_id table, size_t index)
 {
+	static const struct {
+		enum table_id table;
+		const char *column;
+	} others[] = {
+		{ TABLE_STACKS, "current_count_used" },
+		{ TABLE_STACKS, "current_number_of_bytes_used" },
+		{ TABLE_STACK_FRAMES, "offset" },
+		{ TABLE_HISTORY, "time" },
+		{ TABLE_HISTORY, "end_time" },
+		{ TABLE_HISTORY, "low_bytes" },
+		{ TABLE_HISTORY, "high_bytes" },
+		{ TABLE_TRENDS, "trend" },
+	};
 	const struct column *column = &table_specs[table].columns[index];
 
+	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
+		if (others[i].table == table && !strcmp(others[i].column, column->name))
+			return true;
 	return index < table_specs[table].key_count ||
 	       (table <= TABLE_HANDOFFS && column->type == COLUMN_INTEGER &&
 		strcmp(column->name, "thread_os_id") != 0 &&
@@ -137,6 +163,34 @@ static bool fill_table(struct snapshot *snapshot, enum table_id table, const jso
 	return true;
 }
 
+static bool fill_epoch_times(struct snapshot *snapshot, struct writer *why)
+{
+	struct history_row *rows = snapshot->tables[TABLE_HISTORY].rows;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_HISTORY].count; i++) {
+		rows[i].start_ns = nanoseconds_of(rows[i].time);
+		rows[i].end_ns = nanoseconds_of(rows[i].end_time);
+		if (rows[i].start_ns == FIGURE_NULL || rows[i].end_ns == FIGURE_NULL) {
+			writer_format(why,
+				      "in row %zu of memory_history, \"%s\" is not a time such as "
+				      "2026-01-31T23:59:59.123Z",
+				      i + 1,
+				      rows[i].start_ns == FIGURE_NULL ? rows[i].time :
+									rows[i].end_time);
+			return false;
+		}
+	}
+	return true;
+}
+
+/* A dump of the first release lacks some members. */
+static int64_t integer_or_zero(const json_t *object, const char *name)
+{
+	int64_t integer;
+
+	return read_integer(json_object_get(object, name), &integer) ? integer : 0;
+}
+
 /* Returns the name of what is missing, or NULL. */
 static const char *fill_heading(struct snapshot *snapshot, const json_t *root)
 {
@@ -147,6 +201,8 @@ static const char *fill_heading(struct snapshot *snapshot, const json_t *root)
 	for (size_t i = 0; i < json_array_size(warnings); i++)
 		snapshot->warning_count += read_text(snapshot, json_array_get(warnings, i),
 						     &snapshot->warnings[snapshot->warning_count]);
+	snapshot->ledger_version = integer_or_zero(root, "ledger_version");
+	snapshot->clamps = integer_or_zero(root, "clamps");
 	read_member(snapshot, root, "start_time", &snapshot->start_time);
 	read_member(snapshot, root, "reset_time", &snapshot->reset_time);
 	if (!read_integer(json_object_get(root, "pid"), &snapshot->pid))
@@ -182,7 +238,6 @@ bool dump_fill_snapshot(struct snapshot *snapshot, const json_t *root, struct wr
 		if (!fill_table(snapshot, table, json_object_get(tables, table_specs[table].name),
 				why))
 			return false;
-	if (snapshot->arena.failed)
-		writer_text(why, "out of memory");
-	return !snapshot->arena.failed;
+	cli_must(snapshot->arena.failed ? NULL : snapshot);
+	return fill_epoch_times(snapshot, why) && dump_link_stacks(snapshot, why);
 }

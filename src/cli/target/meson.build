@@ -1,5 +1,6 @@
 command_sources += files(
   'dump.c',
+  'dump_stacks.c',
   'dump_tables.c',
   'ledger_file.c',
   'locate.c',
