@@ -275,7 +275,7 @@ static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 	if (!can_compare(sides, TABLE_THREAD))
 		puts("\nThese are two processes, so their threads are not compared.");
 	if (why_no_lines(sides))
-		printf("\nCall stacks are not compared: %s.\n", why_no_lines(sides));
+		printf("\nNo call stacks: %s.\n", why_no_lines(sides));
 	if (left_out)
 		printf("\n%zu more changed; --all shows every row.\n", left_out);
 }
