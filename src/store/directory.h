@@ -7,18 +7,14 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "base/writer.h"
+#include "ledger/format.h"
 
 #define LEDGER_SUFFIX ".ledger"
 
-/* The dead ledgers that a directory keeps. A minor one is of a process that never used much. */
-enum {
-	DEAD_MAJOR_KEPT = 32,
-	DEAD_MINOR_KEPT = 16,
-	DEAD_BYTES_KEPT = 256 << 20,
-	MINOR_BELOW_BYTES = 1 << 20,
-};
+enum { LEDGER_NAME_BYTES = 32, DEFAULT_DIRECTORY_BYTES = 48 };
 
 /*
  * Opens the directory for this user's ledgers, making it if need be. It must be no symbolic link,
@@ -26,16 +22,31 @@ enum {
  */
 int directory_open(const char *path, struct writer *why);
 
+/* The same, and gives its status. Fails with an errno value: -EEXIST if the name is not ours. */
+int directory_open_status(const char *path, struct stat *status, struct writer *why);
+
+/* The UID in the path of a default directory, heapledger-UID or heapledger-UID.N; otherwise -1. */
+int64_t directory_default_uid(const char *path);
+
+/* Identifies a directory whatever path leads to it. Never 0. */
+static inline uint64_t directory_id(const struct stat *status)
+{
+	return ((uint64_t)status->st_dev << 40 ^ status->st_ino) | UINT64_C(1) << 63;
+}
+
 /* The pid in a ledger's file name, or -1 if it is not such a name. */
 int64_t directory_name_pid(const char *name);
 
-/* Whether an open ledger's process still has it mapped. */
-bool directory_is_alive(int ledger_fd);
+/* Whether somebody holds an exclusive flock on an open file. For overlayfs, see lock_file.h. */
+bool directory_is_alive(int fd);
 
 /* Whether `pid` is running, and was already when CLOCK_BOOTTIME showed `boot_ns`. 0 is oneself. */
 bool directory_pid_ran_at(int64_t pid, int64_t boot_ns);
 
-/* Is shown each ledger that is removed, by the one process whose removal succeeded. */
+/* The same for the time at which a ledger began. False if the machine has restarted since. */
+bool directory_pid_predates(int64_t pid, const struct ledger_header *header);
+
+/* Is called with each ledger that is removed, by the one process whose removal succeeded. */
 typedef void directory_remove_fn(int ledger_fd, bool called_exec, void *context);
 
 struct directory_listener {
@@ -45,8 +56,3 @@ struct directory_listener {
 
 void directory_remove(int directory, const char *name, bool called_exec,
 		      const struct directory_listener *listener);
-
-/*
- * Removes ledgers whose process exited in good order, and the oldest dead ones beyond the bounds.
- */
-void directory_sweep(int directory, const struct directory_listener *listener);

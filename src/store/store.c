@@ -9,17 +9,19 @@
 
 #include "base/os.h"
 #include "count/create.h"
+#include "ledger/note.h"
+#include "store/lock_file.h"
+#include "store/sweep.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
 
 enum {
-	/* What a small program needs, so that one call serves. */
+	/* A small program needs no more, so it populates its ledger with one call. */
 	FIRST_WRITABLE_BYTES = 12 << 10,
 	NAME_TRIES = 1000,
-	/* tmpfs gives a directory this much size for each entry. */
-	ENTRY_BYTES = 20,
+	DIRECTORY_TRIES = 16,
 };
 
 /* Touching a hole in a file on a full file system is SIGBUS; asking the kernel is an error. */
@@ -76,16 +78,21 @@ static size_t first_mapping_bytes(void)
 	return FIRST_SEGMENT_BYTES + os_page_bytes();
 }
 
-static bool start_ledger(struct store *store, char *memory, int64_t precision_bytes)
+static bool start_ledger(struct store *store, char *memory, int64_t precision_bytes,
+			 struct store_fields fields)
 {
 	store->mapped_bytes = FIRST_SEGMENT_BYTES;
 	store->writable_bytes = ROUND_UP(FIRST_WRITABLE_BYTES, os_page_bytes());
 	store->next_page = memory + FIRST_SEGMENT_BYTES;
-	if ((!store->path[0] || populate(memory, store->writable_bytes)) &&
-	    ledger_create(&store->ledger, memory, grow, precision_bytes)) {
-		store->ledger.view.header->start_ns = os_clock_ns(CLOCK_REALTIME);
-		store->ledger.view.header->start_boot_ns = os_clock_ns(CLOCK_BOOTTIME);
-		return true;
+	if (!store->path[0] || populate(memory, store->writable_bytes)) {
+		struct ledger_header *header = (struct ledger_header *)memory;
+
+		header->store = fields;
+		if (ledger_create(&store->ledger, memory, grow, precision_bytes)) {
+			header->start_ns = os_clock_ns(CLOCK_REALTIME);
+			header->start_boot_ns = os_clock_ns(CLOCK_BOOTTIME);
+			return true;
+		}
 	}
 	os_unmap(memory, first_mapping_bytes());
 	return false;
@@ -96,7 +103,7 @@ bool store_create_private(struct store *store, int64_t precision_bytes)
 	char *memory = os_map(first_mapping_bytes());
 
 	store->path[0] = '\0';
-	return memory && start_ledger(store, memory, precision_bytes);
+	return memory && start_ledger(store, memory, precision_bytes, (struct store_fields){ 0 });
 }
 
 /* Whether the file is what this process left behind when it called exec, or is finished with. */
@@ -104,19 +111,17 @@ static bool is_obsolete(int directory, const char *name)
 {
 	struct ledger_header header = { 0 };
 	int fd = os_open(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+	struct stat status;
 
 	if (fd < 0)
 		return false;
 	os_call(SYS_pread64, fd, &header, sizeof(header), 0);
 	bool dead = header.start_ns && !directory_is_alive(fd);
-	/* Both clocks agree on the ledger's age unless it is from before a reboot. */
-	int64_t drift_ns = (os_clock_ns(CLOCK_REALTIME) - header.start_ns) -
-			   (os_clock_ns(CLOCK_BOOTTIME) - header.start_boot_ns);
 
+	if (dead && header.store.lock_key && os_fstat(fd, &status) == 0)
+		dead = !lock_file_is_held(&status, header.store.lock_key);
 	os_close(fd);
-	return dead &&
-	       (header.state == LEDGER_EXITED ||
-		(drift_ns < NS_PER_SECOND && directory_pid_ran_at(0, header.start_boot_ns)));
+	return dead && (header.state == LEDGER_EXITED || directory_pid_predates(0, &header));
 }
 
 static int create_file(int directory, int64_t pid, char *name, size_t capacity,
@@ -139,10 +144,27 @@ static int create_file(int directory, int64_t pid, char *name, size_t capacity,
 	return fd;
 }
 
-/* Returns 0 or a negative errno value. */
-static long map_file(struct store *store, int fd, int64_t precision_bytes)
+/* What store_create_file was asked for, and what it has found out. */
+struct creation {
+	struct store *store;
+	int64_t precision_bytes;
+	int64_t pid;
+	const struct directory_listener *listener;
+	struct writer *why;
+	struct store_fields fields;
+};
+
+/* The error for a file system that might raise SIGBUS. No call that is made here fails with it. */
+#define UNSAFE_FILE_SYSTEM (-EMEDIUMTYPE)
+
+/* Returns 0 or a negative errno value, as do the functions below. */
+static long map_file(struct creation *creation, int fd, bool is_on_overlay)
 {
+	struct store *store = creation->store;
 	struct stat status;
+
+	if (is_on_overlay && !file_system_has_ext4_below(fd))
+		return UNSAFE_FILE_SYSTEM;
 	long result = os_call(SYS_flock, fd, LOCK_EX | LOCK_NB);
 
 	if (!result)
@@ -159,54 +181,116 @@ static long map_file(struct store *store, int fd, int64_t precision_bytes)
 		return result;
 	/* A child that kept the mapping would keep the lock, and make a dead parent look alive. */
 	os_call(SYS_madvise, result, first_mapping_bytes(), MADV_DONTFORK);
-	return start_ledger(store, (char *)result, precision_bytes) ? 0 : -ENOSPC;
+	if (is_on_overlay)
+		creation->fields.lock_key = lock_file_take(&status);
+	return start_ledger(store, (char *)result, creation->precision_bytes, creation->fields) ?
+		       0 :
+		       -ENOSPC;
 }
 
-/* Sweeps when there may be too many dead. The fuller the directory, the fewer starts pay for it. */
-static void sweep_now_and_then(int directory, const struct directory_listener *listener)
+static long add_ledger(struct creation *creation, int directory, const struct stat *status,
+		       const char *path)
 {
-	const int64_t kept = DEAD_MAJOR_KEPT + DEAD_MINOR_KEPT;
-	struct stat status;
+	struct file_system file_system;
+	char name[LEDGER_NAME_BYTES];
+	long error = file_system_of(directory, &file_system);
 
-	os_fstat(directory, &status);
-	int64_t entries = status.st_size / ENTRY_BYTES;
+	if (error)
+		return error;
+	if (file_system.kind == FILE_SYSTEM_OTHER || file_system.kind == FILE_SYSTEM_OVERLAY)
+		creation->fields.directory_id = directory_id(status);
+	if (file_system.kind == FILE_SYSTEM_OTHER)
+		return UNSAFE_FILE_SYSTEM;
+	sweep_if_due(directory, status, &file_system, creation->listener);
+	int fd = create_file(directory, creation->pid, name, sizeof(name), creation->listener);
 
-	if (entries > kept && os_clock_ns(CLOCK_MONOTONIC) / 1000 % (entries / 4) == 0)
-		directory_sweep(directory, listener);
+	if (fd < 0)
+		return fd;
+	writer_print(creation->store->path, sizeof(creation->store->path), "%s/%s", path, name);
+	error = map_file(creation, fd, file_system.kind == FILE_SYSTEM_OVERLAY);
+	if (error)
+		os_call(SYS_unlinkat, directory, name, 0);
+	os_close(fd);
+	return error;
 }
 
-bool store_create_file(struct store *store, int64_t precision_bytes, const char *directory_path,
+static long create_in(struct creation *creation, const char *path)
+{
+	struct stat status;
+	int directory = directory_open_status(path, &status, creation->why);
+
+	if (directory < 0)
+		return directory;
+	long error = add_ledger(creation, directory, &status, path);
+
+	os_close(directory);
+	if (error == UNSAFE_FILE_SYSTEM)
+		writer_format(
+			creation->why,
+			"%s is on neither tmpfs nor ext4, so a full disk could end the program",
+			path);
+	else if (error)
+		writer_format(creation->why, "cannot make a file in %s: %s", path,
+			      os_error_text(error));
+	return error;
+}
+
+/*
+ * Anybody can take a name in /dev/shm, and a user who is root in a user namespace takes root's
+ * without meaning to. The next names are then tried.
+ */
+static long create_in_default(struct creation *creation, int64_t uid)
+{
+	char path[DEFAULT_DIRECTORY_BYTES];
+	struct writer *why = creation->why, unwritten = *why;
+	long error = -EEXIST;
+
+	for (int try = 0; error == -EEXIST && try < DIRECTORY_TRIES; try++) {
+		*why = unwritten;
+		why->text[why->length] = '\0';
+		if (try)
+			writer_print(path, sizeof(path), OPTION_DIRECTORY_PREFIX "%ld.%d", uid,
+				     try);
+		else
+			writer_print(path, sizeof(path), OPTION_DIRECTORY_PREFIX "%ld", uid);
+		error = create_in(creation, path);
+	}
+	return error;
+}
+
+/* The command finds the ledger by its directory_id, as if it were in the directory asked for. */
+static long create_elsewhere(struct creation *creation)
+{
+	struct writer *why = creation->why;
+
+	writer_text(why, "; ");
+	long error = create_in_default(creation, os_call(SYS_geteuid));
+
+	if (error)
+		return error;
+	writer_format(why, "the ledger is %s instead", creation->store->path);
+	note_set(&creation->store->ledger, NOTE_WARNING, "directory", why->text);
+	return 0;
+}
+
+bool store_create_file(struct store *store, int64_t precision_bytes, const char *directory,
 		       int64_t pid, const struct directory_listener *listener, struct writer *why)
 {
+	struct creation creation = { store, precision_bytes, pid, listener, why, { 0 } };
 	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
-	char name[32];
+	int64_t uid = directory_default_uid(directory);
 
-	/* Passing the limit is SIGXFSZ. */
+	/* Passing the limit raises SIGXFSZ. */
 	os_call(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
 	if (limit.rlim_cur < LEDGER_MAX_BYTES) {
 		writer_text(why, "RLIMIT_FSIZE is below the 256 MiB of its sparse file");
 		return false;
 	}
-	int directory = directory_open(directory_path, why);
+	if (uid >= 0 && !strchr(directory, '.'))
+		return !create_in_default(&creation, uid);
+	long error = create_in(&creation, directory);
 
-	if (directory < 0)
-		return false;
-	sweep_now_and_then(directory, listener);
-	int fd = create_file(directory, pid, name, sizeof(name), listener);
-	long error = fd;
-
-	if (fd >= 0) {
-		writer_print(store->path, sizeof(store->path), "%s/%s", directory_path, name);
-		error = map_file(store, fd, precision_bytes);
-		if (error)
-			os_call(SYS_unlinkat, directory, name, 0);
-		os_close(fd);
-	}
-	os_close(directory);
-	if (error)
-		writer_format(why, "cannot make a file in %s: %s", directory_path,
-			      os_error_text(error));
-	return !error;
+	return !(error == UNSAFE_FILE_SYSTEM ? create_elsewhere(&creation) : error);
 }
 
 void store_remove_file(const struct store *store)

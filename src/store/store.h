@@ -20,7 +20,10 @@ struct store {
 	char path[OPTION_PATH_BYTES + 32]; /* "" for private memory */
 };
 
-/* Each makes an empty ledger. A file's mapping is not inherited by children. */
+/*
+ * Each makes an empty ledger. A file's mapping is not inherited by children. If the directory's
+ * file system copies on write, the file is made in the default directory, with a warning.
+ */
 bool store_create_private(struct store *store, int64_t precision_bytes);
 bool store_create_file(struct store *store, int64_t precision_bytes, const char *directory,
 		       int64_t pid, const struct directory_listener *listener, struct writer *why);

@@ -29,7 +29,8 @@ def public(monkeypatch):
     monkeypatch.delenv("HEAPLEDGER_DIR")
     with public_build() as copy:
         yield lambda built: copy / built.relative_to(BUILD)
-    run(*ROOT, "rm", "-rf", default_directory(ALICE), default_directory(BOB))
+    run(*ROOT, "rm", "-rf", default_directory(ALICE), f"{default_directory(ALICE)}.1",
+        default_directory(BOB))
 
 
 def as_user(uid):
@@ -152,7 +153,9 @@ def test_a_directory_planted_in_another_users_name_is_not_used(ledger_dir, publi
     run(*ROOT, "install", "-o", BOB, "-m", "644", ledger_dir / "copy", planted / f"{pid}.ledger")
     run(*as_user(ALICE), public(COMMAND), "report", pid, status=1)
     assert pid not in root_list()
-    done = run(*as_user(ALICE), public(COMMAND), "run", public(SUBJECT), "hold", 42)
+    with privileged(*as_user(ALICE), *counted(public(LIBRARY)), public(SUBJECT), "pause") as own:
+        assert root_list()[own]["path"] == f"{planted}.1/{own}.ledger"
+    done = run(*as_user(ALICE), public(COMMAND), "run", "--dir=/tmp", public(SUBJECT), "hold", 42)
     assert "42 B" in done.stderr and "belongs to another user" in " ".join(done.stderr.split())
 
 
@@ -254,6 +257,14 @@ def test_root_reads_a_ledger_that_was_deleted(ledger_dir):
     with paused("hold", 42) as process:
         (ledger_dir / f"{process.pid}.ledger").unlink()
         assert live_and_peak(root_report(process.pid)) == (42, 42)
+        assert "RemoveIPC=yes" in run(*ROOT, COMMAND, "report", process.pid).stderr
+
+
+def test_a_user_whose_ledger_was_deleted_is_told_the_usual_cause(public):
+    with privileged(*as_user(ALICE), *counted(public(LIBRARY)), public(SUBJECT), "pause") as pid:
+        run(*ROOT, "rm", "-r", default_directory(ALICE))
+        done = run(*as_user(ALICE), public(COMMAND), "report", pid, status=1)
+    assert all(words in done.stderr for words in ("was deleted", "RemoveIPC=yes", "enable-linger"))
 
 
 def test_run_warns_of_a_setuid_program(public):

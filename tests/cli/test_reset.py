@@ -10,8 +10,10 @@ from support import COMMAND, preloaded, run
 
 def reset_until_halfway(pid, *then):
     """Stops the command when it has read the ledger but restarted no row, and lets gdb go on."""
-    steps = ["break request_alarm_all", "run", "delete", *then]
-    done = run("gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+    steps = ["break request_slow_path_of_all", "run", "delete", *then]
+    # A shell ignores SIGINT in what it starts with &.
+    done = run("env", "--default-signal=INT", "gdb", "-nx", "-batch",
+               "-iex", "set debuginfod enabled off",
                *(word for step in steps for word in ("-ex", step)), "--args", COMMAND, "reset", pid)
     assert re.search(r"Breakpoint [\d.]+, ", done.stdout)
     return done.stdout

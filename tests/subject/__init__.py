@@ -97,6 +97,6 @@ def public_build():
         os.chmod(name, 0o755)
         for built in (COMMAND, LIBRARY, SUBJECT):
             copy = Path(name) / built.relative_to(BUILD)
-            copy.parent.mkdir(parents=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(built, copy)
         yield Path(name)

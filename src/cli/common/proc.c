@@ -29,6 +29,17 @@ bool proc_has_memory(int64_t pid)
 	return os_read_file(path, text, sizeof(text)) > 0 && text[0] != '0';
 }
 
+int64_t proc_parent(int64_t pid)
+{
+	char path[PATH_BYTES], text[TEXT_BYTES];
+
+	snprintf(path, sizeof(path), "/proc/%ld/status", pid);
+	os_read_file(path, text, sizeof(text));
+	const char *field = strstr(text, "\nPPid:");
+
+	return field ? strtoll(field + strlen("\nPPid:"), NULL, 10) : 0;
+}
+
 int64_t proc_first_child(int64_t pid)
 {
 	char path[PATH_BYTES], text[TEXT_BYTES];

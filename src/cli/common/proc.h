@@ -10,6 +10,9 @@ int64_t proc_resident_bytes(int64_t pid);
 /* False from early in its exit. */
 bool proc_has_memory(int64_t pid);
 
+/* 0 if the process is gone, or its parent is outside our pid namespace. */
+int64_t proc_parent(int64_t pid);
+
 /* The oldest child of its main thread, or 0. */
 int64_t proc_first_child(int64_t pid);
 

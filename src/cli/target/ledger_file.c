@@ -7,6 +7,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "report/take.h"
+
+enum { SPARE_BYTES = 1 << 20 };
+
 static struct ledger_file *volatile mapped_files;
 
 /* Opens the very same file, whatever has become of its name. */
@@ -55,19 +59,30 @@ static void replace_with_zeros(int number, siginfo_t *info, void *context)
 	raise(number);
 }
 
+/* Room is left for growth, but the file's whole 256 MiB would soon exhaust `ulimit -v`. */
+static size_t bytes_to_map(size_t file_bytes, ref used)
+{
+	size_t wanted = 2 * (size_t)used * LEDGER_UNIT_BYTES + SPARE_BYTES;
+
+	return wanted < file_bytes ? wanted : file_bytes;
+}
+
 const char *ledger_file_map(struct ledger_file *file, int fd)
 {
 	struct sigaction action = { .sa_sigaction = replace_with_zeros, .sa_flags = SA_SIGINFO };
 	struct stat status;
+	ref used = 0;
 
-	if (fstat(fd, &status) < 0)
+	if (fstat(fd, &status) < 0 ||
+	    pread(fd, &used, sizeof(used), offsetof(struct ledger_header, used)) < 0)
 		return strerror(errno);
-	size_t bytes = status.st_size < LEDGER_MAX_BYTES ? status.st_size : LEDGER_MAX_BYTES;
+	size_t file_bytes = status.st_size < LEDGER_MAX_BYTES ? status.st_size : LEDGER_MAX_BYTES;
+	size_t bytes = bytes_to_map(file_bytes, used);
 	void *memory = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
 
 	if (memory == MAP_FAILED)
 		return bytes ? strerror(errno) : "it is empty";
-	*file = (struct ledger_file){ fd, memory, bytes, .next_mapped = mapped_files };
+	*file = (struct ledger_file){ fd, memory, bytes, file_bytes, .next_mapped = mapped_files };
 	atomic_signal_fence(memory_order_seq_cst);
 	mapped_files = file;
 	sigaction(SIGBUS, &action, NULL);
@@ -112,5 +127,46 @@ bool ledger_file_shrank(const struct ledger_file *file)
 
 	/* A cut within a page raises no signal. */
 	return file->faulted || fstat(file->fd, &status) < 0 ||
-	       (size_t)status.st_size < file->bytes;
+	       (size_t)status.st_size < file->file_bytes;
+}
+
+const char *ledger_file_follow(struct ledger_file *file)
+{
+	size_t bytes = bytes_to_map(file->file_bytes, file->view.header->used);
+
+	if (bytes <= file->bytes)
+		return NULL;
+	void *memory = mremap(file->memory, file->bytes, bytes, MREMAP_MAYMOVE);
+
+	if (memory == MAP_FAILED)
+		return strerror(errno);
+	file->memory = memory;
+	file->bytes = bytes;
+	/* The old address is gone, even if the header turns out to be damaged. */
+	file->view = (struct ledger_view){ .header = memory };
+	atomic_signal_fence(memory_order_seq_cst);
+	return view_open(&file->view, memory, bytes);
+}
+
+static bool has_outgrown_mapping(const struct ledger_file *file)
+{
+	return file->bytes < file->file_bytes &&
+	       (size_t)file->view.header->used * LEDGER_UNIT_BYTES > file->bytes;
+}
+
+const char *ledger_file_read(struct ledger_file *file, struct snapshot *snapshot,
+			     const char *reason)
+{
+	const struct snapshot empty = *snapshot;
+	const char *problem;
+
+	/* Each further round at least doubles the mapping, so the loop ends. */
+	while (!(problem = ledger_file_follow(file))) {
+		problem = snapshot_take(snapshot, &file->view, reason);
+		if (!has_outgrown_mapping(file))
+			break;
+		snapshot_release(snapshot);
+		*snapshot = empty;
+	}
+	return ledger_file_shrank(file) ? "the file shrank while it was open" : problem;
 }

@@ -7,72 +7,70 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/options.h"
-#include "cli/common/cli.h"
+#include "cli/common/array.h"
+#include "cli/target/holders.h"
 #include "cli/target/ledger_file.h"
 #include "store/directory.h"
+#include "store/file_system.h"
+#include "store/lock_file.h"
 
 #define DELETED_MARK " (deleted)"
 
-/* The kernel's list of exclusive flocks, which gives each holder's pid in our own namespace. */
-struct holders {
-	size_t count;
-	struct holder {
-		int64_t pid;
-		dev_t device;
-		ino_t inode;
-		bool visited;
-	} * list;
-};
-
 struct search {
-	int64_t pid; /* 0 for any */
+	int64_t pid;	       /* 0 for any */
+	uint64_t directory_id; /* if not 0, only ledgers whose header has it are wanted */
 	struct holders holders;
+	struct stat *found_by_lock_file;
+	size_t found_count;
 	locate_visit_fn *visit;
 	void *context;
 };
 
-static struct holders read_holders(void)
-{
-	struct holders holders = { 0 };
-	FILE *locks = fopen("/proc/locks", "re");
-	char line[256];
-
-	while (locks && fgets(line, sizeof(line), locks)) {
-		unsigned major, minor;
-		unsigned long inode;
-		int pid;
-
-		if (sscanf(line, "%*d: FLOCK %*s WRITE %d %x:%x:%lu", &pid, &major, &minor,
-			   &inode) != 4 ||
-		    pid <= 0)
-			continue;
-		holders.list = cli_must(
-			reallocarray(holders.list, holders.count + 1, sizeof(*holders.list)));
-		holders.list[holders.count++] =
-			(struct holder){ pid, makedev(major, minor), inode, false };
-	}
-	if (locks)
-		fclose(locks);
-	return holders;
-}
-
-/* On btrfs and overlayfs, stat shows another device than the list does: the pid must do instead. */
 static struct holder *find_holder(const struct holders *holders, const struct located *ledger)
 {
-	for (size_t i = 0; ledger->alive && i < holders->count; i++) {
-		struct holder *holder = &holders->list[i];
-
-		if (holder->inode == ledger->status.st_ino &&
-		    (holder->device == ledger->status.st_dev || holder->pid == ledger->pid))
-			return holder;
-	}
-	return NULL;
+	return ledger->alive ? holders_find(holders, &ledger->status, ledger->pid) : NULL;
 }
 
+static bool is_same_inode(const struct stat *one, const struct stat *other)
+{
+	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+static enum file_system_kind kind_of_file_system(int fd)
+{
+	struct file_system file_system;
+
+	file_system_of(fd, &file_system);
+	return file_system.kind;
+}
+
+static bool is_locked(const struct located *ledger)
+{
+	return directory_is_alive(ledger->fd) ||
+	       lock_file_is_held(&ledger->status, ledger->header.store.lock_key);
+}
+
+/* The lock file may be deleted or in another namespace, and the first release did not use it. */
+static bool is_mapped_on_overlay(const struct located *ledger)
+{
+	struct located mapped;
+
+	if (kind_of_file_system(ledger->fd) != FILE_SYSTEM_OVERLAY ||
+	    locate_running(ledger->pid, &mapped))
+		return false;
+	close(mapped.fd);
+	return is_same_inode(&mapped.status, &ledger->status);
+}
+
+bool locate_is_in_use(const struct located *ledger)
+{
+	return is_locked(ledger) || is_mapped_on_overlay(ledger);
+}
+
+/* The lock must not be tested before this succeeds, or a starting process could fail to take it. */
 static bool read_header(struct located *ledger)
 {
 	struct ledger_header *header = &ledger->header;
@@ -81,17 +79,21 @@ static bool read_header(struct located *ledger)
 	if (pread(ledger->fd, header, sizeof(*header), 0) < 0 ||
 	    memcmp(header->magic, LEDGER_MAGIC, sizeof(header->magic)) != 0)
 		return false;
-	/* Not before the magic is there: our test of the lock would make its maker's fail. */
-	ledger->alive = header->state != LEDGER_EXITED && directory_is_alive(ledger->fd);
 	ledger->pid = header->pid;
 	return true;
+}
+
+static void find_out_if_alive(struct located *ledger)
+{
+	ledger->alive = ledger->header.state != LEDGER_EXITED && locate_is_in_use(ledger);
 }
 
 bool locate_describe(struct located *ledger)
 {
 	if (!read_header(ledger))
 		return false;
-	struct holders holders = ledger->alive ? read_holders() : (struct holders){ 0 };
+	find_out_if_alive(ledger);
+	struct holders holders = ledger->alive ? holders_read() : (struct holders){ 0 };
 	const struct holder *holder = find_holder(&holders, ledger);
 
 	if (holder)
@@ -149,7 +151,11 @@ static int open_mapping(const char *task, const char *range, const char *path, i
 			 ways[i][2]);
 		int error = open_ledger(AT_FDCWD, ledger->path, 0, ledger);
 
-		if (!error && ledger->status.st_ino == inode && ledger->alive)
+		ledger->alive = !error && ledger->status.st_ino == inode &&
+				ledger->header.state != LEDGER_EXITED &&
+				(directory_is_alive(ledger->fd) ||
+				 kind_of_file_system(ledger->fd) == FILE_SYSTEM_OVERLAY);
+		if (ledger->alive)
 			return 0;
 		if (!error)
 			close(ledger->fd);
@@ -228,13 +234,23 @@ int locate_running(int64_t pid, struct located *ledger)
 	return result;
 }
 
+static bool was_found_by_lock_file(const struct search *search, const struct located *ledger)
+{
+	for (size_t i = 0; i < search->found_count; i++)
+		if (is_same_inode(&search->found_by_lock_file[i], &ledger->status))
+			return true;
+	return false;
+}
+
 static void offer(struct search *search, struct located *ledger)
 {
 	struct holder *holder = find_holder(&search->holders, ledger);
 
 	if (holder)
 		ledger->pid = holder->pid;
-	if ((search->pid && ledger->pid != search->pid) || (holder && holder->visited)) {
+	if ((search->pid && ledger->pid != search->pid) || (holder && holder->visited) ||
+	    (search->directory_id && ledger->header.store.directory_id != search->directory_id) ||
+	    was_found_by_lock_file(search, ledger)) {
 		close(ledger->fd);
 		return;
 	}
@@ -244,23 +260,22 @@ static void offer(struct search *search, struct located *ledger)
 }
 
 /* As in the library, a directory counts only if nobody but its owner can have put a file there. */
-static void search_directory(struct search *search, const char *path, const char *owner_id)
+static void search_directory(struct search *search, const char *path, bool is_default)
 {
 	int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	const struct dirent *entry;
 	struct located ledger;
 	struct stat status;
-	char uid[16];
 
 	if (fd < 0)
 		return;
 	DIR *directory = cli_must(fdopendir(fd));
 	bool trusted = fstat(fd, &status) == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH));
 
-	if (trusted && owner_id) {
-		snprintf(uid, sizeof(uid), "%u", status.st_uid);
-		trusted = !strcmp(uid, owner_id);
-	}
+	/* What a user made as root of a user namespace has root's name. */
+	if (trusted && is_default)
+		trusted =
+			status.st_uid == directory_default_uid(path) || status.st_uid == geteuid();
 	while (trusted && (entry = readdir(directory))) {
 		int64_t pid = directory_name_pid(entry->d_name);
 
@@ -268,6 +283,7 @@ static void search_directory(struct search *search, const char *path, const char
 		    open_ledger(fd, entry->d_name, O_NOFOLLOW, &ledger))
 			continue;
 		snprintf(ledger.path, sizeof(ledger.path), "%s/%s", path, entry->d_name);
+		find_out_if_alive(&ledger);
 		offer(search, &ledger);
 	}
 	closedir(directory);
@@ -278,7 +294,7 @@ static bool is_same_file(const char *one, const char *other)
 	struct stat first, second;
 
 	return stat(one, &first) == 0 && stat(other, &second) == 0 &&
-	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+	       is_same_inode(&first, &second);
 }
 
 static void search_default_directories(struct search *search, const char *except)
@@ -288,8 +304,7 @@ static void search_default_directories(struct search *search, const char *except
 	glob(OPTION_DIRECTORY_PREFIX "[0-9]*", 0, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc; i++)
 		if (!except || !is_same_file(except, found.gl_pathv[i]))
-			search_directory(search, found.gl_pathv[i],
-					 found.gl_pathv[i] + strlen(OPTION_DIRECTORY_PREFIX));
+			search_directory(search, found.gl_pathv[i], true);
 	globfree(&found);
 }
 
@@ -314,16 +329,18 @@ const char *locate_closed_directory(void)
 
 void locate_in_directories(int64_t pid, locate_visit_fn *visit, void *context)
 {
-	struct search search = { pid, read_holders(), visit, context };
+	struct search search = {
+		.pid = pid, .holders = holders_read(), .visit = visit, .context = context
+	};
 	const char *given = locate_given_directory();
 
 	if (given)
-		search_directory(&search, given, NULL);
+		search_directory(&search, given, false);
 	search_default_directories(&search, given);
 	free(search.holders.list);
 }
 
-/* Asking only those that hold a lock spares reading the mappings of every process. */
+/* Only processes that hold a lock are asked, so that most processes' mappings are not read. */
 static void search_holders(struct search *search)
 {
 	struct located ledger;
@@ -333,23 +350,51 @@ static void search_holders(struct search *search)
 
 		if (holder->visited || locate_running(holder->pid, &ledger))
 			continue;
-		if (ledger.status.st_ino == holder->inode)
-			offer(search, &ledger);
-		else
+		if (holder->is_shared ? !ledger.header.store.lock_key :
+					ledger.status.st_ino != holder->inode) {
 			close(ledger.fd);
+			continue;
+		}
+		offer(search, &ledger);
+		if (!ledger.header.store.lock_key)
+			continue;
+		search->found_by_lock_file = array_grow(search->found_by_lock_file,
+							search->found_count, sizeof(struct stat));
+		search->found_by_lock_file[search->found_count++] = ledger.status;
 	}
+}
+
+/* The directory's id if the library keeps its ledgers or their locks elsewhere; otherwise 0. */
+static uint64_t id_to_search_for(const char *directory)
+{
+	int fd = open(directory, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	struct stat status;
+
+	if (fd < 0)
+		return 0;
+	enum file_system_kind kind = kind_of_file_system(fd);
+	bool is_needed =
+		kind != FILE_SYSTEM_MEMORY && kind != FILE_SYSTEM_EXT4 && fstat(fd, &status) == 0;
+
+	close(fd);
+	return is_needed ? directory_id(&status) : 0;
 }
 
 void locate_all(locate_visit_fn *visit, void *context)
 {
-	struct search search = { 0, read_holders(), visit, context };
 	const char *given = locate_given_directory();
+	struct search search = { .directory_id = given ? id_to_search_for(given) : 0,
+				 .holders = holders_read(),
+				 .visit = visit,
+				 .context = context };
 
-	if (given) {
-		search_directory(&search, given, NULL);
-	} else {
-		search_default_directories(&search, NULL);
+	if (!given || search.directory_id) {
+		search_default_directories(&search, given);
 		search_holders(&search);
 	}
+	search.directory_id = 0;
+	if (given)
+		search_directory(&search, given, false);
 	free(search.holders.list);
+	free(search.found_by_lock_file);
 }

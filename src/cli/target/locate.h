@@ -23,6 +23,9 @@ typedef void locate_visit_fn(const struct located *ledger, void *context);
 /* Fills in the rest from fd and status. False if the file is no ledger, or not yet. */
 bool locate_describe(struct located *ledger);
 
+/* Whether its process still has the ledger mapped. */
+bool locate_is_in_use(const struct located *ledger);
+
 /*
  * The ledger that a running process counts into, wherever it is. Returns 0, or ESRCH for no such
  * process, EACCES for one that is closed to this user, ESTALE if its ledger was deleted, or ENOENT.
@@ -32,7 +35,7 @@ int locate_running(int64_t pid, struct located *ledger);
 /* The ledgers of this pid, running or dead, in HEAPLEDGER_DIR and the default directories. */
 void locate_in_directories(int64_t pid, locate_visit_fn *visit, void *context);
 
-/* Every ledger in HEAPLEDGER_DIR if that names a directory, and otherwise every ledger. */
+/* Every ledger of HEAPLEDGER_DIR if that names a directory, and otherwise every ledger. */
 void locate_all(locate_visit_fn *visit, void *context);
 
 /* The directory that HEAPLEDGER_DIR names, or NULL. */

@@ -1,7 +1,9 @@
 command_sources += files(
+  'choose.c',
   'dump.c',
   'dump_stacks.c',
   'dump_tables.c',
+  'holders.c',
   'ledger_file.c',
   'locate.c',
   'target.c',

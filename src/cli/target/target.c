@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,11 +10,11 @@
 #include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/common/proc.h"
+#include "cli/target/choose.h"
 #include "cli/target/dump.h"
 #include "cli/target/ledger_file.h"
 #include "cli/target/locate.h"
 #include "ledger/request.h"
-#include "report/take.h"
 #include "store/directory.h"
 
 enum { WHY_BYTES = 512, POLL_US = 2000 };
@@ -59,6 +60,11 @@ static struct target *open_ledger(const struct located *place)
 	return problem ? give_up(target, problem) : target;
 }
 
+static void *allocate_or_fail(size_t bytes)
+{
+	return cli_must(malloc(bytes));
+}
+
 static struct target *open_dump(const struct located *place)
 {
 	struct target *target = new_target(place);
@@ -66,6 +72,8 @@ static struct target *open_dump(const struct located *place)
 	char reason[WHY_BYTES];
 	struct writer why = writer_fixed(reason, sizeof(reason));
 
+	/* Jansson reports a failed allocation as an error in the text. */
+	json_set_alloc_funcs(allocate_or_fail, free);
 	if (!dump_load(&target->dump, place->fd, &why))
 		return give_up(target, reason);
 	if (dump->skipped_parts == 1)
@@ -91,9 +99,8 @@ static struct target *open_file(const char *path, size_t length)
 			 place.path);
 	else
 		cli_fail("cannot read %s: %s%s", place.path, strerror(-place.fd),
-			 place.fd == -EACCES ?
-				 ": run as its owner or as root" :
-				 " (a TARGET is a pid, a ledger file or a JSON dump)");
+			 place.fd == -EACCES ? ": run as its owner or as root" :
+					       " (" TARGET_KINDS ")");
 	return NULL;
 }
 
@@ -107,12 +114,20 @@ bool target_is_pid(const char *name)
 	return is_number(name);
 }
 
-/* FILE@N, unless there is a file of that very name. */
-static struct target *open_file_or_snapshot(const char *name)
+/* The @N at the end of a name, or NULL. */
+static const char *snapshot_mark(const char *name)
 {
 	const char *mark = strrchr(name, '@');
 
-	if (!mark || !is_number(mark + 1 + (mark[1] == '-')) || access(name, F_OK) == 0)
+	return mark && is_number(mark + 1 + (mark[1] == '-')) ? mark : NULL;
+}
+
+/* FILE@N, unless there is a file of that very name. */
+static struct target *open_file_or_snapshot(const char *name)
+{
+	const char *mark = snapshot_mark(name);
+
+	if (!mark || access(name, F_OK) == 0)
 		return open_file(name, strlen(name));
 	struct target *target = open_file(name, mark - name);
 	long number = strtol(mark + 1, NULL, 10);
@@ -130,123 +145,29 @@ static struct target *open_file_or_snapshot(const char *name)
 	return NULL;
 }
 
-struct choice {
-	size_t candidates;
-	struct located best;
-};
-
-/* The user's own comes before another's, or anybody could outbid it with a file dated later. */
-static bool is_better(const struct located *one, const struct located *other)
+/* A file comes first, so a word is a program's name only if it cannot be meant as a path. */
+static bool may_be_program(const char *name)
 {
-	bool is_own = one->status.st_uid == geteuid();
+	struct stat status;
 
-	if (one->alive != other->alive)
-		return one->alive;
-	if (is_own != (other->status.st_uid == geteuid()))
-		return is_own;
-	return one->header.start_ns > other->header.start_ns;
+	return *name && !strchr(name, '/') && !snapshot_mark(name) && lstat(name, &status) < 0 &&
+	       errno == ENOENT;
 }
 
-static void keep_best(const struct located *ledger, void *context)
+static struct target *open_any(const char *name)
 {
-	struct choice *choice = context;
+	struct located place;
 
-	if (choice->candidates++ && !is_better(ledger, &choice->best)) {
-		close(ledger->fd);
-		return;
-	}
-	if (choice->candidates > 1)
-		close(choice->best.fd);
-	memcpy(&choice->best, ledger, sizeof(*ledger));
-}
-
-static void explain_running_without_ledger(int64_t pid)
-{
-	int64_t child = proc_first_child(pid);
-	struct target *of_child = child ? target_try_pid(child) : NULL;
-
-	if (proc_has_library(pid))
-		cli_fail(
-			"process %ld has the library but no ledger file: either it was forked and has "
-			"not used the heap since, or its HEAPLEDGER_DIR is none or unusable",
-			pid);
-	else if (of_child)
-		cli_fail("process %ld has no ledger, but its child %ld has one", pid, child);
-	else
-		cli_fail("process %ld has no ledger: start it with 'heapledger run' or "
-			 "LD_PRELOAD=libheapledger.so",
-			 pid);
-	target_close(of_child);
-}
-
-static void explain_no_ledger(const char *pid, int error)
-{
-	const char *closed = locate_closed_directory();
-
-	if (error == ESRCH && closed)
-		cli_fail(
-			"there is no process %s, and %s is closed to this user: run as its owner, or "
-			"as root",
-			pid, closed);
-	else if (error == ESRCH)
-		cli_fail("there is no process %s, and no ledger of it: a clean exit leaves none, "
-			 "and 'heapledger list' shows those that are kept",
-			 pid);
-	else if (error == EACCES)
-		cli_fail("process %s is closed to this user: %s", pid,
-			 geteuid() ? "run as the user who started it, or as root" :
-				     "even root needs CAP_SYS_PTRACE, in that process's namespace");
-	else if (error == ESTALE)
-		cli_fail("the ledger of process %s was deleted: only root can still read it", pid);
-	else
-		explain_running_without_ledger(strtol(pid, NULL, 10));
-}
-
-static void explain_dead_choice(const struct choice *choice, bool pid_is_running)
-{
-	const struct located *best = &choice->best;
-
-	if (pid_is_running && directory_pid_ran_at(best->pid, best->header.start_boot_ns))
-		cli_warn(
-			"this is not the ledger of the running process %ld: either that has called exec since, or the ledger is from another pid namespace",
-			best->pid);
-	else if (pid_is_running)
-		cli_warn("pid %ld now belongs to another process: this ledger is of an earlier one",
-			 best->pid);
-	if (choice->candidates > 1)
-		cli_warn(
-			"%zu ledgers have pid %ld: this is %s, and 'heapledger list' shows the rest",
-			choice->candidates, best->pid, best->path);
-	else if (best->status.st_uid != geteuid())
-		cli_warn("this ledger is another user's: %s", best->path);
-}
-
-static struct target *open_pid(const char *name)
-{
-	int64_t pid = strtol(name, NULL, 10);
-	struct choice choice = { 0 };
-	int error = locate_running(pid, &choice.best);
-
-	if (!error)
-		return open_ledger(&choice.best);
-	/* After `heapledger run ... &`, a shell's $! is the wrapper's pid. */
-	if (error == ENOENT && proc_is_this_command(pid) &&
-	    !locate_running(proc_first_child(pid), &choice.best))
-		return open_ledger(&choice.best);
-	if (pid)
-		locate_in_directories(pid, keep_best, &choice);
-	if (!choice.candidates) {
-		explain_no_ledger(name, error);
-		return NULL;
-	}
-	if (!choice.best.alive)
-		explain_dead_choice(&choice, error != ESRCH);
-	return open_ledger(&choice.best);
+	if (target_is_pid(name))
+		return choose_by_pid(name, &place) ? open_ledger(&place) : NULL;
+	if (may_be_program(name))
+		return choose_by_name(name, &place) ? open_ledger(&place) : NULL;
+	return open_file_or_snapshot(name);
 }
 
 struct target *target_open(const char *name, enum target_access access)
 {
-	struct target *target = target_is_pid(name) ? open_pid(name) : open_file_or_snapshot(name);
+	struct target *target = open_any(name);
 
 	if (!target || access == TARGET_READ)
 		return target;
@@ -332,7 +253,7 @@ bool target_is_writable(const struct target *target)
 bool target_is_alive(const struct target *target)
 {
 	return target_view(target) && target->file.view.header->state != LEDGER_EXITED &&
-	       directory_is_alive(target->place.fd);
+	       locate_is_in_use(&target->place);
 }
 
 bool target_is_in_sight(const struct target *target)
@@ -369,9 +290,8 @@ static const char *read_ledger(struct target *target, struct snapshot *snapshot)
 	const char *reason = target_is_alive(target)		  ? "live" :
 			     view->header->state == LEDGER_EXITED ? "exit" :
 								    "dead";
-	const char *problem = snapshot_take(snapshot, view, reason);
 
-	return ledger_file_shrank(&target->file) ? "the file shrank while it was open" : problem;
+	return ledger_file_read(&target->file, snapshot, reason);
 }
 
 bool target_read_at(struct target *target, size_t index, struct snapshot *snapshot)
@@ -404,14 +324,15 @@ bool target_await(struct target *target, unsigned requests, int wait_ms)
 {
 	int64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + wait_ms * (NS_PER_SECOND / 1000);
 
-	if (!target_is_writable(target))
+	if (!target_view(target))
 		return false;
 	while (request_is_pending(&target->file.view, requests)) {
 		if (os_clock_ns(CLOCK_MONOTONIC) >= deadline_ns || !target_is_alive(target))
 			return false;
 		usleep(POLL_US);
 	}
-	return !ledger_file_shrank(&target->file);
+	/* The answer may be in a new record. */
+	return !ledger_file_follow(&target->file) && !ledger_file_shrank(&target->file);
 }
 
 bool target_request(struct target *target, unsigned requests, int wait_ms)

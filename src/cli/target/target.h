@@ -1,7 +1,7 @@
 /*
- * A TARGET: a pid (running or dead), a ledger file or a JSON dump. Nothing in it is trusted. A
- * function that returns false or NULL has told the user why, unless it says otherwise. FILE@N is
- * one snapshot of a dump. Only one thread at a time may use targets.
+ * A TARGET: a pid or a program's name (running or dead), a ledger file or a JSON dump. Nothing in
+ * it is trusted. A function that returns false or NULL has told the user why, unless it says
+ * otherwise. FILE@N is one snapshot of a dump. Only one thread at a time may use targets.
  */
 #pragma once
 
@@ -42,7 +42,7 @@ int64_t target_pid(const struct target *target);
 const char *target_path(const struct target *target);
 uid_t target_owner(const struct target *target);
 
-/* NULL for a dump. */
+/* NULL for a dump. Pointers into the ledger last only until the next read or request. */
 const struct ledger_view *target_view(const struct target *target);
 
 /* True after TARGET_WRITE, or once a request has been posted. */
@@ -63,7 +63,7 @@ size_t target_snapshot_count(const struct target *target);
 /* The N of FILE@N for that index. */
 size_t target_snapshot_number(const struct target *target, size_t index);
 
-/* Fills a zeroed snapshot, which the caller releases. */
+/* Fills a snapshot that is zeroed but for `omitted`. The caller releases it. */
 bool target_read_at(struct target *target, size_t index, struct snapshot *snapshot);
 
 /* The same for the last one. */

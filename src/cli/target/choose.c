@@ -1,0 +1,267 @@
+#include "cli/target/choose.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/human.h"
+#include "cli/common/array.h"
+#include "cli/common/proc.h"
+#include "store/directory.h"
+
+#define REMOVE_IPC                                                                      \
+	"systemd's RemoveIPC=yes deletes a user's files in /dev/shm at logout, unless " \
+	"'loginctl enable-linger' was run or HEAPLEDGER_DIR is elsewhere"
+
+enum { MAX_LISTED = 8, SECONDS_LENGTH = 19 };
+
+struct choice {
+	size_t candidates;
+	struct located *best;
+};
+
+/* The user's own comes before another's, or anybody could displace it with a later date. */
+static bool is_better(const struct located *one, const struct located *other)
+{
+	bool is_own = one->status.st_uid == geteuid();
+
+	if (one->alive != other->alive)
+		return one->alive;
+	if (is_own != (other->status.st_uid == geteuid()))
+		return is_own;
+	return one->header.start_ns > other->header.start_ns;
+}
+
+static void keep_best(const struct located *ledger, void *context)
+{
+	struct choice *choice = context;
+
+	if (choice->candidates++ && !is_better(ledger, choice->best)) {
+		close(ledger->fd);
+		return;
+	}
+	if (choice->candidates > 1)
+		close(choice->best->fd);
+	memcpy(choice->best, ledger, sizeof(*ledger));
+}
+
+static void explain_running_without_ledger(int64_t pid)
+{
+	int64_t child = proc_first_child(pid);
+	struct located of_child;
+	bool child_has_one = child && !locate_running(child, &of_child);
+
+	if (proc_has_library(pid))
+		cli_fail(
+			"process %ld has the library but no ledger file: either it was forked and has "
+			"not used the heap since, or its HEAPLEDGER_DIR is none or unusable",
+			pid);
+	else if (child_has_one)
+		cli_fail("process %ld has no ledger, but its child %ld has one", pid, child);
+	else
+		cli_fail("process %ld has no ledger: start it with 'heapledger run' or "
+			 "LD_PRELOAD=libheapledger.so",
+			 pid);
+	if (child_has_one)
+		close(of_child.fd);
+}
+
+static void explain_no_ledger(const char *pid, int error)
+{
+	const char *closed = locate_closed_directory();
+
+	if (error == ESRCH && closed)
+		cli_fail(
+			"there is no process %s, and %s is closed to this user: run as its owner, or "
+			"as root",
+			pid, closed);
+	else if (error == ESRCH)
+		cli_fail("there is no process %s, and no ledger of it: a clean exit leaves none, "
+			 "nor does a logout under systemd's RemoveIPC=yes; 'heapledger list' shows "
+			 "those that are kept",
+			 pid);
+	else if (error == EACCES)
+		cli_fail("process %s is closed to this user: %s", pid,
+			 geteuid() ? "run as the user who started it, or as root" :
+				     "even root needs CAP_SYS_PTRACE, in that process's namespace");
+	else if (error == ESTALE)
+		cli_fail(
+			"the ledger of process %s was deleted: only root can still read it; " REMOVE_IPC,
+			pid);
+	else
+		explain_running_without_ledger(strtol(pid, NULL, 10));
+}
+
+static void explain_dead_choice(const struct choice *choice, bool pid_is_running)
+{
+	const struct located *best = choice->best;
+
+	if (pid_is_running && directory_pid_ran_at(best->pid, best->header.start_boot_ns))
+		cli_warn(
+			"this is not the ledger of the running process %ld: either that has called exec since, or the ledger is from another pid namespace",
+			best->pid);
+	else if (pid_is_running)
+		cli_warn("pid %ld now belongs to another process: this ledger is of an earlier one",
+			 best->pid);
+	if (choice->candidates > 1)
+		cli_warn(
+			"%zu ledgers have pid %ld: this is %s, and 'heapledger list' shows the rest",
+			choice->candidates, best->pid, best->path);
+	else if (best->status.st_uid != geteuid())
+		cli_warn("this ledger is another user's: %s", best->path);
+}
+
+static bool choose_running(int64_t pid, struct located *chosen, int *error)
+{
+	*error = locate_running(pid, chosen);
+	/* After `heapledger run ... &`, a shell's $! is the wrapper's pid. */
+	if (*error && (*error != ENOENT || !proc_is_this_command(pid) ||
+		       locate_running(proc_first_child(pid), chosen)))
+		return false;
+	if (!chosen->status.st_nlink)
+		cli_warn(
+			"the ledger of process %ld was deleted, and will not outlive it: " REMOVE_IPC,
+			chosen->pid);
+	return true;
+}
+
+bool choose_by_pid(const char *pid, struct located *chosen)
+{
+	int64_t number = strtol(pid, NULL, 10);
+	struct choice choice = { .best = chosen };
+	int error;
+
+	if (choose_running(number, chosen, &error))
+		return true;
+	if (number)
+		locate_in_directories(number, keep_best, &choice);
+	if (!choice.candidates) {
+		explain_no_ledger(pid, error);
+		return false;
+	}
+	if (!chosen->alive)
+		explain_dead_choice(&choice, error != ESRCH);
+	return true;
+}
+
+struct candidate {
+	int64_t pid, start_ns;
+	const char *state;
+	bool alive;
+};
+
+struct name_search {
+	const char *program;
+	struct choice choice;
+	struct candidate *candidates; /* as many as the choice counts */
+};
+
+static void keep_if_named(const struct located *ledger, void *context)
+{
+	struct name_search *search = context;
+	const struct ledger_header *header = &ledger->header;
+	size_t count = search->choice.candidates;
+
+	if (strncmp(header->command, search->program, sizeof(header->command)) != 0) {
+		close(ledger->fd);
+		return;
+	}
+	const char *ended = header->state == LEDGER_EXITED ? "exited" : "dead";
+
+	search->candidates = array_grow(search->candidates, count, sizeof(struct candidate));
+	search->candidates[count] =
+		(struct candidate){ ledger->pid, header->start_ns,
+				    ledger->alive ? "running" : ended, ledger->alive };
+	keep_best(ledger, &search->choice);
+}
+
+static int compare_candidates(const void *first, const void *second)
+{
+	const struct candidate *a = first, *b = second;
+
+	return a->alive != b->alive ? ORDER(b->alive, a->alive) : ORDER(b->start_ns, a->start_ns);
+}
+
+/* Half of the lines are kept for the dead, whose pids no other tool shows. */
+static void list_candidates(const struct candidate *candidates, size_t count)
+{
+	size_t running = 0, shown = 0;
+
+	while (running < count && candidates[running].alive)
+		running++;
+	for (size_t i = 0; i < count && shown < MAX_LISTED; i++) {
+		if (i < running && i >= MAX_LISTED / 2 && count - i > MAX_LISTED - shown)
+			continue;
+		fprintf(stderr, "%9ld %-7s started %.*s UTC\n", candidates[i].pid,
+			candidates[i].state, SECONDS_LENGTH,
+			human_time(candidates[i].start_ns).text);
+		shown++;
+	}
+	if (shown < count)
+		fprintf(stderr, "  and %zu more, which 'heapledger list' shows\n", count - shown);
+}
+
+static bool is_running_candidate(const struct name_search *search, int64_t pid)
+{
+	for (size_t i = 0; i < search->choice.candidates; i++)
+		if (search->candidates[i].alive && search->candidates[i].pid == pid)
+			return true;
+	return false;
+}
+
+/* The one running candidate whose parent is none of the others, or 0 if there is no such one. */
+static int64_t only_root(const struct name_search *search)
+{
+	int64_t root = 0;
+
+	for (size_t i = 0; i < search->choice.candidates && search->candidates[i].alive; i++) {
+		if (is_running_candidate(search, proc_parent(search->candidates[i].pid)))
+			continue;
+		if (root)
+			return 0;
+		root = search->candidates[i].pid;
+	}
+	return root;
+}
+
+static bool choose_among_several(struct name_search *search)
+{
+	struct located *chosen = search->choice.best;
+	size_t count = search->choice.candidates;
+
+	array_sort(search->candidates, count, sizeof(struct candidate), compare_candidates);
+	bool several_run = search->candidates[1].alive, is_chosen = true;
+
+	if (several_run) {
+		close(chosen->fd);
+		is_chosen = !locate_running(only_root(search), chosen);
+	}
+	if (is_chosen)
+		cli_warn("%zu ledgers are of %s: this is %ld, %s; give a pid for another", count,
+			 search->program, chosen->pid,
+			 several_run   ? "the parent of those that run" :
+			 chosen->alive ? "which is running" :
+					 "the newest");
+	else
+		cli_fail("several processes are called %s: give the pid of one", search->program);
+	list_candidates(search->candidates, count);
+	return is_chosen;
+}
+
+bool choose_by_name(const char *program, struct located *chosen)
+{
+	struct name_search search = { .program = program, .choice.best = chosen };
+
+	locate_all(keep_if_named, &search);
+	size_t count = search.choice.candidates;
+	bool is_chosen = count == 1 || (count && choose_among_several(&search));
+
+	if (!count)
+		cli_fail("cannot read %s: %s, and no program of that name has a ledger "
+			 "(" TARGET_KINDS ")",
+			 program, strerror(ENOENT));
+	else if (is_chosen && !chosen->alive && chosen->status.st_uid != geteuid())
+		cli_warn("this ledger is another user's: %s", chosen->path);
+	free(search.candidates);
+	return is_chosen;
+}
