@@ -183,6 +183,14 @@ def test_csv_tells_null_from_empty_text(server):
                       "select null a, '' b, 'x' || char(10) c").stdout == 'a,b,c\n,"","x\n"\n'
 
 
+def test_csv_lets_no_text_run_as_a_formula_and_leaves_numbers_alone(server):
+    server.tell("=6*7", "hold", 1, 4242)
+    query = ("select thread_name as [@a], '+1' b, '-1' c, ' =1' d, char(9) || 1 e, 'x;=1' f, "
+             "-1 g, -0.5 h, 'a-b' i from memory_summary_by_thread where count_alloc = 1")
+    assert heapledger("sql", "--format", "csv", server.pid, query).stdout.splitlines() == [
+        '"\'@a",b,c,d,e,f,g,h,i', '"\'=6*7","\'+1","\'-1","\' =1","\'\t1","x;=1",-1,-0.5,a-b']
+
+
 def test_names_stay_text_in_every_format(server):
     name = "');\",\x1b[31m<b>"
     server.tell(name, "hold", 1, 4242)

@@ -1,130 +1,26 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/resource.h>
 
-#include "base/os.h"
 #include "cli/common/commands.h"
 #include "cli/sql/database.h"
 #include "cli/sql/result.h"
-#include "cli/target/target.h"
-#include "ledger/request.h"
+#include "cli/sql/sources.h"
 
 #define SPACES " \t\r\n"
 
 enum { FLAG_FORMAT, FLAG_ALL_SNAPSHOTS, FLAG_NO_SAMPLE };
-enum { SAMPLE_WAIT_MS = 500 };
-
-struct sources {
-	struct sql_source *items;
-	size_t count;
-	bool all_snapshots;
-	bool wants_sample;
-};
-
-/* Where a snapshot goes: over an earlier one of its process in the same target, or at the end. */
-static struct sql_source *place_for(struct sources *sources, size_t first,
-				    const struct snapshot *snapshot)
-{
-	for (size_t i = first; i < sources->count && !sources->all_snapshots; i++) {
-		struct snapshot *earlier = &sources->items[i].snapshot;
-
-		if (snapshot_same_process(earlier, snapshot)) {
-			snapshot_release(earlier);
-			return &sources->items[i];
-		}
-	}
-	return &sources->items[sources->count++];
-}
-
-/* All are asked before any is waited for, so that idle ones share one wait. */
-static void refresh_samples(struct target **targets, int count)
-{
-	for (int i = 0; i < count; i++)
-		target_ask_for_allocator_stats(targets[i], 0);
-	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
-
-	for (int i = 0; i < count; i++) {
-		int waited_ms = (int)((os_clock_ns(CLOCK_MONOTONIC) - start_ns) / 1000000);
-
-		if (target_is_alive(targets[i]) &&
-		    !target_await(targets[i], REQUEST_ALLOCATOR_STATS, SAMPLE_WAIT_MS - waited_ms))
-			cli_warn(
-				"process %ld has given no fresh allocator figures, which it does at its next allocation: see sample_time",
-				target_pid(targets[i]));
-	}
-}
-
-static bool read_target(struct sources *sources, struct target *target, const char *name)
-{
-	size_t count = target_snapshot_count(target), first = sources->count;
-	bool read = true;
-
-	sources->items =
-		cli_must(reallocarray(sources->items, first + count, sizeof(*sources->items)));
-	for (size_t i = 0; i < count && read; i++) {
-		struct sql_source source = { .target = name };
-
-		read = target_read_at(target, i, &source.snapshot);
-		source.pid = target_pid(target);
-		*place_for(sources, first, &source.snapshot) = source;
-	}
-	return read;
-}
-
-/* Each open target takes a descriptor, and a server may have thousands of processes. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
-
-static bool read_targets(struct sources *sources, const struct invocation *call)
-{
-	int count = call->operand_count - 1, opened = 0;
-	struct target **targets = cli_must(calloc(count, sizeof(void *)));
-
-	allow_many_files();
-	while (opened < count &&
-	       (targets[opened] = target_open(call->operands[opened], TARGET_READ)))
-		opened++;
-	bool read = opened == count;
-
-	if (read && sources->wants_sample)
-		refresh_samples(targets, count);
-	for (int i = 0; i < opened; i++) {
-		read = read && read_target(sources, targets[i], call->operands[i]);
-		target_close(targets[i]);
-	}
-	free(targets);
-	return read;
-}
 
 static sqlite3 *load(const struct invocation *call, const char *query)
 {
-	struct sources sources = {
-		.all_snapshots = call->values[FLAG_ALL_SNAPSHOTS] != NULL,
-		/* A sample takes the allocator's locks, so only a query that shows one asks. */
-		.wants_sample =
-			!call->values[FLAG_NO_SAMPLE] &&
-			(strcasestr(query, "malloc_stats") || strcasestr(query, "memory_resident")),
-	};
+	struct sql_sources sources = { .all_snapshots = call->values[FLAG_ALL_SNAPSHOTS] != NULL,
+				       .may_sample = !call->values[FLAG_NO_SAMPLE] };
 	sqlite3 *database = NULL;
-	bool read = read_targets(&sources, call);
 
-	if (read)
+	if (sql_sources_read(&sources, call->operands, call->operand_count - 1, query))
 		database = sql_database_build(sources.items, sources.count,
 					      sources.count > 1 || sources.all_snapshots);
-	for (size_t i = 0; i < sources.count; i++) {
-		struct sql_source *source = &sources.items[i];
-
-		for (size_t n = 0; read && n < source->snapshot.warning_count; n++)
-			cli_warn("process %ld: %s", source->pid, source->snapshot.warnings[n]);
-		snapshot_release(&source->snapshot);
-	}
-	free(sources.items);
+	sql_sources_release(&sources);
 	return database;
 }
 

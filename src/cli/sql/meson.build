@@ -2,4 +2,5 @@ command_sources += files(
   'command.c',
   'database.c',
   'result.c',
+  'sources.c',
 )

@@ -161,12 +161,22 @@ static void write_vertical(struct writer *out, struct result *result)
 	}
 }
 
-/* Null is nothing at all, so empty text needs its quotes. */
-static void write_csv_field(struct writer *out, const char *text)
+/* A spreadsheet runs such text as a formula, even in quotes, and some first drop spaces. */
+static bool looks_like_formula(const char *text)
 {
-	bool quoted = !*text || strpbrk(text, ",\"\r\n");
+	text += strspn(text, " \n");
+	return *text && strchr("=+-@\t\r", *text);
+}
+
+/* Null is an empty field, so empty text needs its quotes. */
+static void write_csv_field(struct writer *out, const char *text, bool is_number)
+{
+	bool is_marked = !is_number && looks_like_formula(text);
+	/* Some spreadsheets also split fields at semicolons and tabs. */
+	bool quoted = !*text || is_marked || strpbrk(text, ",;\t\"\r\n");
 
 	writer_repeat(out, '"', quoted);
+	writer_repeat(out, '\'', is_marked);
 	for (; *text; text++)
 		writer_repeat(out, *text, *text == '"' ? 2 : 1);
 	writer_repeat(out, '"', quoted);
@@ -187,7 +197,7 @@ static void write_csv(struct writer *out, struct result *result)
 				text = spelled.text;
 			}
 			if (text)
-				write_csv_field(out, text);
+				write_csv_field(out, text, row_at(result, row)[i].is_number);
 			writer_text(out, i + 1 < result->column_count ? "," : "\n");
 		}
 	}

@@ -1,0 +1,141 @@
+#include "cli/sql/sources.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/os.h"
+#include "cli/common/cli.h"
+#include "cli/target/target.h"
+#include "ledger/request.h"
+
+enum { SAMPLE_WAIT_MS = 500 };
+
+/* What takes time, and is therefore done only for a query that names a table which shows it. */
+struct needs {
+	bool sample, stacks, history, accounts;
+};
+
+/* `vacuum into` copies every table without naming any. */
+static struct needs needs_of(const char *query)
+{
+	bool all = strcasestr(query, "vacuum");
+	bool history = strcasestr(query, "memory_history") || strcasestr(query, "memory_trends");
+
+	return (struct needs){
+		.sample = strcasestr(query, "malloc_stats") || strcasestr(query, "memory_resident"),
+		.stacks = all || history || strcasestr(query, "memory_stack") ||
+			  strcasestr(query, "memory_modules"),
+		.history = all || history,
+		.accounts = all || strcasestr(query, "by_account") ||
+			    strcasestr(query, "by_user") || strcasestr(query, "by_host"),
+	};
+}
+
+/* Where a snapshot goes: over an earlier one of its process in the same target, or at the end. */
+static struct sql_source *place_for(struct sql_sources *sources, size_t first,
+				    const struct snapshot *snapshot)
+{
+	for (size_t i = first; i < sources->count && !sources->all_snapshots; i++) {
+		struct snapshot *earlier = &sources->items[i].snapshot;
+
+		if (snapshot_same_process(earlier, snapshot)) {
+			snapshot_release(earlier);
+			return &sources->items[i];
+		}
+	}
+	return &sources->items[sources->count++];
+}
+
+/* All pids are asked before any is waited for, so that idle ones share one wait. */
+static void ask_for_samples(char *const *names, int count, bool *was_asked)
+{
+	for (int i = 0; i < count; i++) {
+		struct target *target =
+			target_is_pid(names[i]) ? target_try_pid(strtol(names[i], NULL, 10)) : NULL;
+
+		if (target)
+			target_ask_for_allocator_stats(target, 0);
+		was_asked[i] = target && target_is_writable(target);
+		target_close(target);
+	}
+}
+
+static void await_sample(struct target *target, bool was_asked, int64_t asked_ns)
+{
+	int waited_ms = (int)((os_clock_ns(CLOCK_MONOTONIC) - asked_ns) / 1000000);
+	bool is_fresh = was_asked ? target_await(target, REQUEST_ALLOCATOR_STATS,
+						 SAMPLE_WAIT_MS - waited_ms) :
+				    target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS);
+
+	if (!is_fresh && target_is_alive(target))
+		cli_warn("process %ld has given no fresh allocator figures, which it does at its "
+			 "next allocation: see sample_time",
+			 target_pid(target));
+}
+
+static bool read_target(struct sql_sources *sources, struct target *target, const char *name,
+			struct needs needs)
+{
+	size_t count = target_snapshot_count(target), first = sources->count;
+	bool read = true;
+
+	sources->items =
+		cli_must(reallocarray(sources->items, first + count, sizeof(*sources->items)));
+	for (size_t i = 0; i < count && read; i++) {
+		struct sql_source source = {
+			.target = name,
+			.snapshot.omitted = (needs.stacks ? 0 : OMIT_STACKS) |
+					    (needs.history ? 0 : OMIT_HISTORY) |
+					    (needs.accounts ? 0 : OMIT_ACCOUNTS),
+		};
+
+		read = target_read_at(target, i, &source.snapshot);
+		source.pid = target_pid(target);
+		*place_for(sources, first, &source.snapshot) = source;
+	}
+	return read;
+}
+
+static void warn_of(const struct sql_source *source, struct needs needs)
+{
+	const struct snapshot *snapshot = &source->snapshot;
+
+	for (size_t i = 0; i < snapshot->warning_count; i++)
+		cli_warn("process %ld: %s", source->pid, snapshot->warnings[i]);
+	if (needs.stacks && snapshot->ledger_version <= 1)
+		cli_warn("process %ld: the tables of stacks and history are empty, because it ran "
+			 "under the first release of the library, which kept neither",
+			 source->pid);
+}
+
+/* One target is open at a time, so that thousands fit any limit on files or address space. */
+bool sql_sources_read(struct sql_sources *sources, char *const *names, int count, const char *query)
+{
+	struct needs needs = needs_of(query);
+	bool *was_asked = cli_must(calloc(count, sizeof(bool))), read = true;
+
+	needs.sample &= sources->may_sample;
+	if (needs.sample)
+		ask_for_samples(names, count, was_asked);
+	int64_t asked_ns = os_clock_ns(CLOCK_MONOTONIC);
+
+	for (int i = 0; i < count && read; i++) {
+		struct target *target = target_open(names[i], TARGET_READ);
+
+		if (target && needs.sample)
+			await_sample(target, was_asked[i], asked_ns);
+		read = target && read_target(sources, target, names[i], needs);
+		target_close(target);
+	}
+	free(was_asked);
+	for (size_t i = 0; read && i < sources->count; i++)
+		warn_of(&sources->items[i], needs);
+	return read;
+}
+
+void sql_sources_release(struct sql_sources *sources)
+{
+	for (size_t i = 0; i < sources->count; i++)
+		snapshot_release(&sources->items[i].snapshot);
+	free(sources->items);
+}

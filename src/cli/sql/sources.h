@@ -1,0 +1,17 @@
+/* Reads from the targets as much as a query needs. */
+#pragma once
+
+#include "cli/sql/database.h"
+
+struct sql_sources {
+	struct sql_source *items;
+	size_t count;
+	bool all_snapshots; /* and not only the last of each process in a dump */
+	bool may_sample;    /* a running process may be asked for its allocator's figures */
+};
+
+/* Returns false after telling the user why. The caller releases the sources either way. */
+bool sql_sources_read(struct sql_sources *sources, char *const *names, int count,
+		      const char *query);
+
+void sql_sources_release(struct sql_sources *sources);
