@@ -2,8 +2,12 @@
 
 import contextlib
 import fcntl
+import http.client
+import itertools
 import json
+import os
 import re
+import select
 import socket
 import struct
 import subprocess
@@ -11,6 +15,7 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
+from pathlib import Path
 
 import pytest
 
@@ -67,11 +72,18 @@ def stopped_afterwards(*words, **arguments):
 
 
 @contextlib.contextmanager
-def serving(address="0"):
-    """Yields the server's HOST:PORT."""
+def server_process(address="0"):
+    """Yields the server's HOST:PORT and its pid."""
     words = [COMMAND, "metrics", "--listen", address]
     with stopped_afterwards(*words, stderr=subprocess.PIPE) as server:
-        yield re.fullmatch(r".*serving http://(.*)/metrics\n", server.stderr.readline())[1]
+        line = server.stderr.readline()
+        yield re.fullmatch(r".*serving http://(.*)/metrics\n", line)[1], server.pid
+
+
+@contextlib.contextmanager
+def serving(address="0"):
+    with server_process(address) as (server, _):
+        yield server
 
 
 def ledger_bytes(ledger_dir, puppet):
@@ -249,6 +261,49 @@ def test_the_server_outlasts_wrong_requests():
             assert refusal.value.code == status
         assert "/metrics" in fetch(f"http://{server}/")
         assert Scrape(fetch(f"http://{server}/metrics")).value("processes", state="exported") == 0
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /met"])
+def test_idle_connections_keep_no_scrape_out(sent):
+    with serving() as server, contextlib.ExitStack() as stack:
+        idle = [stack.enter_context(socket.create_connection(server.split(":")))
+                for _ in range(300)]
+        for connection in idle[-100:]:
+            connection.sendall(sent)
+        assert Scrape(fetch(f"http://{server}/metrics")).value("processes", state="exported") == 0
+        # The scrape did not wait for their timeout, since the newest is still open.
+        idle[-1].sendall(b"GET /metrics HTTP/1.0\r\n\r\n"[len(sent):])
+        assert idle[-1].recv(12).endswith(b" 200")
+        assert select.select(idle[-50:-1], [], [], 0)[0] == []
+
+
+def memory_of(pid, field):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) << 10
+
+
+@pytest.mark.slow
+def test_scrapes_at_once_take_the_memory_of_a_few_and_give_it_back(ledger_dir):
+    with contextlib.ExitStack() as stack, server_process() as (server, pid):
+        for puppet in (stack.enter_context(Puppet()) for _ in range(15)):
+            for name in itertools.product("abcdefghij", repeat=2):
+                puppet.tell("".join(name), "hold", 1, 100)
+            with open(ledger_dir / f"{puppet.pid}.ledger", "r+b") as ledger:
+                # Long labels make a scrape larger than a socket's buffers.
+                os.pwrite(ledger.fileno(), b"\n" * 128, COMMAND_AT)
+        size = len(fetch(f"http://{server}/metrics"))
+        assert size > 10 << 20
+        before = memory_of(pid, "VmHWM")
+        clients = [http.client.HTTPConnection(server) for _ in range(30)]
+        for client in clients:
+            client.request("GET", "/metrics")
+        responses = [client.getresponse() for client in clients]
+        assert memory_of(pid, "VmHWM") < before + 6 * size
+        assert responses[-1].read().endswith(b'{state="unreadable"} 0\n')
+        for client, response in zip(clients, responses):
+            response.close()
+            client.close()
+        wait_for(lambda: memory_of(pid, "VmRSS") < before)
 
 
 def test_the_server_lets_a_counter_fall_only_for_a_new_process(puppet, ledger_dir):

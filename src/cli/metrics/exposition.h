@@ -22,6 +22,7 @@ enum metric {
 	/* By pool. */
 	METRIC_POOL_PEAK,
 	METRIC_POOL_PEAK_ERROR,
+	METRIC_POOL_GROWTH,
 	METRIC_THREADS,
 	METRIC_THREADS_EXITED,
 	/* By pair of pools. */
@@ -30,6 +31,7 @@ enum metric {
 	/* By process. */
 	METRIC_PEAK,
 	METRIC_PEAK_ERROR,
+	METRIC_LIVE_ERROR,
 	METRIC_WARNINGS,
 	METRIC_START_TIME,
 	METRIC_INFO,

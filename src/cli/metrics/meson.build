@@ -1,5 +1,7 @@
 command_sources += files(
+  'bodies.c',
   'command.c',
+  'connections.c',
   'exposition.c',
   'process.c',
   'scrape.c',

@@ -82,6 +82,17 @@ static void add_pool_row(struct exporter *exporter, const struct summary_row *ro
 	add(exporter, METRIC_POOL_PEAK_ERROR, row->high_bytes_error);
 }
 
+/* A pool whose trend is not known has no series, and neither have those in "(other)". */
+static void add_trend_row(struct exporter *exporter, const struct trend_row *row)
+{
+	if (strcmp(row->scope, "pool") != 0 || !row->name || !strcmp(row->trend, "unknown") ||
+	    !strcmp(pool_label(exporter, row->name), OVERFLOW_NAME))
+		return;
+	set_labels(exporter, (struct label){ "pool", row->name }, NO_LABEL);
+	add(exporter, METRIC_POOL_GROWTH,
+	    strcmp(row->trend, "growing") != 0 ? 0 : row->growth_bytes_per_second);
+}
+
 /* A snapshot has every handoff, in the order of their making. */
 static void add_handoff_row(struct exporter *exporter, const struct handoff_row *row, size_t index)
 {
@@ -108,6 +119,7 @@ static void add_totals(struct exporter *exporter)
 	set_labels(exporter, NO_LABEL, NO_LABEL);
 	add(exporter, METRIC_PEAK, snapshot_global(snapshot)->high_bytes);
 	add(exporter, METRIC_PEAK_ERROR, snapshot_global(snapshot)->high_bytes_error);
+	add(exporter, METRIC_LIVE_ERROR, snapshot_global(snapshot)->current_bytes_error);
 	add(exporter, METRIC_WARNINGS, (int64_t)snapshot->warning_count);
 	add(exporter, METRIC_START_TIME, exporter->process->start_ns);
 	set_labels(exporter, variable_label(snapshot, "allocator"),
@@ -146,6 +158,8 @@ void process_export(struct exposition *exposition, const struct process *process
 		add_pool_row(&exporter, table_row(snapshot, TABLE_POOL, i));
 	for (size_t i = 0; i < snapshot->tables[TABLE_HANDOFFS].count; i++)
 		add_handoff_row(&exporter, table_row(snapshot, TABLE_HANDOFFS, i), i);
+	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
+		add_trend_row(&exporter, table_row(snapshot, TABLE_TRENDS, i));
 	add_totals(&exporter);
 	if (process->sample_ns > 0)
 		add_sample(&exporter);

@@ -42,13 +42,13 @@ static int64_t refresh_sample(struct scrape *scrape, struct target *target)
 static void add_member(struct target *target, void *context)
 {
 	struct scrape *scrape = context;
-	struct snapshot snapshot = { 0 };
+	struct snapshot snapshot = { .omitted = OMIT_STACKS | OMIT_ACCOUNTS };
 
 	if (!target_is_alive(target))
 		return;
+	int64_t sample_ns = refresh_sample(scrape, target);
 	struct member member = { .process = { target_pid(target),
-					      target_view(target)->header->start_ns,
-					      refresh_sample(scrape, target) },
+					      target_view(target)->header->start_ns, sample_ns },
 				 .first = scrape->all.count };
 
 	if (!target_read(target, &snapshot)) {

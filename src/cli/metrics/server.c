@@ -1,6 +1,7 @@
 #include "cli/metrics/server.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <signal.h>
@@ -9,8 +10,10 @@
 #include <unistd.h>
 
 #include "cli/common/cli.h"
+#include "cli/metrics/bodies.h"
+#include "cli/metrics/connections.h"
 
-enum { MAX_CONNECTIONS = 64, IDLE_SECONDS = 30, LAST_PORT = 65535, HOST_BYTES = 64 };
+enum { IDLE_SECONDS = 30, LARGE_BLOCK_BYTES = 128 << 10, LAST_PORT = 65535, HOST_BYTES = 64 };
 
 #define LOOPBACK "127.0.0.1"
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -75,12 +78,15 @@ static int open_listener(struct listen_address *address)
 	return -1;
 }
 
-static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, const char *type,
-			     const char *body)
-{
-	struct MHD_Response *response = cli_must(
-		MHD_create_response_from_buffer(strlen(body), (void *)body, MHD_RESPMEM_MUST_COPY));
+struct server {
+	struct scraper *scraper;
+	struct bodies bodies;
+	struct connections connections;
+};
 
+static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, const char *type,
+			     struct MHD_Response *response)
+{
 	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
 	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
 	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
@@ -91,43 +97,60 @@ static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status,
 	return result;
 }
 
-static enum MHD_Result reply_with_scrape(struct MHD_Connection *connection, struct scraper *scraper)
+static struct MHD_Response *message(const char *text)
 {
-	char *body = NULL;
-	size_t length;
-	FILE *out = cli_must(open_memstream(&body, &length));
-
-	scrape_print(scraper, out);
-	if (ferror(out) || fclose(out) != 0)
-		cli_must(NULL);
-	enum MHD_Result result = reply(connection, MHD_HTTP_OK, EXPOSITION_TEXT, body);
-
-	free(body);
-	return result;
+	return cli_must(
+		MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY));
 }
 
-static enum MHD_Result answer(void *scraper, struct MHD_Connection *connection, const char *url,
+static struct MHD_Response *new_scrape(struct server *server)
+{
+	char *text = NULL;
+	size_t length;
+	FILE *out = cli_must(open_memstream(&text, &length));
+
+	scrape_print(server->scraper, out);
+	if (ferror(out) || fclose(out) != 0)
+		cli_must(NULL);
+	return bodies_add(&server->bodies, text, length, true);
+}
+
+static enum MHD_Result reply_with_scrape(struct server *server, struct MHD_Connection *connection)
+{
+	struct MHD_Response *shared = bodies_share_scrape(&server->bodies);
+
+	return reply(connection, MHD_HTTP_OK, EXPOSITION_TEXT,
+		     shared ? shared : new_scrape(server));
+}
+
+static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *url,
 			      const char *method, const char *version, const char *upload,
 			      size_t *upload_bytes, void **state)
 {
+	struct server *server = context;
+
 	(void)version, (void)upload, (void)upload_bytes, (void)state;
+	connections_note_request(&server->connections, connection);
 	if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
 		return reply(connection, MHD_HTTP_METHOD_NOT_ALLOWED, PLAIN_TEXT,
-			     "heapledger answers only GET and HEAD.\n");
+			     message("heapledger answers only GET and HEAD.\n"));
 	if (!strcmp(url, "/metrics"))
-		return reply_with_scrape(connection, scraper);
+		return reply_with_scrape(server, connection);
 	return reply(connection, strcmp(url, "/") != 0 ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
-		     PLAIN_TEXT, "heapledger's metrics are at /metrics.\n");
+		     PLAIN_TEXT, message("heapledger's metrics are at /metrics.\n"));
 }
 
 int server_run(const struct listen_address *address, struct scraper *scraper)
 {
+	struct server server = { .scraper = scraper };
 	struct listen_address bound = *address;
 	int fd = open_listener(&bound), number;
 	sigset_t stops;
 
 	if (fd < 0)
 		return STATUS_FAILED;
+	/* Left to itself, glibc raises this bound and then keeps the memory of large scrapes. */
+	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
 	signal(SIGPIPE, SIG_IGN);
 	sigemptyset(&stops);
 	sigaddset(&stops, SIGINT);
@@ -136,10 +159,11 @@ int server_run(const struct listen_address *address, struct scraper *scraper)
 
 	/* One thread answers all connections, as targets require. */
 	struct MHD_Daemon *daemon =
-		MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, answer, scraper,
+		MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, answer, &server,
 				 MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
 				 (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-				 (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+				 (unsigned)IDLE_SECONDS, MHD_OPTION_NOTIFY_CONNECTION,
+				 connections_notice, &server.connections, MHD_OPTION_END);
 
 	if (!daemon)
 		return cli_fail("cannot start the HTTP server: %s", strerror(errno));
