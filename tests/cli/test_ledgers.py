@@ -86,6 +86,15 @@ def test_list_shows_the_running_before_the_dead(ledger_dir):
 def test_an_empty_list_says_where_it_looked(ledger_dir):
     done = heapledger("list")
     assert done.stdout == "" and f"no ledger in {ledger_dir}" in done.stderr
+    assert "heapledger run" in done.stderr and not re.search("link|write|owner", done.stderr)
+
+
+def test_an_empty_list_names_the_fault_of_its_directory(ledger_dir, monkeypatch):
+    (ledger_dir / "link").symlink_to(".")
+    ledger_dir.chmod(0o770)
+    for name, cause in ("link", "symbolic link"), ("none", "not exist"), (".", "users can write"):
+        monkeypatch.setenv("HEAPLEDGER_DIR", f"{ledger_dir}/{name}")
+        assert cause in heapledger("list").stderr
 
 
 def test_a_running_process_is_found_in_an_unknown_directory(monkeypatch):

@@ -2,6 +2,7 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/escape.h"
@@ -15,6 +16,7 @@
 
 enum { FLAG_FORMAT, FLAG_PATHS };
 enum { USER_COLUMNS = 9, COMMAND_COLUMNS = 18, REASON_COLUMNS = 9, SECONDS_LENGTH = 19 };
+enum { AGE_COLUMNS = 12, DAY_SECONDS = 24 * 60 * 60 };
 
 struct entry {
 	const char *path;
@@ -22,12 +24,14 @@ struct entry {
 	const char *command;
 	const char *reason;
 	const char *time;
+	const char *last_active_time; /* NULL in the first release */
 	int64_t pid, start_ns, live_bytes, peak_bytes;
 };
 
 struct listing {
 	struct entry *entries;
 	size_t count;
+	int user_columns, command_columns;
 	struct arena arena;
 };
 
@@ -41,22 +45,33 @@ static const char *keep_text(struct listing *listing, const char *text)
 
 static struct entry *add_entry(struct listing *listing, struct target *target, size_t index)
 {
-	struct snapshot snapshot = { 0 };
+	struct snapshot snapshot = { .omitted = OMIT_STACKS | OMIT_HISTORY | OMIT_ACCOUNTS };
 
 	if (!target_read_at(target, index, &snapshot))
 		return NULL;
+	const char *last_active = snapshot_global(&snapshot)->last_active_time;
+
 	listing->entries =
 		cli_must(reallocarray(listing->entries, listing->count + 1, sizeof(struct entry)));
 	listing->entries[listing->count] = (struct entry){
 		.command = arena_text(&listing->arena, snapshot.command),
 		.reason = arena_text(&listing->arena, snapshot.reason),
 		.time = arena_text(&listing->arena, snapshot.time),
+		.last_active_time = last_active ? arena_text(&listing->arena, last_active) : NULL,
 		.pid = target_pid(target),
 		.live_bytes = snapshot_global(&snapshot)->current_bytes,
 		.peak_bytes = snapshot_global(&snapshot)->high_bytes,
 	};
 	snapshot_release(&snapshot);
 	return &listing->entries[listing->count++];
+}
+
+static void widen(int *columns, const char *text, int most)
+{
+	int wanted = escape_width(text) < most ? escape_width(text) : most;
+
+	if (wanted > *columns)
+		*columns = wanted;
 }
 
 static void add_ledger(struct target *target, void *context)
@@ -72,11 +87,18 @@ static void add_ledger(struct target *target, void *context)
 	entry->user = keep_text(listing, user ? user->pw_name : uid);
 	entry->path = keep_text(listing, target_path(target));
 	entry->start_ns = target_view(target)->header->start_ns;
+	widen(&listing->user_columns, entry->user, USER_COLUMNS);
+	widen(&listing->command_columns, entry->command, COMMAND_COLUMNS);
+}
+
+static bool is_running(const struct entry *entry)
+{
+	return !strcmp(entry->reason, "live");
 }
 
 static const char *state_of(const struct entry *entry)
 {
-	if (!strcmp(entry->reason, "live"))
+	if (is_running(entry))
 		return "running";
 	return strcmp(entry->reason, "exit") != 0 ? "dead" : "exited";
 }
@@ -103,20 +125,62 @@ static void print_json_line(const struct entry *entry, json_t *own_members)
 	json_decref(line);
 }
 
-static void print_ledger(const struct entry *entry, bool with_path)
+/* When a process that is not running last used the heap; otherwise, or if unknown, NULL. */
+static const char *end_time_of(const struct entry *entry)
+{
+	return is_running(entry) ? NULL : entry->last_active_time;
+}
+
+/* As ps does, it gives the time for the last day, and the date for anything earlier. */
+static void print_age_and_end(const struct entry *entry)
+{
+	int64_t now_ns = os_clock_ns(CLOCK_REALTIME);
+	struct phrase age = human_duration(now_ns - entry->start_ns), end = { "-" };
+	struct tm date = { 0 };
+	const char *end_time = end_time_of(entry);
+	const char *fraction = end_time ? strptime(end_time, "%Y-%m-%dT%H:%M:%S.", &date) : NULL;
+	bool is_upper_bound = !fraction && !is_running(entry);
+
+	if (fraction) {
+		int64_t end_ns =
+			timegm(&date) * NS_PER_SECOND + strtol(fraction, NULL, 10) * 1000000;
+		bool is_recent = now_ns - end_ns < DAY_SECONDS * NS_PER_SECOND;
+
+		strftime(end.text, sizeof(end.text), is_recent ? "%H:%M:%S" : "%b %d", &date);
+		age = human_duration(end_ns - entry->start_ns);
+	}
+	printf(" %*s%s %9s", AGE_COLUMNS - (int)strlen(age.text), is_upper_bound ? "<" : "",
+	       age.text, is_upper_bound ? "unknown" : end.text);
+}
+
+static void print_ledger(const struct listing *listing, const struct entry *entry, bool with_path)
 {
 	printf("%7ld %-7s ", entry->pid, state_of(entry));
-	print_name(stdout, entry->user, USER_COLUMNS);
+	print_name(stdout, entry->user, listing->user_columns);
 	putchar(' ');
-	print_name(stdout, entry->command, COMMAND_COLUMNS);
-	printf(" %9s %9s %15s", human_bytes(entry->live_bytes).text,
-	       human_bytes(entry->peak_bytes).text,
-	       human_duration(os_clock_ns(CLOCK_REALTIME) - entry->start_ns).text);
+	print_name(stdout, entry->command, listing->command_columns);
+	printf(" %9s %9s", human_bytes(entry->live_bytes).text,
+	       human_bytes(entry->peak_bytes).text);
+	print_age_and_end(entry);
 	if (with_path) {
 		fputs("  ", stdout);
 		print_name(stdout, entry->path, escape_width(entry->path));
 	}
 	putchar('\n');
+}
+
+/* Why a directory gives no ledger, or what to do about it. */
+static const char *advice_on(const char *directory)
+{
+	struct stat status;
+
+	if (lstat(directory, &status) < 0)
+		return ": it does not exist";
+	if (!S_ISDIR(status.st_mode))
+		return ": it is not used, because it is a symbolic link or not a directory";
+	if (status.st_mode & (S_IWGRP | S_IWOTH))
+		return ": it is not used, because other users can write to it";
+	return ": start a process with 'heapledger run'";
 }
 
 static void explain_empty_list(void)
@@ -127,9 +191,8 @@ static void explain_empty_list(void)
 		cli_warn("%s (HEAPLEDGER_DIR) is closed to this user: run as its owner, or as root",
 			 directory);
 	else if (directory)
-		cli_warn("there is no ledger in %s (HEAPLEDGER_DIR), which counts only if it is "
-			 "no symbolic link and its owner's alone to write",
-			 directory);
+		cli_warn("there is no ledger in %s (HEAPLEDGER_DIR)%s", directory,
+			 advice_on(directory));
 	else
 		cli_warn("no process has a ledger: start one with 'heapledger run'%s",
 			 geteuid() ? ", or run as root to see other users'" : "");
@@ -144,20 +207,27 @@ static int list_ledgers(struct listing *listing, bool json, bool with_paths)
 	}
 	qsort(listing->entries, listing->count, sizeof(struct entry), compare_entries);
 	if (!json)
-		print_heading(stdout, "%7s %-7s %-*s %-*s %9s %9s %15s%s", "PID", "STATE",
-			      USER_COLUMNS, "USER", COMMAND_COLUMNS, "COMMAND", "LIVE", "PEAK",
-			      "SINCE START", with_paths ? "  LEDGER" : "");
+		print_heading(stdout, "%7s %-7s %-*s %-*s %9s %9s %*s %9s%s", "PID", "STATE",
+			      listing->user_columns, "USER", listing->command_columns, "COMMAND",
+			      "LIVE", "PEAK", AGE_COLUMNS, "AGE", "END (UTC)",
+			      with_paths ? "  LEDGER" : "");
+	bool is_any_end_unknown = false;
+
 	for (size_t i = 0; i < listing->count; i++) {
 		const struct entry *entry = &listing->entries[i];
 
 		if (json)
-			print_json_line(entry, json_pack("{ss ss ss ss}", "state", state_of(entry),
-							 "user", entry->user, "start_time",
-							 human_time(entry->start_ns).text, "path",
-							 entry->path));
+			print_json_line(entry,
+					json_pack("{ss ss ss ss ss?}", "state", state_of(entry),
+						  "user", entry->user, "start_time",
+						  human_time(entry->start_ns).text, "path",
+						  entry->path, "end_time", end_time_of(entry)));
 		else
-			print_ledger(entry, with_paths);
+			print_ledger(listing, entry, with_paths);
+		is_any_end_unknown |= !is_running(entry) && !end_time_of(entry);
 	}
+	if (is_any_end_unknown && !json && fflush(stdout) == 0)
+		cli_warn("a ledger of the first release does not know when its process ended");
 	return STATUS_OK;
 }
 
@@ -206,7 +276,8 @@ static int list_snapshots(struct listing *listing, const char *name, bool json)
 
 static int list(const struct invocation *call)
 {
-	struct listing listing = { 0 };
+	struct listing listing = { .user_columns = sizeof("USER") - 1,
+				   .command_columns = sizeof("COMMAND") - 1 };
 	bool json;
 
 	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json))
@@ -224,7 +295,8 @@ const struct command list_command = {
 	.usage = "[OPTION...]\n[OPTION...] DUMP",
 	.summary = "list the processes that have a ledger, running or dead",
 	.details = "A dead process was killed or crashed, and its figures are those of its last\n"
-		   "moment. If HEAPLEDGER_DIR is set, only the ledgers there are listed.\n"
+		   "moment. END is when it last used the heap, and its AGE stops there.\n"
+		   "If HEAPLEDGER_DIR is set, only the ledgers there are listed.\n"
 		   "Given a JSON dump, it lists the snapshots in it.\n",
 	.examples = "  heapledger list\n"
 		    "  heapledger list dump.json\n",

@@ -25,7 +25,7 @@ static const char *reset_undisturbed(const struct target *target, struct arena *
 static int reset(const struct invocation *call)
 {
 	struct target *target = target_open(call->operands[0], TARGET_WRITE);
-	struct snapshot before = { 0 };
+	struct snapshot before = { .omitted = OMIT_STACKS | OMIT_HISTORY };
 	int status = STATUS_FAILED;
 
 	/* Reading first keeps a damaged ledger from being written, and saves the peak that goes. */
