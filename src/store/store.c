@@ -106,8 +106,11 @@ bool store_create_private(struct store *store, int64_t precision_bytes)
 	return memory && start_ledger(store, memory, precision_bytes, (struct store_fields){ 0 });
 }
 
-/* Whether the file is what this process left behind when it called exec, or is finished with. */
-static bool is_obsolete(int directory, const char *name)
+/*
+ * Whether the file is what this process left behind when it called exec, or is finished with. It is
+ * not inlined, so that its copy of the header is not on a small stack during a sweep.
+ */
+static NOINLINE bool is_obsolete(int directory, const char *name)
 {
 	struct ledger_header header = { 0 };
 	int fd = os_open(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
