@@ -225,3 +225,25 @@ def test_a_figure_that_was_not_collected_names_the_cure(exact):
     ("top", "--figure", "bytes"), ("folded", "--limit", "3"), ("top", "--root", "/nowhere")])
 def test_a_bad_option_is_named(exact, verb, flag, value):
     assert flag in heapledger("profile", verb, exact, flag, value, status=2).stderr
+
+
+def test_a_profile_from_macos_gives_its_figures(tmp_path):
+    mappings = "0000000000002000-0000000000003000: /usr/lib/libz.dylib\n1000-2000: /opt/server\n"
+    done = heapledger("profile", "folded", write(tmp_path, "heap_v2/0\n" + STACK + MAP + mappings))
+    assert done.stdout == "libz.dylib+0x0;server+0x0 8\n" and "macOS" in done.stderr
+
+
+def test_two_profiles_are_compared_by_a_base_and_diff_says_so(exact, tmp_path):
+    assert "--base" in heapledger("diff", exact, exact, status=1).stderr
+    assert "No function has changed" in heapledger("profile", "top", exact, "--base", exact).stdout
+    assert folded(exact, "--base", write(tmp_path, HEADER + MAP)) == folded(exact)
+
+
+@pytest.mark.parametrize("flag", ["--pool=main", "--figure=peak-bytes"])
+def test_what_only_a_ledger_has_is_refused_for_a_profile(exact, flag):
+    assert "needs a ledger" in heapledger("profile", "top", exact, flag, status=2).stderr
+
+
+def test_a_verb_without_a_target_gets_its_own_usage():
+    message = heapledger("profile", "top", status=2).stderr
+    assert "'heapledger profile top TARGET'" in message and "flush" not in message

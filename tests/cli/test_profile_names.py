@@ -9,7 +9,7 @@ import socket
 import pytest
 
 from hoard import HOARD, build, folded, leaf_holding, parse_folded, take_profile
-from support import heapledger, run
+from support import JEMALLOC, heapledger, run
 
 HIDDEN_BYTES = 2 << 20
 OFFSET = re.compile(r"hoard\+0x[0-9a-f]+")
@@ -160,3 +160,30 @@ def test_even_a_trusted_file_must_fit_the_mapping(program):
     profile = take_profile(program)
     build(program, "-falign-functions=4096")
     check_unnamed(profile, "not laid out", "--trust-files")
+
+
+@pytest.mark.parametrize("distance", [1 << 20, 1 << 30])
+def test_a_file_whose_code_is_also_mapped_elsewhere_gives_names(program, distance):
+    """node maps some of its code a second time, to be near the code that it compiles."""
+    profile = take_profile(program)
+    stacks, mappings = profile.read_text().split("MAPPED_LIBRARIES:\n")
+    own = [line for line in mappings.splitlines(True) if line.endswith(f"{program}\n")]
+    [(start, end, rest)] = re.findall(r"(\w+)-(\w+)( r-xp .*\n)", "".join(own))
+    start, end = int(start, 16), int(end, 16)
+    moved = re.sub(r"0x\w+", lambda it: hex(int(it[0], 16) + distance)
+                   if start <= int(it[0], 16) < end else it[0], stacks)
+    again = f"{start + distance:x}-{end + distance:x}{rest}"
+    expected = folded(profile)
+    for text in stacks, moved:
+        profile.write_text(f"{text}MAPPED_LIBRARIES:\n{mappings.replace(own[-1], own[-1] + again)}")
+        assert folded(profile) == expected
+
+
+@pytest.mark.slow
+def test_nodes_profile_has_names(tmp_path):
+    conf = f"prof:true,prof_final:true,lg_prof_sample:12,prof_prefix:{tmp_path}/heap"
+    run("node", "-e", "process.exit()", env={**os.environ, "LD_PRELOAD": JEMALLOC,
+                                            "MALLOC_CONF": conf})
+    [profile] = tmp_path.iterdir()
+    done = heapledger("profile", "folded", profile)
+    assert "v8::internal::" in done.stdout and done.stderr == ""
