@@ -8,6 +8,7 @@
 static const struct command *const commands[] = {
 	&run_command,
 	&list_command,
+	&explain_command,
 	&report_command,
 	&top_command,
 	&sql_command,
@@ -32,6 +33,7 @@ static void print_overview(FILE *stream)
 	      "'heapledger COMMAND --help' has more, and 'heapledger --version' the version.\n\n"
 	      "Examples:\n"
 	      "  heapledger run -- ./server --port 8080\n"
+	      "  heapledger explain 4121\n"
 	      "  heapledger top 4121\n",
 	      stream);
 }

@@ -19,6 +19,8 @@ enum {
 	LEAST_WINDOWS = 8,
 	/* A staircase of n equal steps rises by 3.5 n times its scatter round the line. */
 	LEAST_RISE_OVER_SCATTER = 14,
+	/* There are many short spans, and so many chances for noise to look like a line. */
+	LEAST_RISE_OVER_SCATTER_IF_SHORT = 23,
 	/* The pauses of a floor are the times that it takes to gain this part of its rise. */
 	PAUSE_PARTS = 16,
 };
@@ -126,7 +128,7 @@ static struct line fit_line(const struct span *span, int windows)
 	scatter *= 1 + (double)LEAST_WINDOWS / windows;
 	/* The added term keeps a short span from winning by a perfect fit. */
 	return (struct line){ start, slope, rise,
-			      square(rise) / (scatter + square(rise / 200) + square(4096)) };
+			      square(rise) / (scatter + square(rise / 100) + square(4096)) };
 }
 
 /* Three standard deviations of a difference of two estimates, whose variance goes with the level.
@@ -139,11 +141,15 @@ static bool exceeds_error(const struct line *line, double error_bytes)
 	return line->rise_bytes >= LEAST_GROWTH_BYTES && square(line->rise_bytes) >= 9 * variance;
 }
 
-/* Any slow curve looks straight from close by, so a short span must add 2% to the level. */
-static bool is_material(const struct span *span, const struct line *line)
+/* Any slow curve looks straight from close by, so a short span must also add 2% to the level. */
+static bool is_clear(const struct span *span, const struct line *line)
 {
-	return line->rise_bytes >= line->start_bytes / 50 ||
-	       span->seconds >= -time_in(span, span->oldest->start_ns);
+	bool is_short = span->seconds < -time_in(span, span->oldest->start_ns);
+
+	if (!is_short)
+		return line->fit >= square(LEAST_RISE_OVER_SCATTER);
+	return line->fit >= square(LEAST_RISE_OVER_SCATTER_IF_SHORT) &&
+	       line->rise_bytes >= line->start_bytes / 50;
 }
 
 static double lowest_since(const struct span *span, double time)
@@ -212,9 +218,9 @@ static struct line judge_span(const struct span *span, double error_bytes)
 	for (int windows = MOST_WINDOWS; windows >= LEAST_WINDOWS; windows /= 2) {
 		struct line line = fit_line(span, windows);
 
-		if (line.fit >= greater(best.fit, square(LEAST_RISE_OVER_SCATTER)) &&
-		    exceeds_error(&line, error_bytes) && is_material(span, &line) &&
-		    is_still_rising(span, &line) && !has_precedent(span, &line))
+		if (line.fit > best.fit && exceeds_error(&line, error_bytes) &&
+		    is_clear(span, &line) && is_still_rising(span, &line) &&
+		    !has_precedent(span, &line))
 			best = line;
 	}
 	return best;

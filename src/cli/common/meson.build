@@ -3,5 +3,6 @@ command_sources += files(
   'flag_number.c',
   'print.c',
   'proc.c',
+  'shell_word.c',
   'streams.c',
 )

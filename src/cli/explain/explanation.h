@@ -1,0 +1,74 @@
+/*
+ * What `heapledger explain` has to say about one process. The finders in finders.h add to it, and
+ * the text and the JSON are both made from it. All of it lives in the snapshot's arena.
+ */
+#pragma once
+
+#include "base/human.h"
+#include "base/writer.h"
+#include "report/trend.h"
+
+enum process_state { STATE_RUNNING, STATE_DEAD, STATE_CALLED_EXEC, STATE_EXITED };
+
+/* A call stack, a pool or an event that holds the memory of a finding. */
+struct holder {
+	const char *scope;	       /* as in memory_history */
+	const char *name;	       /* of a pool or an event */
+	const struct stack_row *stack; /* NULL for a pool or an event */
+	int64_t bytes;		       /* what it holds, or what it held at the peak */
+	bool is_at_peak;
+	struct trend trend;
+	double rank; /* the highest comes first */
+};
+
+enum { MOST_HOLDERS = 5, MOST_FINDINGS = 8 };
+
+struct finding {
+	const char *kind; /* docs/explain.md lists them */
+	struct writer text, next_step;
+	int64_t bytes, since_ns, bytes_per_second; /* each may be FIGURE_NULL */
+	struct holder holders[MOST_HOLDERS];
+	size_t holder_count;
+};
+
+enum oom_verdict { OOM_UNKNOWN, OOM_NO, OOM_YES };
+
+/* What the memory cgroup tells. Each figure may be FIGURE_NULL. */
+struct cgroup_evidence {
+	int64_t limit_bytes;
+	int64_t new_kills, new_parent_kills; /* since the process last looked */
+	enum oom_verdict verdict;
+};
+
+struct explanation {
+	struct snapshot *snapshot;
+	const char *target; /* as a shell word */
+	int64_t pid;	    /* as this command sees it */
+	enum process_state state;
+	bool can_watch;		  /* it is running now, and /proc/PID is its own */
+	struct series global;	  /* empty if there is no history */
+	int64_t start_ns, end_ns; /* of the history, or 0 */
+	int64_t heap_bytes;
+
+	struct writer opening;
+	struct cgroup_evidence cgroup;
+	struct finding findings[MOST_FINDINGS]; /* the first is the answer */
+	size_t finding_count;
+};
+
+struct finding *explanation_add(struct explanation *explanation, const char *kind);
+
+/* Keeps the holder if it is among the highest in rank. */
+void finding_offer(struct finding *finding, struct holder holder);
+
+/* Appends a sentence, with a space before it if it is not the first. */
+void say(struct writer *text, const char *format, ...) PRINTF_LIKE(2);
+
+/* "22:10:03" on the last day of the history, and "2026-01-30 22:10" before it. In UTC. */
+struct phrase explanation_clock(const struct explanation *explanation, int64_t time_ns);
+
+/* The reverse of human_time, or 0. */
+int64_t time_parse(const char *text);
+
+/* "382 MiB an hour", in a unit of time that suits how long the growth has lasted. */
+struct phrase rate_phrase(int64_t bytes, int64_t lasted_ns);

@@ -1,0 +1,19 @@
+/* Each of these looks for one kind of answer, and adds a finding only if the evidence is there. */
+#pragma once
+
+#include "cli/explain/explanation.h"
+
+/* How it ended, and what its cgroup tells. It fills `opening` and `cgroup`, and comes first. */
+void describe_life(struct explanation *explanation);
+
+void find_piling_threads(struct explanation *explanation);
+void find_growth(struct explanation *explanation);
+void find_final_spike(struct explanation *explanation);
+void find_memory_outside_heap(struct explanation *explanation);
+
+/* Always adds one: the answer if there is none yet, and otherwise the other large holders. */
+void find_the_rest(struct explanation *explanation);
+
+/* These are worth knowing, but are never the answer. */
+void find_past_spike(struct explanation *explanation);
+void find_many_threads(struct explanation *explanation);

@@ -1,0 +1,207 @@
+/* What was still growing at the end, or else that nothing was. */
+#include <string.h>
+
+#include "base/os.h"
+#include "cli/explain/finders.h"
+#include "cli/explain/holders.h"
+#include "report/tables.h"
+
+enum { LEAST_GROWN_BYTES = 256 * 1024 };
+
+#define DAY_NS (24 * 3600 * NS_PER_SECOND)
+
+static double exact_rate(const struct explanation *explanation, struct trend trend)
+{
+	return (double)trend.grown_bytes / (double)(explanation->end_ns - trend.since_ns);
+}
+
+/* Nearly every program has some small table that creeps, and it is not what the user is after. */
+static bool matters(const struct explanation *explanation, struct trend trend)
+{
+	int64_t lasted_ns = explanation->end_ns - trend.since_ns;
+
+	if (trend.kind != TREND_GROWING || trend.grown_bytes < LEAST_GROWN_BYTES || lasted_ns <= 0)
+		return false;
+	return trend.grown_bytes >= explanation->heap_bytes / 100 ||
+	       (lasted_ns >= (explanation->end_ns - explanation->start_ns) / 2 &&
+		exact_rate(explanation, trend) * DAY_NS >= (double)explanation->heap_bytes / 10);
+}
+
+/* Returns the sum of their rates. */
+static double offer_growing(const struct explanation *explanation, struct finding *finding,
+			    const char *scope)
+{
+	double sum = 0;
+
+	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);) {
+		if (!series_has_scope(series, scope))
+			continue;
+		struct holder holder = holder_of_series(explanation->snapshot, series);
+
+		if (!matters(explanation, holder.trend))
+			continue;
+		holder.rank = exact_rate(explanation, holder.trend);
+		sum += holder.rank;
+		finding_offer(finding, holder);
+	}
+	return sum;
+}
+
+/* A full cache whose old entries give way to those of another stack does this. */
+static bool grows_at_others_expense(const struct explanation *explanation, struct trend trend)
+{
+	int64_t lowest = series_lowest_since(explanation->global, trend.since_ns);
+
+	return explanation->state != STATE_EXITED &&
+	       explanation->heap_bytes - lowest < trend.grown_bytes / 2;
+}
+
+static void say_time_left(const struct explanation *explanation, struct finding *finding,
+			  struct trend trend)
+{
+	int64_t limit = explanation->cgroup.limit_bytes;
+
+	if (explanation->state != STATE_RUNNING || limit <= explanation->heap_bytes)
+		return;
+	double left_ns = (double)(limit - explanation->heap_bytes) / exact_rate(explanation, trend);
+
+	if (left_ns < 365.0 * DAY_NS)
+		say(&finding->text, "At that rate the heap alone reaches the limit in %s.",
+		    human_duration((int64_t)left_ns).text);
+}
+
+static void advise(const struct explanation *explanation, struct finding *finding)
+{
+	const struct holder *first = finding->holder_count ? finding->holders : NULL;
+
+	if (first && first->stack && first->trend.kind == TREND_GROWING)
+		say(&finding->next_step,
+		    "Find what should free the first stack's blocks; if they are a cache, check its limit. "
+		    "'heapledger profile top %s' lists every stack.",
+		    explanation->target);
+	else if (explanation->snapshot->tables[TABLE_STACKS].count)
+		say(&finding->next_step,
+		    "No one call stack explains the growth. 'heapledger profile top %s' adds them up by function.",
+		    explanation->target);
+	else
+		say(&finding->next_step,
+		    "It has no call stacks, which need HEAPLEDGER_STACKS=auto, the default. "
+		    "'heapledger report %s' shows its threads and libraries.",
+		    explanation->target);
+}
+
+void find_growth(struct explanation *explanation)
+{
+	static const char *const scopes[] = { "stack", "pool", "event" };
+	struct trend whole = trend_of(explanation->global, TREND_COUNTED_ERROR_BYTES);
+	bool whole_grows = matters(explanation, whole);
+	double wanted = whole_grows ? exact_rate(explanation, whole) / 2 : 0;
+	struct finding found = { 0 };
+
+	/* A leak that is spread over many small stacks shows only in its pool or its event. */
+	for (size_t i = 0; explanation->global.count && i < ARRAY_LENGTH(scopes); i++)
+		if (offer_growing(explanation, &found, scopes[i]) > wanted)
+			break;
+	if (!whole_grows && !found.holder_count)
+		return;
+	struct trend trend = whole_grows ? whole : found.holders[0].trend;
+	bool is_shift = !whole_grows && grows_at_others_expense(explanation, trend);
+	struct finding *finding = explanation_add(explanation, is_shift ? "shift" : "growth");
+
+	for (size_t i = 0; i < found.holder_count; i++)
+		finding_offer(finding, found.holders[i]);
+	finding->bytes = trend.grown_bytes;
+	finding->since_ns = trend.since_ns;
+	finding->bytes_per_second = trend.bytes_per_second;
+	say(&finding->text, "%s grew by %s from %s until %s, %s in all.",
+	    whole_grows ? "The heap" : "One part of the heap",
+	    rate_phrase(trend.grown_bytes, explanation->end_ns - trend.since_ns).text,
+	    explanation_clock(explanation, trend.since_ns).text,
+	    explanation->can_watch ? "now" : "the end", human_bytes(trend.grown_bytes).text);
+	if (is_shift) {
+		say(&finding->text, "Other parts shrank, so the whole did not grow.");
+		say(&finding->next_step, "A full cache does this when its contents change. "
+					 "If there is none, find what should free these blocks.");
+		return;
+	}
+	say_time_left(explanation, finding, trend);
+	advise(explanation, finding);
+}
+
+static void say_no_history(struct explanation *explanation, struct finding *finding)
+{
+	say(&finding->text, "It has no history, so there is no telling what grew.");
+	if (explanation->snapshot->ledger_version < 2)
+		say(&finding->text, "The first release of the library keeps none.");
+	if (explanation->can_watch)
+		say(&finding->next_step,
+		    "'heapledger record %s --html page.html' watches it from now on.",
+		    explanation->target);
+	else
+		say(&finding->next_step, "'heapledger report %s' shows all that is known.",
+		    explanation->target);
+}
+
+static void say_too_short(struct explanation *explanation, struct finding *finding)
+{
+	say(&finding->text, "That is too little history to tell what grows.");
+	if (explanation->can_watch)
+		say(&finding->next_step, "Ask again after a few more seconds under load.");
+	else
+		say(&finding->next_step, "'heapledger profile top %s' lists every stack.",
+		    explanation->target);
+}
+
+static void say_steady(struct explanation *explanation, struct finding *finding, struct trend whole)
+{
+	const struct history_row *last = &explanation->global.epochs[explanation->global.count - 1];
+	int64_t life_ns = explanation->end_ns - explanation->start_ns;
+
+	finding->bytes_per_second = 0;
+	if (whole.kind == TREND_GROWING) {
+		finding->bytes_per_second = whole.bytes_per_second;
+		say(&finding->text, "The heap gained only %s, which is too little to matter.",
+		    rate_phrase(whole.grown_bytes, explanation->end_ns - whole.since_ns).text);
+	} else {
+		say(&finding->text, "Nothing in the heap %s growing.",
+		    explanation->can_watch ? "is" : "was");
+	}
+	if (whole.kind == TREND_STEADY && whole.since_ns - explanation->start_ns > life_ns / 10) {
+		finding->since_ns = whole.since_ns;
+		say(&finding->text, "It reached this level at %s.",
+		    explanation_clock(explanation, whole.since_ns).text);
+	}
+	if (last->end_ns - last->start_ns > life_ns / 10 && explanation->state == STATE_RUNNING)
+		say(&finding->text, "It has hardly used the heap since %s.",
+		    explanation_clock(explanation, last->start_ns).text);
+	if (explanation->state == STATE_RUNNING)
+		say(&finding->next_step,
+		    "A leak shows only while its code runs, so ask again under the usual load.");
+	say(&finding->next_step, "To use less memory, start from 'heapledger profile top %s%s'.",
+	    explanation->target, explanation->state == STATE_EXITED ? " --figure peak-bytes" : "");
+}
+
+void find_the_rest(struct explanation *explanation)
+{
+	struct trend whole = trend_of(explanation->global, TREND_COUNTED_ERROR_BYTES);
+	struct finding *finding = explanation_add(explanation, "other_holders");
+
+	holders_offer_largest(explanation, finding, explanation->heap_bytes / 10);
+	if (explanation->finding_count > 1) {
+		say(&finding->text, "Other large parts of the heap:");
+		explanation->finding_count -= !finding->holder_count;
+		return;
+	}
+	if (!explanation->global.count) {
+		finding->kind = "no_history";
+		say_no_history(explanation, finding);
+	} else if (whole.kind == TREND_UNKNOWN) {
+		finding->kind = "too_short";
+		say_too_short(explanation, finding);
+	} else {
+		finding->kind = "steady";
+		say_steady(explanation, finding, whole);
+	}
+	if (finding->holder_count)
+		say(&finding->text, "The largest parts:");
+}

@@ -1,0 +1,119 @@
+/* The opening: how long the process lived, how it ended, and whether it was killed for memory. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory_cgroup.h"
+#include "base/os.h"
+#include "cli/explain/finders.h"
+#include "report/tables.h"
+
+static int64_t number_variable(const struct snapshot *snapshot, const char *name)
+{
+	const char *text = table_variable(snapshot, name);
+
+	return text && *text >= '0' && *text <= '9' ? strtoll(text, NULL, 10) : FIGURE_NULL;
+}
+
+/* A count of another cgroup, or of another boot or machine, says nothing. */
+static int64_t kills_since(const struct oom_count *now, const char *noted_id, int64_t noted_kills)
+{
+	if (!noted_id || strcmp(noted_id, now->cgroup_id) != 0 || noted_kills == FIGURE_NULL ||
+	    now->kills < noted_kills)
+		return FIGURE_NULL;
+	return now->kills - noted_kills;
+}
+
+static void count_new_kills(const struct snapshot *snapshot, struct cgroup_evidence *evidence)
+{
+	const char *directory = table_variable(snapshot, "cgroup_directory");
+	struct oom_count now;
+
+	if (directory && memory_cgroup_count_kills(directory, &now))
+		evidence->new_kills = kills_since(&now, table_variable(snapshot, "cgroup_id"),
+						  number_variable(snapshot, "cgroup_oom_kills"));
+	if (directory && memory_cgroup_count_parent_kills(directory, &now))
+		evidence->new_parent_kills =
+			kills_since(&now, table_variable(snapshot, "cgroup_parent_id"),
+				    number_variable(snapshot, "cgroup_parent_oom_kills"));
+}
+
+/*
+ * The kernel counts kills and does not say whose they were. It picks the largest process, so a
+ * kill is taken for this one's only if its heap was a large part of what there was to use.
+ */
+static enum oom_verdict judge(const struct cgroup_evidence *evidence, int64_t heap_bytes)
+{
+	int64_t available = evidence->limit_bytes != FIGURE_NULL ?
+				    evidence->limit_bytes :
+				    sysconf(_SC_PHYS_PAGES) * (int64_t)os_page_bytes();
+
+	if (evidence->new_kills > 0)
+		return heap_bytes >= available / 2 ? OOM_YES : OOM_UNKNOWN;
+	if (evidence->new_kills == 0 || evidence->new_parent_kills == 0)
+		return OOM_NO;
+	return evidence->new_parent_kills > 0 && heap_bytes >= available / 4 * 3 ? OOM_YES :
+										   OOM_UNKNOWN;
+}
+
+static void describe_death(struct explanation *explanation)
+{
+	struct cgroup_evidence *evidence = &explanation->cgroup;
+	struct writer *text = &explanation->opening;
+
+	count_new_kills(explanation->snapshot, evidence);
+	evidence->verdict = judge(evidence, explanation->heap_bytes);
+	const char *counter = evidence->new_kills > 0 ? "cgroup" : "cgroup's parent";
+
+	if (evidence->verdict == OOM_YES)
+		say(text, "It was very likely killed for memory: its %s has had an OOM kill.",
+		    counter);
+	else if (evidence->verdict == OOM_NO)
+		say(text, "Its cgroup counts no new OOM kill.");
+	else if (evidence->new_kills > 0 || evidence->new_parent_kills > 0)
+		say(text, "Its %s has had an OOM kill, of this process or of another.", counter);
+	else
+		say(text,
+		    "No count of OOM kills can be read: 'journalctl -k' may tell why it died.");
+}
+
+static void describe_end(struct explanation *explanation)
+{
+	/* The time of a death is not recorded, and an idle process may outlive its last call. */
+	static const char *const words[][2] = {
+		[STATE_RUNNING] = { "was running", "at" },
+		[STATE_DEAD] = { "died", "at or after" },
+		[STATE_CALLED_EXEC] = { "called exec", "at or after" },
+		[STATE_EXITED] = { "exited", "at" },
+	};
+	const struct snapshot *snapshot = explanation->snapshot;
+	struct writer *text = &explanation->opening;
+	struct phrase end = human_time(explanation->end_ns);
+
+	say(text, "%s [%ld] %s", snapshot->command, explanation->pid,
+	    explanation->can_watch ? "is running" : words[explanation->state][0]);
+	*strchrnul(end.text, '.') = '\0';
+	*strchrnul(end.text, 'T') = ' ';
+	if (explanation->global.count)
+		say(text, "%s %s UTC, %s after its start,", words[explanation->state][1], end.text,
+		    human_duration(explanation->end_ns - explanation->start_ns).text);
+	say(text, "with %s of heap.", human_bytes(explanation->heap_bytes).text);
+}
+
+void describe_life(struct explanation *explanation)
+{
+	const char *forked = table_variable(explanation->snapshot, "forked");
+	int64_t limit = number_variable(explanation->snapshot, "cgroup_memory_limit");
+
+	explanation->cgroup =
+		(struct cgroup_evidence){ limit, FIGURE_NULL, FIGURE_NULL,
+					  explanation->state == STATE_DEAD ? OOM_UNKNOWN : OOM_NO };
+	describe_end(explanation);
+	if (forked && !strcmp(forked, "ON"))
+		say(&explanation->opening, "Blocks from before its fork are not counted.");
+	if (limit != FIGURE_NULL && explanation->state != STATE_EXITED)
+		say(&explanation->opening, "Its cgroup's limit %s %s.",
+		    explanation->can_watch ? "is" : "was", human_bytes(limit).text);
+	if (explanation->state == STATE_DEAD)
+		describe_death(explanation);
+}
