@@ -6,15 +6,18 @@
 #include "cli/sql/database.h"
 #include "cli/sql/result.h"
 #include "cli/sql/sources.h"
+#include "cli/symbols/name_flags.h"
 
 #define SPACES " \t\r\n"
 
-enum { FLAG_FORMAT, FLAG_ALL_SNAPSHOTS, FLAG_NO_SAMPLE };
+enum { FLAG_FORMAT, FLAG_ALL_SNAPSHOTS, FLAG_NO_SAMPLE, FLAG_NAMES };
 
-static sqlite3 *load(const struct invocation *call, const char *query)
+static sqlite3 *load(const struct invocation *call, const char *query,
+		     const struct name_request *names)
 {
 	struct sql_sources sources = { .all_snapshots = call->values[FLAG_ALL_SNAPSHOTS] != NULL,
-				       .may_sample = !call->values[FLAG_NO_SAMPLE] };
+				       .may_sample = !call->values[FLAG_NO_SAMPLE],
+				       .names = *names };
 	sqlite3 *database = NULL;
 
 	if (sql_sources_read(&sources, call->operands, call->operand_count - 1, query))
@@ -143,11 +146,14 @@ static int answer(const struct invocation *call, char *query)
 	const char *usual = take_vertical_mark(query) ? "vertical" : "box";
 	const char *name = call->values[FLAG_FORMAT] ? call->values[FLAG_FORMAT] : usual;
 	const struct sql_format *format = sql_format_named(name);
+	struct name_request names = { 0 };
 
 	if (!format)
 		return cli_misuse(call->command, "--format takes " SQL_FORMAT_NAMES ", not '%s'",
 				  name);
-	sqlite3 *database = load(call, query);
+	if (!name_flags_read(call, FLAG_NAMES, &names))
+		return STATUS_USAGE;
+	sqlite3 *database = load(call, query, &names);
 	int status = database ? run_query(database, query, format) : STATUS_FAILED;
 
 	sqlite3_close(database);
@@ -171,6 +177,7 @@ static const struct flag flags[] = {
 	[FLAG_ALL_SNAPSHOTS] = { "all-snapshots", NULL,
 				 "load every snapshot of a dump, not only each process's last, and always add pid and snapshot_id" },
 	[FLAG_NO_SAMPLE] = { "no-sample", NULL, "never ask a process for fresh allocator figures" },
+	NAME_FLAGS(FLAG_NAMES),
 	{ 0 },
 };
 
@@ -186,6 +193,7 @@ const struct command sql_command = {
 	.examples =
 		"  heapledger sql 4121 'select * from sys.memory_global_by_current_bytes'\n"
 		"  heapledger sql 4121 'select * from performance_schema.malloc_stats_summary'\n"
+		"  heapledger sql 4121 'select function, line, bytes_at_peak from memory_stacks'\n"
 		"  heapledger sql --format csv dump.json 'select * from memory_summary_by_pool'\n"
 		"  heapledger sql $(pidof nginx) 'select * from memory_global_total'\n",
 	.flags = flags,

@@ -7,12 +7,13 @@
 #include "cli/common/cli.h"
 #include "cli/target/target.h"
 #include "ledger/request.h"
+#include "report/stack_text.h"
 
 enum { SAMPLE_WAIT_MS = 500 };
 
 /* What takes time, and is therefore done only for a query that names a table which shows it. */
 struct needs {
-	bool sample, stacks, history, accounts;
+	bool sample, stacks, names, all_names, frames, history, accounts;
 };
 
 /* `vacuum into` copies every table without naming any. */
@@ -20,11 +21,15 @@ static struct needs needs_of(const char *query)
 {
 	bool all = strcasestr(query, "vacuum");
 	bool history = strcasestr(query, "memory_history") || strcasestr(query, "memory_trends");
+	bool stack_rows = all || strcasestr(query, "memory_stack");
+	bool names = stack_rows || history;
 
 	return (struct needs){
 		.sample = strcasestr(query, "malloc_stats") || strcasestr(query, "memory_resident"),
-		.stacks = all || history || strcasestr(query, "memory_stack") ||
-			  strcasestr(query, "memory_modules"),
+		.stacks = names || strcasestr(query, "memory_modules"),
+		.names = names,
+		.all_names = stack_rows,
+		.frames = all || strcasestr(query, "memory_stack_frames"),
 		.history = all || history,
 		.accounts = all || strcasestr(query, "by_account") ||
 			    strcasestr(query, "by_user") || strcasestr(query, "by_host"),
@@ -93,6 +98,15 @@ static bool read_target(struct sql_sources *sources, struct target *target, cons
 		source.pid = target_pid(target);
 		*place_for(sources, first, &source.snapshot) = source;
 	}
+	struct name_request names = sources->names;
+
+	names.target = target;
+	names.frames = needs.frames;
+	/* The history needs the names of its few stacks only. A count of 0 would mean all. */
+	names.largest = !needs.all_names;
+	names.series = !needs.all_names;
+	for (size_t i = first; read && needs.names && i < sources->count; i++)
+		stacks_name(&sources->items[i].snapshot, &names);
 	return read;
 }
 
@@ -102,10 +116,13 @@ static void warn_of(const struct sql_source *source, struct needs needs)
 
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		cli_warn("process %ld: %s", source->pid, snapshot->warnings[i]);
-	if (needs.stacks && snapshot->ledger_version <= 1)
-		cli_warn("process %ld: the tables of stacks and history are empty, because it ran "
-			 "under the first release of the library, which kept neither",
-			 source->pid);
+	if (needs.history && snapshot->ledger_version <= 1)
+		cli_warn(
+			"process %ld has no history: it ran under an older library, which keeps none",
+			source->pid);
+	if ((needs.all_names || (needs.stacks && !needs.history)) && stack_text_absence(snapshot))
+		cli_warn("process %ld has no call stacks: %s", source->pid,
+			 stack_text_absence(snapshot));
 }
 
 /* One target is open at a time, so that thousands fit any limit on files or address space. */
