@@ -6,10 +6,11 @@
 #include "base/os.h"
 #include "cli/common/cli.h"
 
-enum { CHUNK_BYTES = 32 << 10 };
+enum { CHUNK_BYTES = 32 << 10, ALWAYS_KEPT = 3, KEPT_BYTES = 32 << 20 };
 
 struct body {
 	struct bodies *bodies;
+	struct body *older;
 	char *text; /* NULL once it has made room for a newer body */
 	size_t length;
 	int64_t made_ns;
@@ -30,16 +31,13 @@ static ssize_t read_chunk(void *context, uint64_t at, char *chunk, size_t capaci
 
 static void end_response(void *context)
 {
-	struct body *body = context, **sending = body->bodies->sending;
-	int kept = 0;
+	struct body *body = context, **link = &body->bodies->newest;
 
 	if (--body->responses)
 		return;
-	for (int i = 0; i < MAX_BODIES; i++)
-		if (sending[i] != body)
-			sending[kept++] = sending[i];
-	if (kept < MAX_BODIES)
-		sending[kept] = NULL;
+	while (*link != body)
+		link = &(*link)->older;
+	*link = body->older;
 	free(body->text);
 	free(body);
 }
@@ -51,29 +49,40 @@ static struct MHD_Response *respond_with(struct body *body)
 							  body, end_response));
 }
 
+static void drop_oldest(const struct bodies *bodies)
+{
+	size_t count = 0, bytes = 0;
+
+	for (struct body *body = bodies->newest; body; body = body->older) {
+		bytes += body->length;
+		if (++count > ALWAYS_KEPT && bytes > KEPT_BYTES) {
+			free(body->text);
+			body->text = NULL;
+		}
+	}
+}
+
 struct MHD_Response *bodies_add(struct bodies *bodies, char *text, size_t length, bool is_scrape)
 {
 	struct body *body = cli_must(malloc(sizeof(*body)));
-	struct body *oldest = bodies->sending[MAX_BODIES - 1];
 
-	*body = (struct body){ bodies, text, length, os_clock_ns(CLOCK_MONOTONIC), 0, is_scrape };
-	if (oldest) {
-		free(oldest->text);
-		oldest->text = NULL;
-	}
-	for (int i = MAX_BODIES - 1; i > 0; i--)
-		bodies->sending[i] = bodies->sending[i - 1];
-	bodies->sending[0] = body;
+	*body = (struct body){ .bodies = bodies,
+			       .older = bodies->newest,
+			       .length = length,
+			       .made_ns = os_clock_ns(CLOCK_MONOTONIC),
+			       .is_scrape = is_scrape };
+	body->text = text;
+	bodies->newest = body;
+	drop_oldest(bodies);
 	return respond_with(body);
 }
 
 struct MHD_Response *bodies_share_scrape(struct bodies *bodies)
 {
-	for (int i = 0; i < MAX_BODIES && bodies->sending[i]; i++) {
-		struct body *body = bodies->sending[i];
+	int64_t now_ns = os_clock_ns(CLOCK_MONOTONIC);
 
-		if (body->is_scrape && os_clock_ns(CLOCK_MONOTONIC) - body->made_ns < NS_PER_SECOND)
+	for (struct body *body = bodies->newest; body; body = body->older)
+		if (body->is_scrape && body->text && now_ns - body->made_ns < NS_PER_SECOND)
 			return respond_with(body);
-	}
 	return NULL;
 }

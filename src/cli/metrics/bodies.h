@@ -7,14 +7,12 @@
 #include <microhttpd.h>
 #include <stdbool.h>
 
-enum { MAX_BODIES = 3 };
-
 struct bodies {
-	struct body *sending[MAX_BODIES]; /* the newest first; NULL for an unused place */
+	struct body *newest;
 };
 
 /*
- * Takes over text from malloc, and makes a response of it. If there are too many bodies, the
+ * Takes over text from malloc, and makes a response of it. If the bodies take too much memory, the
  * clients that have not yet read the oldest lose their connections.
  */
 struct MHD_Response *bodies_add(struct bodies *bodies, char *text, size_t length, bool is_scrape);

@@ -51,8 +51,11 @@ const struct command metrics_command = {
 	.summary = "print or serve Prometheus metrics",
 	.details =
 		"Prints Prometheus metrics for every running process whose ledger you may read,\n"
-		"by program, pid, pool and event. With --listen, serves them until it is stopped.\n",
+		"by program, pid, pool and event. With --listen, serves them until it is stopped,\n"
+		"and also heap profiles at /debug/pprof/heap and /debug/pprof/allocs, which take\n"
+		"?pid=N where there are several processes.\n",
 	.examples = "  heapledger metrics --listen 9747\n"
+		    "  go tool pprof -top 'http://127.0.0.1:9747/debug/pprof/heap?pid=4121'\n"
 		    "  heapledger metrics > heapledger.tmp && mv heapledger.tmp heapledger.prom\n",
 	.flags = flags,
 	.run = run,

@@ -12,10 +12,12 @@
 #include "cli/common/cli.h"
 #include "cli/metrics/bodies.h"
 #include "cli/metrics/connections.h"
+#include "cli/metrics/pprof_endpoint.h"
 
 enum { IDLE_SECONDS = 30, LARGE_BLOCK_BYTES = 128 << 10, LAST_PORT = 65535, HOST_BYTES = 64 };
 
 #define LOOPBACK "127.0.0.1"
+#define BINARY "application/octet-stream"
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define EXPOSITION_TEXT "text/plain; version=0.0.4; charset=utf-8"
 
@@ -123,6 +125,30 @@ static enum MHD_Result reply_with_scrape(struct server *server, struct MHD_Conne
 		     shared ? shared : new_scrape(server));
 }
 
+static enum MHD_Result reply_with_profile(struct server *server, struct MHD_Connection *connection,
+					  enum heap_figure figure)
+{
+	const char *pid = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "pid");
+	unsigned status = MHD_HTTP_BAD_REQUEST;
+	char *text = NULL;
+	size_t length;
+	FILE *out = cli_must(open_memstream(&text, &length));
+
+	/* Go's own server then gives the change over that time, which a whole profile is not. */
+	if (MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "seconds"))
+		fputs("The parameter seconds is not served: compare two profiles with -base.\n",
+		      out);
+	else
+		status = pprof_endpoint_write(pid, figure, out);
+	if (ferror(out) || fclose(out) != 0)
+		cli_must(NULL);
+	struct MHD_Response *response = bodies_add(&server->bodies, text, length, false);
+
+	/* pprof shows the text of an error only if this header is there. */
+	MHD_add_response_header(response, "X-Go-Pprof", "1");
+	return reply(connection, status, status == MHD_HTTP_OK ? BINARY : PLAIN_TEXT, response);
+}
+
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *url,
 			      const char *method, const char *version, const char *upload,
 			      size_t *upload_bytes, void **state)
@@ -136,8 +162,14 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 			     message("heapledger answers only GET and HEAD.\n"));
 	if (!strcmp(url, "/metrics"))
 		return reply_with_scrape(server, connection);
+	if (!strcmp(url, "/debug/pprof/heap"))
+		return reply_with_profile(server, connection, LIVE_BYTES);
+	if (!strcmp(url, "/debug/pprof/allocs"))
+		return reply_with_profile(server, connection, ALLOCATED_BYTES);
 	return reply(connection, strcmp(url, "/") != 0 ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
-		     PLAIN_TEXT, message("heapledger's metrics are at /metrics.\n"));
+		     PLAIN_TEXT,
+		     message("heapledger's metrics are at /metrics, and its profiles at "
+			     "/debug/pprof/heap and /debug/pprof/allocs.\n"));
 }
 
 int server_run(const struct listen_address *address, struct scraper *scraper)
