@@ -18,6 +18,13 @@ _heapledger_offer_pids() {
 		sed -nE "s/^ *([0-9]+) +($1) .*/\1/p")"
 }
 
+# Anybody can choose a program's name, and compgen expands its words, so only plain ones are taken.
+_heapledger_offer_programs() {
+	[[ $current ]] || return 0
+	_heapledger_offer -W "$("$program" list --format json 2>/dev/null |
+		sed -nE 's/^[{]"pid":[0-9]+,"command":"([A-Za-z0-9_.+-]+)".*/\1/p' | sort -u)"
+}
+
 _heapledger_offer_commands() {
 	_heapledger_offer -W "$("$program" --help | sed -nE '/^Commands:/,/^$/s/^  ([a-z]+) .*/\1/p')"
 }
@@ -47,12 +54,14 @@ _heapledger_offer_operands() {
 	profile:1:[0-9]*) _heapledger_offer -W "on off flush" ;;
 	profile:*:[a-z]*)
 		_heapledger_offer_files
-		_heapledger_offer_pids running
+		_heapledger_offer_pids '[a-z]+'
+		_heapledger_offer_programs
 		;;
 	list:0:*) _heapledger_offer_files ;;
-	reset:0:* | record:0:*) _heapledger_offer_pids running ;;
-	report:0:* | top:0:* | diff:[01]:* | sql:*)
+	reset:0:*) _heapledger_offer_pids running ;;
+	report:0:* | explain:0:* | record:0:* | top:0:* | diff:[01]:* | sql:*)
 		_heapledger_offer_pids '[a-z]+'
+		_heapledger_offer_programs
 		# Pids would be lost among all the files.
 		[[ -z $current && ${#COMPREPLY[@]} -gt 0 ]] || _heapledger_offer_files
 		;;

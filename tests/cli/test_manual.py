@@ -3,10 +3,12 @@
 import os
 import re
 import shlex
+import shutil
 
 import pytest
 from puppet import Puppet
-from support import COMMAND, SOURCE, heapledger, run
+from subject import SUBJECT, started
+from support import COMMAND, SOURCE, heapledger, preloaded, run
 
 PAGES = SOURCE / "docs/man"
 
@@ -45,7 +47,7 @@ def complete(line, **arguments):
 def test_the_man_page_has_each_command_with_exactly_its_flags():
     body = page("heapledger.1").split(".SH COMMANDS\n")[1].split(".SH ")[0]
     sections = dict(section.split("\n", 1) for section in body.split(".SS ")[1:])
-    described = {name: {"--help", *re.findall(r"^\.TP\n\.B[IR]? (--[\w-]+)", text, re.M)}
+    described = {name: {"--help", *re.findall(r"^\.T[PQ]\n\.B[IR]? (--[\w-]+)", text, re.M)}
                  for name, text in sections.items()}
     assert described == {name: flags_of(name) for name in commands()}
 
@@ -107,3 +109,11 @@ def test_completion_offers_a_dead_process_only_where_it_is_of_use():
         assert complete("report ") == {str(running.pid), str(dead.pid)}
         assert complete("reset ") == {str(running.pid)}
         assert complete(f"top {running.pid} ") == set()
+
+
+def test_completion_offers_plain_names_of_programs_and_runs_no_other(tmp_path):
+    program = shutil.copy(SUBJECT, tmp_path / "p$(>made)")
+    with Puppet(), started(program, "pause", env=preloaded(output="none")):
+        (tmp_path / "empty").mkdir()
+        assert complete("explain p", cwd=tmp_path / "empty") == {"puppet"}
+    assert not list((tmp_path / "empty").iterdir())
