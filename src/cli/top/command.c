@@ -31,7 +31,12 @@ static bool is_reading(const struct ui_state *ui)
 static void read_if_due(struct ui_state *ui, struct schedule *schedule)
 {
 	int64_t now_ns = os_clock_ns(CLOCK_MONOTONIC);
+	unsigned unneeded = view_omissions(ui_view(ui));
 
+	if (poller_lacks(&ui->poller, unneeded)) {
+		poller_advance(&ui->poller, unneeded);
+		schedule->reading_due_ns = os_clock_ns(CLOCK_MONOTONIC) + schedule->interval_ns;
+	}
 	if (!is_reading(ui)) {
 		/* Going on after a pause shows fresh figures at once. */
 		schedule->reading_due_ns = 0;
@@ -45,7 +50,7 @@ static void read_if_due(struct ui_state *ui, struct schedule *schedule)
 		schedule->sample_due_ns = now_ns + SAMPLE_INTERVAL_NS;
 	}
 	if (now_ns >= schedule->reading_due_ns) {
-		poller_advance(&ui->poller);
+		poller_advance(&ui->poller, unneeded);
 		/* Counted from the end, so that a huge ledger still leaves time for the keys. */
 		schedule->reading_due_ns = os_clock_ns(CLOCK_MONOTONIC) + schedule->interval_ns;
 	}
@@ -162,7 +167,7 @@ static int run_top(const struct invocation *call)
 
 static const struct flag flags[] = {
 	[FLAG_INTERVAL] = { "interval", "SECONDS", "time between readings (default: 1)" },
-	[FLAG_VIEW] = { "view", "pools|threads|events|handoffs|allocator|accounts",
+	[FLAG_VIEW] = { "view", "pools|threads|events|handoffs|allocator|accounts|stacks",
 			"the view to start in (default: pools)" },
 	[FLAG_SORT] = { "sort", "COLUMN", "the column to sort that view by, such as growth" },
 	[FLAG_FILTER] = { "filter", "TEXT", "show only that view's rows whose name holds TEXT" },
@@ -179,6 +184,7 @@ const struct command top_command = {
 		"ends, its last figures stay on the screen. Press ? for the keys and q to quit.\n",
 	.examples = "  heapledger top 4121\n"
 		    "  heapledger top --view threads --sort growth --filter worker 4121\n"
+		    "  heapledger top --view stacks --sort trend 4121\n"
 		    "  heapledger top --interval 10 $(pidof mariadbd)\n",
 	.flags = flags,
 	.min_operands = 1,

@@ -5,18 +5,34 @@
 #include "base/compiler.h"
 #include "base/os.h"
 
+/* Trends change slowly, and the history behind them takes longer to read than the rest. */
+#define TREND_INTERVAL_NS (5 * NS_PER_SECOND)
+
 static struct reading *spare_reading(struct poller *poller)
 {
 	struct reading *reading = poller->readings;
 
 	while (reading == poller->latest || reading == poller->previous ||
-	       reading == poller->baseline)
+	       reading == poller->baseline || reading == poller->with_trends)
 		reading++;
 	snapshot_release(&reading->snapshot);
 	return reading;
 }
 
-void poller_advance(struct poller *poller)
+static bool has_fresh_trends(const struct poller *poller, unsigned unneeded)
+{
+	const struct reading *reading = poller->with_trends;
+
+	return reading && !(reading->omitted & ~unneeded) &&
+	       os_clock_ns(CLOCK_MONOTONIC) - reading->clock_ns < TREND_INTERVAL_NS;
+}
+
+bool poller_lacks(const struct poller *poller, unsigned unneeded)
+{
+	return poller->state == POLLER_RUNNING && poller->latest->omitted & OMIT_STACKS & ~unneeded;
+}
+
+void poller_advance(struct poller *poller, unsigned unneeded)
 {
 	if (poller->state != POLLER_RUNNING)
 		return;
@@ -24,6 +40,10 @@ void poller_advance(struct poller *poller)
 	/* Asked first, so that the last reading is taken after the process's last write. */
 	bool alive = target_is_alive(poller->target);
 
+	if (has_fresh_trends(poller, unneeded))
+		unneeded |= OMIT_HISTORY;
+	/* The last reading has to serve every view. */
+	reading->omitted = reading->snapshot.omitted = alive ? unneeded : 0;
 	reading->clock_ns = os_clock_ns(CLOCK_MONOTONIC);
 	if (!target_read(poller->target, &reading->snapshot)) {
 		poller->state = POLLER_UNREADABLE;
@@ -33,6 +53,8 @@ void poller_advance(struct poller *poller)
 	poller->state = alive ? POLLER_RUNNING : POLLER_ENDED;
 	poller->previous = alive ? poller->latest : NULL;
 	poller->latest = reading;
+	if (!(reading->omitted & OMIT_HISTORY))
+		poller->with_trends = reading;
 	poller->history[poller->point_count++ % POLLER_HISTORY] = (struct history_point){
 		reading->clock_ns,
 		snapshot_global(&reading->snapshot)->current_bytes,
@@ -42,7 +64,7 @@ void poller_advance(struct poller *poller)
 bool poller_start(struct poller *poller, struct target *target)
 {
 	*poller = (struct poller){ .target = target, .state = POLLER_RUNNING };
-	poller_advance(poller);
+	poller_advance(poller, 0);
 	poller->baseline = poller->latest;
 	return poller->latest != NULL;
 }

@@ -8,6 +8,7 @@ enum { POLLER_HISTORY = 512 };
 struct reading {
 	struct snapshot snapshot;
 	int64_t clock_ns; /* monotonic */
+	unsigned omitted; /* snapshot_omission bits */
 };
 
 struct history_point {
@@ -17,25 +18,30 @@ struct history_point {
 
 enum poller_state { POLLER_RUNNING, POLLER_ENDED, POLLER_UNREADABLE };
 
-/* The three pointers may be equal. Each points into `readings`, so a poller is never copied. */
+/* The four pointers may be equal. Each points into `readings`, so a poller is never copied. */
 struct poller {
 	struct target *target;
 	enum poller_state state;
-	const struct reading *latest;
-	const struct reading *previous; /* NULL when there is no rate to tell */
-	const struct reading *baseline; /* what the change is measured from */
-	struct reading readings[4];	/* those three, and one to read into */
+	struct reading *latest;
+	const struct reading *previous;	   /* NULL when there is no rate to tell */
+	const struct reading *baseline;	   /* what the change is measured from */
+	const struct reading *with_trends; /* the latest one that has the history */
+	struct reading readings[5];	   /* those four, and one to read into */
 	struct history_point history[POLLER_HISTORY];
 	size_t point_count; /* ever taken; the history keeps the last ones */
 };
 
-/* Takes the first reading. Stop the poller either way. */
+/* Takes the first reading, which omits nothing. Stop the poller either way. */
 bool poller_start(struct poller *poller, struct target *target);
 
 /*
- * Takes another reading while the process runs. A failure keeps the last one, and ends the polling.
+ * Takes another reading while the process runs. It may leave out the parts in `unneeded`, which has
+ * snapshot_omission bits. A failure keeps the last reading, and ends the polling.
  */
-void poller_advance(struct poller *poller);
+void poller_advance(struct poller *poller, unsigned unneeded);
+
+/* Whether a view that needs all but these parts has to wait for another reading. */
+bool poller_lacks(const struct poller *poller, unsigned unneeded);
 
 /* 0 is the latest. */
 const struct history_point *poller_point(const struct poller *poller, size_t age);

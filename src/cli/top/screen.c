@@ -9,6 +9,7 @@
 #include "cli/top/table_view.h"
 #include "cli/top/terminal.h"
 #include "ledger/request.h"
+#include "report/stack_text.h"
 
 enum { LEAST_COLUMNS = 30, LEAST_LINES = 8, LINES_FOR_GRAPH = 20, MOST_WARNINGS = 2 };
 enum { GRAPH_LINES = 3, GRAPH_LEFT = 10, EIGHTHS = 8 };
@@ -44,16 +45,16 @@ static void draw_title(const struct ui_state *ui)
 static void draw_total(const struct model_row *total, int y, int place, const char *label,
 		       enum field field, const char *unit)
 {
-	enum { PLACE_COLUMNS = 20, LABEL_COLUMNS = 7 };
+	enum { PLACE_COLUMNS = 20, TITLE_COLUMNS = 7 };
 	struct phrase figure = table_view_figure(total, field);
 	int x = place * PLACE_COLUMNS;
 
 	if (total->figures[field] == FIGURE_NULL)
 		unit = "";
-	if (x + LABEL_COLUMNS + terminal_width(figure.text) + terminal_width(unit) > COLS)
+	if (x + TITLE_COLUMNS + terminal_width(figure.text) + terminal_width(unit) > COLS)
 		return;
 	terminal_print(y, x, STYLE_PLAIN, "%s", label);
-	terminal_print(y, x + LABEL_COLUMNS, STYLE_STRONG, "%s%s", figure.text, unit);
+	terminal_print(y, x + TITLE_COLUMNS, STYLE_STRONG, "%s%s", figure.text, unit);
 }
 
 static int draw_totals(const struct model_row *total, int y)
@@ -127,13 +128,24 @@ static int draw_warnings(const struct snapshot *snapshot, const char *error, int
 	return y;
 }
 
+static void draw_path(const struct ui_state *ui, int y)
+{
+	char path[2048];
+	struct writer out = writer_fixed(path, sizeof(path));
+
+	writer_text(&out, views[ui->view].name);
+	for (int i = 0; i < ui->level_count; i++)
+		writer_format(&out, " > %s", ui->levels[i].name);
+	writer_format(&out, " > %s", ui->model.view->name);
+	terminal_cell_end(y, 0, COLS, STYLE_STRONG, path);
+}
+
 static void draw_tabs(const struct ui_state *ui, int y)
 {
-	enum { ALL_NAMES_COLUMNS = 70 };
+	enum { ALL_NAMES_COLUMNS = 76 };
 
-	if (ui->opened_key) {
-		terminal_print(y, 0, STYLE_STRONG, "%s > %s > %s", views[ui->view].name,
-			       ui->opened_name, ui->model.view->name);
+	if (ui->level_count) {
+		draw_path(ui, y);
 		return;
 	}
 	for (int view = 0, x = 0; view < VIEWS; view++) {
@@ -156,10 +168,11 @@ static void draw_footer(struct ui_state *ui, int y)
 	const char *hints[] = {
 		"q quit",
 		"? help",
-		ui->opened_key || *pane->filter ? "Esc back" : NULL,
+		ui->level_count || *pane->filter ? "Esc back" : NULL,
 		model->view->fields[0] ? "/ filter" : NULL,
 		model->view->fields[0] ? "< > sort" : NULL,
-		model->view->inner ? "Enter split" : NULL,
+		model->view->inner ? "Enter open" : NULL,
+		view_leads_to_stacks(model->view) ? "s stacks" : NULL,
 		running ? "Space pause" : NULL,
 		running && ui->view == VIEW_ALLOCATOR &&
 				request_is_pending(target_view(ui->poller.target),
@@ -194,6 +207,8 @@ static void draw_help(int y)
 		{ "CHANGE", "how far LIVE moved since top began, or since z" },
 		{ "ALLOCS/s, BYTES/s", "how much is allocated, whether or not it is freed again" },
 		{ "ORPHANS", "the part of LIVE whose threads have exited" },
+		{ "TREND", "whether LIVE has kept growing, by the ledger's history" },
+		{ "ERROR, AT-PEAK", "a stack's 95% margin; what it held at the process's peak" },
 		{ "FROM, TO", "the pool that allocated, and the one that freed" },
 		{ 0 },
 	};
@@ -217,12 +232,17 @@ static void draw_figures(struct ui_state *ui, const char *error)
 	if (has_history && !ui->hiding_graph && LINES >= LINES_FOR_GRAPH)
 		y = draw_graph(poller, y);
 	y = draw_warnings(&poller->latest->snapshot, error, y);
+	if (ui->names.warning && view_shows_code(ui->model.view) && y + LEAST_LINES / 2 < LINES)
+		terminal_print(y++, 0, STYLE_ALARM, "Warning: %s", ui->names.warning);
 	draw_tabs(ui, y++);
 	ui->page_rows = LINES - y - 2;
 	if (ui->view == VIEW_ALLOCATOR)
 		allocator_draw(&poller->latest->snapshot, ui_pane(ui), y, ui->page_rows + 1);
 	else
 		table_view_draw(&ui->model, ui_pane(ui), y, ui->page_rows);
+	if (ui->model.view->table == TABLE_STACKS && stack_text_absence(&poller->latest->snapshot))
+		terminal_print(y + 1, 0, STYLE_PLAIN, "No stacks: %s.",
+			       stack_text_absence(&poller->latest->snapshot));
 	draw_footer(ui, LINES - 1);
 }
 

@@ -5,60 +5,9 @@
 
 #include "base/writer.h"
 #include "cli/common/cli.h"
+#include "report/stack_text.h"
 #include "report/tables.h"
-
-const struct field_spec field_specs[FIELD_COUNT] = {
-	[FIELD_NAME] = { NULL, UNIT_TEXT },
-	[FIELD_DETAIL] = { NULL, UNIT_TEXT },
-	[FIELD_TID] = { "TID", UNIT_ID },
-	[FIELD_THREADS] = { "THREADS", UNIT_COUNT },
-	[FIELD_LIVE] = { "LIVE", UNIT_BYTES },
-	[FIELD_BLOCKS] = { "BLOCKS", UNIT_COUNT },
-	[FIELD_PEAK] = { "PEAK", UNIT_BYTES },
-	[FIELD_GROWTH] = { "GROWTH/s", UNIT_SIGNED_BYTES },
-	[FIELD_CHANGE] = { "CHANGE", UNIT_SIGNED_BYTES },
-	[FIELD_ALLOCS] = { "ALLOCS/s", UNIT_COUNT },
-	[FIELD_ALLOCATED] = { "BYTES/s", UNIT_BYTES },
-	[FIELD_ORPHANS] = { "ORPHANS", UNIT_BYTES },
-	[FIELD_HANDED] = { "BYTES", UNIT_BYTES },
-	[FIELD_FREES] = { "BLOCKS/s", UNIT_COUNT },
-	[FIELD_FREED] = { "BYTES/s", UNIT_BYTES },
-};
-
-/* clang-format off */
-#define LEVELS FIELD_LIVE, FIELD_PEAK, FIELD_GROWTH, FIELD_CHANGE
-#define TRAFFIC FIELD_ALLOCS, FIELD_ALLOCATED, FIELD_BLOCKS
-
-static const struct view events_of_pool = { "events", TABLE_POOL_BY_EVENT, FIELD_LIVE, { "EVENT" },
-	{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS }, NULL };
-static const struct view events_of_thread = { "events", TABLE_THREAD_BY_EVENT, FIELD_LIVE, { "EVENT" },
-	{ FIELD_NAME, LEVELS, TRAFFIC }, NULL };
-static const struct view pools_of_event = { "pools", TABLE_POOL_BY_EVENT, FIELD_LIVE, { "POOL" },
-	{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS }, NULL };
-static const struct view events_of_account = { "events", TABLE_ACCOUNT_BY_EVENT, FIELD_LIVE, { "EVENT" },
-	{ FIELD_NAME, LEVELS, FIELD_BLOCKS }, NULL };
-
-/* Accounts have no allocation rates, because each thread that exits lowers their sums. */
-const struct view views[VIEWS] = {
-	[VIEW_POOLS] = { "pools", TABLE_POOL, FIELD_LIVE, { "POOL" },
-		{ FIELD_NAME, FIELD_THREADS, LEVELS, TRAFFIC, FIELD_ORPHANS }, &events_of_pool },
-	[VIEW_THREADS] = { "threads", TABLE_THREAD, FIELD_LIVE, { "THREAD", "POOL" },
-		{ FIELD_NAME, FIELD_DETAIL, FIELD_TID, LEVELS, TRAFFIC }, &events_of_thread },
-	[VIEW_EVENTS] = { "events", TABLE_GLOBAL_BY_EVENT, FIELD_LIVE, { "EVENT" },
-		{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS }, &pools_of_event },
-	[VIEW_HANDOFFS] = { "handoffs", TABLE_HANDOFFS, FIELD_HANDED, { "FROM", "TO" },
-		{ FIELD_NAME, FIELD_DETAIL, FIELD_HANDED, FIELD_FREED, FIELD_BLOCKS, FIELD_FREES }, NULL },
-	[VIEW_ALLOCATOR] = { .name = "allocator" },
-	[VIEW_ACCOUNTS] = { "accounts", TABLE_ACCOUNT, FIELD_LIVE, { "USER", "HOST" },
-		{ FIELD_NAME, FIELD_DETAIL, LEVELS, FIELD_BLOCKS }, &events_of_account },
-};
-/* clang-format on */
-
-const char *view_title(const struct view *view, enum field field)
-{
-	return field_specs[field].title ? field_specs[field].title :
-					  view->titles[field - FIELD_NAME];
-}
+#include "report/trend.h"
 
 static const char *or_blank(const char *text)
 {
@@ -122,6 +71,7 @@ static const void *lookup_find(const struct lookup *lookup, const char *key)
 	static const union {
 		struct summary_row summary;
 		struct handoff_row handoff;
+		struct stack_row stack;
 	} nothing;
 	const struct keyed_row wanted = { .key = key };
 	const struct keyed_row *found =
@@ -190,7 +140,7 @@ static void name_summary(struct model_row *row, const struct view *view,
 {
 	const char *name = source->event_name, *detail = NULL;
 
-	if (view->table == TABLE_POOL || view == &pools_of_event) {
+	if (!strcmp(view->name, "pools")) {
 		name = source->pool;
 	} else if (view->table == TABLE_THREAD) {
 		name = source->thread_name;
@@ -209,8 +159,10 @@ static bool passes(const struct model_row *row, const struct view *view, const c
 
 	if (view->table == TABLE_THREAD)
 		writer_print(tid, sizeof(tid), "%ld", row->figures[FIELD_TID]);
-	return strcasestr(row->texts[0], filter) || strcasestr(row->texts[1], filter) ||
-	       !strcmp(tid, filter);
+	for (int i = 0; i < TEXT_FIELDS; i++)
+		if (strcasestr(or_blank(row->texts[i]), filter))
+			return true;
+	return !strcmp(tid, filter);
 }
 
 /* Names and ids rise, and figures fall. Ties go by key, so that equal rows keep their places. */
@@ -231,8 +183,44 @@ static int compare_rows(const void *first, const void *second, void *context)
 	return request->reversed ? -order : order;
 }
 
-static void add_rows(struct table_model *model, const struct poller *poller,
-		     const struct model_request *request)
+/* The rate if the series grows, 0 if it is steady, and otherwise FIGURE_NULL. */
+static int64_t trend_figure(const struct poller *poller, const char *scope, const char *name,
+			    int64_t stack_id)
+{
+	const struct table *table = &poller->with_trends->snapshot.tables[TABLE_TRENDS];
+	const struct trend_row *rows = table->rows;
+
+	for (size_t i = 0; scope && i < table->count; i++) {
+		if (strcmp(or_blank(rows[i].scope), scope) != 0 ||
+		    (name ? strcmp(or_blank(rows[i].name), name) != 0 :
+			    rows[i].stack_id != stack_id))
+			continue;
+		if (!strcmp(or_blank(rows[i].trend), trend_name(TREND_GROWING)))
+			return rows[i].growth_bytes_per_second;
+		return !strcmp(or_blank(rows[i].trend), trend_name(TREND_STEADY)) ? 0 : FIGURE_NULL;
+	}
+	return FIGURE_NULL;
+}
+
+static bool is_in_opened_row(struct arena *arena, const struct model_request *request, void *row)
+{
+	return !request->outer ||
+	       !strcmp(key_of(arena, request->outer->table, row), request->opened_key);
+}
+
+static void make_room(struct table_model *model, size_t count)
+{
+	model->rows = cli_must(arena_array(&model->arena, count + 1, sizeof(*model->rows)));
+}
+
+static void add_row(struct table_model *model, const struct model_row *row, const char *filter)
+{
+	if (passes(row, model->view, filter))
+		model->rows[model->count++] = *row;
+}
+
+static void add_summary_rows(struct table_model *model, const struct poller *poller,
+			     const struct model_request *request)
 {
 	const struct snapshot *latest = &poller->latest->snapshot;
 	enum table_id table = model->view->table;
@@ -240,13 +228,11 @@ static void add_rows(struct table_model *model, const struct poller *poller,
 	struct lookup previous = lookup_make(arena, poller->previous, table);
 	struct lookup baseline = lookup_make(arena, poller->baseline, table);
 
-	model->rows =
-		cli_must(arena_array(arena, latest->tables[table].count + 1, sizeof(*model->rows)));
+	make_room(model, latest->tables[table].count);
 	for (size_t i = 0; i < latest->tables[table].count; i++) {
 		void *now = table_row(latest, table, i);
 
-		if (request->opened_key &&
-		    strcmp(key_of(arena, request->view->table, now), request->opened_key) != 0)
+		if (!is_in_opened_row(arena, request, now))
 			continue;
 		struct model_row row = { .key = key_of(arena, table, now) };
 
@@ -256,26 +242,111 @@ static void add_rows(struct table_model *model, const struct poller *poller,
 			name_summary(&row, model->view, now);
 			fill_summary(&row, poller, table, now, lookup_find(&previous, row.key),
 				     lookup_find(&baseline, row.key));
+			row.figures[FIELD_TREND] =
+				trend_figure(poller, model->view->trend_scope, row.texts[0], 0);
 		}
-		if (passes(&row, model->view, request->filter))
-			model->rows[model->count++] = row;
+		add_row(model, &row, request->filter);
 	}
-	qsort_r(model->rows, model->count, sizeof(*model->rows), compare_rows, (void *)request);
 }
 
-void table_model_fill(struct table_model *model, const struct poller *poller,
+static bool has_stacks(const struct reading *reading)
+{
+	return reading && !(reading->omitted & OMIT_STACKS);
+}
+
+static void fill_stack(struct model_row *row, const struct poller *poller,
+		       const struct stack_row *now, const struct stack_row *before,
+		       const struct stack_row *baseline)
+{
+	int64_t *figures = row->figures;
+
+	figures[FIELD_LIVE] = now->current_bytes;
+	figures[FIELD_ERROR] = now->current_bytes_error;
+	figures[FIELD_BLOCKS] = now->current_count;
+	figures[FIELD_AT_PEAK] = now->bytes_at_peak;
+	figures[FIELD_TREND] = trend_figure(poller, "stack", NULL, now->stack.id);
+	figures[FIELD_CHANGE] = figures[FIELD_ALLOCATED] = FIGURE_NULL;
+	if (poller->point_count > 1 && has_stacks(poller->baseline))
+		figures[FIELD_CHANGE] = now->current_bytes - baseline->current_bytes;
+	if (has_stacks(poller->previous))
+		figures[FIELD_ALLOCATED] = rise(poller, now->bytes_alloc, before->bytes_alloc);
+	row->stack_id = now->stack.id;
+	row->relative_error = stack_text_error(&poller->latest->snapshot, now);
+}
+
+static void add_stack_rows(struct table_model *model, struct poller *poller,
+			   struct name_cache *cache, const struct model_request *request)
+{
+	struct snapshot *latest = &poller->latest->snapshot;
+	const struct table *table = &latest->tables[TABLE_STACKS];
+	struct arena *arena = &model->arena;
+	struct lookup previous = lookup_make(arena, poller->previous, TABLE_STACKS);
+	struct lookup baseline = lookup_make(arena, poller->baseline, TABLE_STACKS);
+	const struct stack_row **stacks =
+		cli_must(arena_array(arena, table->count, sizeof(void *)));
+	size_t count = 0;
+
+	for (size_t i = 0; i < table->count; i++) {
+		const struct stack_row *stack = table_row(latest, TABLE_STACKS, i);
+		struct summary_row owner = { .pool = stack->stack.pool,
+					     .event_name = stack->stack.event_name };
+
+		if ((stack->current_bytes > 0 || stack->bytes_at_peak > 0) &&
+		    is_in_opened_row(arena, request, &owner))
+			stacks[count++] = stack;
+	}
+	name_cache_add(cache, poller->target, latest, stacks, count);
+	make_room(model, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct code_names *names = name_cache_find(cache, stacks[i]->stack.id);
+		struct model_row row = { .key = key_of(arena, TABLE_STACKS, (void *)stacks[i]),
+					 .texts = { names->function, names->source,
+						    names->place } };
+
+		fill_stack(&row, poller, stacks[i], lookup_find(&previous, row.key),
+			   lookup_find(&baseline, row.key));
+		add_row(model, &row, request->filter);
+	}
+}
+
+static void add_frame_rows(struct table_model *model, const struct name_cache *cache,
+			   const char *filter)
+{
+	make_room(model, cache->frame_count);
+	for (size_t i = 0; i < cache->frame_count; i++) {
+		const struct code_names *frame = &cache->frames[i];
+		char key[24];
+
+		writer_print(key, sizeof(key), "%020zu", i);
+		add_row(model,
+			&(struct model_row){
+				.key = arena_text(&model->arena, key),
+				.texts = { frame->function, frame->source, frame->place },
+				.figures[FIELD_DEPTH] = frame->id },
+			filter);
+	}
+}
+
+void table_model_fill(struct table_model *model, struct poller *poller, struct name_cache *names,
 		      const struct model_request *request)
 {
 	const struct reading *previous = poller->previous ? poller->previous : poller->latest;
 
 	table_model_release(model);
-	model->view = request->opened_key ? request->view->inner : request->view;
+	model->view = request->view;
 	fill_summary(
 		&model->total, poller, TABLE_GLOBAL, snapshot_global(&poller->latest->snapshot),
 		snapshot_global(&previous->snapshot), snapshot_global(&poller->baseline->snapshot));
-	if (model->view->fields[0])
-		add_rows(model, poller, request);
+	if (model->view->table == TABLE_STACKS)
+		add_stack_rows(model, poller, names, request);
+	else if (model->view->table == TABLE_STACK_FRAMES)
+		add_frame_rows(model, names, request->filter);
+	else if (model->view->fields[0])
+		add_summary_rows(model, poller, request);
 	cli_must(model->arena.failed ? NULL : model);
+	if (model->count)
+		qsort_r(model->rows, model->count, sizeof(*model->rows), compare_rows,
+			(void *)request);
 }
 
 void table_model_release(struct table_model *model)

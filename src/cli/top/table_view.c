@@ -14,6 +14,7 @@ struct layout {
 	enum field fields[FIELD_COUNT];
 	int widths[FIELD_COUNT];
 	int count;
+	bool shows_code;
 };
 
 struct phrase table_view_figure(const struct model_row *row, enum field field)
@@ -25,6 +26,10 @@ struct phrase table_view_figure(const struct model_row *row, enum field field)
 
 	if (value == FIGURE_NULL)
 		return (struct phrase){ "-" };
+	if (field == FIELD_ERROR)
+		return row->relative_error;
+	if (field == FIELD_TREND && !value)
+		return (struct phrase){ "steady" };
 	if (unit == UNIT_COUNT)
 		return human_count(value);
 	if (field == FIELD_PEAK && row->peak_error > value / ROUGH_PEAK_DIVISOR)
@@ -32,8 +37,8 @@ struct phrase table_view_figure(const struct model_row *row, enum field field)
 	if (unit == UNIT_ID)
 		writer_print(phrase.text, sizeof(phrase.text), "%ld", value);
 	else
-		writer_print(phrase.text, sizeof(phrase.text), "%s%s", mark,
-			     human_bytes(value).text);
+		writer_print(phrase.text, sizeof(phrase.text), "%s%s%s", mark,
+			     human_bytes(value).text, field == FIELD_TREND ? "/s" : "");
 	return phrase;
 }
 
@@ -50,8 +55,8 @@ static int wanted_width(const struct table_model *model, enum field field, bool 
 {
 	int width = NARROW_COLUMNS;
 
-	if (field == FIELD_TID || field == FIELD_THREADS)
-		return NARROW_COLUMNS + has_arrow;
+	if (field_specs[field].columns)
+		return field_specs[field].columns + has_arrow;
 	if (field_specs[field].unit != UNIT_TEXT)
 		return FIGURE_COLUMNS;
 	for (size_t i = 0; i < model->count; i++) {
@@ -62,10 +67,29 @@ static int wanted_width(const struct table_model *model, enum field field, bool 
 	return width + (field != FIELD_NAME);
 }
 
+/* The column that orders the rows is always shown, and so is the trend while a row grows. */
+static bool must_stay(const struct table_model *model, enum field field, enum field order)
+{
+	for (size_t i = 0; field == FIELD_TREND && i < model->count; i++)
+		if (model->rows[i].figures[field] > 0)
+			return true;
+	return field == order;
+}
+
+static void narrow_widest_name(struct layout *layout, int name_count)
+{
+	int widest = 0;
+
+	for (int i = 1; i < name_count; i++)
+		if (layout->widths[i] > layout->widths[widest])
+			widest = i;
+	layout->widths[widest]--;
+}
+
 /* Drops the last figures to make room for the names, up to NAMES_PERCENT of the width. */
 static struct layout lay_out(const struct table_model *model, enum field order)
 {
-	struct layout layout = { 0 };
+	struct layout layout = { .shows_code = view_shows_code(model->view) };
 	int names = 0, figures = 0, name_count = 0;
 
 	for (const enum field *field = model->view->fields; *field; field++) {
@@ -79,17 +103,18 @@ static struct layout lay_out(const struct table_model *model, enum field order)
 	}
 	int squeezed = MIN(names, COLS * NAMES_PERCENT / 100);
 
-	while (squeezed + figures > COLS && layout.count > name_count + 1) {
-		int last = --layout.count;
-		/* The column that orders the rows is always shown. */
-		int dropped = layout.fields[last] == order ? last - 1 : last;
-
-		figures -= layout.widths[dropped];
-		layout.fields[dropped] = layout.fields[last];
-		layout.widths[dropped] = layout.widths[last];
+	for (int at = layout.count - 1; squeezed + figures > COLS && at >= name_count; at--) {
+		if (must_stay(model, layout.fields[at], order) || layout.count == name_count + 1)
+			continue;
+		figures -= layout.widths[at];
+		layout.count--;
+		for (int i = at; i < layout.count; i++) {
+			layout.fields[i] = layout.fields[i + 1];
+			layout.widths[i] = layout.widths[i + 1];
+		}
 	}
 	for (; names + figures > COLS && names > 0; names--)
-		layout.widths[name_count > 1 && layout.widths[1] > layout.widths[0]]--;
+		narrow_widest_name(&layout, name_count);
 	return layout;
 }
 
@@ -131,9 +156,16 @@ static void draw_row(const struct model_row *row, const struct layout *layout, i
 			!is_name && (!row->figures[field] || row->figures[field] == FIGURE_NULL);
 		enum style style = dull ? STYLE_FAINT : STYLE_PLAIN;
 
-		draw_cell(y, x, layout->widths[i], field, chosen ? STYLE_CURSOR : style,
-			  is_name ? row->texts[field - FIELD_NAME] :
-				    table_view_figure(row, field).text);
+		if (chosen)
+			style = STYLE_CURSOR;
+		/* The end of a function's name says the most, and a source ends in its line. */
+		if (layout->shows_code && is_name)
+			terminal_cell_end(y, x + (i > 0), layout->widths[i] - (i > 0), style,
+					  row->texts[field - FIELD_NAME]);
+		else
+			draw_cell(y, x, layout->widths[i], field, style,
+				  is_name ? row->texts[field - FIELD_NAME] :
+					    table_view_figure(row, field).text);
 	}
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/escape.h"
 #include "cli/common/cli.h"
+#include "report/paragraph.h"
 
 enum { LINE_BYTES = 4096, ESCAPE_WAIT_MS = 50, USUAL_COLOUR = -1 };
 
@@ -98,6 +99,15 @@ void terminal_cell(int y, int x, int width, enum style style, const char *text)
 	escape_column(&out, spell(buffer, text), width < COLS - x ? width : COLS - x);
 	attrset(styles[style].attributes | (coloured ? COLOR_PAIR(style) : 0));
 	mvaddstr(y, x, cell);
+}
+
+void terminal_cell_end(int y, int x, int width, enum style style, const char *text)
+{
+	char buffer[LINE_BYTES], end[LINE_BYTES];
+	struct writer out = writer_fixed(end, sizeof(end));
+
+	paragraph_write_end(&out, spell(buffer, text), width);
+	terminal_cell(y, x, width, style, end);
 }
 
 int terminal_print(int y, int x, enum style style, const char *format, ...)

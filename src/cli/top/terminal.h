@@ -26,6 +26,9 @@ bool terminal_has_unicode(void);
 /* Writes exactly `width` columns, or as many as the screen has left. */
 void terminal_cell(int y, int x, int width, enum style style, const char *text);
 
+/* The same, but a text that is too long keeps its end. */
+void terminal_cell_end(int y, int x, int width, enum style style, const char *text);
+
 /* Returns the column after the text. */
 int terminal_print(int y, int x, enum style style, const char *format, ...) PRINTF_LIKE(4);
 

@@ -12,16 +12,15 @@
 enum { CONTROL_L = 12, CONTROL_U = 21, ESCAPE = 27, DELETE = 127, FAR = 1 << 24 };
 
 const struct key_help ui_keys[] = {
-	{ "1 to 6, Tab", "choose a view" },
+	{ "1 to 7, Tab", "choose a view" },
 	{ "Up, Down, j, k", "move; also PgUp, PgDn, Home and End" },
-	{ "Enter", "split the row by event, or an event by pool" },
-	{ "Left, Right, <, >", "choose the column to sort by" },
-	{ "r", "reverse the order" },
+	{ "Enter", "open the row: its events or pools, stacks, then frames" },
+	{ "s", "show the stacks of a pool or an event" },
+	{ "Left, Right, <, >", "choose the column to sort by; r reverses the order" },
 	{ "/", "filter by name or TID" },
 	{ "Esc", "drop the filter, or go back" },
 	{ "z", "measure CHANGE from now" },
-	{ "Space", "pause, or go on" },
-	{ "g", "hide or show the graph" },
+	{ "Space, g", "pause or go on; hide or show the graph" },
 	{ "q", "quit" },
 	{ 0 },
 };
@@ -38,19 +37,35 @@ void ui_init(struct ui_state *ui)
 		ui->panes[view].order = views[view].usual_order;
 }
 
+static const struct view *view_at(const struct ui_state *ui, int level_count)
+{
+	return level_count ? ui->levels[level_count - 1].view : &views[ui->view];
+}
+
+const struct view *ui_view(const struct ui_state *ui)
+{
+	return view_at(ui, ui->level_count);
+}
+
 struct pane *ui_pane(struct ui_state *ui)
 {
-	return ui->opened_key ? &ui->inner_pane : &ui->panes[ui->view];
+	return ui->level_count ? &ui->levels[ui->level_count - 1].pane : &ui->panes[ui->view];
 }
 
 void ui_refresh(struct ui_state *ui)
 {
 	struct pane *pane = ui_pane(ui);
 	const struct table_model *model = &ui->model;
+	struct model_request request = { .view = ui_view(ui),
+					 .filter = pane->filter,
+					 .order = pane->order,
+					 .reversed = pane->reversed };
 
-	table_model_fill(&ui->model, &ui->poller,
-			 &(struct model_request){ &views[ui->view], ui->opened_key, pane->filter,
-						  pane->order, pane->reversed });
+	if (ui->level_count) {
+		request.outer = view_at(ui, ui->level_count - 1);
+		request.opened_key = ui->levels[ui->level_count - 1].key;
+	}
+	table_model_fill(&ui->model, &ui->poller, &ui->names, &request);
 	for (size_t i = 0; pane->cursor_key && i < model->count; i++)
 		if (!strcmp(model->rows[i].key, pane->cursor_key))
 			pane->cursor = i;
@@ -99,40 +114,62 @@ static void move_order(struct ui_state *ui, int step)
 	rewind_pane(pane);
 }
 
-static void open_row(struct ui_state *ui)
+static void open_row(struct ui_state *ui, const struct view *inner)
 {
 	const struct table_model *model = &ui->model;
 
-	if (!model->view->inner || !model->count)
+	if (!inner || !model->count)
 		return;
 	const struct model_row *row = &model->rows[ui_pane(ui)->cursor];
 	char name[512];
 	struct writer out = writer_fixed(name, sizeof(name));
 
 	writer_text(&out, row->texts[0]);
-	if (ui->view == VIEW_THREADS)
+	if (model->view == &views[VIEW_THREADS])
 		writer_format(&out, " (TID %ld)", row->figures[FIELD_TID]);
-	if (ui->view == VIEW_ACCOUNTS)
+	if (model->view == &views[VIEW_ACCOUNTS])
 		writer_format(&out, "@%s", row->texts[1]);
 	move_cursor(ui, 0);
-	rewind_pane(&ui->inner_pane);
-	ui->inner_pane = (struct pane){ .order = model->view->inner->usual_order };
-	replace_text(&ui->opened_key, row->key);
-	replace_text(&ui->opened_name, name);
+	if (inner->table == TABLE_STACK_FRAMES)
+		name_cache_open(&ui->names, ui->poller.target, &ui->poller.latest->snapshot,
+				row->stack_id);
+	struct level *level = &ui->levels[ui->level_count++];
+
+	*level = (struct level){ .view = inner, .pane.order = inner->usual_order };
+	replace_text(&level->key, row->key);
+	replace_text(&level->name, name);
+}
+
+static void close_level(struct ui_state *ui)
+{
+	struct level *level = &ui->levels[--ui->level_count];
+
+	free(level->key);
+	free(level->name);
+	free(level->pane.cursor_key);
 }
 
 static void choose_view(struct ui_state *ui, int view)
 {
 	ui->view = view % VIEWS;
-	replace_text(&ui->opened_key, NULL);
+	while (ui->level_count)
+		close_level(ui);
 }
 
 static void go_back(struct ui_state *ui)
 {
 	if (*ui_pane(ui)->filter)
 		*ui_pane(ui)->filter = '\0';
-	else
-		replace_text(&ui->opened_key, NULL);
+	else if (ui->level_count)
+		close_level(ui);
+}
+
+/* The baseline needs the stacks too, in case the user looks at them later. */
+static void measure_from_now(struct ui_state *ui)
+{
+	if (!ui->paused && poller_lacks(&ui->poller, OMIT_HISTORY))
+		poller_advance(&ui->poller, OMIT_HISTORY);
+	ui->poller.baseline = ui->poller.latest;
 }
 
 static void edit_filter(struct ui_state *ui, wint_t key)
@@ -191,11 +228,13 @@ static void press_character(struct ui_state *ui, wint_t key)
 		ui_pane(ui)->reversed ^= true;
 		rewind_pane(ui_pane(ui));
 	} else if (key == '\n') {
-		open_row(ui);
+		open_row(ui, ui_view(ui)->inner);
+	} else if (key == 's' && view_leads_to_stacks(ui_view(ui))) {
+		open_row(ui, &views[VIEW_STACKS]);
 	} else if (key == ESCAPE || key == DELETE || key == '\b') {
 		go_back(ui);
 	} else if (key == 'z') {
-		ui->poller.baseline = ui->poller.latest;
+		measure_from_now(ui);
 	} else if (key == CONTROL_L) {
 		clearok(curscr, true);
 	}
@@ -226,8 +265,8 @@ void ui_release(struct ui_state *ui)
 {
 	for (int view = 0; view < VIEWS; view++)
 		free(ui->panes[view].cursor_key);
-	free(ui->inner_pane.cursor_key);
-	free(ui->opened_key);
-	free(ui->opened_name);
+	while (ui->level_count)
+		close_level(ui);
+	name_cache_release(&ui->names);
 	table_model_release(&ui->model);
 }

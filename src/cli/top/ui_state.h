@@ -7,6 +7,9 @@
 
 enum { FILTER_BYTES = 128 };
 
+/* The longest way leads from a pool through an event and a stack to its frames. */
+enum { MAX_LEVELS = 3 };
+
 /* A list as the user left it. */
 struct pane {
 	char filter[FILTER_BYTES];
@@ -17,14 +20,22 @@ struct pane {
 	size_t first_shown;
 };
 
+/* A row that the user has opened, and the view that it opened into. */
+struct level {
+	char *key;
+	char *name;
+	const struct view *view;
+	struct pane pane;
+};
+
 struct ui_state {
 	struct poller poller;
 	struct table_model model;
-	int view;
+	struct name_cache names;
+	int view; /* the outermost */
 	struct pane panes[VIEWS];
-	struct pane inner_pane;
-	char *opened_key; /* the row whose inner view is shown, or NULL */
-	char *opened_name;
+	struct level levels[MAX_LEVELS];
+	int level_count;
 	int page_rows; /* the screen writes it */
 	bool editing_filter;
 	bool showing_help;
@@ -44,6 +55,8 @@ extern const struct key_help ui_keys[];
 /* For a state that is zeroed apart from its poller. */
 void ui_init(struct ui_state *ui);
 
+/* The view that is shown, and its pane. */
+const struct view *ui_view(const struct ui_state *ui);
 struct pane *ui_pane(struct ui_state *ui);
 
 /* Fills the table model again, after each reading and each key. */
