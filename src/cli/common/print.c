@@ -1,10 +1,14 @@
 #include "cli/common/print.h"
 
+#include <string.h>
 #include <strings.h>
 
 #include "base/append.h"
 #include "base/escape.h"
+#include "cli/symbols/stack_names.h"
 #include "report/json.h"
+#include "report/stack_ranking.h"
+#include "report/tables.h"
 #include "report/text.h"
 
 bool print_parse_format(const struct command *command, const char *value, bool *json)
@@ -16,6 +20,38 @@ bool print_parse_format(const struct command *command, const char *value, bool *
 	return false;
 }
 
+static bool lacks_names(const struct snapshot *snapshot)
+{
+	struct stack_row *chosen[STACKS_CHOSEN];
+	size_t count = stack_ranking_choose(snapshot, chosen);
+
+	for (size_t i = 0; i < count; i++)
+		if (!chosen[i]->stack.function)
+			return true;
+	return false;
+}
+
+/* Works on a copy of the tables that naming writes to, so the snapshot stays as it is. */
+static void write_with_names(struct writer *out, const struct snapshot *snapshot,
+			     struct text_style style)
+{
+	static const enum table_id written[] = { TABLE_STACKS, TABLE_HISTORY, TABLE_TRENDS };
+	struct snapshot copy = *snapshot;
+
+	copy.arena = (struct arena){ 0 };
+	for (size_t i = 0; i < ARRAY_LENGTH(written); i++) {
+		struct table *table = &copy.tables[written[i]];
+		size_t bytes = table->count * table_specs[written[i]].row_bytes;
+
+		if (bytes)
+			table->rows = memcpy(cli_must(arena_array(&copy.arena, bytes, 1)),
+					     table->rows, bytes);
+	}
+	stacks_name_for_summary(&copy, (struct name_request){ 0 }, style.all_rows);
+	text_write_summary(out, &copy, style);
+	snapshot_release(&copy);
+}
+
 static struct writer render(struct arena *arena, const struct snapshot *snapshot, bool json,
 			    struct text_style style)
 {
@@ -23,6 +59,8 @@ static struct writer render(struct arena *arena, const struct snapshot *snapshot
 
 	if (json)
 		json_write_snapshot(&out, snapshot);
+	else if (lacks_names(snapshot))
+		write_with_names(&out, snapshot, style);
 	else
 		text_write_summary(&out, snapshot, style);
 	cli_must(arena->failed ? NULL : out.text);

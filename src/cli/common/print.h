@@ -7,6 +7,10 @@
 /* Reads the value of --format, which may be NULL. Returns false after telling the user why. */
 bool print_parse_format(const struct command *command, const char *value, bool *json);
 
+/*
+ * Text gets names for the stacks that it shows. A caller that knows more about where the program's
+ * files are, or wants names in JSON, calls stacks_name_for_summary first.
+ */
 void print_snapshot(FILE *stream, const struct snapshot *snapshot, bool json, bool all_rows);
 
 /* Appends as the library does. Returns 0 or a negative errno value. */
