@@ -13,6 +13,8 @@ add_project_arguments(
   '-DHEAPLEDGER_VERSION="@0@"'.format(meson.project_version()),
   # The reader adds up figures from files that may be damaged.
   '-fwrapv',
+  # sqrt is then one instruction, so the library needs no libm.
+  '-fno-math-errno',
   '-Wshadow',
   '-Wstrict-prototypes',
   '-Wmissing-prototypes',

@@ -18,7 +18,7 @@ core = declare_dependency(
 )
 
 library_sources = []
-foreach folder : ['sys', 'state', 'backend', 'dump', 'track', 'hooks']
+foreach folder : ['sys', 'unwind', 'state', 'backend', 'dump', 'track', 'hooks']
   subdir('preload' / folder)
 endforeach
 

@@ -8,6 +8,7 @@
 #include "base/os.h"
 
 enum { DEFAULT_PRECISION_BYTES = 64 << 10, MAX_PRECISION_BYTES = 1 << 30 };
+enum { MAX_PERIOD_BYTES = 1 << 30 };
 
 static bool is_digit(char character)
 {
@@ -260,6 +261,36 @@ static void show_profile_directory(const struct options *options, struct writer 
 	writer_text(out, options->profile_path);
 }
 
+static const char *const stacks_words[] = {
+	[STACKS_AUTO] = "auto", [STACKS_ALL] = "all", [STACKS_OFF] = "off"
+};
+
+static const char *parse_stacks(struct options *options, const char *value)
+{
+	int64_t bytes;
+
+	for (enum stacks_mode mode = 0; mode < STACKS_BY_PERIOD; mode++) {
+		if (is_word(value, stacks_words[mode]) ||
+		    (mode == STACKS_OFF && is_word(value, "none"))) {
+			options->stacks = mode;
+			return NULL;
+		}
+	}
+	if (!options_parse_size(value, &bytes) || !bytes || bytes > MAX_PERIOD_BYTES)
+		return "auto, all, off, or the mean bytes between samples, from 1 to 1G, such as 64K";
+	options->stacks = STACKS_BY_PERIOD;
+	options->stacks_period_bytes = bytes;
+	return NULL;
+}
+
+static void show_stacks(const struct options *options, struct writer *out)
+{
+	if (options->stacks == STACKS_BY_PERIOD)
+		writer_format(out, "%ld", options->stacks_period_bytes);
+	else
+		writer_text(out, stacks_words[options->stacks]);
+}
+
 const struct option_spec option_specs[OPTION_COUNT] = {
 	{ "output", OPTION_PREFIX "OUTPUT", "PATH",
 	  "stderr (default), none, or a file to append to; %p pid, %e program, %h host, %t time",
@@ -280,6 +311,9 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	{ "profile-dir", OPTION_PREFIX "PROFILE_DIR", "PATH",
 	  "where heap profiles go (default $TMPDIR or /tmp)", parse_profile_directory,
 	  show_profile_directory },
+	{ "stacks", OPTION_PREFIX "STACKS", "auto|all|off|SIZE",
+	  "which blocks get a call stack: a sample (default auto), all, none, or one in SIZE bytes",
+	  parse_stacks, show_stacks },
 };
 
 void options_init(struct options *options, const char *tmpdir)
@@ -290,6 +324,7 @@ void options_init(struct options *options, const char *tmpdir)
 	options->signal = SIGUSR2;
 	options->precision_bytes = DEFAULT_PRECISION_BYTES;
 	options->dump_above_bytes = 0;
+	options->stacks = STACKS_AUTO;
 	options->output_path[0] = options->directory_path[0] = '\0';
 	if (!tmpdir || parse_profile_directory(options, tmpdir))
 		parse_profile_directory(options, "/tmp");

@@ -33,6 +33,7 @@ enum { OPTION_PATH_BYTES = 1024 };
 enum output_kind { OUTPUT_STDERR, OUTPUT_NONE, OUTPUT_FILE };
 enum output_format { FORMAT_BY_PATH, FORMAT_TEXT, FORMAT_JSON };
 enum directory_kind { DIRECTORY_DEFAULT, DIRECTORY_NONE, DIRECTORY_GIVEN };
+enum stacks_mode { STACKS_AUTO, STACKS_ALL, STACKS_OFF, STACKS_BY_PERIOD };
 
 /* Paths are absolute. */
 struct options {
@@ -42,6 +43,8 @@ struct options {
 	int signal; /* 0 for none */
 	int64_t precision_bytes;
 	int64_t dump_above_bytes; /* 0 for off */
+	enum stacks_mode stacks;
+	int64_t stacks_period_bytes; /* for STACKS_BY_PERIOD */
 	char output_path[OPTION_PATH_BYTES];
 	char directory_path[OPTION_PATH_BYTES];
 	char profile_path[OPTION_PATH_BYTES];
@@ -58,7 +61,7 @@ struct option_spec {
 	void (*show)(const struct options *options, struct writer *out);
 };
 
-enum { OPTION_COUNT = 7 };
+enum { OPTION_COUNT = 8 };
 extern const struct option_spec option_specs[OPTION_COUNT];
 
 /* The defaults. `tmpdir` is the value of TMPDIR, or NULL. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "count/bucket.h"
+#include "count/history.h"
 #include "ledger/registry.h"
 
 /* The precision in blocks is the precision in bytes, divided by this. */
@@ -28,6 +29,7 @@ bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
 	ledger->overflow_bucket =
 		bucket_common(ledger, ledger->overflow_pool, ledger->overflow_event);
 	ledger->global_row = ledger_at(ledger, registry_row(ledger, SCOPE_GLOBAL, 0, 0));
+	history_start(ledger);
 	if (header->degraded_flags)
 		return false;
 	memcpy(header->magic, LEDGER_MAGIC, sizeof(header->magic));

@@ -22,6 +22,8 @@ static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64
 		return;
 	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME), memory_order_relaxed);
 	atomic_store_explicit(&header->high_bytes, bytes, memory_order_relaxed);
+	if (!ledger->stacks_mark_peak)
+		header->peak_number++;
 }
 
 /*
@@ -70,6 +72,16 @@ static ALWAYS_INLINE void reserve_measure(struct ledger *ledger, struct row *row
 		counter_add(slack, widen);
 }
 
+static ALWAYS_INLINE void update_gauge(struct row *row)
+{
+	int64_t reserved = counter_load(&row->reserved.of[BYTES]);
+
+	if (row->record.key[ROW_SCOPE] > SCOPE_POOL)
+		return;
+	counter_raise(&row->gauge.high_bytes, reserved);
+	counter_lower(&row->gauge.low_bytes, reserved - counter_load(&row->slack.of[BYTES]));
+}
+
 static ALWAYS_INLINE void reserve(struct ledger *ledger, struct row *row,
 				  const struct reservation *change)
 {
@@ -80,11 +92,13 @@ static ALWAYS_INLINE void reserve(struct ledger *ledger, struct row *row,
 		if (!amount_signs((amount_load(&row->high) - reserved) |
 				  (reserved - amount_load(&row->low)))) {
 			amount_store(&row->reserved, reserved);
+			update_gauge(row);
 			return;
 		}
 	}
 	reserve_measure(ledger, row, change, COUNT);
 	reserve_measure(ledger, row, change, BYTES);
+	update_gauge(row);
 }
 
 void rows_reserve(struct ledger *ledger, const struct route *route, struct reservation change)

@@ -14,7 +14,8 @@
 #define LEDGER_MAGIC "heapldgr"
 
 enum {
-	LEDGER_VERSION = 1,
+	LEDGER_VERSION =
+		2, /* version 1 lacks the stacks and the history, and is otherwise the same */
 	LEDGER_UNIT_BYTES = 64,
 	LEDGER_MAX_BYTES = 256 << 20,
 
@@ -47,6 +48,12 @@ enum record_kind {
 	RECORD_ACCOUNT,
 	RECORD_NAME,
 	RECORD_NOTE,
+	/* The rest is in ledger/recorder_format.h. */
+	RECORD_MODULE,
+	RECORD_STACK,
+	RECORD_FRAMES,
+	RECORD_TIMELINE,
+	RECORD_SERIES,
 	RECORD_KINDS
 };
 
@@ -78,6 +85,13 @@ struct account {
 /* The scopes whose rows many threads share. An orphan is in the first two only. */
 enum scope { SCOPE_GLOBAL, SCOPE_POOL, SCOPE_ACCOUNT, SCOPE_USER, SCOPE_HOST, SCOPES };
 
+/* The extremes of a number of bytes during the epoch of the history that is still open. */
+struct gauge {
+	_Atomic int64_t low_bytes, high_bytes;
+	_Atomic ref series; /* 0 if it has none */
+	ref next_row;	    /* the history's list of rows */
+};
+
 /* The subject is a pool, account, user or host. Event 0 is the total over events. */
 enum { ROW_SCOPE, ROW_SUBJECT, ROW_EVENT };
 
@@ -96,6 +110,7 @@ struct row {
 	struct shared_amount free_capacity;
 	struct shared_amount reset_free; /* the freed sums at the last reset; the resetter writes */
 	_Atomic int64_t reached_bytes;	 /* a level that it surely had, but for waiting frees */
+	struct gauge gauge;		 /* in the global and pool scopes */
 };
 
 /* Account 0 is for blocks that no thread owns. */
@@ -241,6 +256,7 @@ enum degraded_flag {
 	DEGRADED_REENTERED = 1 << 5,
 	DEGRADED_UNCOUNTED = 1 << 6,
 	DEGRADED_EXIT_PROFILE = 1 << 7,
+	DEGRADED_SAMPLES = 1 << 8,
 };
 
 enum { SIZE_CLASSES = 3 }; /* small, large, huge */
@@ -298,12 +314,19 @@ struct ledger_header {
 	/* The program fills the one that is not current, then counts it. */
 	_Atomic uint32_t allocator_stats_count;
 	struct allocator_stats allocator_stats[2];
-	char spare[104];
+
+	/* These are zero in version 1. The times are of CLOCK_MONOTONIC_COARSE. */
+	_Atomic int64_t last_active_ns;
+	_Atomic int64_t open_epoch_ns;	 /* when the open epoch of the history began */
+	_Atomic int64_t clock_offset_ns; /* from that clock to CLOCK_REALTIME, as last seen */
+	_Atomic uint32_t peak_number;	 /* advances whenever the process is at a new peak */
+	uint32_t variance_unit;		 /* of the stacks, in square bytes; 0 if they are exact */
+	char spare[72];
 };
 
 _Static_assert(sizeof(struct record) == 32, "the format is fixed");
 _Static_assert(sizeof(struct name) == 176, "the format is fixed");
-_Static_assert(sizeof(struct row) == 176, "the format is fixed");
+_Static_assert(sizeof(struct row) == 192, "the format is fixed");
 _Static_assert(sizeof(struct route) == 64, "the format is fixed");
 _Static_assert(sizeof(struct thread) == 1472, "the format is fixed");
 _Static_assert(sizeof(struct thread_event) == 320, "the format is fixed");

@@ -49,3 +49,16 @@ void ledger_publish(struct ledger *ledger, ref at)
 		record->serial = ((struct record *)ledger_at(ledger, record->older))->serial + 1;
 	atomic_store_explicit(newest, at, memory_order_release);
 }
+
+ref ledger_add_record(struct ledger *ledger, enum record_kind kind)
+{
+	if (ledger_is_full(ledger))
+		return 0;
+	lock_take(&ledger->registry_lock);
+	ref at = ledger_reserve(ledger, kind, 0);
+
+	if (at && kind != RECORD_FRAMES)
+		ledger_publish(ledger, at);
+	lock_release(&ledger->registry_lock);
+	return at;
+}

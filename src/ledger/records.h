@@ -29,6 +29,7 @@ struct ledger {
 	_Atomic ref account;		 /* of the threads that chose none */
 	_Atomic int64_t threshold_bytes; /* passing it posts REQUEST_THRESHOLD; 0 for none */
 	_Atomic int64_t full_until_ns;
+	bool stacks_mark_peak; /* the stack table advances peak_number, and not the global row */
 	_Atomic ref index;
 
 	_Alignas(LEDGER_UNIT_BYTES) struct lock registry_lock;
@@ -61,3 +62,6 @@ bool ledger_is_full(const struct ledger *ledger);
 /* Room for a record, which readers do not see until it is published. Under the registry lock. */
 ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_bytes);
 void ledger_publish(struct ledger *ledger, ref at);
+
+/* Both of those for a record that is valid while it is zero. It takes the registry lock itself. */
+ref ledger_add_record(struct ledger *ledger, enum record_kind kind);

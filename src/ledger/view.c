@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ledger/recorder_format.h"
+
 size_t view_record_bytes(enum record_kind kind)
 {
 	static const size_t sizes[RECORD_KINDS] = {
@@ -14,6 +16,11 @@ size_t view_record_bytes(enum record_kind kind)
 		[RECORD_ACCOUNT] = sizeof(struct account),
 		[RECORD_NAME] = sizeof(struct name),
 		[RECORD_NOTE] = sizeof(struct note),
+		[RECORD_MODULE] = sizeof(struct module_record),
+		[RECORD_STACK] = sizeof(struct stack),
+		[RECORD_FRAMES] = sizeof(struct frame_block),
+		[RECORD_TIMELINE] = sizeof(struct timeline),
+		[RECORD_SERIES] = sizeof(struct series_record),
 	};
 
 	return sizes[kind];
@@ -30,7 +37,7 @@ const char *view_open(struct ledger_view *view, void *memory, size_t bytes)
 		return "its format is newer than this heapledger: upgrade to read it";
 	if (bytes < sizeof(*header) || (size_t)header->used * LEDGER_UNIT_BYTES > bytes)
 		return "the ledger is cut short";
-	if (header->version != LEDGER_VERSION)
+	if (header->version < 1)
 		return "the ledger's header is damaged";
 	view->header = header;
 	view->mapped_limit_bytes = bytes < LEDGER_MAX_BYTES ? bytes : LEDGER_MAX_BYTES;
@@ -77,18 +84,22 @@ void *view_older(const struct ledger_view *view, const struct record *record)
 	return older && record->serial && older->serial == record->serial - 1 ? older : NULL;
 }
 
-size_t view_note_capacity(const struct ledger_view *view, const struct note *note)
+size_t view_text_capacity(const struct ledger_view *view, const char *text, size_t capacity)
 {
-	size_t capacity = note->record.key[NOTE_CAPACITY];
 	size_t readable = readable_bytes(view);
 
 	if (capacity > NOTE_TEXT_BYTES)
 		return 0;
 	for (int i = 0; i < SEGMENTS; i++) {
-		size_t offset = (uintptr_t)note->text - view->origins[i];
+		size_t offset = (uintptr_t)text - view->origins[i];
 
 		if (offset < readable && segment_of(offset) == (unsigned)i)
 			return offset + capacity <= readable ? capacity : 0;
 	}
 	return 0;
+}
+
+size_t view_note_capacity(const struct ledger_view *view, const struct note *note)
+{
+	return view_text_capacity(view, note->text, note->record.key[NOTE_CAPACITY]);
 }

@@ -43,6 +43,9 @@ void *view_older(const struct ledger_view *view, const struct record *record);
 #define view_each(view, kind, item) \
 	for ((item) = view_newest(view, kind); (item); (item) = view_older(view, &(item)->record))
 
+/* For text at the end of a record: the capacity that the record states, or 0 if that cannot be. */
+size_t view_text_capacity(const struct ledger_view *view, const char *text, size_t capacity);
+
 /* How many bytes of a note's text may be read. */
 size_t view_note_capacity(const struct ledger_view *view, const struct note *note);
 

@@ -29,6 +29,33 @@ static void write_row(struct writer *out, const struct table_spec *spec, void *r
 	writer_text(out, "}");
 }
 
+/* Spells the rows out from the stacks' addresses, for a snapshot that has no names. */
+static void write_unnamed_frames(struct writer *out, const struct snapshot *snapshot)
+{
+	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
+	const struct stack_row *stacks = snapshot->tables[TABLE_STACKS].rows;
+	const char *separator = "";
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++) {
+		const struct call_stack *stack = &stacks[i].stack;
+
+		for (size_t depth = 0; depth < stack->depth; depth++, separator = ",") {
+			struct code_address address = stack->addresses[depth];
+			struct stack_frame_row row = { .stack_id = stack->id,
+						       .depth = (int64_t)depth,
+						       .offset = (int64_t)address.offset,
+						       .line = FIGURE_NULL };
+
+			if (address.module != NO_MODULE) {
+				row.module = modules[address.module].module;
+				row.build_id = modules[address.module].build_id;
+			}
+			writer_text(out, separator);
+			write_row(out, &table_specs[TABLE_STACK_FRAMES], &row);
+		}
+	}
+}
+
 /* Untouched memory costs nothing, whereas each growth of the text would leave a copy behind. */
 static void make_room(struct writer *out, const struct snapshot *snapshot)
 {
@@ -64,6 +91,8 @@ void json_write_snapshot(struct writer *out, const struct snapshot *snapshot)
 			writer_text(out, i ? "," : "");
 			write_row(out, &table_specs[table], table_row(snapshot, table, i));
 		}
+		if (table == TABLE_STACK_FRAMES && !snapshot->tables[table].count)
+			write_unnamed_frames(out, snapshot);
 		writer_text(out, "]");
 	}
 	writer_text(out, "}}\n");

@@ -26,6 +26,8 @@ static const struct {
 	  "a signal handler used the heap while it interrupted the allocator: some blocks are in the wrong rows" },
 	{ DEGRADED_UNCOUNTED, 0,
 	  "heapledger ran out of memory, and some page-aligned blocks were not counted" },
+	{ DEGRADED_SAMPLES, 0,
+	  "heapledger ran out of memory, and some blocks are in no call stack" },
 	{ DEGRADED_EXIT_PROFILE, 0,
 	  "no heap profile was written at this exit, since a signal handler may have cut the allocator short: flush one beforehand, or leave by exit() outside any handler" },
 };

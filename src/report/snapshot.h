@@ -260,6 +260,12 @@ struct snapshot {
 	unsigned omitted; /* snapshot_omission bits, which the caller sets before it is taken */
 	/* How many rows had sums that contradict their marks, and were corrected. At rest, none. */
 	int64_t clamps;
+	/*
+	 * If the caller sets this, only the largest stacks are read, up to so many frames in all,
+	 * and the rest is summed under "(other)". Exact stacks that hold a block may take 25 times
+	 * as many.
+	 */
+	size_t frame_budget;
 	const char **warnings;
 	size_t warning_count;
 	struct table tables[TABLE_COUNT]; /* TABLE_GLOBAL has exactly one row */

@@ -6,31 +6,18 @@
 #include "base/sort.h"
 #include "report/allocator_tables.h"
 #include "report/figures.h"
+#include "report/history_table.h"
+#include "report/names.h"
 #include "report/notes.h"
+#include "report/stack_tables.h"
 #include "report/tables.h"
+#include "report/trend.h"
 
 struct reading {
 	struct snapshot *snapshot;
 	struct tally tally;
-	const char **names; /* copied when first needed */
-	bool damaged;
+	struct names names;
 };
-
-static const char *name_of(struct reading *reading, ref at)
-{
-	const struct name *name = view_find(reading->tally.view, at, RECORD_NAME);
-	long index = tally_index(&reading->tally, at, RECORD_NAME);
-
-	if (!name) {
-		reading->damaged = true;
-		return "";
-	}
-	if (index < 0)
-		return notes_copy_text(reading->snapshot, name->text, NAME_BYTES);
-	if (!reading->names[index])
-		reading->names[index] = notes_copy_text(reading->snapshot, name->text, NAME_BYTES);
-	return reading->names[index];
-}
 
 static bool make_table(struct snapshot *snapshot, enum table_id table, size_t capacity)
 {
@@ -51,6 +38,9 @@ static void describe_process(struct reading *reading, struct summary_row *out)
 
 	out->high_time = notes_copy_time(reading->snapshot, header->high_ns);
 
+	if (header->version > 1)
+		out->last_active_time = notes_copy_time(
+			reading->snapshot, header->last_active_ns + header->clock_offset_ns);
 	out->inherited_free_count = inherited[COUNT];
 	out->inherited_free_bytes = inherited[BYTES];
 }
@@ -66,8 +56,8 @@ static void describe_account(struct reading *reading, ref at, struct summary_row
 {
 	const struct record *account = view_find(reading->tally.view, at, RECORD_ACCOUNT);
 
-	out->user = name_of(reading, account ? account->key[ACCOUNT_USER] : 0);
-	out->host = name_of(reading, account ? account->key[ACCOUNT_HOST] : 0);
+	out->user = names_of(&reading->names, account ? account->key[ACCOUNT_USER] : 0);
+	out->host = names_of(&reading->names, account ? account->key[ACCOUNT_HOST] : 0);
 }
 
 static void add_shared_row(struct reading *reading, const struct row_tally *shared,
@@ -80,7 +70,7 @@ static void add_shared_row(struct reading *reading, const struct row_tally *shar
 	figures_of_shared_row(&reading->tally, shared, out);
 	out->ordinal = ordinal;
 	if (table % 2)
-		out->event_name = name_of(reading, shared->row->record.key[ROW_EVENT]);
+		out->event_name = names_of(&reading->names, shared->row->record.key[ROW_EVENT]);
 	if (table == TABLE_GLOBAL)
 		describe_process(reading, out);
 	if (table == TABLE_POOL) {
@@ -88,13 +78,13 @@ static void add_shared_row(struct reading *reading, const struct row_tally *shar
 		out->threads_exited = threads_exited(&reading->tally, shared->row);
 	}
 	if (scope == SCOPE_POOL)
-		out->pool = name_of(reading, subject);
+		out->pool = names_of(&reading->names, subject);
 	else if (scope == SCOPE_ACCOUNT)
 		describe_account(reading, subject, out);
 	else if (scope == SCOPE_USER)
-		out->user = name_of(reading, subject);
+		out->user = names_of(&reading->names, subject);
 	else if (scope == SCOPE_HOST)
-		out->host = name_of(reading, subject);
+		out->host = names_of(&reading->names, subject);
 }
 
 _Static_assert(TABLE_HOST == 2 * SCOPE_HOST, "each scope has two tables, in the same order");
@@ -132,7 +122,7 @@ static void add_shared_rows(struct reading *reading)
 	for (size_t i = 0, ordinals[TABLE_COUNT + 1] = { 0 }; i < count; ordinals[tables[i++]]++)
 		if (tables[i] != TABLE_COUNT && is_used(tally, &tally->rows[i], tables[i]))
 			add_shared_row(reading, &tally->rows[i], tables[i], ordinals[tables[i]]);
-	reading->damaged |= sizes[TABLE_GLOBAL] != 1;
+	reading->names.is_damaged |= sizes[TABLE_GLOBAL] != 1;
 }
 
 static bool started_before(const void *first, const void *second)
@@ -155,9 +145,9 @@ static void add_thread_row(struct reading *reading, const struct meter_tally *ow
 	out->thread_id = own->thread_id;
 	out->thread_os_id = os_id > 0 ? os_id : FIGURE_NULL;
 	out->thread_name = notes_copy_text(reading->snapshot, name, sizeof(name));
-	out->pool = name_of(reading, own->thread->named_pool);
+	out->pool = names_of(&reading->names, own->thread->named_pool);
 	if (table == TABLE_THREAD_BY_EVENT)
-		out->event_name = name_of(reading, own->event);
+		out->event_name = names_of(&reading->names, own->event);
 }
 
 static void add_thread_rows(struct reading *reading, enum table_id table,
@@ -196,15 +186,15 @@ static void add_handoffs(struct reading *reading)
 		amount ever = amount_max(reading->tally.handoffs[i].sum, NOTHING);
 		amount since = amount_max(ever - amount_load(&handoff->reset_sum), NOTHING);
 
-		*(struct handoff_row *)add_row(reading->snapshot, TABLE_HANDOFFS) =
-			(struct handoff_row){
-				.from_pool = name_of(reading, handoff->record.key[HANDOFF_FROM]),
-				.to_pool = name_of(reading, handoff->record.key[HANDOFF_TO]),
-				.count = since[COUNT],
-				.bytes = since[BYTES],
-				.lifetime_count = ever[COUNT],
-				.lifetime_bytes = ever[BYTES],
-			};
+		*(struct handoff_row *)add_row(reading->snapshot,
+					       TABLE_HANDOFFS) = (struct handoff_row){
+			.from_pool = names_of(&reading->names, handoff->record.key[HANDOFF_FROM]),
+			.to_pool = names_of(&reading->names, handoff->record.key[HANDOFF_TO]),
+			.count = since[COUNT],
+			.bytes = since[BYTES],
+			.lifetime_count = ever[COUNT],
+			.lifetime_bytes = ever[BYTES],
+		};
 	}
 }
 
@@ -238,8 +228,7 @@ const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *v
 
 	if (error)
 		return error;
-	reading.names = arena_array(&snapshot->arena, tally->counts[RECORD_NAME], sizeof(char *));
-	if (!reading.names)
+	if (!names_begin(&reading.names, snapshot, view, tally->counts[RECORD_NAME]))
 		return NO_MEMORY;
 	snapshot->pid = header->pid;
 	snapshot->command = notes_copy_text(snapshot, header->command, sizeof(header->command));
@@ -258,7 +247,13 @@ const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *v
 	add_handoffs(&reading);
 	notes_read(snapshot, view);
 	allocator_tables_read(snapshot, view);
+	if (header->version > 1 && !(snapshot->omitted & OMIT_STACKS))
+		stack_tables_read(reading.names);
+	if (header->version > 1 && !(snapshot->omitted & OMIT_HISTORY)) {
+		history_table_read(reading.names);
+		trends_fill(snapshot);
+	}
 	if (snapshot->arena.failed)
 		return NO_MEMORY;
-	return reading.damaged ? DAMAGED_LEDGER : NULL;
+	return reading.names.is_damaged ? DAMAGED_LEDGER : NULL;
 }

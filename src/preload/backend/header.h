@@ -7,6 +7,7 @@
 
 #include "base/compiler.h"
 #include "base/os.h"
+#include "preload/state/sampling.h"
 #include "preload/state/tag.h"
 
 enum { HEADER_BYTES = 16, SIZE_BITS = 48 };
@@ -17,6 +18,7 @@ enum { HEADER_BYTES = 16, SIZE_BITS = 48 };
  */
 enum { JEMALLOC_INLINE_BYTES = 32 << 10 };
 
+#define SIZE_IS_SAMPLE (UINT64_C(1) << 63)
 #define MAX_BLOCK_BYTES ((UINT64_C(1) << SIZE_BITS) - 1)
 
 /*
@@ -31,7 +33,11 @@ enum { JEMALLOC_INLINE_BYTES = 32 << 10 };
  * program may give the block to.
  */
 struct header {
-	/* The bytes requested. Above them, 0 or 1 + the distance from the backend's pointer. */
+	/*
+	 * The low 48 bits are the bytes requested or, with SIZE_IS_SAMPLE, the address of a struct
+	 * sample that has them. The bits between are 0 for an offset of 16 from the backend's
+	 * pointer, and otherwise 1 + the offset.
+	 */
 	uint64_t size;
 	uint64_t tag;
 };
@@ -48,14 +54,29 @@ static ALWAYS_INLINE struct header *header_before(const void *block)
 	return (struct header *)block - 1;
 }
 
+/* NULL unless the block was sampled. A sampled block is special. */
+static inline struct sample *header_sample(const struct header *header)
+{
+	return header->size & SIZE_IS_SAMPLE ? (struct sample *)(header->size & MAX_BLOCK_BYTES) :
+					       NULL;
+}
+
+static inline void header_set_sample(struct header *header, const struct sample *sample)
+{
+	header->size = (header->size & ~MAX_BLOCK_BYTES) | SIZE_IS_SAMPLE | (uintptr_t)sample;
+}
+
 static inline uint64_t header_size(const struct header *header)
 {
-	return header->size & MAX_BLOCK_BYTES;
+	return header->size & SIZE_IS_SAMPLE ? header_sample(header)->size :
+					       header->size & MAX_BLOCK_BYTES;
 }
 
 static inline size_t header_offset(const struct header *header)
 {
-	return header->size >> SIZE_BITS ? (header->size >> SIZE_BITS) - 1 : HEADER_BYTES;
+	size_t field = (header->size & ~SIZE_IS_SAMPLE) >> SIZE_BITS;
+
+	return field ? field - 1 : HEADER_BYTES;
 }
 
 static inline uint64_t header_pack(uint64_t size, size_t offset)

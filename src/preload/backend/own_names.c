@@ -22,11 +22,14 @@ bool own_names_are_defined_by(const struct link_map *map)
 	return false;
 }
 
-static bool releases_blocks(const char *name)
+static bool bypasses_header(const char *name)
 {
-	static const char *const verbs[] = { "free",	 "delete",   "realloc",
-					     "recalloc", "rezalloc", "expand" };
+	static const char *const verbs[] = { "free",	  "delete", "realloc",	   "recalloc",
+					     "rezalloc",  "expand", "usable_size", "malloc_size",
+					     "good_size", "nallocx" };
 
+	if (strstr(name, "GetAllocatedSize") || strstr(name, "GetEstimatedAllocatedSize"))
+		return true;
 	for (size_t i = 0; i < ARRAY_LENGTH(allocators); i++) {
 		if (strncmp(name, allocators[i].prefix, strlen(allocators[i].prefix)) != 0)
 			continue;
@@ -39,5 +42,5 @@ static bool releases_blocks(const char *name)
 
 const char *own_names_used_by(const struct link_map *map)
 {
-	return loader_find_import(map, releases_blocks);
+	return loader_find_import(map, bypasses_header);
 }

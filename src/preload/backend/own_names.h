@@ -9,5 +9,8 @@
 /* Whether the module is such an allocator. */
 bool own_names_are_defined_by(const struct link_map *map);
 
-/* One of those names that frees or resizes a block and that the module imports, or NULL. */
+/*
+ * Returns one of those names that the module imports, and that frees or resizes a block or offers
+ * the header's bytes to the program. Returns NULL if there is none.
+ */
 const char *own_names_used_by(const struct link_map *map);

@@ -14,6 +14,7 @@ static struct {
 	void *(*calloc)(size_t count, size_t size);
 	void *(*realloc)(void *base, size_t size);
 	int (*posix_memalign)(void **base, size_t alignment, size_t size);
+	size_t (*usable_size)(void *base);
 } other;
 
 static void *other_calloc(size_t count, size_t size)
@@ -43,11 +44,23 @@ static int other_posix_memalign(void **base, size_t alignment, size_t size)
 	return error;
 }
 
+static size_t other_usable_size(void *base)
+{
+	struct tls_pause pause = tls_pause(MODE_IN_BACKEND);
+	size_t bytes = other.usable_size(base);
+
+	tls_resume(pause);
+	return bytes;
+}
+
 static void wrap_other(void)
 {
 	other.calloc = backend.calloc;
 	other.realloc = backend.realloc;
 	other.posix_memalign = backend.posix_memalign;
+	other.usable_size = backend.usable_size;
+	if (backend.usable_size)
+		backend.usable_size = other_usable_size;
 	backend.calloc = other_calloc;
 	backend.realloc = other_realloc;
 	backend.posix_memalign = other_posix_memalign;
@@ -110,6 +123,8 @@ void backend_resolve(void)
 	const struct link_map *first = loader_module_defining(loader_first_module(), "malloc");
 	const struct link_map *next = loader_module_defining(self->l_next, "malloc");
 
+	loader_start();
+	tls_note_first_thread();
 	backend.map = next ? next : first;
 	backend.libc = loader_module_defining(loader_first_module(), "gnu_get_libc_version");
 	os_read_clock = loader_address(backend.libc, "clock_gettime");
@@ -137,7 +152,7 @@ void backend_resolve(void)
 
 	backend.mallctl = loader_address(in_use, "mallctl");
 	loader_find_module((uintptr_t)loader_address(in_use, "malloc"), &backend.code);
-	loader_find_module(_r_debug.r_brk, &dynamic_loader);
+
 	if (kind == BACKEND_JEMALLOC)
 		backend.free_sized = loader_address(backend.map, "sdallocx");
 	if (kind == BACKEND_OTHER) {

@@ -39,7 +39,7 @@ static void warn_if_hidden(struct process *process)
 	else if (backend.header_place == HEADER_NOWHERE)
 		process_warn(
 			process, "hidden",
-			"nothing is counted, because %s calls %s, which would free or resize blocks unseen: use a build that calls only malloc, free, new and delete",
+			"nothing is counted, because %s calls %s, which bypasses the headers of blocks: use a build that calls only malloc, free, new and delete",
 			name_of(backend.own_names_user), backend.own_name);
 	else if (backend.ahead == loader_first_module())
 		process_warn(

@@ -8,4 +8,5 @@ library_sources += files(
   'signal_safety.c',
   'stack_names.c',
   'summary.c',
+  'survey.c',
 )

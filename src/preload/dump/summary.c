@@ -8,6 +8,7 @@
 #include "ledger/note.h"
 #include "preload/dump/jemalloc_profile.h"
 #include "preload/dump/send_to_run.h"
+#include "preload/dump/stack_names.h"
 #include "preload/state/config.h"
 #include "preload/state/side_stack.h"
 #include "preload/sys/stderr.h"
@@ -29,10 +30,12 @@ static struct writer render(struct snapshot *snapshot, bool as_json)
 {
 	struct writer text = writer_growing(&snapshot->arena);
 
-	if (as_json)
+	if (as_json) {
 		json_write_snapshot(&text, snapshot);
-	else
+	} else {
+		stack_names_from_symbols(snapshot);
 		text_write_summary(&text, snapshot, (struct text_style){ 0 });
+	}
 	return text;
 }
 
@@ -86,12 +89,13 @@ static bool write_continuation(struct process *process, struct snapshot *snapsho
 static const char *take_bounded(struct snapshot *snapshot, const struct ledger_view *view,
 				const char *reason)
 {
-	enum { MAX_JSON_ROWS = 100000 };
+	enum { MAX_JSON_ROWS = 100000, FRAME_BUDGET = 8000 };
 	const struct row *newest = view_newest(view, RECORD_ROW);
 	bool is_json = options_want_json(&config.options) ||
 		       (config.collect_path[0] && !strcmp(reason, "exit"));
 	bool is_too_large = newest && newest->record.serial >= MAX_JSON_ROWS;
 
+	snapshot->frame_budget = FRAME_BUDGET;
 	if (!is_json || is_too_large)
 		snapshot->omitted |= OMIT_ACCOUNTS;
 	const char *error = snapshot_take(snapshot, view, reason);

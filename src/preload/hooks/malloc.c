@@ -146,6 +146,8 @@ EXPORT void *realloc(void *ptr, size_t size)
 	struct header old = { moved->size, tag };
 
 	*moved = (struct header){ size, tag };
+	if (!sampler_lets_pass(size))
+		return alloc_retag_and_sample(moved, RETURN_ADDRESS, old);
 	if (likely(cache->fast_key.tag == tag &&
 		   cache_key_covers(&cache->fast_key, RETURN_ADDRESS) &&
 		   fast_path_try_realloc(&cache->fast_path, one_block(size), one_block(old.size))))

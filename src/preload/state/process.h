@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "base/os.h"
+#include "preload/state/sampling.h"
 #include "preload/state/tag.h"
 #include "store/store.h"
 
@@ -42,6 +43,9 @@ struct process {
 	} users[USERS_REMEMBERED];
 
 	struct store store;
+
+	_Atomic int64_t next_survey_ns; /* CLOCK_MONOTONIC_COARSE; 0 before the first */
+	struct recorder recorder;
 };
 
 /* The process in any stage, or NULL. In a child of fork it is the parent's struct, zeroed. */

@@ -21,7 +21,9 @@
  */
 #define TAG_MAGIC UINT64_C(0xd69a000000000000)
 #define TAG_MAGIC_MASK UINT64_C(0xfffe000000000000)
-/* Keeps a block off the fast paths: it is empty, aligned, from jemalloc's API, or the loader's. */
+/*
+ * Keeps a block off the fast paths: it is sampled, empty, aligned, from mallocx, or the loader's.
+ */
 #define TAG_SPECIAL (UINT64_C(1) << 48)
 #define TAG_FREED UINT64_C(0xffffffff9b3c5a71)
 

@@ -59,3 +59,8 @@ void tls_forget_state(void)
 	tls.state = &idle_state;
 	tls.unrecorded_in = NULL;
 }
+
+void tls_note_first_thread(void)
+{
+	stack_bounds_init(&tls.stack_bounds, true);
+}

@@ -6,6 +6,7 @@
 #include "preload/state/bucket_cache.h"
 #include "preload/state/process.h"
 #include "preload/sys/seccomp.h"
+#include "preload/unwind/stack_memory.h"
 
 /* One for each recorded thread, in memory that a forked child finds wiped. */
 struct thread_state {
@@ -22,6 +23,8 @@ struct thread_state {
 	int64_t id;
 	void *routine, *argument;
 	seccomp_set filters; /* its creator's */
+
+	uintptr_t addresses[WALK_ADDRESSES]; /* here, since the thread's stack may be tiny */
 };
 
 enum tls_mode {
@@ -32,8 +35,9 @@ enum tls_mode {
 };
 
 struct tls {
-	struct thread_state
-		*state; /* never NULL: without a record, it is an idle local that stays zero */
+	struct thread_state *state; /* never NULL: without a record, it is idle_state */
+	struct thread_sampler sampler;
+	struct stack_bounds stack_bounds;
 	struct process *unrecorded_in; /* set once the thread has folded, or was refused a record */
 	ref unrecorded_pool;
 	uint32_t named_event;
@@ -77,3 +81,14 @@ uintptr_t tls_routine_of_thread_at(uintptr_t address);
 
 /* In a forked child. */
 void tls_forget_state(void);
+
+/* For the first call into the library, which is the first thread's. */
+void tls_note_first_thread(void);
+
+/* What is known of the calling thread's own stack, for the unwinder. */
+static inline struct stack_bounds *tls_stack_bounds(void)
+{
+	if (unlikely(!tls.stack_bounds.top))
+		stack_bounds_init(&tls.stack_bounds, false);
+	return &tls.stack_bounds;
+}

@@ -193,38 +193,43 @@ static int search_segments(struct dl_phdr_info *info, size_t size, void *context
 	return 1;
 }
 
-/* struct dl_find_object, which older headers lack. What follows these fields varies. */
-struct found_object {
-	uint64_t flags;
-	uintptr_t start, end;
-	const struct link_map *map;
-	uint64_t rest[12];
-};
+typedef int find_object_fn(uintptr_t address, struct loaded_object *found);
 
-typedef int find_object_fn(uintptr_t address, struct found_object *found);
+static find_object_fn *find_object;
+static size_t first_module_count;
 
-static int find_nothing(uintptr_t address, struct found_object *found)
+void loader_start(void)
 {
-	(void)address;
-	(void)found;
-	return -1;
+	find_object = (find_object_fn *)loader_next("_dl_find_object");
+	for (const struct link_map *map = loader_first_module(); map; map = map->l_next)
+		first_module_count++;
+	loader_find_module(_r_debug.r_brk, &dynamic_loader);
+}
+
+size_t loader_first_module_count(void)
+{
+	return first_module_count;
+}
+
+bool loader_can_find_objects(void)
+{
+	return find_object;
+}
+
+bool loader_find_object(uintptr_t address, struct loaded_object *found)
+{
+	return find_object(address, found) == 0;
 }
 
 bool loader_find_module(uintptr_t address, struct module *module)
 {
-	static find_object_fn *_Atomic find_object;
-	struct found_object found;
+	struct loaded_object found;
 
 	if (!find_object) {
-		void *real = loader_next("_dl_find_object");
-
-		find_object = real ? (find_object_fn *)real : find_nothing;
-	}
-	if (find_object == find_nothing) {
 		module->start = address;
 		return dl_iterate_phdr(search_segments, module);
 	}
-	if (find_object(address, &found) != 0)
+	if (!loader_find_object(address, &found))
 		return false;
 	*module = (struct module){ found.start, found.end, found.map->l_addr, found.map->l_name };
 	return true;

@@ -13,8 +13,26 @@ struct module {
 	const char *path; /* "" for the executable */
 };
 
-/* ld.so itself. It is set along with the backend. */
+/* The range of ld.so itself. */
 extern struct module dynamic_loader __attribute__((visibility("hidden")));
+
+/* Must come first, and before any dlopen. */
+void loader_start(void);
+
+/* How many modules there were at that time. They are first in the list, and are never unloaded. */
+size_t loader_first_module_count(void);
+
+/* struct dl_find_object, which older headers lack. What follows these fields varies. */
+struct loaded_object {
+	uint64_t flags;
+	uintptr_t start, end;
+	const struct link_map *map;
+	uint64_t rest[12];
+};
+
+/* _dl_find_object takes no lock, but glibc 2.34 lacks it. */
+bool loader_can_find_objects(void);
+bool loader_find_object(uintptr_t address, struct loaded_object *found);
 
 /* Takes no lock on glibc 2.35 and later. */
 bool loader_find_module(uintptr_t address, struct module *module);

@@ -2,6 +2,7 @@ library_sources += files(
   'arch.c',
   'demangle.c',
   'elf_symbols.c',
+  'image.c',
   'loader.c',
   'seccomp.c',
   'sigmask.c',

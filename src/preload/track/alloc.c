@@ -10,7 +10,9 @@ static void *no_memory(void)
 	return NULL;
 }
 
-/* The second level, for any of the thread's sites. Returns NULL if it takes the slow path. */
+/*
+ * The second level, for any bucket in the thread's cache. Returns NULL if it takes the slow path.
+ */
 static ALWAYS_INLINE struct cached_bucket *count_in_cache(struct bucket_cache *cache, amount block,
 							  uintptr_t return_address)
 {
@@ -21,7 +23,10 @@ static ALWAYS_INLINE struct cached_bucket *count_in_cache(struct bucket_cache *c
 		return entry;
 	if (!entry || !count_try_new_high(entry->active, block))
 		return NULL;
-	/* While the heap grows, a pass would be of no use. */
+	/*
+	 * While the heap grows, every allocation is a new high mark, which the fast path cannot
+	 * count.
+	 */
 	cache->run = 0;
 	return entry;
 }
@@ -65,6 +70,31 @@ void *alloc_tag_through_cache(struct header *header, uintptr_t return_address)
 							  header + 1;
 }
 
+static ALWAYS_INLINE struct sample *sample_if_due(size_t size, uintptr_t return_address)
+{
+	return sampler_lets_pass(sample_bytes_of(size)) ? NULL :
+							  slow_path_sample(size, return_address);
+}
+
+/* The tag is stored once, because over some allocators the next block's free looks at it. */
+static ALWAYS_INLINE void complete_header(struct header *header, uint64_t tag,
+					  const struct sample *sample)
+{
+	if (sample)
+		header_set_sample(header, sample);
+	header->tag = sample ? tag | TAG_SPECIAL : tag;
+}
+
+void *alloc_tag_and_sample(struct header *header, uintptr_t return_address)
+{
+	struct sample *sample = slow_path_sample(header->size, return_address);
+
+	if (!sample)
+		return alloc_tag_through_cache(header, return_address);
+	complete_header(header, tag_new_block(header->size, return_address), sample);
+	return header + 1;
+}
+
 static void note_lack_of_header(void)
 {
 	if (process_peek() && backend.header_place == HEADER_BEFORE)
@@ -79,16 +109,21 @@ void *alloc_block(struct alloc_request request)
 	bool wants_header = tls.mode != MODE_IN_BACKEND;
 	struct placed_block new = layout_alloc(request, wants_header);
 
-	if (new.header)
-		new.header->tag = layout_special_bit(new.header, request) |
-				  tag_new_block(request.size, request.return_address);
-	else if (new.block && wants_header)
+	if (new.header) {
+		struct sample *sample = sample_if_due(request.size, request.return_address);
+		uint64_t tag = tag_new_block(request.size, request.return_address);
+
+		complete_header(new.header, tag | layout_special_bit(new.header, request), sample);
+	} else if (new.block && wants_header) {
 		note_lack_of_header();
+	}
 	return new.block;
 }
 
-/* A special block needs no slow path either, unless it is the loader's, which has no site. */
-static void count_release(struct header header)
+/*
+ * A special block needs no slow path either, unless it is the loader's, whose bucket is not cached.
+ */
+static void count_in_rows_as_freed(struct header header)
 {
 	struct bucket_cache *cache = &tls.state->cache;
 	uint64_t tag = header.tag & ~TAG_SPECIAL;
@@ -101,6 +136,15 @@ static void count_release(struct header header)
 	cache_close_fast_path(cache);
 	if (!entry || !count_try_free(entry->active, block))
 		slow_path_free(header);
+}
+
+static void count_release(struct header header)
+{
+	struct header plain = { header_size(&header), header.tag };
+
+	if (header_sample(&header))
+		sampler_release(&header);
+	count_in_rows_as_freed(plain);
 }
 
 void alloc_free(void *block, int flags)
@@ -127,7 +171,7 @@ static ALWAYS_INLINE uint64_t tag_resized_block(size_t size, uintptr_t return_ad
 {
 	struct bucket_cache *cache = &tls.state->cache;
 	struct cached_bucket *entry =
-		cache_by_hint(cache, old.tag) ?
+		cache_by_hint(cache, old.tag & ~TAG_SPECIAL) ?
 			count_in_cache(cache, one_block(size), return_address) :
 			NULL;
 
@@ -137,7 +181,7 @@ static ALWAYS_INLINE uint64_t tag_resized_block(size_t size, uintptr_t return_ad
 	uint64_t tag = entry->key.tag;
 
 	if (tag != old.tag || !count_try_free(entry->active, one_block(old.size)))
-		count_release(old);
+		count_in_rows_as_freed(old);
 	else if (cache_extend_run(cache, entry))
 		cache_open_fast_path(cache, entry);
 	return tag;
@@ -147,6 +191,26 @@ void *alloc_retag(struct header *header, uintptr_t return_address, struct header
 {
 	header->tag = tag_resized_block(header->size, return_address, old);
 	return header + 1;
+}
+
+void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, struct header old)
+{
+	struct sample *sample = slow_path_sample(header->size, return_address);
+
+	complete_header(header, tag_resized_block(header->size, return_address, old), sample);
+	return header + 1;
+}
+
+/* Counts any realloc, and completes the new header. The stacks follow the realloc rule too. */
+static void count_resize(struct header *header, uint64_t special, uintptr_t return_address,
+			 struct header old)
+{
+	size_t size = header_size(header);
+	struct sample *sample = sample_if_due(size, return_address);
+
+	complete_header(header, tag_resized_block(size, return_address, old) | special, sample);
+	if (header_sample(&old))
+		sampler_release(&old);
 }
 
 /* Allocators differ in what realloc(block, 0) does, and jemalloc has an option for it. */
@@ -177,8 +241,8 @@ void *alloc_realloc(void *block, struct alloc_request request)
 	struct placed_block new = layout_realloc(block, header, request);
 
 	if (new.header) {
-		new.header->tag = layout_special_bit(new.header, request) |
-				  tag_resized_block(request.size, request.return_address, old);
+		count_resize(new.header, layout_special_bit(new.header, request),
+			     request.return_address, old);
 	} else if (new.block) {
 		count_release(old);
 		note_lack_of_header();
@@ -199,7 +263,7 @@ size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request req
 		struct header old = *header;
 
 		header->size = header_pack(size, header_offset(&old));
-		header->tag = tag_resized_block(size, request.return_address, old) | TAG_SPECIAL;
+		count_resize(header, TAG_SPECIAL, request.return_address, old);
 	}
 	return usable;
 }

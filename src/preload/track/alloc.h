@@ -4,6 +4,7 @@
 #include "preload/backend/layout.h"
 #include "preload/backend/resolve.h"
 #include "preload/state/tls.h"
+#include "preload/track/sampler.h"
 
 #define RETURN_ADDRESS ((uintptr_t)__builtin_return_address(0))
 
@@ -16,12 +17,15 @@ static ALWAYS_INLINE void *keep_frame(void *block)
 
 /* Each takes the backend's pointer, completes the header there and returns the block. */
 void *alloc_tag_through_cache(struct header *header, uintptr_t return_address);
+void *alloc_tag_and_sample(struct header *header, uintptr_t return_address);
 
 static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr_t return_address)
 {
 	const struct bucket_cache *cache = &tls.state->cache;
 
 	header->size = size;
+	if (!sampler_lets_pass(size))
+		return alloc_tag_and_sample(header, return_address);
 	if (unlikely(!cache_key_covers(&cache->fast_key, return_address) ||
 		     !fast_path_try_alloc(&cache->fast_path, one_block(size))))
 		return alloc_tag_through_cache(header, return_address);
@@ -31,6 +35,7 @@ static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr
 
 /* The same after the backend's realloc of a plain block, whose header was `old`. */
 void *alloc_retag(struct header *header, uintptr_t return_address, struct header old);
+void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, struct header old);
 
 /* The general paths, for any size and any pointer. They set errno on failure. */
 void *alloc_block(struct alloc_request request);

@@ -165,6 +165,20 @@ static void record_unannounced(struct process *process)
 		attach(state, os_thread_id(), 0);
 }
 
+/* An epoch must close before the call that comes after its end changes any level. */
+static void keep_history(struct ledger *ledger)
+{
+	int64_t now_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
+
+	if (likely(!history_note_activity(ledger, now_ns)))
+		return;
+	struct recorder *recorder = &process_peek()->recorder;
+
+	lock_take(&recorder->lock);
+	history_advance(&recorder->history, ledger, now_ns);
+	lock_release(&recorder->lock);
+}
+
 bool enter_ledger(struct actor *actor)
 {
 	if (!tls_mark_inside())
@@ -188,6 +202,7 @@ bool enter_ledger(struct actor *actor)
 		if (state->thread->force_slow_path && thread_catch_up(state->ledger, state->thread))
 			cache_clear(&state->cache);
 	}
+	keep_history(actor->ledger);
 	return true;
 }
 

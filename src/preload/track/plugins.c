@@ -14,7 +14,7 @@ static void inspect(const struct link_map *map, void *process)
 	if (own_name)
 		process_warn(
 			process, "own names",
-			"%s calls %s, which frees or resizes blocks unseen, so the live figures and peaks may be too high",
+			"%s calls %s, which bypasses the headers of blocks, so the live figures and peaks may be too high",
 			module_file_name(map->l_name), own_name);
 	if (backend.host_lacks_cxx && !has_withdrawn_operators &&
 	    cxx_plugin_has_own_operators(map)) {

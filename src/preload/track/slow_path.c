@@ -3,11 +3,15 @@
 #include "ledger/request.h"
 #include "preload/backend/resolve.h"
 #include "preload/dump/requests.h"
+#include "preload/dump/survey.h"
 #include "preload/state/tls.h"
 #include "preload/track/enter.h"
 #include "preload/track/event.h"
+#include "preload/track/frames.h"
 #include "preload/track/plugins.h"
 #include "preload/track/pool_name.h"
+#include "preload/track/sampler.h"
+#include "preload/unwind/rule_cache.h"
 
 /* Requests call into the allocator, which must not be what is calling us. */
 static void leave(struct actor actor, bool may_serve)
@@ -15,6 +19,8 @@ static void leave(struct actor actor, bool may_serve)
 	bool pending = actor.ledger->view.header->requests_pending;
 
 	tls_mark_outside();
+	if (unlikely(survey_is_due(process_peek())))
+		survey_take(process_peek());
 	if (likely(!pending))
 		return;
 	if (may_serve && tls_may_use_allocator() && requests_serve(process_peek()))
@@ -24,8 +30,8 @@ static void leave(struct actor actor, bool may_serve)
 }
 
 /*
- * The loader's blocks are special, and it gets no site. So its frees come to the slow path, which
- * is how we learn of dlclose, even one that libc makes for itself.
+ * The loader's blocks are special, and its bucket is never cached. So its frees come to the slow
+ * path, which is how we learn of dlclose, even one that libc makes for itself.
  */
 static uint64_t special_if_loader(uintptr_t return_address)
 {
@@ -54,28 +60,41 @@ static void count_other_free(struct process *process, struct header header)
 				      one_block(header_size(&header)));
 }
 
+/*
+ * Returns the event of a new block. If the cache does not know the caller, it fills `entry` for it.
+ */
+static ref find_event(struct process *process, uintptr_t return_address,
+		      struct cached_bucket *entry)
+{
+	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
+
+	entry->event = 0;
+	if (known)
+		return known->event;
+	event_describe(process, return_address,
+		       special_if_loader(return_address) ? 0 : tls.named_event, entry);
+	return entry->event;
+}
+
 /* Counts an allocation, which replaces `old` if that is not NULL. */
 static uint64_t count_new(struct actor actor, uint64_t size, uintptr_t return_address,
 			  const struct header *old)
 {
 	struct process *process = process_peek();
-	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
 	owner_id_t old_owner_id = old ? tag_owner_id(process->tag_bias, old->tag) : 0;
 	uint64_t special = special_if_loader(return_address);
 	struct cached_bucket entry;
 
 	if (special)
 		plugins_inspect_new(process);
-	if (!known)
-		event_describe(process, return_address, special ? 0 : tls.named_event, &entry);
-	ref event = known ? known->event : entry.event;
+	ref event = find_event(process, return_address, &entry);
 	owner_id_t owner_id =
 		old_owner_id ? count_realloc(actor, event, size, old_owner_id, header_size(old)) :
 			       count_alloc(actor, event, size);
 
 	if (old && !old_owner_id)
 		count_other_free(process, *old);
-	if (!known && !special)
+	if (entry.event && !special)
 		remember(actor, &entry, owner_id);
 	return (owner_id + process->tag_bias) | special;
 }
@@ -118,6 +137,23 @@ uint64_t slow_path_alloc(uint64_t size, uintptr_t return_address)
 	return alloc_or_realloc(size, return_address, NULL);
 }
 
+struct sample *slow_path_sample(uint64_t size, uintptr_t return_address)
+{
+	struct cached_bucket entry;
+	struct actor actor;
+
+	if (!enter_ledger(&actor)) {
+		sampler_take_back(size);
+		return NULL;
+	}
+	struct sample *sample = sampler_consider(
+		actor, find_event(process_peek(), return_address, &entry), size, return_address);
+
+	/* A request is left to the count that follows, so that a dump finds the block in both. */
+	leave(actor, false);
+	return sample;
+}
+
 uint64_t slow_path_realloc(uint64_t size, uintptr_t return_address, struct header old)
 {
 	return alloc_or_realloc(size, return_address, &old);
@@ -157,6 +193,10 @@ void slow_path_free(struct header header)
 	if (special && loader_is_unloading()) {
 		request_slow_path_of_all(&actor.ledger->view);
 		pool_forget_routines(process);
+		rule_cache_clear();
+		lock_take(&process->recorder.lock);
+		frames_forget_ranges(&process->recorder);
+		lock_release(&process->recorder.lock);
 	}
 	leave(actor, !special);
 }

@@ -9,6 +9,7 @@
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
 #include "preload/track/account.h"
+#include "preload/track/sampler.h"
 
 /* Not inlined, since _exit comes by here on stacks that have no room for the buffers. */
 static NOINLINE bool create_store_in_file(struct process *process, int64_t precision)
@@ -62,6 +63,7 @@ static bool start(struct process *process, bool wants_file)
 	memcpy(header->command, config.command, sizeof(header->command));
 	ledger->threshold_bytes = config.options.dump_above_bytes;
 	note_set(ledger, NOTE_VARIABLE, "forked", is_forked ? "ON" : "OFF");
+	sampler_start(process);
 	account_follow_user(process);
 	config_describe(ledger);
 	allocator_describe(process);

@@ -1,0 +1,101 @@
+/*
+ * The records of call stacks and history. All are written under the process's recorder lock. Unlike
+ * the records of format.h, these are used again, so each has a way for readers to notice that.
+ */
+#pragma once
+
+#include "ledger/format.h"
+
+enum {
+	MAX_STACK_DEPTH = 160,
+	LIMIT_MODULES = 4096,
+	BUILD_ID_BYTES = 64,
+	MODULE_PATH_BYTES = 1024,
+	HISTORY_EPOCHS = 192,
+	LIMIT_SERIES = 256,
+	/* An estimate of blocks is kept in these fractions of a block. */
+	COUNT_UNIT = 256,
+};
+
+enum { MODULE_PATH_CAPACITY, MODULE_BUILD_ID_LENGTH };
+
+/* A file whose code is in a stack. It never changes. */
+struct module_record {
+	struct record record;
+	int64_t file_bytes, file_mtime_ns; /* only without a build id; 0 if they are not known */
+	unsigned char build_id[BUILD_ID_BYTES];
+	char path[];
+};
+
+/* 1 + the module's serial, or 0 for none, above an address in that module's file. */
+typedef uint64_t frame_t;
+
+enum { FRAME_OFFSET_BITS = 48, FRAMES_PER_BLOCK = 7 };
+
+/* A piece of a stack's frames, innermost first. It has no list, and so no whole record header. */
+struct frame_block {
+	uint32_t kind;
+	_Atomic ref next;
+	_Atomic frame_t frames[FRAMES_PER_BLOCK];
+};
+
+enum { STACK_POOL, STACK_EVENT, STACK_KIND };
+
+enum stack_kind { STACK_OF_HEAP };
+
+/* The id of the stack that sums up all those that have been dropped. Readers show it as 0. */
+enum { OTHER_STACK_ID = -1 };
+
+/* One call stack in one pool and event, with estimates from its samples. */
+struct stack {
+	struct record record;
+	_Atomic int64_t id; /* 0 while the record is spare or being filled */
+	uint64_t hash;
+	struct shared_amount alloc; /* in COUNT_UNIT, and in bytes */
+	struct shared_amount current;
+	_Atomic int64_t samples;
+	_Atomic int64_t variance;	  /* of the current bytes, in the header's variance_unit */
+	_Atomic int64_t largest_variance; /* of any one sample that it ever had */
+
+	/*
+	 * A peak or a reset does not visit the stacks. While a number here is not the header's, the
+	 * stack has not changed since, so its current figures stand for those of that moment.
+	 */
+	_Atomic int64_t bytes_at_peak;
+	_Atomic uint32_t peak_number, reset_epoch;
+
+	struct gauge gauge;
+	_Atomic ref frames;
+	_Atomic uint16_t depth;
+	_Atomic uint16_t is_complete;
+	char spare[32];
+};
+
+/* The epochs that all series share, in no order. Times are as in the header. */
+struct timeline {
+	struct record record;
+	_Atomic uint32_t sequence; /* odd while the timeline or a series changes */
+	struct epoch {
+		_Atomic int64_t start_ns;
+		_Atomic int64_t end_ns; /* 0 while the slot is free */
+	} epochs[HISTORY_EPOCHS];
+};
+
+/* The subject is a row or a stack, or 0 while the record is spare. */
+enum { SERIES_SUBJECT };
+
+struct series_record {
+	struct record record;
+	int64_t peak_bytes;
+	ref own_ref;
+	struct extremes {
+		_Atomic int64_t low_bytes; /* negative if the series began after this epoch */
+		_Atomic int64_t high_bytes;
+	} epochs[HISTORY_EPOCHS];
+};
+
+_Static_assert(sizeof(struct module_record) == 112, "the format is fixed");
+_Static_assert(sizeof(struct frame_block) == 64, "the format is fixed");
+_Static_assert(sizeof(struct stack) == 192, "the format is fixed");
+_Static_assert(sizeof(struct timeline) == 3112, "the format is fixed");
+_Static_assert(sizeof(struct series_record) == 3120, "the format is fixed");

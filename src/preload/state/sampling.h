@@ -1,0 +1,61 @@
+/* What the sampler keeps for a block, a thread and the process. See track/sampler.h. */
+#pragma once
+
+#include "count/stacks.h"
+
+/*
+ * A sampled block's header points to this in place of holding the size. It lies in memory that a
+ * forked child inherits, along with the block.
+ */
+struct sample {
+	uint64_t size : 48;
+	uint64_t period_shift : 16; /* the period was 2 to this power, or for 0, the option's */
+	struct stack_handle stack;
+	struct sample *next; /* while it is spare, or waits to be released */
+};
+
+/* Only its thread uses it. All zero at first. */
+struct thread_sampler {
+	/*
+	 * Each allocation takes its size off this, and calls the sampler if the result is negative.
+	 */
+	int64_t countdown_bytes;
+	int64_t further_bytes; /* from the end of the countdown to the next sample */
+	uint64_t random;
+	int64_t last_call_ns;
+	uint32_t countdown_limit_bytes; /* 0 until the first distance has been drawn */
+	uint32_t period_shift;		/* with which the distance was drawn, as in struct sample */
+};
+
+/* A module's code, as it is loaded now. */
+struct code_range {
+	uintptr_t start, bytes;
+	frame_t to_frame; /* added to an address, this makes its frame */
+};
+
+enum { CODE_RANGES = 64 };
+
+/* A walk begins with a few of our own frames, which are left out. */
+enum { WALK_ADDRESSES = MAX_STACK_DEPTH + 8 };
+
+/* All of it is under its lock, unless it is atomic. */
+struct recorder {
+	struct lock lock;
+	struct stack_table stacks;
+	struct history history;
+
+	struct sample *spare_samples;
+	struct sample *fresh_samples;
+	size_t fresh_sample_count;
+	struct sample
+		*_Atomic released_samples; /* by signal handlers that could not take the lock */
+
+	/* For the period that adapts: the time that sampling has taken since the window began. */
+	_Atomic uint32_t period_shift;
+	_Atomic int64_t window_start_ns;
+	int64_t spent_ns;
+
+	unsigned range_count, ranges_added;
+	struct code_range ranges[CODE_RANGES];
+	uintptr_t addresses[WALK_ADDRESSES]; /* for the threads that have no state of their own */
+};

@@ -1,0 +1,30 @@
+/* Finds the calling thread's stack in the ledger's table. */
+#pragma once
+
+#include "preload/state/tls.h"
+#include "preload/track/frames.h"
+#include "preload/unwind/walk.h"
+
+/* The second half of call_stack_capture. */
+struct stack_handle call_stack_enter(struct process *process, struct walk *walk,
+				     struct stack_key key, uintptr_t return_address);
+
+/*
+ * Walks the stack, and returns with the recorder lock held, so that the handle stays good. `key`
+ * has the pool, the event and the kind. The caller is in MODE_COUNTING.
+ */
+static ALWAYS_INLINE struct stack_handle
+call_stack_capture(struct process *process, struct stack_key key, uintptr_t return_address)
+{
+	bool has_state = tls.state->thread;
+	struct walk walk = { .addresses =
+				     has_state ? tls.state->addresses : process->recorder.addresses,
+			     .capacity = WALK_ADDRESSES };
+
+	if (!has_state)
+		lock_take(&process->recorder.lock);
+	walk_from_here(&walk, tls_stack_bounds());
+	if (has_state)
+		lock_take(&process->recorder.lock);
+	return call_stack_enter(process, &walk, key, return_address);
+}

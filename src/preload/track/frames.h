@@ -1,0 +1,13 @@
+/*
+ * Turns addresses into frames, which name a module and an offset and so outlast the process. The
+ * caller holds the recorder lock.
+ */
+#pragma once
+
+#include "preload/state/process.h"
+
+/* Converts in place, and leaves the library's own frames out. Returns how many are left. */
+size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size_t count);
+
+/* After dlclose. */
+void frames_forget_ranges(struct recorder *recorder);

@@ -1,0 +1,59 @@
+#include "preload/unwind/rule_cache.h"
+
+#include "preload/sys/image.h"
+#include "preload/unwind/cfi.h"
+
+enum { FIRST_MASK = 127 };
+
+struct rule_cache rule_cache;
+
+/* The tables lie in the segment that holds their header, so that segment bounds every read. */
+static bool find_tables(const struct image *image, struct eh_frame *tables)
+{
+	const ElfW(Phdr) *header = image_segment_of_type(image, PT_GNU_EH_FRAME);
+	const ElfW(Phdr) *segment =
+		header ? image_segment_at(image, image->bias + header->p_vaddr, PF_R) : NULL;
+
+	if (!segment)
+		return false;
+	tables->start = (const uint8_t *)(image->bias + segment->p_vaddr);
+	tables->end = tables->start + segment->p_filesz;
+	tables->header = (const uint8_t *)(image->bias + header->p_vaddr);
+	return true;
+}
+
+static void grow_if_crowded(void)
+{
+	uint64_t mask = atomic_load_explicit(&rule_cache.mask, memory_order_relaxed);
+
+	if (mask == RULE_CACHE_ENTRIES - 1)
+		return;
+	if (!mask || atomic_fetch_add_explicit(&rule_cache.misses, 1, memory_order_relaxed) > mask)
+		atomic_compare_exchange_strong(&rule_cache.mask, &mask,
+					       mask ? 8 * mask + 7 : FIRST_MASK);
+}
+
+struct rule rule_cache_fill(uintptr_t address)
+{
+	uint64_t salt = rule_cache.salt;
+	union rule_word found = { .word = 0 };
+	struct eh_frame tables;
+	struct image image;
+
+	/* This answer is not cached, because a module may be loaded there later. */
+	if (!image_find_code(address, &image))
+		return (struct rule){ .kind = RULE_NO_TABLE };
+	if (find_tables(&image, &tables))
+		found.rule = cfi_rule_at(&tables, address);
+	grow_if_crowded();
+	struct rule_cache_entry *entry = rule_cache_entry_of(address);
+
+	atomic_store_explicit(&entry->word, found.word, memory_order_relaxed);
+	atomic_store_explicit(&entry->check, address ^ salt ^ found.word, memory_order_relaxed);
+	return found.rule;
+}
+
+void rule_cache_clear(void)
+{
+	rule_cache.salt += UINT64_C(0x9e3779b97f4a7c15);
+}

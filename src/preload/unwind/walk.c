@@ -1,0 +1,167 @@
+#include "preload/unwind/walk.h"
+
+#include <signal.h>
+
+#include "base/os.h"
+#include "preload/sys/arch.h"
+#include "preload/unwind/rule_cache.h"
+
+enum { WORD_BYTES = sizeof(uintptr_t) };
+
+struct frame {
+	uintptr_t address; /* as in struct walk */
+	uintptr_t sp, fp;
+	uintptr_t link; /* AArch64's link register, in a frame that a signal stopped; otherwise 0 */
+};
+
+/* Where the kernel puts the registers, from the stack pointer with which a handler returns. */
+#ifdef __x86_64__
+#define SAVED(name) offsetof(ucontext_t, uc_mcontext.gregs[name])
+enum { CONTEXT_OFFSET = 0, SAVED_PC = SAVED(REG_RIP), SAVED_SP = SAVED(REG_RSP) };
+enum { SAVED_FP = SAVED(REG_RBP), SAVED_LINK = 0 };
+
+static bool is_signal_return(uintptr_t pc, struct rule rule)
+{
+	(void)pc;
+	return rule.kind == RULE_SIGNAL_FRAME;
+}
+#else
+#define SAVED(name) offsetof(ucontext_t, uc_mcontext.name)
+enum { CONTEXT_OFFSET = sizeof(siginfo_t), SAVED_PC = SAVED(pc), SAVED_SP = SAVED(sp) };
+enum { SAVED_FP = SAVED(regs[29]), SAVED_LINK = SAVED(regs[30]) };
+
+/* Newer kernels have no unwind information for it, so it is known by its two instructions. */
+static bool is_signal_return(uintptr_t pc, struct rule rule)
+{
+	const uint32_t mov_x8_rt_sigreturn = 0xd2801168, svc = 0xd4000001;
+	const volatile uint32_t *code = (const void *)pc;
+
+	return rule.kind == RULE_SIGNAL_FRAME ||
+	       (rule.kind == RULE_NO_TABLE && pc % sizeof(*code) == 0 && os_probe(pc) == 0 &&
+		code[0] == mov_x8_rt_sigreturn && code[1] == svc);
+}
+#endif
+
+static bool read_context(struct stack_memory *memory, uintptr_t context, struct frame *frame)
+{
+	return (!SAVED_LINK || stack_memory_read(memory, context + SAVED_LINK, &frame->link)) &&
+	       stack_memory_read(memory, context + SAVED_FP, &frame->fp) &&
+	       stack_memory_read(memory, context + SAVED_SP, &frame->sp) &&
+	       stack_memory_read(memory, context + SAVED_PC, &frame->address);
+}
+
+static ALWAYS_INLINE bool read_saved(struct stack_memory *memory, const struct frame *frame,
+				     uintptr_t cfa, enum saved_in in, int64_t words,
+				     uintptr_t *value)
+{
+	return stack_memory_read(
+		memory, (in == SAVED_AT_CFA ? cfa : frame->fp) + (uintptr_t)words * WORD_BYTES,
+		value);
+}
+
+/* Moves to the caller. The stack pointer must rise, so that no walk can go round in a circle. */
+static ALWAYS_INLINE bool step(struct stack_memory *memory, struct frame *frame, struct rule rule)
+{
+	uintptr_t cfa =
+		(rule.cfa_base == CFA_SP ? frame->sp : frame->fp) + (intptr_t)rule.cfa_offset;
+	uintptr_t return_address = frame->link;
+
+	if (unlikely(rule.cfa_base == CFA_AT_FP) && !stack_memory_read(memory, cfa, &cfa))
+		return false;
+	if (unlikely(rule.return_in == SAVED_IN_REGISTER)) {
+		if (!return_address || cfa < frame->sp)
+			return false;
+	} else if (cfa <= frame->sp || !read_saved(memory, frame, cfa, rule.return_in,
+						   rule.return_words, &return_address)) {
+		return false;
+	}
+	if (rule.fp_in != SAVED_IN_REGISTER &&
+	    (rule.fp_in == SAVED_NOWHERE ||
+	     !read_saved(memory, frame, cfa, rule.fp_in, rule.fp_words, &frame->fp)))
+		frame->fp = 0;
+	frame->address = arch_plain_address(return_address) - 1;
+	frame->sp = cfa;
+	frame->link = 0;
+	return true;
+}
+
+/* For code without tables, as from a JIT. Its frame pointer is believed only if it is close by. */
+static bool has_frame_pointer(const struct frame *frame)
+{
+	enum { LARGEST_FRAME_BYTES = 16 << 10 };
+
+	return frame->fp - frame->sp < LARGEST_FRAME_BYTES;
+}
+
+static const struct rule by_frame_pointer = {
+	.kind = RULE_CALL,
+	.cfa_base = CFA_FP,
+	.cfa_offset = 2 * WORD_BYTES,
+	.return_in = SAVED_AT_CFA,
+	.return_words = -1,
+	.fp_in = SAVED_AT_CFA,
+	.fp_words = -2,
+};
+
+static ALWAYS_INLINE void walk_from(struct walk *walk, struct stack_bounds *bounds,
+				    struct frame frame, bool skips_first)
+{
+	struct stack_memory memory = stack_memory_at(bounds, frame.sp);
+	uintptr_t *next = walk->addresses, *end = next + walk->capacity;
+
+	walk->is_complete = walk->has_crossed_signal = false;
+	/* The range leaves out the null page and the kernel's half, where no code can be. */
+	while (next < end && frame.address - PAGE_BYTES < UINTPTR_MAX >> 8) {
+		struct rule rule = rule_cache_find(frame.address);
+
+		*next = frame.address;
+		next += !skips_first;
+		skips_first = false;
+		if (unlikely(rule.kind != RULE_CALL)) {
+			if (is_signal_return(frame.address + 1, rule)) {
+				struct frame interrupted = { 0 };
+
+				walk->has_crossed_signal = true;
+				if (!read_context(&memory, frame.sp + CONTEXT_OFFSET, &interrupted))
+					break;
+				frame = interrupted;
+				memory = stack_memory_at(bounds, frame.sp);
+				continue;
+			}
+			walk->is_complete = rule.kind == RULE_FIRST_FRAME;
+			if (rule.kind != RULE_NO_TABLE || !has_frame_pointer(&frame))
+				break;
+			rule = by_frame_pointer;
+		}
+		if (!step(&memory, &frame, rule))
+			break;
+	}
+	walk->depth = (size_t)(next - walk->addresses);
+}
+
+NOINLINE void walk_from_here(struct walk *walk, struct stack_bounds *bounds)
+{
+	struct frame own = { 0 };
+
+#ifdef __x86_64__
+	__asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea -1(%%rip), %0"
+			 : "=a"(own.address), "=c"(own.sp), "=d"(own.fp));
+#else
+	register uintptr_t address __asm__("x9"), sp __asm__("x10"), fp __asm__("x11"),
+		link __asm__("x12");
+
+	__asm__ volatile("mov %3, x30; mov %2, x29; mov %1, sp; adr %0, ."
+			 : "=r"(address), "=r"(sp), "=r"(fp), "=r"(link));
+	own = (struct frame){ address, sp, fp, link };
+#endif
+	walk_from(walk, bounds, own, true);
+}
+
+void walk_from_signal(struct walk *walk, struct stack_bounds *bounds, const ucontext_t *context)
+{
+	struct stack_memory memory = { (uintptr_t)context, sizeof(*context), true };
+	struct frame interrupted = { 0 };
+
+	read_context(&memory, (uintptr_t)context, &interrupted);
+	walk_from(walk, bounds, interrupted, false);
+}

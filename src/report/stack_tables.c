@@ -1,0 +1,303 @@
+#include "report/stack_tables.h"
+
+#include "base/sort.h"
+#include "base/writer.h"
+#include "ledger/recorder_format.h"
+#include "ledger/records.h"
+#include "report/notes.h"
+
+enum { EXACT_BUDGET_FACTOR = 25 };
+
+struct stack_copy {
+	const struct stack *stack;
+	int64_t id;
+	amount alloc, current;
+	int64_t samples, bytes_at_peak;
+	double variance, largest_variance;
+	size_t depth;
+	bool has_series;
+};
+
+struct reading {
+	struct names names;
+	struct stack_copy other;
+	size_t frames_left; /* a ledger cannot have more, unless it is damaged */
+};
+
+static int64_t at_least_zero(int64_t figure)
+{
+	return figure > 0 ? figure : 0;
+}
+
+/* Returns false for a record that is spare, or that passed to another stack meanwhile. */
+static bool copy_stack(const struct ledger_header *header, const struct stack *stack,
+		       struct stack_copy *copy)
+{
+	*copy = (struct stack_copy){ .stack = stack, .id = stack->id };
+	copy->current = amount_max(amount_load(&stack->current), NOTHING);
+	finish_loads();
+	copy->alloc = stack->reset_epoch == header->reset_epoch ?
+			      amount_max(amount_load(&stack->alloc), copy->current) :
+			      copy->current;
+	copy->bytes_at_peak = stack->peak_number == header->peak_number ?
+				      at_least_zero(stack->bytes_at_peak) :
+				      copy->current[BYTES];
+	copy->samples = at_least_zero(stack->samples);
+	copy->variance = (double)at_least_zero(stack->variance);
+	copy->largest_variance = (double)at_least_zero(stack->largest_variance);
+	copy->depth = stack->depth;
+	copy->has_series = stack->gauge.series;
+	bool is_of_heap = stack->record.key[STACK_KIND] == STACK_OF_HEAP;
+
+	finish_loads();
+	return copy->id && copy->id == stack->id && is_of_heap;
+}
+
+static void add_to_other(struct stack_copy *other, const struct stack_copy *copy)
+{
+	other->alloc += copy->alloc;
+	other->current += copy->current;
+	other->samples += copy->samples;
+	other->bytes_at_peak += copy->bytes_at_peak;
+	other->variance += copy->variance;
+	if (copy->largest_variance > other->largest_variance)
+		other->largest_variance = copy->largest_variance;
+}
+
+/*
+ * The variance comes from the samples themselves, so a stack that got too few of them would also
+ * get too small an error. Allowing for one more sample makes up for that.
+ */
+static int64_t error_bytes_of(const struct stack_copy *copy, uint32_t variance_unit)
+{
+	const double normal_95 = 1.96;
+	double variance = (copy->variance + copy->largest_variance) * variance_unit;
+
+	return (int64_t)(normal_95 * __builtin_sqrt(variance));
+}
+
+/* Returns how many it could read. Modules are still as in frame_t. */
+static size_t read_addresses(struct reading *reading, const struct stack_copy *copy,
+			     struct code_address *addresses)
+{
+	const struct frame_block *block = NULL;
+
+	for (size_t i = 0; i < copy->depth; i++) {
+		if (i % FRAMES_PER_BLOCK == 0)
+			block = view_find(reading->names.view,
+					  block ? block->next : copy->stack->frames, RECORD_FRAMES);
+		if (!block)
+			return i;
+		frame_t frame = block->frames[i % FRAMES_PER_BLOCK];
+
+		addresses[i] =
+			(struct code_address){ (int64_t)(frame >> FRAME_OFFSET_BITS) - 1,
+					       frame & ((UINT64_C(1) << FRAME_OFFSET_BITS) - 1) };
+	}
+	return copy->depth;
+}
+
+/* Returns false if the record has passed to another stack since its figures were read. */
+static bool read_call_stack(struct reading *reading, struct stack_copy *copy, struct stack_row *row)
+{
+	const struct stack *stack = copy->stack;
+	bool is_possible = copy->depth <= MAX_STACK_DEPTH && copy->depth <= reading->frames_left;
+
+	if (!is_possible)
+		copy->depth = 0;
+	reading->frames_left -= copy->depth;
+	struct code_address *addresses =
+		arena_array(&reading->names.snapshot->arena, copy->depth, sizeof(*addresses));
+	size_t depth = addresses ? read_addresses(reading, copy, addresses) : 0;
+	ref pool = stack->record.key[STACK_POOL], event = stack->record.key[STACK_EVENT];
+	bool is_whole = is_possible && depth == copy->depth;
+
+	row->complete = is_whole && stack->is_complete;
+	finish_loads();
+	if (stack->id != copy->id)
+		return false;
+	reading->names.is_damaged |= !is_whole;
+	row->stack = (struct call_stack){ .id = copy->id,
+					  .pool = names_of(&reading->names, pool),
+					  .event_name = names_of(&reading->names, event),
+					  .line = FIGURE_NULL,
+					  .addresses = addresses,
+					  .depth = depth };
+	return true;
+}
+
+static void add_row(struct reading *reading, struct stack_copy *copy)
+{
+	struct table *table = &reading->names.snapshot->tables[TABLE_STACKS];
+	struct stack_row *row = (struct stack_row *)table->rows + table->count;
+
+	if (copy == &reading->other)
+		row->stack = (struct call_stack){ .pool = OVERFLOW_NAME,
+						  .event_name = OVERFLOW_NAME,
+						  .function = OVERFLOW_NAME,
+						  .line = FIGURE_NULL };
+	else if (!read_call_stack(reading, copy, row))
+		return;
+	row->count_alloc = at_least_zero(copy->alloc[COUNT] / (COUNT_UNIT / 2) + 1) / 2;
+	row->bytes_alloc = at_least_zero(copy->alloc[BYTES]);
+	row->current_count = at_least_zero(copy->current[COUNT] / (COUNT_UNIT / 2) + 1) / 2;
+	row->current_bytes = at_least_zero(copy->current[BYTES]);
+	row->current_bytes_error = error_bytes_of(copy, reading->names.view->header->variance_unit);
+	row->bytes_at_peak = at_least_zero(copy->bytes_at_peak);
+	row->samples = at_least_zero(copy->samples);
+	table->count++;
+}
+
+/* A stack with history may be the one that grows, however small it still is. */
+static int64_t importance_of(const struct stack_copy *copy)
+{
+	enum { ALLOC_DIVISOR = 1024, SERIES_FACTOR = 16 };
+	int64_t bytes = copy->current[BYTES] / 2 + copy->bytes_at_peak / 4 +
+			copy->alloc[BYTES] / ALLOC_DIVISOR;
+
+	return copy->has_series ? bytes : bytes / SERIES_FACTOR;
+}
+
+static bool is_more_important(const void *first, const void *second)
+{
+	return importance_of(first) > importance_of(second);
+}
+
+static bool is_older(const void *first, const void *second)
+{
+	return ((const struct stack_copy *)first)->id < ((const struct stack_copy *)second)->id;
+}
+
+/* Returns how many stacks are left. */
+static size_t keep_within_budget(struct reading *reading, const void **copies, size_t count)
+{
+	size_t budget = reading->names.snapshot->frame_budget, frames = 0, kept = 0;
+	bool is_exact = !reading->names.view->header->variance_unit;
+
+	sort_pointers(copies, count, is_more_important);
+	for (size_t i = 0; i < count; i++) {
+		const struct stack_copy *copy = copies[i];
+
+		if (frames < (is_exact && copy->samples ? EXACT_BUDGET_FACTOR * budget : budget)) {
+			frames += copy->depth + 1;
+			copies[kept++] = copy;
+		} else {
+			add_to_other(&reading->other, copy);
+		}
+	}
+	return kept;
+}
+
+/* Returns the newest record, or NULL if there is none or it cannot be believed. */
+static const void *newest_of(struct reading *reading, enum record_kind kind, size_t *count)
+{
+	const struct ledger_view *view = reading->names.view;
+	bool exists = view->header->newest[kind];
+	const struct record *newest = view_newest(view, kind);
+
+	*count = newest ? (size_t)newest->serial + 1 : 0;
+	if (*count > view->mapped_limit_bytes / view_record_bytes(kind))
+		*count = 0;
+	reading->names.is_damaged |= exists && !*count;
+	return *count ? newest : NULL;
+}
+
+static void read_stacks(struct reading *reading)
+{
+	struct snapshot *snapshot = reading->names.snapshot;
+	const struct ledger_view *view = reading->names.view;
+	size_t records, count = 0;
+	const struct stack *stack = newest_of(reading, RECORD_STACK, &records);
+	struct stack_copy *copies = arena_array(&snapshot->arena, records, sizeof(*copies));
+	const void **chosen = arena_array(&snapshot->arena, records, sizeof(*chosen));
+
+	for (; copies && chosen && stack && records;
+	     stack = view_older(view, &stack->record), records--) {
+		if (!copy_stack(view->header, stack, &copies[count]))
+			continue;
+		if (copies[count].id < 0) {
+			add_to_other(&reading->other, &copies[count]);
+		} else {
+			chosen[count] = &copies[count];
+			count++;
+		}
+	}
+	reading->names.is_damaged |= records > 0;
+	if (snapshot->frame_budget)
+		count = keep_within_budget(reading, chosen, count);
+	sort_pointers(chosen, count, is_older);
+	snapshot->tables[TABLE_STACKS].rows =
+		arena_array(&snapshot->arena, count + 1, sizeof(struct stack_row));
+	if (snapshot->arena.failed)
+		return;
+	if (reading->other.alloc[COUNT] || reading->other.bytes_at_peak)
+		add_row(reading, &reading->other);
+	for (size_t i = 0; i < count; i++)
+		add_row(reading, (struct stack_copy *)chosen[i]);
+}
+
+static struct module_row read_module(struct reading *reading, const struct module_record *module)
+{
+	struct snapshot *snapshot = reading->names.snapshot;
+	size_t path_bytes = view_text_capacity(reading->names.view, module->path,
+					       module->record.key[MODULE_PATH_CAPACITY]);
+	size_t id_length = module->record.key[MODULE_BUILD_ID_LENGTH];
+	char id[2 * BUILD_ID_BYTES + 1];
+	struct writer hex = writer_fixed(id, sizeof(id));
+
+	for (size_t i = 0; i < id_length && i < BUILD_ID_BYTES; i++)
+		writer_format(&hex, "%02x", module->build_id[i]);
+	return (struct module_row){ notes_copy_text(snapshot, module->path, path_bytes),
+				    id_length ? arena_text(&snapshot->arena, id) : NULL,
+				    module->file_bytes > 0 ? module->file_bytes : FIGURE_NULL,
+				    module->file_bytes > 0 ? module->file_mtime_ns : FIGURE_NULL };
+}
+
+/* This comes after the stacks, so that it finds every module that they name. */
+static void read_modules(struct reading *reading)
+{
+	struct snapshot *snapshot = reading->names.snapshot;
+	size_t count;
+	const struct module_record *module = newest_of(reading, RECORD_MODULE, &count);
+	struct module_row *rows =
+		count <= LIMIT_MODULES ? arena_array(&snapshot->arena, count, sizeof(*rows)) : NULL;
+	size_t left = count;
+
+	for (; rows && module && left; module = view_older(reading->names.view, &module->record))
+		rows[--left] = read_module(reading, module);
+	reading->names.is_damaged |= left > 0;
+	snapshot->tables[TABLE_MODULES] = (struct table){ rows, left ? 0 : count };
+}
+
+static void cut_at_unknown_modules(struct reading *reading)
+{
+	const struct table *tables = reading->names.snapshot->tables;
+	struct stack_row *rows = tables[TABLE_STACKS].rows;
+
+	for (size_t i = 0; i < tables[TABLE_STACKS].count; i++) {
+		for (size_t at = 0; at < rows[i].stack.depth; at++) {
+			if (rows[i].stack.addresses[at].module <
+			    (int64_t)tables[TABLE_MODULES].count)
+				continue;
+			rows[i].stack.depth = at;
+			rows[i].complete = false;
+			reading->names.is_damaged = true;
+		}
+	}
+}
+
+void stack_tables_read(struct names names)
+{
+	struct reading reading = { .names = names,
+				   .frames_left =
+					   names.view->mapped_limit_bytes / sizeof(frame_t) };
+
+	reading.names.is_damaged = false;
+	read_stacks(&reading);
+	read_modules(&reading);
+	cut_at_unknown_modules(&reading);
+	if (reading.names.is_damaged)
+		notes_add_warning(
+			names.snapshot,
+			"the table of call stacks is damaged, so some stacks are cut short or missing");
+}
