@@ -11,6 +11,7 @@ impl<T> Stock for Shelf<T> {
     #[inline(never)]
     fn stock(&mut self, count: usize) {
         self.items.reserve_exact(count); // the leak
+        assert!(self.items.capacity() == count); // so that the call is no tail call
     }
 }
 

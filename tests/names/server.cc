@@ -29,7 +29,7 @@ namespace shop
 template <typename Key> class Sessions
 {
     public:
-	void open(const Key &user)
+	__attribute__((always_inline)) void open(const Key &user)
 	{
 		std::vector<Byte> &history = histories[user];
 

@@ -48,7 +48,7 @@ static int compare_addresses(const void *left, const void *right)
 static void list_addresses(struct reader *reader)
 {
 	const struct heap *heap = &reader->heap;
-	uint64_t *addresses = NULL;
+	uint64_t *addresses = array_grow(NULL, 0, sizeof(*addresses));
 	size_t count = 0, distinct = 0;
 
 	for (size_t i = 0; i < heap->stack_count; i++) {
@@ -137,18 +137,21 @@ static void drop_built_in_allocator(struct named_stack *stack)
 	stack->depth -= dropped;
 }
 
+static struct site *site_at(const struct reader *reader, uint64_t address)
+{
+	const uint64_t *found = bsearch(&address, reader->addresses, reader->address_count,
+					sizeof(address), compare_addresses);
+
+	return reader->sites[found - reader->addresses];
+}
+
 static void add_stack(struct reader *reader, const struct heap_stack *raw)
 {
 	struct site **sites = cli_must(calloc(raw->depth, sizeof(void *)));
 	struct named_stack stack = { .sites = sites };
 
-	for (size_t at = allocator_depth(&reader->heap, raw); at < raw->depth; at++) {
-		const uint64_t *address =
-			bsearch(&raw->addresses[at], reader->addresses, reader->address_count,
-				sizeof(uint64_t), compare_addresses);
-
-		sites[stack.depth++] = reader->sites[address - reader->addresses];
-	}
+	for (size_t at = allocator_depth(&reader->heap, raw); at < raw->depth; at++)
+		sites[stack.depth++] = site_at(reader, raw->addresses[at]);
 	memcpy(stack.figures, raw->figures, sizeof(stack.figures));
 	drop_built_in_allocator(&stack);
 	named_add_stack(reader->profile, stack);

@@ -189,7 +189,7 @@ static void print_heading(const struct layout *layout)
 		fprintf(out, ", estimated from one sample every %s\n",
 			human_bytes(profile->origin.period_bytes).text);
 	else
-		fputs(is_exact(profile) ? ", exactly\n" : ", estimated from samples\n", out);
+		fputs(is_exact(profile) ? ", exactly\n" : ", estimated\n", out);
 	ranking_print_origins(profile, out);
 }
 

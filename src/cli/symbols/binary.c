@@ -1,5 +1,6 @@
 #include "cli/symbols/binary.h"
 
+#include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -34,6 +35,20 @@ static void note_file(struct binary *binary, int fd, const char *path)
 		binary->files[binary->file_count++].path = arena_text(&binary->arena, path);
 }
 
+/* libdw does not check what debuginfod gives it. A file of dwz has no segments, and its own id. */
+static bool is_of_another_build(int fd, const unsigned char *build_id, int length)
+{
+	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	const void *own;
+	size_t segments;
+	bool differs =
+		elf && elf_getphdrnum(elf, &segments) == 0 && segments &&
+		(dwelf_elf_gnu_build_id(elf, &own) != length || memcmp(own, build_id, length) != 0);
+
+	elf_end(elf);
+	return differs;
+}
+
 /* With neither a build id nor a link's CRC to check, libdw would take any file named *.debug. */
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
 			   const char *path, const char *link, GElf_Word crc, char **found_path)
@@ -41,8 +56,9 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	struct binary *binary = *context;
 	const unsigned char *build_id;
 	GElf_Addr address;
+	int length = dwfl_module_build_id(module, &build_id, &address);
 
-	if (!link && dwfl_module_build_id(module, &build_id, &address) <= 0)
+	if (!link && length <= 0)
 		return -1;
 	/* libdw has no other switch for debuginfod than this variable. */
 	const char *servers = binary->offline ? getenv("DEBUGINFOD_URLS") : NULL;
@@ -56,6 +72,12 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 
 	if (servers)
 		setenv("DEBUGINFOD_URLS", servers, true);
+	if (fd >= 0 && length > 0 && is_of_another_build(fd, build_id, length)) {
+		close(fd);
+		free(*found_path);
+		*found_path = NULL;
+		return -1;
+	}
 	if (fd >= 0 && *found_path)
 		note_file(binary, fd, *found_path);
 	return fd;

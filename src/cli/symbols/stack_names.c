@@ -143,7 +143,10 @@ static size_t write_frames(const struct naming *naming, const struct call_stack 
 	for (size_t depth = 0; depth < stack->depth; depth++) {
 		struct code_address address = stack->addresses[depth];
 		const struct module_row *module = module_of_address(naming->snapshot, address);
-		struct source_frames frames = namer_find(naming->namer, address);
+		bool is_skipped = naming->request->skip_runtime && module &&
+				  !user_frame(NULL, module->module, NULL);
+		struct source_frames frames =
+			is_skipped ? source_frames_unknown : namer_find(naming->namer, address);
 
 		for (size_t i = 0; rows && i < frames.count; i++)
 			rows[count + i] = (struct stack_frame_row){
@@ -236,6 +239,7 @@ void stacks_name_for_summary(struct snapshot *snapshot, struct name_request requ
 	int64_t ids[STACKS_CHOSEN];
 
 	request.frames = true;
+	request.skip_runtime = !all;
 	if (!all) {
 		request.stack_ids = ids;
 		request.stack_id_count = stack_ranking_choose(snapshot, shown);

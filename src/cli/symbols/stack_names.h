@@ -26,6 +26,8 @@ struct name_request {
 	 * depth. Rows that other stacks have are kept. Before writing JSON, name all stacks.
 	 */
 	bool frames;
+	/* Frames in libc and the like stay without names, which saves reading their debug files. */
+	bool skip_runtime;
 	bool full_names; /* with template arguments and parameters */
 	struct binary_search search;
 };

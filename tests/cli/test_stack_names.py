@@ -1,0 +1,247 @@
+"""Where the names of a ledger's call stacks come from, and that none is from another build."""
+
+import gzip
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from names import (HERE, build_id, build_plugin, frames_of, line_of, made_up, named, running, save,
+                   stack_holding)
+from subject import as_root, started
+from support import COMMAND, LIBRARY, heapledger, read_dumps, run
+
+MIB = 1 << 20
+OFFSET = re.compile(r"plugin\.so\+0x[0-9a-f]+")
+
+
+@pytest.fixture(autouse=True)
+def no_debug_servers(monkeypatch):
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
+
+
+@pytest.fixture(scope="module")
+def loader(tmp_path_factory):
+    path = tmp_path_factory.mktemp("built") / "loader"
+    run("gcc", "-O2", "-g", HERE / "loader.c", "-o", path)
+    return path
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    return build_plugin(tmp_path / "lib/plugin.so")
+
+
+def killed(*words):
+    with running(*words) as process:
+        return process.pid
+
+
+def holder(target, *flags, size=MIB, **arguments):
+    return stack_holding(named(target, *flags, **arguments), size)["function"]
+
+
+def check_unnamed(target, cause, *flags, **arguments):
+    snapshot = named(target, *flags, **arguments)
+    assert OFFSET.fullmatch(stack_holding(snapshot, MIB)["function"])
+    [warning] = snapshot["warnings"]
+    assert "plugin.so" in warning and cause in warning
+    assert "impostor" not in json.dumps(snapshot)
+
+
+def keep_debug_file(program, directory):
+    found = build_id(program)
+    (path := directory / f".build-id/{found[:2]}/{found[2:]}.debug").parent.mkdir(parents=True)
+    run("objcopy", "--only-keep-debug", program, path)
+    return path
+
+
+def test_unloaded_plugins_at_one_address_keep_their_own_names(loader, tmp_path):
+    first, second = (build_plugin(tmp_path / f"{name}.so", name) for name in ("one", "two"))
+    snapshot = named(killed(loader, f"-{first}", f"-{second}", first))
+    stacks = snapshot["tables"]["memory_stacks"]
+    assert [sum(one["current_number_of_bytes_used"] for one in stacks if one["function"] == name)
+            for name in ("one", "two")] == [4 * MIB, 2 * MIB]
+
+
+def test_a_rebuilt_file_gives_offsets_until_the_old_build_is_found(loader, plugin, tmp_path):
+    pid = killed(loader, plugin)
+    keep_debug_file(plugin, tmp_path / "debug")
+    (tmp_path / "image").mkdir()
+    shutil.copy(plugin, tmp_path / "image")
+    build_plugin(plugin, "impostor")
+    check_unnamed(pid, "another build")
+    check_unnamed(pid, "another build", "--trust-files")
+    assert "no names from" in heapledger("report", pid).stdout
+    assert "no names from" in heapledger("profile", "top", pid).stderr
+    assert holder(pid, "--root", tmp_path / "image") == "plugin_hold"
+    stack = stack_holding(named(pid, "--debug-dir", tmp_path / "debug"), MIB)
+    assert (stack["function"], stack["line"]) == ("plugin_hold", line_of("s block", "plugin.c"))
+
+
+def test_a_debug_file_under_the_wrong_build_id_is_not_used(loader, plugin, tmp_path):
+    pid = killed(loader, plugin)
+    debug_file = keep_debug_file(plugin, tmp_path / "debug")
+    shutil.copy(build_plugin(plugin, "impostor"), debug_file)
+    check_unnamed(pid, "another build", "--debug-dir", tmp_path / "debug")
+
+
+def test_without_a_build_id_the_size_and_time_must_match(loader, tmp_path):
+    plugin = build_plugin(tmp_path / "plugin.so", "genuine_", "-Wl,--build-id=none")
+    pid, size = killed(loader, plugin), plugin.stat().st_size
+    assert holder(pid) == "genuine_"
+    snapshot = named(pid)
+    for table in "memory_stacks", "memory_stack_frames":
+        for one in snapshot["tables"][table]:
+            one.update(function=None, file=None)
+    (dump := tmp_path / "dump.json").write_text(run("jq", ".", input=json.dumps(snapshot)).stdout)
+    assert holder(dump) == "genuine_"
+    os.utime(plugin)
+    assert holder(pid, "--trust-files") == "genuine_"
+    assert build_plugin(plugin, "impostor", "-Wl,--build-id=none").stat().st_size == size
+    check_unnamed(pid, "its time has changed")
+
+
+def test_a_file_that_was_replaced_is_read_through_the_running_process(loader, plugin, tmp_path):
+    program = shutil.copy(loader, tmp_path)
+    with running(program, plugin) as process:
+        build_plugin(tmp_path / "next.so", "impostor").replace(plugin)
+        os.unlink(program)
+        snapshot = json.loads(run(*as_root(), COMMAND, "report", "--format=json", "--no-sample",
+                                  f"{os.environ['HEAPLEDGER_DIR']}/{process.pid}.ledger").stdout)
+    functions = [one["function"] for one in frames_of(snapshot, stack_holding(snapshot, MIB))]
+    assert functions[:3] == ["plugin_hold", "plugin_run", "main"] and snapshot["warnings"] == []
+
+
+def test_a_plugin_that_was_loaded_by_a_relative_path_is_found(loader, plugin):
+    with running("env", "-C", plugin.parent, loader, "./plugin.so") as process:
+        assert holder(process.pid) == "plugin_hold"
+
+
+def test_a_containers_files_are_found_through_its_root(loader, plugin, tmp_path):
+    inside = build_plugin(tmp_path / "inside/plugin.so", "contained")
+    script = (f"mount --bind {inside.parent} {plugin.parent} && HEAPLEDGER_STACKS=all "
+              f"LD_PRELOAD={LIBRARY} exec {loader} -{plugin}")
+    with started("unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c",
+                 script) as process:
+        assert holder(process.pid) == "contained"
+
+
+def test_a_report_keeps_its_names_where_the_files_are_missing_or_stripped(loader, plugin, tmp_path):
+    snapshot = named(killed(loader, plugin))
+    dump = save(tmp_path / "dump.json", snapshot)
+    run("strip", plugin)
+    assert named(dump) == snapshot
+    plugin.unlink()
+    assert named(dump) == snapshot and stack_holding(snapshot, MIB)["line"]
+
+
+def test_the_librarys_dump_gets_its_lines_from_the_command(loader, plugin, tmp_path):
+    with running(loader, plugin, output=tmp_path / "dump.json") as process:
+        process.stdin.close()
+        process.wait()
+    assert stack_holding(read_dumps(tmp_path / "dump.json")[0], MIB)["line"] is None
+    assert stack_holding(named(tmp_path / "dump.json"), MIB)["line"] == line_of("s block",
+                                                                                "plugin.c")
+
+
+def test_a_view_that_names_two_snapshots_opens_each_file_once(loader, plugin, tmp_path):
+    with running(loader, plugin) as process:
+        dump = save(tmp_path / "dump.json", named(process.pid))
+        trace = run("strace", "-e", "trace=openat", COMMAND, "diff", dump, process.pid).stderr
+    assert trace.count(f'"{plugin}"') == 1
+
+
+def test_a_server_stops_reading_a_file_that_was_written_over(loader, plugin, tmp_path):
+    words = [COMMAND, "metrics", "--listen", "127.0.0.1:0"]
+    with (running(loader, f"-{plugin}"),
+          subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server):
+        def profile():
+            with urllib.request.urlopen(f"{url}/debug/pprof/heap", timeout=60) as answer:
+                return gzip.decompress(answer.read())
+
+        try:
+            url = re.search("(http://.*)/metrics", server.stderr.readline())[1]
+            assert b"plugin_hold" in profile()
+            plugin.write_bytes(build_plugin(tmp_path / "next.so", "impostor").read_bytes())
+            after = profile()
+        finally:
+            server.terminate()
+    assert b"plugin.so+0x" in after and b"impostor" not in after
+
+
+def test_report_opens_only_the_files_of_the_stacks_that_it_shows(loader, tmp_path):
+    first = build_plugin(tmp_path / "1.so")
+    plugins = [first, *(build_plugin(tmp_path / f"{n}.so", f"hold{n}") for n in range(2, 9))]
+    trace = run("strace", "-e", "trace=openat", COMMAND, "report", killed(loader, *plugins)).stderr
+    assert f'"{plugins[-1]}"' in trace and f'"{first}"' not in trace
+
+
+@pytest.mark.slow
+def test_debuginfod_is_asked_only_when_the_variable_is_set(loader, plugin, tmp_path, ledger_dir):
+    keep_debug_file(plugin, tmp_path / "served")
+    run("strip", plugin)
+    pid, wanted = killed(loader, plugin), build_id(plugin)
+
+    def line(cache, **variables):
+        done = run("unshare", "--map-root-user", "--net", sys.executable,
+                   HERE / "with_debuginfod.py", tmp_path / "served", wanted,
+                   COMMAND, "report", "--format=json", ledger_dir / f"{pid}.ledger",
+                   env={**os.environ, "DEBUGINFOD_CACHE_PATH": str(tmp_path / cache), **variables})
+        return stack_holding(json.loads(done.stdout), MIB)["line"]
+
+    url, expected = "http://127.0.0.1:8002", line_of("s block", "plugin.c")
+    assert line("unset") is None
+    assert line("stripped", DEBUGINFOD_URLS=url) == expected
+    [cached] = (tmp_path / "stripped").glob(f"{wanted}/debuginfo")
+    cached.unlink()
+    shutil.copy(build_plugin(tmp_path / "other.so", "impostor"), cached)
+    assert line("stripped", DEBUGINFOD_URLS=url) is None
+    plugin.unlink()
+    assert line("missing", DEBUGINFOD_URLS=url) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
+def test_a_rust_program_is_charged_past_its_standard_library(flags, tmp_path):
+    run("rustc", "-O", "-g", *flags, HERE / "leak.rs", "-o", tmp_path / "leak")
+    stack = stack_holding(named(killed(tmp_path / "leak")), MIB)
+    assert (stack["function"], stack["line"]) == ("<leak::Shelf<> as leak::Stock>::stock",
+                                                  line_of("the leak", "leak.rs"))
+
+
+@pytest.mark.slow
+def test_nodes_compiled_functions_are_named_from_its_perf_map(tmp_path):
+    script = ("function keepBuffer() { return new ArrayBuffer(12345678); }"
+              "globalThis.kept = keepBuffer(); console.log('ready'); process.stdin.resume();")
+    with running("env", "-C", tmp_path, "node", "--perf-basic-prof",
+                 "--interpreted-frames-native-stack", "-e", script) as process:
+        try:
+            snapshot = named(process.pid)
+        finally:
+            Path(f"/tmp/perf-{process.pid}.map").unlink()
+    assert [one for one in frames_of(snapshot, stack_holding(snapshot, 12345678))
+            if one["module"] is None and "keepBuffer" in (one["function"] or "")]
+
+
+@pytest.mark.parametrize("written, expected", [
+    (1769860800, ["later", "outer", "0x3000", "0x4000"]),
+    (1769860000, ["0x1010", "0x1800", "0x3000", "0x4000"]),
+    (1769869999, ["0x1010", "0x1800", "0x3000", "0x4000"])], ids=["own", "earlier", "later"])
+def test_a_perf_map_counts_only_if_it_is_from_the_processs_life(written, expected, tmp_path):
+    snapshot = made_up([(1, 0, None)] * 4, pid=7, start_time="2026-01-31T11:59:00.000Z",
+                       time="2026-01-31T12:01:00.000Z")
+    for frame, offset in zip(snapshot["tables"]["memory_stack_frames"],
+                             (0x1010, 0x1800, 0x3000, 0x4000)):
+        frame.update(module=None, build_id=None, offset=offset)
+    (path := tmp_path / "tmp/perf-7.map").parent.mkdir()
+    path.write_text("1008 10 first\n1000 2000 outer\n0x1010 8 later\nnonsense\n4000 10 unfinish")
+    os.utime(path, (written, written))
+    stacks = named(save(tmp_path / "dump.json", snapshot), "--root", tmp_path)["tables"]
+    assert [one["function"] for one in stacks["memory_stacks"]] == expected
