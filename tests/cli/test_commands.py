@@ -30,7 +30,7 @@ def test_diff_ranks_what_grew_came_and_went(tmp_path):
         puppet.tell("new", "hold", 2, 1024)
         text = heapledger("diff", before, puppet.pid).stdout
         tables = json.loads(heapledger("diff", "--format=json", before, puppet.pid).stdout)
-    pools = [line.split() for line in text.split("\n\n")[2].splitlines()[1:]]
+    pools = [line.split() for line in text.split("\nPOOL ")[1].split("\n\n")[0].splitlines()[1:]]
     assert pools[0] == "leaky 4.00 KiB 104 KiB +100 KiB +100".split()
     assert pools[1] == "new 0 B 2.00 KiB +2.00 KiB +2".split()
     assert pools[-1] == "shrinking 4.00 KiB 1.00 KiB -3.00 KiB -3".split()

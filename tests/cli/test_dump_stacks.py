@@ -6,22 +6,11 @@ import resource
 
 import pytest
 
-from fuzz import CORE, build_fuzzer, run_fuzzer
 from hoard import folded
-from names import FIRST_DUMP, frames_of, made_up, named, save, stack_holding
+from names import FIRST_DUMP, frames_of, made_up, named, save, stack_holding, with_history
 from support import heapledger
 
 MIB = 1 << 20
-EPOCH = {"scope": "stack", "stack_id": 1, "low_bytes": 1, "high_bytes": 2,
-         "time": "2026-01-31T13:00:00.250+01:00", "end_time": "2026-01-31T12:00:01.000Z"}
-
-
-def with_history():
-    snapshot = made_up([(300, 0, "xmalloc", "parse", "main"), (200, 0, "load", "main")])
-    snapshot["tables"]["memory_history"] = [dict(EPOCH)]
-    snapshot["tables"]["memory_trends"] = [
-        {"scope": "stack", "stack_id": 1, "trend": "growing", "since": EPOCH["time"]}]
-    return snapshot
 
 
 def test_a_dumps_names_are_kept_without_the_binary_and_name_its_series(tmp_path):
@@ -130,15 +119,3 @@ def test_names_from_a_dump_stay_text(tmp_path):
         for words in ["diff", old], ["profile", "top"], ["profile", "folded"], ["report"]:
             output = heapledger(*words, new).stdout
             assert "\033" not in output and "\\x1b[2J\\x0a" in output
-
-
-@pytest.mark.slow
-def test_fuzzing_finds_no_fault_in_the_reader_of_stacks(tmp_path):
-    sources = [*CORE, "src/cli/common/cli.c", "src/cli/target/dump*.c"]
-    snapshot = with_history()
-    # Without the other tables, most mutations fall on these.
-    snapshot["tables"] = {name: rows for name, rows in snapshot["tables"].items()
-                          if name == "memory_summary_global" or "summary" not in name
-                          and name not in ("variables", "malloc_stats")}
-    fuzzer = build_fuzzer(tmp_path, "dump", sources, ["jansson"])
-    assert run_fuzzer(fuzzer, [json.dumps(snapshot).encode()], runs=3000) > 250

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from fuzz import CORE, build_fuzzer, run_fuzzer
+from names import with_history
 from subject import (SUBJECT, USED_AT, VERSION_AT, killed, listed, live_and_peak, patched, report,
                      used_part)
 from support import COMMAND, SOURCE, heapledger, preloaded, read_dumps, row, run
@@ -66,9 +67,14 @@ def test_a_sample_shows_its_time_only_if_it_is_older_than_a_moment(sampled, endi
 
 
 def test_a_dump_comes_back_byte_for_byte(tmp_path):
-    run(SUBJECT, "hold", 5, env=preloaded(jemalloc=True, output=tmp_path / "dump.json"))
-    assert heapledger("report", "--format=json", tmp_path / "dump.json").stdout == \
-        (tmp_path / "dump.json").read_text()
+    dump = tmp_path / "dump.json"
+    run(SUBJECT, "hold", 5, env=preloaded(jemalloc=True, output=dump, stacks="off"))
+    assert heapledger("report", "--format=json", dump).stdout == dump.read_text()
+    # Call stacks gain their names in the first pass, and nothing in the next.
+    run(SUBJECT, "hold", 5, env=preloaded(jemalloc=True, output=dump, stacks="all"))
+    dump.write_text(heapledger("report", "--format=json", dump).stdout)
+    assert "subject.c" in dump.read_text()
+    assert heapledger("report", "--format=json", dump).stdout == dump.read_text()
 
 
 def jq(*flags):
@@ -227,4 +233,8 @@ def test_fuzzing_finds_no_fault_in_the_ledger_reader(tmp_path, ledger_dir):
 def test_fuzzing_finds_no_fault_in_the_dump_reader(tmp_path):
     sources = [*CORE, "src/cli/common/cli.c", "src/cli/target/dump*.c"]
     fuzzer = build_fuzzer(tmp_path, "dump", sources, ["jansson"])
-    assert run_fuzzer(fuzzer, [DUMP, DUMP[:900] + DUMP], runs=1000) > 250
+    stacks = with_history()
+    # Without the large tables, most mutations of this seed fall on the stacks and the history.
+    stacks["tables"] = {name: rows for name, rows in stacks["tables"].items() if "_by_" not in name}
+    seeds = [DUMP, DUMP[:900] + DUMP, json.dumps(stacks).encode()]
+    assert run_fuzzer(fuzzer, seeds, runs=2000) > 250

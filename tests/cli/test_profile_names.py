@@ -182,8 +182,8 @@ def test_a_file_whose_code_is_also_mapped_elsewhere_gives_names(program, distanc
 @pytest.mark.slow
 def test_nodes_profile_has_names(tmp_path):
     conf = f"prof:true,prof_final:true,lg_prof_sample:12,prof_prefix:{tmp_path}/heap"
-    run("node", "-e", "process.exit()", env={**os.environ, "LD_PRELOAD": JEMALLOC,
-                                            "MALLOC_CONF": conf})
+    env = {**os.environ, "LD_PRELOAD": JEMALLOC, "MALLOC_CONF": conf}
+    run("node", "-e", "process.exit()", env=env)
     [profile] = tmp_path.iterdir()
     done = heapledger("profile", "folded", profile)
     assert "v8::internal::" in done.stdout and done.stderr == ""

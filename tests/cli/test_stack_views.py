@@ -174,6 +174,7 @@ def test_go_pprof_opens_a_ledgers_profile(server, tmp_path):
                        check=True)
     live = run("go", "tool", "pprof", "-top", "-lines", "-unit=B", path)
     assert live.stderr == "" and "File: server" in live.stdout
-    assert re.search(rf"^ *{LEAKED}B .* {LEAK} \S*server.cc:{line_of('the leak')}", live.stdout, re.M)
+    leak = rf"^ *{LEAKED}B .* {LEAK} \S*server.cc:{line_of('the leak')}"
+    assert re.search(leak, live.stdout, re.M)
     peak = run("go", "tool", "pprof", "-top", "-sample_index=peak_space", "-unit=B", path).stdout
     assert re.search(rf"^ *{32 << 20}B .* shop::load_catalogue", peak, re.M)

@@ -12,6 +12,8 @@ HERE = Path(__file__).parent
 FIRST_DUMP = gzip.decompress((SOURCE / "tests/fixtures/version1.json.gz").read_bytes())
 LEAK = "shop::Sessions<>::open"
 SESSION_BYTES = 4000
+EPOCH = {"scope": "stack", "stack_id": 1, "low_bytes": 1, "high_bytes": 2,
+         "time": "2026-01-31T13:00:00.250+01:00", "end_time": "2026-01-31T12:00:01.000Z"}
 
 
 def line_of(comment, source="server.cc"):
@@ -78,6 +80,14 @@ def made_up(stacks, **members):
          "offset": offsets.setdefault(function, 16 * len(offsets)), "function": function}
         for number, (_, _, *functions) in enumerate(stacks, 1)
         for depth, function in enumerate(functions)]
+    return snapshot
+
+
+def with_history():
+    snapshot = made_up([(300, 0, "xmalloc", "parse", "main"), (200, 0, "load", "main")])
+    snapshot["tables"]["memory_history"] = [dict(EPOCH)]
+    snapshot["tables"]["memory_trends"] = [
+        {"scope": "stack", "stack_id": 1, "trend": "growing", "since": EPOCH["time"]}]
     return snapshot
 
 

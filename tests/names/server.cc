@@ -28,7 +28,7 @@ namespace shop
 {
 template <typename Key> class Sessions
 {
-    public:
+      public:
 	__attribute__((always_inline)) void open(const Key &user)
 	{
 		std::vector<Byte> &history = histories[user];
@@ -36,11 +36,11 @@ template <typename Key> class Sessions
 		history.resize(SESSION_BYTES); // the leak
 	}
 
-    private:
-	std::map<Key, std::vector<Byte> > histories;
+      private:
+	std::map<Key, std::vector<Byte>> histories;
 };
 
-static Sessions<std::pair<std::string, long> > *sessions;
+static Sessions<std::pair<std::string, long>> *sessions;
 static std::mutex lock;
 
 OUT_OF_LINE void handle_login(const std::string &name)
@@ -74,7 +74,7 @@ int main()
 {
 	char line[32];
 
-	shop::sessions = new shop::Sessions<std::pair<std::string, long> >;
+	shop::sessions = new shop::Sessions<std::pair<std::string, long>>;
 	shop::load_catalogue();
 	shop::fill_cache();
 	do {
