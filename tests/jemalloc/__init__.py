@@ -11,6 +11,7 @@ from support import BUILD, JEMALLOC, LIBRARY, check_relations, preloaded, run
 PROGRAMS = BUILD / "tests/jemalloc"
 HEAP = PROGRAMS / "heap"
 LEAN_PRELOAD = f"{LIBRARY} {PROGRAMS / 'liblean.so'} {JEMALLOC}"
+INEXACT_PRELOAD = f"{LIBRARY} {PROGRAMS / 'libinexact.so'} {JEMALLOC}"
 KIB = 1 << 10
 MIB = 1 << 20
 

@@ -18,3 +18,4 @@ executable(
 )
 
 shared_library('lean', 'lean.c', c_args: '-fno-builtin')
+shared_library('inexact', 'inexact.c', c_args: '-fno-builtin')

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from jemalloc import (HEAP, KIB, LEAN_PRELOAD, MIB, allocator, classes, resident, resume,
-                      take_steps, text_of, variables, waiting)
+from jemalloc import (HEAP, INEXACT_PRELOAD, KIB, LEAN_PRELOAD, MIB, allocator, classes, resident,
+                      resume, take_steps, text_of, variables, waiting)
 from support import JEMALLOC, LIBRARY, heapledger, preloaded, run, total, wait_for
 
 both_allocators = pytest.mark.parametrize("jemalloc", [False, True], ids=["glibc", "jemalloc"])
@@ -47,6 +47,21 @@ def test_huge_starts_at_the_oversize_threshold(threshold, huge_bytes):
     env = {**preloaded(True), "MALLOC_CONF": f"oversize_threshold:{threshold}"}
     snapshot = take_steps(f"hold 1 {MIB} hold 1 {8 * MIB}", env).last
     assert classes(snapshot)["huge"]["allocated"] == huge_bytes
+
+
+def test_bytes_come_from_the_arenas_if_blocks_are_smaller_than_their_classes():
+    steps = f"hold 20 {MIB} hold 3 {16 * MIB - 100}"
+    snapshot = take_steps(steps, {**preloaded(), "LD_PRELOAD": INEXACT_PRELOAD}).last
+    rows = classes(snapshot)
+    assert rows["huge"]["allocated"] == 48 * MIB
+    assert sum(one["allocated"] for one in rows.values()) == allocator(snapshot)["allocated"]
+
+
+def test_bytes_are_null_if_neither_classes_nor_arenas_tell_them():
+    env = {**preloaded(), "LD_PRELOAD": INEXACT_PRELOAD, "MALLOC_CONF": "oversize_threshold:0"}
+    rows = classes(take_steps(EVERY_CLASS, env).last)
+    assert [rows[name]["allocated"] for name in ("large", "huge")] == [None, None]
+    assert rows["huge"]["nmalloc"] == 3 and rows["small"]["allocated"] > 10000 * KIB
 
 
 def test_summary_is_what_jemalloc_itself_prints():

@@ -51,36 +51,86 @@ static void add_class(struct size_class_stats *sum, struct size_class_stats part
 	add_figure(&sum->nrequests, part.nrequests, times);
 }
 
+/* The large size classes from `first` up to, but not including, `end`. */
+struct class_range {
+	unsigned first, end;
+};
+
+/* The arena's bytes in the range if it has only such large blocks, 0 if it has none, or else -1. */
+static int64_t arena_bytes_in(unsigned arena, struct class_range range)
+{
+	int64_t all_bytes = read_figure("stats.arenas.%u.large.allocated", arena), blocks = 0;
+
+	/* An arena that was never used has no figures. */
+	if (all_bytes <= 0)
+		return 0;
+	for (unsigned i = range.first; i < range.end; i++)
+		add_figure(&blocks,
+			   read_figure("stats.arenas.%u.lextents.%u.curlextents", arena, i), 1);
+	if (!blocks)
+		return 0;
+	int64_t all_blocks = read_figure("stats.arenas.%u.large.nmalloc", arena) -
+			     read_figure("stats.arenas.%u.large.ndalloc", arena);
+
+	return blocks == all_blocks ? all_bytes : -1;
+}
+
+/*
+ * Since jemalloc 5.3.1 a large block can be smaller than its class, and only whole arenas tell
+ * their bytes. That is mostly enough, since jemalloc keeps an arena for the huge blocks.
+ */
+static int64_t bytes_by_arena(struct class_range range)
+{
+	unsigned arenas;
+	int64_t bytes = 0;
+
+	if (!mallctl_read("arenas.narenas", &arenas, sizeof(arenas)))
+		return -1;
+	for (unsigned arena = 0; arena < arenas && bytes >= 0; arena++)
+		add_figure(&bytes, arena_bytes_in(arena, range), 1);
+	return bytes;
+}
+
 /*
  * jemalloc 5 has no huge class any more: it is the large classes from the oversize threshold up.
- * Each read takes a lock, so we stop once all the `large_blocks` that there ever were are found.
+ * Each read takes a lock, so we stop once all the large blocks that there ever were are found.
  */
-static struct size_class_stats read_huge(int64_t large_blocks)
+static struct size_class_stats read_huge(struct size_class_stats large)
 {
 	int64_t threshold = read_figure("opt.oversize_threshold");
+	int64_t blocks_left = large.nmalloc, bytes_by_class = 0;
 	struct size_class_stats huge = { 0 };
+	struct class_range range = { 0 };
 	unsigned count;
 
-	if (large_blocks < 0 || !mallctl_read("arenas.nlextents", &count, sizeof(count)))
+	if (blocks_left < 0 || !mallctl_read("arenas.nlextents", &count, sizeof(count)))
 		return unknown_class;
 	if (threshold <= 0)
 		threshold = DEFAULT_HUGE_BYTES;
-	for (unsigned i = 0; i < count && large_blocks > 0; i++) {
+	for (unsigned i = 0; i < count && blocks_left > 0; range.end = ++i) {
 		int64_t size = read_figure("arenas.lextent.%u.size", i);
 		struct size_class_stats one = { 0 };
 
 		one.nmalloc = read_figure(ALL_ARENAS "lextents.%u.nmalloc", i);
 		if (one.nmalloc < 0 || size < 0)
 			return unknown_class;
-		large_blocks -= one.nmalloc;
-		if (!one.nmalloc || size < threshold)
+		if (size < threshold)
+			range.first = i + 1;
+		if (!one.nmalloc)
 			continue;
+		blocks_left -= one.nmalloc;
 		add_figure(&one.allocated, read_figure(ALL_ARENAS "lextents.%u.curlextents", i),
 			   size);
+		add_figure(&bytes_by_class, one.allocated, 1);
+		if (size < threshold)
+			continue;
 		one.ndalloc = read_figure(ALL_ARENAS "lextents.%u.ndalloc", i);
 		one.nrequests = read_figure(ALL_ARENAS "lextents.%u.nrequests", i);
 		add_class(&huge, one, 1);
 	}
+	/* No block is larger than its class, so if the sums agree, none is smaller either. */
+	if (huge.allocated > 0 && bytes_by_class != large.allocated)
+		huge.allocated = bytes_by_arena(range);
 	return huge;
 }
 
@@ -101,7 +151,7 @@ static bool read_epoch(struct allocator_stats *stats)
 	stats->has_classes = true;
 	stats->classes[SMALL] = read_class("small");
 	stats->classes[LARGE] = read_class("large");
-	stats->classes[HUGE] = read_huge(stats->classes[LARGE].nmalloc);
+	stats->classes[HUGE] = read_huge(stats->classes[LARGE]);
 	add_class(&stats->classes[LARGE], stats->classes[HUGE], -1);
 	return read_figure("epoch") == (int64_t)epoch;
 }
