@@ -263,7 +263,7 @@ static void check(bool just_reset)
 	struct snapshot snapshot = { 0 };
 
 	model.driver->snapshot(&snapshot);
-	assert_relations(&snapshot);
+	assert_relations_at_rest(&snapshot);
 	for (int kind = 0; kind < KINDS; kind++)
 		for (int subject = 0; subject < MOST_SUBJECTS; subject++)
 			for (int event = 0; exists(kind, subject) && event <= TOTAL; event++)

@@ -63,6 +63,13 @@ void assert_relations(const struct snapshot *snapshot)
 	}
 }
 
+void assert_relations_at_rest(const struct snapshot *snapshot)
+{
+	assert_int_equal(snapshot->clamps, 0);
+	assert_int_equal(snapshot_global(snapshot)->current_bytes_error, 0);
+	assert_relations(snapshot);
+}
+
 uint32_t random_below(uint64_t *state, uint32_t limit)
 {
 	*state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);

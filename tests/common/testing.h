@@ -26,5 +26,9 @@ struct handoff_row find_handoff(const struct snapshot *snapshot, const char *fro
 /* What holds in every row of every snapshot, even while the program runs. */
 void assert_relations(const struct snapshot *snapshot);
 
+/* The reader forces those relations on its figures. At rest, it must have had nothing to correct.
+ */
+void assert_relations_at_rest(const struct snapshot *snapshot);
+
 /* Seeded, and the same everywhere. Returns a number below `limit`. */
 uint32_t random_below(uint64_t *state, uint32_t limit);

@@ -18,7 +18,7 @@ static struct member {
 	struct step *step;
 } members[MODEL_THREADS];
 
-static const struct ledger_view *own_ledger(void)
+const struct ledger_view *crew_ledger(void)
 {
 	static struct ledger_view view;
 	struct heapledger_usage usage;
@@ -28,8 +28,8 @@ static const struct ledger_view *own_ledger(void)
 		return &view;
 	assert_int_equal(heapledger_global_usage(&usage), 0);
 	writer_print(path, sizeof(path), "%s/%d.ledger", getenv("HEAPLEDGER_DIR"), getpid());
-	int fd = open(path, O_RDONLY);
-	void *memory = mmap(NULL, LEDGER_MAX_BYTES, PROT_READ, MAP_SHARED, fd, 0);
+	int fd = open(path, O_RDWR);
+	void *memory = mmap(NULL, LEDGER_MAX_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	assert_true(memory != MAP_FAILED);
 	assert_null(view_open(&view, memory, LEDGER_MAX_BYTES));
@@ -40,17 +40,17 @@ static const struct ledger_view *own_ledger(void)
 void crew_snapshot(struct snapshot *snapshot)
 {
 	snapshot_release(snapshot);
-	assert_null(snapshot_take(snapshot, own_ledger(), "live"));
+	assert_null(snapshot_take(snapshot, crew_ledger(), "live"));
 }
 
 int64_t crew_precision_bytes(void)
 {
-	return own_ledger()->header->precision_bytes;
+	return crew_ledger()->header->precision_bytes;
 }
 
 size_t crew_ledger_bytes(void)
 {
-	return (size_t)own_ledger()->header->used * LEDGER_UNIT_BYTES;
+	return (size_t)crew_ledger()->header->used * LEDGER_UNIT_BYTES;
 }
 
 static void use_heap(struct step *step)
@@ -105,7 +105,7 @@ void crew_perform(struct step *step)
 		sem_init(&member->has_step, 0, 0);
 		sem_init(&member->is_done, 0, 0);
 		assert_int_equal(pthread_create(&member->handle, NULL, serve, member), 0);
-		step->thread_id = own_ledger()->header->threads_started;
+		step->thread_id = crew_ledger()->header->threads_started;
 	}
 	member->step = step;
 	sem_post(&member->has_step);

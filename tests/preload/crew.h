@@ -2,8 +2,10 @@
 #pragma once
 
 #include "common/model.h"
+#include "ledger/view.h"
 
 /* Fails unless the library is preloaded and has a ledger file. Reading it uses no heap. */
+const struct ledger_view *crew_ledger(void);
 void crew_snapshot(struct snapshot *snapshot);
 int64_t crew_precision_bytes(void);
 size_t crew_ledger_bytes(void);

@@ -10,6 +10,8 @@
 
 enum { BLOCKS = 64, BLOCK_BYTES = 32, SIGNALS = 2000, COLLECTIONS = 300, PATIENCE_SECONDS = 120 };
 
+enum { HANDLER_BYTES = 500 };
+
 static struct snapshot snapshot;
 static _Atomic int signals_seen, stopped;
 static _Atomic bool world_is_stopped, done;
@@ -53,19 +55,24 @@ static void a_handler_that_changes_user_disturbs_no_count(void)
 static void allocate(int number)
 {
 	/* NOLINTNEXTLINE(bugprone-signal-handler): the fault is the point. */
-	free(malloc(500));
+	free(malloc(HANDLER_BYTES));
 	signals_seen++;
 }
 
 /* The allocator bears this only because each size has its own list in the thread's cache. */
-static void a_handler_that_allocates_costs_at_most_a_few_counts(void)
+static void a_handler_that_allocates_is_mostly_counted_and_costs_others_nothing(void)
 {
-	free(malloc(500));
+	free(malloc(HANDLER_BYTES));
+	crew_snapshot(&snapshot);
+	struct summary_row before = *snapshot_global(&snapshot);
 	int64_t count = churn_under(allocate);
+	int64_t blocks = snapshot_global(&snapshot)->count_alloc - before.count_alloc;
+	int64_t bytes = snapshot_global(&snapshot)->bytes_alloc - before.bytes_alloc;
 
 	assert_relations(&snapshot);
-	assert_in_range(snapshot_global(&snapshot)->count_alloc, count - SIGNALS,
-			count + 2 * SIGNALS);
+	/* A handler's count is lost only if it comes between the load and the store of a sum. */
+	assert_in_range(blocks - count, signals_seen / 2, signals_seen);
+	assert_int_equal(bytes, count * BLOCK_BYTES + (blocks - count) * HANDLER_BYTES);
 }
 
 static void stay_stopped(int number)
@@ -168,7 +175,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		isolated_test(a_handler_that_changes_user_disturbs_no_count),
-		isolated_test(a_handler_that_allocates_costs_at_most_a_few_counts),
+		isolated_test(a_handler_that_allocates_is_mostly_counted_and_costs_others_nothing),
 		isolated_test(a_collector_can_stop_the_world_during_dumps),
 		isolated_test(a_handler_of_an_idle_program_may_allocate_during_a_dump),
 	};

@@ -4,6 +4,7 @@ foreach name, precisions : {
   'endurance': ['64K'],
   'interruptions': ['64K'],
   'model': ['0', '1K', '64K'],
+  'requests': ['64K'],
   'scenarios': ['0'],
 }
   program = executable(
@@ -15,6 +16,9 @@ foreach name, precisions : {
   )
   foreach precision : precisions
     foreach allocator, preload : {'glibc': '', 'jemalloc': ' libjemalloc.so.2'}
+      if name == 'requests' and allocator != 'glibc'
+        continue
+      endif
       test(
         '@0@ (@1@, precision @2@)'.format(name, allocator, precision),
         program,

@@ -32,3 +32,11 @@ foreach sanitizer, names : {
     )
   endforeach
 endforeach
+
+# This one single-steps the code as it ships, so it has no sanitizer.
+test(
+  'races',
+  executable('races', 'races.c', 'bare.c', 'preempt.c', dependencies: [core, testing]),
+  suite: 'unit',
+  timeout: 600,
+)

@@ -127,6 +127,24 @@ static void a_call_that_slips_past_a_reset_is_still_in_its_threads_row(void **st
 	assert_int_equal(ROW(&snapshot, TABLE_THREAD, .thread_id = 1)->bytes_free, 0);
 }
 
+/* Without this, the tests that require no clamp could not fail. */
+static void a_wrong_sum_is_counted_as_a_clamp(void **state)
+{
+	for (int64_t wrong_bytes = -1000000; wrong_bytes <= 1000000; wrong_bytes += 2000000) {
+		struct ledger *ledger = bare_ledger(DEFAULT_PRECISION);
+		struct bare_thread thread = bare_start("main");
+		owner_id_t owner_id =
+			bare_alloc(&thread, registry_event(ledger, "e", false), 2000000);
+		struct bucket *bucket = ledger_at(ledger, owner_id_bucket(owner_id));
+
+		bare_snapshot(&snapshot);
+		assert_relations_at_rest(&snapshot);
+		amount_add(&bucket->alloc, bytes(wrong_bytes));
+		bare_snapshot(&snapshot);
+		assert_true(snapshot.clamps > 0);
+	}
+}
+
 static bool refuse_to_grow(struct ledger *ledger, size_t end_bytes)
 {
 	return false;
@@ -148,6 +166,36 @@ static void a_full_ledger_keeps_the_global_total_and_warns(void **state)
 	assert_int_equal(snapshot_global(&snapshot)->current_bytes, 30);
 	assert_int_equal(snapshot.warning_count, 1);
 	assert_non_null(strstr(snapshot.warnings[0], "could not grow"));
+}
+
+/* Each round adds 2^60 to the lifetime sums, so they pass every power of two and then wrap. */
+static void live_bytes_are_right_however_much_has_been_freed(void **state)
+{
+	const int64_t block_bytes = INT64_C(1) << 46;
+	struct ledger *ledger = bare_ledger(DEFAULT_PRECISION);
+	struct bare_thread owner = bare_start("owner"), other = bare_start("other");
+	ref event = registry_event(ledger, "e", false);
+
+	bare_alloc(&owner, event, 1000);
+	for (int round = 0; round < 18; round++) {
+		for (int i = 0; i < 1 << 14; i++)
+			bare_free(i % 4 ? &owner : &other, bare_alloc(&owner, event, block_bytes),
+				  block_bytes);
+		bare_snapshot(&snapshot);
+		assert_relations_at_rest(&snapshot);
+		assert_int_equal(snapshot_global(&snapshot)->current_bytes, 1000);
+		assert_int_equal(snapshot_global(&snapshot)->high_bytes / block_bytes, 1);
+		assert_int_equal(ROW(&snapshot, TABLE_USER, .user = "user")->current_bytes, 1000);
+		assert_int_equal(ROW(&snapshot, TABLE_THREAD, .thread_id = 1)->current_bytes, 1000);
+		if (round < 7)
+			assert_int_equal(snapshot_global(&snapshot)->bytes_free,
+					 (int64_t)(round + 1) << 60);
+	}
+	bare_reset();
+	bare_free(&owner, bare_alloc(&owner, event, 50), 50);
+	bare_snapshot(&snapshot);
+	assert_int_equal(snapshot_global(&snapshot)->bytes_alloc, 1050);
+	assert_int_equal(snapshot_global(&snapshot)->bytes_free, 50);
 }
 
 static void a_threshold_fires_on_the_byte_and_at_each_further_quarter(void **state)
@@ -180,7 +228,9 @@ int main(void)
 		cmocka_unit_test(frees_still_in_a_cell_at_the_owners_exit_count_once),
 		cmocka_unit_test(an_orphan_outlives_every_generation_of_its_bucket),
 		cmocka_unit_test(a_call_that_slips_past_a_reset_is_still_in_its_threads_row),
+		cmocka_unit_test(a_wrong_sum_is_counted_as_a_clamp),
 		cmocka_unit_test(a_full_ledger_keeps_the_global_total_and_warns),
+		cmocka_unit_test(live_bytes_are_right_however_much_has_been_freed),
 		cmocka_unit_test(a_threshold_fires_on_the_byte_and_at_each_further_quarter),
 	};
 
