@@ -10,6 +10,8 @@ from support import (BUILD, JEMALLOC, SOURCE, check_relations, heapledger, prelo
 
 HOSTS = BUILD / "tests/hosts"
 BY_EVENT = "memory_summary_global_by_event_name"
+MIMALLOC = "libmimalloc.so.2"
+TCMALLOC = "libtcmalloc_minimal.so.4"
 
 
 def figures(one):
@@ -68,6 +70,7 @@ class Outcome:
         assert self.tally[0] > 0
         assert figures(self.own()) == (*self.tally, kept)
         assert self.last["warnings"] == []
+        check_relations(self.last, at_rest=True)
         return self
 
     def check_warning(self, *phrases):
@@ -89,12 +92,12 @@ class Stage:
     jemalloc: bool
 
     def play(self, host, *words, status=0, wrapper=(), plain_preload=None, preload=None,
-             complains=False, **options):
+             complains=False, at_rest=None, **options):
         """Checks that the library changes neither the output nor the exit status.
 
         `wrapper` is a command that starts the host, and is not preloaded itself. `plain_preload`
         is for scenes that the allocator alone does not survive. `complains` allows lines of the
-        library's on stderr. `options` are the library's.
+        library's on stderr. `at_rest` is as for check_relations. `options` are the library's.
         """
         path = self.directory / "dumps.json"
         path.unlink(missing_ok=True)
@@ -116,5 +119,5 @@ class Stage:
         assert done.stdout == plain.stdout
         assert complains or stderr == plain.stderr
         for snapshot in dumps:
-            check_relations(snapshot)
+            check_relations(snapshot, at_rest)
         return Outcome(Path(host).name, done.stdout, stderr, dumps)

@@ -83,12 +83,19 @@ static void resizing_in_place(void)
 	}
 }
 
-static void own_arena(void)
+static unsigned new_arena(void)
 {
 	unsigned arena;
 	size_t length = sizeof(arena);
 
 	CHECK(mallctl("arenas.create", &arena, &length, NULL, 0) == 0);
+	return arena;
+}
+
+static void own_arena(void)
+{
+	unsigned arena = new_arena();
+	size_t length = sizeof(arena);
 	int flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
 
 	for (size_t size = 16; size <= 1 << 20; size *= 4) {
@@ -105,11 +112,8 @@ static void own_arena(void)
 /* The first blocks have their headers in the side table. Some of the later ones start a page. */
 static void arena_reset(void)
 {
-	unsigned arena;
-	size_t length = sizeof(arena);
+	unsigned arena = new_arena();
 	char name[64];
-
-	CHECK(mallctl("arenas.create", &arena, &length, NULL, 0) == 0);
 	int flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
 
 	for (int i = 0; i < 2000; i++)
@@ -122,5 +126,59 @@ static void arena_reset(void)
 		CHECK(sallocx(tallied(mallocx(32, flags), 32), 0) == 32);
 }
 
+/* The old block of a resize must not get into the thread cache, which outlives the arena. */
+static void destroyed_arena(void)
+{
+	unsigned arena = new_arena();
+	int flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
+	char name[64];
+
+	dallocx(tallied(rallocx(tallied(mallocx(4096, flags), 4096), 65536, flags), 65536), flags);
+	snprintf(name, sizeof(name), "arena.%u.destroy", arena);
+	CHECK(mallctl(name, NULL, NULL, NULL, 0) == 0);
+	churn(4096);
+}
+
+/* A buffer may take what nallocx says as its capacity, and the next growth keeps all of that. */
+static void capacity_after_growth(void)
+{
+	for (size_t size = 4000; size < 70000; size += 8) {
+		char *block = tallied(rallocx(tallied(mallocx(10, 0), 10), size, 0), size);
+		size_t capacity = nallocx(size, 0);
+
+		CHECK(sallocx(block, 0) == capacity);
+		block = tallied(rallocx(memset(block, 'k', capacity), 1 << 17, 0), 1 << 17);
+		CHECK(is_filled(block, 'k', capacity));
+		dallocx(block, 0);
+	}
+}
+
+/* jemalloc starts a large block at a random place in its page, so each size is tried often. */
+static void lookup_by_address(void)
+{
+	unsigned arena = new_arena(), found;
+	size_t length = sizeof(found);
+
+	for (int alignment_bits = 0; alignment_bits <= 13; alignment_bits++) {
+		int flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE |
+			    MALLOCX_LG_ALIGN(alignment_bits);
+
+		for (int i = 0; i < 2000; i++) {
+			size_t size = ((size_t)24 << i / 150) + 1;
+			void *block = tallied(mallocx(size, flags), size);
+			size_t use[3], use_bytes = sizeof(use); /* free regions, regions, bytes */
+
+			CHECK(mallctl("experimental.utilization.batch_query", use, &use_bytes,
+				      &block, sizeof(block)) == 0);
+			CHECK(use[2] >= size);
+			CHECK(mallctl("arenas.lookup", &found, &length, &block, sizeof(block)) ==
+			      0);
+			CHECK(found == arena);
+			dallocx(block, flags);
+		}
+	}
+}
+
 SCENES(SCENE(arena_reset), SCENE(mixed_calls), SCENE(good_sizes), SCENE(sized_free_of_malloc),
-       SCENE(resizing_in_place), SCENE(own_arena));
+       SCENE(resizing_in_place), SCENE(own_arena), SCENE(destroyed_arena),
+       SCENE(capacity_after_growth), SCENE(lookup_by_address));

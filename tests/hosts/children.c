@@ -1,4 +1,5 @@
 /* Every way to make a process. */
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -203,6 +204,39 @@ static void libc_daemon(void)
 	take(200);
 }
 
+static const char *target_of(const char *link)
+{
+	static char target[4096];
+	ssize_t length = readlink(link, target, sizeof(target) - 1);
+
+	target[length < 0 ? 0 : length] = '\0';
+	return strncmp(target, "pipe:", 5) ? target : "a pipe";
+}
+
+static void say_child_handler_ran(void)
+{
+	dprintf(STDOUT_FILENO, "the fork handler ran\n");
+}
+
+/* Prints all that daemon has changed. The arguments are daemon's own. */
+static void daemon_looks_around(void)
+{
+	int output = dup(STDOUT_FILENO);
+
+	CHECK(pthread_atfork(NULL, NULL, say_child_handler_ran) == 0);
+	CHECK(daemon((int)number_argument(0), (int)number_argument(1)) == 0);
+	dprintf(output, "leads a session: %d, in %s\n", getsid(0) == getpid(),
+		target_of("/proc/self/cwd"));
+	for (int fd = 0; fd <= output + 1; fd++) {
+		char link[32];
+
+		snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+		dprintf(output, "%d: %s, flags %d\n", fd, target_of(link), fcntl(fd, F_GETFD));
+	}
+	take(200);
+	CHECK(dup2(output, STDOUT_FILENO) == STDOUT_FILENO);
+}
+
 static int leave_at_once(void *unused)
 {
 	(void)unused;
@@ -218,10 +252,12 @@ static char *top_of_guarded_stack(size_t bytes)
 	return start + guard + bytes;
 }
 
+/* The argument is the size of the stack. */
 static void leave_on_small_stack(void)
 {
 	churn(10);
-	expect_exit(clone(leave_at_once, top_of_guarded_stack(3 << 10), SIGCHLD, NULL), 7);
+	expect_exit(clone(leave_at_once, top_of_guarded_stack(number_argument(0)), SIGCHLD, NULL),
+		    7);
 }
 
 static int allocate_and_die(void *unused)
@@ -265,4 +301,4 @@ SCENES(SCENE(leave_on_small_stack), SCENE(die_on_small_stacks), SCENE(chain), SC
        SCENE(generations), EARLY_SCENE(fork_among_threads, register_handlers),
        SCENE(bare_fork_among_threads), SCENE(fork_on_smallest_stack), SCENE(failed_vfork),
        SCENE(failed_vfork_in_child), SCENE(keep_300), SCENE(spawn), SCENE(replace_image),
-       SCENE(libc_daemon));
+       SCENE(libc_daemon), SCENE(daemon_looks_around));

@@ -167,6 +167,14 @@ static void many_names(void)
 	keep_100();
 }
 
+/* The argument is the number of calls that follow the last name. */
+static void calls_after_many_names(void)
+{
+	many_names();
+	for (long i = 0; i < number_argument(0); i++)
+		churn(32);
+}
+
 static void many_names_without_address_space(void)
 {
 	churn(100);
@@ -212,6 +220,6 @@ SCENES(SCENE(keep_100), SCENE(close_descriptors), SCENE(reuse_descriptors),
        SCENE(reuse_descriptors_at_exit), SCENE(close_stderr_at_exit),
        SCENE(close_stderr_at_exit_of_worker), SCENE(change_user), SCENE(change_root),
        SCENE(thread_without_address_space), SCENE(exit_without_address_space),
-       SCENE(child_without_address_space), SCENE(many_names),
+       SCENE(child_without_address_space), SCENE(many_names), SCENE(calls_after_many_names),
        SCENE(many_names_without_address_space), SCENE(no_file_size), SCENE(no_descriptor_left),
        SCENE(look_around));

@@ -1,6 +1,12 @@
 #include "host.h"
 
 #include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 char **arguments;
 
@@ -47,6 +53,14 @@ bool is_filled(const void *block, int byte, size_t size)
 	return !size || (bytes[0] == byte && !memcmp(bytes, bytes + 1, size - 1));
 }
 
+long peak_resident_bytes(void)
+{
+	struct rusage usage;
+
+	CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+	return usage.ru_maxrss * 1024;
+}
+
 long number_argument(int index)
 {
 	return strtol(arguments[index], NULL, 0);
@@ -86,6 +100,20 @@ void expect_exit(pid_t child, int status)
 
 	CHECK(child > 0 && waitpid(child, &found, __WALL) == child);
 	CHECK(WIFEXITED(found) && WEXITSTATUS(found) == status);
+}
+
+void forbid_call(int number, uint32_t action, unsigned flags)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, action),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { sizeof(code) / sizeof(*code), code };
+
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) == 0);
 }
 
 static void choose_scene(int argc, char **argv)

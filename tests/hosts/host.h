@@ -51,6 +51,7 @@ void churn(size_t size);
 void print_tally(void);
 
 bool is_filled(const void *block, int byte, size_t size);
+long peak_resident_bytes(void);
 long number_argument(int index);
 
 pthread_t start_thread(void *(*routine)(void *), void *argument);
@@ -59,6 +60,9 @@ void *join_thread(pthread_t thread);
 
 /* Waits for a child, which must exit with this status. */
 void expect_exit(pid_t child, int status);
+
+/* Installs a seccomp filter that meets one system call with this action. */
+void forbid_call(int number, uint32_t action, unsigned flags);
 
 #ifdef __cplusplus
 }

@@ -25,14 +25,18 @@ foreach source : [
   'daemons.c',
   'life.c',
   'limits.c',
+  'load.c',
   'modules.c',
   'operators.cc',
   'own_malloc.c',
   'own_new.cc',
   'pointers.c',
+  'random_calls.c',
+  'resizing.c',
   'sandbox.c',
   'signals.c',
   'threads.c',
+  'unwinding.c',
 ]
   executable(
     source.split('.')[0],
@@ -40,11 +44,47 @@ foreach source : [
     cpp_args: '-fsized-deallocation',
     dependencies: host,
     # Lazy binding would take more of the smallest stacks than the library does.
-    link_args: source == 'children.c' ? ['-Wl,-z,now'] : [],
+    link_args: source in ['children.c', 'unwinding.c'] ? ['-Wl,-z,now'] : [],
     override_options: host_options,
   )
 endforeach
 
+executable(
+  'interrupted',
+  'interrupted.c',
+  'breakpoint.c',
+  dependencies: host,
+  override_options: host_options,
+)
+foreach name, names : {
+  'mimalloc': ['mi_malloc', 'mi_free', 'mi_usable_size'],
+  'tcmalloc': ['tc_malloc', 'tc_free', 'MallocExtension_GetAllocatedSize'],
+}
+  # They are weak, so that the preloaded allocator serves them and the build needs none.
+  own_names = [
+    '-DOWN_MALLOC=' + names[0],
+    '-DOWN_FREE=' + names[1],
+    '-DOWN_SIZE=' + names[2],
+  ]
+  foreach job, flags : {'allocates': [], 'frees': ['-DFREES'], 'measures': ['-DMEASURES']}
+    executable(
+      '@0@_@1@'.format(name, job),
+      'own_names.c',
+      c_args: own_names + flags,
+      dependencies: host,
+      override_options: host_options,
+      pie: true,
+    )
+  endforeach
+  shared_module(
+    name + '_plugin',
+    'own_names_plugin.c',
+    c_args: own_names,
+    dependencies: faithful,
+    name_prefix: '',
+    override_options: host_options,
+  )
+endforeach
 executable(
   'allocx_linked',
   'allocx.c',
@@ -84,6 +124,7 @@ foreach name, module : {
   'neighbour': ['neighbour.c', []],
   'partial_interposer': ['neighbour.c', ['-DALLOCATOR']],
   'own_array_new': ['own_array_new.cc', []],
+  'own_new_plugin': ['own_new_plugin.c', []],
   'version_interposer': ['interposer.c', ['-DBY_VERSION']],
   'interposer': ['interposer.c', []],
   'alias_interposer': ['interposer.c', ['-DBY_ALIAS']],

@@ -150,6 +150,21 @@ static void pending_dlerror(void)
 	CHECK(error && strstr(error, "/nonexistent/module.so"));
 }
 
-SCENES(SCENE(deep_binding), SCENE(lazy_deep_binding), SCENE(cxx_runtime_comes_late),
-       SCENE(second_namespace), SCENE(same_address), SCENE(same_address_under_named_event),
-       SCENE(many_modules), SCENE(pending_dlerror), SCENE(free_by_handle));
+/* The plugin keeps its last block, of 99 bytes. */
+static void plugin_allocates(void)
+{
+	const struct plugin *plugin = plugin_of(dlopen(arguments[0], (int)number_argument(1)));
+	void *block = NULL;
+
+	for (size_t size = 1; size < 100; size++) {
+		if (block)
+			plugin->swap(block);
+		CHECK((block = plugin->allocate((void *)size)));
+	}
+	churn(10);
+}
+
+SCENES(SCENE(plugin_allocates), SCENE(deep_binding), SCENE(lazy_deep_binding),
+       SCENE(cxx_runtime_comes_late), SCENE(second_namespace), SCENE(same_address),
+       SCENE(same_address_under_named_event), SCENE(many_modules), SCENE(pending_dlerror),
+       SCENE(free_by_handle));

@@ -148,7 +148,90 @@ static void probes(void)
 	use_heap();
 }
 
-SCENES(SCENE(allocator_calls_only), SCENE(fatal_calls), SCENE(fatal_calls_by_handle),
-       SCENE(trapped_calls), SCENE(fatal_calls_in_family), SCENE(use_heap),
-       SCENE(refused_calls_before_exec), SCENE(strict_mode), SCENE(start_without_new_code),
-       SCENE(probes));
+/* The kernel reads the whole of a filter, and fails where it ends in a page that is not there. */
+static void filters_cut_by_a_gap(void)
+{
+	size_t page = getpagesize();
+	char *start =
+		mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct sock_fprog long_code = { 100, (void *)(start + page - 16) };
+	struct sock_fprog *half = (void *)(start + page - 8);
+
+	CHECK(start != MAP_FAILED && mprotect(start + page, page, PROT_NONE) == 0);
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &long_code) < 0 && errno == EFAULT);
+	half->len = 1;
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, half) < 0 && errno == EFAULT);
+	use_heap();
+}
+
+static void *confine_this_thread(void *unused)
+{
+	forbid_arguments(SECCOMP_RET_KILL_PROCESS);
+	CHECK(pthread_setname_np(pthread_self(), "confined") == 0);
+	return unused;
+}
+
+static void one_confined_thread(void)
+{
+	join_thread(start_thread(confine_this_thread, NULL));
+	use_heap();
+}
+
+static void *take_name(void *unused)
+{
+	CHECK(pthread_setname_np(pthread_self(), "named") == 0);
+	churn(10);
+	return unused;
+}
+
+/* A thread has the filters of the thread that started it. */
+static void offspring_of_confined_thread(void)
+{
+	confine_this_thread(NULL);
+	join_thread(start_thread(take_name, NULL));
+	use_heap();
+}
+
+static _Atomic int names_taken;
+static _Atomic bool is_confined;
+
+static void *keep_taking_names(void *unused)
+{
+	for (int after = 0; after < 2; after += is_confined, names_taken++)
+		CHECK(pthread_setname_np(pthread_self(), "busy") == 0);
+	return unused;
+}
+
+/* Only the library calls getpid, as it does whenever a thread takes a name. */
+static void filter_for_all_threads(void)
+{
+	pthread_t thread = start_thread(keep_taking_names, NULL);
+
+	while (!names_taken)
+		usleep(1000);
+	usleep(10000);
+	forbid_call(SYS_getpid, SECCOMP_RET_KILL_PROCESS, SECCOMP_FILTER_FLAG_TSYNC);
+	is_confined = true;
+	join_thread(thread);
+	use_heap();
+}
+
+/* With an argument, it is killed afterwards. */
+static void failed_daemon(void)
+{
+	churn(10);
+	forbid_call(SYS_clone, SECCOMP_RET_ERRNO | EAGAIN, 0);
+	CHECK(daemon(true, true) == -1 && errno == EAGAIN);
+	take(100);
+	if (arguments[0]) {
+		print_tally();
+		raise(SIGKILL);
+	}
+}
+
+SCENES(SCENE(filters_cut_by_a_gap), SCENE(one_confined_thread), SCENE(offspring_of_confined_thread),
+       SCENE(filter_for_all_threads), SCENE(failed_daemon), SCENE(allocator_calls_only),
+       SCENE(fatal_calls), SCENE(fatal_calls_by_handle), SCENE(trapped_calls),
+       SCENE(fatal_calls_in_family), SCENE(use_heap), SCENE(refused_calls_before_exec),
+       SCENE(strict_mode), SCENE(start_without_new_code), SCENE(probes));

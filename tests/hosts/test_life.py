@@ -1,11 +1,12 @@
 """The whole life of a process and of its threads."""
 
+import re
 import signal
 
 import pytest
 
 from hosts import HOSTS, figures, live, pool
-from support import JEMALLOC, LIBRARY, row, total
+from support import JEMALLOC, LIBRARY, SOURCE, row, total
 
 WAYS_OUT = ["exit", "_exit", "_Exit", "quick_exit"]
 
@@ -44,7 +45,7 @@ def test_exit_does_not_wait_for_busy_threads(stage, way):
 @pytest.mark.parametrize("way", [["_exit"], ["quick_exit"], ["_exit", "restore"]], ids="-".join)
 def test_exit_from_a_handler_that_interrupted_malloc_does_not_hang(stage, way):
     for _ in range(8):
-        outcome = stage.play("life", "way_out_from_inside_malloc", *way, status=5)
+        outcome = stage.play("life", "way_out_from_inside_malloc", *way, status=5, at_rest=False)
         assert live(outcome.own()) in (100, 100100)
 
 
@@ -52,7 +53,7 @@ def test_exit_from_a_handler_that_interrupted_malloc_does_not_hang(stage, way):
 @pytest.mark.parametrize("scene", [
     "way_out_after_jump_from_malloc", "way_out_beside_thread_parked_in_malloc"])
 def test_abrupt_exit_does_not_wait_for_a_malloc_that_never_ends(stage, scene, way):
-    outcome = stage.play("life", scene, way, status=5)
+    outcome = stage.play("life", scene, way, status=5, at_rest=False)
     assert live(outcome.own()) in (100, 100100)
     assert row(outcome.last, "malloc_stats_summary")["allocated"] is None
 
@@ -65,7 +66,7 @@ def test_abrupt_exit_samples_the_allocator_in_a_program_without_handlers(stage):
 def test_exit_that_can_write_no_profile_says_so(over_jemalloc, monkeypatch, tmp_path):
     monkeypatch.setenv("MALLOC_CONF", "prof:true")
     outcome = over_jemalloc.play("life", "way_out_after_jump_from_malloc", "_exit", status=5,
-                                 profile_dir=tmp_path)
+                                 at_rest=False, profile_dir=tmp_path)
     outcome.check_warning("no heap profile was written")
 
 
@@ -179,8 +180,13 @@ def test_childs_ledger_is_made_on_the_smallest_stack(stage):
     assert [live(outcome.own(snapshot)) for snapshot in outcome.dumps] == [100, 100]
 
 
-def test_new_child_can_leave_on_a_small_stack(stage):
-    assert len(stage.play("children", "leave_on_small_stack").check().dumps) == 2
+@pytest.mark.parametrize("output", ["dumps.json", "stderr", "absent/dumps.json"])
+def test_new_child_can_leave_on_as_small_a_stack_as_documented(stage, output):
+    manual = " ".join((SOURCE / "docs/compatibility.md").read_text().split())
+    kibibytes = int(re.search(r"`_exit` needs (\d+) KiB", manual)[1])
+    outcome = stage.play("children", "leave_on_small_stack", kibibytes << 10, output=output,
+                         complains=True)
+    assert len(outcome.check().dumps) == 2
 
 
 def test_child_on_a_small_stack_can_sweep_and_hand_in(stage, ledger_dir, tmp_path):
@@ -212,3 +218,9 @@ def test_both_sides_of_libcs_daemon_end_cleanly(stage, ledger_dir):
     outcome = stage.play("children", "libc_daemon")
     assert sorted(live(outcome.own(snapshot)) for snapshot in outcome.dumps) == [100, 200]
     assert not list(ledger_dir.iterdir())
+
+
+@pytest.mark.parametrize("keep_directory, keep_streams", [(0, 0), (0, 1), (1, 0)])
+def test_daemon_changes_what_libcs_own_does(stage, keep_directory, keep_streams):
+    outcome = stage.play("children", "daemon_looks_around", keep_directory, keep_streams)
+    assert "leads a session: 1" in outcome.stdout and len(outcome.dumps) == 2

@@ -4,11 +4,12 @@ import contextlib
 import os
 import pwd
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from hosts import HOSTS, figures, live
-from support import preloaded, read_dumps, row, total
+from support import preloaded, read_dumps, row, total, wait_for
 
 
 def test_program_sees_no_extra_thread_or_descriptor(stage):
@@ -52,14 +53,40 @@ def test_stderr_without_a_reader_raises_no_sigpipe(stage):
         run_with_stderr(stage, stderr=stderr)
 
 
-def test_stderr_that_nobody_reads_does_not_keep_the_program(over_glibc):
+@contextlib.contextmanager
+def full_pipe():
     reader, writer = os.pipe2(os.O_NONBLOCK)
-    with open(reader, "rb"), open(writer, "wb") as stderr:
+    with open(reader, "rb"), open(writer, "wb") as stream:
         with contextlib.suppress(BlockingIOError):
             while True:
                 os.write(writer, b"x" * 4096)
         os.set_blocking(writer, True)
+        yield stream
+
+
+def test_stderr_that_nobody_reads_does_not_keep_the_program(over_glibc):
+    with full_pipe() as stderr:
         run_with_stderr(over_glibc, stderr=stderr)
+
+
+def mappings_round_foreign_stack(pid):
+    """If it sleeps on a stack that is not its thread's: the mapping below, and that stack's."""
+    words = Path(f"/proc/{pid}/syscall").read_text().split()
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    for below, line in zip(lines, lines[1:]) if len(words) > 1 else []:
+        start, end = (int(address, 16) for address in line.split()[0].split("-"))
+        if start <= int(words[-2], 16) < end and not line.endswith("[stack]"):
+            return below, line
+    return None
+
+
+def test_stack_that_summaries_are_written_on_has_a_guard_page():
+    with full_pipe() as stderr, subprocess.Popen(
+            [HOSTS / "daemons", "keep_100"], stdout=subprocess.DEVNULL, stderr=stderr,
+            env=preloaded()) as process:
+        below, stack = wait_for(lambda: mappings_round_foreign_stack(process.pid))
+        process.kill()
+    assert f"-{stack.split('-')[0]} ---p " in below
 
 
 def test_blocks_follow_a_change_of_user(stage):
@@ -95,7 +122,8 @@ def test_child_without_room_for_a_ledger_says_so(stage):
 
 
 def check_only_the_total_is_exact(outcome):
-    outcome.check_warning("the ledger could not grow")
+    first, *others = outcome.last["warnings"]
+    assert "the ledger could not grow" in first and all("call stack" in one for one in others)
     assert total(outcome.last)["count_alloc"] >= outcome.tally[0]
     assert total(outcome.last)["count_free"] == outcome.tally[0] - 1
 
@@ -137,7 +165,7 @@ def test_summary_needs_no_free_descriptor(stage):
 
 def on_own_disk(stage, mount_options, then="true"):
     """A wrapper that mounts a file system on ./disk. It needs user namespaces, but not root."""
-    (stage.directory / "disk").mkdir()
+    (stage.directory / "disk").mkdir(exist_ok=True)
     script = f'mount -t tmpfs -o mode=700,{mount_options} none disk && {then}; exec "$@"'
     return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
 
@@ -164,3 +192,14 @@ def test_ledger_is_private_if_its_disk_refuses(stage, options, then, error):
 def test_disk_that_fills_under_the_ledger_raises_no_sigbus(stage):
     check_only_the_total_is_exact(
         stage.play("daemons", "many_names", wrapper=on_own_disk(stage, "size=128k"), dir="disk"))
+
+
+def test_calls_do_not_keep_trying_to_grow_a_ledger_on_a_full_disk(stage):
+    def system_calls(heap_calls):
+        trace = stage.directory / "trace"
+        check_only_the_total_is_exact(stage.play(
+            "daemons", "calls_after_many_names", heap_calls, dir="disk",
+            wrapper=[*on_own_disk(stage, "size=128k"), "strace", "-o", trace]))
+        return len(trace.read_text().splitlines())
+
+    assert system_calls(3000) - system_calls(0) < 100

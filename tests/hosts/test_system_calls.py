@@ -1,6 +1,7 @@
 """The library's system calls are those in docs/compatibility.md, and obey the program's filters."""
 
 import re
+import signal
 
 import pytest
 
@@ -47,7 +48,7 @@ def test_list_is_that_of_the_source():
 ], ids=["silent", "names", "dump", "fork"])
 def test_strace_sees_only_the_calls_listed_for_what_happened(stage, words, options, moments):
     seen = traced_calls(stage, words, **options)
-    assert {"flock", "unlinkat"} <= seen <= documented_calls(*moments, "free")
+    assert {"flock", "unlinkat"} <= seen <= documented_calls(*moments, "free", "a sampled")
 
 
 def test_program_that_allows_only_the_allocators_calls_leaves_its_ledger(stage, ledger_dir):
@@ -101,3 +102,36 @@ def test_program_survives_an_inherited_filter_that_fails_any_one_of_our_calls(st
         if not outcome.dumps:
             outcome.add_dead_ledger(ledgers)
         assert figures(outcome.own()) == (*outcome.tally, 100), name
+
+
+def test_filter_that_ends_in_a_missing_page_fails_as_before(stage):
+    stage.play("sandbox", "filters_cut_by_a_gap").check(kept=100)
+
+
+def test_filter_of_one_thread_costs_the_others_no_summary(stage):
+    stage.play("sandbox", "one_confined_thread",
+               *numbers_of(["write", "openat", "getpid"])).check(kept=100)
+
+
+def test_new_thread_obeys_the_filter_of_its_creator(stage):
+    outcome = stage.play("sandbox", "offspring_of_confined_thread",
+                         *numbers_of(["getpid", "gettid"]))
+    assert figures(outcome.own()) == (*outcome.tally, 100)
+
+
+@pytest.mark.parametrize("delay", ["seccomp:delay_exit=200ms", "getpid:delay_enter=50ms"],
+                         ids=["in the installer", "in the other thread"])
+def test_filter_for_all_threads_kills_none_that_is_in_the_library(over_glibc, delay):
+    strace = ["strace", "--follow-forks", "-o", "/dev/null", f"--inject={delay}"]
+    outcome = over_glibc.play("sandbox", "filter_for_all_threads", wrapper=strace)
+    assert figures(outcome.own()) == (*outcome.tally, 100)
+
+
+def test_daemon_that_cannot_fork_gives_one_summary(stage):
+    assert len(stage.play("sandbox", "failed_daemon").check(kept=100).dumps) == 1
+
+
+def test_daemon_that_cannot_fork_keeps_its_ledger(stage, ledger_dir):
+    outcome = stage.play("sandbox", "failed_daemon", "killed", status=-signal.SIGKILL)
+    assert not outcome.dumps
+    outcome.add_dead_ledger(ledger_dir).check(kept=100)
