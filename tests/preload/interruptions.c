@@ -66,8 +66,10 @@ static void a_handler_that_allocates_is_mostly_counted_and_costs_others_nothing(
 	crew_snapshot(&snapshot);
 	struct summary_row before = *snapshot_global(&snapshot);
 	int64_t count = churn_under(allocate);
-	int64_t blocks = snapshot_global(&snapshot)->count_alloc - before.count_alloc;
-	int64_t bytes = snapshot_global(&snapshot)->bytes_alloc - before.bytes_alloc;
+	int64_t blocks =
+		snapshot_global(&snapshot)->lifetime_count_alloc - before.lifetime_count_alloc;
+	int64_t bytes =
+		snapshot_global(&snapshot)->lifetime_bytes_alloc - before.lifetime_bytes_alloc;
 
 	assert_relations(&snapshot);
 	/* A handler's count is lost only if it comes between the load and the store of a sum. */
