@@ -22,7 +22,10 @@ def test_a_running_process_is_read_and_a_clean_exit_leaves_nothing(ledger_dir):
     with paused("hold", 100, "spike", 50) as process:
         snapshot = report(process.pid)
         assert (snapshot["reason"], live_and_peak(snapshot)) == ("live", (100, 150))
-        assert report(ledger_dir / f"{process.pid}.ledger")["tables"] == snapshot["tables"]
+        by_path = report(ledger_dir / f"{process.pid}.ledger")["tables"]
+        # The history of a running process ends at the time of the reading.
+        assert [name for name, rows in snapshot["tables"].items()
+                if rows != by_path[name] and name != "memory_history"] == []
         process.stdin.close()
         assert process.wait() == 0
     assert not list(ledger_dir.iterdir())
