@@ -22,13 +22,13 @@ static int run(const struct invocation *call)
 {
 	struct scraper scraper = { .max_processes = 500,
 				   .max_rows = 200,
-				   .sample_every_seconds = 300 };
+				   .stats_every_seconds = 300 };
 	const char *listen = call->values[FLAG_LISTEN];
 	struct listen_address address;
 	int status = STATUS_OK;
 
 	if (!flag_number(call, FLAG_SAMPLE_EVERY, 0, LARGEST_SETTING,
-			 &scraper.sample_every_seconds) ||
+			 &scraper.stats_every_seconds) ||
 	    !flag_number(call, FLAG_MAX_ROWS, 0, LARGEST_SETTING, &scraper.max_rows) ||
 	    !flag_number(call, FLAG_MAX_PROCESSES, 1, LARGEST_SETTING, &scraper.max_processes))
 		return STATUS_USAGE;

@@ -35,7 +35,7 @@ enum metric {
 	METRIC_WARNINGS,
 	METRIC_START_TIME,
 	METRIC_INFO,
-	/* From the allocator's sample. */
+	/* From the allocator statistics. */
 	METRIC_SAMPLE_TIME,
 	METRIC_RESIDENT,
 	METRIC_ALLOCATOR_ALLOCATED,

@@ -127,14 +127,14 @@ static void add_totals(struct exporter *exporter)
 	add(exporter, METRIC_INFO, 1);
 }
 
-static void add_sample(struct exporter *exporter)
+static void add_allocator_stats(struct exporter *exporter)
 {
 	const struct table *tables = exporter->snapshot->tables;
 	const struct malloc_summary_row *allocator = tables[TABLE_MALLOC_SUMMARY].rows;
 	const struct resident_row *parts = tables[TABLE_RESIDENT].rows;
 
 	set_labels(exporter, NO_LABEL, NO_LABEL);
-	add(exporter, METRIC_SAMPLE_TIME, exporter->process->sample_ns);
+	add(exporter, METRIC_SAMPLE_TIME, exporter->process->stats_ns);
 	add(exporter, METRIC_ALLOCATOR_ALLOCATED, allocator->allocated);
 	add(exporter, METRIC_ALLOCATOR_ACTIVE, allocator->active);
 	add(exporter, METRIC_ALLOCATOR_MAPPED, allocator->mapped);
@@ -161,6 +161,6 @@ void process_export(struct exposition *exposition, const struct process *process
 	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
 		add_trend_row(&exporter, table_row(snapshot, TABLE_TRENDS, i));
 	add_totals(&exporter);
-	if (process->sample_ns > 0)
-		add_sample(&exporter);
+	if (process->stats_ns > 0)
+		add_allocator_stats(&exporter);
 }

@@ -7,7 +7,7 @@
 struct process {
 	int64_t pid;
 	int64_t start_ns;
-	int64_t sample_ns; /* 0 before the first */
+	int64_t stats_ns; /* 0 before the first */
 };
 
 /*

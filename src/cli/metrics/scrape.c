@@ -8,7 +8,7 @@
 #include "ledger/request.h"
 
 /* An idle process never answers, so a scrape waits only a little, and only for a few. */
-enum { SAMPLE_WAIT_MS = 50, SAMPLE_WAITS = 10 };
+enum { STATS_WAIT_MS = 50, STATS_WAITS = 10 };
 
 /* A process, and where its series are. */
 struct member {
@@ -25,17 +25,17 @@ struct scrape {
 	int waits;
 };
 
-/* Over glibc a sample walks the free lists inside the program, so it is asked for seldom. */
-static int64_t refresh_sample(struct scrape *scrape, struct target *target)
+/* Over glibc the program walks its free lists for these, so they are seldom asked for. */
+static int64_t refresh_allocator_stats(struct scrape *scrape, struct target *target)
 {
 	const struct ledger_view *view = target_view(target);
-	int64_t every_ns = scrape->scraper->sample_every_seconds * NS_PER_SECOND;
+	int64_t every_ns = scrape->scraper->stats_every_seconds * NS_PER_SECOND;
 	int64_t age_ns = os_clock_ns(CLOCK_REALTIME) - note_get_allocator_stats(view).time_ns;
 
 	if (every_ns && (age_ns >= every_ns || age_ns < 0) &&
 	    !request_is_pending(view, REQUEST_ALLOCATOR_STATS))
 		target_ask_for_allocator_stats(target,
-					       scrape->waits++ < SAMPLE_WAITS ? SAMPLE_WAIT_MS : 0);
+					       scrape->waits++ < STATS_WAITS ? STATS_WAIT_MS : 0);
 	return note_get_allocator_stats(view).time_ns;
 }
 
@@ -46,9 +46,9 @@ static void add_member(struct target *target, void *context)
 
 	if (!target_is_alive(target))
 		return;
-	int64_t sample_ns = refresh_sample(scrape, target);
+	int64_t stats_ns = refresh_allocator_stats(scrape, target);
 	struct member member = { .process = { target_pid(target),
-					      target_view(target)->header->start_ns, sample_ns },
+					      target_view(target)->header->start_ns, stats_ns },
 				 .first = scrape->all.count };
 
 	if (!target_read(target, &snapshot)) {

@@ -6,8 +6,8 @@
 struct scraper {
 	long max_processes;
 	long max_rows;
-	long sample_every_seconds; /* 0 for never */
-	struct exposition last;	   /* zeroed at first; the owner releases it */
+	long stats_every_seconds; /* 0 for never */
+	struct exposition last;	  /* zeroed at first; the owner releases it */
 };
 
 /* A ledger that cannot be read is left out, with a word on stderr. */

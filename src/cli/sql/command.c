@@ -16,7 +16,7 @@ static sqlite3 *load(const struct invocation *call, const char *query,
 		     const struct name_request *names)
 {
 	struct sql_sources sources = { .all_snapshots = call->values[FLAG_ALL_SNAPSHOTS] != NULL,
-				       .may_sample = !call->values[FLAG_NO_SAMPLE],
+				       .may_ask = !call->values[FLAG_NO_SAMPLE],
 				       .names = *names };
 	sqlite3 *database = NULL;
 

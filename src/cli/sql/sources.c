@@ -9,11 +9,11 @@
 #include "ledger/request.h"
 #include "report/stack_text.h"
 
-enum { SAMPLE_WAIT_MS = 500 };
+enum { STATS_WAIT_MS = 500 };
 
 /* What takes time, and is therefore done only for a query that names a table which shows it. */
 struct needs {
-	bool sample, stacks, names, all_names, frames, history, accounts;
+	bool allocator_stats, stacks, names, all_names, frames, history, accounts;
 };
 
 /* `vacuum into` copies every table without naming any. */
@@ -25,7 +25,8 @@ static struct needs needs_of(const char *query)
 	bool names = stack_rows || history;
 
 	return (struct needs){
-		.sample = strcasestr(query, "malloc_stats") || strcasestr(query, "memory_resident"),
+		.allocator_stats =
+			strcasestr(query, "malloc_stats") || strcasestr(query, "memory_resident"),
 		.stacks = names || strcasestr(query, "memory_modules"),
 		.names = names,
 		.all_names = stack_rows,
@@ -52,7 +53,7 @@ static struct sql_source *place_for(struct sql_sources *sources, size_t first,
 }
 
 /* All pids are asked before any is waited for, so that idle ones share one wait. */
-static void ask_for_samples(char *const *names, int count, bool *was_asked)
+static void ask_for_stats(char *const *names, int count, bool *was_asked)
 {
 	for (int i = 0; i < count; i++) {
 		struct target *target =
@@ -65,12 +66,12 @@ static void ask_for_samples(char *const *names, int count, bool *was_asked)
 	}
 }
 
-static void await_sample(struct target *target, bool was_asked, int64_t asked_ns)
+static void await_stats(struct target *target, bool was_asked, int64_t asked_ns)
 {
 	int waited_ms = (int)((os_clock_ns(CLOCK_MONOTONIC) - asked_ns) / 1000000);
 	bool is_fresh = was_asked ? target_await(target, REQUEST_ALLOCATOR_STATS,
-						 SAMPLE_WAIT_MS - waited_ms) :
-				    target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS);
+						 STATS_WAIT_MS - waited_ms) :
+				    target_ask_for_allocator_stats(target, STATS_WAIT_MS);
 
 	if (!is_fresh && target_is_alive(target))
 		cli_warn("process %ld has given no fresh allocator figures, which it does at its "
@@ -131,16 +132,16 @@ bool sql_sources_read(struct sql_sources *sources, char *const *names, int count
 	struct needs needs = needs_of(query);
 	bool *was_asked = cli_must(calloc(count, sizeof(bool))), read = true;
 
-	needs.sample &= sources->may_sample;
-	if (needs.sample)
-		ask_for_samples(names, count, was_asked);
+	needs.allocator_stats &= sources->may_ask;
+	if (needs.allocator_stats)
+		ask_for_stats(names, count, was_asked);
 	int64_t asked_ns = os_clock_ns(CLOCK_MONOTONIC);
 
 	for (int i = 0; i < count && read; i++) {
 		struct target *target = target_open(names[i], TARGET_READ);
 
-		if (target && needs.sample)
-			await_sample(target, was_asked[i], asked_ns);
+		if (target && needs.allocator_stats)
+			await_stats(target, was_asked[i], asked_ns);
 		read = target && read_target(sources, target, names[i], needs);
 		target_close(target);
 	}

@@ -8,7 +8,7 @@ struct sql_sources {
 	struct sql_source *items;
 	size_t count;
 	bool all_snapshots;	   /* and not only the last of each process in a dump */
-	bool may_sample;	   /* a running process may be asked for its allocator's figures */
+	bool may_ask;		   /* a running process may be asked for its allocator's figures */
 	struct name_request names; /* how to look for them, and how to spell them */
 };
 
