@@ -164,7 +164,7 @@ BAD_FILES = {
     "no figure": (edited(lambda it: first_pool(it).pop("count_free")), "count_free is missing"),
     "fraction": (edited(lambda it: first_pool(it).update(count_free=1.5)), "not a whole number"),
     "no name": (edited(lambda it: first_pool(it).update(pool=7)), "pool is not text"),
-    "newer ledger": (patched(LEDGER, VERSION_AT, "=I", 2), "newer"),
+    "newer ledger": (patched(LEDGER, VERSION_AT, "=I", 999), "newer"),
     "ledger magic only": (LEDGER[:8], "cut short"),
     "ledger cut in header": (LEDGER[:500], "cut short"),
     "ledger cut in records": (LEDGER[:-64], "cut short"),
