@@ -1,19 +1,20 @@
 """The report page, as headless Chromium shows it."""
 
 import json
-import os
 import random
 import re
-import shutil
+import signal
+import time
+from pathlib import Path
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
 
-from page import HOLDERS, KIB, MIB, holders, page_of, snapshot
-from support import heapledger
+from page import (GROWER, HOLDERS, KIB, MIB, add_stacks, holders, line_in_grower, page_data,
+                  page_of, ready, recorder, remembered, sampled, snapshot)
+from page.browser import Browser, chromium
+from subject import SUBJECT, paused, resume
+from support import heapledger, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -23,52 +24,8 @@ MARKUP = ["</script><b>", "<img src=x>", "<!--<script>", "\"'&amp;`${x}`", "/* s
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
-    programs = [shutil.which(name) for name in ("chromium", "chromedriver")]
-    assert all(programs), "these tests need chromium and chromedriver"
-    options = webdriver.ChromeOptions()
-    options.binary_location = programs[0]
-    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update",
-                 "window-size=1280,1000", f"user-data-dir={tmp_path_factory.mktemp('browser')}",
-                 *(["no-sandbox"] if os.geteuid() == 0 else [])):
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    home = {name: str(tmp_path_factory.mktemp("home"))
-            for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME")}
-    service = Service(programs[1], env={**os.environ, **home})
-    with webdriver.Chrome(service=service, options=options) as chromium:
-        yield chromium
-
-
-class Browser:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def open(self, page):
-        self.driver.get(page.as_uri())
-        # The first frame draws the charts again, which would undo what a test had done by then.
-        self.driver.execute_async_script(
-            "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
-
-    def all(self, selector):
-        return self.driver.find_elements(By.CSS_SELECTOR, selector)
-
-    def texts(self, selector):
-        return [element.get_attribute("textContent") for element in self.all(selector)]
-
-    def text(self, selector):
-        return "\n".join(self.texts(selector))
-
-    def rows(self, selector):
-        return self.driver.execute_script(
-            "return [...document.querySelectorAll(arguments[0])]"
-            ".map(row => [...row.children].map(cell => cell.textContent))", selector)
-
-    def press(self, within, label):
-        next(one for one in self.all(f"{within} button") if one.text.startswith(label)).click()
-
-    def legend(self, dimension):
-        return {row[1]: row[-1] for row in self.rows(f"#chart-{dimension} .legend button")}
+    with chromium(tmp_path_factory) as one:
+        yield one
 
 
 @pytest.fixture
@@ -79,10 +36,20 @@ def browser(driver):
     assert driver.get_log("browser") == []
 
 
+@pytest.fixture(params=[sampled, remembered])
+def life(request):
+    """The page must say the same from the recorder's samples as from the ledger's history."""
+    return request.param
+
+
 def curves(directory, seconds=600, **functions):
-    return page_of(directory, [
-        snapshot(t, {name: int(function(t)) for name, function in functions.items()})
-        for t in range(seconds)])
+    return page_of(directory, sampled(seconds, functions))
+
+
+def assert_blames(browser, subject, rate, unit, tolerance=0.02):
+    verdict = browser.text("#verdict strong")
+    found = re.fullmatch(rf"{subject} grew to the end, by (\S+) {unit}\.", verdict)
+    assert found and float(found[1]) == pytest.approx(rate, rel=tolerance), verdict
 
 
 def record_holders(directory, *names):
@@ -115,6 +82,12 @@ def test_control_characters_and_stray_bytes_are_spelled_out(browser, tmp_path):
     assert {r"a\x0ab\xffc", r"x\u202ey", "größe"} <= set(browser.legend("pool"))
 
 
+def test_a_blank_name_is_visible(browser, tmp_path):
+    browser.open(page_of(tmp_path, [snapshot(0, {"": 3, "  ": 2, "\u200b": 1})]))
+    names = ['""', '"  "', r'"\u200b"']
+    assert list(browser.legend("pool"))[:3] == browser.texts("#tables .name") == names
+
+
 def test_the_page_requests_nothing_but_itself(browser, tmp_path):
     page = record_holders(tmp_path, "cache")
     browser.open(page)
@@ -130,7 +103,8 @@ def test_a_real_program_is_shown_with_its_exact_figures(browser, tmp_path):
     page = tmp_path / "page.html"
     heapledger("run", "--html", page, "--", HOLDERS, "small", "large")
     browser.open(page)
-    assert browser.text("h1 .name") == "holders" and "exited" in browser.text("#heading")
+    assert browser.text("h1 .name") == "holders"
+    assert "Exited with status 0" in browser.text("#ending")
     assert browser.legend("pool").items() >= {"small": "1.00 MiB", "large": "2.00 MiB"}.items()
     assert browser.legend("event")["memory/holders"] == "3.00 MiB"
     assert ["large", "main", "", "4.00 KiB"] in browser.rows("#handoffs tr")
@@ -139,61 +113,188 @@ def test_a_real_program_is_shown_with_its_exact_figures(browser, tmp_path):
         "Live blocks", "heapledger", "Allocator", "Other"]
 
 
+def test_the_page_leads_with_the_signal_that_ended_the_program(browser, tmp_path):
+    page = tmp_path / "page.html"
+    heapledger("run", "--html", page, "--", "sh", "-c", "kill -9 $$", status=128 + signal.SIGKILL)
+    browser.open(page)
+    assert re.fullmatch(r"Killed by SIGKILL on \d.*, after .*s, holding \d.*B\.",
+                        browser.text("h1 + #ending"))
+
+
+@pytest.mark.parametrize("ending", ["Died", "Called exec"])
+def test_a_recorder_that_saw_the_end_tells_a_death_from_an_exec(browser, tmp_path, ending):
+    page = tmp_path / "page.html"
+    with paused("pause", "exec", SUBJECT, "pause") as program, recorder(program, page) as command:
+        program.kill() if ending == "Died" else resume(program)
+        assert command.wait(60) == 0
+    browser.open(page)
+    assert browser.text("#ending").startswith(f"{ending} on ")
+
+
+def test_the_time_of_a_death_is_not_the_time_when_it_was_read(browser, tmp_path):
+    [one] = remembered(90, {"main": lambda t: MIB})
+    browser.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "UTC"})
+    browser.open(page_of(tmp_path, [one]))
+    assert re.fullmatch(r"Died or called exec\. It last used the heap on 31 Jan 2026,? (at )?"
+                        r"12:01:30 UTC, after 1 min 30 s, holding 1\.00 MiB\.",
+                        browser.text("#ending"))
+    assert browser.text("#chart-pool .total span") == "live at 1 min 30 s"
+    browser.open(page_of(tmp_path, [snapshot(0, {"main": MIB}, "dead")]))
+    assert browser.text("#ending").endswith("does not say when.")
+
+
+@pytest.mark.parametrize("kills", [3, 4])
+def test_a_death_is_put_down_to_memory_only_on_evidence(browser, tmp_path, kills):
+    (tmp_path / "memory.events").write_text(f"oom 9\noom_kill {kills}\n")
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    noted = {"cgroup_directory": tmp_path, "cgroup_id": f"{boot}/{tmp_path.stat().st_ino}",
+             "cgroup_oom_kills": 3, "cgroup_memory_limit": 100 * MIB}
+    one = snapshot(0, {"main": 90 * MIB}, "dead")
+    one["tables"]["variables"] = [{"variable_name": name, "value": str(value)}
+                                  for name, value in noted.items()]
+    browser.open(page_of(tmp_path, [one]))
+    assert "limit was 100 MiB" in browser.text("#ending")
+    assert ("killed for memory" in browser.text("#ending")) == (kills > 3)
+
+
 def test_a_small_leak_under_heavy_load_is_named_with_its_rate(browser, tmp_path):
     load = random.Random(1)
     browser.open(curves(tmp_path, worker=lambda t: load.uniform(100, 900) * MIB,
                         cache=lambda t: MIB + t * 10 * KIB))
-    assert browser.text("#verdict strong") == "Pool cache grew steadily to the end, by 600 KiB/min."
+    assert_blames(browser, "Pool cache", 600, "KiB/min")
     assert "mostly in memory/libcache.so" in browser.text("#verdict")
     assert [row[:2] for row in browser.rows("#growth tbody tr")] == [
         ["pool", "cache"], ["event", "memory/libcache.so"]]
 
 
-SHAPES = {
-    "flat": (lambda t: 50 * MIB, "Nothing grew"),
-    "sawtooth": (lambda t: t % 50 * MIB, "Nothing grew"),
-    "one step": (lambda t: (10 + 90 * (t > 300)) * MIB + t, "Nothing grew"),
-    "warm-up": (lambda t: min(t, 60) * MIB, "Nothing grew"),
-    "given back": (lambda t: (300 - abs(t - 300)) * MIB, "Then it fell again"),
-    "growing bursts": (lambda t: MIB + t % 2 * t * MIB, "Nothing grew"),
-    "a few bytes": (lambda t: MIB + t, "Nothing grew"),
-    "leaking sawtooth": (lambda t: t % 20 * 10 * MIB + t * MIB // 10, "to the end"),
-    "late leak": (lambda t: max(t, 300) * MIB, "to the end"),
-    "stairs": (lambda t: t // 40 * MIB, "to the end"),
-    "filled cache": (lambda t: min(t, 300) * MIB, "until 5 min"),
-}
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_only_a_rising_floor_is_steady_growth(browser, tmp_path, shape):
-    function, verdict = SHAPES[shape]
-    browser.open(curves(tmp_path, pool=function))
-    assert verdict in browser.text("#verdict")
-
-
-def test_a_leak_comes_before_a_larger_rise_that_was_freed(browser, tmp_path):
-    browser.open(curves(tmp_path, hill=SHAPES["given back"][0], leak=lambda t: t * KIB))
-    assert browser.text("#verdict strong .name") == "leak"
+def test_a_small_leaking_pool_among_36_has_a_series(browser, tmp_path, life):
+    crowd = {f"pool{i}x": lambda t: 2 * MIB for i in range(36)}
+    browser.open(page_of(tmp_path, life(15, {**crowd, "leak": lambda t: t * 100 * KIB}, 0.25)))
+    assert_blames(browser, "Pool leak", 100, "KiB/s")
     assert browser.texts("#chart-pool .name:has(+ .badge)") == ["leak"]
+    assert browser.legend("pool")["all others"].endswith("58.0 MiB")
 
 
-@pytest.mark.parametrize("live, resident, verdict", [
-    (lambda t: 50, lambda t: 60 + t, "Resident memory beyond the live blocks grew"),
-    (lambda t: t, lambda t: 10 + 1.5 * t, "Pool main grew"),
-    (lambda t: 600 - t, lambda t: 700, "Nothing grew")])
-def test_resident_growth_is_named_only_if_live_bytes_do_not_explain_it(
-        browser, tmp_path, live, resident, verdict):
-    page = curves(tmp_path, main=lambda t: live(t) * MIB)
-    # A dump has no RSS.
-    values = json.dumps([resident(t) * MIB for t in range(600)])
-    page.write_text(re.sub(r'"resident":\[null.*?\]', f'"resident":{values}', page.read_text()))
+def test_a_leak_comes_before_a_larger_cache_that_has_filled(browser, tmp_path, life):
+    browser.open(page_of(tmp_path, life(130, {"cache": lambda t: min(t, 50) * 4 * MIB,
+                                              "leak": lambda t: t * 512 * KIB})))
+    assert_blames(browser, "Pool leak", 30, "MiB/min")
+    pools = [row for row in browser.rows("#growth tbody tr") if row[0] == "pool"]
+    assert [(row[1], row[4]) for row in pools] == [("leak", "growing"), ("cache", "steady")]
+    assert 47 <= float(pools[1][5].removesuffix(" s")) <= 50
+
+
+def test_a_leak_that_began_just_before_the_kill_is_named(browser, tmp_path, life):
+    browser.open(page_of(tmp_path, life(19.5, {"late": lambda t: (5 + max(t - 15, 0) * 20) * MIB},
+                                        0.1)))
+    assert_blames(browser, "Pool late", 20, "MiB/s")
+
+
+def test_a_spike_that_was_freed_is_not_growth(browser, tmp_path, life):
+    snapshots = life(3, {"spike": lambda t: t * 50 * MIB * (t < 2.8)}, 0.05)
+    snapshots[-1]["reason"] = "exit"
+    if life is remembered:
+        snapshots[-1]["time"] = snapshots[-1]["tables"]["memory_history"][-1]["end_time"]
+    browser.open(page_of(tmp_path, snapshots))
+    assert browser.text("#verdict strong") == "Nothing was growing at the end."
+    assert not browser.all(".badge")
+
+
+def test_the_pool_that_had_the_peak_between_two_samples_is_named(browser, tmp_path):
+    snapshots = sampled(10, {"cache": lambda t: 8 * MIB, "burst": lambda t: 0})
+    tables = snapshots[-1]["tables"]
+    tables["memory_summary_global"][0]["high_number_of_bytes_used"] = 208 * MIB
+    tables["memory_summary_by_pool"][1]["high_number_of_bytes_used"] = 200 * MIB
+    browser.open(page_of(tmp_path, snapshots))
+    assert browser.text("#peak") == (
+        "No sample saw the peak of 208 MiB. Pool burst had the highest peak of any: 200 MiB.")
+
+
+def test_a_program_that_frees_everything_shows_its_peak_by_pool_and_line(browser, tmp_path):
+    page, spike = tmp_path / "page.html", f"burst {line_in_grower('the spike')}"
+    heapledger("run", "--html", page, "--", GROWER, "spike")
     browser.open(page)
-    assert "resident (RSS)" in browser.legend("pool")
+    assert browser.text("#peak") == ("At the peak of 208 MiB, pool burst held the most: about "
+                                     f"200 MiB. Its largest stack was {spike}.")
+    assert browser.text("#flame [aria-pressed=true]") == "At the peak"
+    for view in ("At the peak", "Allocated"):
+        browser.press("#flame", view)
+        browser.press(".flame", spike)
+        assert browser.text(".status") == f"200 MiB, 96%: {spike}"
+    browser.press("#flame", "Live")
+    assert spike not in browser.text("#flame")
+
+
+def test_the_page_of_a_killed_program_has_its_curves_and_the_leaking_line(browser, tmp_path):
+    page, leak = tmp_path / "page.html", f"leak_block {line_in_grower('the leak')}"
+    with ready(GROWER, "leak") as program:
+        time.sleep(4)
+    killed = time.time()
+    time.sleep(1.5)
+    heapledger("record", program.pid, "--html", page)
+    browser.open(page)
+    assert_blames(browser, f"Memory from {leak}", 4, "MiB/s", 0.25)
+    assert browser.texts("#chart-stack .name:has(+ .badge)") == [leak]
+    assert len(browser.all("#chart-pool .area")[-1].get_attribute("points").split()) > 20
+    assert leak in browser.texts(".flame button")
+    assert page_data(page)["start_unix_ms"] / 1000 <= killed
+
+
+def test_a_spike_within_an_epoch_is_not_put_down_to_all_others(browser, tmp_path):
+    def size(t):
+        return (90 if t == 1.5 else 10) * MIB
+
+    [last] = remembered(3, {"main": size})
+    between = {**snapshot(1.5, {"main": size(1.5)}), "start_time": last["start_time"]}
+    history = add_stacks(last, [(["load"], 10 * MIB)])["tables"]["memory_history"]
+    history += [{**row, "scope": "stack", "stack_id": 1} for row in history[:3]]
+    browser.open(page_of(tmp_path, [between, last]))
+    assert list(browser.legend("stack")) == ["load server.c:7"]
+
+
+def test_the_history_shows_bounds_and_fills_the_gaps_between_samples(browser, tmp_path):
+    [last] = remembered(100, {"main": lambda t: (90 if t == 1.5 else 10) * MIB})
+    first = {**snapshot(0, {"main": 10 * MIB}), "start_time": last["start_time"]}
+    browser.open(page_of(tmp_path, [first, last]))
+    browser.all(".plot")[0].send_keys(Keys.HOME)
+    assert browser.legend("pool")["main"] == "10.0 MiB"
+    browser.all(".plot")[0].send_keys(Keys.RIGHT)
+    assert browser.legend("pool")["main"] == browser.text("#chart-pool .total b") == (
+        "10.0 – 90.0 MiB")
+    assert "all others" not in browser.legend("pool")
+
+
+@pytest.mark.parametrize("shape, verdict", [
+    ("mapped", "Resident memory beyond the live blocks grew"),
+    ("leak", "Memory from leak_block"),
+    ("shrink", "Nothing was growing")])
+def test_resident_growth_is_named_only_if_live_bytes_do_not_explain_it(
+        browser, tmp_path, shape, verdict):
+    page = tmp_path / "page.html"
+
+    def has_seen_growth():
+        heapledger("record", program.pid, "--html", page, "--duration", 3)
+        trends = page_data(page)["timeline"]["trends"]
+        return trends["resident" if shape == "leak" else "beyond_live"]["kind"] == "growing"
+
+    with ready(GROWER, shape) as program:
+        wait_for(has_seen_growth)
+    browser.open(page)
     assert verdict in browser.text("#verdict")
     assert ("beyond" in browser.text("#growth")) == ("beyond" in verdict)
 
 
-def test_cleaning_up_at_exit_hides_neither_the_growth_nor_its_holder(browser, tmp_path):
+def test_the_legend_keeps_the_last_rss_of_a_process_that_has_ended(browser, tmp_path):
+    page = tmp_path / "page.html"
+    with holders("cache") as program, recorder(program, page) as command:
+        wait_for(page.exists)
+        program.kill()
+        assert command.wait(60) == 0
+    browser.open(page)
+    assert browser.legend("pool")["resident (RSS)"].endswith("MiB")
+
+
+def test_cleaning_up_at_exit_does_not_hide_the_holder(browser, tmp_path):
     last = snapshot(101, {"cache": 0}, reason="exit")
     last["tables"]["memory_handoffs"] = [
         {"from_pool": "emptied_by_a_reset", "to_pool": "main", "count": 0, "bytes": 0},
@@ -201,7 +302,7 @@ def test_cleaning_up_at_exit_hides_neither_the_growth_nor_its_holder(browser, tm
     browser.open(page_of(tmp_path, [*(snapshot(t, {"cache": t * MIB}) for t in range(101)), last]))
     assert ["cache", "main", "", "100 MiB"] in browser.rows("#handoffs tr")
     assert "emptied_by_a_reset" not in browser.driver.page_source
-    assert "cache grew steadily to the end" in browser.text("#verdict")
+    assert "pool cache held the most: 100 MiB" in browser.text("#verdict")
     assert browser.rows("#tables tbody tr")[0][:2] == ["cache", "100 MiB"]
     assert browser.legend("pool")["cache"] == "100 MiB"
     browser.press("#moment", "Last")
@@ -211,14 +312,8 @@ def test_cleaning_up_at_exit_hides_neither_the_growth_nor_its_holder(browser, tm
 @pytest.mark.parametrize("pools", [{}, {"main": 5}])
 def test_a_single_sample_gives_no_verdict(browser, tmp_path, pools):
     browser.open(page_of(tmp_path, [snapshot(0, pools)]))
-    assert "too few samples" in browser.text("#verdict")
+    assert "too early" in browser.text("#verdict")
     assert "NaN" not in browser.text("main") and "undefined" not in browser.text("main")
-
-
-def test_small_pools_are_summed_but_a_small_grower_keeps_its_name(browser, tmp_path):
-    crowd = {f"pool{i}x": lambda t: 10 * MIB for i in range(20)}
-    browser.open(curves(tmp_path, 50, **crowd, leak=lambda t: (t + 1) * 10 * KIB))
-    assert browser.legend("pool").items() >= {"leak": "500 KiB", "all others": "130 MiB"}.items()
 
 
 def test_the_legend_follows_the_keys_and_hides_a_series(browser, tmp_path):
@@ -229,14 +324,40 @@ def test_the_legend_follows_the_keys_and_hides_a_series(browser, tmp_path):
     assert len(browser.all("#chart-pool .area")) == 1
 
 
-def test_dragging_zooms_and_judges_growth_within_the_span(browser, tmp_path):
-    browser.open(curves(tmp_path, hill=lambda t: (300 - abs(t - 300)) * MIB))
-    assert "then fell" in browser.text("#growth") and not browser.all("#growth .badge")
+def test_dragging_zooms(browser, tmp_path):
+    browser.open(curves(tmp_path, 500, hill=lambda t: (300 - abs(t - 300)) * MIB))
+    whole = browser.text("#chart-event .plot")
     ActionChains(browser.driver).move_to_element(browser.all(".plot")[0]) \
         .click_and_hold().move_by_offset(-250, 0).release().perform()
-    assert browser.texts("#growth .badge") == ["to the end"] * 3
+    assert "8 min" in whole and "8 min" not in browser.text("#chart-event .plot")
     browser.press("#zoom", "Show the whole")
-    assert not browser.all("#growth .badge")
+    assert browser.text("#chart-event .plot") == whole
+
+
+def test_a_tap_on_the_chart_keeps_its_figures(browser, tmp_path):
+    browser.narrow(390)
+    browser.open(curves(tmp_path, 10, a=lambda t: (t + 1) * MIB))
+    browser.tap(browser.all(".plot")[0], 64)
+    assert browser.legend("pool")["a"] == "1.00 MiB"
+
+
+def test_a_phone_still_shows_whether_growth_went_on(browser, tmp_path):
+    browser.narrow(390)
+    browser.open(curves(tmp_path, 130, **{"a_cache_with_a_long_name": lambda t: min(t, 50) * MIB,
+                                          "leak": lambda t: t * 512 * KIB}))
+    shown = {cell.text: cell.rect for cell in browser.all("#growth td")}
+    table = browser.all("#growth .scroll")[0].rect
+    for text in ("growing", "steady", next(text for text in shown if text.endswith("MiB/min"))):
+        assert shown[text]["x"] + shown[text]["width"] <= table["x"] + table["width"] + 1
+
+
+def test_buttons_that_redraw_themselves_keep_the_focus(browser, tmp_path):
+    one = snapshot(0, {f"pool{i}x": MIB for i in range(20)})
+    browser.open(page_of(tmp_path, [add_stacks(one, [(["inner", "main"], MIB)])]))
+    browser.press("#tables", "Show all")
+    assert browser.focused() == "Show fewer"
+    browser.press(".flame", "inner")
+    assert browser.focused() == "inner server.c:7"
 
 
 def test_tables_sort_by_value_and_can_be_searched(browser, tmp_path):
@@ -249,8 +370,23 @@ def test_tables_sort_by_value_and_can_be_searched(browser, tmp_path):
     assert names() == ["io", "weber", "Web"]
     browser.press("#tables th", "Pool")
     assert names() == ["io", "Web", "weber"]
-    browser.all("#tables input")[0].send_keys("WEB")
+    browser.all("#tables input")[0].send_keys(" WEB ")
     assert names() == ["Web", "weber"]
+
+
+def test_the_flame_graph_has_three_figures_and_ends_at_the_users_frame(browser, tmp_path):
+    stacks = [(["xmalloc", "</script><img src=x>", "main"], 3 * MIB), (["main"], MIB)]
+    browser.open(page_of(tmp_path, [add_stacks(snapshot(0, {"main": 4 * MIB}), stacks)]))
+    for view, size in (("Live", "4.00"), ("At the peak", "8.00"), ("Allocated", "12.0")):
+        browser.press("#flame", view)
+        assert browser.text(".status") == f"{size} MiB, 100%: all"
+    assert browser.texts(".flame button") == [
+        "all", "main server.c:7", "</script><img src=x> server.c:7"]
+
+
+def test_a_page_without_stacks_says_why(browser, tmp_path):
+    browser.open(page_of(tmp_path, [snapshot(0, {"main": 5})]))
+    assert "older library" in browser.text("#flame")
 
 
 def test_a_heap_profile_becomes_a_flame_graph(browser, tmp_path):
@@ -258,6 +394,7 @@ def test_a_heap_profile_becomes_a_flame_graph(browser, tmp_path):
     heapledger("run", "--profile", "--profile-dir", tmp_path, "--html", page, "--",
                HOLDERS, *"abcdefgh")
     browser.open(page)
+    browser.press("#flame", "Newest profile")
     assert browser.texts(".flame button")[0] == "all"
     browser.press(".flame", "hold_memory")
     assert browser.text(".status").endswith("%: hold_memory")
@@ -290,8 +427,7 @@ def test_a_profile_that_is_gone_costs_only_the_flame_graph(browser, tmp_path):
 
 
 def test_long_names_do_not_widen_a_narrow_page(browser, tmp_path):
-    browser.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
-        "width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False})
+    browser.narrow(360)
     browser.open(page_of(tmp_path, [{**snapshot(t, {"W" * 127: t * MIB}), "command": "W" * 127}
                                     for t in range(50)]))
     assert browser.driver.execute_script("return document.documentElement.scrollWidth") <= 360

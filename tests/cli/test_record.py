@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from page import (HOLDERS, KIB, MIB, holders, page_data, page_of, recorder, snapshot, started,
-                  summary_row, write_dump)
+from page import (HOLDERS, KIB, MIB, add_stacks, holders, page_data, page_of, recorder, snapshot,
+                  started, summary_row, write_dump)
 from subject import STATIC_SUBJECT, SUBJECT, paused, resume
 from support import COMMAND, heapledger, wait_for
 
@@ -125,7 +125,7 @@ def test_thinning_keeps_the_peaks_the_floor_and_the_newest_samples(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_day_with_every_sample_and_series_in_use_stays_under_4_mb(tmp_path):
+def test_a_day_with_every_sample_and_series_in_use_stays_under_2_mb(tmp_path):
     def full(step):
         pools = {f"{i:x>120}": (100 << 30) + step % 1000 * i for i in range(33)}
         one = snapshot(step * 54, pools)
@@ -135,7 +135,7 @@ def test_a_day_with_every_sample_and_series_in_use_stays_under_4_mb(tmp_path):
 
     page = page_of(tmp_path, map(full, range(1600)))
     assert len(page_data(page)["timeline"]["time_ms"]) == 1600
-    assert page.stat().st_size < 4_000_000
+    assert page.stat().st_size < 2_000_000
 
 
 def test_a_huge_profile_loses_its_smallest_stacks_but_no_bytes(tmp_path):
@@ -154,12 +154,24 @@ def test_a_huge_profile_loses_its_smallest_stacks_but_no_bytes(tmp_path):
     assert page.stat().st_size < 700_000
 
 
+def test_the_stacks_of_a_huge_ledger_are_cut_but_lose_no_bytes(tmp_path):
+    sizes = range(1000, 7000)
+    stacks = [([f"function_{size}_{i}" for i in range(8)], size) for size in sizes]
+    page = page_of(tmp_path, [add_stacks(snapshot(0, {"main": sum(sizes)}), stacks)])
+    for name, factor in (("live", 1), ("peak", 2), ("allocated", 3)):
+        flame = page_data(page)["stacks"]["flames"][name]
+        kept = [stack[0] // factor for stack in flame["stacks"]]
+        assert len(kept) > 500 and kept == list(reversed(sizes))[:len(kept)]
+        assert factor * sum(kept) + flame["omitted_bytes"] == factor * sum(sizes)
+    assert page.stat().st_size < 1_100_000
+
+
 def test_a_late_grower_displaces_the_smallest_series_and_its_past_is_not_invented(tmp_path):
     crowd = {f"pool{i}x": MIB + i for i in range(300)}
     data = page_data(page_of(tmp_path, [snapshot(t, {**crowd, "late": size})
                                         for t, size in enumerate([KIB, 2 * KIB, 5 * MIB])]))
     pools = series(data, "pool")
-    assert set(pools) == {"late", *list(crowd)[-31:]}
+    assert set(pools) == {"late", *list(crowd)[-15:]}
     assert pools["late"] == [None, None, 5 * MIB]
     table = data["last"]["tables"]["memory_summary_by_pool"]
     assert (table["count"], len(table["rows"]), table["rows"][0]["pool"]) == (301, 200, "late")

@@ -6,9 +6,10 @@ import subprocess
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from support import BUILD, COMMAND, heapledger, preloaded
+from support import BUILD, COMMAND, SOURCE, heapledger, preloaded
 
 HOLDERS = BUILD / "tests/page/holders"
+GROWER = BUILD / "tests/page/grower"
 KIB = 1 << 10
 MIB = 1 << 20
 START = datetime(2026, 1, 31, 12)
@@ -25,11 +26,15 @@ def started(*words, **arguments):
 
 
 @contextmanager
-def holders(*names):
-    with started(HOLDERS, *names, env=preloaded(output="none"), stdin=subprocess.PIPE,
+def ready(*words):
+    with started(*words, env=preloaded(output="none"), stdin=subprocess.PIPE,
                  stdout=subprocess.PIPE) as program:
         assert program.stdout.readline() == "ready\n"
         yield program
+
+
+def holders(*names):
+    return ready(HOLDERS, *names)
 
 
 @contextmanager
@@ -55,6 +60,10 @@ def summary_row(size, **keys):
                              "high_number_of_bytes_used"), size)}
 
 
+def time_at(seconds):
+    return (START + timedelta(seconds=seconds)).isoformat(timespec="milliseconds") + "Z"
+
+
 def snapshot(seconds, pools, reason="signal", pid=7):
     """`pools` gives each pool's live bytes. A pool allocates from a library of its own name."""
     def rows(*keys):
@@ -62,13 +71,60 @@ def snapshot(seconds, pools, reason="signal", pid=7):
         return [summary_row(size, **{key: names[key].format(pool) for key in keys})
                 for pool, size in pools.items()]
 
-    time = (START + timedelta(seconds=seconds)).isoformat(timespec="milliseconds") + "Z"
-    return {"format": "heapledger", "version": 1, "pid": pid, "command": "server", "time": time,
-            "reason": reason, "warnings": [], "tables": {
+    return {"format": "heapledger", "version": 1, "pid": pid, "command": "server",
+            "time": time_at(seconds), "reason": reason, "warnings": [], "tables": {
                 "memory_summary_global": [summary_row(sum(pools.values()))],
                 "memory_summary_global_by_event_name": rows("event_name"),
                 "memory_summary_by_pool": rows("pool"),
                 "memory_summary_by_pool_by_event_name": rows("pool", "event_name")}}
+
+
+def sampled(seconds, functions, step=1):
+    """Snapshots with no history, as the first release wrote. Each pool is a function of time."""
+    return [snapshot(i * step, {pool: int(size(i * step)) for pool, size in functions.items()})
+            for i in range(round(seconds / step))]
+
+
+def remembered(seconds, functions, step=1):
+    """The same life, as one snapshot with a history. It is read a day after the process died."""
+    def epochs(scope, name, size):
+        for i in range(round(seconds / step)):
+            sizes = [int(size((i + part / 4) * step)) for part in range(4)]
+            yield {"scope": scope, "name": name, "time": time_at(i * step),
+                   "end_time": time_at((i + 1) * step),
+                   "low_bytes": min(sizes), "high_bytes": max(sizes)}
+
+    one = snapshot(seconds + 86400, {pool: int(size(seconds - step / 4))
+                                     for pool, size in functions.items()}, "dead")
+    one["start_time"] = time_at(0)
+    one["tables"]["memory_summary_global"][0]["last_active_time"] = time_at(seconds)
+    rows = one["tables"]["memory_history"] = list(
+        epochs("global", None, lambda t: sum(size(t) for size in functions.values())))
+    for pool, size in functions.items():
+        rows += [*epochs("pool", pool, size), *epochs("event", f"memory/lib{pool}.so", size)]
+    return [one]
+
+
+def add_stacks(one, stacks):
+    """Each stack is its functions, innermost first, and its live bytes. No binary has them."""
+    one["tables"]["memory_stacks"] = [
+        {"stack_id": i, "pool": "main", "event_name": "memory/server", "count_alloc": 3,
+         "sum_number_of_bytes_alloc": 3 * size, "current_count_used": 1,
+         "current_number_of_bytes_used": size, "current_bytes_error": 0, "bytes_at_peak": 2 * size,
+         "samples": 1, "complete": 1} for i, (_, size) in enumerate(stacks, 1)]
+    offsets = {}
+    one["tables"]["memory_stack_frames"] = [
+        {"stack_id": i, "depth": depth, "module": "/gone/server", "function": function,
+         "offset": offsets.setdefault(function, len(offsets) + 1), "file": "/src/server.c",
+         "line": 7, "inlined": 0}
+        for i, (functions, _) in enumerate(stacks, 1) for depth, function in enumerate(functions)]
+    one["tables"]["memory_modules"] = [{"module": "/gone/server"}]
+    return one
+
+
+def line_in_grower(comment):
+    lines = (SOURCE / "tests/page/grower.c").read_text().splitlines()
+    return next(f"grower.c:{i}" for i, line in enumerate(lines, 1) if f"/* {comment} */" in line)
 
 
 def write_dump(directory, snapshots):

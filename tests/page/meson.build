@@ -1,1 +1,7 @@
 executable('holders', 'holders.c', c_args: '-fno-builtin', dependencies: dependency('threads'))
+executable(
+  'grower',
+  'grower.c',
+  c_args: ['-fno-builtin', '-g'],
+  dependencies: dependency('threads'),
+)

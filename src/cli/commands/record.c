@@ -8,10 +8,11 @@
 #include "cli/common/commands.h"
 #include "cli/page/recording.h"
 #include "cli/target/target.h"
+#include "ledger/request.h"
 
 enum { FLAG_HTML, FLAG_DURATION, FLAG_NO_SAMPLE };
 
-enum { LAST_REQUEST_WAIT_MS = 300 };
+enum { LAST_REQUEST_WAIT_MS = 300, LAST_SAMPLES_MS = 30 };
 
 struct plan {
 	const char *path;
@@ -79,6 +80,44 @@ static int64_t least(int64_t a, int64_t b)
 	return a < b ? a : b;
 }
 
+static void note_ending(struct recording *recording, const struct target *target, bool was_in_sight)
+{
+	bool called_exec = was_in_sight && target_called_exec(target);
+
+	cli_warn("process %ld has %s", target_pid(target),
+		 !was_in_sight ? "ended or called exec" :
+		 called_exec   ? "called exec, which ends the recording" :
+				 "ended");
+	if (was_in_sight)
+		recording_set_called_exec(recording, called_exec);
+}
+
+static bool add_last(struct recording *recording, struct target *target)
+{
+	struct snapshot snapshot = { 0 };
+	bool is_read = target_read(target, &snapshot);
+
+	if (is_read)
+		recording_add_whole(recording, &snapshot, target);
+	snapshot_release(&snapshot);
+	return is_read;
+}
+
+/* The samples go on meanwhile, because a gap at the very end would look like a pause in growth. */
+static bool ask_for_last_figures(struct recording *recording, struct target *target,
+				 const char *path)
+{
+	target_ask_for_allocator_stats(target, 0);
+	for (int waited_ms = 0; waited_ms < LAST_REQUEST_WAIT_MS; waited_ms += LAST_SAMPLES_MS) {
+		if (!target_is_writable(target) ||
+		    target_await(target, REQUEST_ALLOCATOR_STATS, LAST_SAMPLES_MS))
+			break;
+		if (!recording_sample(recording, target, path))
+			return false;
+	}
+	return true;
+}
+
 static bool record_process(struct recording *recording, struct target *target,
 			   const struct plan *plan)
 {
@@ -91,24 +130,21 @@ static bool record_process(struct recording *recording, struct target *target,
 	if (!plan->may_ask)
 		recording_never_ask(recording);
 	while (target_is_alive(target)) {
-		if (!recording_sample(recording, target))
+		if (!recording_sample(recording, target, plan->path))
 			return false;
 		int64_t elapsed_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;
 		int64_t rest_ns = least(recording_interval_ms(recording) * (NS_PER_SECOND / 1000),
 					plan->limit_ns - elapsed_ns);
 
-		recording_save_if_due(recording, plan->path);
 		if (rest_ns <= 0 || !rest(&stop_signals, rest_ns))
 			break;
 	}
+	if (plan->may_ask && target_is_alive(target) &&
+	    !ask_for_last_figures(recording, target, plan->path))
+		return false;
 	if (!target_is_alive(target))
-		cli_warn("process %ld has %s", target_pid(target),
-			 !was_in_sight		    ? "ended or called exec" :
-			 target_called_exec(target) ? "called exec, which ends the recording" :
-						      "ended");
-	else if (plan->may_ask)
-		target_ask_for_allocator_stats(target, LAST_REQUEST_WAIT_MS);
-	return recording_sample(recording, target);
+		note_ending(recording, target, was_in_sight);
+	return add_last(recording, target);
 }
 
 /* A dump may hold the snapshots of several processes. The page is about that of the last. */
@@ -118,15 +154,17 @@ static bool replay(struct recording *recording, struct target *target)
 	bool is_read = target_read(target, &last);
 	size_t others = 0;
 
-	for (size_t i = 0; is_read && i < target_snapshot_count(target); i++) {
+	for (size_t i = 0; is_read && i + 1 < target_snapshot_count(target); i++) {
 		snapshot_release(&snapshot);
 		is_read = target_read_at(target, i, &snapshot);
 		if (is_read && snapshot_same_process(&snapshot, &last))
-			recording_add(recording, &snapshot, 0);
+			recording_add(recording, &snapshot);
 		else if (is_read)
 			others++;
 	}
 	snapshot_release(&snapshot);
+	if (is_read)
+		recording_add_whole(recording, &last, target);
 	if (others)
 		cli_warn("the page is about process %ld; snapshots of others left out: %zu",
 			 last.pid, others);
@@ -186,12 +224,13 @@ static int record(const struct invocation *call)
 const struct command record_command = {
 	.name = "record",
 	.usage = "TARGET --html FILE [--duration TIME] [--no-sample]",
-	.summary = "record a running process, and write a report page",
+	.summary = "write a report page of a process, running or dead",
 	.details =
 		"Samples a running process from outside until Ctrl-C, the end of --duration or\n"
 		"the end of the process, and writes one HTML file that needs no network: memory\n"
-		"over time, what grew steadily and who holds it. The file is also saved every\n"
-		"minute. A dead process or a JSON dump gives a page of the snapshots that it has.\n",
+		"over time, what grew, and a flame graph. The file is also saved every minute.\n"
+		"The curves begin with the ledger's own history, so a dead process or a JSON dump\n"
+		"gives a whole page too.\n",
 	.examples = "  heapledger record 4121 --html server.html\n"
 		    "  heapledger record 4121 --html night.html --duration 12h\n",
 	.flags = flags,

@@ -90,8 +90,9 @@ json_t *excerpt_of(const struct snapshot *snapshot)
 				    table_to_json(snapshot, &shown_tables[i]));
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		json_array_append_new(warnings, json_string(snapshot->warnings[i]));
-	return cli_must(json_pack("{sI ss? ss? ss? ss? so so}", "pid", (json_int_t)snapshot->pid,
-				  "command", snapshot->command, "time", snapshot->time,
-				  "reset_time", snapshot->reset_time, "reason", snapshot->reason,
-				  "warnings", warnings, "tables", tables));
+	return cli_must(json_pack("{sI ss? ss? ss? ss? ss? so so}", "pid",
+				  (json_int_t)snapshot->pid, "command", snapshot->command, "time",
+				  snapshot->time, "start_time", snapshot->start_time, "reset_time",
+				  snapshot->reset_time, "reason", snapshot->reason, "warnings",
+				  warnings, "tables", tables));
 }

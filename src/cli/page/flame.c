@@ -7,19 +7,50 @@
 #include "cli/common/cli.h"
 #include "cli/profile/folded.h"
 
-enum { BUDGET_BYTES = 500000, NAME_LIMIT_BYTES = 300, NUMBER_BYTES = 6 };
+enum { PROFILE_BYTES = 500000, NAME_LIMIT_BYTES = 400, NUMBER_BYTES = 6 };
 
 struct stack {
 	char *frames; /* separated by semicolons */
 	int64_t bytes;
 };
 
-/* Stacks share most of their frames, so each name is stored once. */
-struct frame_names {
-	json_t *list;
-	json_t *positions;
-	size_t spent_bytes; /* roughly what the names and stacks so far take in the page */
-};
+struct flame flame_begin(int64_t room_bytes)
+{
+	return (struct flame){ .names = cli_must(json_array()),
+			       .positions = cli_must(json_object()),
+			       .stacks = cli_must(json_array()),
+			       .room_bytes = room_bytes };
+}
+
+void flame_add_stack(struct flame *flame, int64_t bytes)
+{
+	json_array_append_new(flame->stacks, json_pack("[I]", (json_int_t)bytes));
+	flame->room_bytes -= 2L * NUMBER_BYTES;
+}
+
+void flame_add_frame(struct flame *flame, const char *name)
+{
+	char text[4 * NAME_LIMIT_BYTES + 1];
+	struct writer out = writer_fixed(text, sizeof(text));
+
+	escape_utf8(&out, name, NAME_LIMIT_BYTES);
+	if (!json_object_get(flame->positions, text)) {
+		json_object_set_new(flame->positions, text,
+				    json_integer((json_int_t)json_array_size(flame->names)));
+		json_array_append_new(flame->names, json_string(text));
+		flame->room_bytes -= (int64_t)out.length;
+	}
+	flame->room_bytes -= NUMBER_BYTES;
+	json_array_append(json_array_get(flame->stacks, json_array_size(flame->stacks) - 1),
+			  json_object_get(flame->positions, text));
+}
+
+json_t *flame_finish(struct flame *flame)
+{
+	json_decref(flame->positions);
+	return cli_must(json_pack("{so so sI}", "names", flame->names, "stacks", flame->stacks,
+				  "omitted_bytes", (json_int_t)flame->omitted_bytes));
+}
 
 static int larger_first(const void *left, const void *right)
 {
@@ -48,50 +79,24 @@ static struct stack *split_stacks(char *text, size_t *count)
 	return stacks;
 }
 
-static json_t *position_of(struct frame_names *names, const char *frame)
-{
-	char name[4 * NAME_LIMIT_BYTES + 1];
-	struct writer out = writer_fixed(name, sizeof(name));
-
-	escape_utf8(&out, frame, NAME_LIMIT_BYTES);
-	if (!json_object_get(names->positions, name)) {
-		json_object_set_new(names->positions, name,
-				    json_integer((json_int_t)json_array_size(names->list)));
-		json_array_append_new(names->list, json_string(name));
-		names->spent_bytes += out.length;
-	}
-	names->spent_bytes += NUMBER_BYTES;
-	return json_object_get(names->positions, name);
-}
-
-static json_t *stack_to_json(struct frame_names *names, struct stack stack)
-{
-	json_t *list = cli_must(json_pack("[I]", (json_int_t)stack.bytes));
-
-	for (const char *frame; (frame = strsep(&stack.frames, ";"));)
-		json_array_append(list, position_of(names, frame));
-	return list;
-}
-
 static json_t *folded_to_json(char *text)
 {
-	struct frame_names names = { cli_must(json_array()), cli_must(json_object()), 0 };
-	json_t *list = cli_must(json_array());
-	json_int_t omitted_bytes = 0;
+	struct flame flame = flame_begin(PROFILE_BYTES);
 	size_t count = 0;
 	struct stack *stacks = split_stacks(text, &count);
 
 	qsort(stacks, count, sizeof(*stacks), larger_first);
 	for (size_t i = 0; i < count; i++) {
-		if (names.spent_bytes < BUDGET_BYTES)
-			json_array_append_new(list, stack_to_json(&names, stacks[i]));
-		else
-			omitted_bytes += stacks[i].bytes;
+		if (flame_is_full(&flame)) {
+			flame.omitted_bytes += (uint64_t)stacks[i].bytes;
+			continue;
+		}
+		flame_add_stack(&flame, stacks[i].bytes);
+		for (const char *frame; (frame = strsep(&stacks[i].frames, ";"));)
+			flame_add_frame(&flame, frame);
 	}
 	free(stacks);
-	json_decref(names.positions);
-	return cli_must(json_pack("{so so sI}", "names", names.list, "stacks", list,
-				  "omitted_bytes", omitted_bytes));
+	return flame_finish(&flame);
 }
 
 json_t *flame_read(const struct profile_place *place)

@@ -1,9 +1,13 @@
 command_sources += files(
+  'candidate.c',
   'document.c',
   'excerpt.c',
   'flame.c',
+  'heap_profiles.c',
+  'history.c',
   'recording.c',
   'run_page.c',
+  'stacks.c',
   'timeline.c',
 )
 
@@ -13,13 +17,14 @@ page_parts = {
   'page_style': files('web/page.css'),
   'page_script': files(
     'web/data.js',
+    'web/timeline.js',
     'web/format.js',
     'web/dom.js',
-    'web/trend.js',
     'web/series.js',
     'web/plot.js',
     'web/chart.js',
     'web/growth.js',
+    'web/verdict.js',
     'web/overview.js',
     'web/breakdown.js',
     'web/tables.js',

@@ -7,13 +7,20 @@
 #include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/common/proc.h"
+#include "cli/explain/finders.h"
 #include "cli/page/document.h"
 #include "cli/page/excerpt.h"
-#include "cli/page/flame.h"
+#include "cli/page/heap_profiles.h"
+#include "cli/page/history.h"
+#include "cli/page/stacks.h"
 #include "cli/page/timeline.h"
+#include "cli/symbols/namer.h"
 #include "cli/target/target.h"
+#include "report/stack_text.h"
 
 enum {
+	NS_PER_MS = 1000000,
+
 	SHORTEST_INTERVAL_MS = 10,
 	LONGEST_INTERVAL_MS = 1000,
 	INTERVALS_IN_ELAPSED = 100,
@@ -27,13 +34,6 @@ enum {
 	LONGEST_SAVE_GAP_MS = 60 * 1000,
 };
 
-struct profile {
-	char *path; /* NULL if there is none */
-	int64_t unix_ms;
-	int64_t live_bytes; /* at the sample that first listed it */
-	json_t *flame;	    /* NULL until it is read */
-};
-
 struct recording {
 	struct timeline *timeline;
 	int64_t sample_count;
@@ -43,15 +43,14 @@ struct recording {
 	int64_t work_ms; /* that the last sample took */
 	int64_t next_request_ms;
 	int64_t next_save_ms;
-	json_t *ending; /* NULL unless the wait status is known */
+	json_t *ending; /* NULL unless we saw the end */
 
 	json_t *last;
 	json_t *highest;
 	int64_t highest_bytes;
 
-	/* The one written at exit often shows little, and must not push out a fuller one. */
-	struct profile newest_profile;
-	struct profile fullest_profile; /* unless that is the newest */
+	json_t *details; /* the stacks and the history; NULL until a whole snapshot is added */
+	struct heap_profiles profiles;
 };
 
 bool recording_check_path(const char *path)
@@ -69,13 +68,6 @@ struct recording *recording_new(void)
 	return recording;
 }
 
-static void profile_release(struct profile *profile)
-{
-	free(profile->path);
-	json_decref(profile->flame);
-	*profile = (struct profile){ 0 };
-}
-
 void recording_free(struct recording *recording)
 {
 	if (!recording)
@@ -83,8 +75,8 @@ void recording_free(struct recording *recording)
 	json_decref(recording->ending);
 	json_decref(recording->last);
 	json_decref(recording->highest);
-	profile_release(&recording->newest_profile);
-	profile_release(&recording->fullest_profile);
+	json_decref(recording->details);
+	heap_profiles_release(&recording->profiles);
 	free(recording->timeline);
 	free(recording);
 }
@@ -103,10 +95,26 @@ static int64_t parse_time_ms(const char *text, int64_t otherwise)
 	return rest ? timegm(&date) * 1000 + clamp(strtol(rest, NULL, 10), 0, 999) : otherwise;
 }
 
+static bool has_reason(const struct snapshot *snapshot, const char *reason)
+{
+	return snapshot->reason && !strcmp(snapshot->reason, reason);
+}
+
+/* The figures of a process that died unwatched are those of its last activity, not of today. */
+static int64_t time_of(const struct recording *recording, const struct snapshot *snapshot)
+{
+	int64_t unix_ms = parse_time_ms(snapshot->time, recording->last_unix_ms);
+
+	if (recording->ending || !has_reason(snapshot, "dead"))
+		return unix_ms;
+	unix_ms = parse_time_ms(snapshot_global(snapshot)->last_active_time, unix_ms);
+	return unix_ms > recording->last_unix_ms ? unix_ms : recording->last_unix_ms;
+}
+
 /* When the clock is set back, the recording goes on from where it was. */
 static void advance_time(struct recording *recording, const struct snapshot *snapshot)
 {
-	int64_t unix_ms = parse_time_ms(snapshot->time, recording->last_unix_ms);
+	int64_t unix_ms = time_of(recording, snapshot);
 
 	if (!recording->sample_count)
 		recording->start_unix_ms = unix_ms;
@@ -115,49 +123,15 @@ static void advance_time(struct recording *recording, const struct snapshot *sna
 	recording->last_unix_ms = unix_ms;
 }
 
-/* What only /proc/PID/root leads to goes with the process, so it cannot wait for the page. */
-static json_t *read_if_out_of_reach(const char *path, int64_t running_pid)
+static void add_figures(struct recording *recording, const struct snapshot *snapshot,
+			const struct target *target)
 {
-	struct profile_place place;
-
-	place_find(&place, path, running_pid, NULL);
-	return *place.root || strcmp(place.path, path) != 0 ? flame_read(&place) : NULL;
-}
-
-static void note_profile(struct recording *recording, const struct snapshot *snapshot,
-			 int64_t running_pid)
-{
-	const struct table *table = &snapshot->tables[TABLE_PROFILES];
-	const struct profile_row *rows = table->rows;
-	struct profile *newest = &recording->newest_profile, *fullest = &recording->fullest_profile;
+	bool is_running = target && target_view(target) && has_reason(snapshot, "live");
+	int64_t pid = is_running ? target_pid(target) : 0;
 	int64_t live_bytes = snapshot_global(snapshot)->current_bytes;
 
-	if (!table->count || (newest->path && !strcmp(rows[table->count - 1].path, newest->path)))
-		return;
-	if (newest->live_bytes > fullest->live_bytes) {
-		profile_release(fullest);
-		*fullest = *newest;
-	} else {
-		profile_release(newest);
-	}
-	if (fullest->live_bytes <= live_bytes)
-		profile_release(fullest);
-	*newest = (struct profile){
-		.path = cli_must(strdup(rows[table->count - 1].path)),
-		.unix_ms = parse_time_ms(rows[table->count - 1].time, recording->last_unix_ms),
-		.live_bytes = live_bytes,
-		.flame = read_if_out_of_reach(rows[table->count - 1].path, running_pid),
-	};
-}
-
-void recording_add(struct recording *recording, const struct snapshot *snapshot, int64_t pid)
-{
-	bool is_running = pid && snapshot->reason && !strcmp(snapshot->reason, "live");
-	int64_t live_bytes = snapshot_global(snapshot)->current_bytes;
-
-	advance_time(recording, snapshot);
 	timeline_add(recording->timeline, recording->elapsed_ms, snapshot,
-		     is_running ? proc_resident_bytes(pid) : FIGURE_NULL);
+		     pid ? proc_resident_bytes(pid) : FIGURE_NULL);
 	json_decref(recording->last);
 	recording->last = excerpt_of(snapshot);
 	if (!recording->highest || live_bytes >= recording->highest_bytes) {
@@ -165,28 +139,101 @@ void recording_add(struct recording *recording, const struct snapshot *snapshot,
 		recording->highest = json_incref(recording->last);
 		recording->highest_bytes = live_bytes;
 	}
-	note_profile(recording, snapshot, is_running ? pid : 0);
+	heap_profiles_note(&recording->profiles, snapshot, pid);
 	recording->sample_count++;
 }
 
-bool recording_sample(struct recording *recording, struct target *target)
+/* The page weighs the evidence of an OOM kill as `explain` does. */
+static json_t *cgroup_to_json(struct snapshot *snapshot)
 {
-	int64_t start_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	struct snapshot snapshot = { 0 };
-	bool is_read = target_read(target, &snapshot);
+	struct explanation explanation = { .snapshot = snapshot,
+					   .state = STATE_DEAD,
+					   .heap_bytes = snapshot_global(snapshot)->current_bytes,
+					   .opening = writer_growing(&snapshot->arena) };
 
-	if (is_read)
-		recording_add(recording, &snapshot, target_pid(target));
-	snapshot_release(&snapshot);
-	recording->work_ms = (os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / 1000000;
+	if (!has_reason(snapshot, "dead"))
+		return json_null();
+	describe_life(&explanation);
+	int64_t limit = explanation.cgroup.limit_bytes;
 
-	if (recording->elapsed_ms >= recording->next_request_ms && target_is_alive(target)) {
-		target_ask_for_allocator_stats(target, 0);
-		recording->next_request_ms =
-			recording->elapsed_ms +
-			clamp(3 * recording->elapsed_ms, 0, LONGEST_REQUEST_GAP_MS);
+	return json_pack("{so sb}", "limit_bytes",
+			 limit == FIGURE_NULL ? json_null() : json_integer(limit),
+			 "killed_for_memory", explanation.cgroup.verdict == OOM_YES);
+}
+
+static void add_details(struct recording *recording, struct snapshot *snapshot,
+			const struct target *target, bool is_offline)
+{
+	struct binary_search search = { .offline = is_offline };
+	struct namer *namer = namer_begin(snapshot, target, &search);
+	int64_t origin_ms = recording->last_unix_ms - recording->elapsed_ms;
+	int64_t origin_ns = clamp(origin_ms, 0, INT64_MAX / NS_PER_MS) * NS_PER_MS;
+
+	json_decref(recording->details);
+	recording->details = cli_must(json_pack(
+		"{so so so ss?}", "cgroup", cgroup_to_json(snapshot), "history",
+		history_to_json(snapshot, namer, origin_ns), "stacks",
+		stacks_to_json(snapshot, namer), "why_no_stacks", stack_text_absence(snapshot)));
+	namer_end(namer);
+}
+
+void recording_add(struct recording *recording, const struct snapshot *snapshot)
+{
+	advance_time(recording, snapshot);
+	add_figures(recording, snapshot, NULL);
+}
+
+void recording_add_whole(struct recording *recording, struct snapshot *snapshot,
+			 const struct target *target)
+{
+	advance_time(recording, snapshot);
+	add_details(recording, snapshot, target, false);
+	add_figures(recording, snapshot, target);
+}
+
+static int64_t work_clock_ms(void)
+{
+	return os_clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_MS;
+}
+
+static void ask_if_due(struct recording *recording, struct target *target)
+{
+	if (recording->elapsed_ms < recording->next_request_ms || !target_is_alive(target))
+		return;
+	target_ask_for_allocator_stats(target, 0);
+	recording->next_request_ms =
+		recording->elapsed_ms + clamp(3 * recording->elapsed_ms, 0, LONGEST_REQUEST_GAP_MS);
+}
+
+bool recording_sample(struct recording *recording, struct target *target, const char *path)
+{
+	bool saves = recording->elapsed_ms >= recording->next_save_ms;
+	struct snapshot snapshot = { .omitted = saves ? 0 : OMIT_STACKS | OMIT_HISTORY };
+	int64_t start_ms = work_clock_ms();
+
+	if (!target_read(target, &snapshot))
+		return false;
+	/* If it has ended just now, the caller adds the last snapshot and says how it ended. */
+	if (!has_reason(&snapshot, "live")) {
+		snapshot_release(&snapshot);
+		return true;
 	}
-	return is_read;
+	advance_time(recording, &snapshot);
+	/* A slow debuginfod server must not hold up the samples, or the signals that run passes on.
+	 */
+	if (saves)
+		add_details(recording, &snapshot, target, true);
+	add_figures(recording, &snapshot, target);
+	snapshot_release(&snapshot);
+	if (saves) {
+		recording_write_page(recording, path);
+		recording->next_save_ms = recording->elapsed_ms +
+					  clamp(recording->elapsed_ms, 0, LONGEST_SAVE_GAP_MS);
+	} else {
+		recording->work_ms = work_clock_ms() - start_ms;
+	}
+	ask_if_due(recording, target);
+	return true;
 }
 
 void recording_never_ask(struct recording *recording)
@@ -202,27 +249,12 @@ int recording_interval_ms(const struct recording *recording)
 	return (int)clamp(recording->work_ms * REST_PER_WORK, interval_ms, INT32_MAX);
 }
 
-static void list_profile(json_t *list, struct profile *profile)
-{
-	struct profile_place place;
-
-	if (!profile->path)
-		return;
-	if (!profile->flame) {
-		place_find(&place, profile->path, 0, NULL);
-		profile->flame = flame_read(&place);
-	}
-	json_array_append_new(list,
-			      json_pack("{ss sI sO}", "path", profile->path, "unix_ms",
-					(json_int_t)profile->unix_ms, "flame", profile->flame));
-}
-
 static json_t *recording_to_json(struct recording *recording)
 {
-	json_t *data = cli_must(json_object()), *profiles = cli_must(json_array());
+	json_t *data = cli_must(json_pack("{s{s[] s[] s[] s[]} sn sn}", "history", "global", "pool",
+					  "event", "stack", "stacks", "why_no_stacks"));
 
-	list_profile(profiles, &recording->newest_profile);
-	list_profile(profiles, &recording->fullest_profile);
+	json_object_update(data, recording->details);
 	json_object_set_new(data, "version", json_string(HEAPLEDGER_VERSION));
 	json_object_set_new(data, "start_unix_ms", json_integer(recording->start_unix_ms));
 	json_object_set_new(data, "sample_count", json_integer(recording->sample_count));
@@ -231,7 +263,7 @@ static json_t *recording_to_json(struct recording *recording)
 	json_object_set(data, "last", recording->last);
 	json_object_set(data, "highest",
 			recording->highest == recording->last ? json_null() : recording->highest);
-	json_object_set_new(data, "profiles", profiles);
+	json_object_set_new(data, "profiles", heap_profiles_to_json(&recording->profiles));
 	return data;
 }
 
@@ -248,13 +280,9 @@ bool recording_write_page(struct recording *recording, const char *path)
 	return is_written;
 }
 
-void recording_save_if_due(struct recording *recording, const char *path)
+void recording_set_called_exec(struct recording *recording, bool called_exec)
 {
-	if (recording->elapsed_ms < recording->next_save_ms)
-		return;
-	recording_write_page(recording, path);
-	recording->next_save_ms =
-		recording->elapsed_ms + clamp(recording->elapsed_ms, 0, LONGEST_SAVE_GAP_MS);
+	recording->ending = json_pack("{sb}", "called_exec", called_exec);
 }
 
 void recording_set_wait_status(struct recording *recording, int wait_status)

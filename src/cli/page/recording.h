@@ -15,14 +15,22 @@ bool recording_check_path(const char *path);
 struct recording *recording_new(void);
 void recording_free(struct recording *recording);
 
-/* Copies what it needs. Resident memory is read from /proc if `pid` is not 0 and still runs. */
-void recording_add(struct recording *recording, const struct snapshot *snapshot, int64_t pid);
+/* Adds a snapshot's figures, but not its stacks or history. Copies what it needs. */
+void recording_add(struct recording *recording, const struct snapshot *snapshot);
 
 /*
- * Reads a ledger and adds its snapshot. Now and then it also asks a running process for the
- * allocator's figures, without waiting, so callers need not.
+ * The same with the stacks and the history, which replace any earlier ones. It finds names, so it
+ * may take seconds, and may add warnings to the snapshot. `target` is its source, or NULL.
  */
-bool recording_sample(struct recording *recording, struct target *target);
+void recording_add_whole(struct recording *recording, struct snapshot *snapshot,
+			 const struct target *target);
+
+/*
+ * Reads a running process's ledger and adds its figures. Now and then it also asks for the
+ * allocator's figures, without waiting. At growing intervals of up to a minute it saves the page at
+ * `path`, because the OOM killer may take this command along with the program.
+ */
+bool recording_sample(struct recording *recording, struct target *target, const char *path);
 
 /* Keeps recording_sample from ever asking. */
 void recording_never_ask(struct recording *recording);
@@ -30,14 +38,12 @@ void recording_never_ask(struct recording *recording);
 /* How long to wait for the next sample: short at first, so that a brief program gets a curve. */
 int recording_interval_ms(const struct recording *recording);
 
-/* Replaces the file whole or not at all, and may be called again later. Needs one sample. */
-bool recording_write_page(struct recording *recording, const char *path);
-
 /*
- * Writes the page at growing intervals of up to a minute, because the OOM killer may take this
- * command along with the program.
+ * These say how the process ended, and come before its last snapshot. Only its parent knows the
+ * wait status. Others who watched can at most tell an exec from a death.
  */
-void recording_save_if_due(struct recording *recording, const char *path);
-
-/* For the process's parent, which alone knows how it ended. */
 void recording_set_wait_status(struct recording *recording, int wait_status);
+void recording_set_called_exec(struct recording *recording, bool called_exec);
+
+/* Replaces the file whole or not at all. */
+bool recording_write_page(struct recording *recording, const char *path);

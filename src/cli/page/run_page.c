@@ -42,10 +42,8 @@ static void follow_exec(struct run_page *page)
 int run_page_update(struct run_page *page)
 {
 	follow_exec(page);
-	if (page->is_readable && target_is_alive(page->target)) {
-		page->is_readable = recording_sample(page->recording, page->target);
-		recording_save_if_due(page->recording, page->path);
-	}
+	if (page->is_readable && target_is_alive(page->target))
+		page->is_readable = recording_sample(page->recording, page->target, page->path);
 	return recording_interval_ms(page->recording);
 }
 
@@ -53,7 +51,7 @@ int run_page_update(struct run_page *page)
  * The summary at exit holds only the largest stacks, but the ledger that is still mapped has them
  * all. The other tables are the summary's, so that the page agrees with what `run` printed.
  */
-static void add_last(struct run_page *page, const struct snapshot *last)
+static void add_last(struct run_page *page, struct snapshot *last)
 {
 	struct snapshot whole = { 0 };
 
@@ -66,18 +64,17 @@ static void add_last(struct run_page *page, const struct snapshot *last)
 		whole.warning_count = last->warning_count;
 		last = &whole;
 	}
-	recording_add(page->recording, last, 0);
+	recording_add_whole(page->recording, last, page->target);
 	snapshot_release(&whole);
 }
 
-bool run_page_finish(struct run_page *page, const struct snapshot *last, int wait_status,
-		     bool is_quiet)
+bool run_page_finish(struct run_page *page, struct snapshot *last, int wait_status, bool is_quiet)
 {
 	bool is_written = false;
 
 	if (last->command) {
-		add_last(page, last);
 		recording_set_wait_status(page->recording, wait_status);
+		add_last(page, last);
 		is_written = recording_write_page(page->recording, page->path);
 	} else {
 		cli_fail("there are no figures for %s", page->path);

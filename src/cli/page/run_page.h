@@ -15,7 +15,6 @@ int run_page_update(struct run_page *page);
 
 /*
  * Writes the final page and frees `page`. `last` holds the figures that the process ended with, and
- * is zeroed if it left none.
+ * is zeroed if it left none. It may gain warnings about names that cannot be found.
  */
-bool run_page_finish(struct run_page *page, const struct snapshot *last, int wait_status,
-		     bool is_quiet);
+bool run_page_finish(struct run_page *page, struct snapshot *last, int wait_status, bool is_quiet);

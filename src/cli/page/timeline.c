@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/common/cli.h"
+#include "cli/page/candidate.h"
 #include "report/tables.h"
 
 enum {
@@ -11,8 +12,9 @@ enum {
 	RECENT_SAMPLES = 400, /* never thinned: they show how a program came to die */
 	WINDOWS = 200,	      /* the older ones are thinned within so many equal spans of time */
 	DIMENSIONS = 4,
-	SLOTS = 32, /* series in each dimension */
+	SLOTS = 128, /* series that are followed in each dimension; fewer are shown */
 	KEYS = 2,
+	NS_PER_MS = 1000000,
 	KEY_BYTES = 4 * 128, /* a name with every byte spelled out */
 };
 
@@ -31,13 +33,13 @@ static const struct {
 	{ "account", TABLE_ACCOUNT },
 };
 
-struct series {
+struct slot {
 	char keys[KEYS][KEY_BYTES];
 	int64_t most_bytes; /* 0 while the slot is free */
 };
 
 struct dimension {
-	struct series series[SLOTS];
+	struct slot slots[SLOTS];
 	bool has_overflowed; /* so the past of a series that gets a slot now is not known */
 };
 
@@ -102,7 +104,7 @@ static const char *key_of(const struct table_spec *spec, void *row, size_t key)
 	return text ? text : "";
 }
 
-static bool is_series_of(const struct series *series, const struct table_spec *spec, void *row)
+static bool is_series_of(const struct slot *series, const struct table_spec *spec, void *row)
 {
 	for (size_t key = 0; key < KEYS; key++)
 		if (strncmp(series->keys[key], key_of(spec, row, key), KEY_BYTES - 1) != 0)
@@ -118,12 +120,12 @@ static int find_slot(struct timeline *timeline, size_t index, struct summary_row
 	int smallest = 0;
 
 	for (int slot = 0; slot < SLOTS; slot++) {
-		if (is_series_of(&dimension->series[slot], spec, row))
+		if (is_series_of(&dimension->slots[slot], spec, row))
 			return slot;
-		if (dimension->series[slot].most_bytes < dimension->series[smallest].most_bytes)
+		if (dimension->slots[slot].most_bytes < dimension->slots[smallest].most_bytes)
 			smallest = slot;
 	}
-	struct series *series = &dimension->series[smallest];
+	struct slot *series = &dimension->slots[smallest];
 	int64_t past = dimension->has_overflowed ? FIGURE_NULL : 0;
 
 	dimension->has_overflowed |= series->most_bytes > 0;
@@ -147,7 +149,7 @@ static void add_dimension(struct timeline *timeline, size_t index, const struct 
 
 		if (slot < 0)
 			continue;
-		struct series *series = &timeline->dimensions[index].series[slot];
+		struct slot *series = &timeline->dimensions[index].slots[slot];
 
 		timeline->samples[timeline->count][figure_of(index, slot)] = bytes;
 		if (bytes > series->most_bytes)
@@ -185,25 +187,75 @@ static json_t *figure_to_json(const struct timeline *timeline, size_t figure)
 	return values;
 }
 
+/* Each sample begins an epoch that ends with the next. `less` is subtracted unless it is FIGURES.
+ */
+static struct trend judge(const struct timeline *timeline, size_t figure, size_t less)
+{
+	struct history_row *epochs = cli_must(calloc(timeline->count + 1, sizeof(*epochs)));
+	size_t count = 0;
+
+	for (size_t i = 0; i < timeline->count; i++) {
+		const int64_t *sample = timeline->samples[i];
+		struct history_row *epoch = &epochs[count];
+
+		if (sample[figure] == FIGURE_NULL ||
+		    __builtin_mul_overflow(sample[TIME], NS_PER_MS, &epoch->start_ns) ||
+		    __builtin_sub_overflow(sample[figure], less < FIGURES ? sample[less] : 0,
+					   &epoch->low_bytes))
+			continue;
+		epoch->high_bytes = epoch->low_bytes;
+		epoch->end_ns = epoch->start_ns;
+		if (!count++)
+			continue;
+		epoch[-1].end_ns = epoch->start_ns;
+		if (epoch->low_bytes > epoch[-1].high_bytes)
+			epoch[-1].high_bytes = epoch->low_bytes;
+	}
+	struct trend trend = trend_of((struct series){ epochs, count }, TREND_COUNTED_ERROR_BYTES);
+
+	free(epochs);
+	return trend;
+}
+
+static json_t *slot_to_json(const struct timeline *timeline, size_t index,
+			    const struct candidate *chosen)
+{
+	const struct slot *slot = &timeline->dimensions[index].slots[chosen->first];
+	json_t *keys = cli_must(json_array());
+
+	for (size_t key = 0; key < table_specs[dimension_specs[index].table].key_count; key++)
+		json_array_append_new(keys, json_string(slot->keys[key]));
+	return json_pack("{so so so}", "keys", keys, "bytes",
+			 figure_to_json(timeline, figure_of(index, chosen->first)), "trend",
+			 candidate_trend_to_json(chosen->trend, 0));
+}
+
 static json_t *dimension_to_json(const struct timeline *timeline, size_t index)
 {
-	size_t key_count = table_specs[dimension_specs[index].table].key_count;
+	const struct slot *slots = timeline->dimensions[index].slots;
+	struct candidate candidates[SLOTS];
 	json_t *list = cli_must(json_array());
+	size_t count = 0;
 
-	for (size_t slot = 0; slot < SLOTS; slot++) {
-		const struct series *series = &timeline->dimensions[index].series[slot];
-
-		if (!series->most_bytes)
-			continue;
-		json_t *keys = cli_must(json_array());
-
-		for (size_t key = 0; key < key_count; key++)
-			json_array_append_new(keys, json_string(series->keys[key]));
-		json_array_append_new(list,
-				      json_pack("{so so}", "keys", keys, "bytes",
-						figure_to_json(timeline, figure_of(index, slot))));
-	}
+	for (size_t i = 0; i < SLOTS; i++)
+		if (slots[i].most_bytes)
+			candidates[count++] = (struct candidate){
+				.trend = judge(timeline, figure_of(index, i), FIGURES),
+				.most_bytes = slots[i].most_bytes,
+				.first = i,
+			};
+	count = candidates_choose(candidates, count);
+	for (size_t i = 0; i < count; i++)
+		json_array_append_new(list, slot_to_json(timeline, index, &candidates[i]));
 	return list;
+}
+
+static json_t *trends_to_json(const struct timeline *timeline)
+{
+	return json_pack(
+		"{so so so}", "live", candidate_trend_to_json(judge(timeline, LIVE, FIGURES), 0),
+		"resident", candidate_trend_to_json(judge(timeline, RESIDENT, FIGURES), 0),
+		"beyond_live", candidate_trend_to_json(judge(timeline, RESIDENT, LIVE), 0));
 }
 
 json_t *timeline_to_json(const struct timeline *timeline)
@@ -216,5 +268,6 @@ json_t *timeline_to_json(const struct timeline *timeline)
 	for (size_t index = 0; index < DIMENSIONS; index++)
 		json_object_set_new(object, dimension_specs[index].name,
 				    dimension_to_json(timeline, index));
+	json_object_set_new(object, "trends", trends_to_json(timeline));
 	return object;
 }

@@ -15,11 +15,11 @@ const RESIDENT_PARTS = new Map([
 /** @type {(snapshot: Snapshot) => Child} */
 function describeAllocator(snapshot) {
   const [row = {}] = snapshot.tables.malloc_stats_summary.rows;
-  const name = snapshot.tables.variables.rows.find((one) => one.variable_name === "allocator");
+  const name = variable("allocator");
   const figures = Object.entries(row).filter(([, value]) => typeof value === "number")
     .map(([column, value]) => `${formatBytes(value)} ${column}`);
   return figures.length > 0 &&
-    ` ${name ? formatName(name.value) : "The allocator"} reports ${figures.join(", ")}.`;
+    ` ${name ? formatName(name) : "The allocator"} reports ${figures.join(", ")}.`;
 }
 
 /** @type {(snapshot: Snapshot) => void} */
@@ -49,7 +49,7 @@ function showResident(snapshot) {
       formatShare(part.bytes, total),
     ]), 2),
     note(`${formatBytes(total)} in all, measured `,
-      time >= 0 ? `at ${formatMoment(time)}.` : "before the recording.",
+      time >= startTime ? `at ${formatMoment(time)}.` : "before the recording.",
       describeAllocator(snapshot)));
 }
 

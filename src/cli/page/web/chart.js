@@ -1,21 +1,21 @@
-// A stacked chart of one dimension. Its legend shows the figures of the sample under the pointer.
+// A stacked chart of one dimension. Its legend shows the figures of the point under the pointer.
 
 /**
  * What the charts share: pointing at one, or zooming it, moves them all.
- * @typedef {{point: (sample: number | null) => void, zoom: (span: Span) => void}} ChartActions
- * @typedef {{name: string, bytes: Values, kind: string}} Line
+ * @typedef {{point: (point: number | null) => void, zoom: (span: Span) => void}} ChartActions
+ * @typedef {Curve & {name: string, kind: string}} Line
  */
 
 /** @type {Line[]} */
 const TOTAL_LINES = [
-  { name: "resident (RSS)", bytes: timeline.resident, kind: "resident" },
-  { name: "peak so far", bytes: timeline.high, kind: "high" },
+  { name: "resident (RSS)", ...timeline.resident, kind: "resident" },
+  { name: "peak so far", ...timeline.high, kind: "high" },
 ].filter((line) => highestOf(line.bytes) > 0);
 
-/** @type {(span: Span) => number} the sample that a legend shows unasked */
-function restingSample({ first, last }) {
+/** @type {(span: Span) => number} the point that a legend shows unasked */
+function restingPoint({ first, last }) {
   if (!hasCleanedUp || last !== wholeSpan.last) return last;
-  return timeline.live.lastIndexOf(highestOf(timeline.live.slice(first)));
+  return timeline.live.bytes.lastIndexOf(highestOf(timeline.live.bytes.slice(first)));
 }
 
 class Chart {
@@ -25,17 +25,18 @@ class Chart {
    * @param {ChartActions} actions
    */
   constructor(dimension, lines, actions) {
+    this.dimension = dimension;
     this.layers = layersOf(dimension);
     this.lines = lines;
     this.actions = actions;
     /** @type {Set<Series | Line>} */
     this.hidden = new Set();
     this.frame = frameOf(wholeSpan, 0, 0, 0);
-    this.sample = wholeSpan.last;
+    this.position = wholeSpan.last;
 
     this.plot = html("div", {
       class: "plot", tabindex: 0, role: "img",
-      "aria-label": `Live bytes by ${dimension}. The arrow keys move through the samples.`,
+      "aria-label": `Live bytes by ${dimension}. The arrow keys move through time.`,
     });
     this.cursor = svg("line", { class: "cursor" });
     this.selection = svg("rect", { class: "selection" });
@@ -43,7 +44,7 @@ class Chart {
     this.total = html("b");
     this.entries = [...this.layers, ...lines].map((one) => this.legendEntry(one));
     this.node = html("figure", { class: "chart", id: `chart-${dimension}` },
-      html("figcaption", {}, `By ${dimension}`),
+      html("figcaption", {}, dimension === "stack" ? "By call stack" : `By ${dimension}`),
       this.plot,
       html("div", { class: "legend" },
         html("div", { class: "total" }, this.moment, this.total),
@@ -63,10 +64,24 @@ class Chart {
     };
     const node = button({ "aria-pressed": true }, toggle,
       isLine ? swatch("var(--text)", series.kind) : swatch(series.colour),
-      nameTag(series.name),
-      !isLine && keptGrowth(series) > 0 && html("span", { class: "badge" }, "grew"),
+      isLine ? nameTag(series.name) : seriesTag(series),
+      !isLine && rateOf(series) > 0 && html("span", { class: "badge" }, "growing"),
       value);
-    return { node, value, bytes: series.bytes };
+    return { node, value, series };
+  }
+
+  /**
+   * @param {Series | Line} series
+   * @param {number} point
+   */
+  format(series, point) {
+    if ("kind" in series) {
+      // A process that has ended has no RSS, and the last one that was seen is what matters then.
+      const hasEnded = point === wholeSpan.last && point > 0 && series.bytes[point] === null;
+      return formatBytes(hasEnded ? series.bytes.filter(Boolean).pop() : series.bytes[point]);
+    }
+    const isEstimate = this.dimension === "stack" && variable("heapledger_stacks") !== "all";
+    return `${isEstimate && series.bytes[point] ? "≈ " : ""}${formatPoint(series, point)}`;
   }
 
   /** @param {Span} span */
@@ -76,41 +91,47 @@ class Chart {
       .sort((a, b) => movementOf(a.bytes) - movementOf(b.bytes));
     const lines = this.lines.filter((one) => !this.hidden.has(one));
     const edges = stackLayers(layers);
-    const most = Math.max(...[edges[layers.length], ...lines.map((line) => line.bytes)]
-      .map((values) => highestOf(values.slice(span.first, span.last + 1))));
+    const showsTotal = layers.length === this.layers.length;
+    const showsPeak = lines.some((line) => line.kind === "high") &&
+      peakTime >= timeline.time_ms[span.first] && peakTime <= timeline.time_ms[span.last];
+    const tops = [edges[layers.length], ...lines.map((line) => line.bytes),
+      showsTotal ? upperBounds(timeline.live) : []];
+    const most = Math.max(showsPeak ? peakBytes : 0,
+      ...tops.map((values) => highestOf(values.slice(span.first, span.last + 1))));
     const frame = frameOf(span, this.plot.clientWidth, this.plot.clientHeight, most);
 
     this.frame = frame;
     fill(this.plot, svg("svg", {},
       ...drawByteAxis(frame),
       ...drawTimeAxis(frame),
+      showsTotal && drawRange(frame),
       ...layers.map((layer, i) => drawArea(frame, edges[i], edges[i + 1], layer.colour)),
       ...lines.map((line) => drawLine(frame, line.bytes, line.kind)),
-      ...(lines.some((line) => line.kind === "high") ? drawPeak(frame) : []),
+      ...(showsPeak ? drawPeak(frame) : []),
       this.selection,
       this.cursor));
     this.point(null);
   }
 
-  /** @param {number | null} sample null to take the cursor away */
-  point(sample) {
-    this.sample = sample === null ? restingSample(this.frame.span) : sample;
-    const time = timeline.time_ms[this.sample];
+  /** @param {number | null} point null to take the cursor away */
+  point(point) {
+    this.position = point === null ? restingPoint(this.frame.span) : point;
+    const time = timeline.time_ms[this.position];
     const x = this.frame.x(time);
     const { top, bottom } = this.frame;
-    const visibility = sample === null ? "hidden" : "visible";
+    const visibility = point === null ? "hidden" : "visible";
 
-    furnish(this.cursor, { x1: x, x2: x, y1: top, y2: bottom, visibility }, []);
+    update(this.cursor, { x1: x, x2: x, y1: top, y2: bottom, visibility }, []);
     fill(this.moment, `live at ${formatMoment(time)}`);
-    fill(this.total, formatBytes(timeline.live[this.sample]));
-    for (const entry of this.entries) fill(entry.value, formatBytes(entry.bytes[this.sample]));
+    fill(this.total, formatPoint(timeline.live, this.position));
+    for (const entry of this.entries) fill(entry.value, this.format(entry.series, this.position));
   }
 
   /** @param {PointerEvent} event */
-  sampleAt(event) {
+  pointAt(event) {
     const x = event.clientX - this.plot.getBoundingClientRect().left;
-    /** @type {(sample: number) => number} */
-    const distance = (sample) => Math.abs(this.frame.x(timeline.time_ms[sample]) - x);
+    /** @type {(point: number) => number} */
+    const distance = (point) => Math.abs(this.frame.x(timeline.time_ms[point]) - x);
     let best = this.frame.span.first;
     for (let i = best; i <= this.frame.span.last; i++) if (distance(i) <= distance(best)) best = i;
     return best;
@@ -119,37 +140,40 @@ class Chart {
   /** @param {Span | null} span */
   select(span) {
     const [from, to] = span ?
-      [span.first, span.last].map((sample) => this.frame.x(timeline.time_ms[sample])) : [0, 0];
+      [span.first, span.last].map((point) => this.frame.x(timeline.time_ms[point])) : [0, 0];
     const { top, bottom } = this.frame;
-    furnish(this.selection, { x: from, width: to - from, y: top, height: bottom - top }, []);
+    update(this.selection, { x: from, width: to - from, y: top, height: bottom - top }, []);
   }
 
   followPointer() {
-    /** @type {{sample: number, x: number} | null} */
+    /** @type {{point: number, x: number} | null} */
     let press = null;
     /** @type {(event: PointerEvent) => Span | null} */
     const dragged = (event) => {
       if (!press || Math.abs(event.clientX - press.x) < 5) return null;
-      const [first, last] = [press.sample, this.sampleAt(event)].sort((a, b) => a - b);
+      const [first, last] = [press.point, this.pointAt(event)].sort((a, b) => a - b);
       return first < last ? { first, last } : null;
     };
-    const release = () => {
+    /** @type {(event: PointerEvent) => void} */
+    const release = (event) => {
       press = null;
       this.select(null);
-      this.actions.point(null);
+      // A finger leaves the chart as soon as it is lifted, and its figures must stay readable.
+      if (event.pointerType === "mouse") this.actions.point(null);
     };
     this.plot.addEventListener("pointerdown", (event) => {
       if (event.button !== 0) return;
-      press = { sample: this.sampleAt(event), x: event.clientX };
+      press = { point: this.pointAt(event), x: event.clientX };
       this.plot.setPointerCapture(event.pointerId);
     });
     this.plot.addEventListener("pointermove", (event) => {
       this.select(dragged(event));
-      this.actions.point(this.sampleAt(event));
+      this.actions.point(this.pointAt(event));
     });
     this.plot.addEventListener("pointerup", (event) => {
       const span = dragged(event);
-      release();
+      release(event);
+      this.actions.point(this.pointAt(event));
       if (span) this.actions.zoom(span);
     });
     this.plot.addEventListener("pointerleave", release);
@@ -160,40 +184,43 @@ class Chart {
   followKeys() {
     this.plot.addEventListener("keydown", (event) => {
       const { first, last } = this.frame.span;
-      const sample = new Map([
-        ["ArrowLeft", this.sample - 1], ["ArrowRight", this.sample + 1],
+      const point = new Map([
+        ["ArrowLeft", this.position - 1], ["ArrowRight", this.position + 1],
         ["Home", first], ["End", last],
       ]).get(event.key);
-      if (sample === undefined) return;
+      if (point === undefined) return;
       event.preventDefault();
-      this.actions.point(Math.min(Math.max(sample, first), last));
+      this.actions.point(Math.min(Math.max(point, first), last));
     });
   }
 }
 
-/** @type {(onZoom: (span: Span) => void) => void} */
-function showCharts(onZoom) {
+function showCharts() {
   /** @type {ChartActions} */
   const actions = {
-    point: (sample) => charts.forEach((chart) => chart.point(sample)),
+    point: (point) => charts.forEach((chart) => chart.point(point)),
     zoom(span) {
       const isWhole = span.first === wholeSpan.first && span.last === wholeSpan.last;
+      const zoomOut = () => {
+        actions.zoom(wholeSpan);
+        charts[0].plot.focus({ preventScroll: true });
+      };
       charts.forEach((chart) => chart.draw(span));
       fill(byId("zoom"), isWhole ?
         note("Drag to zoom. Click a name to hide it.") :
-        button({ class: "plain" }, () => actions.zoom(wholeSpan), "Show the whole recording"));
-      onZoom(span);
+        button({ class: "plain" }, zoomOut, "Show the whole recording"));
     },
   };
-  const charts = [new Chart("pool", TOTAL_LINES, actions), new Chart("event", [], actions)];
+  const charts = dimensions.map((one, i) => new Chart(one, i ? [] : TOTAL_LINES, actions));
 
-  if (highestOf(timeline.live) === 0) {
+  if (charts.length === 0) {
     fill(byId("charts"), note("No sample had any."));
-    onZoom(wholeSpan);
     return;
   }
-  if (hasAccounts) charts.push(new Chart("account", [], actions));
-  fill(byId("charts"), ...charts.map((chart) => chart.node));
+  fill(byId("charts"), ...charts.map((chart) => chart.node),
+    recording.history.global.length > 0 && note("Call stacks, and any time when nothing was ",
+      "recording, come from the ledger's history, which keeps a low and a high for each span of ",
+      "time. The colours follow the lows, and the pale area reaches the highs of the total."));
   actions.zoom(wholeSpan);
   for (const chart of charts) {
     new ResizeObserver(() => chart.draw(chart.frame.span)).observe(chart.plot);

@@ -1,12 +1,38 @@
-// What the command puts into the page. Every name in it comes from the recorded program.
+// What the command puts into the page. Every name in it comes from the recorded program. Times in
+// milliseconds count from start_unix_ms, which is that of the first sample.
 
 /**
- * Each list has a value for each sample; null is not known.
+ * The verdict of src/report/trend.h. A steady series reached its level at `since_ms`.
+ * @typedef {object} Trend
+ * @property {"growing" | "steady" | "unknown"} kind
+ * @property {number} bytes_per_second
+ * @property {number} grown_bytes
+ * @property {number} since_ms
+ */
+
+/**
+ * What the recorder read. Each list has a value for each sample; null is not known.
  * @typedef {(number | null)[]} Values
- * @typedef {{keys: string[], bytes: Values}} RecordedSeries
- * @typedef {"pool" | "event" | "pool_event" | "account"} Dimension
- * @typedef {{time_ms: number[], live: number[], high: number[], resident: Values}
- *   & Record<Dimension, RecordedSeries[]>} Timeline
+ * @typedef {{keys: string[], bytes: Values, trend: Trend}} SampledSeries
+ * @typedef {{time_ms: number[], live: number[], high: number[], resident: Values,
+ *   trends: Record<"live" | "resident" | "beyond_live", Trend>}
+ *   & Record<"pool" | "event" | "pool_event" | "account", SampledSeries[]>} Samples
+ */
+
+/**
+ * The ledger's own history: bounds for each epoch. `time_ms` also has the end of the last one.
+ * @typedef {{time_ms: number[], low: number[], high: number[], trend: Trend}} Epochs
+ * @typedef {Epochs & {name: string, stack?: Stack}} HistorySeries
+ * @typedef {Record<"global" | "pool" | "event" | "stack", HistorySeries[]>} LedgerHistory
+ */
+
+/**
+ * @typedef {object} Stack
+ * @property {string | null} pool
+ * @property {string | null} thread the thread's function, in the pool that unnamed threads share
+ * @property {string[]} frames a few, from the one that the stack is charged to
+ * @property {number} bytes
+ * @property {number} error_bytes
  */
 
 /**
@@ -17,6 +43,7 @@
  * @property {number} pid
  * @property {string | null} command
  * @property {string | null} time
+ * @property {string | null} start_time
  * @property {string | null} reset_time
  * @property {string | null} reason
  * @property {string[]} warnings
@@ -26,7 +53,22 @@
 /**
  * A stack is its bytes, and then its frames from the root on, as positions in `names`.
  * @typedef {{names: string[], stacks: number[][], omitted_bytes: number}} Flame
- * @typedef {{path: string, unix_ms: number, flame: Flame | null}} Profile
+ * @typedef {{path: string, time: string, flame: Flame | null}} Profile
+ */
+
+/**
+ * @typedef {object} Stacks
+ * @property {Record<"live" | "peak" | "allocated", Flame>} flames
+ * @property {{pool: string, bytes: number, stack: Stack} | null} peak_holder
+ */
+
+/**
+ * What the recorder saw of the end. Only `run` knows a signal or an exit status.
+ * @typedef {object} Ending
+ * @property {number} [signal]
+ * @property {string | null} [signal_name]
+ * @property {number} [status]
+ * @property {boolean} [called_exec]
  */
 
 /**
@@ -34,20 +76,19 @@
  * @property {string} version
  * @property {number} start_unix_ms
  * @property {number} sample_count before thinning
- * @property {Timeline} timeline
+ * @property {Samples} timeline
+ * @property {LedgerHistory} history
+ * @property {Stacks | null} stacks
+ * @property {string | null} why_no_stacks
+ * @property {{limit_bytes: number | null, killed_for_memory: boolean} | null} cgroup
+ * @property {Ending | null} ending
  * @property {Snapshot} last
  * @property {Snapshot | null} highest the sample with the most live bytes, unless that is the last
- * @property {Profile[]} profiles the newest, and perhaps a fuller one
+ * @property {Profile[]} profiles the newest of jemalloc's, and perhaps a fuller one
  */
 
 /** @type {Recording} */
 const recording = JSON.parse(byId("data").textContent || "");
-const timeline = recording.timeline;
-
-/** @typedef {{first: number, last: number}} Span positions of samples, both included */
-
-/** @type {Span} */
-const wholeSpan = { first: 0, last: timeline.time_ms.length - 1 };
 
 /** @type {(snapshot: Snapshot) => Row} */
 const globalRow = (snapshot) => snapshot.tables.memory_summary_global.rows[0];
@@ -55,12 +96,18 @@ const globalRow = (snapshot) => snapshot.tables.memory_summary_global.rows[0];
 /** @type {(row: Row) => number} */
 const liveBytes = (row) => Number(row.current_number_of_bytes_used || 0);
 
+/** @type {(name: string) => Row[string]} */
+const variable = (name) =>
+  (recording.last.tables.variables.rows.find((row) => row.variable_name === name) || {}).value;
+
+const peakBytes = Number(globalRow(recording.last).high_number_of_bytes_used);
+
 /** What a program has left at exit says little if it cleaned up: the page opens at its highest. */
 const hasCleanedUp = recording.last.reason === "exit" && recording.highest !== null &&
   liveBytes(globalRow(recording.last)) < liveBytes(globalRow(recording.highest)) / 2;
 
 /**
- * A time of the tables, on the timeline's scale. NaN if it is not known.
+ * A time of the tables, in milliseconds like the others. NaN if it is not known.
  * @type {(time: Row[string] | null) => number}
  */
 const elapsedAt = (time) => Date.parse(String(time)) - recording.start_unix_ms;

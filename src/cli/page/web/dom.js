@@ -17,7 +17,7 @@ function fill(parent, ...children) {
 }
 
 /** @type {<T extends Element>(node: T, attributes: Attributes, children: Child[]) => T} */
-function furnish(node, attributes, children) {
+function update(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, String(value));
   fill(node, ...children);
   return node;
@@ -28,11 +28,11 @@ function furnish(node, attributes, children) {
  *   tag: Tag, attributes?: Attributes, ...children: Child[]) => HTMLElementTagNameMap[Tag]}
  */
 const html = (tag, attributes = {}, ...children) =>
-  furnish(document.createElement(tag), attributes, children);
+  update(document.createElement(tag), attributes, children);
 
 /** @type {(tag: string, attributes: Attributes, ...children: Child[]) => SVGElement} */
 const svg = (tag, attributes, ...children) =>
-  furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  update(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /** @type {(...children: Child[]) => HTMLElement} */
 const note = (...children) => html("p", { class: "note" }, ...children);
@@ -45,6 +45,18 @@ const code = (text) => html("code", {}, text);
  * @type {(name: Row[string]) => HTMLElement}
  */
 const nameTag = (name) => html("bdi", { class: "name", title: formatName(name) }, formatName(name));
+
+/**
+ * Stacks that are charged to the same line differ in their pool or callers, which the title shows.
+ * @type {(series: Series) => HTMLElement}
+ */
+function seriesTag({ name, stack }) {
+  const tag = nameTag(name);
+  if (stack) {
+    tag.title = [...stack.frames.map(formatName), `in pool ${formatPool(stack)}`].join("\n");
+  }
+  return tag;
+}
 
 /** @type {(colour: string, kind?: string) => HTMLElement} */
 const swatch = (colour, kind = "") =>
@@ -66,7 +78,7 @@ function button(attributes, act, ...children) {
 /** @type {(label: string, act: (text: string) => void) => HTMLElement} */
 function searchBox(label, act) {
   const node = html("input", { type: "search", placeholder: label, "aria-label": label });
-  node.addEventListener("input", () => act(node.value.toLowerCase()));
+  node.addEventListener("input", () => act(node.value.trim().toLowerCase()));
   return node;
 }
 

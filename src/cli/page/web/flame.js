@@ -1,4 +1,4 @@
-// The heap profile as a flame graph, with callers above what they call.
+// Call stacks as a flame graph, with callers above what they call.
 
 const FLAME_ROW_PIXELS = 20;
 const FLAME_LEAST_SHARE = 1 / 1000; // narrower frames appear on zooming in
@@ -78,6 +78,7 @@ class FlameGraph {
     const zoom = () => {
       this.focus = call;
       this.draw();
+      /** @type {HTMLElement} */ (this.graph.children[depth]).focus({ preventScroll: true });
     };
     const node = button({
       class: !this.search ? "" : isFound ? "found" : "faded",
@@ -115,8 +116,8 @@ class FlameGraph {
 
 /** @type {(profile: Profile) => string} */
 function formatProfileTime(profile) {
-  const time = profile.unix_ms - recording.start_unix_ms;
-  return time < 0 ? formatDate(time) : formatMoment(time);
+  const time = elapsedAt(profile.time);
+  return time < startTime ? formatDate(time) : formatMoment(time);
 }
 
 /** @type {(profile: Profile) => Child[]} */
@@ -129,30 +130,53 @@ function drawProfile(profile) {
       "samples, with headers and padding. Callers are above. Click a frame to zoom.")];
 }
 
-/** @type {() => HTMLElement} */
-function adviseProfiling() {
-  const { pid, tables } = recording.last;
-  const isOn = tables.variables.rows.some((row) =>
-    row.variable_name === "jemalloc_profiling" && row.value === "ON");
-  return note("There is no heap profile. For a flame graph of call stacks, ", ...(isOn ?
-    ["run ", code(`heapledger profile ${pid} flush`), " before the recording ends."] :
-    ["start the program with ", code("heapledger run --profile"), "."]));
+/** @typedef {{label: string, draw: () => Child[]}} FlameView */
+
+/** @type {(stacks: Stacks) => FlameView[]} */
+function viewsOfStacks({ flames }) {
+  const source = variable("heapledger_stacks") === "all" ?
+    "from every block" : "estimated from a sample of the blocks";
+  /** @type {(label: string, flame: Flame, meaning: string) => FlameView} */
+  const view = (label, flame, meaning) => ({
+    label,
+    draw: () => (flame.stacks.length === 0 ? [note(`${meaning}: none were sampled.`)] : [
+      ...new FlameGraph(flame).nodes,
+      note(`${meaning}, by call stack, ${source}. Callers are above. Click a frame to zoom.`),
+    ]),
+  });
+  return [
+    view("Live", flames.live, "Live bytes at the end"),
+    view("At the peak", flames.peak, "Live bytes at the peak"),
+    view("Allocated", flames.allocated, "Bytes allocated, whether freed or not"),
+  ];
 }
 
+/** @type {() => HTMLElement} */
+const explainNoStacks = () => note("There are no call stacks",
+  `: ${recording.why_no_stacks || "no block was sampled"}.`,
+  ...(variable("jemalloc_profiling") === "ON" ? [" For those of jemalloc, run ",
+    code(`heapledger profile ${recording.last.pid} flush`), " while recording."] : []));
+
 function showFlame() {
-  const { profiles } = recording;
-  if (profiles.length === 0) {
-    fill(byId("flame"), adviseProfiling());
+  const { profiles, stacks, last } = recording;
+  const views = [
+    ...(stacks ? viewsOfStacks(stacks) : []),
+    ...profiles.map((profile, position) => ({
+      label: `${position ? "Fullest" : "Newest"} profile, ${formatProfileTime(profile)}`,
+      draw: () => drawProfile(profile),
+    })),
+  ];
+  if (views.length === 0) {
+    fill(byId("flame"), explainNoStacks());
     return;
   }
   const body = html("div");
-  const first = hasCleanedUp ? profiles.length - 1 : 0;
-  const labels = profiles.map((profile, position) =>
-    `${position ? "Fullest" : "Newest"} profile, ${formatProfileTime(profile)}`);
+  const hasFreedMost = last.reason === "exit" && liveBytes(globalRow(last)) < peakBytes / 2;
+  const first = stacks ? Number(hasFreedMost) : hasCleanedUp ? profiles.length - 1 : 0;
   /** @type {(position: number) => void} */
-  const show = (position) => fill(body, ...drawProfile(profiles[position]));
+  const show = (position) => fill(body, ...views[position].draw());
 
-  fill(byId("flame"),
-    profiles.length > 1 && html("div", { class: "title" }, choice(labels, first, show)), body);
+  fill(byId("flame"), views.length > 1 &&
+    html("div", { class: "title" }, choice(views.map((view) => view.label), first, show)), body);
   show(first);
 }

@@ -54,12 +54,21 @@ function formatDuration(ms) {
 }
 
 /**
- * The unit of time is never longer than what was watched, so a rate is no forecast.
- * @type {(bytes: number, ms: number) => string}
+ * The unit of time is never longer than the growth has lasted, so a rate is no forecast.
+ * @type {(trend: Trend) => string}
  */
-function formatRate(bytes, ms) {
+function formatRate(trend) {
+  const ms = endTime - trend.since_ms;
   const [unit, name] = ms >= HOUR ? [HOUR, "h"] : ms >= MINUTE ? [MINUTE, "min"] : [SECOND, "s"];
-  return `${formatBytes((bytes * unit) / ms)}/${name}`;
+  return `${formatBytes((trend.bytes_per_second * unit) / SECOND)}/${name}`;
+}
+
+/** @type {(curve: Curve, point: number) => string} a figure, or the bounds on it */
+function formatPoint({ bytes, bounds }, point) {
+  const [low, high] = (bounds[point] || [bytes[point], bytes[point]]).map(formatBytes);
+  if (low === high) return low;
+  const [number, unit] = low.split(" ");
+  return `${high.endsWith(` ${unit}`) ? number : low} – ${high}`;
 }
 
 /**
@@ -73,12 +82,12 @@ const formatClock = (elapsed, parts) =>
 const formatDate = (elapsed) => formatClock(elapsed, { dateStyle: "medium", timeStyle: "long" });
 
 /** In a long recording, the time of day is what one looks up in the logs. */
-const usesClock = timeline.time_ms[wholeSpan.last] >= 10 * MINUTE;
+const usesClock = endTime - startTime >= 10 * MINUTE;
 
 /** @type {(elapsed: number) => string} */
 function formatMoment(elapsed) {
-  if (!usesClock) return formatDuration(elapsed);
-  const day = timeline.time_ms[wholeSpan.last] > 12 * HOUR;
+  if (!usesClock) return formatDuration(Math.max(elapsed - startTime, 0));
+  const day = endTime - startTime > 12 * HOUR;
   return formatClock(elapsed, {
     ...(day ? { day: "numeric", month: "short" } : { second: "2-digit" }),
     hour: "2-digit",
@@ -86,14 +95,25 @@ function formatMoment(elapsed) {
   });
 }
 
+/** @type {(stack: Stack) => string} */
+const formatPool = ({ pool, thread }) => `${formatName(pool)}${thread ? ` (${thread})` : ""}`;
+
+/** @type {(character: string) => string} */
+function spellOut(character) {
+  const code = Number(character.codePointAt(0)).toString(16);
+  return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+}
+
 /**
- * Spells out control characters, and those that turn the text around them.
+ * Spells out control characters, and those that change the direction of the text around them. A
+ * name that would show nothing is put in quotes.
  * @type {(name: Row[string] | null) => string}
  */
 function formatName(name) {
-  if (name === undefined || name === null || name === "") return UNKNOWN;
-  return String(name).replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) => {
-    const code = character.charCodeAt(0).toString(16);
-    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
-  });
+  if (name === undefined || name === null) return UNKNOWN;
+  const text = String(name);
+  if (/^[\s\p{Default_Ignorable_Code_Point}]*$/u.test(text)) {
+    return `"${text.replace(/[^ ]/gu, spellOut)}"`;
+  }
+  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, spellOut);
 }

@@ -1,141 +1,87 @@
-// What grew steadily: the sentence at the top of the page, and the table.
+// The table of what grew. The verdicts are the command's: the page only ranks and shows them.
 
 const MOST_FINDINGS = 5; // of each kind
 
 /** @typedef {{kind: string, series: Series, trend: Trend}} Finding */
 
-/** @type {(dimension: Dimension, span: Span) => Finding[]} */
-const findGrowers = (dimension, span) => seriesBy[dimension].flatMap((series) => {
-  const trend = findTrend(series.bytes, span);
-  return trend ? [{ kind: dimension, series, trend }] : [];
-}).sort((a, b) => compareTrends(a.trend, b.trend));
-
-/** @type {(kind: string, name: string, bytes: Values, span: Span) => Finding[]} */
-function findGrowthOf(kind, name, bytes, span) {
-  const trend = findTrend(bytes, span);
-  const series = { name, keys: [], bytes, colour: "var(--text)", trend };
-  return trend ? [{ kind, trend, series }] : [];
-}
+/** @type {(kind: string, list: Series[]) => Finding[]} */
+const findingsOf = (kind, list) =>
+  list.flatMap((series) => (series.trend ? [{ kind, series, trend: series.trend }] : []));
 
 /**
  * Growth that no live block explains. Overhead grows with the heap, so this must outdo the heap.
- * @type {(span: Span) => Finding[]}
+ * @type {() => Finding[]}
  */
-function findResidentGrowth(span) {
-  const beyond = timeline.resident.map((bytes, i) =>
-    (bytes === null ? null : bytes - timeline.live[i]));
-  /** @type {(time: number) => number} */
-  const liveAt = (time) => timeline.live[timeline.time_ms.indexOf(time)];
+function findResidentGrowth() {
+  const { live, resident, beyond_live: trend } = recording.timeline.trends;
+  const bytes = timeline.resident.bytes.map((one, i) =>
+    (one === null ? null : one - Number(timeline.live.bytes[i])));
   // The difference also rises while live bytes fall and the resident pages merely stay.
-  if (!findTrend(timeline.resident, span)) return [];
-  return findGrowthOf("resident", "beyond live blocks", beyond, span)
-    .filter(({ trend }) => trend.bytes >= Math.max(MIB, liveAt(trend.to) - liveAt(trend.from)));
+  if (resident.kind !== "growing" || trend.grown_bytes < MIB ||
+    trend.bytes_per_second < live.bytes_per_second) return [];
+  return findingsOf("resident",
+    [{ ...timeline.resident, bytes, name: "beyond live blocks", colour: "var(--text)", trend }]);
 }
 
 /**
- * For a pool, the event that makes up most of its growth, and the other way round.
- * @type {(finding: Finding, span: Span) => string | undefined}
+ * Whether it has a fair share of the memory, and came to it well after the start, as a cache does.
+ * @type {(series: Series) => boolean}
  */
-function findMainPart({ kind, series, trend }, span) {
+const hasLevelledOff = ({ trend, bytes }) => trend !== undefined && trend.kind === "steady" &&
+  trend.since_ms - startTime > (endTime - startTime) / 10 &&
+  Number(bytes[wholeSpan.last]) - Number(bytes[0]) >
+    Math.max(MIB, Number(timeline.live.bytes[wholeSpan.last]) / 10);
+
+/**
+ * For a stack its pool. For a pool, the event that has most of its growth, and the other way round.
+ * @type {(finding: Finding) => string | undefined}
+ */
+function findMainPart({ kind, series, trend }) {
+  if (series.stack) return formatPool(series.stack);
   const key = ["pool", "event"].indexOf(kind);
-  const part = key >= 0 && findGrowers("pool_event", span).find((one) =>
-    one.series.keys[key] === series.name && one.trend.bytes > trend.bytes / 2 &&
-    (one.trend.outcome === "freed") === (trend.outcome === "freed"));
-  return part ? part.series.keys[1 - key] : undefined;
+  const part = growersIn(recording.timeline.pool_event).find((one) =>
+    one.keys[key] === series.name && rateOf(one) > trend.bytes_per_second / 2);
+  return part && trend.kind === "growing" ? part.keys[1 - key] : undefined;
 }
 
-/** @type {(trend: Trend) => string} */
-const formatPace = (trend) => formatRate(trend.bytes, trend.to - trend.from);
+const canTellGrowth = totalSeries.trend !== undefined && totalSeries.trend.kind !== "unknown";
 
-/** @type {(trend: Trend) => string} */
-const formatEnd = (trend) =>
-  (trend.outcome === "ongoing" ? "to the end" : `until ${formatMoment(trend.to)}`);
-
-/** @type {(span: Span) => void} */
-function showGrowth(span) {
-  /** @type {Dimension[]} */
-  const dimensions = hasAccounts ? ["pool", "event", "account"] : ["pool", "event"];
-  const findings = [
-    ...findGrowthOf("total", "live bytes", timeline.live, span),
-    ...dimensions.flatMap((dimension) => findGrowers(dimension, span).slice(0, MOST_FINDINGS)),
-    ...findResidentGrowth(span),
+/** @type {(finding: Finding) => Child[]} */
+function growthCells(finding) {
+  const { kind, series, trend } = finding;
+  const part = findMainPart(finding);
+  const isGrowing = trend.kind === "growing";
+  return [
+    html("span", { class: "kind" }, kind),
+    seriesTag(series),
+    part !== undefined && nameTag(part),
+    sparkline(series.bytes, wholeSpan, series.colour),
+    html("span", isGrowing ? { class: "badge" } : {}, trend.kind),
+    trend.since_ms > startTime ? formatMoment(trend.since_ms) : "the start",
+    isGrowing && `+${formatBytes(trend.grown_bytes)}`,
+    isGrowing && formatRate(trend),
   ];
-  const rows = findings.map((finding) => {
-    const { kind, series, trend } = finding;
-    const part = findMainPart(finding, span);
-    return [
-      html("span", { class: "kind" }, kind),
-      nameTag(series.name),
-      part !== undefined && nameTag(part),
-      sparkline(series.bytes, span, series.colour),
-      html("span", trend.outcome === "ongoing" ? { class: "badge" } : {},
-        formatEnd(trend), trend.outcome === "freed" && ", then fell"),
-      `+${formatBytes(trend.bytes)}`,
-      formatPace(trend),
-    ];
-  });
-  const [from, to] = [span.first, span.last].map((i) => formatMoment(timeline.time_ms[i]));
+}
 
-  if (!canFindTrend(span)) {
-    fill(byId("growth"), note("There are too few samples to tell."));
+function showGrowth() {
+  /** @type {(choose: (list: Series[]) => Series[]) => Finding[]} */
+  const ofEachKind = (choose) => dimensions.flatMap((dimension) =>
+    findingsOf(dimension, choose(seriesBy[dimension]).slice(0, MOST_FINDINGS)));
+  const rows = [
+    ...findingsOf("total", growersIn([totalSeries])),
+    ...ofEachKind(growersIn),
+    ...findResidentGrowth(),
+    ...ofEachKind((list) => list.filter(hasLevelledOff)),
+  ].map(growthCells);
+
+  if (!canTellGrowth) {
+    fill(byId("growth"), note("The time is too short to tell."));
     return;
   }
   fill(byId("growth"),
     rows.length > 0 &&
-      grid(["", "Name", "Mostly in", "Course", "Grew", "Floor rose by", "Rate"], rows, 5),
-    note(rows.length > 0 ? "Between " : "Nothing, between ", `${from} and ${to}. `,
-      "Growth is steady when even the lowest values keep rising, as with a leak or a filling ",
-      "cache. Bursts and single steps do not count."));
-}
-
-/** @type {(finding: Finding, others: number) => Child[]} */
-function describeGrowth(finding, others) {
-  const { kind, series, trend } = finding;
-  const part = findMainPart(finding, wholeSpan);
-  /** @type {Record<string, Child[]>} */
-  const subjects = {
-    pool: ["Pool ", nameTag(series.name)],
-    event: ["Event ", nameTag(series.name)],
-    total: ["The heap"],
-    resident: ["Resident memory beyond the live blocks"],
-  };
-  return [
-    html("strong", {}, ...subjects[kind],
-      ` grew steadily ${formatEnd(trend)}, by ${formatPace(trend)}.`),
-    html("span", {},
-      `It gained ${formatBytes(trend.bytes)} in ${formatDuration(trend.to - trend.from)}`,
-      ...(part === undefined ? [] : [", mostly in ", nameTag(part)]),
-      kind === "resident" ? ": look for fragmentation, or for memory mapped without malloc." : ".",
-      trend.outcome === "freed" && " Then it fell again.",
-      others > 0 && ` ${formatCounted(others, `other ${kind}`)} did the same.`),
-  ];
-}
-
-/** Names the narrowest thing that explains the most of the growth. */
-function showVerdict() {
-  const found = [
-    findGrowers("pool", wholeSpan),
-    findGrowers("event", wholeSpan),
-    findGrowthOf("total", "", timeline.live, wholeSpan),
-    findResidentGrowth(wholeSpan),
-  ].filter((findings) => findings.length > 0);
-  const kept = found.filter(([first]) => first.trend.outcome !== "freed");
-  const kinds = kept.length > 0 ? kept : found;
-  const most = Math.max(...kinds.map(([first]) => first.trend.bytes));
-  const telling = kinds.find(([first]) => first.trend.bytes >= most / 3);
-  const [holder] = (recording.highest || recording.last).tables.memory_summary_by_pool.rows;
-  const total = liveBytes(globalRow(recording.highest || recording.last));
-
-  if (telling) {
-    byId("verdict").className = telling[0].trend.outcome;
-    const alike = telling.filter((one) => one.trend.outcome === telling[0].trend.outcome);
-    fill(byId("verdict"), ...describeGrowth(telling[0], alike.length - 1));
-    return;
-  }
-  fill(byId("verdict"),
-    html("strong", {}, canFindTrend(wholeSpan) ?
-      "Nothing grew steadily." : "There are too few samples to tell what grows."),
-    holder !== undefined && total > 0 && html("span", {},
-      "At the highest sample, pool ", nameTag(holder.pool), " held the most: ",
-      `${formatBytes(liveBytes(holder))}, or ${formatShare(liveBytes(holder), total)}.`));
+      grid(["", "Name", "Mostly in", "Course", "Trend", "Since", "Floor rose by", "Rate"], rows, 6),
+    note(rows.length === 0 && "Nothing. ",
+      "A series is growing if even its lowest values were still rising at the end, as with a ",
+      "leak. A filled cache, a queue that drains and a spike that has passed are steady."));
 }

@@ -19,7 +19,8 @@ function showSnapshots() {
 showHeading();
 showVerdict();
 showFigures();
-showCharts(showGrowth);
+showCharts();
+showGrowth();
 showSnapshots();
 showHandoffs(recording.last);
 showFlame();

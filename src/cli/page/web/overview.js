@@ -1,23 +1,52 @@
 // The top and the foot of the page: which process, how it ended, its main figures and settings.
 
-/** @type {Map<string | null, {state: string, when: string}>} */
-const ENDINGS = new Map([
-  ["exit", { state: "exited", when: "at exit" }],
-  ["dead", { state: "died or called exec", when: "at its death" }],
-  ["live", { state: "was still running", when: "at the end" }],
-]);
-const ending = ENDINGS.get(recording.last.reason) ||
-  { state: "wrote these figures itself", when: "at the end" };
+/** @type {() => string} */
+function describeHowItEnded() {
+  const { signal, signal_name: name, status, called_exec: calledExec } = recording.ending || {};
+  const { reason } = recording.last;
+  if (signal !== undefined) return `Killed by ${name ? `SIG${name}` : `signal ${signal}`}`;
+  if (status !== undefined) return `Exited with status ${status}`;
+  if (reason === "exit") return "Exited";
+  if (reason !== "dead") return "Still running";
+  if (calledExec === undefined) return "Died or called exec";
+  return calledExec ? "Called exec" : "Died";
+}
+
+/** @type {() => string} */
+function describeCgroup() {
+  const { cgroup, ending } = recording;
+  const mayBeOom = !ending || ending.signal_name === "KILL" || ending.called_exec === false;
+  if (!cgroup || !mayBeOom) return "";
+  return (cgroup.limit_bytes ? ` Its cgroup's limit was ${formatBytes(cgroup.limit_bytes)}.` : "") +
+    (cgroup.killed_for_memory ? " It was very likely killed for memory." : "");
+}
+
+function showEnding() {
+  const { reason, start_time: started } = recording.last;
+  const row = globalRow(recording.last);
+  const wasWatched = reason !== "dead" || recording.ending !== null;
+  const time = wasWatched ? endTime : elapsedAt(row.last_active_time);
+  const age = time - elapsedAt(started);
+  const holding = `holding ${formatBytes(liveBytes(row))}`;
+  const when = !Number.isNaN(time) &&
+    `${formatDate(time)}, ${age >= 0 ? `after ${formatDuration(age)}, ` : ""}`;
+  const isAbrupt = reason === "dead" && !(recording.ending && recording.ending.called_exec);
+
+  fill(byId("ending"), html("strong", isAbrupt ? { class: "abrupt" } : {}, describeHowItEnded()),
+    wasWatched ? ` on ${when}${holding}.` :
+      when ? `. It last used the heap on ${when}${holding}.` :
+        `, ${holding}. Its ledger does not say when.`,
+    describeCgroup());
+}
 
 function showHeading() {
   const { command, pid, warnings, reset_time: reset } = recording.last;
-  const length = timeline.time_ms[wholeSpan.last];
 
   document.title = `${formatName(command)} (${pid}) · heapledger`;
   fill(byId("heading"),
-    html("h1", {}, nameTag(command || ""), html("small", {}, `pid ${pid}`)),
-    note(length ? `${formatDuration(length)} from ` : "One sample, of ", formatDate(0),
-      ` · the process ${ending.state}`));
+    html("h1", {}, nameTag(command || undefined), html("small", {}, `pid ${pid}`)),
+    html("p", { id: "ending" }));
+  showEnding();
   fill(byId("warnings"),
     ...warnings.map((warning) => html("p", {}, `Warning: ${formatName(warning)}`)),
     reset !== null &&
@@ -30,20 +59,22 @@ function describePeak(row) {
   const error = row.high_bytes_error ?
     `at most ${formatBytes(row.high_bytes_error)} over` : "exact";
   if (Number.isNaN(time)) return error;
-  return `${time < 0 ? "before sampling" : `at ${formatMoment(time)}`}, ${error}`;
+  return `${time < startTime ? "before sampling" : `at ${formatMoment(time)}`}, ${error}`;
 }
 
 function showFigures() {
   const row = globalRow(recording.last);
-  const change = liveBytes(row) - timeline.live[0];
-  const resident = timeline.resident.filter((bytes) => bytes !== null);
+  const [firstLive] = recording.timeline.live;
+  const change = liveBytes(row) - firstLive;
+  const resident = timeline.resident.bytes.filter((bytes) => bytes !== null);
   const threads = recording.last.tables.memory_summary_by_thread;
   const pools = recording.last.tables.memory_summary_by_pool;
   const figures = [
-    [`Live ${ending.when}`, formatBytes(liveBytes(row)),
-      `in ${formatCounted(row.current_count_used, "block")}`],
-    wholeSpan.last > 0 && ["Change", `${change < 0 ? "−" : "+"}${formatBytes(Math.abs(change))}`,
-      `from ${formatBytes(timeline.live[0])}`],
+    [recording.last.reason === "exit" ? "Live at exit" : "Live at the end",
+      formatBytes(liveBytes(row)), `in ${formatCounted(row.current_count_used, "block")}`],
+    recording.sample_count > 1 &&
+      ["Change while recording", `${change < 0 ? "−" : "+"}${formatBytes(Math.abs(change))}`,
+        `from ${formatBytes(firstLive)}`],
     [recording.last.reset_time ? "Peak since the reset" : "Peak",
       formatBytes(row.high_number_of_bytes_used), describePeak(row)],
     resident.length > 0 && ["Resident, last seen", formatBytes(resident[resident.length - 1]),
@@ -59,11 +90,12 @@ function showFigures() {
 function showSettings() {
   const rows = recording.last.tables.variables.rows.map((row) =>
     [formatName(row.variable_name), formatName(row.value)]);
-  const kept = timeline.time_ms.length;
+  const kept = recording.timeline.time_ms.length;
 
   fill(byId("settings"),
     html("details", {}, html("summary", {}, "Allocator and options"), grid([], rows, 2)),
     note(`heapledger ${recording.version} · ${formatCounted(recording.sample_count, "sample")}`,
       kept < recording.sample_count && `, of which ${formatCount(kept)} are kept`,
+      ` from ${formatDate(0)}`,
       " · bytes are those that the program asked for"));
 }

@@ -8,7 +8,7 @@ const TIME_STEPS = [
 ];
 
 /**
- * @typedef {object} Frame where the samples of a span land, in pixels
+ * @typedef {object} Frame where the points of a span land, in pixels
  * @property {Span} span
  * @property {number} left
  * @property {number} right
@@ -62,7 +62,7 @@ function drawByteAxis(frame) {
 
 /** @type {(elapsed: number, step: number) => string} */
 function formatTick(elapsed, step) {
-  if (!usesClock) return elapsed ? formatDuration(elapsed) : "0";
+  if (!usesClock) return elapsed > startTime ? formatMoment(elapsed) : "0";
   const time = formatClock(elapsed, { timeStyle: step < MINUTE ? "medium" : "short" });
   return time === "00:00" ? formatClock(elapsed, { day: "numeric", month: "short" }) : time;
 }
@@ -71,10 +71,10 @@ function formatTick(elapsed, step) {
 function drawTimeAxis(frame) {
   const [start, end] = [timeline.time_ms[frame.span.first], timeline.time_ms[frame.span.last]];
   const least = Math.max((end - start) / Math.max((frame.right - frame.left) / 80, 1),
-    end > MINUTE ? SECOND : 10);
+    end - startTime > MINUTE ? SECOND : 10);
   const step = TIME_STEPS.find((one) => one >= least) || Math.ceil(least / DAY) * DAY;
   const zone = new Date(recording.start_unix_ms).getTimezoneOffset() * MINUTE;
-  const origin = usesClock ? recording.start_unix_ms - zone : 0;
+  const origin = usesClock ? recording.start_unix_ms - zone : -startTime;
   const marks = [];
   for (let time = Math.ceil((origin + start) / step) * step - origin; time <= end; time += step) {
     const x = frame.x(time);
@@ -88,7 +88,7 @@ function drawTimeAxis(frame) {
 
 /** @type {(layers: Series[]) => number[][]} the upper edge of each layer, after one of zeros */
 function stackLayers(layers) {
-  const edges = [timeline.live.map(() => 0)];
+  const edges = [points.map(() => 0)];
   layers.forEach((layer, below) => {
     edges.push(edges[below].map((bytes, i) => bytes + Number(layer.bytes[i])));
   });
@@ -97,8 +97,24 @@ function stackLayers(layers) {
 
 /** @type {(frame: Frame, lower: Values, upper: Values, colour: string) => SVGElement} */
 function drawArea(frame, lower, upper, colour) {
-  const points = [...pointsOf(frame, upper), ...pointsOf(frame, lower).reverse()].join(" ");
-  return svg("polygon", { class: "area", points, style: `color:${colour}` });
+  const outline = [...pointsOf(frame, upper), ...pointsOf(frame, lower).reverse()].join(" ");
+  return svg("polygon", { class: "area", points: outline, style: `color:${colour}` });
+}
+
+/**
+ * The total, and how high it went within each epoch of the history. It lies behind the areas.
+ * @type {(frame: Frame) => SVGElement}
+ */
+function drawRange(frame) {
+  const bars = timeline.live.bounds.slice(frame.span.first, frame.span.last).map((bounds, i) => {
+    const [from, to] = [0, 1].map((by) => frame.x(timeline.time_ms[frame.span.first + i + by]));
+    return bounds ?
+      `M${from},${frame.bottom}V${frame.y(bounds[1])}H${Math.max(to, from + 1)}V${frame.bottom}Z` :
+      "";
+  });
+  const total = pointsOf(frame, timeline.live.bytes).join(" ");
+  const area = `M${frame.left},${frame.bottom} ${total} ${frame.right},${frame.bottom}Z`;
+  return svg("path", { class: "range", d: `${points.length > 1 ? area : ""}${bars.join("")}` });
 }
 
 /** @type {(frame: Frame, values: Values, kind: string) => SVGElement} */
@@ -110,16 +126,12 @@ const drawLine = (frame, values, kind) =>
  * @type {(frame: Frame) => SVGElement[]}
  */
 function drawPeak(frame) {
-  const row = globalRow(recording.last);
-  const bytes = Number(row.high_number_of_bytes_used);
-  const time = Math.min(elapsedAt(row.high_time), timeline.time_ms[wholeSpan.last]);
-  const [x, y] = [frame.x(time), frame.y(bytes)];
-  if (!(time >= 0 && x >= frame.left && x <= frame.right && bytes <= frame.mostBytes)) return [];
+  const [x, y] = [frame.x(peakTime), frame.y(peakBytes)];
   const anchor = x > frame.right - 50 ? "end" : x < frame.left + 50 ? "start" : "middle";
   return [
     svg("circle", { class: "peak", cx: x, cy: y, r: 4 }),
     svg("text", { class: "peak", x, y: y - 9, "text-anchor": anchor },
-      `peak ${formatBytes(bytes)}`),
+      `peak ${formatBytes(peakBytes)}`),
   ];
 }
 
@@ -131,11 +143,11 @@ function sparkline(values, span, colour) {
   const known = values.slice(span.first, span.last + 1).filter((one) => one !== null).map(Number);
   const [least, most] = [Math.min(...known), Math.max(...known)];
   const [start, end] = [timeline.time_ms[span.first], timeline.time_ms[span.last]];
-  const points = pointsOf({
+  const line = pointsOf({
     ...frameOf(span, 0, 0, most),
     x: (time) => 1 + (118 * (time - start)) / (end - start),
-    y: (bytes) => 22 - (20 * (bytes - least)) / (most - least),
+    y: (bytes) => 22 - (20 * (bytes - least)) / (most - least || 1),
   }, values).join(" ");
   return svg("svg", { width: 120, height: 24, "aria-hidden": true },
-    svg("polyline", { class: "line", points, style: `color:${colour}` }));
+    svg("polyline", { class: "line", points: line, style: `color:${colour}` }));
 }

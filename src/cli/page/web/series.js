@@ -1,36 +1,68 @@
-// The recorded series, ranked and coloured once, so that a name has one colour everywhere.
+// The series of the recorder and of the history, joined by name. They are ranked and coloured once,
+// so that a name has one colour everywhere.
 
 const SERIES_COLOURS = 8;
 const SURE_GROWERS = 4; // have a colour of their own, however small they are
 const OTHER_COLOUR = "var(--other)";
 
 /**
- * @typedef {object} Series
- * @property {string} name
- * @property {string[]} keys
- * @property {Values} bytes
- * @property {string} colour
- * @property {Trend | null} trend over the whole recording
+ * @typedef {"pool" | "stack" | "event" | "account"} Dimension
+ * @typedef {Curve & {name: string, colour: string, trend?: Trend, stack?: Stack}} Series
  */
 
 /** @type {(values: Values) => number} */
 const highestOf = (values) => Math.max(0, ...values.map(Number));
 
+/** @type {(curve: Curve) => Values} */
+const upperBounds = ({ bytes, bounds }) => bounds.map((pair, i) => (pair ? pair[1] : bytes[i]));
+
 /** @type {(values: Values) => number} the sum of all its rises and falls */
 const movementOf = (values) => values.map(Number)
   .reduce((sum, bytes, i, all) => sum + (i ? Math.abs(bytes - all[i - 1]) : 0), 0);
 
-/** @type {(series: Series) => number} */
-const keptGrowth = ({ trend }) => (trend && trend.outcome !== "freed" ? trend.bytes : 0);
+/** @type {(series: {trend?: Trend}) => number} 0 unless it is growing */
+const rateOf = ({ trend }) => (trend ? trend.bytes_per_second : 0);
+
+/** @type {<T extends {trend?: Trend}>(list: T[]) => T[]} the fastest first */
+const growersIn = (list) => list.filter(rateOf).sort((a, b) => rateOf(b) - rateOf(a));
+
+/** @type {(dimension: Dimension, history: HistorySeries) => number | undefined} */
+function lastBytesOf(dimension, { name, stack }) {
+  const { tables } = recording.last;
+  if (dimension === "stack") return stack && stack.bytes;
+  const row = dimension === "pool" ?
+    tables.memory_summary_by_pool.rows.find((one) => one.pool === name) :
+    tables.memory_summary_global_by_event_name.rows.find((one) => one.event_name === name);
+  return row && liveBytes(row);
+}
+
+/**
+ * The history spans the whole life of the process, so its verdict is the one that counts.
+ * @type {(dimension: Dimension, sampled: SampledSeries[], history: HistorySeries) => Series}
+ */
+function joinSeries(dimension, sampled, history) {
+  const { name, trend, stack } = history;
+  const same = sampled.find(({ keys }) => keys[0] === name);
+  const curve = curveOf(same && same.bytes, history);
+  const lastBytes = lastBytesOf(dimension, history);
+  if (lastBytes !== undefined) {
+    curve.bytes[wholeSpan.last] = lastBytes;
+    curve.bounds[wholeSpan.last] = null;
+  }
+  return { ...curve, name, trend, stack, colour: OTHER_COLOUR };
+}
 
 /** @type {(dimension: Dimension) => Series[]} */
 function rankSeries(dimension) {
-  const all = timeline[dimension].map(({ keys, bytes }) => (
-    { name: keys.join("@"), keys, bytes, colour: OTHER_COLOUR, trend: findTrend(bytes, wholeSpan) }
-  )).sort((a, b) => highestOf(b.bytes) - highestOf(a.bytes));
-  const growers = all.filter(keptGrowth).sort((a, b) => keptGrowth(b) - keptGrowth(a))
-    .slice(0, SURE_GROWERS);
-  const coloured = [...new Set([...growers, ...all])].slice(0, SERIES_COLOURS);
+  const sampled = dimension === "stack" ? [] : recording.timeline[dimension];
+  const history = dimension === "account" ? [] : recording.history[dimension];
+  const all = [
+    ...history.map((one) => joinSeries(dimension, sampled, one)),
+    ...sampled.filter(({ keys }) => !history.some((one) => one.name === keys[0])).map((one) => (
+      { ...curveOf(one.bytes), name: one.keys.join("@"), trend: one.trend, colour: OTHER_COLOUR })),
+  ].sort((a, b) => highestOf(upperBounds(b)) - highestOf(upperBounds(a)));
+  const coloured =
+    [...new Set([...growersIn(all).slice(0, SURE_GROWERS), ...all])].slice(0, SERIES_COLOURS);
   all.filter((series) => coloured.includes(series)).forEach((series, position) => {
     series.colour = `var(--series-${position})`;
   });
@@ -40,13 +72,39 @@ function rankSeries(dimension) {
 /** @type {Record<Dimension, Series[]>} */
 const seriesBy = {
   pool: rankSeries("pool"),
+  stack: rankSeries("stack"),
   event: rankSeries("event"),
-  pool_event: rankSeries("pool_event"),
   account: rankSeries("account"),
 };
 
-/** A program that sets no accounts has one, which would only repeat the total. */
-const hasAccounts = seriesBy.account.length > 1;
+/** @type {Series} */
+const totalSeries = {
+  ...timeline.live, name: "live bytes", colour: "var(--text)",
+  trend: recording.history.global.length > 0 ?
+    recording.history.global[0].trend : recording.timeline.trends.live,
+};
+
+/**
+ * A program that sets no accounts has one, which would only repeat the total.
+ * @type {Dimension[]}
+ */
+const dimensions = /** @type {Dimension[]} */ (["pool", "stack", "event", "account"])
+  .filter((one) => seriesBy[one].length > (one === "account" ? 1 : 0));
+
+/**
+ * What the total leaves for the series that have no colour. Where some figures are bounds, so is
+ * this, and its line runs along the lower one: a spike must not be put down to the others.
+ * @type {(layers: Series[], others: Series[], point: number) => number[]}
+ */
+function restAt(layers, others, point) {
+  /** @type {(curve: Curve, side: number) => number} */
+  const bound = ({ bytes, bounds }, side) =>
+    (bounds[point] || [Number(bytes[point]), Number(bytes[point])])[side];
+  /** @type {(list: Curve[], side: number) => number} */
+  const sum = (list, side) => list.reduce((all, one) => all + bound(one, side), 0);
+  const low = Math.max(bound(timeline.live, 0) - sum(layers, 1), sum(others, 0));
+  return [low, Math.max(bound(timeline.live, 1) - sum(layers, 0), low)];
+}
 
 /**
  * The coloured series, and one for all the rest, which together make up the live bytes.
@@ -54,9 +112,9 @@ const hasAccounts = seriesBy.account.length > 1;
  */
 function layersOf(dimension) {
   const layers = seriesBy[dimension].filter((series) => series.colour !== OTHER_COLOUR);
-  const rest = timeline.live.map((live, i) =>
-    Math.max(0, layers.reduce((left, layer) => left - Number(layer.bytes[i]), live)));
+  const others = seriesBy[dimension].filter((series) => series.colour === OTHER_COLOUR);
+  const bounds = points.map((_, point) => restAt(layers, others, point));
+  const bytes = bounds.map(([low]) => low);
   const name = dimension === "account" ? "others and orphans" : "all others";
-  if (highestOf(rest) === 0) return layers;
-  return [...layers, { name, keys: [], bytes: rest, colour: OTHER_COLOUR, trend: null }];
+  return highestOf(bytes) > 0 ? [...layers, { name, bytes, bounds, colour: OTHER_COLOUR }] : layers;
 }

@@ -139,6 +139,7 @@ class Tables {
     const toggle = () => {
       this.isUnfolded = !this.isUnfolded;
       this.draw();
+      /** @type {HTMLElement} */ (this.body.querySelector(".plain")).focus({ preventScroll: true });
     };
 
     fill(this.body,

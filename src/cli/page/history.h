@@ -1,0 +1,13 @@
+#pragma once
+
+#include <jansson.h>
+
+#include "report/snapshot.h"
+
+struct namer;
+
+/*
+ * The largest and the fastest growing series of the ledger's history, in the shape of LedgerHistory
+ * in web/data.js. Times become milliseconds from `origin_ns`.
+ */
+json_t *history_to_json(const struct snapshot *snapshot, struct namer *namer, int64_t origin_ns);

@@ -1,0 +1,197 @@
+#include "cli/page/stacks.h"
+
+#include <string.h>
+
+#include "base/escape.h"
+#include "cli/common/array.h"
+#include "cli/page/flame.h"
+#include "cli/symbols/namer.h"
+#include "report/stack_ranking.h"
+#include "report/user_frame.h"
+
+enum { FLAME_BYTES = 300000, QUOTED_FRAMES = 4, LABEL_BYTES = 400 };
+
+struct frame {
+	char label[LABEL_BYTES]; /* function file:line */
+	bool is_users;
+};
+
+/* Innermost first, from the one that the stack is charged to. Free the list. */
+struct frames {
+	struct frame *list;
+	size_t count;
+};
+
+static struct frame frame_of(const struct source_frame *source, const char *module, uint64_t offset)
+{
+	struct frame frame = { .is_users = user_frame(source->symbol, module, source->file) };
+	struct writer out = writer_fixed(frame.label, sizeof(frame.label));
+
+	if (source->function)
+		escape_utf8(&out, source->function, LABEL_BYTES / 2);
+	else
+		writer_format(&out, "%s%s0x%lx", module ? basename(module) : "", module ? "+" : "",
+			      offset);
+	if (source->file)
+		writer_format(&out, " %s", basename(source->file));
+	if (source->file && source->line)
+		writer_format(&out, ":%ld", (long)source->line);
+	return frame;
+}
+
+static struct frames frames_of(const struct snapshot *snapshot, struct namer *namer,
+			       const struct call_stack *stack)
+{
+	struct frames frames = { 0 };
+	bool has_users = false;
+
+	for (size_t depth = 0; depth < stack->depth; depth++) {
+		struct code_address address = stack->addresses[depth];
+		const struct module_row *module = module_of_address(snapshot, address);
+		struct source_frames sources = namer_find(namer, address);
+
+		for (size_t i = 0; i < sources.count; i++) {
+			struct frame frame = frame_of(
+				&sources.list[i], module ? module->module : NULL, address.offset);
+
+			if (frame.is_users && !has_users)
+				frames.count = 0;
+			has_users |= frame.is_users;
+			frames.list = array_grow(frames.list, frames.count, sizeof(frame));
+			frames.list[frames.count++] = frame;
+		}
+	}
+	return frames;
+}
+
+/* A label may have been cut in the middle of a character. */
+static json_t *label_to_json(const char *label)
+{
+	char text[4 * LABEL_BYTES];
+	struct writer out = writer_fixed(text, sizeof(text));
+
+	escape_utf8(&out, label, LABEL_BYTES);
+	return json_string(text);
+}
+
+static int64_t or_zero(int64_t figure)
+{
+	return figure > 0 ? figure : 0;
+}
+
+json_t *stack_to_json(const struct snapshot *snapshot, struct namer *namer,
+		      const struct stack_row *row)
+{
+	struct frames frames = frames_of(snapshot, namer, &row->stack);
+	json_t *labels = cli_must(json_array());
+	const char *outermost = NULL;
+
+	for (size_t i = 0; i < frames.count; i++)
+		outermost = frames.list[i].is_users ? frames.list[i].label : outermost;
+	json_t *thread =
+		outermost && stack_is_of_std_thread(row) ? label_to_json(outermost) : json_null();
+
+	for (size_t i = 0; i < frames.count && json_array_size(labels) < QUOTED_FRAMES; i++)
+		if (!i || frames.list[i].is_users)
+			json_array_append_new(labels, label_to_json(frames.list[i].label));
+	free(frames.list);
+	return cli_must(json_pack("{ss? so so sI sI}", "pool", row->stack.pool, "thread", thread,
+				  "frames", labels, "bytes",
+				  (json_int_t)or_zero(row->current_bytes), "error_bytes",
+				  (json_int_t)or_zero(row->current_bytes_error)));
+}
+
+struct ranked {
+	const struct stack_row *row;
+	int64_t bytes;
+};
+
+static int larger_first(const void *left, const void *right)
+{
+	const struct ranked *a = left, *b = right;
+
+	return a->bytes != b->bytes ? ORDER(b->bytes, a->bytes) : ORDER(a->row, b->row);
+}
+
+/* The stacks whose figure at that offset is above zero. The list ends with a zeroed item. */
+static struct ranked *rank(const struct snapshot *snapshot, size_t figure)
+{
+	const struct table *table = &snapshot->tables[TABLE_STACKS];
+	const struct stack_row *rows = table->rows;
+	struct ranked *list = cli_must(calloc(table->count + 1, sizeof(*list)));
+	size_t count = 0;
+
+	for (size_t i = 0; i < table->count; i++) {
+		int64_t bytes;
+
+		memcpy(&bytes, (const char *)&rows[i] + figure, sizeof(bytes));
+		if (bytes > 0)
+			list[count++] = (struct ranked){ &rows[i], bytes };
+	}
+	array_sort(list, count, sizeof(*list), larger_first);
+	return list;
+}
+
+static json_t *flame_of(const struct snapshot *snapshot, struct namer *namer, size_t figure)
+{
+	struct flame flame = flame_begin(FLAME_BYTES);
+	struct ranked *list = rank(snapshot, figure);
+
+	for (const struct ranked *one = list; one->row; one++) {
+		if (flame_is_full(&flame) || !one->row->stack.depth) {
+			flame.omitted_bytes += (uint64_t)one->bytes;
+			continue;
+		}
+		struct frames frames = frames_of(snapshot, namer, &one->row->stack);
+
+		flame_add_stack(&flame, one->bytes);
+		while (frames.count--)
+			flame_add_frame(&flame, frames.list[frames.count].label);
+		free(frames.list);
+	}
+	free(list);
+	return flame_finish(&flame);
+}
+
+/* The pool whose stacks held the most at the peak, and the largest of those. */
+static json_t *peak_holder_of(const struct snapshot *snapshot, struct namer *namer)
+{
+	struct ranked *list = rank(snapshot, offsetof(struct stack_row, bytes_at_peak));
+	json_t *sums = cli_must(json_object()), *holder = json_null();
+	const char *pool = NULL;
+	double most = 0;
+
+	for (const struct ranked *one = list; one->row; one++) {
+		const char *name = one->row->stack.pool;
+
+		if (!name || !one->row->stack.depth)
+			continue;
+		double sum = json_real_value(json_object_get(sums, name)) + (double)one->bytes;
+
+		json_object_set_new(sums, name, json_real(sum));
+		if (sum > most) {
+			most = sum;
+			pool = name;
+		}
+	}
+	for (const struct ranked *one = list; pool && json_is_null(holder) && one->row; one++)
+		if (one->row->stack.depth && one->row->stack.pool &&
+		    !strcmp(one->row->stack.pool, pool))
+			holder = json_pack("{ss sf so}", "pool", pool, "bytes", most, "stack",
+					   stack_to_json(snapshot, namer, one->row));
+	json_decref(sums);
+	free(list);
+	return holder;
+}
+
+json_t *stacks_to_json(const struct snapshot *snapshot, struct namer *namer)
+{
+	if (!snapshot->tables[TABLE_STACKS].count)
+		return json_null();
+	return cli_must(json_pack(
+		"{s{so so so} so}", "flames", "live",
+		flame_of(snapshot, namer, offsetof(struct stack_row, current_bytes)), "peak",
+		flame_of(snapshot, namer, offsetof(struct stack_row, bytes_at_peak)), "allocated",
+		flame_of(snapshot, namer, offsetof(struct stack_row, bytes_alloc)), "peak_holder",
+		peak_holder_of(snapshot, namer)));
+}

@@ -1,0 +1,81 @@
+// The sentences at the top of the page: what was growing at the end, and who had the peak.
+
+/** @type {(stack: Stack) => HTMLElement} */
+const frameList = (stack) =>
+  html("ol", { class: "frames" }, ...stack.frames.map((frame) => html("li", {}, nameTag(frame))));
+
+/** @type {(stack: Stack) => string} */
+const formatError = ({ bytes, error_bytes: error }) =>
+  (error > 0 && bytes > 0 ? ` (±${Math.ceil((100 * error) / bytes)}%)` : "");
+
+/** @type {(finding: Finding, others: number) => Child[]} */
+function describeGrowth(finding, others) {
+  const { kind, series, trend } = finding;
+  const { stack } = series;
+  const part = findMainPart(finding);
+  /** @type {Record<string, Child[]>} */
+  const subjects = {
+    stack: ["Memory from ", nameTag(series.name)],
+    pool: ["Pool ", nameTag(series.name)],
+    event: ["Event ", nameTag(series.name)],
+    total: ["The heap"],
+    resident: ["Resident memory beyond the live blocks"],
+  };
+  return [
+    html("strong", {}, ...subjects[kind], ` grew to the end, by ${formatRate(trend)}.`),
+    html("span", {},
+      `It gained ${formatBytes(trend.grown_bytes)} in the last `,
+      formatDuration(endTime - trend.since_ms),
+      stack !== undefined && ` and held ${formatBytes(stack.bytes)}${formatError(stack)}`,
+      ...(part === undefined ? [] : [stack ? ", in pool " : ", mostly in ", nameTag(part)]),
+      kind === "resident" ? ": look for fragmentation, or for memory mapped without malloc." : ".",
+      others > 0 && ` ${formatCounted(others, `other ${kind}`)} grew too.`),
+    stack !== undefined && frameList(stack),
+  ];
+}
+
+/** @type {() => Child[]} */
+function describePeakHolder() {
+  const holder = recording.stacks && recording.stacks.peak_holder;
+  if (holder && holder.bytes > 0) {
+    const isExact = variable("heapledger_stacks") === "all";
+    return [`At the peak of ${formatBytes(peakBytes)}, pool `, nameTag(holder.pool),
+      ` held the most: ${isExact ? "" : "about "}${formatBytes(Math.min(holder.bytes, peakBytes))}`,
+      ". Its largest stack was ", nameTag(holder.stack.frames[0]), "."];
+  }
+  const highest = recording.highest || recording.last;
+  const total = liveBytes(globalRow(highest));
+  const { high_bytes_error: error = 0 } = globalRow(recording.last);
+  const [largest] = highest.tables.memory_summary_by_pool.rows;
+  if (largest && total > 0 && total >= 0.9 * (peakBytes - Number(error))) {
+    return ["At the highest sample, pool ", nameTag(largest.pool), " held the most: ",
+      `${formatBytes(liveBytes(largest))}, or ${formatShare(liveBytes(largest), total)}.`];
+  }
+  /** @type {(row: Row) => number} */
+  const peakOf = (row) => Number(row.high_number_of_bytes_used);
+  const [pool] = [...recording.last.tables.memory_summary_by_pool.rows]
+    .sort((a, b) => peakOf(b) - peakOf(a));
+  return pool && peakBytes > 0 ? [`No sample saw the peak of ${formatBytes(peakBytes)}. Pool `,
+    nameTag(pool.pool), ` had the highest peak of any: ${formatBytes(peakOf(pool))}.`] : [];
+}
+
+/** Names the narrowest thing that explains a third of the fastest growth. */
+function showVerdict() {
+  const kinds = [
+    findingsOf("stack", growersIn(seriesBy.stack).filter((series) => series.stack)),
+    findingsOf("pool", growersIn(seriesBy.pool)),
+    findingsOf("event", growersIn(seriesBy.event)),
+    findingsOf("total", growersIn([totalSeries])),
+    findResidentGrowth(),
+  ].filter((findings) => findings.length > 0);
+  const fastest = Math.max(...kinds.map(([first]) => rateOf(first)));
+  const telling = kinds.find(([first]) => rateOf(first) >= fastest / 3);
+  const hasPassedPeak = peakBytes > 1.5 * liveBytes(globalRow(recording.last));
+
+  byId("verdict").className = telling ? "growing" : "";
+  fill(byId("verdict"),
+    ...(telling ? describeGrowth(telling[0], telling.length - 1) : [html("strong", {},
+      canTellGrowth ? "Nothing was growing at the end." : "It is too early to tell what grows."
+    )]),
+    (!telling || hasPassedPeak) && html("span", { id: "peak" }, ...describePeakHolder()));
+}
