@@ -124,6 +124,14 @@ def test_a_plugin_that_was_loaded_by_a_relative_path_is_found(loader, plugin):
         assert holder(process.pid) == "plugin_hold"
 
 
+def test_code_that_is_mapped_a_second_time_is_named_while_the_process_runs(tmp_path):
+    run("gcc", "-O2", "-g", HERE / "mapped_twice.c", "-o", tmp_path / "twice")
+    with running(tmp_path / "twice") as process:
+        snapshot = named(process.pid)
+    frame = frames_of(snapshot, stack_holding(snapshot, MIB))[0]
+    assert (frame["module"], frame["function"]) == (None, "hold_from_copy")
+
+
 def test_a_containers_files_are_found_through_its_root(loader, plugin, tmp_path):
     inside = build_plugin(tmp_path / "inside/plugin.so", "contained")
     script = (f"mount --bind {inside.parent} {plugin.parent} && HEAPLEDGER_STACKS=all "

@@ -7,6 +7,7 @@ command_sources += files(
   'name_flags.c',
   'namer.c',
   'perf_map.c',
+  'second_mapping.c',
   'source_frame.c',
   'stack_names.c',
 )

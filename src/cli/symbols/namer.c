@@ -7,6 +7,7 @@
 #include "cli/symbols/frame_table.h"
 #include "cli/symbols/module_cache.h"
 #include "cli/symbols/perf_map.h"
+#include "cli/symbols/second_mapping.h"
 #include "report/stack_text.h"
 
 struct namer {
@@ -17,7 +18,8 @@ struct namer {
 	htab_t known;
 	bool *warned; /* for each module */
 	struct perf_map perf_map;
-	bool has_read_perf_map;
+	struct second_mappings second_mappings;
+	bool has_read_maps; /* those two */
 	struct arena scratch;
 };
 
@@ -89,6 +91,7 @@ struct namer *namer_begin(struct snapshot *snapshot, const struct target *target
 void namer_end(struct namer *namer)
 {
 	perf_map_release(&namer->perf_map);
+	second_mappings_release(&namer->second_mappings);
 	htab_delete(namer->known);
 	arena_release(&namer->scratch);
 	free(namer->warned);
@@ -146,24 +149,49 @@ static void find_in_module(struct namer *namer, const struct module_row *module,
 		entry->frames = source_frames_copy(&namer->snapshot->arena, found);
 }
 
-static void find_in_perf_map(struct namer *namer, struct frame_entry *entry)
+static void read_maps(struct namer *namer)
+{
+	const char *root = namer->search->root ? namer->search->root : "";
+	char process_root[64];
+
+	snprintf(process_root, sizeof(process_root), "/proc/%ld/root", namer->running_pid);
+	perf_map_read(&namer->perf_map, namer->snapshot, namer->running_pid ? process_root : root,
+		      namer->owner, namer->running_pid);
+	if (namer->running_pid)
+		second_mappings_read(&namer->second_mappings, namer->snapshot, namer->running_pid);
+	namer->has_read_maps = true;
+}
+
+static struct source_frames find_at_file_offset(struct binary *binary, uint64_t offset)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(binary_elf(binary), i, &segment); i++)
+		if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+			return binary_find(binary, offset - segment.p_offset + segment.p_vaddr);
+	return source_frames_unknown;
+}
+
+static struct source_frames find_outside_modules(struct namer *namer, uint64_t address)
 {
 	struct arena *arena = &namer->snapshot->arena;
+	const char *fault;
+	uint64_t offset;
 
-	if (!namer->has_read_perf_map) {
-		const char *root = namer->search->root ? namer->search->root : "";
-		char process_root[64];
+	if (!namer->has_read_maps)
+		read_maps(namer);
+	const struct module_row *module =
+		second_mappings_find(&namer->second_mappings, address, &offset);
+	struct binary *binary =
+		module ? module_cache_open(module, namer->running_pid, namer->search, &fault) :
+			 NULL;
 
-		snprintf(process_root, sizeof(process_root), "/proc/%ld/root", namer->running_pid);
-		perf_map_read(&namer->perf_map, namer->snapshot,
-			      namer->running_pid ? process_root : root, namer->owner,
-			      namer->running_pid);
-		namer->has_read_perf_map = true;
-	}
+	if (binary)
+		return source_frames_copy(arena, find_at_file_offset(binary, offset));
 	struct source_frame *frame = cli_must(arena_array(arena, 1, sizeof(*frame)));
 
-	*frame = frame_of_text(arena, perf_map_find(&namer->perf_map, entry->offset));
-	entry->frames = (struct source_frames){ frame, 1 };
+	*frame = frame_of_text(arena, perf_map_find(&namer->perf_map, address));
+	return (struct source_frames){ frame, 1 };
 }
 
 struct source_frames namer_find(struct namer *namer, struct code_address address)
@@ -175,7 +203,7 @@ struct source_frames namer_find(struct namer *namer, struct code_address address
 	if (!entry->note && module)
 		find_in_module(namer, module, entry);
 	else if (!entry->note && !entry->frames.count)
-		find_in_perf_map(namer, entry);
+		entry->frames = find_outside_modules(namer, address.offset);
 	/* Any note marks the entry as searched for. */
 	entry->note = namer;
 	return entry->frames.count ? entry->frames : source_frames_unknown;
