@@ -131,14 +131,13 @@ static struct line fit_line(const struct span *span, int windows)
 			      square(rise) / (scatter + square(rise / 100) + square(4096)) };
 }
 
-/* Three standard deviations of a difference of two estimates, whose variance goes with the level.
- */
+/* By five standard deviations of a difference. The variance of an estimate goes with its level. */
 static bool exceeds_error(const struct line *line, double error_bytes)
 {
 	double start = greater(line->start_bytes, 0);
 	double variance = square(error_bytes / 2) * (1 + start / (start + line->rise_bytes));
 
-	return line->rise_bytes >= LEAST_GROWTH_BYTES && square(line->rise_bytes) >= 9 * variance;
+	return line->rise_bytes >= LEAST_GROWTH_BYTES && square(line->rise_bytes) >= 25 * variance;
 }
 
 /* Any slow curve looks straight from close by, so a short span must also add 2% to the level. */
@@ -160,6 +159,16 @@ static double lowest_since(const struct span *span, double time)
 	     epoch >= span->first && time_in(span, epoch->end_ns) > time; epoch--)
 		lowest = lesser(lowest, floor_at(span, epoch, time));
 	return lowest;
+}
+
+static double highest_since(const struct span *span, double time)
+{
+	double highest = (double)span->last->high_bytes;
+
+	for (const struct history_row *epoch = span->last;
+	     epoch > span->first && time_in(span, epoch->start_ns) > time; epoch--)
+		highest = greater(highest, (double)epoch->high_bytes);
+	return highest;
 }
 
 /* A cache that has filled rests for longer than it did while it filled. A leak in steps does not.
@@ -195,13 +204,10 @@ static bool is_still_rising(const struct span *span, const struct line *line)
  */
 static bool has_precedent(const struct span *span, const struct line *line)
 {
-	const struct history_row *epoch, *earliest = NULL;
-	double high = (double)span->last->high_bytes;
+	const struct history_row *earliest = NULL;
+	double high = highest_since(span, span->seconds * 3 / 4);
 
-	for (epoch = span->last;
-	     epoch > span->first && time_in(span, epoch->start_ns) > span->seconds * 0.75; epoch--)
-		high = greater(high, (double)epoch->high_bytes);
-	for (epoch = span->oldest; epoch < span->first; epoch++) {
+	for (const struct history_row *epoch = span->oldest; epoch < span->first; epoch++) {
 		if ((double)epoch->high_bytes < high - line->rise_bytes / 2)
 			continue;
 		earliest = earliest ? earliest : epoch;
@@ -244,7 +250,7 @@ static struct trend find_growth(struct span span, double error_bytes)
 		struct line line = judge_span(&span, error_bytes);
 
 		tried_seconds = span.seconds;
-		if (line.fit <= best_fit / 2)
+		if (line.fit <= best_fit / 4)
 			continue;
 		best_fit = greater(best_fit, line.fit);
 		trend = (struct trend){ TREND_GROWING, rounded(greater(line.bytes_per_second, 1)),
@@ -253,12 +259,16 @@ static struct trend find_growth(struct span span, double error_bytes)
 	return trend;
 }
 
-static int64_t first_reached_ns(const struct span *whole, double error_bytes)
+/* When the series first rose to its present level, or last came down from a higher one. */
+static int64_t steady_since_ns(const struct span *whole, double error_bytes)
 {
-	double level = lowest_since(whole, whole->seconds * (1 - 1.0 / MOST_WINDOWS));
-	const struct history_row *epoch = whole->first;
+	double floor = lowest_since(whole, whole->seconds * (1 - 1.0 / MOST_WINDOWS));
+	double ceiling = highest_since(whole, whole->seconds * 7 / 8);
+	const struct history_row *epoch = whole->last;
 
-	while (epoch < whole->last && (double)epoch->high_bytes < level * 0.98 - error_bytes)
+	while (epoch > whole->first && (double)epoch[-1].low_bytes <= ceiling * 1.1 + error_bytes)
+		epoch--;
+	while (epoch < whole->last && (double)epoch->high_bytes < floor * 0.98 - error_bytes)
 		epoch++;
 	return epoch->start_ns;
 }
@@ -277,7 +287,7 @@ struct trend trend_of(struct series series, int64_t error_bytes)
 
 	if (growth.kind == TREND_GROWING)
 		return growth;
-	return (struct trend){ TREND_STEADY, 0, first_reached_ns(&whole, error), 0 };
+	return (struct trend){ TREND_STEADY, 0, steady_since_ns(&whole, error), 0 };
 }
 
 const char *trend_name(enum trend_kind kind)
@@ -317,7 +327,7 @@ struct trend trend_in(const struct snapshot *snapshot, struct series series)
 
 	/* With so few samples, not even growth from nothing would have shown. */
 	if (trend.kind == TREND_STEADY && row &&
-	    1.5 * (double)row->current_bytes_error > (double)row->current_bytes)
+	    2.5 * (double)row->current_bytes_error > (double)row->current_bytes)
 		return (struct trend){ TREND_UNKNOWN, 0, 0, 0 };
 	return trend;
 }

@@ -14,7 +14,7 @@ enum { TREND_COUNTED_ERROR_BYTES = 128 * 1024 };
 struct trend {
 	enum trend_kind kind;
 	int64_t bytes_per_second; /* 0 unless it is growing; rounded, but never down to 0 */
-	/* When the growth began, or when a steady series first reached its level. 0 if unknown. */
+	/* When the growth began, or when a steady series reached its level. 0 if unknown. */
 	int64_t since_ns;
 	int64_t grown_bytes; /* since then; 0 unless it is growing */
 };

@@ -72,22 +72,22 @@ static int redirect_in_libc(struct dl_phdr_info *module, size_t size, void *cont
 
 static void start(int argc, char **argv, char **environment)
 {
+	int64_t seconds = 0;
+
 	(void)argc, (void)argv;
-	steady_start_ns = real_ns(CLOCK_MONOTONIC);
 	for (; *environment; environment++) {
 		if (strncmp(*environment, VARIABLE, strlen(VARIABLE)) != 0)
 			continue;
-		wall_start_ns = real_ns(CLOCK_REALTIME);
-		int64_t seconds = 0;
-
 		/* libc's own conversions need its locale, which is not ready yet. */
 		for (const char *at = *environment + strlen(VARIABLE); *at; at++)
 			seconds = seconds * 10 + (*at - '0');
-		wall_start_ns -= seconds * NS;
 		dl_iterate_phdr(redirect_in_libc, NULL);
 		if (!is_simulated)
 			abort();
 	}
+	/* These come last, because the library hooks syscall, and then looks for the clock. */
+	steady_start_ns = real_ns(CLOCK_MONOTONIC);
+	wall_start_ns = real_ns(CLOCK_REALTIME) - seconds * NS;
 }
 
 __attribute__((section(".preinit_array"), used)) static typeof(start) *const start_first = start;

@@ -11,8 +11,10 @@ static void each_family_is_rarely_misjudged(void **state)
 {
 	for (const struct family *family = families; family->name; family++) {
 		struct errors errors = synthetic_errors(family, RUNS);
-		/* A random walk at times rises just as a leak does, and no rule can tell. */
-		long most = strcmp(family->name, "a random walk") ? RUNS / 50 - 1 : RUNS / 20;
+		/* These two at times rise just as a leak does, and no rule can tell. */
+		bool is_hard =
+			strstr(family->name, "random walk") || strstr(family->name, "cache of");
+		long most = is_hard ? RUNS / 20 : RUNS / 50 - 1;
 
 		if (errors.verdicts > most || errors.rates > RUNS / 20)
 			fail_msg("%s: %ld wrong verdicts and %ld wrong rates", family->name,

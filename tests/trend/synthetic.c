@@ -118,6 +118,15 @@ static void choose_sampled(struct recipe *r)
 	r->noise_time = r->life * log_uniform(r, 0.001, 2);
 }
 
+static void choose_sampled_cache(struct recipe *r)
+{
+	choose_sampled(r);
+	r->cache = r->base;
+	r->cache_full_at = r->life * uniform(r, 0.05, 0.8);
+	r->noise_time = r->cache_full_at;
+	r->base = 0;
+}
+
 static void choose_leak(struct recipe *r)
 {
 	r->leak = fmax(r->base * log_uniform(r, 0.1, 30), MIB);
@@ -184,6 +193,7 @@ const struct family families[] = {
 	{ "a daily cycle", choose_daily, false },
 	{ "a spike that has passed", choose_spike, false },
 	{ "sampling noise", choose_sampled, false },
+	{ "a cache of 3 to 3,000 samples that has filled", choose_sampled_cache, false },
 	{ "a leak", choose_leak, true },
 	{ "a late leak", choose_late_leak, true },
 	{ "a late leak after a spike", choose_leak_after_spike, true },
@@ -218,7 +228,9 @@ static double level_at(struct recipe *r, double time, double passed)
 	double level = r->base + leaked_by(r, time);
 
 	r->wander = r->wander * kept + sqrt(1 - kept * kept) * normal(r);
-	level += r->noise * r->wander;
+	/* The sampling error of a cache grows as it fills. */
+	level += r->noise * r->wander *
+		 (r->cache && r->sample_bytes ? sqrt(fmin(time / r->cache_full_at, 1)) : 1);
 	if (r->cache)
 		level += r->cache * fmin(time / r->cache_full_at, 1);
 	if (r->slowing)

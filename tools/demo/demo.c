@@ -1,29 +1,86 @@
 /*
- * What tools/run runs by default. Readers allocate requests, writers free them, and a cache keeps
- * every hundredth for ever. The program knows nothing of heapledger.
+ * Usage: demo [SECONDS]
+ *
+ * What tools/run runs by default: a small server that knows nothing of heapledger. Readers queue
+ * requests, and workers answer them from a cache. The cache is large but has a limit. The leak is
+ * small: a login that fails never closes its session.
  */
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
-enum { PAIRS = 2, REQUESTS = 50000, QUEUE_LENGTH = 1000, CACHED_BYTES = 2000 };
+/* Small functions stay apart here, as they would in a program of several files. */
+#define SEPARATE __attribute__((noinline))
 
-static struct queue {
+enum { PAIRS = 2, QUEUE_LENGTH = 256, REQUESTS_PER_SECOND = 8000, CACHE_ENTRIES = 4096 };
+enum { REQUEST_BYTES = 600, PAGE_BYTES = 6000, SESSION_BYTES = 2000 };
+
+static struct {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	char *requests[QUEUE_LENGTH];
 	long added, taken;
 } queue = { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
 
-static char *volatile cache[PAIRS * REQUESTS / 100];
+static char *_Atomic cache[CACHE_ENTRIES];
+static char *_Atomic latest_session;
+static long requests_per_thread;
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static char *filled(char *block, size_t bytes)
+{
+	if (!block)
+		abort();
+	return memset(block, 'x', bytes);
+}
+
+static SEPARATE void cache_insert(long key)
+{
+	char *page = malloc(PAGE_BYTES);
+
+	free(atomic_exchange(&cache[key % CACHE_ENTRIES], filled(page, PAGE_BYTES)));
+}
+
+static SEPARATE char *session_open(void)
+{
+	char *session = malloc(SESSION_BYTES);
+
+	latest_session = filled(session, SESSION_BYTES);
+	return session;
+}
+
+static SEPARATE bool handle_login(long user)
+{
+	char *session = session_open();
+
+	if (user % 8 == 0)
+		return false;
+	free(session);
+	return true;
+}
 
 static void *read_requests(void *name)
 {
-	pthread_setname_np(pthread_self(), name);
-	for (int i = 0; i < REQUESTS; i++) {
-		char *request = i % 4 ? calloc(1, 200 + (size_t)i % 1000) : strdup("PING");
+	double start = now();
 
+	pthread_setname_np(pthread_self(), name);
+	for (long i = 0; i < requests_per_thread; i++) {
+		char *request = filled(malloc(REQUEST_BYTES), REQUEST_BYTES);
+
+		while ((now() - start) * REQUESTS_PER_SECOND / PAIRS < (double)i)
+			usleep(2000);
 		pthread_mutex_lock(&queue.lock);
 		while (queue.added - queue.taken == QUEUE_LENGTH)
 			pthread_cond_wait(&queue.changed, &queue.lock);
@@ -34,10 +91,10 @@ static void *read_requests(void *name)
 	return NULL;
 }
 
-static void *write_replies(void *name)
+static void *answer_requests(void *name)
 {
 	pthread_setname_np(pthread_self(), name);
-	for (int i = 0; i < REQUESTS; i++) {
+	for (long i = 0; i < requests_per_thread; i++) {
 		pthread_mutex_lock(&queue.lock);
 		while (queue.added == queue.taken)
 			pthread_cond_wait(&queue.changed, &queue.lock);
@@ -46,20 +103,21 @@ static void *write_replies(void *name)
 
 		pthread_cond_broadcast(&queue.changed);
 		pthread_mutex_unlock(&queue.lock);
-		if (number % 100 == 0)
-			cache[number / 100] = calloc(1, CACHED_BYTES);
+		handle_login(number);
+		cache_insert(number);
 		free(request);
 	}
 	return NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-	static char *const names[2 * PAIRS] = { "reader-1", "writer-1", "reader-2", "writer-2" };
+	static char *const names[2 * PAIRS] = { "reader-1", "worker-1", "reader-2", "worker-2" };
 	pthread_t threads[2 * PAIRS];
 
+	requests_per_thread = (argc > 1 ? atol(argv[1]) : 3) * REQUESTS_PER_SECOND / PAIRS;
 	for (int i = 0; i < 2 * PAIRS; i++) {
-		if (pthread_create(&threads[i], NULL, i % 2 ? write_replies : read_requests,
+		if (pthread_create(&threads[i], NULL, i % 2 ? answer_requests : read_requests,
 				   names[i])) {
 			fputs("demo: cannot start a thread\n", stderr);
 			return 1;
@@ -67,7 +125,6 @@ int main(void)
 	}
 	for (int i = 0; i < 2 * PAIRS; i++)
 		pthread_join(threads[i], NULL);
-	printf("demo: readers passed %d requests to writers. One of the two pools leaks.\n\n",
-	       PAIRS * REQUESTS);
+	printf("demo: answered %ld requests\n", PAIRS * requests_per_thread);
 	return fflush(stdout) != 0;
 }

@@ -15,6 +15,7 @@ struct finding *explanation_add(struct explanation *explanation, const char *kin
 		.kind = kind,
 		.text = writer_growing(&explanation->snapshot->arena),
 		.next_step = writer_growing(&explanation->snapshot->arena),
+		.next_command = writer_growing(&explanation->snapshot->arena),
 		.bytes = FIGURE_NULL,
 		.since_ns = FIGURE_NULL,
 		.bytes_per_second = FIGURE_NULL,
@@ -65,7 +66,8 @@ int64_t time_parse(const char *text)
 	return rest ? timegm(&date) * NS_PER_SECOND + strtol(rest, NULL, 10) * 1000000 : 0;
 }
 
-struct phrase rate_phrase(int64_t bytes, int64_t lasted_ns)
+struct phrase rate_phrase(const struct explanation *explanation, struct trend trend,
+			  int64_t since_ns)
 {
 	static const struct {
 		double seconds;
@@ -73,14 +75,16 @@ struct phrase rate_phrase(int64_t bytes, int64_t lasted_ns)
 	} units[] = {
 		{ 86400, "a day" }, { 3600, "an hour" }, { 60, "a minute" }, { 1, "a second" }
 	};
-	double seconds = fmax((double)lasted_ns / NS_PER_SECOND, 1);
+	double seconds = fmax((double)(explanation->end_ns - trend.since_ns) / NS_PER_SECOND, 1);
 	struct phrase phrase;
 	size_t i = 0;
 
-	while (i + 1 < ARRAY_LENGTH(units) && seconds < 2 * units[i].seconds)
+	while (i + 1 < ARRAY_LENGTH(units) &&
+	       (double)(explanation->end_ns - since_ns) < 2 * units[i].seconds * NS_PER_SECOND)
 		i++;
-	writer_print(phrase.text, sizeof(phrase.text), "%s %s",
-		     human_bytes(llround((double)bytes / seconds * units[i].seconds)).text,
-		     units[i].name);
+	writer_print(
+		phrase.text, sizeof(phrase.text), "%s %s",
+		human_bytes(llround((double)trend.grown_bytes / seconds * units[i].seconds)).text,
+		units[i].name);
 	return phrase;
 }

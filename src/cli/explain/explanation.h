@@ -26,6 +26,8 @@ enum { MOST_HOLDERS = 5, MOST_FINDINGS = 8 };
 struct finding {
 	const char *kind; /* docs/explain.md lists them */
 	struct writer text, next_step;
+	struct writer next_command;		   /* for the user to paste; it may be empty */
+	const char *holders_title;		   /* or NULL */
 	int64_t bytes, since_ns, bytes_per_second; /* each may be FIGURE_NULL */
 	struct holder holders[MOST_HOLDERS];
 	size_t holder_count;
@@ -70,5 +72,6 @@ struct phrase explanation_clock(const struct explanation *explanation, int64_t t
 /* The reverse of human_time, or 0. */
 int64_t time_parse(const char *text);
 
-/* "382 MiB an hour", in a unit of time that suits how long the growth has lasted. */
-struct phrase rate_phrase(int64_t bytes, int64_t lasted_ns);
+/* "382 MiB an hour", in a unit of time that suits a growth that began at `since_ns`. */
+struct phrase rate_phrase(const struct explanation *explanation, struct trend trend,
+			  int64_t since_ns);

@@ -6,7 +6,7 @@
 #include "cli/explain/holders.h"
 #include "report/tables.h"
 
-enum { LEAST_GROWN_BYTES = 256 * 1024 };
+enum { LEAST_GROWN_BYTES = 256 * 1024, LEAST_OTHER_BYTES = 1024 * 1024 };
 
 #define DAY_NS (24 * 3600 * NS_PER_SECOND)
 
@@ -27,6 +27,26 @@ static bool matters(const struct explanation *explanation, struct trend trend)
 		exact_rate(explanation, trend) * DAY_NS >= (double)explanation->heap_bytes / 10);
 }
 
+static bool pool_grows(const struct explanation *explanation, const char *pool)
+{
+	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);)
+		if (series_has_scope(series, "pool") && pool && series.epochs->name &&
+		    !strcmp(series.epochs->name, pool))
+			return trend_in(explanation->snapshot, series).kind == TREND_GROWING;
+	return false;
+}
+
+/*
+ * A process has many stacks with few samples, and now and then one rises by chance. So such a stack
+ * is named only if the counted figures of its pool bear it out.
+ */
+static bool is_proven(const struct explanation *explanation, const struct holder *holder)
+{
+	return !holder->stack ||
+	       holder->trend.grown_bytes / 4 >= holder->stack->current_bytes_error ||
+	       pool_grows(explanation, holder->stack->stack.pool);
+}
+
 /* Returns the sum of their rates. */
 static double offer_growing(const struct explanation *explanation, struct finding *finding,
 			    const char *scope)
@@ -38,7 +58,7 @@ static double offer_growing(const struct explanation *explanation, struct findin
 			continue;
 		struct holder holder = holder_of_series(explanation->snapshot, series);
 
-		if (!matters(explanation, holder.trend))
+		if (!matters(explanation, holder.trend) || !is_proven(explanation, &holder))
 			continue;
 		holder.rank = exact_rate(explanation, holder.trend);
 		sum += holder.rank;
@@ -50,10 +70,12 @@ static double offer_growing(const struct explanation *explanation, struct findin
 /* A full cache whose old entries give way to those of another stack does this. */
 static bool grows_at_others_expense(const struct explanation *explanation, struct trend trend)
 {
-	int64_t lowest = series_lowest_since(explanation->global, trend.since_ns);
+	/* Only the later half counts, since the earlier may hold the start of the process. */
+	int64_t middle_ns = trend.since_ns / 2 + explanation->end_ns / 2;
+	int64_t lowest = series_lowest_since(explanation->global, middle_ns);
 
 	return explanation->state != STATE_EXITED &&
-	       explanation->heap_bytes - lowest < trend.grown_bytes / 2;
+	       explanation->heap_bytes - lowest < trend.grown_bytes / 4;
 }
 
 static void say_time_left(const struct explanation *explanation, struct finding *finding,
@@ -72,22 +94,19 @@ static void say_time_left(const struct explanation *explanation, struct finding 
 
 static void advise(const struct explanation *explanation, struct finding *finding)
 {
-	const struct holder *first = finding->holder_count ? finding->holders : NULL;
+	bool has_stacks = explanation->snapshot->tables[TABLE_STACKS].count;
 
-	if (first && first->stack && first->trend.kind == TREND_GROWING)
+	if (finding->holder_count && finding->holders->stack)
 		say(&finding->next_step,
-		    "Find what should free the first stack's blocks; if they are a cache, check its limit. "
-		    "'heapledger profile top %s' lists every stack.",
-		    explanation->target);
-	else if (explanation->snapshot->tables[TABLE_STACKS].count)
+		    "Find what should free the first stack's blocks. If they are a cache, check its limit. For all stacks:");
+	else if (has_stacks)
 		say(&finding->next_step,
-		    "No one call stack explains the growth. 'heapledger profile top %s' adds them up by function.",
-		    explanation->target);
+		    "No one call stack explains the growth. See them added up by function:");
 	else
 		say(&finding->next_step,
-		    "It has no call stacks, which need HEAPLEDGER_STACKS=auto, the default. "
-		    "'heapledger report %s' shows its threads and libraries.",
-		    explanation->target);
+		    "It has no call stacks, which need HEAPLEDGER_STACKS=auto, the default. See its threads and libraries:");
+	say(&finding->next_command, "heapledger %s %s", has_stacks ? "profile top" : "report",
+	    explanation->target);
 }
 
 void find_growth(struct explanation *explanation)
@@ -113,11 +132,12 @@ void find_growth(struct explanation *explanation)
 	finding->bytes = trend.grown_bytes;
 	finding->since_ns = trend.since_ns;
 	finding->bytes_per_second = trend.bytes_per_second;
-	say(&finding->text, "%s grew by %s from %s until %s, %s in all.",
+	say(&finding->text, "%s grew by %s from %s %s, %s in all.",
 	    whole_grows ? "The heap" : "One part of the heap",
-	    rate_phrase(trend.grown_bytes, explanation->end_ns - trend.since_ns).text,
+	    rate_phrase(explanation, trend, trend.since_ns).text,
 	    explanation_clock(explanation, trend.since_ns).text,
-	    explanation->can_watch ? "now" : "the end", human_bytes(trend.grown_bytes).text);
+	    explanation->can_watch ? "UTC until now" : "until the end",
+	    human_bytes(trend.grown_bytes).text);
 	if (is_shift) {
 		say(&finding->text, "Other parts shrank, so the whole did not grow.");
 		say(&finding->next_step, "A full cache does this when its contents change. "
@@ -133,23 +153,30 @@ static void say_no_history(struct explanation *explanation, struct finding *find
 	say(&finding->text, "It has no history, so there is no telling what grew.");
 	if (explanation->snapshot->ledger_version < 2)
 		say(&finding->text, "The first release of the library keeps none.");
-	if (explanation->can_watch)
-		say(&finding->next_step,
-		    "'heapledger record %s --html page.html' watches it from now on.",
-		    explanation->target);
-	else
-		say(&finding->next_step, "'heapledger report %s' shows all that is known.",
-		    explanation->target);
+	say(&finding->next_step,
+	    explanation->can_watch ? "Watch it from now on:" : "See all that is known:");
+	say(&finding->next_command,
+	    explanation->can_watch ? "heapledger record %s --html page.html" :
+				     "heapledger report %s",
+	    explanation->target);
 }
 
 static void say_too_short(struct explanation *explanation, struct finding *finding)
 {
 	say(&finding->text, "That is too little history to tell what grows.");
-	if (explanation->can_watch)
-		say(&finding->next_step, "Ask again after a few more seconds under load.");
-	else
-		say(&finding->next_step, "'heapledger profile top %s' lists every stack.",
-		    explanation->target);
+	say(&finding->next_step, explanation->can_watch ?
+					 "Ask again after a few more seconds under load:" :
+					 "See what holds its memory:");
+	say(&finding->next_command, "heapledger %s %s",
+	    explanation->can_watch ? "explain" : "profile top", explanation->target);
+}
+
+static bool any_series_grows(const struct snapshot *snapshot)
+{
+	for (struct series series = { 0 }; series_next(snapshot, &series);)
+		if (trend_in(snapshot, series).kind == TREND_GROWING)
+			return true;
+	return false;
 }
 
 static void say_steady(struct explanation *explanation, struct finding *finding, struct trend whole)
@@ -161,7 +188,11 @@ static void say_steady(struct explanation *explanation, struct finding *finding,
 	if (whole.kind == TREND_GROWING) {
 		finding->bytes_per_second = whole.bytes_per_second;
 		say(&finding->text, "The heap gained only %s, which is too little to matter.",
-		    rate_phrase(whole.grown_bytes, explanation->end_ns - whole.since_ns).text);
+		    rate_phrase(explanation, whole, whole.since_ns).text);
+	} else if (any_series_grows(explanation->snapshot)) {
+		say(&finding->text,
+		    "The heap %s steady. What rises in the table memory_trends is too small or too uncertain to matter.",
+		    explanation->can_watch ? "is" : "was");
 	} else {
 		say(&finding->text, "Nothing in the heap %s growing.",
 		    explanation->can_watch ? "is" : "was");
@@ -177,17 +208,22 @@ static void say_steady(struct explanation *explanation, struct finding *finding,
 	if (explanation->state == STATE_RUNNING)
 		say(&finding->next_step,
 		    "A leak shows only while its code runs, so ask again under the usual load.");
-	say(&finding->next_step, "To use less memory, start from 'heapledger profile top %s%s'.",
-	    explanation->target, explanation->state == STATE_EXITED ? " --figure peak-bytes" : "");
+	say(&finding->next_step, "To use less memory, start with the largest stacks:");
+	say(&finding->next_command, "heapledger profile top %s%s", explanation->target,
+	    explanation->state == STATE_EXITED ? " --figure peak-bytes" : "");
 }
 
 void find_the_rest(struct explanation *explanation)
 {
 	struct trend whole = trend_of(explanation->global, TREND_COUNTED_ERROR_BYTES);
 	struct finding *finding = explanation_add(explanation, "other_holders");
+	bool has_answer = explanation->finding_count > 1;
+	int64_t least_bytes = explanation->heap_bytes / 10;
 
-	holders_offer_largest(explanation, finding, explanation->heap_bytes / 10);
-	if (explanation->finding_count > 1) {
+	holders_offer_largest(explanation, finding,
+			      has_answer && least_bytes < LEAST_OTHER_BYTES ? LEAST_OTHER_BYTES :
+									      least_bytes);
+	if (has_answer) {
 		say(&finding->text, "Other large parts of the heap:");
 		explanation->finding_count -= !finding->holder_count;
 		return;
@@ -202,6 +238,5 @@ void find_the_rest(struct explanation *explanation)
 		finding->kind = "steady";
 		say_steady(explanation, finding, whole);
 	}
-	if (finding->holder_count)
-		say(&finding->text, "The largest parts:");
+	finding->holders_title = "The largest parts of the heap:";
 }

@@ -69,6 +69,8 @@ static json_t *finding_json(const struct snapshot *snapshot, const struct findin
 	put(object, "holders", holders);
 	put(object, "next_step",
 	    finding->next_step.length ? json_string(finding->next_step.text) : NULL);
+	put(object, "next_command",
+	    finding->next_command.length ? json_string(finding->next_command.text) : NULL);
 	return object;
 }
 

@@ -73,8 +73,7 @@ static void describe_death(struct explanation *explanation)
 	else if (evidence->new_kills > 0 || evidence->new_parent_kills > 0)
 		say(text, "Its %s has had an OOM kill, of this process or of another.", counter);
 	else
-		say(text,
-		    "No count of OOM kills can be read: 'journalctl -k' may tell why it died.");
+		say(text, "No count of OOM kills can be read, but the kernel's log may tell.");
 }
 
 static void describe_end(struct explanation *explanation)
@@ -89,14 +88,19 @@ static void describe_end(struct explanation *explanation)
 	const struct snapshot *snapshot = explanation->snapshot;
 	struct writer *text = &explanation->opening;
 	struct phrase end = human_time(explanation->end_ns);
+	struct phrase life = human_duration(explanation->end_ns - explanation->start_ns);
 
-	say(text, "%s [%ld] %s", snapshot->command, explanation->pid,
-	    explanation->can_watch ? "is running" : words[explanation->state][0]);
 	*strchrnul(end.text, '.') = '\0';
 	*strchrnul(end.text, 'T') = ' ';
-	if (explanation->global.count)
-		say(text, "%s %s UTC, %s after its start,", words[explanation->state][1], end.text,
-		    human_duration(explanation->end_ns - explanation->start_ns).text);
+	say(text, "%s [%ld]", snapshot->command, explanation->pid);
+	if (!explanation->global.count)
+		say(text, "%s",
+		    explanation->can_watch ? "is running" : words[explanation->state][0]);
+	else if (explanation->can_watch)
+		say(text, "has been running for %s,", life.text);
+	else
+		say(text, "%s %s %s UTC, %s after its start,", words[explanation->state][0],
+		    words[explanation->state][1], end.text, life.text);
 	say(text, "with %s of heap.", human_bytes(explanation->heap_bytes).text);
 }
 

@@ -37,11 +37,12 @@ static void advise(const struct explanation *explanation, struct finding *findin
 		    "The program has freed it, so this is fragmentation. Try MALLOC_ARENA_MAX=2, malloc_trim or jemalloc.");
 	else if (explanation->can_watch)
 		say(&finding->next_step,
-		    "'pmap -x %ld' lists its mappings: look for a runtime's own heap, mapped files and thread stacks.",
-		    explanation->pid);
+		    "Look among its mappings for a runtime's own heap, mapped files and thread stacks:");
 	else
 		say(&finding->next_step,
 		    "Look for a runtime's own heap, mmap, files in tmpfs, and the other processes of its cgroup.");
+	if (!is_unused && explanation->can_watch)
+		say(&finding->next_command, "pmap -x %ld", explanation->pid);
 }
 
 /* An OOM kill at a limit that the heap was far from. */

@@ -144,7 +144,7 @@ void find_past_spike(struct explanation *explanation)
 	say(&finding->text, "A peak of %s%s at %s has passed.",
 	    total->high_bytes_error ? "about " : "", human_bytes(total->high_bytes).text,
 	    explanation_clock(explanation, finding->since_ns).text);
-	say(&finding->next_step,
-	    "'heapledger profile top %s --figure peak-bytes' lists its stacks.",
+	say(&finding->next_step, "See all that was held at the peak:");
+	say(&finding->next_command, "heapledger profile top %s --figure peak-bytes",
 	    explanation->target);
 }

@@ -9,7 +9,7 @@
 #include "report/paragraph.h"
 
 /* A 24-line terminal, less the prompt. */
-enum { SCREEN_LINES = 23, CHART_COLUMNS = 32, FUNCTION_COLUMNS = 44, FRAME_INDENT = 6 };
+enum { SCREEN_LINES = 23, CHART_COLUMNS = 30, FUNCTION_COLUMNS = 44, FRAME_INDENT = 6 };
 
 /* How much is shown of the answer, and of each further finding. */
 struct detail {
@@ -22,7 +22,7 @@ static const struct detail details[] = {
 	{ 2, 3, 1, 1 }, { 1, 3, 1, 1 }, { 1, 3, 1, 0 },
 };
 
-/* Breaks at spaces, but not between a number and its unit, nor inside a quoted command. */
+/* Breaks at spaces, but not between a number and its unit. */
 static void write_wrapped(struct writer *out, int indent, const char *text)
 {
 	int column = 0;
@@ -30,11 +30,7 @@ static void write_wrapped(struct writer *out, int indent, const char *text)
 	while (*text) {
 		const char *end = strchrnul(text, ' ');
 
-		if (*text == '\'' && strstr(text, "' "))
-			end = strstr(text, "' ") + 1;
-		else if (*text == '\'')
-			end = strchr(text, '\0');
-		else if (*end && end > text && end[-1] >= '0' && end[-1] <= '9')
+		if (*end && end > text && end[-1] >= '0' && end[-1] <= '9')
 			end = strchrnul(end + 1, ' ');
 		char *word = cli_must(arena_array(out->arena, (size_t)(end - text) + 1, 1));
 		int width = escape_width(memcpy(word, text, (size_t)(end - text)));
@@ -74,7 +70,7 @@ static void write_chart(struct writer *out, const struct explanation *explanatio
 
 		writer_text(out, bars[lround(high / (double)top * 7)]);
 	}
-	writer_format(out, " %s, 0 to %s\n", explanation_clock(explanation, end_ns).text,
+	writer_format(out, " %s, heap 0 to %s\n", explanation_clock(explanation, end_ns).text,
 		      human_bytes(top).text);
 }
 
@@ -120,6 +116,15 @@ static void write_frames(struct writer *out, struct frames frames, size_t most)
 	}
 }
 
+static int64_t two_digits(int64_t estimate)
+{
+	int64_t unit = 1;
+
+	while (estimate / unit >= 100)
+		unit *= 10;
+	return (estimate + unit / 2) / unit * unit;
+}
+
 static void write_holder(struct writer *out, const struct explanation *explanation,
 			 const struct holder *holder, size_t frames)
 {
@@ -134,14 +139,17 @@ static void write_holder(struct writer *out, const struct explanation *explanati
 		writer_format(&line, " (±%ld%%) in ~%s blocks",
 			      lround(ceil(100.0 * (double)stack->current_bytes_error /
 					  (double)holder->bytes)),
-			      human_count(stack->current_count).text);
+			      human_count(two_digits(stack->current_count)).text);
 	else if (stack)
 		writer_format(&line, " in %s block%s", human_count(stack->current_count).text,
 			      stack->current_count == 1 ? "" : "s");
 	if (trend.kind == TREND_GROWING)
-		writer_format(
-			&line, ", growing by %s",
-			rate_phrase(trend.grown_bytes, explanation->end_ns - trend.since_ns).text);
+		writer_format(&line, ", growing by %s",
+			      rate_phrase(explanation, trend,
+					  explanation->findings->since_ns > 0 ?
+						  explanation->findings->since_ns :
+						  trend.since_ns)
+				      .text);
 	else if (trend.kind == TREND_STEADY)
 		writer_format(&line, ", steady since %s",
 			      explanation_clock(explanation, trend.since_ns).text);
@@ -170,6 +178,8 @@ static void write_finding(struct writer *out, const struct explanation *explanat
 	paragraph_colour(out, bold ? "" : NULL);
 	if (!index && isatty(STDOUT_FILENO))
 		write_chart(out, explanation);
+	if (finding->holders_title && finding->holder_count)
+		writer_format(out, "\n%s\n", finding->holders_title);
 	for (size_t i = 0; i < finding->holder_count && i < most; i++)
 		write_holder(out, explanation, &finding->holders[i],
 			     index || i ? detail->frames : detail->first_frames);
@@ -189,6 +199,11 @@ static void write_all(struct writer *out, const struct explanation *explanation,
 	writer_format(&line, "Next: %s", explanation->findings->next_step.text);
 	writer_text(out, "\n");
 	write_wrapped(out, 0, line.text);
+	if (explanation->findings->next_command.length) {
+		writer_text(out, "  ");
+		escape_terminal(out, explanation->findings->next_command.text);
+		writer_text(out, "\n");
+	}
 }
 
 void explanation_print_text(const struct explanation *explanation)

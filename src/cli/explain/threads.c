@@ -123,8 +123,8 @@ void find_piling_threads(struct explanation *explanation)
 	    explanation_clock(explanation, finding->since_ns).text);
 	say(&finding->text, "Pool %s has %s of them.", pool->pool,
 	    human_count(pool->threads_live).text);
-	say(&finding->next_step,
-	    "Find what they wait for: gdb -p %ld -batch -ex 'thread apply all bt'",
+	say(&finding->next_step, "Find what they wait for. This stops the process for a moment:");
+	say(&finding->next_command, "gdb -p %ld -batch -ex 'thread apply all bt'",
 	    explanation->pid);
 }
 

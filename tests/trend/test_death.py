@@ -1,0 +1,105 @@
+"""`explain` says "killed for memory" only on the evidence of the cgroup."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from pytest import approx
+from support import heapledger, wait_for
+from trend import KIB, MIB, cache, explain, killed, leak, seconds_before_end
+
+
+def test_dead_process_ends_at_its_last_activity():
+    explanation = explain(killed([cache(MIB, 1)], 1000, tick=0.5))
+    assert explanation["state"] == "dead" and "died" in explanation["text"]
+    assert seconds_before_end(explanation, explanation["start_time"]) == approx(1000, abs=2)
+    assert not explanation["killed_for_memory"]
+
+
+def make_cgroup(directory, kills):
+    """Returns the id that the library would have noted."""
+    directory.mkdir()
+    (directory / "memory.events").write_text(f"low 0\nhigh 0\nmax 41\noom 9\noom_kill {kills}\n")
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}/{directory.stat().st_ino}"
+
+
+@pytest.mark.parametrize("limit, kills, parent_kills, verdict, words", [
+    (80, 3, 6, True, "killed for memory: its cgroup has"),
+    (80, 2, 6, False, "no new OOM kill"),
+    (800, 3, 6, None, "of this process or of another"),
+    (80, "gone", 6, True, "killed for memory: its cgroup's parent has"),
+    (80, "gone", 5, False, "no new OOM kill"),
+    (120, "gone", 6, None, "of this process or of another"),
+    (80, "made anew", "made anew", None, "No count of OOM kills"),
+])
+def test_verdict_follows_the_counts(limit, kills, parent_kills, verdict, words, tmp_path):
+    """The process noted 2 kills in its cgroup and 5 in the parent, and held 64 MiB."""
+    parent, own = tmp_path / "system.slice", tmp_path / "system.slice/web.service"
+    noted = {"cgroup_directory": str(own), "cgroup_memory_limit": str(limit * MIB),
+             "cgroup_oom_kills": "2", "cgroup_parent_oom_kills": "5"}
+    for directory, count, name in (parent, parent_kills, "parent_id"), (own, kills, "id"):
+        noted[f"cgroup_{name}"] = "another/1"
+        if count == "made anew":
+            make_cgroup(directory, 99)
+        elif count != "gone":
+            noted[f"cgroup_{name}"] = make_cgroup(directory, count)
+    pid = killed([cache(64 * MIB, 0.1)], 3)
+    dump = json.loads(heapledger("report", pid, "--format", "json").stdout)
+    dump["tables"]["variables"] = [{"variable_name": name, "value": value}
+                                   for name, value in noted.items()]
+    (tmp_path / "dump").write_text(json.dumps(dump))
+    explanation = explain(tmp_path / "dump")
+    assert explanation["killed_for_memory"] is verdict and words in explanation["text"]
+    assert ("killed for memory" in explanation["text"]) == (verdict is True)
+    assert explanation["cgroup_limit_bytes"] == limit * MIB
+
+
+def limited_child_of_own_cgroup():
+    """Where a new cgroup would go, and the files that limit its memory and its swap."""
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    paths = dict(line.split(":", 2)[1:] for line in lines)
+    name = f"heapledger_test.{os.getpid()}"
+    if "memory" in paths:
+        return (Path("/sys/fs/cgroup/memory" + paths["memory"], name), "memory.limit_in_bytes",
+                "memory.swappiness")
+    return Path("/sys/fs/cgroup" + paths.get("", "/"), name), "memory.max", "memory.swap.max"
+
+
+@pytest.fixture
+def in_small_cgroup():
+    """The words that start a program in a new cgroup of 64 MiB, beneath this process's own."""
+    directory, limit, swap = limited_child_of_own_cgroup()
+    try:
+        directory.mkdir()
+    except OSError as error:
+        pytest.skip(f"this machine does not let the test make a cgroup: {error}")
+    try:
+        if not (directory / limit).exists():
+            pytest.skip("the memory controller is not delegated to the test's cgroup")
+        (directory / limit).write_text(str(64 * MIB))
+        if (directory / swap).exists():
+            (directory / swap).write_text("0")
+        yield ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', directory]
+    finally:
+        wait_for(lambda: not (directory / "cgroup.procs").read_text())
+        directory.rmdir()
+
+
+def test_real_oom_kill_is_told_from_a_plain_kill(in_small_cgroup):
+    filling = leak(MIB, function="fill_pages", block=64 * KIB)
+    explanation = explain(killed([filling], 200, before=in_small_cgroup))
+    assert explanation["killed_for_memory"] is True and explanation["new_oom_kills"] == 1
+    assert explanation["cgroup_limit_bytes"] == 64 * MIB
+    assert explanation["findings"][0]["holders"][0]["name"] == "fill_pages"
+
+    explanation = explain(killed([filling], 45, before=in_small_cgroup))
+    assert explanation["killed_for_memory"] is False and explanation["new_oom_kills"] == 0
+
+
+def test_real_oom_kill_with_a_small_heap_is_put_down_to_other_memory(in_small_cgroup):
+    mapping = leak(MIB, function="map_pages", block=64 * KIB)
+    explanation = explain(killed([cache(MIB, 1), mapping], 200, before=in_small_cgroup))
+    assert explanation["killed_for_memory"] is None and explanation["new_oom_kills"] == 1
+    assert explanation["findings"][0]["kind"] == "outside_heap"

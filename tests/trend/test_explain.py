@@ -1,0 +1,161 @@
+"""The other answers of `explain`, and how it shows them."""
+
+import gzip
+import json
+import pty
+import shlex
+import subprocess
+
+import pytest
+from pytest import approx
+from support import BUILD, COMMAND, SOURCE, heapledger, preloaded, wait_for
+from trend import (DAY, HOUR, KIB, MIB, assert_accuses_nobody, cache, draining_queue, exited,
+                   explain, finding, killed, leak, line_of_malloc, part, seconds_before_end,
+                   serving, spike)
+
+
+def answer_of(target):
+    """The first finding, once the text is known to fit a screen and to end in its next step."""
+    answer = explain(target)["findings"][0]
+    text = heapledger("explain", target).stdout
+    assert len(text.splitlines()) <= 23
+    assert all(len(line) <= 80 or line.startswith("  heapledger ") for line in text.splitlines())
+    ending = f"Next: {answer['next_step']} {answer['next_command'] or ''}"
+    assert text.split("\n\n")[-1].split() == ending.split()
+    return answer
+
+
+def on_a_terminal(*words):
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", 0) as screen, open(theirs, "wb") as terminal:
+        subprocess.run([COMMAND, *map(str, words)], stdout=terminal, check=True, timeout=120)
+        text = b""
+        while b"Next:" not in text:
+            text += screen.read(4096)
+    return text.decode(errors="replace")
+
+
+def test_sudden_spike_at_the_end_is_named_with_its_stack():
+    parts = [cache(32 * MIB, 60), spike(500 * MIB, 600, 5), spike(300 * MIB, HOUR - 1, 5, "upload")]
+    pid = killed(parts, HOUR, tick=0.5)
+    answer = answer_of(pid)
+    assert (answer["kind"], answer["bytes"]) == ("final_spike", approx(300 * MIB, rel=0.02))
+    assert [(one["name"], one["pool"]) for one in answer["holders"]] == [("load_report", "upload")]
+    assert seconds_before_end(explain(pid), answer["since"]) < 3
+
+
+def test_death_while_a_queue_is_as_full_as_usual_is_no_spike():
+    assert_accuses_nobody(explain(killed([draining_queue(64 * MIB, 10, 60)], 58.9, tick=0.1)))
+
+
+def test_short_life_is_too_little_to_tell():
+    answer = answer_of(killed([leak(10 * MIB)], 1))
+    assert (answer["kind"], answer["holders"][0]["name"]) == ("too_short", "session_open")
+
+
+def test_growth_at_anothers_expense_is_not_called_growth():
+    old = part("cache", "cache_insert", [(0, 64 * MIB), (64, 0)])
+    answer = answer_of(killed([old, leak(MIB)], 30))
+    assert (answer["kind"], answer["holders"][0]["name"]) == ("shift", "session_open")
+
+
+def test_table_that_creeps_for_weeks_is_too_small_to_matter():
+    pid = killed([cache(200 * MIB, HOUR), leak(MIB / 30 / DAY)], 30 * DAY, tick=HOUR, stacks="all")
+    assert answer_of(pid)["kind"] == "steady"
+
+
+def test_without_stacks_the_pool_is_named():
+    answer = answer_of(killed([cache(8 * MIB, 1), leak(MIB)], 10, stacks="off"))
+    assert [(one["scope"], one["name"]) for one in answer["holders"]] == [("pool", "worker")]
+    assert "HEAPLEDGER_STACKS" in answer["next_step"]
+
+
+def test_many_leaks_fit_one_screen_with_the_fastest_first():
+    leaks = [leak(rate * MIB, pool=f"pool{chr(96 + rate)}") for rate in (1, 4, 2, 16, 3, 8)]
+    pid = killed([*leaks, cache(100 * MIB, 1), spike(900 * MIB, 3, 0.1)], 10)
+    assert [one["pool"] for one in answer_of(pid)["holders"][:2]] == ["poolp", "poolh"]
+
+
+@pytest.mark.slow
+def test_threads_that_pile_up_are_found_and_a_fixed_pool_is_not():
+    piling = leak(25, function="start_thread", block=1)
+    fixed = part("worker", "start_thread", [(0, 250)], block=1)
+    with serving([piling], 4, ending="stay", simulated=False) as one, \
+            serving([fixed], 4, ending="stay", simulated=False) as other:
+        assert one.stdout.readline() == other.stdout.readline() == "ready\n"
+        answer = answer_of(one.pid)
+        assert answer["kind"] == "threads" and "Pool client" in answer["text"]
+        assert_accuses_nobody(explain(other.pid))
+    assert "250 of them in pool client" in finding(explain(other.pid), "many_threads")["text"]
+
+
+@pytest.mark.slow
+def test_growth_outside_a_flat_heap_is_found():
+    mapped = part("runtime", "map_pages", [(0, 40 * MIB), (60, 280 * MIB)], block=64 * KIB)
+    with serving([cache(4 * MIB, 0.1), mapped], 2.5, ending="stay", simulated=False) as process:
+        assert process.stdout.readline() == "ready\n"
+        answer = explain(process.pid)["findings"][0]
+    assert answer["kind"] == "outside_heap" and "The heap itself is steady" in answer["text"]
+    assert answer["growth_bytes_per_second"] == approx(4 * MIB, rel=0.25)
+
+
+def test_dump_gives_the_same_answer_as_its_ledger(tmp_path):
+    pid = killed([cache(8 * MIB, 1), leak(MIB, 5)], 20)
+    dump = tmp_path / "it's saved.json"
+    dump.write_text(heapledger("report", pid, "--format", "json").stdout)
+    saved, original = answer_of(dump), answer_of(pid)
+    assert saved["kind"] == "growth" and saved["text"] == original["text"]
+    assert saved["holders"][0]["frames"] == original["holders"][0]["frames"]
+    assert "session_open" in heapledger(*shlex.split(saved["next_command"])[1:]).stdout
+
+
+def test_dump_of_the_library_gets_its_line(tmp_path):
+    first = answer_of(exited([leak(MIB)], 10, tmp_path))["holders"][0]
+    assert first["line"] == line_of_malloc("session_open", SOURCE / "tests/trend/server.c")
+
+
+@pytest.mark.parametrize("name", ["version1.ledger", "version1.json"])
+def test_file_of_the_first_release_has_no_history(name, tmp_path):
+    path = tmp_path / name
+    path.write_bytes(gzip.decompress((SOURCE / f"tests/fixtures/{name}.gz").read_bytes()))
+    answer = answer_of(path)
+    assert answer["kind"] == "no_history" and "first release" in answer["text"]
+    assert answer["holders"][0]["scope"] == "pool"
+
+
+def test_only_a_terminal_gets_the_chart_and_names_stay_text():
+    pid = killed([leak(MIB, pool="a\x1b[2Jb")], 10)
+    shown = on_a_terminal("explain", pid)
+    [chart] = [word for word in shown.split() if "█" in word]
+    assert chart[0] == "▁" and list(chart) == sorted(chart)
+    assert "\x1b[2J" not in shown and "[2Jb" in shown
+    assert "█" not in heapledger("explain", pid).stdout
+
+
+def test_damaged_history_is_survived(tmp_path):
+    dump = json.loads(heapledger("report", killed([leak(MIB)], 5), "--format", "json").stdout)
+    rows = dump["tables"]["memory_history"]
+    times, levels = ("time", "end_time"), ("low_bytes", "high_bytes")
+    for value in -2**63 + 1, 2**63 - 1, "1970-01-01T00:00:00.000Z", "2200-01-01T00:00:00.000Z":
+        for column in times if isinstance(value, str) else levels:
+            for step in 1, 7:
+                dump["tables"]["memory_history"] = [
+                    row if at % step else {**row, column: value} for at, row in enumerate(rows)]
+                (tmp_path / "dump").write_text(json.dumps(dump))
+                assert "Next:" in on_a_terminal("explain", tmp_path / "dump")
+
+
+@pytest.mark.slow
+def test_demo_has_its_leak_named_while_it_runs(ledger_dir):
+    def growing():
+        answer = explain(demo.pid)["findings"][0]
+        return [one for one in answer["holders"] if one["trend"] == "growing"]
+
+    with subprocess.Popen([BUILD / "tools/demo/demo", "60"], env=preloaded()) as demo:
+        try:
+            wait_for(lambda: list(ledger_dir.iterdir()))
+            [first] = wait_for(growing, 50)
+        finally:
+            demo.kill()
+    assert first["line"] == line_of_malloc("session_open", SOURCE / "tools/demo/demo.c")
+    assert [frame["function"] for frame in first["frames"][:2]] == ["session_open", "handle_login"]
