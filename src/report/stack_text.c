@@ -256,6 +256,20 @@ static void write_figures(struct writer *out, const struct snapshot *snapshot,
 	writer_format(out, "%*s\n", BYTES_COLUMNS, bytes.text);
 }
 
+/* If most of the memory has no sample, the largest stack is not the largest holder. */
+static const char *heading_of(const struct snapshot *snapshot, bool live)
+{
+	const struct stack_row *stacks = snapshot->tables[TABLE_STACKS].rows;
+	const struct summary_row *total = snapshot_global(snapshot);
+	double sampled = 0;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++)
+		sampled += (double)MAX(live ? stacks[i].current_bytes : stacks[i].bytes_at_peak, 0);
+	if (2 * sampled < (double)(live ? total->current_bytes : total->high_bytes))
+		return "STACK (most bytes have no sample)";
+	return live ? "STACK (function < caller)" : "STACK (who held the peak)";
+}
+
 void stack_text_write_table(struct writer *out, const struct snapshot *snapshot,
 			    enum stack_order order, const void *const *rows, size_t count,
 			    struct text_style style)
@@ -265,8 +279,7 @@ void stack_text_write_table(struct writer *out, const struct snapshot *snapshot,
 	struct row_texts texts;
 
 	paragraph_colour(out, style.colour ? "1" : NULL);
-	writer_format(out, "%-*s  %-*s%*s", INDENT + columns.label,
-		      live ? "STACK (function < caller)" : "STACK (who held the peak)",
+	writer_format(out, "%-*s  %-*s%*s", INDENT + columns.label, heading_of(snapshot, live),
 		      columns.pool, "POOL", BYTES_COLUMNS, live ? "LIVE" : "AT PEAK");
 	if (live)
 		writer_format(out, "%*s", ERROR_COLUMNS, "ERROR");

@@ -144,6 +144,14 @@ static struct phrase rate_of(const struct trend_row *trend)
 	return phrase;
 }
 
+static bool rates_differ(const struct trend_row *a, const struct trend_row *b)
+{
+	int64_t lower = MIN(a->growth_bytes_per_second, b->growth_bytes_per_second);
+	int64_t higher = MAX(a->growth_bytes_per_second, b->growth_bytes_per_second);
+
+	return higher - lower > higher / 4;
+}
+
 /* Names the most specific series that grows, and returns its trend; or returns NULL. */
 static const struct trend_row *name_growing_part(struct writer *out,
 						 const struct snapshot *snapshot)
@@ -186,9 +194,9 @@ static void write_growth(struct writer *out, const struct snapshot *snapshot,
 	writer_format(&line, "by %s", rate_of(first).text);
 	if (first->since)
 		writer_format(&line, " since %s", clock_of(snapshot, first->since).text);
-	if (part && whole)
-		writer_format(&line, "; in all by %s", rate_of(whole).text);
 	paragraph_write(out, style.colour ? "1;33" : NULL, ended ? "grew" : "growing", "%s", text);
+	if (part && whole && rates_differ(part, whole))
+		paragraph_write(out, NULL, "", "in all by %s", rate_of(whole).text);
 }
 
 static void add_figure(struct writer *list, int64_t bytes, const char *before, const char *after)

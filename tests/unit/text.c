@@ -170,6 +170,15 @@ static void the_largest_stacks_have_a_name_or_else_an_address(void **state)
 	assert_null(strstr(render(true), "worker        0 B"));
 }
 
+static void stacks_that_explain_little_of_the_heap_say_so(void **state)
+{
+	struct summary_row *total = snapshot_with_stacks(1);
+
+	assert_null(strstr(render(false), "no sample"));
+	total->current_bytes *= 2;
+	assert_has(render(false), "STACK (most bytes have no sample)");
+}
+
 static void long_names_lose_their_start_but_not_the_line(void **state)
 {
 	char name[3000];
@@ -235,11 +244,13 @@ static void what_grows_is_named_with_its_rate(void **state)
 	assert_null(strstr(render(false), "grew"));
 	snapshot.tables[TABLE_TRENDS] = (struct table){ trends, 3 };
 	assert_has(render(false), "] dead, last active 2026-01-31 23:00:00 UTC\n");
-	assert_has(render(false),
-		   "\ngrew      pool worker by 1.00 MiB/s since 22:10:07; in all by 2.00 MiB/s\n");
+	assert_has(
+		render(false),
+		"\ngrew      pool worker by 1.00 MiB/s since 22:10:07\n          in all by 2.00 MiB/s\n");
 	snapshot.tables[TABLE_TRENDS].count = 4;
 	name_stack(19, "leak", "leak.c", "worker");
-	assert_has(render(false), "\ngrew      leak leak.c:88 by 3.52 MiB an hour since 22:10:07;");
+	assert_has(render(false),
+		   "\ngrew      leak leak.c:88 by 3.52 MiB an hour since 22:10:07\n");
 	assert_int_equal(stack_ranking_choose(&snapshot, chosen), STACKS_RANKED + 1);
 	assert_ptr_equal(chosen[0], &stacks[19]);
 }
@@ -271,6 +282,7 @@ int main(void)
 		cmocka_unit_test(handoffs_that_a_reset_has_emptied_are_not_listed),
 		cmocka_unit_test(idle_threads_have_rows_only_among_all_rows),
 		cmocka_unit_test(the_largest_stacks_have_a_name_or_else_an_address),
+		cmocka_unit_test(stacks_that_explain_little_of_the_heap_say_so),
 		cmocka_unit_test(long_names_lose_their_start_but_not_the_line),
 		cmocka_unit_test(after_a_clean_exit_the_stacks_of_the_peak_are_shown),
 		cmocka_unit_test(the_pool_of_unnamed_threads_shows_their_functions),
