@@ -1,16 +1,19 @@
 """heapledger top, on a real terminal: tmux."""
 
+import gzip
 import json
 import os
 import pty
 import re
 import shlex
+import shutil
 import subprocess
 import time
 
 import pytest
 from puppet import Puppet
-from support import COMMAND, heapledger, run, wait_for
+from summary import SERVER, Server, line_of
+from support import COMMAND, SOURCE, heapledger, run, wait_for
 
 MIB = 1 << 20
 
@@ -183,6 +186,99 @@ def test_the_cursor_follows_its_row_and_enter_splits_it(terminal, server):
     terminal.expect(r"^events > memory/puppet > pools\n.*\nio +8\.20 MiB.*\ncache +5\.00 MiB")
     terminal.press("Escape")
     terminal.expect(r"\[3 events\]")
+
+
+def test_a_pool_opens_into_its_stacks_and_their_frames(terminal):
+    with Server(stacks="all") as server:
+        server.tell("login", "flush")
+        terminal.start(server.pid)
+        terminal.expect(r"^main +1 +8\.\d\d MiB")
+        terminal.press("s")
+        terminal.expect(rf"^pools > main > stacks\n.*\nsession_open +{line_of('session_open')} "
+                        r"+main +8\.00 MiB +exact", without="flusher")
+        terminal.press("Enter")
+        terminal.expect(rf"^pools > main > session_open > frames\n.*\nxmalloc .* server +0\n"
+                        rf"session_open .*\nhandle_login +{line_of('handle_login')} +server +2\n")
+        terminal.press("BSpace", "BSpace", "Down", "Enter", "Enter")
+        terminal.expect(r"^pools > std::thread > memory/server > stacks\n.*\n.*insert .*flusher")
+        terminal.press("Enter")
+        terminal.expect(r"\(inlined\)[\s\S]*^flusher ")
+        terminal.press("3", "s")
+        terminal.expect(r"^events > memory/server > stacks\n.*\nsession_open .*\n.*insert ")
+
+
+def test_the_change_of_a_stack_counts_from_z_in_another_view(terminal):
+    with Server(stacks="all") as server:
+        terminal.start(server.pid)
+        terminal.expect("running")
+        terminal.resize(140, 24)
+        server.tell("login")
+        terminal.expect(r"^main .* \+8\.00 MiB +0 +0 B")
+        terminal.press("z")
+        terminal.expect(r"^Peak .* Change 0 B")
+        server.tell("login", "login")
+        terminal.press("7")
+        terminal.expect(r"^session_open .* 24\.0 MiB +exact +\S+ +\+16\.0 MiB")
+
+
+def test_stacks_can_be_opened_during_a_pause_and_after_the_end(terminal):
+    with Server() as server:
+        server.tell("login")
+        terminal.start(server.pid)
+        terminal.expect(r"Growth 0 B/s")
+        terminal.press("Space", "7")
+        terminal.expect(r"paused[\s\S]*^session_open ")
+        terminal.press("1", "Space")
+        terminal.expect(r"running[\s\S]*^main ")
+        server.tell("flush")
+    terminal.expect("ended")
+    terminal.press("7")
+    terminal.expect(r"^session_open .*\n.*insert ")
+
+
+def test_symbols_are_read_only_for_stacks_and_a_missing_file_is_named(terminal, tmp_path):
+    program = shutil.copy(SERVER, tmp_path / "gone")
+    with Server(program) as server:
+        server.tell("spike")
+    program.unlink()
+    terminal.start(server.pid)
+    terminal.expect(r"^main ", without="Warning")
+    terminal.press("7")
+    terminal.expect(r"^Warning: no names from [\s\S]*^gone\+0x")
+
+
+@pytest.mark.slow
+def test_a_leak_gets_a_trend_in_pools_events_and_stacks(terminal):
+    with Server() as server:
+        def leak():
+            server.tell("drip")
+            time.sleep(0.1)
+
+        terminal.start(server.pid)
+        for key, row in ("1", "main"), ("3", "memory/server"), ("7", "session_open"):
+            terminal.expect("running")
+            terminal.press(key)
+            terminal.expect(rf"^{row} .* \+[\d.]+ [KM]iB/s", meanwhile=leak)
+
+
+def test_the_trend_is_shown_on_a_narrow_terminal_while_a_row_grows(terminal, server, tmp_path):
+    snapshot = server.dump()
+    snapshot["tables"]["memory_trends"] = [
+        {"scope": scope, "name": name, "stack_id": None, "trend": trend,
+         "growth_bytes_per_second": rate, "since": None}
+        for scope, name, trend, rate in [("event", "cache", "growing", 1),
+                                         ("pool", "cache", "steady", 0),
+                                         ("pool", "io", "growing", 2048)]]
+    (tmp_path / "edited.json").write_text(json.dumps(snapshot))
+    terminal.start(tmp_path / "edited.json")
+    terminal.expect(r"TREND\ncache .* steady\nio .* \+2\.00 KiB/s\nmain .* -$")
+
+
+def test_a_ledger_of_the_first_format_says_why_it_has_no_stacks(terminal, tmp_path):
+    ledger = tmp_path / "old.ledger"
+    ledger.write_bytes(gzip.decompress((SOURCE / "tests/fixtures/version1.ledger.gz").read_bytes()))
+    terminal.start("--view=stacks", ledger)
+    terminal.expect("^No stacks: .*older library")
 
 
 def test_a_long_list_scrolls(terminal, server):
