@@ -12,6 +12,8 @@
 /* Any other TLS model may call malloc on first use. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+#define RETURN_ADDRESS ((uintptr_t)__builtin_return_address(0))
+
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
 

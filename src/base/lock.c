@@ -15,7 +15,7 @@ static uint32_t own_id(void)
 	return os_thread_id() > 0 ? (uint32_t)os_thread_id() : FUTEX_TID_MASK;
 }
 
-static bool try_take(struct lock *lock)
+bool lock_try(struct lock *lock)
 {
 	uint32_t unlocked = 0;
 
@@ -40,25 +40,28 @@ static bool take_lending_priority(struct lock *lock)
 	       atomic_load(&lock->holder);
 }
 
-static NOINLINE void wait_and_take(struct lock *lock)
+/* The time is the sum of the sleeps that ran out, so a lock that changes hands is waited for. */
+bool lock_take_within(struct lock *lock, int64_t patience_ns)
 {
-	for (struct timespec sleep = { 0, FIRST_SLEEP_NS };;) {
+	for (struct timespec sleep = { 0, FIRST_SLEEP_NS }; patience_ns > 0;) {
 		lock->has_sleepers = true;
-		if (try_take(lock))
-			return;
+		if (lock_try(lock))
+			return true;
 		if (os_call(SYS_futex, &lock->has_sleepers, FUTEX_WAIT_PRIVATE, true, &sleep) !=
 		    -ETIMEDOUT)
 			continue;
 		if (take_lending_priority(lock))
-			return;
+			return true;
+		patience_ns -= sleep.tv_nsec;
 		sleep.tv_nsec = LATER_SLEEP_NS;
 	}
+	return false;
 }
 
 void lock_take(struct lock *lock)
 {
-	if (!try_take(lock))
-		wait_and_take(lock);
+	if (!lock_try(lock))
+		lock_take_within(lock, INT64_MAX);
 }
 
 void lock_release(struct lock *lock)

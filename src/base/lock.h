@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct lock {
@@ -14,4 +15,9 @@ struct lock {
 };
 
 void lock_take(struct lock *lock);
+
+/* These return whether they have taken it. */
+bool lock_try(struct lock *lock);
+bool lock_take_within(struct lock *lock, int64_t patience_ns);
+
 void lock_release(struct lock *lock);

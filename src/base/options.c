@@ -291,6 +291,19 @@ static void show_stacks(const struct options *options, struct writer *out)
 		writer_text(out, stacks_words[options->stacks]);
 }
 
+static const char *parse_mappings(struct options *options, const char *value)
+{
+	if (!is_word(value, "on") && !is_word(value, "off"))
+		return "on or off";
+	options->mappings = is_word(value, "on");
+	return NULL;
+}
+
+static void show_mappings(const struct options *options, struct writer *out)
+{
+	writer_text(out, options->mappings ? "on" : "off");
+}
+
 const struct option_spec option_specs[OPTION_COUNT] = {
 	{ "output", OPTION_PREFIX "OUTPUT", "PATH",
 	  "stderr (default), none, or a file to append to; %p pid, %e program, %h host, %t time",
@@ -306,7 +319,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	  "where live ledgers are kept (default " OPTION_DIRECTORY_PREFIX "UID), or none",
 	  parse_directory, options_show_directory },
 	{ "dump-above", OPTION_PREFIX "DUMP_ABOVE", "SIZE",
-	  "dump when live bytes first pass SIZE, and at each further 25%", parse_dump_above,
+	  "dump when live heap bytes first pass SIZE, and at each further 25%", parse_dump_above,
 	  show_dump_above },
 	{ "profile-dir", OPTION_PREFIX "PROFILE_DIR", "PATH",
 	  "where heap profiles go (default $TMPDIR or /tmp)", parse_profile_directory,
@@ -314,6 +327,9 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	{ "stacks", OPTION_PREFIX "STACKS", "auto|all|off|SIZE",
 	  "which blocks get a call stack: a sample (default auto), all, none, or one in SIZE bytes",
 	  parse_stacks, show_stacks },
+	{ "mappings", OPTION_PREFIX "MAPPINGS", "on|off",
+	  "record the program's own mmap and sbrk by call stack (default on)", parse_mappings,
+	  show_mappings },
 };
 
 void options_init(struct options *options, const char *tmpdir)
@@ -325,6 +341,7 @@ void options_init(struct options *options, const char *tmpdir)
 	options->precision_bytes = DEFAULT_PRECISION_BYTES;
 	options->dump_above_bytes = 0;
 	options->stacks = STACKS_AUTO;
+	options->mappings = true;
 	options->output_path[0] = options->directory_path[0] = '\0';
 	if (!tmpdir || parse_profile_directory(options, tmpdir))
 		parse_profile_directory(options, "/tmp");

@@ -45,6 +45,7 @@ struct options {
 	int64_t dump_above_bytes; /* 0 for off */
 	enum stacks_mode stacks;
 	int64_t stacks_period_bytes; /* for STACKS_BY_PERIOD */
+	bool mappings;
 	char output_path[OPTION_PATH_BYTES];
 	char directory_path[OPTION_PATH_BYTES];
 	char profile_path[OPTION_PATH_BYTES];
@@ -61,7 +62,7 @@ struct option_spec {
 	void (*show)(const struct options *options, struct writer *out);
 };
 
-enum { OPTION_COUNT = 8 };
+enum { OPTION_COUNT = 9 };
 extern const struct option_spec option_specs[OPTION_COUNT];
 
 /* The defaults. `tmpdir` is the value of TMPDIR, or NULL. */

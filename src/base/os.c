@@ -89,7 +89,11 @@ void os_forget_threads(long pid)
 
 size_t os_page_bytes(void)
 {
-	return getauxval(AT_PAGESZ);
+	static _Atomic size_t known;
+
+	if (unlikely(!known))
+		known = getauxval(AT_PAGESZ);
+	return known;
 }
 
 int64_t os_clock_ns(clockid_t clock)

@@ -43,6 +43,13 @@ static inline struct route *bucket_route(const struct ledger *ledger, const stru
 	return ledger_at(ledger, bucket->record.key[BUCKET_ROUTE]);
 }
 
+/* Its live blocks, and those whose frees still wait in other threads' batches. */
+static inline amount bucket_level(const struct bucket *bucket)
+{
+	return amount_load(&bucket->alloc) - amount_load(&bucket->free) -
+	       amount_load(&bucket->losses.by_others) - amount_load(&bucket->losses.orphans_freed);
+}
+
 /* The common bucket of a pool and event, or the overflow bucket. May take the registry lock. */
 ref bucket_common(struct ledger *ledger, ref pool, ref event);
 

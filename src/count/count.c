@@ -126,8 +126,13 @@ void count_free(struct actor actor, owner_id_t owner_id, uint64_t bytes)
 owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,
 			 uint64_t old_bytes)
 {
+	struct ledger_header *header = actor.ledger->view.header;
+	int64_t high_bytes = counter_load(&actor.ledger->global_row->high.of[BYTES]);
 	owner_id_t new = count_alloc(actor, event, bytes);
 
+	if (counter_load(&actor.ledger->global_row->high.of[BYTES]) > high_bytes)
+		atomic_store_explicit(&header->high_realloc_bytes, (int64_t)old_bytes,
+				      memory_order_relaxed);
 	count_free(actor, old, old_bytes);
 	return new;
 }

@@ -43,9 +43,7 @@ amount ledger_live(const struct ledger *ledger)
 	amount live = NOTHING;
 
 	view_each(&ledger->view, RECORD_BUCKET, bucket)
-		live += amount_load(&bucket->alloc) - amount_load(&bucket->free) -
-			amount_load(&bucket->losses.by_others) -
-			amount_load(&bucket->losses.orphans_freed);
+		live += bucket_level(bucket);
 	view_each(&ledger->view, RECORD_THREAD, thread)
 		for (int i = 0; i < THREAD_BATCHES; i++)
 			live -= amount_load(&thread->batches[i].sum);

@@ -4,6 +4,8 @@
 
 _Static_assert(HISTORY_EPOCHS <= UINT8_MAX, "a slot's number fits in a byte");
 
+enum { EARLY_SERIES_FROM_BYTES = 1 << 20 };
+
 static void note_wall_clock(struct ledger_header *header)
 {
 	int64_t wall_ns = os_clock_ns(CLOCK_REALTIME_COARSE);
@@ -120,6 +122,9 @@ void history_offer_stack(struct history *history, struct ledger *ledger, ref at,
 {
 	struct stack *stack = ledger_at(ledger, at);
 
+	/* A short process is spared the pages of a series, unless the stack is large. */
+	if (!history->epoch_count && new_level_bytes < EARLY_SERIES_FROM_BYTES)
+		return;
 	if (history->series_count == LIMIT_SERIES &&
 	    !find_replaceable(history, ledger, new_level_bytes)) {
 		history->has_refused = true;
@@ -127,10 +132,8 @@ void history_offer_stack(struct history *history, struct ledger *ledger, ref at,
 	}
 	if (!begin_change(history, ledger))
 		return;
+	/* No epoch has restarted its gauge, which so holds the extremes of its whole life. */
 	join(history, ledger, at, new_level_bytes, stack->gauge.high_bytes);
-	/* Without a series, no epoch has restarted the gauge. */
-	if (stack->gauge.series && history->epoch_count)
-		stack->gauge.low_bytes = stack->gauge.high_bytes = stack->current.of[BYTES];
 	end_change(history);
 }
 

@@ -4,6 +4,7 @@ core_sources += files(
   'create.c',
   'history.c',
   'meter.c',
+  'ranges.c',
   'remote_free.c',
   'sample_weight.c',
   'stacks.c',

@@ -143,7 +143,7 @@ static void spare_block(struct stack_table *table, ref at)
 
 static void add_to_other(struct stack_table *table, struct stack *stack)
 {
-	struct stack *other = stack_at(table, table->other);
+	struct stack *other = stack_at(table, table->others[stack->record.key[STACK_KIND]]);
 
 	catch_up(table, stack);
 	catch_up(table, other);
@@ -152,6 +152,7 @@ static void add_to_other(struct stack_table *table, struct stack *stack)
 	set(&other->samples, other->samples + stack->samples);
 	set(&other->variance, other->variance + stack->variance);
 	set(&other->bytes_at_peak, other->bytes_at_peak + stack->bytes_at_peak);
+	set(&other->inherited_bytes, other->inherited_bytes + stack->inherited_bytes);
 	counter_raise(&other->largest_variance, stack->largest_variance);
 }
 
@@ -179,8 +180,8 @@ static int64_t worth_of(const struct stack_table *table, const struct stack *sta
 {
 	enum { PEAK_DIVISOR = 4 };
 	bool has_peak = stack->peak_number == table->ledger->view.header->peak_number;
-	int64_t held =
-		stack->current.of[BYTES] + (has_peak ? stack->bytes_at_peak / PEAK_DIVISOR : 0);
+	int64_t held = stack->current.of[BYTES] + stack->inherited_bytes +
+		       (has_peak ? stack->bytes_at_peak / PEAK_DIVISOR : 0);
 
 	if (stack->samples || held)
 		return held;
@@ -263,6 +264,7 @@ static void fill(struct stack_table *table, struct stack *stack, const struct st
 	set(&stack->variance, 0);
 	set(&stack->largest_variance, 0);
 	set(&stack->bytes_at_peak, 0);
+	set(&stack->inherited_bytes, 0);
 	set(&stack->gauge.low_bytes, 0);
 	set(&stack->gauge.high_bytes, 0);
 	atomic_store_explicit(&stack->id, id, memory_order_release);
@@ -273,19 +275,28 @@ static struct stack_handle handle_of(const struct stack_table *table, ref at)
 	return (struct stack_handle){ at, at ? (uint32_t)stack_at(table, at)->id : 0 };
 }
 
+struct stack_handle stacks_other(struct stack_table *table, enum stack_kind kind)
+{
+	struct ledger *ledger = table->ledger;
+	ref *other = &table->others[kind];
+
+	/* These few are beyond the limit, since a full table needs them most. */
+	if (!*other && (*other = ledger_add_record(ledger, RECORD_STACK)))
+		fill(table, stack_at(table, *other),
+		     &(struct stack_key){ .pool = ledger->overflow_pool,
+					  .event = ledger->overflow_event,
+					  .kind = kind },
+		     OTHER_STACK_ID);
+	return handle_of(table, *other);
+}
+
 static NOINLINE struct stack_handle add_stack(struct stack_table *table,
 					      const struct stack_key *key, uint64_t hash)
 {
-	struct ledger *ledger = table->ledger;
+	struct stack_handle other = stacks_other(table, key->kind);
 
-	if (!table->other && (table->other = take_room(table, RECORD_STACK)))
-		fill(table, stack_at(table, table->other),
-		     &(struct stack_key){ .pool = ledger->overflow_pool,
-					  .event = ledger->overflow_event },
-		     OTHER_STACK_ID);
-	if (!table->other ||
-	    !make_room(table, (key->depth + FRAMES_PER_BLOCK - 1) / FRAMES_PER_BLOCK))
-		return handle_of(table, table->other);
+	if (!other.at || !make_room(table, (key->depth + FRAMES_PER_BLOCK - 1) / FRAMES_PER_BLOCK))
+		return other;
 	ref at = table->spare_stacks;
 	struct stack *stack = stack_at(table, at);
 
@@ -338,27 +349,33 @@ static ALWAYS_INLINE void change(struct stack_table *table, struct stack *stack,
 		set(&stack->gauge.high_bytes, level_bytes);
 	if (level_bytes < stack->gauge.low_bytes)
 		set(&stack->gauge.low_bytes, level_bytes);
-	if (table->ledger->stacks_mark_peak)
+	if (table->ledger->stacks_mark_peak && stack->record.key[STACK_KIND] == STACK_OF_HEAP)
 		follow_total(table, sign * weight.estimate[BYTES]);
 }
 
-void stacks_add(struct stack_table *table, struct stack_handle handle, struct sample_weight weight)
+struct stack *stacks_resolve(const struct stack_table *table, struct stack_handle handle,
+			     enum stack_kind kind)
 {
 	struct stack *stack = stack_at(table, handle.at);
+
+	return (uint32_t)stack->id == handle.id ? stack : stack_at(table, table->others[kind]);
+}
+
+void stacks_add(struct stack_table *table, struct stack_handle handle, enum stack_kind kind,
+		struct sample_weight weight)
+{
+	struct stack *stack = stacks_resolve(table, handle, kind);
 	int64_t level_bytes = stack->current.of[BYTES] + weight.estimate[BYTES];
 
-	if (!stack->gauge.series && level_bytes >= SERIES_FROM_BYTES && handle.at != table->other)
+	if (!stack->gauge.series && level_bytes >= SERIES_FROM_BYTES && stack->id > 0)
 		history_offer_stack(table->history, table->ledger, handle.at, level_bytes);
 	if (weight.variance > stack->largest_variance)
 		set(&stack->largest_variance, weight.variance);
 	change(table, stack, weight, 1);
 }
 
-void stacks_remove(struct stack_table *table, struct stack_handle handle,
+void stacks_remove(struct stack_table *table, struct stack_handle handle, enum stack_kind kind,
 		   struct sample_weight weight)
 {
-	struct stack *stack = stack_at(table, handle.at);
-
-	change(table, (uint32_t)stack->id == handle.id ? stack : stack_at(table, table->other),
-	       weight, -1);
+	change(table, stacks_resolve(table, handle, kind), weight, -1);
 }

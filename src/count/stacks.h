@@ -20,7 +20,7 @@ struct stack_table {
 	struct history *history;
 	size_t room_bytes;
 	int64_t last_id;
-	ref other;
+	ref others[STACK_KINDS];
 	ref spare_stacks, spare_blocks;
 	size_t spare_block_count;
 	struct stack *next_to_weigh;
@@ -57,7 +57,15 @@ void stacks_start(struct stack_table *table, struct ledger *ledger, struct histo
 struct stack_handle stacks_find(struct stack_table *table, const struct stack_key *key);
 
 /* For a new block. It comes before the block is counted in the rows, which may mark a peak. */
-void stacks_add(struct stack_table *table, struct stack_handle handle, struct sample_weight weight);
+void stacks_add(struct stack_table *table, struct stack_handle handle, enum stack_kind kind,
+		struct sample_weight weight);
 
-void stacks_remove(struct stack_table *table, struct stack_handle handle,
+void stacks_remove(struct stack_table *table, struct stack_handle handle, enum stack_kind kind,
 		   struct sample_weight weight);
+
+/* The handle's stack, or the "(other)" of its kind if it has been dropped. */
+struct stack *stacks_resolve(const struct stack_table *table, struct stack_handle handle,
+			     enum stack_kind kind);
+
+/* The stack "(other)" of a kind, or a handle whose `at` is 0. */
+struct stack_handle stacks_other(struct stack_table *table, enum stack_kind kind);

@@ -50,6 +50,7 @@ ref thread_start(struct ledger *ledger, ref pool)
 	thread->thread_events = thread->buckets = 0;
 	atomic_store_explicit(&thread->index, 0, memory_order_relaxed);
 	atomic_store_explicit(&thread->os_id, 0, memory_order_relaxed);
+	atomic_store_explicit(&thread->stack_top, 0, memory_order_relaxed);
 	atomic_store_explicit(&thread->reset_epoch, header->reset_epoch, memory_order_relaxed);
 	thread_name_pool(ledger, thread, pool);
 	atomic_store_explicit(&thread->id, id, memory_order_release);

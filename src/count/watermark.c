@@ -22,6 +22,7 @@ static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64
 		return;
 	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME), memory_order_relaxed);
 	atomic_store_explicit(&header->high_bytes, bytes, memory_order_relaxed);
+	atomic_store_explicit(&header->high_realloc_bytes, 0, memory_order_relaxed);
 	if (!ledger->stacks_mark_peak)
 		header->peak_number++;
 }

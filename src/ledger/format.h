@@ -51,9 +51,11 @@ enum record_kind {
 	/* The rest is in ledger/recorder_format.h. */
 	RECORD_MODULE,
 	RECORD_STACK,
-	RECORD_FRAMES,
 	RECORD_TIMELINE,
 	RECORD_SERIES,
+	RECORD_RANGE,
+	RECORD_INHERITED,
+	RECORD_FRAMES, /* the one kind that has no list */
 	RECORD_KINDS
 };
 
@@ -179,6 +181,8 @@ struct thread {
 	_Atomic ref index; /* of its lines and buckets */
 	ref next_spare;
 	_Atomic char name[THREAD_NAME_BYTES]; /* anyone */
+	_Atomic uint64_t
+		stack_top; /* an address in the last page or two of its stack; 0 in version 1 */
 	_Alignas(LEDGER_UNIT_BYTES) struct remote_batch batches[THREAD_BATCHES];
 };
 
@@ -257,6 +261,7 @@ enum degraded_flag {
 	DEGRADED_UNCOUNTED = 1 << 6,
 	DEGRADED_EXIT_PROFILE = 1 << 7,
 	DEGRADED_SAMPLES = 1 << 8,
+	DEGRADED_MAPPINGS = 1 << 9,
 };
 
 enum { SIZE_CLASSES = 3 }; /* small, large, huge */
@@ -321,7 +326,14 @@ struct ledger_header {
 	_Atomic int64_t clock_offset_ns; /* from that clock to CLOCK_REALTIME, as last seen */
 	_Atomic uint32_t peak_number;	 /* advances whenever the process is at a new peak */
 	uint32_t variance_unit;		 /* of the stacks, in square bytes; 0 if they are exact */
-	char spare[72];
+	_Atomic int64_t high_realloc_bytes; /* the old block, if a realloc set the high mark */
+	_Atomic int64_t mapped_bytes;	    /* the sum of the program's own mappings */
+	/* The kernel's figures, and when they were read; 0 if they never were. */
+	_Atomic int64_t resident_bytes, high_resident_bytes, resident_ns;
+	int32_t parent_pid;	  /* when the ledger was made */
+	uint16_t knows_inherited; /* 0 in a child of _Fork or clone, and in its descendants */
+	uint16_t records_mappings;
+	char spare[24];
 };
 
 _Static_assert(sizeof(struct record) == 32, "the format is fixed");

@@ -1,6 +1,7 @@
 /*
- * The records of call stacks and history. All are written under the process's recorder lock. Unlike
- * the records of format.h, these are used again, so each has a way for readers to notice that.
+ * The records that version 2 added: call stacks, history, mappings and what a child inherited. They
+ * are written under the process's recorder lock. Most are used again, unlike those of format.h, so
+ * each has a way for readers to notice that.
  */
 #pragma once
 
@@ -13,6 +14,7 @@ enum {
 	MODULE_PATH_BYTES = 1024,
 	HISTORY_EPOCHS = 192,
 	LIMIT_SERIES = 256,
+	LIMIT_RANGES = 1 << 18,
 	/* An estimate of blocks is kept in these fractions of a block. */
 	COUNT_UNIT = 256,
 };
@@ -41,9 +43,10 @@ struct frame_block {
 
 enum { STACK_POOL, STACK_EVENT, STACK_KIND };
 
-enum stack_kind { STACK_OF_HEAP };
+/* What a stack's figures count: blocks, or one kind of mapping, of which none is left out. */
+enum stack_kind { STACK_OF_HEAP, STACK_OF_ANONYMOUS, STACK_OF_SHARED, STACK_OF_FILE, STACK_KINDS };
 
-/* The id of the stack that sums up all those that have been dropped. Readers show it as 0. */
+/* The id of a stack that sums up all those of its kind that were dropped. Readers show it as 0. */
 enum { OTHER_STACK_ID = -1 };
 
 /* One call stack in one pool and event, with estimates from its samples. */
@@ -68,7 +71,8 @@ struct stack {
 	_Atomic ref frames;
 	_Atomic uint16_t depth;
 	_Atomic uint16_t is_complete;
-	char spare[32];
+	_Atomic int64_t inherited_bytes;
+	char spare[24];
 };
 
 /* The epochs that all series share, in no order. Times are as in the header. */
@@ -94,6 +98,43 @@ struct series_record {
 	} epochs[HISTORY_EPOCHS];
 };
 
+enum { RANGE_KIND, RANGE_STACK, RANGE_STACK_ID };
+
+enum range_kind {
+	RANGE_SPARE,
+	RANGE_OF_PROGRAM,   /* a mapping that is in the figures of its stack */
+	RANGE_OF_ALLOCATOR, /* an allocator other than glibc's has mapped it */
+	/*
+	 * A large block, perhaps within the allocator's range. All that glibc has mapped singly
+	 * are.
+	 */
+	RANGE_OF_BLOCK,
+};
+
+/* Addresses that are in use. Readers need only the list; the branches make the program's tree. */
+struct range {
+	struct record record;
+	_Atomic uint64_t start, end;
+	uint64_t stamp; /* see struct range_change */
+	uint32_t stack_kind;
+};
+
+enum { INHERITED_POOL, INHERITED_EVENT };
+
+/* The blocks of a pool and event, from before the fork, that this process has not freed. */
+struct inherited {
+	struct record record;
+	struct shared_amount left;
+};
+
+/*
+ * The NOTE_ANSWER that names the process's ancestors, nearest first, as "PID:TICKS PID:TICKS".
+ * TICKS is the start time in /proc/PID/stat. It is written at the first fork or the first survey.
+ */
+#define ANSWER_ANCESTORS "ancestors"
+
+_Static_assert(sizeof(struct range) == 64, "the format is fixed");
+_Static_assert(sizeof(struct inherited) == 48, "the format is fixed");
 _Static_assert(sizeof(struct module_record) == 112, "the format is fixed");
 _Static_assert(sizeof(struct frame_block) == 64, "the format is fixed");
 _Static_assert(sizeof(struct stack) == 192, "the format is fixed");

@@ -29,8 +29,8 @@ struct ledger {
 	_Atomic ref account;		 /* of the threads that chose none */
 	_Atomic int64_t threshold_bytes; /* passing it posts REQUEST_THRESHOLD; 0 for none */
 	_Atomic int64_t full_until_ns;
-	bool stacks_mark_peak; /* the stack table advances peak_number, and not the global row */
 	_Atomic ref index;
+	bool stacks_mark_peak; /* the stack table advances peak_number, and not the global row */
 
 	_Alignas(LEDGER_UNIT_BYTES) struct lock registry_lock;
 	ref spare_threads;

@@ -181,3 +181,13 @@ ref registry_handoff(struct ledger *ledger, ref from_pool, ref to_pool)
 
 	return intern(ledger, &key, &(struct recipe){ 0 });
 }
+
+ref registry_inherited(struct ledger *ledger, ref pool, ref event)
+{
+	struct index_key key = { .kind = RECORD_INHERITED, .words = { pool, event } };
+
+	/* The rows are listed even if the child never allocates in them. */
+	if (!registry_route(ledger, pool, 0, event))
+		return 0;
+	return intern(ledger, &key, &(struct recipe){ 0 });
+}

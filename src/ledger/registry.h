@@ -18,3 +18,5 @@ ref registry_account(struct ledger *ledger, const char *user, const char *host);
 ref registry_row(struct ledger *ledger, enum scope scope, ref subject, ref event);
 ref registry_route(struct ledger *ledger, ref pool, ref account, ref event);
 ref registry_handoff(struct ledger *ledger, ref from_pool, ref to_pool);
+
+ref registry_inherited(struct ledger *ledger, ref pool, ref event);

@@ -14,6 +14,10 @@ enum request {
 	REQUEST_PROFILE_OFF = 1 << 3,
 	REQUEST_THRESHOLD = 1 << 4,   /* from the program itself */
 	REQUEST_FINISH_DUMP = 1 << 5, /* what a signal handler could not safely do */
+	/*
+	 * Posted along with REQUEST_ALLOCATOR_STATS: ask glibc even if that may stall the program.
+	 */
+	REQUEST_INSIST = 1 << 6,
 };
 
 /* The answer to a profile request is a NOTE_ANSWER of this name: "" or why it failed. */

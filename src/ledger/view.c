@@ -19,6 +19,8 @@ size_t view_record_bytes(enum record_kind kind)
 		[RECORD_MODULE] = sizeof(struct module_record),
 		[RECORD_STACK] = sizeof(struct stack),
 		[RECORD_FRAMES] = sizeof(struct frame_block),
+		[RECORD_RANGE] = sizeof(struct range),
+		[RECORD_INHERITED] = sizeof(struct inherited),
 		[RECORD_TIMELINE] = sizeof(struct timeline),
 		[RECORD_SERIES] = sizeof(struct series_record),
 	};
@@ -76,7 +78,7 @@ void *view_older(const struct ledger_view *view, const struct record *record)
 {
 	uint32_t kind = record->kind;
 
-	if (kind >= RECORD_KINDS || kind < RECORD_BUCKET)
+	if (kind >= RECORD_FRAMES || kind < RECORD_BUCKET)
 		return NULL;
 	struct record *older = view_find(view, record->older, kind);
 

@@ -91,6 +91,7 @@ static void read_timeline(struct reading *reading, const struct timeline *timeli
 						     timeline->epochs[slot].start_ns + offset_ns,
 					     .end_ns = end_ns + offset_ns,
 					     .slot = slot };
+		reading->names.is_damaged |= end_ns && end_ns <= timeline->epochs[slot].start_ns;
 		if (end_ns)
 			reading->epochs[count++] = &reading->copies[slot];
 	}
@@ -129,6 +130,7 @@ static void add_series(struct reading *reading, struct history_row model, struct
 			series || epoch->slot < 0 ? range_in(epoch, subject, series) : past;
 
 		if (range.low_bytes < 0 || range.high_bytes < range.low_bytes) {
+			reading->names.is_damaged |= range.low_bytes >= 0;
 			table->count = first;
 			continue;
 		}
@@ -156,6 +158,7 @@ static void add_row_series(struct reading *reading, struct row *row, bool is_tab
 						      "global",
 				     .stack_id = FIGURE_NULL };
 
+	reading->names.is_damaged |= row->gauge.series && !series;
 	if (pool || event) {
 		if (!series && row->gauge.high_bytes < SERIES_FROM_BYTES)
 			return;
@@ -192,9 +195,23 @@ static void add_stacks(struct reading *reading)
 
 		if (id > 0)
 			add_series(reading,
-				   (struct history_row){ .scope = "stack", .stack_id = id },
+				   (struct history_row){ .scope = stack->record.key[STACK_KIND] ==
+										  STACK_OF_HEAP ?
+									  "stack" :
+									  "mapping",
+							 .stack_id = id },
 				   &stack->record, series, (struct level_range){ 0 });
 	}
+}
+
+static bool has_whole_list(const struct ledger_view *view, enum record_kind kind)
+{
+	bool exists = view->header->newest[kind];
+	const struct record *record = view_newest(view, kind);
+
+	while (record && record->serial)
+		record = view_older(view, record);
+	return record || !exists;
 }
 
 void history_table_read(struct names names)
@@ -212,6 +229,8 @@ void history_table_read(struct names names)
 		uint32_t sequence = timeline ? timeline->sequence : 0;
 		bool is_table_full = newest && newest->record.serial + 1 >= LIMIT_SERIES;
 
+		reading.names.is_damaged = !has_whole_list(names.view, RECORD_TIMELINE) ||
+					   !has_whole_list(names.view, RECORD_SERIES);
 		read_timeline(&reading, timeline);
 		reading.series_left =
 			is_table_full ? MAX_SERIES :
@@ -228,7 +247,11 @@ void history_table_read(struct names names)
 		if (!(snapshot->omitted & OMIT_STACKS))
 			add_stacks(&reading);
 		finish_loads();
-		if (!timeline || (timeline->sequence == sequence && sequence % 2 == 0))
-			return;
+		if (timeline && (timeline->sequence != sequence || sequence % 2))
+			continue;
+		if (reading.names.is_damaged)
+			notes_add_warning(snapshot,
+					  "the history is damaged, so some of it is missing");
+		return;
 	}
 }

@@ -33,11 +33,11 @@ static void write_row(struct writer *out, const struct table_spec *spec, void *r
 static void write_unnamed_frames(struct writer *out, const struct snapshot *snapshot)
 {
 	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
-	const struct stack_row *stacks = snapshot->tables[TABLE_STACKS].rows;
+
 	const char *separator = "";
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++) {
-		const struct call_stack *stack = &stacks[i].stack;
+	for (size_t i = 0; i < table_call_stack_count(snapshot); i++) {
+		const struct call_stack *stack = table_call_stack(snapshot, i);
 
 		for (size_t depth = 0; depth < stack->depth; depth++, separator = ",") {
 			struct code_address address = stack->addresses[depth];

@@ -2,6 +2,7 @@ core_sources += files(
   'allocator_tables.c',
   'figures.c',
   'history_table.c',
+  'inherited.c',
   'json.c',
   'names.c',
   'notes.c',

@@ -27,7 +27,9 @@ static const struct {
 	{ DEGRADED_UNCOUNTED, 0,
 	  "heapledger ran out of memory, and some page-aligned blocks were not counted" },
 	{ DEGRADED_SAMPLES, 0,
-	  "heapledger ran out of memory, and some blocks are in no call stack" },
+	  "some blocks are in no call stack, because heapledger ran out of memory or a thread was stopped while it held a lock" },
+	{ DEGRADED_MAPPINGS, 0,
+	  "some calls of mmap or munmap could not be recorded (over 262,144 mappings, a full ledger, or hundreds in one signal handler), so the mappings are not exact" },
 	{ DEGRADED_EXIT_PROFILE, 0,
 	  "no heap profile was written at this exit, since a signal handler may have cut the allocator short: flush one beforehand, or leave by exit() outside any handler" },
 };

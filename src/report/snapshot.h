@@ -49,6 +49,14 @@ struct summary_row {
 	/* These may be FIGURE_NULL or NULL, as they are for a process of the first release. */
 	int64_t current_bytes_error; /* not 0 if threads moved memory while it was being read */
 	const char *last_active_time;
+	int64_t inherited_count; /* blocks from before the fork that this process has not freed */
+	int64_t inherited_bytes;
+	int64_t high_realloc_bytes;
+	int64_t mapped_bytes;	/* the sum of memory_mappings */
+	int64_t resident_bytes; /* the kernel's RSS, as last read */
+	int64_t high_resident_bytes;
+	const char *resident_time;
+	int64_t parent_pid;
 
 	/*
 	 * No columns: the sums since the process began, which no reset, exit or claim takes back.
@@ -163,6 +171,16 @@ struct stack_row {
 	int64_t bytes_at_peak;
 	int64_t samples;
 	int64_t complete;
+	int64_t inherited_bytes;
+};
+
+/* What one stack has mapped and not given back. An id of 0 comes once for each kind. */
+struct mapping_row {
+	struct call_stack stack;
+	const char *kind; /* anonymous, shared or file */
+	int64_t count;
+	int64_t mapped_bytes;
+	int64_t resident_bytes; /* null until the command has read it from outside */
 };
 
 /*
@@ -231,12 +249,13 @@ enum table_id {
 	TABLE_STACK_FRAMES,   /* struct stack_frame_row */
 	TABLE_HISTORY,	      /* struct history_row */
 	TABLE_TRENDS,	      /* struct trend_row */
+	TABLE_MAPPINGS,	      /* struct mapping_row, by rising id */
 	TABLE_COUNT
 };
 
 /* The parts that take time to read, and that a view may do without. */
 enum snapshot_omission {
-	OMIT_STACKS = 1 << 0,	/* and the history of stacks */
+	OMIT_STACKS = 1 << 0,	/* and the mappings, and the history of both */
 	OMIT_HISTORY = 1 << 1,	/* and the trends */
 	OMIT_ACCOUNTS = 1 << 2, /* the tables by account, user and host */
 };

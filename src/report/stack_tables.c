@@ -5,6 +5,7 @@
 #include "ledger/recorder_format.h"
 #include "ledger/records.h"
 #include "report/notes.h"
+#include "report/tables.h"
 
 enum { EXACT_BUDGET_FACTOR = 25 };
 
@@ -12,7 +13,8 @@ struct stack_copy {
 	const struct stack *stack;
 	int64_t id;
 	amount alloc, current;
-	int64_t samples, bytes_at_peak;
+	enum stack_kind kind;
+	int64_t samples, bytes_at_peak, inherited_bytes;
 	double variance, largest_variance;
 	size_t depth;
 	bool has_series;
@@ -20,7 +22,7 @@ struct stack_copy {
 
 struct reading {
 	struct names names;
-	struct stack_copy other;
+	struct stack_copy others[STACK_KINDS];
 	size_t frames_left; /* a ledger cannot have more, unless it is damaged */
 };
 
@@ -47,17 +49,22 @@ static bool copy_stack(const struct ledger_header *header, const struct stack *s
 	copy->largest_variance = (double)at_least_zero(stack->largest_variance);
 	copy->depth = stack->depth;
 	copy->has_series = stack->gauge.series;
-	bool is_of_heap = stack->record.key[STACK_KIND] == STACK_OF_HEAP;
+	copy->inherited_bytes = at_least_zero(stack->inherited_bytes);
+	copy->kind = stack->record.key[STACK_KIND];
 
 	finish_loads();
-	return copy->id && copy->id == stack->id && is_of_heap;
+	return copy->id && copy->id == stack->id && copy->kind < STACK_KINDS;
 }
 
-static void add_to_other(struct stack_copy *other, const struct stack_copy *copy)
+static void add_to_other(struct reading *reading, const struct stack_copy *copy)
 {
+	struct stack_copy *other = &reading->others[copy->kind];
+
+	other->kind = copy->kind;
 	other->alloc += copy->alloc;
 	other->current += copy->current;
 	other->samples += copy->samples;
+	other->inherited_bytes += copy->inherited_bytes;
 	other->bytes_at_peak += copy->bytes_at_peak;
 	other->variance += copy->variance;
 	if (copy->largest_variance > other->largest_variance)
@@ -98,9 +105,19 @@ static size_t read_addresses(struct reading *reading, const struct stack_copy *c
 }
 
 /* Returns false if the record has passed to another stack since its figures were read. */
-static bool read_call_stack(struct reading *reading, struct stack_copy *copy, struct stack_row *row)
+static bool read_call_stack(struct reading *reading, struct stack_copy *copy,
+			    struct call_stack *out, int64_t *is_complete)
 {
 	const struct stack *stack = copy->stack;
+
+	*is_complete = false;
+	if (!stack) {
+		*out = (struct call_stack){ .pool = OVERFLOW_NAME,
+					    .event_name = OVERFLOW_NAME,
+					    .function = OVERFLOW_NAME,
+					    .line = FIGURE_NULL };
+		return true;
+	}
 	bool is_possible = copy->depth <= MAX_STACK_DEPTH && copy->depth <= reading->frames_left;
 
 	if (!is_possible)
@@ -112,18 +129,34 @@ static bool read_call_stack(struct reading *reading, struct stack_copy *copy, st
 	ref pool = stack->record.key[STACK_POOL], event = stack->record.key[STACK_EVENT];
 	bool is_whole = is_possible && depth == copy->depth;
 
-	row->complete = is_whole && stack->is_complete;
+	*is_complete = is_whole && stack->is_complete;
 	finish_loads();
 	if (stack->id != copy->id)
 		return false;
 	reading->names.is_damaged |= !is_whole;
-	row->stack = (struct call_stack){ .id = copy->id,
-					  .pool = names_of(&reading->names, pool),
-					  .event_name = names_of(&reading->names, event),
-					  .line = FIGURE_NULL,
-					  .addresses = addresses,
-					  .depth = depth };
+	*out = (struct call_stack){ .id = copy->id,
+				    .pool = names_of(&reading->names, pool),
+				    .event_name = names_of(&reading->names, event),
+				    .line = FIGURE_NULL,
+				    .addresses = addresses,
+				    .depth = depth };
 	return true;
+}
+
+static void add_mapping_row(struct reading *reading, struct stack_copy *copy)
+{
+	static const char *const kinds[STACK_KINDS] = { NULL, "anonymous", "shared", "file" };
+	struct table *table = &reading->names.snapshot->tables[TABLE_MAPPINGS];
+	struct mapping_row *row = (struct mapping_row *)table->rows + table->count;
+	int64_t is_complete;
+
+	if (copy->current[BYTES] <= 0 || !read_call_stack(reading, copy, &row->stack, &is_complete))
+		return;
+	row->kind = kinds[copy->kind];
+	row->count = at_least_zero(copy->current[COUNT] / COUNT_UNIT);
+	row->mapped_bytes = copy->current[BYTES];
+	row->resident_bytes = FIGURE_NULL;
+	table->count++;
 }
 
 static void add_row(struct reading *reading, struct stack_copy *copy)
@@ -131,13 +164,15 @@ static void add_row(struct reading *reading, struct stack_copy *copy)
 	struct table *table = &reading->names.snapshot->tables[TABLE_STACKS];
 	struct stack_row *row = (struct stack_row *)table->rows + table->count;
 
-	if (copy == &reading->other)
-		row->stack = (struct call_stack){ .pool = OVERFLOW_NAME,
-						  .event_name = OVERFLOW_NAME,
-						  .function = OVERFLOW_NAME,
-						  .line = FIGURE_NULL };
-	else if (!read_call_stack(reading, copy, row))
+	if (copy->kind != STACK_OF_HEAP) {
+		add_mapping_row(reading, copy);
 		return;
+	}
+	if (!read_call_stack(reading, copy, &row->stack, &row->complete))
+		return;
+	row->inherited_bytes = reading->names.view->header->knows_inherited ?
+				       at_least_zero(copy->inherited_bytes) :
+				       FIGURE_NULL;
 	row->count_alloc = at_least_zero(copy->alloc[COUNT] / (COUNT_UNIT / 2) + 1) / 2;
 	row->bytes_alloc = at_least_zero(copy->alloc[BYTES]);
 	row->current_count = at_least_zero(copy->current[COUNT] / (COUNT_UNIT / 2) + 1) / 2;
@@ -153,7 +188,7 @@ static int64_t importance_of(const struct stack_copy *copy)
 {
 	enum { ALLOC_DIVISOR = 1024, SERIES_FACTOR = 16 };
 	int64_t bytes = copy->current[BYTES] / 2 + copy->bytes_at_peak / 4 +
-			copy->alloc[BYTES] / ALLOC_DIVISOR;
+			copy->inherited_bytes / 8 + copy->alloc[BYTES] / ALLOC_DIVISOR;
 
 	return copy->has_series ? bytes : bytes / SERIES_FACTOR;
 }
@@ -182,7 +217,7 @@ static size_t keep_within_budget(struct reading *reading, const void **copies, s
 			frames += copy->depth + 1;
 			copies[kept++] = copy;
 		} else {
-			add_to_other(&reading->other, copy);
+			add_to_other(reading, copy);
 		}
 	}
 	return kept;
@@ -216,7 +251,7 @@ static void read_stacks(struct reading *reading)
 		if (!copy_stack(view->header, stack, &copies[count]))
 			continue;
 		if (copies[count].id < 0) {
-			add_to_other(&reading->other, &copies[count]);
+			add_to_other(reading, &copies[count]);
 		} else {
 			chosen[count] = &copies[count];
 			count++;
@@ -228,10 +263,14 @@ static void read_stacks(struct reading *reading)
 	sort_pointers(chosen, count, is_older);
 	snapshot->tables[TABLE_STACKS].rows =
 		arena_array(&snapshot->arena, count + 1, sizeof(struct stack_row));
+	snapshot->tables[TABLE_MAPPINGS].rows =
+		arena_array(&snapshot->arena, count + STACK_KINDS, sizeof(struct mapping_row));
 	if (snapshot->arena.failed)
 		return;
-	if (reading->other.alloc[COUNT] || reading->other.bytes_at_peak)
-		add_row(reading, &reading->other);
+	for (struct stack_copy *other = reading->others; other < reading->others + STACK_KINDS;
+	     other++)
+		if (other->alloc[COUNT] || other->bytes_at_peak || other->inherited_bytes)
+			add_row(reading, other);
 	for (size_t i = 0; i < count; i++)
 		add_row(reading, (struct stack_copy *)chosen[i]);
 }
@@ -271,16 +310,18 @@ static void read_modules(struct reading *reading)
 
 static void cut_at_unknown_modules(struct reading *reading)
 {
-	const struct table *tables = reading->names.snapshot->tables;
-	struct stack_row *rows = tables[TABLE_STACKS].rows;
+	const struct snapshot *snapshot = reading->names.snapshot;
 
-	for (size_t i = 0; i < tables[TABLE_STACKS].count; i++) {
-		for (size_t at = 0; at < rows[i].stack.depth; at++) {
-			if (rows[i].stack.addresses[at].module <
-			    (int64_t)tables[TABLE_MODULES].count)
+	for (size_t i = 0; i < table_call_stack_count(snapshot); i++) {
+		struct call_stack *stack = table_call_stack(snapshot, i);
+
+		for (size_t at = 0; at < stack->depth; at++) {
+			if (stack->addresses[at].module <
+			    (int64_t)snapshot->tables[TABLE_MODULES].count)
 				continue;
-			rows[i].stack.depth = at;
-			rows[i].complete = false;
+			stack->depth = at;
+			if (i < snapshot->tables[TABLE_STACKS].count)
+				((struct stack_row *)stack)->complete = false;
 			reading->names.is_damaged = true;
 		}
 	}

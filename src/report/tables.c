@@ -26,6 +26,7 @@
 #define HOST TEXT(summary_row, host)
 #define THREAD INTEGER(summary_row, thread_id)
 #define ORPHANS INTEGER(summary_row, orphan_count), INTEGER(summary_row, orphan_bytes)
+#define INHERITED INTEGER(summary_row, inherited_count), INTEGER(summary_row, inherited_bytes)
 #define THREAD_DETAILS \
 	INTEGER(summary_row, thread_os_id), TEXT(summary_row, thread_name), POOL, \
 	INTEGER(summary_row, count_free_by_others), INTEGER(summary_row, bytes_free_by_others)
@@ -47,10 +48,14 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 	[TABLE_GLOBAL] = SUMMARY("global", 0, FIGURES, ORPHANS, TEXT(summary_row, high_time),
 		INTEGER(summary_row, inherited_free_count),
 		INTEGER(summary_row, inherited_free_bytes),
-		INTEGER(summary_row, current_bytes_error), TEXT(summary_row, last_active_time)),
-	[TABLE_GLOBAL_BY_EVENT] = SUMMARY("global_by_event_name", 1, EVENT, FIGURES, ORPHANS),
+		INTEGER(summary_row, current_bytes_error), TEXT(summary_row, last_active_time),
+		INHERITED, INTEGER(summary_row, high_realloc_bytes), INTEGER(summary_row, mapped_bytes),
+		INTEGER(summary_row, resident_bytes), INTEGER(summary_row, high_resident_bytes),
+		TEXT(summary_row, resident_time), INTEGER(summary_row, parent_pid)),
+	[TABLE_GLOBAL_BY_EVENT] = SUMMARY("global_by_event_name", 1, EVENT, FIGURES, ORPHANS,
+		INHERITED),
 	[TABLE_POOL] = SUMMARY("by_pool", 1, POOL, FIGURES, ORPHANS,
-		INTEGER(summary_row, threads_live), INTEGER(summary_row, threads_exited)),
+		INTEGER(summary_row, threads_live), INTEGER(summary_row, threads_exited), INHERITED),
 	[TABLE_POOL_BY_EVENT] = SUMMARY("by_pool_by_event_name", 2, POOL, EVENT, FIGURES, ORPHANS),
 	[TABLE_ACCOUNT] = SUMMARY("by_account", 2, USER, HOST, FIGURES),
 	[TABLE_ACCOUNT_BY_EVENT] = SUMMARY("by_account_by_event_name", 3, USER, HOST, EVENT, FIGURES),
@@ -90,7 +95,8 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		NAMED("current_count_used", stack_row, current_count),
 		NAMED("current_number_of_bytes_used", stack_row, current_bytes),
 		INTEGER(stack_row, current_bytes_error), INTEGER(stack_row, bytes_at_peak),
-		INTEGER(stack_row, samples), INTEGER(stack_row, complete)),
+		INTEGER(stack_row, samples), INTEGER(stack_row, complete),
+		INTEGER(stack_row, inherited_bytes)),
 	[TABLE_STACK_FRAMES] = TABLE("memory_stack_frames", stack_frame_row, 2,
 		INTEGER(stack_frame_row, stack_id), INTEGER(stack_frame_row, depth),
 		TEXT(stack_frame_row, module), TEXT(stack_frame_row, build_id),
@@ -103,6 +109,10 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 	[TABLE_TRENDS] = TABLE("memory_trends", trend_row, 1,
 		SERIES(trend_row), TEXT(trend_row, trend),
 		INTEGER(trend_row, growth_bytes_per_second), TEXT(trend_row, since)),
+	[TABLE_MAPPINGS] = TABLE("memory_mappings", mapping_row, 1,
+		CALL_STACK, TEXT(mapping_row, kind), INTEGER(mapping_row, count),
+		INTEGER(mapping_row, mapped_bytes), INTEGER(mapping_row, resident_bytes),
+		STACK_TEXT(file), INTEGER(call_stack, line)),
 };
 /* clang-format on */
 

@@ -7,6 +7,7 @@
 #include "report/allocator_tables.h"
 #include "report/figures.h"
 #include "report/history_table.h"
+#include "report/inherited.h"
 #include "report/names.h"
 #include "report/notes.h"
 #include "report/stack_tables.h"
@@ -31,6 +32,31 @@ static void *add_row(struct snapshot *snapshot, enum table_id table)
 	return table_row(snapshot, table, snapshot->tables[table].count++);
 }
 
+static int64_t known_if(bool is_known, int64_t figure)
+{
+	return is_known && figure >= 0 ? figure : FIGURE_NULL;
+}
+
+static void describe_since_version_2(struct snapshot *snapshot, const struct ledger_header *header,
+				     struct summary_row *out)
+{
+	bool is_new = header->version > 1, has_resident = is_new && header->resident_ns;
+	int64_t old_block_bytes = header->high_realloc_bytes;
+
+	if (is_new)
+		out->last_active_time =
+			notes_copy_time(snapshot, header->last_active_ns + header->clock_offset_ns);
+	if (has_resident)
+		out->resident_time =
+			notes_copy_time(snapshot, header->resident_ns + header->clock_offset_ns);
+	out->high_realloc_bytes = known_if(
+		is_new, old_block_bytes < out->high_bytes ? old_block_bytes : out->high_bytes);
+	out->mapped_bytes = known_if(is_new && header->records_mappings, header->mapped_bytes);
+	out->resident_bytes = known_if(has_resident, header->resident_bytes);
+	out->high_resident_bytes = known_if(has_resident, header->high_resident_bytes);
+	out->parent_pid = known_if(is_new, header->parent_pid);
+}
+
 static void describe_process(struct reading *reading, struct summary_row *out)
 {
 	const struct ledger_header *header = reading->tally.view->header;
@@ -38,9 +64,7 @@ static void describe_process(struct reading *reading, struct summary_row *out)
 
 	out->high_time = notes_copy_time(reading->snapshot, header->high_ns);
 
-	if (header->version > 1)
-		out->last_active_time = notes_copy_time(
-			reading->snapshot, header->last_active_ns + header->clock_offset_ns);
+	describe_since_version_2(reading->snapshot, header, out);
 	out->inherited_free_count = inherited[COUNT];
 	out->inherited_free_bytes = inherited[BYTES];
 }
@@ -66,9 +90,13 @@ static void add_shared_row(struct reading *reading, const struct row_tally *shar
 	struct summary_row *out = add_row(reading->snapshot, table);
 	ref subject = shared->row->record.key[ROW_SUBJECT];
 	enum scope scope = (enum scope)(table / 2);
+	bool knows_inherited = reading->tally.view->header->version > 1 &&
+			       reading->tally.view->header->knows_inherited;
 
 	figures_of_shared_row(&reading->tally, shared, out);
 	out->ordinal = ordinal;
+	out->inherited_count = known_if(knows_inherited, shared->inherited[COUNT]);
+	out->inherited_bytes = known_if(knows_inherited, shared->inherited[BYTES]);
 	if (table % 2)
 		out->event_name = names_of(&reading->names, shared->row->record.key[ROW_EVENT]);
 	if (table == TABLE_GLOBAL)
@@ -101,7 +129,8 @@ static enum table_id table_of(const struct row *row)
 static bool is_used(const struct tally *tally, const struct row_tally *shared, enum table_id table)
 {
 	return shared->sums.lifetime_alloc[COUNT] || shared->sums.alloc[COUNT] ||
-	       shared->row->high.of[COUNT] || table == TABLE_GLOBAL ||
+	       shared->row->high.of[COUNT] || (shared->inherited[COUNT] && table <= TABLE_POOL) ||
+	       table == TABLE_GLOBAL ||
 	       (table == TABLE_POOL &&
 		(shared->threads_live || threads_exited(tally, shared->row)));
 }
@@ -238,6 +267,8 @@ const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *v
 	snapshot->reset_time = notes_copy_time(snapshot, header->reset_ns);
 	snapshot->reason = reason;
 	snapshot->ledger_version = header->version;
+	if (header->version > 1)
+		inherited_add_to_rows(tally, &snapshot->arena);
 	add_shared_rows(&reading);
 	add_thread_rows(&reading, TABLE_THREAD, tally->threads, tally->counts[RECORD_THREAD]);
 	add_thread_rows(&reading, TABLE_THREAD_BY_EVENT, tally->thread_events,

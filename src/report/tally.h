@@ -22,6 +22,7 @@ struct row_tally {
 	struct collected_marks open; /* of the meters that feed the row now */
 	int64_t largest_gain_bytes;  /* of any one of them */
 	int64_t threads_live;
+	amount inherited; /* see report/inherited.h */
 };
 
 /* A thread's total, or its row for one event. */

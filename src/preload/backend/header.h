@@ -18,6 +18,12 @@ enum { HEADER_BYTES = 16, SIZE_BITS = 48 };
  */
 enum { JEMALLOC_INLINE_BYTES = 32 << 10 };
 
+/*
+ * Blocks from this size on take the general paths. It is just under glibc's least size for a
+ * mapping of a block's own, and a reader needs to know those to tell them from the program's.
+ */
+enum { LARGE_BLOCK_BYTES = (128 << 10) - 64 };
+
 #define SIZE_IS_SAMPLE (UINT64_C(1) << 63)
 #define MAX_BLOCK_BYTES ((UINT64_C(1) << SIZE_BITS) - 1)
 

@@ -40,9 +40,3 @@ void *layout_realloc_base(void *base, size_t bytes, struct alloc_request request
 
 /* What layout_usable_size would give at least for a new block, and over jemalloc exactly. */
 size_t layout_usable_size_for(struct alloc_request request);
-
-/* The fast paths work the backend's pointer and size out from the header, and pass no flags. */
-static inline uint64_t layout_special_bit(const struct header *header, struct alloc_request request)
-{
-	return header->size == request.size && request.size && !request.flags ? 0 : TAG_SPECIAL;
-}

@@ -161,8 +161,8 @@ void backend_resolve(void)
 	}
 	backend.kind = kind;
 	if (backend.header_place == HEADER_BEFORE)
-		backend.fast_limit =
-			kind == BACKEND_JEMALLOC ? PAGE_BYTES - HEADER_BYTES : MAX_BLOCK_BYTES;
+		backend.fast_limit = kind == BACKEND_JEMALLOC ? PAGE_BYTES - HEADER_BYTES :
+								LARGE_BLOCK_BYTES - 1;
 	const struct link_map *definer = cxx_first_definer();
 
 	backend.host_lacks_cxx = !definer;

@@ -13,6 +13,7 @@
 #include "preload/backend/resolve.h"
 #include "preload/dump/jemalloc_profile.h"
 #include "preload/dump/jemalloc_stats.h"
+#include "preload/dump/resident.h"
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
 
@@ -92,32 +93,54 @@ static void read_glibc(struct allocator_stats *stats)
 	stats->mapped = (int64_t)(info.arena + info.hblkhd);
 }
 
-/* The fields are in pages: size, resident, and the part of that which is files or shared. */
-static void read_kernel(struct allocator_stats *stats)
+/*
+ * mallinfo2 follows every free chunk under the arenas' locks, which can take 300 ns for each. There
+ * cannot be many more of them than the most blocks that were ever live at once.
+ */
+bool allocator_stats_are_cheap(const struct process *process)
 {
-	int64_t fields[3] = { 0 };
-	char text[128];
-	const char *at = text;
+	enum { FEW_BLOCKS = 20000 };
+	const struct ledger *ledger = &process->store.ledger;
+	const struct ledger_header *header = ledger->view.header;
+	int64_t frees = 0;
+	const struct bucket *bucket;
 
-	if (os_read_file("/proc/thread-self/statm", text, sizeof(text)) <= 0)
-		return;
-	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++, at += *at == ' ')
-		for (; *at >= '0' && *at <= '9'; at++)
-			fields[i] = fields[i] * 10 + (*at - '0');
-	stats->process_resident_bytes = fields[1] * (int64_t)os_page_bytes();
-	stats->process_anonymous_bytes = (fields[1] - fields[2]) * (int64_t)os_page_bytes();
+	if (!uses_glibc())
+		return true;
+	if (header->is_forked && !process->inherited_small_heap)
+		return false;
+	if (!header->reset_epoch && ledger->global_row->high.of[COUNT] <= FEW_BLOCKS)
+		return true;
+	/* Nor can there be more of them than there were frees. */
+	view_each(&ledger->view, RECORD_BUCKET, bucket) {
+		frees += 1 + bucket->free.of[COUNT] + bucket->losses.by_others.of[COUNT] +
+			 bucket->losses.orphans_freed.of[COUNT];
+		if (frees > FEW_BLOCKS)
+			return false;
+	}
+	return true;
 }
 
-static void read_stats(struct process *process)
+/* Adding up a very large ledger would stall the program, and its reservation is close enough. */
+static amount live_roughly(const struct ledger *ledger)
+{
+	enum { MANY_BUCKETS = 10000 };
+	const struct bucket *newest = view_newest(&ledger->view, RECORD_BUCKET);
+
+	return newest->record.serial < MANY_BUCKETS ? ledger_live(ledger) :
+						      amount_load(&ledger->global_row->reserved);
+}
+
+static void read_stats(struct process *process, bool insists)
 {
 	struct ledger *ledger = process_ledger(process);
 	struct allocator_stats stats = note_unknown_allocator_stats();
 
 	if (backend.mallctl)
 		jemalloc_stats_read(&stats);
-	else if (uses_glibc())
+	else if (uses_glibc() && (insists || allocator_stats_are_cheap(process)))
 		read_glibc(&stats);
-	amount live = ledger_live(ledger);
+	amount live = live_roughly(ledger);
 
 	stats.live_bytes = live[BYTES];
 	stats.header_bytes = live[COUNT] * HEADER_BYTES;
@@ -126,7 +149,10 @@ static void read_stats(struct process *process)
 	    stats.allocated - stats.header_bytes > stats.live_bytes)
 		stats.live_bytes = stats.allocated - stats.header_bytes;
 	stats.ledger_bytes = (int64_t)ledger->view.header->used * LEDGER_UNIT_BYTES;
-	read_kernel(&stats);
+	struct resident resident = resident_note(process);
+
+	stats.process_resident_bytes = resident.bytes;
+	stats.process_anonymous_bytes = resident.anonymous_bytes;
 	stats.time_ns = os_clock_ns(CLOCK_REALTIME);
 	note_set_allocator_stats(ledger, &stats);
 }
@@ -137,7 +163,7 @@ static void read_stats_and_set_limit(struct process *process)
 	enum { QUICK_NS = 10000000, REST_PER_WORK = 10 };
 	int64_t start_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	read_stats(process);
+	read_stats(process, true);
 	int64_t work_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 
 	if (work_ns > QUICK_NS)
@@ -157,12 +183,12 @@ bool allocator_stats_refresh(struct process *process, enum stats_policy policy)
 	int saved_errno = errno;
 
 	/* The request is taken first, so that one which comes during the reading stays pending. */
-	unsigned taken = request_take(view, REQUEST_ALLOCATOR_STATS);
+	unsigned taken = request_take(view, REQUEST_ALLOCATOR_STATS | REQUEST_INSIST);
 
-	if (uses_glibc())
+	if (uses_glibc() && (policy == STATS_INSIST || taken & REQUEST_INSIST))
 		read_stats_and_set_limit(process);
 	else
-		read_stats(process);
+		read_stats(process, false);
 	request_finish(view, taken);
 	errno = saved_errno;
 	tls_resume(pause);

@@ -13,7 +13,14 @@ void allocator_introduce(struct process *process);
  * Requests from outside are rate-limited, because mallinfo2 holds the arenas' locks while it walks
  * the free lists.
  */
-enum stats_policy { STATS_SKIP, STATS_RATE_LIMITED, STATS_NOW };
+enum stats_policy {
+	STATS_SKIP,
+	STATS_RATE_LIMITED,
+	STATS_NOW,
+	STATS_INSIST, /* only this, or REQUEST_INSIST, asks glibc when that may not be cheap */
+};
+
+bool allocator_stats_are_cheap(const struct process *process);
 
 /*
  * Leaves fresh statistics in the ledger, or returns false if another thread is doing so. It waits

@@ -60,11 +60,11 @@ bool requests_serve(struct process *process)
 	/* The other threads have been alarmed too. */
 	if (!process->heap_may_be_locked && profile_thread_is_exiting())
 		return true;
-	if (wanted & (REQUEST_ALLOCATOR_STATS | DUMP_REQUESTS) &&
+	if (wanted & (REQUEST_ALLOCATOR_STATS | REQUEST_INSIST | DUMP_REQUESTS) &&
 	    !allocator_stats_refresh(process,
 				     wanted & REQUEST_THRESHOLD ? STATS_NOW : STATS_RATE_LIMITED))
 		return false;
-	wanted &= ~REQUEST_ALLOCATOR_STATS;
+	wanted &= ~(REQUEST_ALLOCATOR_STATS | REQUEST_INSIST);
 	/*
 	 * The side stack costs system calls, and a rate-limited request stays pending for a while.
 	 */

@@ -7,6 +7,7 @@
 #include "base/os.h"
 #include "ledger/note.h"
 #include "preload/dump/jemalloc_profile.h"
+#include "preload/dump/resident.h"
 #include "preload/dump/send_to_run.h"
 #include "preload/dump/stack_names.h"
 #include "preload/state/config.h"
@@ -89,11 +90,16 @@ static bool write_continuation(struct process *process, struct snapshot *snapsho
 static const char *take_bounded(struct snapshot *snapshot, const struct ledger_view *view,
 				const char *reason)
 {
-	enum { MAX_JSON_ROWS = 100000, FRAME_BUDGET = 8000 };
+	enum {
+		MANY_ROWS = 10000,
+		LARGE_UNITS = (32 << 20) / LEDGER_UNIT_BYTES,
+		FRAME_BUDGET = 8000
+	};
 	const struct row *newest = view_newest(view, RECORD_ROW);
 	bool is_json = options_want_json(&config.options) ||
 		       (config.collect_path[0] && !strcmp(reason, "exit"));
-	bool is_too_large = newest && newest->record.serial >= MAX_JSON_ROWS;
+	bool is_too_large =
+		newest && newest->record.serial >= MANY_ROWS && view->header->used > LARGE_UNITS;
 
 	snapshot->frame_budget = FRAME_BUDGET;
 	if (!is_json || is_too_large)
@@ -103,7 +109,7 @@ static const char *take_bounded(struct snapshot *snapshot, const struct ledger_v
 	if (!error && is_json && is_too_large)
 		notes_add_warning(
 			snapshot,
-			"the tables by account, user and host are left out, since the ledger has over 100,000 rows: 'heapledger report PID --format json' gives them");
+			"the tables by account, user and host are left out, since the ledger is over 32 MiB: 'heapledger report PID --format json' gives them");
 	return error;
 }
 
@@ -147,6 +153,9 @@ static void run_dump(struct process *process, struct arena *scratch, void *conte
 {
 	struct dump_job *request = context;
 
+	/* The allocator's statistics come with the resident size, and otherwise it is read here. */
+	if (!request->may_call_allocator)
+		resident_note(process);
 	if (request->may_call_allocator && !process->heap_may_be_locked) {
 		lock_take(&process->profile_lock);
 		summary_flush_profile(process);

@@ -6,7 +6,10 @@
 
 enum dump_outcome { DUMP_DELIVERED, DUMP_UNDELIVERED, DUMP_IMPOSSIBLE };
 
-/* Unless told STATS_SKIP, first samples the allocator, and flushes a profile if profiling is on. */
+/*
+ * Unless told STATS_SKIP, it first reads the allocator's statistics, and flushes a profile if
+ * profiling is on.
+ */
 enum dump_outcome summary_dump(struct process *process, const char *reason,
 			       enum stats_policy stats_policy);
 

@@ -1,24 +1,49 @@
 #include "preload/dump/survey.h"
 
+#include "preload/dump/ancestors.h"
 #include "preload/dump/cgroup.h"
+#include "preload/dump/resident.h"
 #include "preload/state/side_stack.h"
 
-#define SURVEY_INTERVAL_NS (60 * NS_PER_SECOND)
+/* The time between two surveys grows with the age, from the first of these to the second. */
+#define SHORTEST_INTERVAL_NS NS_PER_SECOND
+#define LONGEST_INTERVAL_NS (10 * NS_PER_SECOND)
+#define CGROUP_INTERVAL_NS (60 * NS_PER_SECOND)
+
+/* Growth by this part brings the next survey forward, since a kill may follow soon. */
+enum { GROWTH_DIVISOR = 8 };
 
 static void survey(struct process *process, struct arena *scratch, void *context)
 {
+	int64_t now_ns = process_ledger(process)->view.header->last_active_ns;
+
 	(void)scratch;
 	(void)context;
+	resident_note(process);
+	if (now_ns < process->survey.cgroup_due_ns)
+		return;
+	process->survey.cgroup_due_ns = now_ns + CGROUP_INTERVAL_NS;
 	cgroup_note(process);
+	ancestors_note(process);
 }
 
 void survey_take(struct process *process)
 {
-	int64_t due_ns = process->next_survey_ns;
-	int64_t next_ns = process_ledger(process)->view.header->last_active_ns + SURVEY_INTERVAL_NS;
+	struct survey_plan *plan = &process->survey;
+	int64_t now_ns = process_ledger(process)->view.header->last_active_ns;
+	int64_t level_bytes = survey_level_bytes(process);
 
+	if (atomic_exchange(&plan->is_under_way, true))
+		return;
+	if (!plan->first_ns)
+		plan->first_ns = now_ns;
+	int64_t interval_ns = SHORTEST_INTERVAL_NS + (now_ns - plan->first_ns) / 10;
+
+	plan->due_ns =
+		now_ns + (interval_ns < LONGEST_INTERVAL_NS ? interval_ns : LONGEST_INTERVAL_NS);
+	plan->due_level_bytes = level_bytes + level_bytes / GROWTH_DIVISOR;
 	/* Nobody can read a private ledger after a kill. */
-	if (atomic_compare_exchange_strong(&process->next_survey_ns, &due_ns, next_ns) &&
-	    process->store.path[0])
+	if (process->store.path[0])
 		side_stack_run(process, survey, NULL);
+	plan->is_under_way = false;
 }

@@ -138,7 +138,7 @@ static int thread_usage(struct heapledger_usage *usage)
 
 static int dump(void)
 {
-	enum stats_policy stats_policy = tls.is_forking ? STATS_SKIP : STATS_NOW;
+	enum stats_policy stats_policy = tls.is_forking ? STATS_SKIP : STATS_INSIST;
 
 	return enter_and_leave() &&
 			       summary_dump(process_peek(), "api", stats_policy) == DUMP_DELIVERED ?

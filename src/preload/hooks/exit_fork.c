@@ -7,15 +7,19 @@
 
 #include "base/os.h"
 #include "preload/dump/allocator_stats.h"
+#include "preload/dump/ancestors.h"
 #include "preload/dump/jemalloc_profile.h"
 #include "preload/dump/signal_safety.h"
 #include "preload/dump/summary.h"
 #include "preload/hooks/signal.h"
 #include "preload/state/config.h"
+#include "preload/state/side_stack.h"
 #include "preload/state/tls.h"
 #include "preload/sys/loader.h"
 #include "preload/sys/stderr.h"
 #include "preload/track/enter.h"
+#include "preload/track/fork_copy.h"
+#include "preload/track/mappings.h"
 #include "preload/track/startup.h"
 
 int __cxa_atexit(void (*function)(void *), void *argument, void *module);
@@ -59,7 +63,8 @@ static void finish(enum ending ending)
 	/* If a seccomp filter keeps us from writing, the ledger is all that is left. */
 	if (has_anything_to_write()) {
 		bool is_safe = ending == ENDING_NORMAL && tls.mode == MODE_OUTSIDE &&
-			       !tls.is_forking && !signal_may_be_in_handler();
+			       !tls.is_forking &&
+			       !signal_may_be_in_handler(signal_program_has_had_handler());
 
 		if (!is_safe && ending != ENDING_IN_DAEMON)
 			profile_note_skipped(process);
@@ -107,19 +112,42 @@ static void before_exit_handlers(void *unused)
 	stderr_keep();
 }
 
+static void note_ancestors(struct process *process, struct arena *scratch, void *context)
+{
+	(void)scratch;
+	(void)context;
+	ancestors_note(process);
+}
+
 static void before_fork(void)
 {
+	struct actor actor;
+
 	/* A daemon's master may never use the heap again, and should be seen beside its workers. */
-	if (!process_peek())
-		enter_and_leave();
+	if (enter_and_leave() && !process_peek()->is_noting_ancestors)
+		side_stack_run(process_peek(), note_ancestors, NULL);
+	if (enter_ledger(&actor)) {
+		if (mappings_waiting)
+			mappings_catch_up(process_peek());
+		tls.inheritance = fork_copy_make(process_peek());
+		tls_mark_outside();
+	}
 	/* jemalloc holds all its locks while handlers that were registered before its own run. */
 	tls.is_forking = true;
 }
 
 static void after_fork_in_parent(void)
 {
-
+	if (tls.inheritance)
+		fork_copy_release(tls.inheritance);
+	tls.inheritance = NULL;
 	tls.is_forking = false;
+}
+
+static void after_fork_in_child(void)
+{
+	mappings_after_fork();
+	startup_after_fork();
 }
 
 static int detach_streams(void)
@@ -162,6 +190,8 @@ EXPORT int daemon(int nochdir, int noclose)
 		return -1;
 	if (!nochdir)
 		(void)!chdir("/");
+	/* The daemon may be idle for long, and should be seen with what it has inherited. */
+	enter_and_leave();
 	return noclose ? 0 : detach_streams();
 }
 
@@ -182,7 +212,7 @@ static __attribute__((constructor)) void start(void)
 
 	if (process_peek())
 		allocator_introduce(process_peek());
-	__register_atfork(before_fork, after_fork_in_parent, startup_after_fork, NULL);
+	__register_atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL);
 	__cxa_atexit(finish_normally, NULL, NULL);
 	__cxa_at_quick_exit(finish_abruptly, NULL);
 	if (config.options.output != OUTPUT_NONE)

@@ -4,6 +4,7 @@ library_sources += files(
   'libc_aliases.c',
   'malloc.c',
   'mallocx.c',
+  'mmap.c',
   'new.c',
   'prctl.c',
   'pthread.c',

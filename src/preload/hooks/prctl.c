@@ -6,6 +6,7 @@
 
 #include "base/os.h"
 #include "preload/backend/resolve.h"
+#include "preload/hooks/mmap.h"
 #include "preload/hooks/pthread.h"
 #include "preload/state/process.h"
 #include "preload/sys/seccomp.h"
@@ -92,5 +93,7 @@ EXPORT long hook_syscall(long number, long a, long b, long c, long d, long e, lo
 	backend_ensure();
 	if (unlikely(number == SYS_prctl || number == SYS_seccomp))
 		return watch_syscall(number, a, b, c, d, e);
+	if (unlikely(number == SYS_mmap || number == SYS_munmap || number == SYS_mremap))
+		return mmap_hooks_syscall(number, (long[]){ a, b, c, d, e, f }, RETURN_ADDRESS);
 	return backend.syscall(number, a, b, c, d, e, f);
 }

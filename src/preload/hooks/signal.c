@@ -17,7 +17,7 @@ enum { STATS_STACK_BYTES = 8 << 10 };
 
 static _Atomic bool has_had_handler;
 
-/* Sampling runs on this stack, and an alternate one may be too small for jemalloc. */
+/* jemalloc is asked on this stack, and an alternate one may be too small for that. */
 static bool may_call_allocator(const ucontext_t *context)
 {
 	uintptr_t depth =
@@ -27,7 +27,7 @@ static bool may_call_allocator(const ucontext_t *context)
 		return false;
 	/* Without a record, a thread does not know if it is exiting. */
 	return tls.state->thread && tls.mode == MODE_OUTSIDE && tls_may_use_allocator() &&
-	       signal_spared_allocator(context);
+	       signal_spared_allocator(context, has_had_handler);
 }
 
 static void on_dump_signal(int number, siginfo_t *info, void *context)

@@ -99,3 +99,15 @@ bool process_is_wiped_on_fork(void)
 {
 	return wiping_works;
 }
+
+/* Whoever holds the lock has just come by here too, so there is no need to wait for it. */
+void process_keep_history(struct process *process)
+{
+	int64_t now_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
+
+	if (likely(!history_note_activity(process_ledger(process), now_ns)) ||
+	    !lock_try(&process->recorder.lock))
+		return;
+	history_advance(&process->recorder.history, process_ledger(process), now_ns);
+	lock_release(&process->recorder.lock);
+}

@@ -9,7 +9,14 @@
 
 enum process_stage { STAGE_NEW, STAGE_STARTING, STAGE_READY, STAGE_FAILED };
 
-enum { ROUTINES_REMEMBERED = 32, USERS_REMEMBERED = 4 };
+enum { ROUTINES_REMEMBERED = 32, USERS_REMEMBERED = 4, ANCESTORS_BYTES = 320 };
+
+/* Times are of CLOCK_MONOTONIC_COARSE, and 0 before the first survey. See dump/survey.h. */
+struct survey_plan {
+	_Atomic int64_t due_ns, due_level_bytes;
+	_Atomic bool is_under_way; /* it guards the rest */
+	int64_t first_ns, cgroup_due_ns;
+};
 
 /*
  * Lies in memory that the kernel wipes in any child, even one made by _Fork or a raw clone. So a
@@ -44,7 +51,11 @@ struct process {
 
 	struct store store;
 
-	_Atomic int64_t next_survey_ns; /* CLOCK_MONOTONIC_COARSE; 0 before the first */
+	struct survey_plan survey;
+	const struct inheritance *inheritance; /* NULL unless it came from fork */
+	bool inherited_small_heap;
+	_Atomic bool is_noting_ancestors, has_noted_ancestors;
+	char ancestors[ANCESTORS_BYTES];
 	struct recorder recorder;
 };
 
@@ -77,3 +88,9 @@ void *process_take_memory(struct process *process, size_t bytes);
 /* Sets the warning on a topic in every later summary; "" withdraws it. */
 void process_warn(struct process *process, const char *topic, const char *format, ...)
 	PRINTF_LIKE(3);
+
+/*
+ * Closes an epoch that has ended. It must come before a call changes any level. The caller is in
+ * MODE_COUNTING and holds no lock.
+ */
+void process_keep_history(struct process *process);

@@ -1,7 +1,7 @@
 /* What the sampler keeps for a block, a thread and the process. See track/sampler.h. */
 #pragma once
 
-#include "count/stacks.h"
+#include "count/ranges.h"
 
 /*
  * A sampled block's header points to this in place of holding the size. It lies in memory that a
@@ -41,8 +41,10 @@ enum { WALK_ADDRESSES = MAX_STACK_DEPTH + 8 };
 /* All of it is under its lock, unless it is atomic. */
 struct recorder {
 	struct lock lock;
+	_Atomic bool is_stuck;
 	struct stack_table stacks;
 	struct history history;
+	struct range_table ranges;
 
 	struct sample *spare_samples;
 	struct sample *fresh_samples;
@@ -55,7 +57,24 @@ struct recorder {
 	_Atomic int64_t window_start_ns;
 	int64_t spent_ns;
 
+	_Atomic bool has_stale_code; /* dlclose has run since the code ranges were found */
 	unsigned range_count, ranges_added;
-	struct code_range ranges[CODE_RANGES];
+	struct code_range code_ranges[CODE_RANGES];
 	uintptr_t addresses[WALK_ADDRESSES]; /* for the threads that have no state of their own */
 };
+
+/*
+ * Every thread needs this lock now and then, so one that a signal handler has taken away while it
+ * held the lock must not stop them all. Returns false after a long wait, and then at once for as
+ * long as the lock stays held.
+ */
+static inline bool recorder_lock(struct recorder *recorder)
+{
+	const int64_t patience_ns = INT64_C(2000000000);
+	bool is_taken = lock_try(&recorder->lock) ||
+			(!recorder->is_stuck && lock_take_within(&recorder->lock, patience_ns));
+
+	if (unlikely(recorder->is_stuck == is_taken))
+		recorder->is_stuck = !is_taken;
+	return is_taken;
+}

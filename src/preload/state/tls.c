@@ -36,24 +36,6 @@ void tls_resume(struct tls_pause pause)
 	tls.mode = pause.mode;
 }
 
-uintptr_t tls_routine_of_thread_at(uintptr_t address)
-{
-	struct process *process = process_peek();
-
-	if (!process || !tls_mark_inside())
-		return 0;
-	lock_take(&process->lock);
-	const struct thread_state *state = process->live_threads;
-
-	while (state && (!state->handle || address - state->handle >= PAGE_BYTES))
-		state = state->next;
-	uintptr_t routine = state ? (uintptr_t)state->routine : 0;
-
-	lock_release(&process->lock);
-	tls_mark_outside();
-	return routine;
-}
-
 void tls_forget_state(void)
 {
 	tls.state = &idle_state;

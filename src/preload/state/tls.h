@@ -42,7 +42,8 @@ struct tls {
 	ref unrecorded_pool;
 	uint32_t named_event;
 	volatile enum tls_mode mode;
-	unsigned char fold_delay; /* rounds of key destructors still to wait */
+	unsigned char fold_delay;	 /* rounds of key destructors still to wait */
+	struct inheritance *inheritance; /* from just before a fork until the child has a ledger */
 	bool is_forking;
 	bool is_exiting; /* its key destructors have begun */
 };
@@ -76,8 +77,11 @@ struct tls_pause {
 struct tls_pause tls_pause(enum tls_mode mode);
 void tls_resume(struct tls_pause pause);
 
-/* For an address in a thread's descriptor. Returns 0 unless that thread came through our hooks. */
-uintptr_t tls_routine_of_thread_at(uintptr_t address);
+/* The pool of the thread that has entered the ledger. */
+static inline ref tls_pool_of(struct actor actor)
+{
+	return actor.thread ? tls.state->thread->pool : actor.pool;
+}
 
 /* In a forked child. */
 void tls_forget_state(void);

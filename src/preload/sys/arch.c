@@ -1,7 +1,6 @@
 #include "preload/sys/arch.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 
 #ifdef __x86_64__
@@ -10,9 +9,9 @@ struct registers arch_registers(const ucontext_t *context, const struct module *
 {
 	const greg_t *saved = context->uc_mcontext.gregs;
 	struct registers found = { .pc = (uintptr_t)saved[REG_RIP],
-				   .sp = (uintptr_t)saved[REG_RSP],
+
 				   .call = -1,
-				   .object = (uintptr_t)saved[REG_RDI],
+
 				   .operation = saved[REG_RSI] };
 	const unsigned char *code = (const void *)found.pc;
 
@@ -30,17 +29,6 @@ struct registers arch_registers(const ucontext_t *context, const struct module *
 	return found;
 }
 
-uintptr_t arch_plain_address(uintptr_t word)
-{
-	return word;
-}
-
-/* A handler returns to it. */
-uintptr_t arch_frame_mark(uintptr_t restorer)
-{
-	return restorer;
-}
-
 #else
 
 struct registers arch_registers(const ucontext_t *context, const struct module *libc)
@@ -48,10 +36,9 @@ struct registers arch_registers(const ucontext_t *context, const struct module *
 	const uint32_t svc = 0xd4000001;
 	const unsigned long long *saved = context->uc_mcontext.regs;
 	struct registers found = { .pc = context->uc_mcontext.pc,
-				   .sp = context->uc_mcontext.sp,
-				   .link = arch_plain_address(saved[30]),
+
 				   .call = -1,
-				   .object = saved[0],
+
 				   .operation = (long)saved[1] };
 	const uint32_t *code = (const void *)found.pc;
 
@@ -61,22 +48,6 @@ struct registers arch_registers(const ucontext_t *context, const struct module *
 		found.was_cut_short = found.returned && (long)saved[0] == -EINTR;
 	}
 	return found;
-}
-
-uintptr_t arch_plain_address(uintptr_t word)
-{
-	register uintptr_t link __asm__("x30") = word;
-
-	/* xpaclri, which older processors pass over. */
-	__asm__("hint #7" : "+r"(link));
-	return link;
-}
-
-/* libc leaves the restorer undefined, so this is the head of the frame's floating-point record. */
-uintptr_t arch_frame_mark(uintptr_t restorer)
-{
-	(void)restorer;
-	return (uintptr_t)sizeof(struct fpsimd_context) << 32 | FPSIMD_MAGIC;
 }
 
 #endif

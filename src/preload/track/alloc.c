@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "preload/track/enter.h"
+#include "preload/track/mappings.h"
 #include "preload/track/slow_path.h"
 
 static void *no_memory(void)
@@ -101,6 +103,27 @@ static void note_lack_of_header(void)
 		ledger_mark_degraded(process_ledger(process_peek()), DEGRADED_UNCOUNTED);
 }
 
+/* The fast paths work the backend's pointer and size out from the header, and record no range. */
+static uint64_t special_bit(const struct header *header, struct alloc_request request)
+{
+	bool is_plain = header->size == request.size && request.size - 1 < LARGE_BLOCK_BYTES - 1 &&
+			!request.flags;
+
+	return is_plain ? 0 : TAG_SPECIAL;
+}
+
+static ALWAYS_INLINE void note_new_block(const void *block, const struct header *header)
+{
+	if (unlikely(header_size(header) >= LARGE_BLOCK_BYTES))
+		mappings_add_block(block, header_offset(header), header_size(header));
+}
+
+static ALWAYS_INLINE void note_old_block(const void *block, const struct header *header)
+{
+	if (unlikely(header_size(header) >= LARGE_BLOCK_BYTES))
+		mappings_remove_block(block, header_offset(header), header_size(header));
+}
+
 void *alloc_block(struct alloc_request request)
 {
 	backend_ensure();
@@ -113,7 +136,8 @@ void *alloc_block(struct alloc_request request)
 		struct sample *sample = sample_if_due(request.size, request.return_address);
 		uint64_t tag = tag_new_block(request.size, request.return_address);
 
-		complete_header(new.header, tag | layout_special_bit(new.header, request), sample);
+		complete_header(new.header, tag | special_bit(new.header, request), sample);
+		note_new_block(new.block, new.header);
 	} else if (new.block && wants_header) {
 		note_lack_of_header();
 	}
@@ -142,8 +166,12 @@ static void count_release(struct header header)
 {
 	struct header plain = { header_size(&header), header.tag };
 
-	if (header_sample(&header))
+	if (header_sample(&header)) {
+		/* This may be the first call of a forked child. */
+		if (unlikely(!process_peek()))
+			enter_and_leave();
 		sampler_release(&header);
+	}
 	count_in_rows_as_freed(plain);
 }
 
@@ -154,8 +182,10 @@ void alloc_free(void *block, int flags)
 	backend_ensure();
 	struct header *header = header_find(block);
 
-	if (header)
+	if (header) {
+		note_old_block(block, header);
 		count_release(*header);
+	}
 	layout_free(block, header, flags);
 }
 
@@ -233,19 +263,23 @@ void *alloc_realloc(void *block, struct alloc_request request)
 
 	if (!header)
 		return layout_realloc_base(header_untagged_base(block), request.size, request);
-	if (!request.size)
-		return realloc_to_nothing(block, header, request);
 	if (request.size > MAX_BLOCK_BYTES)
 		return no_memory();
+	note_old_block(block, header);
+	if (!request.size)
+		return realloc_to_nothing(block, header, request);
 	struct header old = *header;
 	struct placed_block new = layout_realloc(block, header, request);
 
 	if (new.header) {
-		count_resize(new.header, layout_special_bit(new.header, request),
-			     request.return_address, old);
+		count_resize(new.header, special_bit(new.header, request), request.return_address,
+			     old);
+		note_new_block(new.block, new.header);
 	} else if (new.block) {
 		count_release(old);
 		note_lack_of_header();
+	} else {
+		note_new_block(block, header);
 	}
 	return new.block;
 }
@@ -262,8 +296,10 @@ size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request req
 		size_t size = usable - request.size < extra ? usable : request.size + extra;
 		struct header old = *header;
 
+		note_old_block(block, header);
 		header->size = header_pack(size, header_offset(&old));
 		count_resize(header, TAG_SPECIAL, request.return_address, old);
+		note_new_block(block, header);
 	}
 	return usable;
 }

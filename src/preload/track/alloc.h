@@ -6,8 +6,6 @@
 #include "preload/state/tls.h"
 #include "preload/track/sampler.h"
 
-#define RETURN_ADDRESS ((uintptr_t)__builtin_return_address(0))
-
 /* jeprof hides our frames only while the hook's own, with its well-known name, is on the stack. */
 static ALWAYS_INLINE void *keep_frame(void *block)
 {

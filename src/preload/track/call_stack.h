@@ -14,17 +14,25 @@ struct stack_handle call_stack_enter(struct process *process, struct walk *walk,
  * has the pool, the event and the kind. The caller is in MODE_COUNTING.
  */
 static ALWAYS_INLINE struct stack_handle
-call_stack_capture(struct process *process, struct stack_key key, uintptr_t return_address)
+	/*
+	 * Walks the stack, and takes the recorder lock, so that the handle stays good. Returns
+	 * false if the lock is stuck. `key` has the pool, the event and the kind. The caller is in
+	 * MODE_COUNTING.
+	 */
+	static ALWAYS_INLINE bool
+	call_stack_capture(struct process *process, struct stack_key key, uintptr_t return_address,
+			   struct stack_handle *handle)
 {
 	bool has_state = tls.state->thread;
 	struct walk walk = { .addresses =
 				     has_state ? tls.state->addresses : process->recorder.addresses,
 			     .capacity = WALK_ADDRESSES };
 
-	if (!has_state)
-		lock_take(&process->recorder.lock);
+	if (!has_state && !recorder_lock(&process->recorder))
+		return false;
 	walk_from_here(&walk, tls_stack_bounds());
-	if (has_state)
-		lock_take(&process->recorder.lock);
-	return call_stack_enter(process, &walk, key, return_address);
+	if (has_state && !recorder_lock(&process->recorder))
+		return false;
+	*handle = call_stack_enter(process, &walk, key, return_address);
+	return true;
 }

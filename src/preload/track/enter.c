@@ -124,6 +124,7 @@ static void attach(struct thread_state *state, long os_id, int fold_delay)
 		pthread_setspecific(fold_key, state);
 	tls_resume(pause);
 	state->thread->os_id = os_id;
+	state->thread->stack_top = tls_stack_bounds()->top;
 	tls.fold_delay = (unsigned char)fold_delay;
 	tls.unrecorded_in = NULL;
 	tls.state = state;
@@ -165,20 +166,6 @@ static void record_unannounced(struct process *process)
 		attach(state, os_thread_id(), 0);
 }
 
-/* An epoch must close before the call that comes after its end changes any level. */
-static void keep_history(struct ledger *ledger)
-{
-	int64_t now_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
-
-	if (likely(!history_note_activity(ledger, now_ns)))
-		return;
-	struct recorder *recorder = &process_peek()->recorder;
-
-	lock_take(&recorder->lock);
-	history_advance(&recorder->history, ledger, now_ns);
-	lock_release(&recorder->lock);
-}
-
 bool enter_ledger(struct actor *actor)
 {
 	if (!tls_mark_inside())
@@ -202,7 +189,7 @@ bool enter_ledger(struct actor *actor)
 		if (state->thread->force_slow_path && thread_catch_up(state->ledger, state->thread))
 			cache_clear(&state->cache);
 	}
-	keep_history(actor->ledger);
+	process_keep_history(process_peek());
 	return true;
 }
 

@@ -5,6 +5,7 @@
 #include "base/os.h"
 #include "ledger/registry.h"
 #include "preload/state/config.h"
+#include "preload/state/tls.h"
 #include "preload/sys/loader.h"
 
 #define EVENT_PREFIX "memory/"
@@ -62,8 +63,8 @@ static ref event_of_module(struct ledger *ledger, const struct module *module)
 	return registry_event(ledger, name, false);
 }
 
-void event_describe(struct process *process, uintptr_t return_address, uint32_t handle,
-		    struct cached_bucket *entry)
+static void describe(struct process *process, uintptr_t return_address, uint32_t handle,
+		     struct cached_bucket *entry)
 {
 	struct ledger *ledger = process_ledger(process);
 	struct module module;
@@ -85,4 +86,16 @@ void event_describe(struct process *process, uintptr_t return_address, uint32_t 
 	*entry = (struct cached_bucket){ .key.start = module.start,
 					 .key.span = module.end - module.start,
 					 .event = event_of_module(ledger, &module) };
+}
+
+ref event_find(struct process *process, uintptr_t return_address, struct cached_bucket *entry)
+{
+	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
+
+	entry->event = 0;
+	if (known)
+		return known->event;
+	describe(process, return_address,
+		 module_holds(&dynamic_loader, return_address) ? 0 : tls.named_event, entry);
+	return entry->event;
 }

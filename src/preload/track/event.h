@@ -9,6 +9,9 @@ uint32_t event_declare(struct process *process, const char *name, bool is_global
 
 bool event_is_declared(uint32_t handle);
 
-/* Sets the site's event, and the callers that share it. May take the registry lock. */
-void event_describe(struct process *process, uintptr_t return_address, uint32_t handle,
-		    struct cached_bucket *entry);
+/*
+ * The event of a call that returns to this address. If the thread's bucket cache does not know that
+ * caller, this sets the event of `entry` and the callers that share it; otherwise that event is 0.
+ * It may take the registry lock.
+ */
+ref event_find(struct process *process, uintptr_t return_address, struct cached_bucket *entry);

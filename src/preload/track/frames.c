@@ -76,32 +76,43 @@ static void describe(const struct ledger *ledger, const struct image *image,
 	}
 }
 
-/* The record of the module that has just been described, or NULL if there is no room for one. */
-static const struct module_record *intern(struct ledger *ledger, const struct module_record *wanted)
+static size_t body_bytes_of(const struct module_record *module)
 {
-	size_t path_bytes = wanted->record.key[MODULE_PATH_CAPACITY];
-	size_t body_bytes = sizeof(*wanted) - sizeof(wanted->record) + path_bytes;
-	struct module_record *module, *newest = view_newest(&ledger->view, RECORD_MODULE);
+	return sizeof(*module) - sizeof(module->record) + module->record.key[MODULE_PATH_CAPACITY];
+}
 
-	view_each(&ledger->view, RECORD_MODULE, module)
-		if (module->record.key[MODULE_PATH_CAPACITY] == path_bytes &&
-		    !memcmp(&module->record + 1, &wanted->record + 1, body_bytes))
-			return module;
+const struct module_record *frames_add_module(struct ledger *ledger,
+					      const struct module_record *model)
+{
+	const struct module_record *newest = view_newest(&ledger->view, RECORD_MODULE);
+	struct module_record *module = NULL;
+
 	if ((newest && newest->record.serial + 1 >= LIMIT_MODULES) || ledger_is_full(ledger))
 		return NULL;
 	lock_take(&ledger->registry_lock);
-	ref at = ledger_reserve(ledger, RECORD_MODULE, path_bytes);
+	ref at = ledger_reserve(ledger, RECORD_MODULE, model->record.key[MODULE_PATH_CAPACITY]);
 
 	if (at) {
 		module = ledger_at(ledger, at);
-		memcpy(&module->record + 1, &wanted->record + 1, body_bytes);
-		module->record.key[MODULE_PATH_CAPACITY] = path_bytes;
+		memcpy(&module->record + 1, &model->record + 1, body_bytes_of(model));
+		module->record.key[MODULE_PATH_CAPACITY] = model->record.key[MODULE_PATH_CAPACITY];
 		module->record.key[MODULE_BUILD_ID_LENGTH] =
-			wanted->record.key[MODULE_BUILD_ID_LENGTH];
+			model->record.key[MODULE_BUILD_ID_LENGTH];
 		ledger_publish(ledger, at);
 	}
 	lock_release(&ledger->registry_lock);
 	return module;
+}
+
+static const struct module_record *intern(struct ledger *ledger, const struct module_record *wanted)
+{
+	const struct module_record *module;
+
+	view_each(&ledger->view, RECORD_MODULE, module)
+		if (body_bytes_of(module) == body_bytes_of(wanted) &&
+		    !memcmp(&module->record + 1, &wanted->record + 1, body_bytes_of(wanted)))
+			return module;
+	return frames_add_module(ledger, wanted);
 }
 
 /* Outside any module, the range is just the address itself. */
@@ -111,8 +122,8 @@ static NOINLINE struct code_range find_range(struct process *process, uintptr_t 
 	struct image image;
 
 	for (unsigned i = 0; i < recorder->range_count; i++)
-		if (address - recorder->ranges[i].start < recorder->ranges[i].bytes)
-			return recorder->ranges[i];
+		if (address - recorder->code_ranges[i].start < recorder->code_ranges[i].bytes)
+			return recorder->code_ranges[i];
 	if (!image_find_code(address, &image))
 		return (struct code_range){ address, 1,
 					    -(address >> FRAME_OFFSET_BITS << FRAME_OFFSET_BITS) };
@@ -125,7 +136,7 @@ static NOINLINE struct code_range find_range(struct process *process, uintptr_t 
 	if (module)
 		range.to_frame =
 			((frame_t)(module->record.serial + 1) << FRAME_OFFSET_BITS) - image.bias;
-	recorder->ranges[recorder->ranges_added++ % CODE_RANGES] = range;
+	recorder->code_ranges[recorder->ranges_added++ % CODE_RANGES] = range;
 	recorder->range_count += recorder->range_count < CODE_RANGES;
 	return range;
 }
@@ -134,6 +145,10 @@ size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size
 {
 	struct code_range range = { 0 };
 	size_t kept = 0;
+
+	if (unlikely(process->recorder.has_stale_code) &&
+	    atomic_exchange(&process->recorder.has_stale_code, false))
+		process->recorder.range_count = process->recorder.ranges_added = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		uintptr_t address = addresses[i];
@@ -146,9 +161,4 @@ size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size
 		addresses[kept++] = address + range.to_frame;
 	}
 	return kept;
-}
-
-void frames_forget_ranges(struct recorder *recorder)
-{
-	recorder->range_count = recorder->ranges_added = 0;
 }

@@ -9,5 +9,6 @@
 /* Converts in place, and leaves the library's own frames out. Returns how many are left. */
 size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size_t count);
 
-/* After dlclose. */
-void frames_forget_ranges(struct recorder *recorder);
+/* Adds a copy of a module's record. Returns NULL if there is no room. */
+const struct module_record *frames_add_module(struct ledger *ledger,
+					      const struct module_record *model);

@@ -2,6 +2,7 @@
 
 #include "preload/state/config.h"
 #include "preload/track/call_stack.h"
+#include "preload/track/inherit.h"
 
 enum {
 	/* The period that adapts is a power of two from 4 KiB to 1 MiB. */
@@ -78,7 +79,7 @@ static void remove_sample(struct process *process, struct sample *sample)
 {
 	struct recorder *recorder = &process->recorder;
 
-	stacks_remove(&recorder->stacks, sample->stack, weight_of(process, sample));
+	stacks_remove(&recorder->stacks, sample->stack, STACK_OF_HEAP, weight_of(process, sample));
 	sample->next = recorder->spare_samples;
 	recorder->spare_samples = sample;
 }
@@ -121,16 +122,21 @@ static ALWAYS_INLINE struct sample *take_sample(struct actor actor, ref event, u
 	struct recorder *recorder = &process->recorder;
 	bool adapts = config.options.stacks == STACKS_AUTO;
 	int64_t start_ns = adapts ? os_clock_ns(CLOCK_MONOTONIC) : 0;
-	struct stack_key key = { .pool = actor.thread ? tls.state->thread->pool : actor.pool,
+	struct stack_key key = { .pool = tls_pool_of(actor),
 				 .event = event,
 				 .kind = STACK_OF_HEAP };
-	struct stack_handle stack = call_stack_capture(process, key, return_address);
+	struct stack_handle stack;
+
+	if (!call_stack_capture(process, key, return_address, &stack)) {
+		ledger_mark_degraded(actor.ledger, DEGRADED_SAMPLES);
+		return NULL;
+	}
 	struct sample *sample = stack.at ? new_sample(recorder) : NULL;
 
 	remove_released_samples(process);
 	if (sample) {
 		*sample = (struct sample){ size, tls.sampler.period_shift, stack, NULL };
-		stacks_add(&recorder->stacks, stack, weight_of(process, sample));
+		stacks_add(&recorder->stacks, stack, STACK_OF_HEAP, weight_of(process, sample));
 	} else {
 		ledger_mark_degraded(actor.ledger, DEGRADED_SAMPLES);
 	}
@@ -171,9 +177,8 @@ static void restart_countdown(struct thread_sampler *own, int64_t distance_bytes
 static void adapt_if_quiet(struct recorder *recorder, int64_t now_ns)
 {
 	if (recorder->period_shift <= MIN_PERIOD_SHIFT ||
-	    now_ns - recorder->window_start_ns < EPOCH_NS)
+	    now_ns - recorder->window_start_ns < EPOCH_NS || !lock_try(&recorder->lock))
 		return;
-	lock_take(&recorder->lock);
 	adapt_period(recorder, now_ns, 0);
 	lock_release(&recorder->lock);
 }
@@ -207,26 +212,50 @@ struct sample *sampler_consider(struct actor actor, ref event, uint64_t size,
 	return sample;
 }
 
+/*
+ * Under the recorder lock. Its record is not used again, since that would copy the parent's page.
+ */
+static void remove_inherited(struct process *process, const struct header *header)
+{
+	const struct sample *sample = header_sample(header);
+
+	inherit_note_sample_free(process, header->tag, sample->stack,
+				 weight_of(process, sample).estimate[BYTES]);
+}
+
+/* The caller is in MODE_COUNTING. Returns false if the lock is stuck. */
+static bool remove_now(struct process *process, const struct header *header, bool is_inherited)
+{
+	process_keep_history(process);
+	if (!recorder_lock(&process->recorder))
+		return false;
+	if (is_inherited)
+		remove_inherited(process, header);
+	else
+		remove_sample(process, header_sample(header));
+	remove_released_samples(process);
+	lock_release(&process->recorder.lock);
+	return true;
+}
+
 void sampler_release(const struct header *header)
 {
 	struct process *process = process_peek();
 	struct sample *sample = header_sample(header);
+	bool is_removed = false;
 
-	/* A block from before a fork is in the parent's table. */
-	if (!process || !tag_owner_id(process->tag_bias, header->tag))
+	if (!process)
 		return;
-	struct recorder *recorder = &process->recorder;
+	bool is_inherited = !tag_owner_id(process->tag_bias, header->tag);
 
-	if (!tls_mark_inside()) {
-		sample->next = recorder->released_samples;
-		while (!atomic_compare_exchange_weak(&recorder->released_samples, &sample->next,
-						     sample))
-			;
-		return;
+	if (tls_mark_inside()) {
+		is_removed = remove_now(process, header, is_inherited);
+		tls_mark_outside();
 	}
-	lock_take(&recorder->lock);
-	remove_sample(process, sample);
-	remove_released_samples(process);
-	lock_release(&recorder->lock);
-	tls_mark_outside();
+	if (is_removed || is_inherited)
+		return;
+	sample->next = process->recorder.released_samples;
+	while (!atomic_compare_exchange_weak(&process->recorder.released_samples, &sample->next,
+					     sample))
+		;
 }

@@ -3,27 +3,44 @@
 #include "ledger/request.h"
 #include "preload/backend/resolve.h"
 #include "preload/dump/requests.h"
+#include "preload/dump/signal_safety.h"
 #include "preload/dump/survey.h"
 #include "preload/state/tls.h"
 #include "preload/track/enter.h"
 #include "preload/track/event.h"
-#include "preload/track/frames.h"
+#include "preload/track/inherit.h"
+#include "preload/track/mappings.h"
 #include "preload/track/plugins.h"
 #include "preload/track/pool_name.h"
 #include "preload/track/sampler.h"
 #include "preload/unwind/rule_cache.h"
+#include "preload/unwind/walk.h"
 
-/* Requests call into the allocator, which must not be what is calling us. */
+/*
+ * Whether the allocator may be what is calling us, as from one of jemalloc's extent hooks, or a
+ * signal handler that has interrupted it. It may then hold a lock that a request needs.
+ */
+static bool is_called_by_allocator(void)
+{
+	struct walk walk = { .addresses = tls.state->addresses, .capacity = WALK_ADDRESSES };
+
+	if (!tls.state->thread)
+		return false;
+	walk_from_here(&walk, tls_stack_bounds());
+	return signal_walk_meets_allocator(&walk);
+}
+
 static void leave(struct actor actor, bool may_serve)
 {
+	struct process *process = process_peek();
 	bool pending = actor.ledger->view.header->requests_pending;
 
+	if (unlikely(mappings_waiting))
+		mappings_catch_up(process);
+	may_serve = pending && may_serve && tls_may_use_allocator() && !is_called_by_allocator();
 	tls_mark_outside();
-	if (unlikely(survey_is_due(process_peek())))
-		survey_take(process_peek());
-	if (likely(!pending))
-		return;
-	if (may_serve && tls_may_use_allocator() && requests_serve(process_peek()))
+	survey_if_due(process);
+	if (likely(!pending) || (may_serve && requests_serve(process)))
 		return;
 	if (tls.state->thread)
 		request_slow_path(tls.state->thread);
@@ -55,25 +72,10 @@ static void count_other_free(struct process *process, struct header header)
 {
 	struct ledger_header *ledger_header = process_ledger(process)->view.header;
 
-	if ((header.tag & ~TAG_SPECIAL) != TAG_MAGIC)
-		amount_add_atomically(&ledger_header->inherited_free,
-				      one_block(header_size(&header)));
-}
-
-/*
- * Returns the event of a new block. If the cache does not know the caller, it fills `entry` for it.
- */
-static ref find_event(struct process *process, uintptr_t return_address,
-		      struct cached_bucket *entry)
-{
-	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
-
-	entry->event = 0;
-	if (known)
-		return known->event;
-	event_describe(process, return_address,
-		       special_if_loader(return_address) ? 0 : tls.named_event, entry);
-	return entry->event;
+	if ((header.tag & ~TAG_SPECIAL) == TAG_MAGIC)
+		return;
+	amount_add_atomically(&ledger_header->inherited_free, one_block(header_size(&header)));
+	inherit_note_free(process, header.tag, header_size(&header));
 }
 
 /* Counts an allocation, which replaces `old` if that is not NULL. */
@@ -87,7 +89,7 @@ static uint64_t count_new(struct actor actor, uint64_t size, uintptr_t return_ad
 
 	if (special)
 		plugins_inspect_new(process);
-	ref event = find_event(process, return_address, &entry);
+	ref event = event_find(process, return_address, &entry);
 	owner_id_t owner_id =
 		old_owner_id ? count_realloc(actor, event, size, old_owner_id, header_size(old)) :
 			       count_alloc(actor, event, size);
@@ -114,6 +116,8 @@ static void free_reentered(struct header header)
 
 	if (process && tag_owner_id(process->tag_bias, header.tag))
 		count_free_reentered(process_ledger(process), header_size(&header));
+	else if (process)
+		count_other_free(process, header);
 }
 
 static uint64_t alloc_or_realloc(uint64_t size, uintptr_t return_address, const struct header *old)
@@ -147,7 +151,7 @@ struct sample *slow_path_sample(uint64_t size, uintptr_t return_address)
 		return NULL;
 	}
 	struct sample *sample = sampler_consider(
-		actor, find_event(process_peek(), return_address, &entry), size, return_address);
+		actor, event_find(process_peek(), return_address, &entry), size, return_address);
 
 	/* A request is left to the count that follows, so that a dump finds the block in both. */
 	leave(actor, false);
@@ -194,9 +198,7 @@ void slow_path_free(struct header header)
 		request_slow_path_of_all(&actor.ledger->view);
 		pool_forget_routines(process);
 		rule_cache_clear();
-		lock_take(&process->recorder.lock);
-		frames_forget_ranges(&process->recorder);
-		lock_release(&process->recorder.lock);
+		process->recorder.has_stale_code = true;
 	}
 	leave(actor, !special);
 }

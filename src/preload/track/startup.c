@@ -9,6 +9,7 @@
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
 #include "preload/track/account.h"
+#include "preload/track/inherit.h"
 #include "preload/track/sampler.h"
 
 /* Not inlined, since _exit comes by here on stacks that have no room for the buffers. */
@@ -63,7 +64,14 @@ static bool start(struct process *process, bool wants_file)
 	memcpy(header->command, config.command, sizeof(header->command));
 	ledger->threshold_bytes = config.options.dump_above_bytes;
 	note_set(ledger, NOTE_VARIABLE, "forked", is_forked ? "ON" : "OFF");
+	header->records_mappings = config.options.mappings;
+	header->knows_inherited = !is_forked;
 	sampler_start(process);
+	if (tls.inheritance)
+		inherit_start(process, tls.inheritance);
+	else
+		header->parent_pid = (int32_t)os_call(SYS_getppid);
+	tls.inheritance = NULL;
 	account_follow_user(process);
 	config_describe(ledger);
 	allocator_describe(process);

@@ -1,0 +1,163 @@
+#include "preload/hooks/mmap.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "preload/backend/resolve.h"
+#include "preload/track/mappings.h"
+
+#ifndef MREMAP_DONTUNMAP
+#define MREMAP_DONTUNMAP 4
+#endif
+
+static uintptr_t end_of(uintptr_t start, size_t bytes, size_t page_bytes)
+{
+	return start + ((bytes + page_bytes - 1) & -page_bytes);
+}
+
+/*
+ * The flags may name a size of huge page. Otherwise it is the default, which 2 MiB nearly always
+ * is.
+ */
+static size_t page_bytes_for(int flags)
+{
+	enum { USUAL_HUGE_SHIFT = 21 };
+	int shift = flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK;
+
+	if (!(flags & MAP_HUGETLB))
+		return os_page_bytes();
+	return (size_t)1 << (shift ? shift : USUAL_HUGE_SHIFT);
+}
+
+static ALWAYS_INLINE long after_mmap(long result, size_t bytes, int flags, uintptr_t return_address)
+{
+	enum stack_kind kind = !(flags & MAP_ANONYMOUS) ? STACK_OF_FILE :
+			       flags & MAP_SHARED	? STACK_OF_SHARED :
+							  STACK_OF_ANONYMOUS;
+
+	if (result != -1)
+		mappings_add(&(struct new_mapping){ result,
+						    end_of(result, bytes, page_bytes_for(flags)),
+						    kind, false, return_address });
+	return result;
+}
+
+static long after_munmap(long result, uintptr_t start, size_t bytes, uint64_t stamp)
+{
+	if (result == 0)
+		mappings_remove(start, end_of(start, bytes, os_page_bytes()), stamp);
+	return result;
+}
+
+struct remap {
+	uintptr_t start;
+	size_t old_bytes, new_bytes;
+	int flags;
+	enum stack_kind kind;
+	uint64_t stamp;
+};
+
+static struct remap before_mremap(uintptr_t start, size_t old_bytes, size_t new_bytes, int flags)
+{
+	return (struct remap){
+		start, old_bytes, new_bytes, flags, mappings_kind_at(start), mappings_stamp()
+	};
+}
+
+/* As after a realloc, the whole of the new range is its caller's. */
+static long after_mremap(long result, const struct remap *remap, uintptr_t return_address)
+{
+	if (result == -1)
+		return result;
+	if (!(remap->flags & MREMAP_DONTUNMAP))
+		after_munmap(0, remap->start, remap->old_bytes, remap->stamp);
+	mappings_add(&(struct new_mapping){ result,
+					    end_of(result, remap->new_bytes, os_page_bytes()),
+					    remap->kind, false, return_address });
+	return result;
+}
+
+/* With 64-bit offsets, the headers would give mmap the other name. */
+void *hook_mmap(void *start, size_t bytes, int protection, int flags, int fd,
+		off_t offset) __asm__("mmap");
+void *hook_mmap64(void *start, size_t bytes, int protection, int flags, int fd,
+		  off_t offset) __asm__("mmap64");
+
+EXPORT void *hook_mmap(void *start, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+	long result = (long)NEXT(mmap)(start, bytes, protection, flags, fd, offset);
+
+	return (void *)after_mmap(result, bytes, flags, RETURN_ADDRESS);
+}
+
+EXPORT void *hook_mmap64(void *start, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+	long result = (long)NEXT(mmap64)(start, bytes, protection, flags, fd, offset);
+
+	return (void *)after_mmap(result, bytes, flags, RETURN_ADDRESS);
+}
+
+EXPORT int munmap(void *addr, size_t len)
+{
+	uint64_t stamp = mappings_stamp();
+
+	return (int)after_munmap(NEXT(munmap)(addr, len), (uintptr_t)addr, len, stamp);
+}
+
+EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
+{
+	struct remap remap = before_mremap((uintptr_t)addr, old_len, new_len, flags);
+	va_list arguments;
+
+	va_start(arguments, flags);
+	void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
+
+	va_end(arguments);
+	return (void *)after_mremap((long)NEXT(mremap)(addr, old_len, new_len, flags, wanted),
+				    &remap, RETURN_ADDRESS);
+}
+
+long mmap_hooks_syscall(long number, const long a[6], uintptr_t return_address)
+{
+	struct remap remap = number == SYS_mremap ? before_mremap(a[0], a[1], a[2], (int)a[3]) :
+						    (struct remap){ .stamp = mappings_stamp() };
+	long result = backend.syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+
+	if (number == SYS_mmap)
+		return after_mmap(result, a[1], (int)a[3], return_address);
+	if (number == SYS_munmap)
+		return after_munmap(result, a[0], a[1], remap.stamp);
+	return after_mremap(result, &remap, return_address);
+}
+
+static void after_break(uintptr_t old, uintptr_t new, uint64_t stamp, uintptr_t return_address)
+{
+	if (new > old)
+		mappings_add(&(struct new_mapping){ old, new, STACK_OF_ANONYMOUS, true,
+						    return_address });
+	else
+		mappings_remove(new, old, stamp);
+}
+
+EXPORT void *sbrk(intptr_t delta)
+{
+	uint64_t stamp = mappings_stamp();
+	void *old = NEXT(sbrk)(delta);
+
+	if (old != (void *)-1)
+		after_break((uintptr_t)old, (uintptr_t)old + delta, stamp, RETURN_ADDRESS);
+	return old;
+}
+
+/* The break is read again, because brk(0) succeeds and moves nothing. */
+EXPORT int brk(void *addr)
+{
+	uint64_t stamp = mappings_stamp();
+	uintptr_t old = (uintptr_t)NEXT(sbrk)(0);
+	int result = NEXT(brk)(addr);
+
+	if (result == 0)
+		after_break(old, (uintptr_t)NEXT(sbrk)(0), stamp, RETURN_ADDRESS);
+	return result;
+}

@@ -1,0 +1,269 @@
+#include "preload/track/mappings.h"
+
+#include "preload/backend/resolve.h"
+#include "preload/dump/survey.h"
+#include "preload/state/config.h"
+#include "preload/track/call_stack.h"
+#include "preload/track/enter.h"
+#include "preload/track/event.h"
+
+/* A smaller block gets a range only if it has a mapping of its own. */
+enum { RECORDED_BLOCK_BYTES = 1 << 20 };
+
+enum { QUEUE_SLOTS = 512 };
+
+struct call {
+	struct range_change change;
+	bool adds;
+	uintptr_t return_address;
+};
+
+/*
+ * The calls of threads that could not take the recorder lock wait here, in order. It is static,
+ * because jemalloc maps memory before the process has a ledger.
+ */
+static struct {
+	_Atomic uint32_t next_to_fill, next_to_apply;
+	_Atomic bool has_overflowed;
+	struct {
+		_Atomic bool is_filled;
+		struct call call;
+	} slots[QUEUE_SLOTS];
+} queue;
+
+_Atomic uint32_t mappings_waiting;
+
+static _Atomic uint64_t stamps;
+
+uint64_t mappings_stamp(void)
+{
+	return ++stamps;
+}
+
+static bool is_on(void)
+{
+	backend_ensure();
+	config_ensure();
+	return config.options.mappings;
+}
+
+static void enqueue(const struct call *call)
+{
+	uint32_t number = queue.next_to_fill;
+
+	do {
+		if (number - queue.next_to_apply >= QUEUE_SLOTS) {
+			queue.has_overflowed = true;
+			return;
+		}
+	} while (!atomic_compare_exchange_weak(&queue.next_to_fill, &number, number + 1));
+	queue.slots[number % QUEUE_SLOTS].call = *call;
+	queue.slots[number % QUEUE_SLOTS].is_filled = true;
+	mappings_waiting++;
+}
+
+static void apply(struct recorder *recorder, const struct call *call)
+{
+	(call->adds ? ranges_add : ranges_remove)(&recorder->ranges, &recorder->stacks,
+						  &call->change);
+}
+
+/* A call that had to wait has only its caller for a stack. */
+static struct stack_handle stack_of_waiting(struct process *process, const struct call *call)
+{
+	struct ledger *ledger = process_ledger(process);
+	uintptr_t address = call->return_address - 1;
+	struct stack_key key = { ledger->overflow_pool,
+				 ledger->overflow_event,
+				 call->change.stack_kind,
+				 &address,
+				 0,
+				 false };
+
+	key.depth = frames_from_addresses(process, &address, 1);
+	return stacks_find(&process->recorder.stacks, &key);
+}
+
+/*
+ * Under the recorder lock. A slot that is still being filled does not hold up the later ones: its
+ * call has not returned to the program, so no later call can depend on it.
+ */
+static void apply_waiting(struct process *process)
+{
+	const uint32_t end = queue.next_to_fill;
+
+	for (uint32_t number = queue.next_to_apply; number != end; number++) {
+		struct call *call = &queue.slots[number % QUEUE_SLOTS].call;
+
+		if (!queue.slots[number % QUEUE_SLOTS].is_filled)
+			continue;
+		if (call->change.end) {
+			if (call->adds && call->change.kind == RANGE_OF_PROGRAM)
+				call->change.stack = stack_of_waiting(process, call);
+			apply(&process->recorder, call);
+			call->change.end = 0;
+			mappings_waiting--;
+		}
+		if (number == queue.next_to_apply) {
+			queue.slots[number % QUEUE_SLOTS].is_filled = false;
+			queue.next_to_apply++;
+		}
+	}
+	if (queue.has_overflowed)
+		ledger_mark_degraded(process_ledger(process), DEGRADED_MAPPINGS);
+}
+
+void mappings_catch_up(struct process *process)
+{
+	if (!recorder_lock(&process->recorder))
+		return;
+	apply_waiting(process);
+	lock_release(&process->recorder.lock);
+}
+
+/* A thread that did not come along may have left a slot unfilled for ever. */
+void mappings_after_fork(void)
+{
+	for (uint32_t number = queue.next_to_apply; number != queue.next_to_fill; number++) {
+		if (!queue.slots[number % QUEUE_SLOTS].is_filled) {
+			queue.slots[number % QUEUE_SLOTS].call.change.end = 0;
+			queue.slots[number % QUEUE_SLOTS].is_filled = true;
+		}
+	}
+}
+
+/* Applies the call and releases the lock, if the lock has been taken, and leaves MODE_COUNTING. */
+static void finish(struct process *process, const struct call *call, bool has_lock)
+{
+	if (likely(has_lock)) {
+		if (unlikely(mappings_waiting))
+			apply_waiting(process);
+		apply(&process->recorder, call);
+		lock_release(&process->recorder.lock);
+	} else {
+		enqueue(call);
+	}
+	tls_mark_outside();
+}
+
+/* This gives the thread no record, since the allocator's own threads and exiting ones come here. */
+static void record_without_stack(const struct call *call)
+{
+	struct process *process = process_peek();
+
+	if (!process || !tls_mark_inside()) {
+		enqueue(call);
+		return;
+	}
+	process_keep_history(process);
+	finish(process, call, recorder_lock(&process->recorder));
+}
+
+static void record_with_stack(struct call *call)
+{
+	struct cached_bucket entry;
+	struct actor actor;
+
+	if (!enter_ledger(&actor)) {
+		enqueue(call);
+		return;
+	}
+	struct process *process = process_peek();
+	struct stack_key key = { .pool = tls_pool_of(actor),
+				 .event = event_find(process, call->return_address, &entry),
+				 .kind = call->change.stack_kind };
+
+	finish(process, call,
+	       call_stack_capture(process, key, call->return_address, &call->change.stack));
+	survey_if_due(process);
+}
+
+/* An allocator that is built into the executable cannot be told from the program. */
+static bool is_allocator(uintptr_t return_address)
+{
+	return tls.mode == MODE_IN_BACKEND ||
+	       (module_holds(&backend.code, return_address) && backend.code.path[0]);
+}
+
+void mappings_add(const struct new_mapping *mapping)
+{
+	if (!is_on() || mapping->start >= mapping->end)
+		return;
+	bool is_of_allocator = is_allocator(mapping->return_address);
+	struct call call = { .change = { .start = mapping->start,
+					 .end = mapping->end,
+					 .stamp = mappings_stamp(),
+					 .kind = is_of_allocator ? RANGE_OF_ALLOCATOR :
+								   RANGE_OF_PROGRAM,
+					 .stack_kind = mapping->kind,
+					 .joins_previous = mapping->is_from_break },
+			     .adds = is_of_allocator || mapping->kind != STACK_KINDS,
+			     .return_address = mapping->return_address };
+
+	if (call.adds && !is_of_allocator)
+		record_with_stack(&call);
+	else
+		record_without_stack(&call);
+}
+
+void mappings_remove(uintptr_t start, uintptr_t end, uint64_t stamp)
+{
+	if (!is_on() || start >= end)
+		return;
+	/* A child of fork that has no ledger yet would fill the queue. */
+	if (!process_peek() && mappings_waiting > QUEUE_SLOTS / 2)
+		enter_and_leave();
+	record_without_stack(
+		&(struct call){ .change = { .start = start, .end = end, .stamp = stamp } });
+}
+
+enum stack_kind mappings_kind_at(uintptr_t address)
+{
+	struct actor actor;
+
+	if (!is_on())
+		return STACK_KINDS;
+	/* This is a signal handler or the allocator, and what those move is hardly ever a file. */
+	if (!enter_ledger(&actor))
+		return STACK_OF_ANONYMOUS;
+	struct process *process = process_peek();
+
+	enum stack_kind kind = STACK_OF_ANONYMOUS;
+
+	if (recorder_lock(&process->recorder)) {
+		apply_waiting(process);
+		const struct range *range =
+			ranges_find(&process->recorder.ranges, actor.ledger, address);
+
+		kind = range ? range->stack_kind : STACK_KINDS;
+		lock_release(&process->recorder.lock);
+	}
+	tls_mark_outside();
+	return kind;
+}
+
+static void record_block(const void *block, size_t offset, size_t size, bool adds)
+{
+	/* glibc marks a chunk that has a mapping of its own in the word before it. */
+	enum { IS_MMAPPED = 2 };
+	const uint64_t *base = (const void *)((const char *)block - offset);
+
+	if (!config.options.mappings || (size < RECORDED_BLOCK_BYTES &&
+					 !(backend.kind == BACKEND_GLIBC && base[-1] & IS_MMAPPED)))
+		return;
+	record_without_stack(&(struct call){ .change = { .start = (uintptr_t)block,
+							 .end = (uintptr_t)block + size,
+							 .stamp = mappings_stamp(),
+							 .kind = RANGE_OF_BLOCK },
+					     .adds = adds });
+}
+
+void mappings_add_block(const void *block, size_t offset, size_t size)
+{
+	record_block(block, offset, size, true);
+}
+
+void mappings_remove_block(const void *block, size_t offset, size_t size)
+{
+	record_block(block, offset, size, false);
+}

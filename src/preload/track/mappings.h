@@ -1,0 +1,40 @@
+/*
+ * Records the address ranges that the program and the allocator map, and the large blocks. All of
+ * it keeps errno, and is safe in a signal handler, under the allocator's locks and during its
+ * start.
+ */
+#pragma once
+
+#include "preload/state/process.h"
+
+/* A number for struct range_change: take it before a call that unmaps. */
+uint64_t mappings_stamp(void);
+
+struct new_mapping {
+	uintptr_t start, end;
+	enum stack_kind kind; /* STACK_KINDS if it is not recorded, and only replaces others */
+	bool is_from_break;
+	uintptr_t return_address;
+};
+
+/* After the system call has succeeded. */
+void mappings_add(const struct new_mapping *mapping);
+void mappings_remove(uintptr_t start, uintptr_t end, uint64_t stamp);
+
+/* The kind of the mapping at an address, or STACK_KINDS if it is none of those recorded. */
+enum stack_kind mappings_kind_at(uintptr_t address);
+
+/*
+ * For a block of LARGE_BLOCK_BYTES or more: after it was allocated, and before it is freed or
+ * resized.
+ */
+void mappings_add_block(const void *block, size_t offset, size_t size);
+void mappings_remove_block(const void *block, size_t offset, size_t size);
+
+extern _Atomic uint32_t mappings_waiting __attribute__((visibility("hidden")));
+
+/* Records what had to wait, if mappings_waiting is not 0. The caller is in MODE_COUNTING. */
+void mappings_catch_up(struct process *process);
+
+/* In a child of fork. */
+void mappings_after_fork(void);
