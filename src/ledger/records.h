@@ -32,7 +32,10 @@ struct ledger {
 	_Atomic ref index;
 	bool stacks_mark_peak; /* the stack table advances peak_number, and not the global row */
 
-	_Alignas(LEDGER_UNIT_BYTES) struct lock registry_lock;
+	char rest_of_cache_line[LEDGER_UNIT_BYTES]; /* keeps the lock away from what every call
+						       reads */
+
+	struct lock registry_lock;
 	ref spare_threads;
 	_Atomic ref spare_thread_events;
 	uint32_t threads_live;

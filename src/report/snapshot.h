@@ -281,7 +281,7 @@ struct snapshot {
 	int64_t clamps;
 	/*
 	 * If the caller sets this, only the largest stacks are read, up to so many frames in all,
-	 * and the rest is summed under "(other)". Exact stacks that hold a block may take 25 times
+	 * and the rest is summed under "(other)". Exact stacks that hold a block may take 5 times
 	 * as many.
 	 */
 	size_t frame_budget;

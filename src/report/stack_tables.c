@@ -7,7 +7,7 @@
 #include "report/notes.h"
 #include "report/tables.h"
 
-enum { EXACT_BUDGET_FACTOR = 25 };
+enum { EXACT_BUDGET_FACTOR = 5 };
 
 struct stack_copy {
 	const struct stack *stack;

@@ -93,7 +93,7 @@ static const char *take_bounded(struct snapshot *snapshot, const struct ledger_v
 	enum {
 		MANY_ROWS = 10000,
 		LARGE_UNITS = (32 << 20) / LEDGER_UNIT_BYTES,
-		FRAME_BUDGET = 8000
+		FRAME_BUDGET = 40000
 	};
 	const struct row *newest = view_newest(view, RECORD_ROW);
 	bool is_json = options_want_json(&config.options) ||

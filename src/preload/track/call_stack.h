@@ -10,18 +10,12 @@ struct stack_handle call_stack_enter(struct process *process, struct walk *walk,
 				     struct stack_key key, uintptr_t return_address);
 
 /*
- * Walks the stack, and returns with the recorder lock held, so that the handle stays good. `key`
- * has the pool, the event and the kind. The caller is in MODE_COUNTING.
+ * Walks the stack, and takes the recorder lock, so that the handle stays good. Returns
+ * false if the lock is stuck. `key` has the pool, the event and the kind. The caller is in
+ * MODE_COUNTING.
  */
-static ALWAYS_INLINE struct stack_handle
-	/*
-	 * Walks the stack, and takes the recorder lock, so that the handle stays good. Returns
-	 * false if the lock is stuck. `key` has the pool, the event and the kind. The caller is in
-	 * MODE_COUNTING.
-	 */
-	static ALWAYS_INLINE bool
-	call_stack_capture(struct process *process, struct stack_key key, uintptr_t return_address,
-			   struct stack_handle *handle)
+static ALWAYS_INLINE bool call_stack_capture(struct process *process, struct stack_key key,
+					     uintptr_t return_address, struct stack_handle *handle)
 {
 	bool has_state = tls.state->thread;
 	struct walk walk = { .addresses =
