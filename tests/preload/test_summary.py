@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from support import (BUILD, LIBRARY, SOURCE, check_relations, preloaded, read_dumps, row, run,
+from puppet import Puppet
+from support import (LIBRARY, SOURCE, check_relations, preloaded, read_dumps, row, run,
                      total, wait_for)
 
 FIGURES = """count_alloc count_free sum_number_of_bytes_alloc sum_number_of_bytes_free
@@ -29,7 +30,11 @@ def test_programs_that_close_stderr_or_leave_by_exit_print_one_summary(words, le
 
 
 def test_the_tables_have_the_fixed_names_and_order(tmp_path):
-    run(BUILD / "tools/demo/demo", env=preloaded(output=tmp_path / "out.json"))
+    with Puppet(output=tmp_path / "out.json") as puppet:
+        puppet.tell("reader", "hold", 300, 1000)
+        puppet.tell("writer", "free", 100)
+        puppet.tell("reader", "exit")
+        puppet.finish()
     [dump] = read_dumps(tmp_path / "out.json")
     check_relations(dump)
     assert list(dump)[:6] == ["format", "version", "pid", "command", "time", "reason"]
@@ -37,8 +42,8 @@ def test_the_tables_have_the_fixed_names_and_order(tmp_path):
         for suffix, more in (("", []), ("_by_event_name", ["event_name"])):
             columns = list(dump["tables"][f"memory_summary_{scope}{suffix}"][0])
             assert columns[:len(keys + more + FIGURES)] == keys + more + FIGURES
-    assert row(dump, "memory_summary_by_pool", pool="writer")["orphan_bytes"] == 2_000_000
-    assert row(dump, "memory_handoffs", from_pool="reader", to_pool="writer")["count"] == 100_000
+    assert row(dump, "memory_summary_by_pool", pool="reader")["orphan_bytes"] == 200_000
+    assert row(dump, "memory_handoffs", from_pool="reader", to_pool="writer")["count"] == 100
 
 
 def test_an_idle_program_answers_the_signal_with_all_its_figures(tmp_path):
@@ -98,9 +103,9 @@ def test_a_name_of_any_bytes_stays_text(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_readmes_first_command_shows_the_leaking_pool():
+def test_the_readmes_first_command_shows_the_leaking_line():
     done = run(SOURCE / "tools/run", timeout=1800)
-    assert re.search(r"POOL.*\n  writer \(0 \+ 2 gone\) +1.91 MiB", done.stderr)
+    assert re.search(r"session_open +demo\.c:\d+", done.stdout), done.stdout
 
 
 def test_a_sanitizer_in_front_is_not_told_to_go_behind():
