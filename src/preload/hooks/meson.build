@@ -1,5 +1,6 @@
 library_sources += files(
   'api.c',
+  'dlclose.c',
   'exit_fork.c',
   'libc_aliases.c',
   'malloc.c',

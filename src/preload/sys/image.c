@@ -1,5 +1,7 @@
 #include "preload/sys/image.h"
 
+#include <linux/futex.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -31,7 +33,7 @@ static bool read_headers(const struct link_map *map, uintptr_t start, struct ima
 {
 	const ElfW(Ehdr) *header = (const void *)start;
 
-	*image = (struct image){ map->l_addr, map->l_name, NULL, 0 };
+	*image = (struct image){ map->l_addr, map->l_name, NULL, 0, false };
 	if (map == loader_first_module()) {
 		image->segments = (const void *)getauxval(AT_PHDR);
 		image->segment_count = getauxval(AT_PHNUM);
@@ -58,19 +60,100 @@ static bool search_first_modules(uintptr_t address, struct image *image)
 	return false;
 }
 
+static bool read_object(const struct loaded_object *found, uintptr_t address, struct image *image)
+{
+	/* Of a loader with gaps between its segments, only the one segment's range is known. */
+	bool is_loader = found->map->l_addr == _r_debug.r_ldbase;
+
+	return read_headers(found->map, is_loader ? found->map->l_addr : found->start, image) &&
+	       image_segment_at(image, address, PF_X);
+}
+
 bool image_find_code(uintptr_t address, struct image *image)
 {
 	struct loaded_object found;
 
 	if (!loader_can_find_objects())
 		return search_first_modules(address, image);
-	if (!loader_find_object(address, &found))
-		return false;
-	/* Of a loader with gaps between its segments, only the one segment's range is known. */
-	bool is_loader = found.map->l_addr == _r_debug.r_ldbase;
+	return loader_find_object(address, &found) && read_object(&found, address, image);
+}
 
-	return read_headers(found.map, is_loader ? found.map->l_addr : found.start, image) &&
-	       image_segment_at(image, address, PF_X);
+/*
+ * The loader unmaps a module before _dl_find_object forgets it. So each side raises its own count
+ * and then looks at the other's: a reader gives way, and dlclose waits.
+ */
+static _Atomic int held_images, unloads;
+static THREAD_LOCAL int own_unloads;
+
+/* The loader's state also tells of the modules that libc closes for itself, past our hook. */
+static bool may_be_unmapping(void)
+{
+	return unloads > own_unloads || loader_is_unloading();
+}
+
+/* It does not read `wanted`, which may have been freed. */
+static bool is_first_module(const struct link_map *wanted)
+{
+	const struct link_map *map = loader_first_module();
+
+	for (size_t left = loader_first_module_count(); left > 1 && map != wanted; left--)
+		map = map->l_next;
+	return map == wanted;
+}
+
+enum image_answer image_hold_code(uintptr_t address, struct image *image)
+{
+	struct loaded_object found;
+
+	if (!loader_can_find_objects())
+		return search_first_modules(address, image) ? IMAGE_HELD : IMAGE_NONE;
+	if (!loader_find_object(address, &found))
+		return IMAGE_NONE;
+	if (is_first_module(found.map))
+		return read_object(&found, address, image) ? IMAGE_HELD : IMAGE_NONE;
+	/* Without this first look, readers that only give way could keep dlclose waiting. */
+	if (may_be_unmapping())
+		return IMAGE_BUSY;
+	held_images++;
+	bool is_busy = may_be_unmapping();
+
+	if (!is_busy && loader_find_object(address, &found) &&
+	    read_object(&found, address, image)) {
+		image->delays_unload = true;
+		return IMAGE_HELD;
+	}
+	held_images--;
+	return is_busy ? IMAGE_BUSY : IMAGE_NONE;
+}
+
+void image_release(const struct image *image)
+{
+	if (image->delays_unload)
+		held_images--;
+}
+
+/* The wait is limited, because the thread that holds an image may have been stopped. */
+void image_begin_unload(void)
+{
+	enum { NAP_NS = 100000, NAPS = 10000 };
+
+	unloads++;
+	own_unloads++;
+	for (int nap = 0; nap < NAPS && held_images > 0; nap++)
+		os_call(SYS_futex, &nap, FUTEX_WAIT_PRIVATE, nap,
+			&(struct timespec){ .tv_nsec = NAP_NS });
+}
+
+void image_end_unload(void)
+{
+	own_unloads--;
+	unloads--;
+}
+
+void image_forget_threads(void)
+{
+	held_images = 0;
+	unloads = own_unloads;
 }
 
 static size_t find_build_id(const char *notes, size_t bytes, size_t unit, const unsigned char **id)

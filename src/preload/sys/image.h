@@ -13,13 +13,31 @@ struct image {
 	const char *path; /* "" for the executable */
 	const ElfW(Phdr) * segments;
 	size_t segment_count;
+	bool delays_unload;
 };
 
 /*
- * Returns false if the address is in no module's code. Before glibc 2.35, it finds only the modules
- * that were loaded at the start.
+ * For an address whose module cannot be unloaded meanwhile, such as the caller's. Returns false if
+ * it is in no module's code. Before glibc 2.35, it finds only the modules of the start.
  */
 bool image_find_code(uintptr_t address, struct image *image);
+
+enum image_answer {
+	IMAGE_NONE,
+	IMAGE_HELD, /* dlclose waits until image_release, so that must come soon */
+	IMAGE_BUSY, /* another thread is in dlclose, and the module may be one that it unloads */
+};
+
+/* The same for any address, such as one from a walk that may have gone wrong. It never waits. */
+enum image_answer image_hold_code(uintptr_t address, struct image *image);
+void image_release(const struct image *image);
+
+/* These go round dlclose. The first waits for the images that are held, for a second at most. */
+void image_begin_unload(void);
+void image_end_unload(void);
+
+/* For the only thread of a new child. */
+void image_forget_threads(void);
 
 /* The loaded segment that holds the address and has these PF_ flags, or NULL. */
 const ElfW(Phdr) * image_segment_at(const struct image *image, uintptr_t address, unsigned flags);

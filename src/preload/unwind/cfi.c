@@ -27,6 +27,7 @@ enum instruction {
 	VAL_OFFSET = 0x14,
 	VAL_OFFSET_SF = 0x15,
 	VAL_EXPRESSION = 0x16,
+	NEGATE_RA_STATE_WITH_PC = 0x2c,
 	NEGATE_RA_STATE = 0x2d,
 	GNU_ARGS_SIZE = 0x2e,
 };
@@ -206,6 +207,7 @@ static bool run_one(struct machine *machine, struct cursor *program)
 		cursor_uleb(program);
 		return true;
 	case NOP:
+	case NEGATE_RA_STATE_WITH_PC:
 	case NEGATE_RA_STATE: /* the walk strips the signature from every return address */
 		return true;
 	default:
@@ -221,9 +223,22 @@ static bool run(struct machine *machine, struct cursor program)
 	return true;
 }
 
-static struct rule rule_of(const struct row_of_table *row)
+/* AArch64 saves its registers at the bottom of a frame, which can be far from the CFA. */
+static void rebase_if_far(const struct row_of_table *row, struct saved *saved)
+{
+	const int farthest = -(int)(sizeof(uintptr_t) << (SAVED_OFFSET_BITS - 1));
+
+	if (saved->in == SAVED_AT_CFA && saved->offset < farthest && row->cfa_base != CFA_AT_FP)
+		*saved = (struct saved){ row->cfa_base == CFA_SP ? SAVED_AT_SP : SAVED_AT_FP,
+					 narrow((int64_t)row->cfa_offset + saved->offset) };
+}
+
+static struct rule rule_of(struct row_of_table *row)
 {
 	const int word = sizeof(uintptr_t);
+
+	rebase_if_far(row, &row->return_address);
+	rebase_if_far(row, &row->fp);
 	struct rule rule = {
 		.kind = RULE_CALL,
 		.cfa_base = row->cfa_base,

@@ -26,18 +26,21 @@ enum saved_in {
 	SAVED_IN_REGISTER,
 	SAVED_AT_CFA, /* at CFA + offset */
 	SAVED_AT_FP,  /* at fp + offset */
+	SAVED_AT_SP,  /* at sp + offset */
 	SAVED_NOWHERE,
 };
 
+enum { SAVED_OFFSET_BITS = 14 };
+
 /* Saved registers are aligned, so their offsets count words. */
 struct rule {
-	int64_t cfa_offset : 27;
-	int64_t return_words : 14;
-	int64_t fp_words : 14;
+	int64_t cfa_offset : 25;
+	int64_t return_words : SAVED_OFFSET_BITS;
+	int64_t fp_words : SAVED_OFFSET_BITS;
 	uint64_t kind : 3;
 	uint64_t cfa_base : 2;
-	uint64_t return_in : 2;
-	uint64_t fp_in : 2;
+	uint64_t return_in : 3;
+	uint64_t fp_in : 3;
 };
 
 _Static_assert(sizeof(struct rule) == sizeof(uint64_t), "the cache holds a rule in one word");

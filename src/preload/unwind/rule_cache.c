@@ -39,17 +39,21 @@ struct rule rule_cache_fill(uintptr_t address)
 	union rule_word found = { .word = 0 };
 	struct eh_frame tables;
 	struct image image;
+	enum image_answer answer = image_hold_code(address, &image);
 
-	/* This answer is not cached, because a module may be loaded there later. */
-	if (!image_find_code(address, &image))
-		return (struct rule){ .kind = RULE_NO_TABLE };
+	/* These answers are not cached, because they may be different later. */
+	if (answer != IMAGE_HELD)
+		return (struct rule){ .kind = answer == IMAGE_NONE ? RULE_NO_TABLE :
+								     RULE_UNUSABLE };
 	if (find_tables(&image, &tables))
 		found.rule = cfi_rule_at(&tables, address);
+	image_release(&image);
 	grow_if_crowded();
 	struct rule_cache_entry *entry = rule_cache_entry_of(address);
 
 	atomic_store_explicit(&entry->word, found.word, memory_order_relaxed);
-	atomic_store_explicit(&entry->check, address ^ salt ^ found.word, memory_order_relaxed);
+	atomic_store_explicit(&entry->check, rule_cache_key(address, salt) ^ found.word,
+			      memory_order_relaxed);
 	return found.rule;
 }
 

@@ -14,7 +14,7 @@ union rule_word {
 };
 
 /*
- * An entry is valid if check == address ^ salt ^ word. So one that two threads wrote at once is a
+ * An entry is valid if check == key ^ word. So one that two threads wrote at once is a
  * miss, and a new salt empties the cache. Only the entries up to `mask` are in use, because a short
  * program should not touch more pages than it needs.
  */
@@ -35,6 +35,12 @@ static ALWAYS_INLINE struct rule_cache_entry *rule_cache_entry_of(uintptr_t addr
 				   atomic_load_explicit(&rule_cache.mask, memory_order_relaxed)];
 }
 
+/* Two rules often differ in the same few bits as two addresses do, so the address is spread. */
+static ALWAYS_INLINE uint64_t rule_cache_key(uintptr_t address, uint64_t salt)
+{
+	return address * UINT64_C(0xbf58476d1ce4e5b9) ^ salt;
+}
+
 struct rule rule_cache_fill(uintptr_t address);
 
 static ALWAYS_INLINE struct rule rule_cache_find(uintptr_t address)
@@ -44,7 +50,7 @@ static ALWAYS_INLINE struct rule rule_cache_find(uintptr_t address)
 	uint64_t salt = atomic_load_explicit(&rule_cache.salt, memory_order_relaxed);
 
 	if (unlikely(atomic_load_explicit(&entry->check, memory_order_relaxed) !=
-		     (address ^ salt ^ word)))
+		     (rule_cache_key(address, salt) ^ word)))
 		return rule_cache_fill(address);
 	return (union rule_word){ .word = word }.rule;
 }

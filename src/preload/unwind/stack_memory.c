@@ -29,6 +29,13 @@ void stack_bounds_init(struct stack_bounds *bounds, bool is_first_thread)
 	bounds->top = top;
 }
 
+/* The descriptor takes less than a page of the stack's size. */
+void stack_bounds_limit(struct stack_bounds *bounds, uintptr_t stack_bytes)
+{
+	if (stack_bytes < bounds->top - bounds->floor)
+		bounds->floor = bounds->top - stack_bytes + PAGE_BYTES;
+}
+
 /* A stack ends in a guard page, so it reaches `sp` only if every page on the way can be read. */
 static bool reaches(struct stack_bounds *bounds, uintptr_t sp)
 {

@@ -54,9 +54,11 @@ static ALWAYS_INLINE bool read_saved(struct stack_memory *memory, const struct f
 				     uintptr_t cfa, enum saved_in in, int64_t words,
 				     uintptr_t *value)
 {
-	return stack_memory_read(
-		memory, (in == SAVED_AT_CFA ? cfa : frame->fp) + (uintptr_t)words * WORD_BYTES,
-		value);
+	uintptr_t base = likely(in == SAVED_AT_CFA) ? cfa :
+			 in == SAVED_AT_FP	    ? frame->fp :
+						      frame->sp;
+
+	return stack_memory_read(memory, base + (uintptr_t)words * WORD_BYTES, value);
 }
 
 /* Moves to the caller. The stack pointer must rise, so that no walk can go round in a circle. */
@@ -103,6 +105,33 @@ static const struct rule by_frame_pointer = {
 	.fp_words = -2,
 };
 
+/*
+ * AArch64 keeps the saved frame pointer anywhere in a frame, so a step by it gives only a lower
+ * bound for the caller's stack pointer. The caller's own frame pointer and table tell the true one.
+ */
+static void correct_stack_pointer(struct frame *frame)
+{
+#ifdef __aarch64__
+	struct rule rule = rule_cache_find(frame->address);
+
+	if (rule.kind != RULE_CALL || rule.cfa_base != CFA_SP || !has_frame_pointer(frame))
+		return;
+	uintptr_t sp = frame->fp - (uintptr_t)rule.fp_words * WORD_BYTES -
+		       (rule.fp_in == SAVED_AT_CFA ? (uintptr_t)rule.cfa_offset : 0);
+
+	if ((rule.fp_in == SAVED_AT_CFA || rule.fp_in == SAVED_AT_SP) && sp > frame->sp)
+		frame->sp = sp;
+#else
+	(void)frame;
+#endif
+}
+
+/* The loader's entry point, which runs the libraries' constructors, may have no table. */
+static bool is_at_top(const struct frame *frame, const struct stack_bounds *bounds)
+{
+	return bounds->top - frame->sp < 2 * WORD_BYTES;
+}
+
 static ALWAYS_INLINE void walk_from(struct walk *walk, struct stack_bounds *bounds,
 				    struct frame frame, bool skips_first)
 {
@@ -128,10 +157,13 @@ static ALWAYS_INLINE void walk_from(struct walk *walk, struct stack_bounds *boun
 				memory = stack_memory_at(bounds, frame.sp);
 				continue;
 			}
-			walk->is_complete = rule.kind == RULE_FIRST_FRAME;
-			if (rule.kind != RULE_NO_TABLE || !has_frame_pointer(&frame))
+			walk->is_complete =
+				rule.kind == RULE_FIRST_FRAME || is_at_top(&frame, bounds);
+			if (walk->is_complete || rule.kind != RULE_NO_TABLE ||
+			    !has_frame_pointer(&frame) || !step(&memory, &frame, by_frame_pointer))
 				break;
-			rule = by_frame_pointer;
+			correct_stack_pointer(&frame);
+			continue;
 		}
 		if (!step(&memory, &frame, rule))
 			break;

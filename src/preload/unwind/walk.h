@@ -1,5 +1,5 @@
 /*
- * Walks a call stack by the modules' .eh_frame. It takes no lock, uses no heap and under 1 KiB of
+ * Walks a call stack by the modules' .eh_frame. It takes no lock, uses no heap and about 1 KiB of
  * stack, and is safe in a signal handler. Wrong tables or a damaged stack end the walk early.
  */
 #pragma once
