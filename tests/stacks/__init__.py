@@ -1,6 +1,9 @@
 """What the tests of call stacks share."""
 
-from support import BUILD
+import os
+import subprocess
+
+from support import BUILD, preloaded, wait_for
 
 PROGRAMS = BUILD / "tests/stacks"
 PLUGINS = [PROGRAMS / "small_plugin.so", PROGRAMS / "large_plugin.so"]
@@ -33,13 +36,26 @@ CXX = """
 int count(const char *name) { std::map<std::string, int> counts; return ++counts[name]; }
 """
 
+# The words and the input that make a distribution's program allocate in many ways.
+REAL_PROGRAMS = {
+    "sqlite3": (["sqlite3"], SQL),
+    "jq": (["jq", JQ], "null"),
+    "perl": (["perl"], PERL),
+    "python3": (["/usr/bin/python3"], PYTHON),
+    "clang++": (["clang++", "-O1", "-xc++", "-S", "-o", "-", "-"], CXX),
+}
 
-def real_program(name):
-    """The words and the input that make a distribution's program allocate in many ways."""
-    return {
-        "sqlite3": (["sqlite3", ":memory:", SQL], ""),
-        "jq": (["jq", "-n", JQ], ""),
-        "perl": (["perl", "-e", PERL], ""),
-        "python3": (["/usr/bin/python3", "-c", PYTHON], ""),
-        "clang++": (["clang++", "-O1", "-xc++", "-S", "-o", "-", "-"], CXX),
-    }[name]
+
+def ledger_at_exit(name, ledger_dir, **options):
+    """Opens the ledger while the program waits for its input, since it is removed at the exit."""
+    words, text = REAL_PROGRAMS[name]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True,
+                          env={**preloaded(output="none", **options), "PYTHONMALLOC": "malloc"},
+                          ) as process:
+        path = ledger_dir / f"{process.pid}.ledger"
+        wait_for(path.exists)
+        kept = ledger_dir / f"kept-{process.pid}"
+        os.link(path, kept)
+        process.communicate(text)
+        assert process.returncode == 0
+    return kept

@@ -66,3 +66,7 @@ foreach name, frame_bytes : {'small_plugin': 256, 'large_plugin': 512}
     override_options: stacks_options,
   )
 endforeach
+
+foreach name : ['callers', 'heaps']
+  executable(name, name + '.c', dependencies: stacks_base, override_options: stacks_options)
+endforeach

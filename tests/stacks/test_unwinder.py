@@ -6,7 +6,7 @@ import platform
 
 import pytest
 
-from stacks import PLUGINS, PROGRAMS, real_program
+from stacks import PLUGINS, PROGRAMS, REAL_PROGRAMS
 from support import SOURCE, run
 
 # For each scene: how many stacks it compares, and how many of them cross a signal frame.
@@ -46,7 +46,7 @@ def test_a_walk_from_every_instruction_of_a_call_through_the_plt_agrees_with_lib
 @pytest.mark.parametrize("name", ["sqlite3", "jq", "perl", "python3",
                                   pytest.param("clang++", marks=pytest.mark.slow)])
 def test_each_allocation_of_a_real_program_agrees_with_libunwind(name):
-    words, text = real_program(name)
+    words, text = REAL_PROGRAMS[name]
     done = run(*words, input=text, env={**os.environ, "PYTHONMALLOC": "malloc",
                                         "LD_PRELOAD": str(PROGRAMS / "shim.so")})
     result = json.loads(done.stderr.splitlines()[-1])
