@@ -279,7 +279,7 @@ static void check(bool just_reset)
 	snapshot_release(&snapshot);
 }
 
-/* `calm` spaces out the rare actions, so that slack and cells have time to fill. */
+/* `calm` spaces out the rare actions, so that slack and batches have time to fill. */
 static enum action choose_action(uint64_t *random, const struct block *block, uint32_t calm,
 				 bool filling)
 {

@@ -41,16 +41,16 @@ struct thread *bare_record(const struct bare_thread *thread)
 	return ledger_at(&store.ledger, thread->actor.thread);
 }
 
-static void close_pass(struct bare_thread *thread)
+static void close_fast_path(struct bare_thread *thread)
 {
-	if (thread->has_pass)
+	if (thread->has_fast_path)
 		fast_path_close(&thread->fast_path);
-	thread->has_pass = false;
+	thread->has_fast_path = false;
 }
 
 struct actor bare_enter(struct bare_thread *thread)
 {
-	close_pass(thread);
+	close_fast_path(thread);
 	if (thread->actor.thread && thread_catch_up(&store.ledger, bare_record(thread)))
 		thread->event = 0;
 	return thread->actor;
@@ -58,18 +58,18 @@ struct actor bare_enter(struct bare_thread *thread)
 
 owner_id_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes)
 {
-	if (thread->event == event && thread->has_pass &&
+	if (thread->event == event && thread->has_fast_path &&
 	    fast_path_try_alloc(&thread->fast_path, one_block(bytes)))
 		return thread->owner_id;
-	close_pass(thread);
+	close_fast_path(thread);
 	if (thread->event == event && (count_try_alloc(thread->active, one_block(bytes)) ||
 				       count_try_new_high(thread->active, one_block(bytes))))
 		return thread->owner_id;
 	thread->owner_id = count_alloc(bare_enter(thread), event, bytes);
 	thread->event =
 		count_find_active(thread->actor, thread->owner_id, &thread->active) ? event : 0;
-	thread->has_pass = thread->event && bytes % 2;
-	if (thread->has_pass)
+	thread->has_fast_path = thread->event && bytes % 2;
+	if (thread->has_fast_path)
 		fast_path_open(&thread->fast_path, thread->active);
 	return thread->owner_id;
 }
@@ -78,10 +78,10 @@ void bare_free(struct bare_thread *thread, owner_id_t owner_id, uint64_t bytes)
 {
 	amount block = one_block(bytes);
 
-	if (thread->has_pass && thread->owner_id == owner_id &&
+	if (thread->has_fast_path && thread->owner_id == owner_id &&
 	    fast_path_try_free(&thread->fast_path, block))
 		return;
-	close_pass(thread);
+	close_fast_path(thread);
 	if (thread->event && thread->owner_id == owner_id && count_try_free(thread->active, block))
 		return;
 	if (!thread->actor.thread ||
@@ -91,6 +91,6 @@ void bare_free(struct bare_thread *thread, owner_id_t owner_id, uint64_t bytes)
 
 void bare_exit(struct bare_thread *thread)
 {
-	close_pass(thread);
+	close_fast_path(thread);
 	thread_fold(&store.ledger, thread->actor.thread, true);
 }

@@ -7,10 +7,10 @@
 
 struct bare_thread {
 	struct actor actor;
-	ref event; /* of `active` and `ticket`; 0 if they are not valid */
+	ref event; /* of `active` and `owner_id`; 0 if they are not valid */
 	struct active_bucket active;
 	struct fast_path fast_path;
-	bool has_pass;
+	bool has_fast_path;
 	owner_id_t owner_id;
 };
 
@@ -22,7 +22,7 @@ void bare_reset(void);
 struct bare_thread bare_start(const char *pool);
 struct thread *bare_record(const struct bare_thread *thread);
 
-/* Answers the alarm, as a slow path must. */
+/* Catches up with resets and new names, as a slow path must. */
 struct actor bare_enter(struct bare_thread *thread);
 
 owner_id_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes);

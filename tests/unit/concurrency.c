@@ -11,7 +11,7 @@
 enum { WORKERS = 4, LIVES = 40, STEPS = 1500, SLOTS = 256, MOST_BYTES = 500, SIZE_SHIFT = 48 };
 
 static struct ledger *ledger;
-static _Atomic uint64_t slots[SLOTS]; /* a block's size, above its ticket */
+static _Atomic uint64_t slots[SLOTS]; /* a block's size, above its owner id */
 static _Atomic int64_t allocated_bytes;
 static _Atomic int running;
 

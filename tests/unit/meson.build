@@ -5,6 +5,8 @@ foreach sanitizer, names : {
 }
   short = sanitizer.split(',')[0]
   flags = ['-fsanitize=' + sanitizer, '-fno-sanitize-recover=all']
+  # gcc would warn that TSan gives a fence no meaning, which docs/design.md says too.
+  flags += cc.get_supported_arguments('-Wno-tsan')
   sanitized_core = static_library(
     'core-' + short,
     core_sources,
@@ -33,10 +35,12 @@ foreach sanitizer, names : {
   endforeach
 endforeach
 
-# This one single-steps the code as it ships, so it has no sanitizer.
-test(
-  'races',
-  executable('races', 'races.c', 'bare.c', 'preempt.c', dependencies: [core, testing]),
-  suite: 'unit',
-  timeout: 600,
-)
+# These run the code as it ships: TSan gets other loads and stores, and races.c single-steps.
+foreach name, more_sources : {'concurrency': [], 'races': ['preempt.c']}
+  test(
+    name,
+    executable(name, name + '.c', 'bare.c', more_sources, dependencies: [core, testing]),
+    suite: 'unit',
+    timeout: 600,
+  )
+endforeach

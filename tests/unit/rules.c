@@ -29,7 +29,7 @@ static void only_an_overrun_is_carried_when_alone(void **state)
 	assert_int_equal(capacity_carry(parent, interval(0, 10, 80, 0), true).free[BYTES], 10);
 }
 
-static void capacities_add_up_when_stints_may_overlap(void **state)
+static void capacities_add_up_when_intervals_may_overlap(void **state)
 {
 	struct capacity parent = { bytes(100), bytes(5) };
 	struct capacity after = capacity_carry(parent, interval(0, 10, 80, 0), false);
@@ -68,7 +68,7 @@ static void a_small_row_is_not_blurred_by_the_slack(void **state)
 	assert_int_equal(ROW(&snapshot, TABLE_POOL, .pool = "small")->high_bytes_error, 0);
 }
 
-static void frees_still_in_a_cell_at_the_owners_exit_count_once(void **state)
+static void frees_still_in_a_batch_at_the_owners_exit_count_once(void **state)
 {
 	struct ledger *ledger = bare_ledger(DEFAULT_PRECISION);
 	struct bare_thread producer = bare_start("p"), consumer = bare_start("c");
@@ -221,11 +221,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_an_overrun_is_carried_when_alone),
-		cmocka_unit_test(capacities_add_up_when_stints_may_overlap),
+		cmocka_unit_test(capacities_add_up_when_intervals_may_overlap),
 		cmocka_unit_test(missing_capacity_is_taken_out_of_the_collected_lows),
 		cmocka_unit_test(a_low_mark_is_clamped_between_nothing_and_the_level),
 		cmocka_unit_test(a_small_row_is_not_blurred_by_the_slack),
-		cmocka_unit_test(frees_still_in_a_cell_at_the_owners_exit_count_once),
+		cmocka_unit_test(frees_still_in_a_batch_at_the_owners_exit_count_once),
 		cmocka_unit_test(an_orphan_outlives_every_generation_of_its_bucket),
 		cmocka_unit_test(a_call_that_slips_past_a_reset_is_still_in_its_threads_row),
 		cmocka_unit_test(a_wrong_sum_is_counted_as_a_clamp),
