@@ -61,18 +61,21 @@ def row(snapshot, table, **keys):
     return found[0]
 
 
+def is_at_rest(snapshot):
+    """Whether it is the last of a process in which no other thread can have moved the figures."""
+    threads = sum(one["threads_live"] for one in snapshot["tables"]["memory_summary_by_pool"])
+    return snapshot["reason"] == "exit" and threads <= 1
+
+
 def check_relations(snapshot, at_rest=None):
     """What holds in every row of every snapshot, even one of a running or killed process.
 
     The reader forces most of this on figures that moved while it read them, and counts those in
-    "clamps". So at rest there must be none. Unless `at_rest` says, a process is taken to be at rest
-    if it exits with one thread.
+    "clamps". So at rest there must be none. `at_rest` overrules is_at_rest.
     """
     assert snapshot["format"] == "heapledger"
-    if at_rest is None:
-        threads = sum(one["threads_live"] for one in snapshot["tables"]["memory_summary_by_pool"])
-        at_rest = snapshot["reason"] == "exit" and threads <= 1
-    assert not at_rest or snapshot.get("clamps", 0) == 0
+    if is_at_rest(snapshot) if at_rest is None else at_rest:
+        assert snapshot.get("clamps", 0) == 0
     assert len(snapshot["tables"]["memory_summary_global"]) == 1
     for name, rows in snapshot["tables"].items():
         for one in rows if name.startswith("memory_summary") else []:

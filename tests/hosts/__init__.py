@@ -5,8 +5,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import (BUILD, JEMALLOC, SOURCE, check_relations, heapledger, preloaded, read_dumps,
-                     row, run)
+from stack_sums import check_stack_sums
+from support import (BUILD, JEMALLOC, SOURCE, check_relations, heapledger, is_at_rest, preloaded,
+                     read_dumps, row, run)
 
 HOSTS = BUILD / "tests/hosts"
 BY_EVENT = "memory_summary_global_by_event_name"
@@ -71,6 +72,7 @@ class Outcome:
         assert figures(self.own()) == (*self.tally, kept)
         assert self.last["warnings"] == []
         check_relations(self.last, at_rest=True)
+        check_stack_sums(self.last)
         return self
 
     def check_warning(self, *phrases):
@@ -120,4 +122,6 @@ class Stage:
         assert complains or stderr == plain.stderr
         for snapshot in dumps:
             check_relations(snapshot, at_rest)
+            if is_at_rest(snapshot) if at_rest is None else at_rest:
+                check_stack_sums(snapshot)
         return Outcome(Path(host).name, done.stdout, stderr, dumps)

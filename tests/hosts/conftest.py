@@ -1,6 +1,13 @@
 import pytest
 
 from hosts import Stage
+from stack_sums import SETTINGS
+
+
+@pytest.fixture(autouse=True, params=SETTINGS)
+def stacks(request, monkeypatch, ledger_dir):
+    """It comes after ledger_dir, which clears the environment."""
+    monkeypatch.setenv("HEAPLEDGER_STACKS", request.param)
 
 
 @pytest.fixture(params=[False, True], ids=["glibc", "jemalloc"])

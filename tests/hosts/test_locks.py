@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from hosts import HOSTS, event, live
+from stack_sums import check_stack_sums
 from subject import as_root
 from support import LIBRARY, check_relations, preloaded, read_dumps, run
 
@@ -45,6 +46,8 @@ def test_dump_signal_changes_no_figure_wherever_it_interrupts(stage, function):
     interrupted, _, dumps = interrupt(stage, "dump_signal", function)
     *children, _ = [one for one in dumps if one["reason"] == "exit"]
     assert [live(event(one, "interrupted")) for one in children] == [100] * (interrupted + 1)
+    for snapshot in children:
+        check_stack_sums(snapshot)
     assert len([one for one in dumps if one["reason"] == "signal"]) > interrupted / 2 > 20
 
 

@@ -1,5 +1,6 @@
 """Checks that the tests of real programs share."""
 
+from stack_sums import check_stack_sums
 from support import check_relations, row, total
 
 MIB = 1 << 20
@@ -25,6 +26,7 @@ def pool(snapshot, name):
 def check_tables(snapshot, threads_may_be_exiting=False):
     """The program was counted, without a warning, and each breakdown adds up to the total."""
     check_relations(snapshot)
+    check_stack_sums(snapshot)
     assert snapshot["warnings"] == []
     assert total(snapshot)["count_alloc"] > 0
     for table in ("memory_summary_global_by_event_name", "memory_summary_by_pool",

@@ -45,9 +45,9 @@ def run_round(server, clients):
 
 
 @pytest.fixture(scope="module")
-def rounds():
+def rounds(stacks_setting):
     """Rounds before a reset, rounds after it, and the summary at exit."""
-    with servers.mariadb(*INSTRUMENTED) as server:
+    with servers.mariadb(*INSTRUMENTED, HEAPLEDGER_STACKS=stacks_setting) as server:
         server.sysbench(*WORKLOAD, "prepare")
         before = [run_round(server, CLIENTS_BEFORE) for _ in range(ROUNDS)]
         server.heapledger("reset", server.pid)
