@@ -22,7 +22,7 @@ def test_reading_of_a_busy_process_is_near_the_truth_or_says_how_far_off():
             assert 0.99 * least <= reading + error and reading - error <= 1.01 * most
 
 
-@pytest.mark.parametrize("output_format", ["text"])
+@pytest.mark.parametrize("output_format", ["text", "json"])
 def test_summary_of_a_full_ledger_takes_little_memory(over_glibc, output_format):
     outcome = over_glibc.play("load", "dump_of_full_ledger", output="stderr", dir="none",
                               format=output_format, signal="URG", complains=True)
