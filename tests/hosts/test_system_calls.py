@@ -36,7 +36,8 @@ def test_list_is_that_of_the_source():
     files = [path for part in ("base", "ledger", "count", "store", "report", "preload")
              for path in (SOURCE / "src" / part).rglob("*.c")]
     text = "".join(path.read_text() for path in files)
-    assert set(re.findall(r"os_call\(\s*SYS_(\w+)", text)) == documented_calls()
+    through_libc = {"rt_sigaction"}
+    assert set(re.findall(r"os_call\(\s*SYS_(\w+)", text)) | through_libc == documented_calls()
 
 
 @pytest.mark.parametrize("words, options, moments", [
