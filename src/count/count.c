@@ -56,6 +56,11 @@ bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bu
 	return true;
 }
 
+void count_note_solo_peak(struct ledger *ledger, const struct thread *thread)
+{
+	rows_note_solo_level(ledger, meter_unused(&thread->total)[BYTES]);
+}
+
 static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
 {
 	struct bucket *bucket = ledger_at(actor.ledger, at);
@@ -65,6 +70,8 @@ static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
 	rows_step(actor.ledger, route, IN_ALL, block);
 	amount_add_atomically(&bucket->alloc, block);
 	rows_watch_threshold(actor.ledger, 0);
+	if (actor.ledger->windows_until_thread && actor.thread)
+		rows_note_solo_level(actor.ledger, 0);
 	return owner_id_of(at, 0);
 }
 
@@ -95,6 +102,8 @@ owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes)
 	meter_alloc(ledger, &thread_event->meter, bucket->record.key[BUCKET_ROUTE], block);
 	meter_alloc(ledger, &thread->total, bucket_route(ledger, bucket)->total, block);
 	amount_add(&bucket->alloc, block);
+	if (ledger->windows_until_thread)
+		count_note_solo_peak(ledger, thread);
 	return owner_id_of(at, bucket->generation);
 }
 
@@ -123,16 +132,21 @@ void count_free(struct actor actor, owner_id_t owner_id, uint64_t bytes)
 	}
 }
 
+static int64_t peak_bytes_of(const struct ledger *ledger)
+{
+	return ledger->windows_until_thread ? ledger->solo_peak_bytes :
+					      counter_load(&ledger->global_row->high.of[BYTES]);
+}
+
 owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,
 			 uint64_t old_bytes)
 {
-	struct ledger_header *header = actor.ledger->view.header;
-	int64_t high_bytes = counter_load(&actor.ledger->global_row->high.of[BYTES]);
+	int64_t peak_bytes = peak_bytes_of(actor.ledger);
 	owner_id_t new = count_alloc(actor, event, bytes);
 
-	if (counter_load(&actor.ledger->global_row->high.of[BYTES]) > high_bytes)
-		atomic_store_explicit(&header->high_realloc_bytes, (int64_t)old_bytes,
-				      memory_order_relaxed);
+	if (peak_bytes_of(actor.ledger) > peak_bytes)
+		atomic_store_explicit(&actor.ledger->view.header->high_realloc_bytes,
+				      (int64_t)old_bytes, memory_order_relaxed);
 	count_free(actor, old, old_bytes);
 	return new;
 }

@@ -34,7 +34,7 @@ static ALWAYS_INLINE bool count_try_alloc(struct active_bucket active, amount bl
 	return true;
 }
 
-/* The second try, for a growing heap. */
+/* The same, but the block may also set new high marks, as every block of a growing heap does. */
 static ALWAYS_INLINE bool count_try_new_high(struct active_bucket active, amount block)
 {
 	amount overrun = meter_overrun(active.meter, block);
@@ -83,6 +83,9 @@ owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id
 /* The exit fold for one block, and its reverse. Each returns the block's new owner id. */
 owner_id_t count_unclaim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 owner_id_t count_claim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
+
+/* After count_try_new_high, in a ledger with windows_until_thread. */
+void count_note_solo_peak(struct ledger *ledger, const struct thread *thread);
 
 /* Whether the fast path may count for this owner id, and if so, with what. */
 bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bucket *active);

@@ -49,3 +49,12 @@ amount ledger_live(const struct ledger *ledger)
 			live -= amount_load(&thread->batches[i].sum);
 	return amount_max(live, NOTHING);
 }
+
+void ledger_allow_windows(struct ledger *ledger)
+{
+	enum { WINDOW_BYTES = 64 << 10 };
+
+	ledger->precision = (amount){ WINDOW_BYTES / BYTES_PER_BLOCK, WINDOW_BYTES };
+	ledger->windows_until_thread = true;
+	ledger->view.header->has_windows = true;
+}

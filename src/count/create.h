@@ -9,3 +9,9 @@ bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
 
 /* The blocks and bytes that are live now. It is exact while no thread is inside the allocator. */
 amount ledger_live(const struct ledger *ledger);
+
+/*
+ * A lone thread's marks are exact at any precision, so a new ledger of precision 0 may count as
+ * fast as any until it gets a second thread. The caller must see to thread_end_windows.
+ */
+void ledger_allow_windows(struct ledger *ledger);

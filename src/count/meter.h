@@ -27,6 +27,12 @@ static ALWAYS_INLINE void meter_raise(struct meter *meter, amount block, amount 
 	meter->room += overrun - block;
 }
 
+/* How much of its reservation lies above its level. */
+static ALWAYS_INLINE amount meter_unused(const struct meter *meter)
+{
+	return meter->ceiling - meter->top + meter->room;
+}
+
 /* For a new owner. */
 void meter_clear(struct meter *meter);
 

@@ -3,6 +3,7 @@
 #include "count/bucket.h"
 #include "count/meter.h"
 #include "count/remote_free.h"
+#include "count/watermark.h"
 #include "ledger/index.h"
 #include "ledger/registry.h"
 #include "ledger/request.h"
@@ -83,18 +84,27 @@ void thread_choose_account(struct thread *thread, ref account)
 static void leave_routes(struct ledger *ledger, struct thread *thread)
 {
 	meter_close(ledger, &thread->total);
-	for (ref at = thread->thread_events; at;) {
-		struct thread_event *thread_event = ledger_at(ledger, at);
+	while (thread->active_events) {
+		struct thread_event *thread_event = ledger_at(ledger, thread->active_events);
 
 		meter_close(ledger, &thread_event->meter);
 		thread_event->bucket = 0;
-		at = thread_event->next;
+		thread->active_events = thread_event->next_active;
 	}
+}
+
+void thread_end_windows(struct ledger *ledger, struct thread *thread)
+{
+	leave_routes(ledger, thread);
+	rows_end_windows(ledger);
 }
 
 static void follow_reset(struct ledger *ledger, struct thread *thread, uint32_t epoch)
 {
 	meter_reset(&thread->total);
+	if (ledger->windows_until_thread)
+		ledger->solo_peak_bytes = ledger->global_row->reserved.of[BYTES] -
+					  meter_unused(&thread->total)[BYTES];
 	for (ref at = thread->thread_events; at;) {
 		struct thread_event *thread_event = ledger_at(ledger, at);
 
@@ -184,9 +194,15 @@ ref thread_bucket(struct ledger *ledger, ref thread, ref event)
 		return 0;
 	struct thread_event *thread_event = ledger_at(ledger, thread_event_at);
 
-	if (!thread_event->bucket)
-		thread_event->bucket = find_or_add_bucket(ledger, ledger_at(ledger, thread),
-							  thread_event_at, event);
+	struct thread *owner = ledger_at(ledger, thread);
+
+	if (thread_event->bucket)
+		return thread_event->bucket;
+	thread_event->bucket = find_or_add_bucket(ledger, owner, thread_event_at, event);
+	if (thread_event->bucket) {
+		thread_event->next_active = owner->active_events;
+		owner->active_events = thread_event_at;
+	}
 	return thread_event->bucket;
 }
 

@@ -28,5 +28,11 @@ ref thread_bucket(struct ledger *ledger, ref thread, ref event);
 /* Closes the thread's total meter and its meter of one event, before a change that passes both. */
 void thread_close_meters(struct ledger *ledger, struct thread *thread, ref event);
 
+/*
+ * For a ledger with windows_until_thread, just before its second thread: makes the marks those of
+ * precision 0. Buckets that the caller remembers are no longer active afterwards.
+ */
+void thread_end_windows(struct ledger *ledger, struct thread *thread);
+
 /* The exit fold. The record must not be used afterwards. `ran` is false if it never started. */
 void thread_fold(struct ledger *ledger, ref thread, bool ran);

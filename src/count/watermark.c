@@ -12,19 +12,54 @@ static void note_reached(struct row *row, int64_t bytes)
 		row->reached_bytes = 0;
 }
 
-static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64_t bytes,
-				   int64_t surplus_bytes)
+static void note_peak(struct ledger *ledger)
 {
 	struct ledger_header *header = ledger->view.header;
 
+	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME), memory_order_relaxed);
+	atomic_store_explicit(&header->high_realloc_bytes, 0, memory_order_relaxed);
+	/* Two threads that advance it to the same number have still advanced it. */
+	if (!ledger->stacks_mark_peak)
+		atomic_store_explicit(&header->peak_number, header->peak_number + 1,
+				      memory_order_release);
+}
+
+static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64_t bytes,
+				   int64_t surplus_bytes)
+{
 	note_reached(row, bytes - row->widest.of[BYTES] + surplus_bytes);
 	if (row != ledger->global_row)
 		return;
-	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME), memory_order_relaxed);
-	atomic_store_explicit(&header->high_bytes, bytes, memory_order_relaxed);
-	atomic_store_explicit(&header->high_realloc_bytes, 0, memory_order_relaxed);
-	if (!ledger->stacks_mark_peak)
-		header->peak_number++;
+	atomic_store_explicit(&ledger->view.header->high_bytes, bytes, memory_order_relaxed);
+	if (!ledger->windows_until_thread)
+		note_peak(ledger);
+}
+
+void rows_note_solo_level(struct ledger *ledger, int64_t unused_bytes)
+{
+	int64_t level_bytes = ledger->global_row->reserved.of[BYTES] - unused_bytes;
+
+	if (level_bytes > ledger->solo_peak_bytes) {
+		ledger->solo_peak_bytes = level_bytes;
+		note_peak(ledger);
+	}
+}
+
+void rows_end_windows(struct ledger *ledger)
+{
+	struct row *row;
+
+	view_each(&ledger->view, RECORD_ROW, row) {
+		amount level = amount_load(&row->reserved);
+
+		amount_store(&row->high,
+			     level + amount_max(amount_load(&row->alloc_capacity), NOTHING));
+		amount_store(&row->low,
+			     level - amount_max(amount_load(&row->free_capacity), NOTHING));
+	}
+	ledger->precision = NOTHING;
+	ledger->windows_until_thread = false;
+	ledger->view.header->has_windows = false;
 }
 
 /*

@@ -183,6 +183,7 @@ struct thread {
 	_Atomic char name[THREAD_NAME_BYTES]; /* anyone */
 	_Atomic uint64_t
 		stack_top; /* an address in the last page or two of its stack; 0 in version 1 */
+	ref active_events; /* those of its thread_events that have a bucket */
 	_Alignas(LEDGER_UNIT_BYTES) struct remote_batch batches[THREAD_BATCHES];
 };
 
@@ -194,6 +195,7 @@ struct thread_event {
 	_Atomic ref thread; /* 0 while spare */
 	ref next;
 	ref bucket;
+	ref next_active;
 	_Alignas(LEDGER_UNIT_BYTES) struct meter meter;
 };
 
@@ -333,7 +335,9 @@ struct ledger_header {
 	int32_t parent_pid;	  /* when the ledger was made */
 	uint16_t knows_inherited; /* 0 in a child of _Fork or clone, and in its descendants */
 	uint16_t records_mappings;
-	char spare[24];
+	/* Set at precision 0 while the marks still come from the capacities of a lone thread. */
+	_Atomic uint32_t has_windows;
+	char spare[20];
 };
 
 _Static_assert(sizeof(struct record) == 32, "the format is fixed");

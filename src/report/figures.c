@@ -94,7 +94,7 @@ static struct marks shared_marks(const struct tally *tally, const struct row_tal
 	amount low = amount_load(&row->low);
 
 	finish_loads();
-	if (!tally->view->header->precision_bytes)
+	if (!tally->view->header->precision_bytes && !tally->view->header->has_windows)
 		return (struct marks){ high, low, high };
 	bool solo = ledger_is_solo(tally->view);
 	struct marks marks = marks_by_capacity(shared, solo);

@@ -27,14 +27,16 @@ static void *descend(void *_Atomic *link, size_t node_bytes, bool make)
 
 static struct header *side_header(const void *block, bool make)
 {
-	static void *_Atomic root;
+	/* Each quarter of a page has a tree, so that blocks of whole pages fill their leaves. */
+	static void *_Atomic roots[PAGE_BYTES / SIDE_TABLE_UNIT_BYTES];
 	const size_t branch_bytes = LEVEL_SLOTS * sizeof(void *);
 	/* With memory tagging, the top byte is no part of the address. */
 	uintptr_t page = ((uintptr_t)block << 8 >> 8) / PAGE_BYTES;
 
 	if (page >> LEVELS * LEVEL_BITS)
 		return NULL;
-	void *_Atomic *node = descend(&root, branch_bytes, make);
+	void *_Atomic *node = descend(&roots[(uintptr_t)block % PAGE_BYTES / SIDE_TABLE_UNIT_BYTES],
+				      branch_bytes, make);
 
 	if (node)
 		node = descend(&node[page >> 2 * LEVEL_BITS], branch_bytes, make);
@@ -72,12 +74,17 @@ static bool may_follow_header(const void *block)
 
 	if (size_class <= HEADER_BYTES || size_class % (2 * HEADER_BYTES) == 0)
 		return false;
-	if (*known == block)
+	if (*known == block || !block_is_page_aligned(block))
 		return true;
 	if (!page_before_is_mapped(block))
 		return false;
 	*known = block;
 	return true;
+}
+
+static bool may_be_in_side_table(const void *block)
+{
+	return !((uintptr_t)block & (backend.side_table_mask | (HEADER_BYTES - 1)));
 }
 
 size_t header_trailing_bytes(void)
@@ -99,7 +106,7 @@ struct header *header_find(const void *block)
 
 		return header && is_valid(header) ? header : NULL;
 	}
-	if (block_is_page_aligned(block)) {
+	if (may_be_in_side_table(block)) {
 		struct header *side = side_header(block, false);
 
 		if (side && !is_valid(side))
@@ -120,8 +127,8 @@ struct header *header_place(const void *block, size_t offset)
 {
 	if (backend.header_place != HEADER_BEFORE)
 		return trailing_header(block);
-	return block_is_page_aligned(block) && offset != HEADER_BYTES ? side_header(block, true) :
-									header_before(block);
+	return may_be_in_side_table(block) && offset != HEADER_BYTES ? side_header(block, true) :
+								       header_before(block);
 }
 
 void *header_untagged_base(void *block)

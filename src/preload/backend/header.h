@@ -18,6 +18,9 @@ enum { HEADER_BYTES = 16, SIZE_BITS = 48 };
  */
 enum { JEMALLOC_INLINE_BYTES = 32 << 10 };
 
+/* Over jemalloc, the side table also serves blocks that are aligned to only this. */
+enum { SIDE_TABLE_UNIT_BYTES = 1024 };
+
 /*
  * Blocks from this size on take the general paths. It is just under glibc's least size for a
  * mapping of a block's own, and a reader needs to know those to tell them from the program's.
@@ -32,8 +35,8 @@ enum { LARGE_BLOCK_BYTES = (128 << 10) - 64 };
  *
  * Just before the block. This is the usual one, and the only one that the fast paths know.
  *
- * In the side table, for a block that starts a page, since keeping that alignment would cost a
- * whole page.
+ * In the side table, for a block that starts a page or fills a size class of jemalloc's, since a
+ * header before it would cost far more than 16 bytes.
  *
  * At the end of the block's usable bytes, if the allocator has functions of its own that the
  * program may give the block to.

@@ -28,6 +28,13 @@ static bool suits_side_table(size_t size, size_t alignment)
 	return fills_pages || is_large_and_aligned || size > JEMALLOC_INLINE_BYTES;
 }
 
+/* The same for the size classes of 1, 2, 3, 5, 6 and 7 KiB, whose blocks are aligned to 1 KiB. */
+static bool fills_small_class(size_t size, size_t alignment)
+{
+	return size < 2 * PAGE_BYTES && alignment <= SIDE_TABLE_UNIT_BYTES &&
+	       (size - 1) % SIDE_TABLE_UNIT_BYTES >= SIDE_TABLE_UNIT_BYTES - HEADER_BYTES;
+}
+
 /* The layout depends on the size and the alignment alone, so that nallocx can foretell it. */
 static struct layout layout_of(struct alloc_request request)
 {
@@ -41,6 +48,8 @@ static struct layout layout_of(struct alloc_request request)
 		return (struct layout){ 0, alignment, size };
 	if (backend.kind == BACKEND_JEMALLOC && suits_side_table(size, alignment))
 		return (struct layout){ 0, PAGE_BYTES, size };
+	if (backend.kind == BACKEND_JEMALLOC && fills_small_class(size, alignment))
+		return (struct layout){ 0, SIDE_TABLE_UNIT_BYTES, size };
 	if (alignment)
 		return (struct layout){ alignment, alignment, size + alignment };
 	return (struct layout){ HEADER_BYTES, 0, size + HEADER_BYTES };
@@ -163,9 +172,9 @@ static struct placed_block realloc_in_backend(void *block, struct header *old, s
 		old->tag = tag;
 		return (struct placed_block){ 0 };
 	}
-	/* Only jemalloc can be told to keep a block at the start of a page. */
+	/* Only jemalloc can be told to keep the alignment that the side table needs. */
 	bool has_left_page_start = backend.header_place == HEADER_BEFORE && !layout.offset &&
-				   !block_is_page_aligned(base);
+				   !layout.alignment && !block_is_page_aligned(base);
 	struct placed_block new =
 		has_left_page_start ? (struct placed_block){ base + HEADER_BYTES, (void *)base } :
 				      place(base, layout.offset, request.size);
@@ -211,4 +220,10 @@ size_t layout_usable_size_for(struct alloc_request request)
 	size_t usable = backend.nallocx(layout.bytes, jemalloc_flags(request, layout.alignment));
 
 	return usable ? usable - layout.offset : 0;
+}
+
+bool layout_is_plain(size_t size)
+{
+	return size - 1 < JEMALLOC_INLINE_BYTES && backend.kind == BACKEND_JEMALLOC &&
+	       (size - 1) % SIDE_TABLE_UNIT_BYTES < SIDE_TABLE_UNIT_BYTES - HEADER_BYTES;
 }

@@ -40,3 +40,8 @@ void *layout_realloc_base(void *base, size_t bytes, struct alloc_request request
 
 /* What layout_usable_size would give at least for a new block, and over jemalloc exactly. */
 size_t layout_usable_size_for(struct alloc_request request);
+
+/*
+ * For a size above the backend's fast_limit: true if it surely has the usual header all the same.
+ */
+bool layout_is_plain(size_t size);

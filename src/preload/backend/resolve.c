@@ -160,9 +160,12 @@ void backend_resolve(void)
 		choose_header_place();
 	}
 	backend.kind = kind;
+	backend.side_table_mask =
+		(kind == BACKEND_JEMALLOC ? SIDE_TABLE_UNIT_BYTES : PAGE_BYTES) - HEADER_BYTES;
 	if (backend.header_place == HEADER_BEFORE)
-		backend.fast_limit = kind == BACKEND_JEMALLOC ? PAGE_BYTES - HEADER_BYTES :
-								LARGE_BLOCK_BYTES - 1;
+		backend.fast_limit = kind == BACKEND_JEMALLOC ?
+					     SIDE_TABLE_UNIT_BYTES - HEADER_BYTES :
+					     LARGE_BLOCK_BYTES - 1;
 	const struct link_map *definer = cxx_first_definer();
 
 	backend.host_lacks_cxx = !definer;

@@ -19,6 +19,10 @@ struct backend {
 	/* Sizes from 1 to these take the fast path. Both are 0 until the rest is resolved. */
 	size_t fast_limit;
 	size_t new_fast_limit; /* stays 0 if the program has replaced operator new or delete */
+	/*
+	 * A block with none of these bits in its address takes the general paths. It is 0 at first.
+	 */
+	uintptr_t side_table_mask;
 	void *(*malloc)(size_t size);
 	void (*free_sized)(void *base, size_t size, int flags); /* sdallocx, or plain free */
 	void *(*calloc)(size_t count, size_t size);

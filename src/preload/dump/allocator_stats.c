@@ -99,7 +99,7 @@ static void read_glibc(struct allocator_stats *stats)
  */
 bool allocator_stats_are_cheap(const struct process *process)
 {
-	enum { FEW_BLOCKS = 20000 };
+	enum { FEW_BLOCKS = 30000 };
 	const struct ledger *ledger = &process->store.ledger;
 	const struct ledger_header *header = ledger->view.header;
 	int64_t frees = 0;

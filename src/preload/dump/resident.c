@@ -22,7 +22,7 @@ static void read_line(const char *line, int64_t figures[FIELDS])
 /* The file is read in pieces, because a list of groups comes before the figures. */
 static void read_status(int fd, int64_t figures[FIELDS])
 {
-	char piece[1024] = "", line[40];
+	char piece[256] = "", line[40];
 	size_t length = 0;
 	long got;
 

@@ -7,5 +7,5 @@ struct resident {
 	int64_t bytes, anonymous_bytes; /* -1 if /proc cannot be read */
 };
 
-/* Reads them, and notes the resident size and its peak in the ledger. It needs 2 KiB of stack. */
+/* Reads them, and notes the resident size and its peak in the ledger.  */
 struct resident resident_note(struct process *process);

@@ -15,17 +15,11 @@ void cfree(void *block);
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 
-static NOINLINE void *alloc_generally(size_t size, bool zeroed, uintptr_t return_address)
-{
-	return alloc_block((struct alloc_request){
-		.size = size, .zeroed = zeroed, .return_address = return_address });
-}
-
 /* Being inlined, it has the return address of its hook. */
 static ALWAYS_INLINE void *allocate(size_t size)
 {
 	if (unlikely(size - 1 >= backend.fast_limit))
-		return keep_frame(alloc_generally(size, false, RETURN_ADDRESS));
+		return keep_frame(alloc_other_size(size, false, RETURN_ADDRESS));
 	struct header *header = backend.malloc(size + HEADER_BYTES);
 
 	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
@@ -41,16 +35,18 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 	if (unlikely(__builtin_mul_overflow(nmemb, size, &size)))
 		size = SIZE_MAX;
 	if (unlikely(size - 1 >= backend.fast_limit))
-		return keep_frame(alloc_generally(size, true, RETURN_ADDRESS));
+		return keep_frame(alloc_other_size(size, true, RETURN_ADDRESS));
 	struct header *header = backend.calloc(1, size + HEADER_BYTES);
 
 	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
 }
 
-/* Whether the 16 bytes before the block may be on another page, which need not be mapped. */
+/*
+ * Whether the header may be in the side table, or the bytes before the block on an unmapped page.
+ */
 static ALWAYS_INLINE bool may_lack_header(const void *block)
 {
-	return (uintptr_t)block % PAGE_BYTES < HEADER_BYTES;
+	return !((uintptr_t)block & backend.side_table_mask);
 }
 
 static ALWAYS_INLINE void release(struct header *header)
@@ -59,21 +55,14 @@ static ALWAYS_INLINE void release(struct header *header)
 	backend.free_sized(header, header->size + HEADER_BYTES, 0);
 }
 
-/* The second level: a block of any of the thread's sites, or another thread's. */
-static NOINLINE void free_through_cache(struct header *header)
+/* Most blocks that come here are another thread's. */
+static NOINLINE void free_after_miss(struct header *header)
 {
 	struct thread_state *state = tls.state;
-	struct cached_bucket *entry = cache_by_hint(&state->cache, header->tag);
-	amount block = one_block(header->size);
 
-	if (entry)
-		cache_close_fast_path(&state->cache);
-	bool counted =
-		entry ? count_try_free(entry->active, block) :
-			state->thread && remote_try_free(state->ledger, state->thread,
-							 header->tag - state->tag_bias, block);
-
-	if (likely(counted))
+	if (state->thread &&
+	    remote_try_free(state->ledger, state->thread, header->tag - state->tag_bias,
+			    one_block(header->size)))
 		release(header);
 	else
 		alloc_free(header + 1, 0);
@@ -88,13 +77,23 @@ EXPORT void free(void *ptr)
 		return;
 	}
 	struct header *header = header_before(ptr);
-	const struct bucket_cache *cache = &tls.state->cache;
+	struct bucket_cache *cache = &tls.state->cache;
+	uint64_t key = cache_tag_key(header->tag);
 
-	if (likely(cache_fast_path_owns(cache, header->tag) &&
-		   fast_path_try_free(&cache->fast_path, one_block(header->size))))
+	if (likely(cache->fast_key.tag_key == key)) {
+		if (likely(fast_path_try_free(&cache->fast_path, one_block(header->size))))
+			release(header);
+		else
+			alloc_free(ptr, 0);
+		return;
+	}
+	const struct cached_bucket *entry = cache_follow_hint(cache, cache_tag_hint(cache, key));
+
+	if (likely(entry->key.tag_key == key &&
+		   count_try_free(entry->active, one_block(header->size))))
 		release(header);
 	else
-		free_through_cache(header);
+		free_after_miss(header);
 }
 
 /* An allocator that comes before us may lack these three, and the blocks are then its own. */
@@ -117,7 +116,16 @@ EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
 	cfree(block);
 }
 
-static NOINLINE void *realloc_generally(void *block, size_t size, uintptr_t return_address)
+/* It goes by the hint alone, so now and then it says no to such a block. */
+static ALWAYS_INLINE bool is_own_plain_block(const struct header *header)
+{
+	struct bucket_cache *cache = &tls.state->cache;
+	uint64_t key = cache_tag_key(header->tag);
+
+	return cache_follow_hint(cache, cache_tag_hint(cache, key))->key.tag_key == key;
+}
+
+static NOINLINE void *realloc_other_size(void *block, size_t size, uintptr_t return_address)
 {
 	return alloc_realloc(
 		block, (struct alloc_request){ .size = size, .return_address = return_address });
@@ -130,8 +138,8 @@ EXPORT void *realloc(void *ptr, size_t size)
 	struct header *header = header_before(ptr);
 
 	if (unlikely(may_lack_header(ptr) || size - 1 >= backend.fast_limit ||
-		     !cache_by_hint(&tls.state->cache, header->tag)))
-		return keep_frame(realloc_generally(ptr, size, RETURN_ADDRESS));
+		     !is_own_plain_block(header)))
+		return keep_frame(realloc_other_size(ptr, size, RETURN_ADDRESS));
 	uint64_t tag = header->tag;
 
 	header->tag = TAG_FREED;

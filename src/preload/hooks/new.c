@@ -29,6 +29,8 @@ static NOINLINE void *new_generally(size_t size, size_t alignment, uintptr_t ret
 {
 	if (is_replaced() || alignment & (alignment - 1))
 		return NULL;
+	if (!alignment)
+		return alloc_other_size(size, false, return_address);
 	return alloc_block((struct alloc_request){
 		.size = size, .alignment = alignment, .return_address = return_address });
 }

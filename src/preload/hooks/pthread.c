@@ -25,6 +25,7 @@ static struct launch prepare(pthread_t *handle, void *routine, void *argument)
 		return (struct launch){ 0 };
 	struct process *process = process_peek();
 
+	enter_expect_thread(tls.state);
 	/* As in the kernel, a thread starts with its creator's name. */
 	for (int i = 0; tls.state->thread && i < THREAD_NAME_BYTES - 1; i++)
 		name[i] = tls.state->thread->name[i];

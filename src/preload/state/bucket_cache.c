@@ -1,88 +1,122 @@
 #include "preload/state/bucket_cache.h"
 
+#include "preload/sys/loader.h"
+
+_Static_assert(sizeof(struct bucket_cache) <= UINT16_MAX, "a hint can reach every entry");
+
+static struct cached_bucket *point_at(struct bucket_cache *cache, uint16_t *hint,
+				      struct cached_bucket *entry)
+{
+	*hint = (uint16_t)((char *)entry - (char *)cache);
+	return entry;
+}
+
+struct cached_bucket *cache_search_caller(struct bucket_cache *cache, uintptr_t return_address)
+{
+	const struct cached_bucket *end = cache->list + (cache->caller_mask ? cache->count : 0);
+
+	for (struct cached_bucket *entry = cache->list; entry < end; entry++)
+		if (cache_key_covers(&entry->key, return_address))
+			return point_at(cache, cache_caller_hint(cache, return_address), entry);
+	return NULL;
+}
+
+struct cached_bucket *cache_search_tag(struct bucket_cache *cache, uint64_t tag_key)
+{
+	const struct cached_bucket *end = cache->list + cache->count;
+
+	for (struct cached_bucket *entry = cache->list; entry < end; entry++)
+		if (entry->key.tag_key == tag_key)
+			return point_at(cache, cache_tag_hint(cache, tag_key), entry);
+	return NULL;
+}
+
 /* A signal handler that allocates must find a key only when all behind it is in place. */
 static void publish(struct cache_key *place, struct cache_key key)
 {
 	place->start = key.start;
-	atomic_signal_fence(memory_order_seq_cst);
 	place->tag = key.tag;
+	atomic_signal_fence(memory_order_seq_cst);
+	place->tag_key = cache_tag_key(key.tag);
 	place->span = key.span;
-}
-
-struct cached_bucket *cache_by_tag(struct bucket_cache *cache, uint64_t tag)
-{
-	for (struct cached_bucket *entry = cache->list; entry < cache->list + cache->count; entry++)
-		if (entry->key.tag == tag)
-			return entry;
-	return NULL;
 }
 
 void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket *entry)
 {
 	struct cache_key key = entry->key;
 
-	if (cache->named) {
-		/* From the loader's end, round the address space, to its start. */
-		key.start = dynamic_loader.end;
-		key.span = entry == cache->named ? dynamic_loader.start - key.start : 0;
-	}
+	/* Under a named event, a module's entry serves only frees. */
+	if (!cache->caller_mask && entry != cache->named)
+		key.span = 0;
 	fast_path_open(&cache->fast_path, entry->active);
 	cache->has_fast_path = true;
 	publish(&cache->fast_key, key);
 }
 
-static struct cached_bucket *find_room(struct bucket_cache *cache)
+/*
+ * A named event's entry covers callers only while it is in use, since an old hint may lead to it.
+ */
+static void set_named(struct bucket_cache *cache, bool is_named, struct cached_bucket *entry)
 {
-	struct cached_bucket *entry = &cache->list[cache->count];
+	if (cache->named)
+		cache->named->key.span = 0;
+	cache->named = entry;
+	cache->caller_hints[0] = 0;
+	cache->caller_mask = is_named ? 0 : HINT_MASK;
+	if (!entry)
+		return;
+	/* This is from the loader's end, round the address space, to its start. */
+	entry->key.start = dynamic_loader.end;
+	entry->key.span = dynamic_loader.start - dynamic_loader.end;
+	point_at(cache, &cache->caller_hints[0], entry);
+}
 
-	if (cache->count < CACHE_ENTRIES)
+static struct cached_bucket *find_room(struct bucket_cache *cache, uint64_t tag)
+{
+	struct cached_bucket *entry = cache_by_tag(cache, tag);
+
+	/* An entry that has served only frees so far is completed. */
+	if (entry && !entry->event)
 		return entry;
+	if (cache->count < CACHE_ENTRIES)
+		return &cache->list[cache->count++];
+	/* Taking them in turn would miss every time if a few too many were used in turn. */
 	do
-		entry = &cache->list[cache->evictions++ % CACHE_ENTRIES];
+		entry = &cache->list[(++cache->evictions * UINT32_C(0x9e3779b1) >> 16) %
+				     CACHE_ENTRIES];
 	while (entry == cache->named);
 	return entry;
 }
 
 void cache_remember(struct bucket_cache *cache, const struct cached_bucket *entry)
 {
-	struct cached_bucket *place = cache_by_tag(cache, entry->key.tag);
+	struct cached_bucket *place = find_room(cache, entry->key.tag);
 
-	if (!place)
-		place = find_room(cache);
 	cache_key_retire(&place->key);
 	atomic_signal_fence(memory_order_seq_cst);
 	place->active = entry->active;
 	place->event = entry->event;
 	place->named_event = entry->named_event;
 	publish(&place->key, entry->key);
-	cache->tag_hints[cache_hint_of(entry->key.tag)] = (unsigned char)(place - cache->list);
-	cache->count += place == cache->list + cache->count;
-	if (entry->named_event)
-		cache->named = place;
+	point_at(cache, cache_tag_hint(cache, place->key.tag_key), place);
+	if (entry->event)
+		set_named(cache, entry->named_event, entry->named_event ? place : NULL);
 }
 
 void cache_use_event(struct bucket_cache *cache, uint32_t named_event)
 {
+	struct cached_bucket *found = NULL;
+
 	cache_close_fast_path(cache);
-	cache->named = NULL;
-	if (!named_event)
-		return;
-	for (struct cached_bucket *entry = cache->list; entry < cache->list + cache->count;
-	     entry++) {
-		if (entry->named_event == named_event) {
-			cache->named = entry;
-			return;
-		}
-	}
-	/* Until the event has a site, no module's may take its allocations. */
-	for (unsigned i = 0; i < cache->count; i++)
-		cache->list[i].key.span = 0;
+	for (unsigned i = 0; named_event && !found && i < cache->count; i++)
+		if (cache->list[i].named_event == named_event)
+			found = &cache->list[i];
+	set_named(cache, named_event, found);
 }
 
 void cache_clear(struct bucket_cache *cache)
 {
 	cache_close_fast_path(cache);
-	cache_key_retire(&cache->fast_key);
 	cache->named = NULL;
 	for (; cache->count; cache->count--)
 		cache_key_retire(&cache->list[cache->count - 1].key);

@@ -1,121 +1,132 @@
 /*
- * A thread's short list of the buckets that it uses, by calling module and by tag. A site that has
- * a run of allocations, or a slow free, gets the pass, which is all that the hooks look at.
+ * A thread's list of the buckets that it uses, found by calling module and by tag. One of them at a
+ * time also has the fast path. Only the thread itself may use it; a signal handler that cuts in
+ * finds no bad pointer, but may be miscounted.
  */
 #pragma once
 
 #include "base/os.h"
 #include "count/fast_path.h"
 #include "preload/state/tag.h"
-#include "preload/sys/loader.h"
 
-enum { CACHE_ENTRIES = 12, RUN_FOR_FAST_PATH = 16, HINTS = 256 };
+enum { CACHE_ENTRIES = 128, CACHE_HINTS = 512 };
 
-/* Which calls are meant. */
+/* Masks a number into the byte offset of a hint. */
+enum { HINT_MASK = (CACHE_HINTS - 1) * sizeof(uint16_t) };
+
+/* Which calls and which blocks are meant. */
 struct cache_key {
-	uintptr_t start;
-	uintptr_t span; /* 0 if no caller is meant */
+	uintptr_t start, span; /* the return addresses; span is 0 for none */
 	uint64_t tag;
+	uint64_t tag_key; /* see cache_tag_key */
 };
 
 struct cached_bucket {
 	struct cache_key key;
 	struct active_bucket active;
 	ref event;
-	uint32_t named_event; /* the API's handle, if the site is a named event's */
-} __attribute__((aligned(64)));
+	uint32_t named_event; /* the API's handle, if it is a named event's */
+};
 
-/* All zero when new, or in a forked child. A bucket's pointers, once set, are never null again. */
+/* It is all zero when new, or in a forked child. */
 struct bucket_cache {
+	struct cached_bucket nothing; /* it stays zero, for the hints that are 0 */
 	struct cache_key fast_key;
-	bool has_fast_path;
 	struct fast_path fast_path;
-	struct cached_bucket
-		*named; /* a named event's site, while it takes every caller but the loader */
-	struct cached_bucket *last_used;
-	unsigned run;
-	unsigned count;
-	unsigned evictions;
-	/* Where in the list to look first: a search would mostly be mispredicted. */
-	unsigned char caller_hints[HINTS], tag_hints[HINTS];
+	bool has_fast_path;
+	/* HINT_MASK; or 0 under a named event, so that the first hint serves every caller. */
+	uint32_t caller_mask;
+	struct cached_bucket *named;
+	unsigned count, evictions;
+	/* Where to look first, as byte offsets in this struct. A search would be mispredicted. */
+	uint16_t caller_hints[CACHE_HINTS], tag_hints[CACHE_HINTS];
 	struct cached_bucket list[CACHE_ENTRIES];
 };
 
-static ALWAYS_INLINE bool cache_key_covers(const struct cache_key *key, uintptr_t tls)
+/*
+ * The word before a foreign block is often 0, and must not match an entry that is still zero. The
+ * word that does match one is as unlikely as a forged tag.
+ */
+static ALWAYS_INLINE uint64_t cache_tag_key(uint64_t tag)
 {
-	return tls - key->start < key->span;
+	return tag + 0x5d3a91c7;
 }
 
-static ALWAYS_INLINE bool cache_fast_path_owns(const struct bucket_cache *cache, uint64_t tag)
+static ALWAYS_INLINE bool cache_key_covers(const struct cache_key *key, uintptr_t return_address)
 {
-	return likely(cache->fast_key.tag == tag) && likely(cache->fast_path.active.bucket);
+	return return_address - key->start < key->span;
 }
 
+static ALWAYS_INLINE uint16_t *cache_caller_hint(struct bucket_cache *cache,
+						 uintptr_t return_address)
+{
+	return (void *)((char *)cache->caller_hints +
+			(return_address / (PAGE_BYTES / 2) & cache->caller_mask));
+}
+
+static ALWAYS_INLINE uint16_t *cache_tag_hint(struct bucket_cache *cache, uint64_t tag_key)
+{
+	return (void *)((char *)cache->tag_hints + (tag_key & HINT_MASK));
+}
+
+static ALWAYS_INLINE struct cached_bucket *cache_follow_hint(struct bucket_cache *cache,
+							     const uint16_t *hint)
+{
+	return (void *)((char *)cache + *hint);
+}
+
+/* These two search the list, and set the hint. */
+struct cached_bucket *cache_search_caller(struct bucket_cache *cache, uintptr_t return_address);
+struct cached_bucket *cache_search_tag(struct bucket_cache *cache, uint64_t tag_key);
+
+/* These two return NULL if there is no such entry. */
 static ALWAYS_INLINE struct cached_bucket *cache_by_caller(struct bucket_cache *cache,
-							   uintptr_t tls)
+							   uintptr_t return_address)
 {
-	unsigned char *hint = &cache->caller_hints[tls / PAGE_BYTES % HINTS];
+	struct cached_bucket *entry =
+		cache_follow_hint(cache, cache_caller_hint(cache, return_address));
 
-	if (unlikely(cache->named))
-		return module_holds(&dynamic_loader, tls) ? NULL : cache->named;
-	if (likely(cache_key_covers(&cache->list[*hint].key, tls)))
-		return &cache->list[*hint];
-	for (unsigned i = 0; i < cache->count; i++)
-		if (cache_key_covers(&cache->list[i].key, tls))
-			return &cache->list[*hint = (unsigned char)i];
-	return NULL;
+	return likely(cache_key_covers(&entry->key, return_address)) ?
+		       entry :
+		       cache_search_caller(cache, return_address);
 }
 
-/* A bucket takes four units of the ledger. */
-static ALWAYS_INLINE size_t cache_hint_of(uint64_t tag)
+static ALWAYS_INLINE struct cached_bucket *cache_by_tag(struct bucket_cache *cache, uint64_t tag)
 {
-	return tag / 4 % HINTS;
+	uint64_t key = cache_tag_key(tag);
+	struct cached_bucket *entry = cache_follow_hint(cache, cache_tag_hint(cache, key));
+
+	return likely(entry->key.tag_key == key) ? entry : cache_search_tag(cache, key);
 }
 
-/* Quick, but misses a site now and then. */
-static ALWAYS_INLINE struct cached_bucket *cache_by_hint(struct bucket_cache *cache, uint64_t tag)
-{
-	struct cached_bucket *entry = &cache->list[cache->tag_hints[cache_hint_of(tag)]];
-
-	return entry->key.tag == tag && entry->active.bucket ? entry : NULL;
-}
-
-struct cached_bucket *cache_by_tag(struct bucket_cache *cache, uint64_t tag);
-
-void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket *entry);
-
-/* Names no bucket, so a block that gets it, when a signal handler cuts in, is only miscounted. */
-#define NO_TAG (TAG_MAGIC | TAG_SPECIAL | owner_id_of(0, 1))
-
+/* The tag stays, so that a call which a signal handler has cut into still gives its block one. */
 static ALWAYS_INLINE void cache_key_retire(struct cache_key *key)
 {
 	key->span = 0;
-	key->tag = NO_TAG;
+	key->tag_key = 0;
 }
 
-/* Brings the meters up to date. It must come before any other use of them. */
+/* The caller is in MODE_COUNTING, so that no signal handler closes it half-way. */
+void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket *entry);
+
+/* Brings the meters up to date. It must come before any use of them but the count_try functions. */
 static ALWAYS_INLINE void cache_close_fast_path(struct bucket_cache *cache)
 {
 	if (!cache->has_fast_path)
 		return;
 	cache_key_retire(&cache->fast_key);
-	cache->has_fast_path = false;
-	cache->run = 0;
+	atomic_signal_fence(memory_order_seq_cst);
 	fast_path_close(&cache->fast_path);
+	atomic_signal_fence(memory_order_seq_cst);
+	cache->has_fast_path = false;
 }
 
-/* After an allocation that the pass could have served. Returns whether the site has earned it. */
-static ALWAYS_INLINE bool cache_extend_run(struct bucket_cache *cache, struct cached_bucket *entry)
-{
-	cache->run = (cache->run + 1) & -(unsigned)(entry == cache->last_used);
-	cache->last_used = entry;
-	return cache->run >= RUN_FOR_FAST_PATH;
-}
-
-/* Adds a site, or widens the one with its tag. */
+/*
+ * Adds an entry, whose tag_key need not be set. One for a named event starts to take every caller.
+ */
 void cache_remember(struct bucket_cache *cache, const struct cached_bucket *entry);
 
-/* Sends allocations to a named event's site, or for 0, to the modules' again. */
+/* Sends allocations to a named event's bucket, or for 0, to the modules' again. */
 void cache_use_event(struct bucket_cache *cache, uint32_t named_event);
 
 void cache_clear(struct bucket_cache *cache);

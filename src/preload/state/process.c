@@ -5,7 +5,7 @@
 #include "base/os.h"
 #include "ledger/note.h"
 
-enum { SLAB_BYTES = 32 << 10 };
+enum { SLAB_BYTES = 128 << 10 };
 
 /* A child inherits the pointer, and finds the memory behind it zeroed. */
 static struct process *_Atomic current;
@@ -29,7 +29,7 @@ static void *map_slab(void)
 
 void *process_take_memory(struct process *process, size_t bytes)
 {
-	bytes = ROUND_UP(bytes, LEDGER_UNIT_BYTES);
+	bytes = ROUND_UP(bytes, PAGE_BYTES);
 	if (bytes > process->slab_left_bytes) {
 		char *slab = map_slab();
 
@@ -90,7 +90,7 @@ struct process *process_replace(struct process *old)
 		os_unmap(fresh, SLAB_BYTES);
 		return NULL;
 	}
-	fresh->slab = (char *)fresh + ROUND_UP(sizeof(*fresh), LEDGER_UNIT_BYTES);
+	fresh->slab = (char *)fresh + ROUND_UP(sizeof(*fresh), PAGE_BYTES);
 	fresh->slab_left_bytes = SLAB_BYTES - (size_t)(fresh->slab - (char *)fresh);
 	return fresh;
 }

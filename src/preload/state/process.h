@@ -82,7 +82,7 @@ static inline struct ledger *process_ledger(struct process *process)
 /* Whether the caller is a vfork child, which shares its parent's memory. */
 bool process_is_vfork_child(void);
 
-/* Zeroed memory that children see wiped too, or NULL. Under the process's lock. */
+/* Zeroed pages that children see wiped too, or NULL. The caller holds the process's lock. */
 void *process_take_memory(struct process *process, size_t bytes);
 
 /* Sets the warning on a topic in every later summary; "" withdraws it. */

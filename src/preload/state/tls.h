@@ -1,4 +1,4 @@
-/* The calling thread's state, and its way into and out of the ledger's slow paths. */
+/* What the library keeps for the calling thread. */
 #pragma once
 
 #include <pthread.h>
@@ -10,8 +10,7 @@
 
 /* One for each recorded thread, in memory that a forked child finds wiped. */
 struct thread_state {
-	struct bucket_cache cache;
-	struct thread *thread; /* NULL in a forked child, and in the idle local */
+	struct thread *thread; /* NULL in a forked child, and in idle_state */
 	struct ledger *ledger;
 	uint64_t tag_bias;
 	ref thread_at;
@@ -25,6 +24,9 @@ struct thread_state {
 	seccomp_set filters; /* its creator's */
 
 	uintptr_t addresses[WALK_ADDRESSES]; /* here, since the thread's stack may be tiny */
+
+	/* It is last, because most threads use only its first few entries, and so only one page. */
+	_Alignas(64) struct bucket_cache cache;
 };
 
 enum tls_mode {

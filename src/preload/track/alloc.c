@@ -12,24 +12,19 @@ static void *no_memory(void)
 	return NULL;
 }
 
-/*
- * The second level, for any bucket in the thread's cache. Returns NULL if it takes the slow path.
- */
-static ALWAYS_INLINE struct cached_bucket *count_in_cache(struct bucket_cache *cache, amount block,
-							  uintptr_t return_address)
+/* Counts in any bucket of the thread's cache. Returns NULL if it takes the slow path. */
+static ALWAYS_INLINE struct cached_bucket *count_in_cache(amount block, uintptr_t return_address)
 {
-	struct cached_bucket *entry = cache_by_caller(cache, return_address);
+	struct thread_state *state = tls.state;
+	struct cached_bucket *entry = cache_by_caller(&state->cache, return_address);
 
-	cache_close_fast_path(cache);
-	if (likely(entry && count_try_alloc(entry->active, block)))
-		return entry;
-	if (!entry || !count_try_new_high(entry->active, block))
+	if (unlikely(!entry || tls.mode != MODE_OUTSIDE))
 		return NULL;
-	/*
-	 * While the heap grows, every allocation is a new high mark, which the fast path cannot
-	 * count.
-	 */
-	cache->run = 0;
+	cache_close_fast_path(&state->cache);
+	if (!count_try_new_high(entry->active, block))
+		return NULL;
+	if (unlikely(state->ledger->windows_until_thread))
+		count_note_solo_peak(state->ledger, state->thread);
 	return entry;
 }
 
@@ -40,7 +35,7 @@ static uint64_t tag_new_block(size_t size, uintptr_t return_address)
 	if (cache_key_covers(&cache->fast_key, return_address) &&
 	    fast_path_try_alloc(&cache->fast_path, one_block(size)))
 		return cache->fast_key.tag;
-	const struct cached_bucket *entry = count_in_cache(cache, one_block(size), return_address);
+	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
 
 	return entry ? entry->key.tag : slow_path_alloc(size, return_address);
 }
@@ -53,23 +48,14 @@ static NOINLINE void *tag_slowly(struct header *header, uintptr_t return_address
 	return header + 1;
 }
 
-static NOINLINE void *open_fast_path(struct header *header, const struct cached_bucket *entry)
+void *alloc_tag_after_miss(struct header *header, uintptr_t return_address)
 {
-	cache_open_fast_path(&tls.state->cache, entry);
-	return header + 1;
-}
-
-void *alloc_tag_through_cache(struct header *header, uintptr_t return_address)
-{
-	struct bucket_cache *cache = &tls.state->cache;
-	struct cached_bucket *entry =
-		count_in_cache(cache, one_block(header->size), return_address);
+	const struct cached_bucket *entry = count_in_cache(one_block(header->size), return_address);
 
 	if (unlikely(!entry))
 		return tag_slowly(header, return_address);
 	header->tag = entry->key.tag;
-	return unlikely(cache_extend_run(cache, entry)) ? open_fast_path(header, entry) :
-							  header + 1;
+	return header + 1;
 }
 
 static ALWAYS_INLINE struct sample *sample_if_due(size_t size, uintptr_t return_address)
@@ -91,8 +77,8 @@ void *alloc_tag_and_sample(struct header *header, uintptr_t return_address)
 {
 	struct sample *sample = slow_path_sample(header->size, return_address);
 
-	if (!sample)
-		return alloc_tag_through_cache(header, return_address);
+	if (tls.mode == MODE_IN_BACKEND)
+		return header;
 	complete_header(header, tag_new_block(header->size, return_address), sample);
 	return header + 1;
 }
@@ -144,6 +130,16 @@ void *alloc_block(struct alloc_request request)
 	return new.block;
 }
 
+void *alloc_other_size(size_t size, bool zeroed, uintptr_t return_address)
+{
+	if (zeroed || !layout_is_plain(size))
+		return alloc_block((struct alloc_request){
+			.size = size, .zeroed = zeroed, .return_address = return_address });
+	struct header *header = backend.malloc(size + HEADER_BYTES);
+
+	return header ? alloc_tag(header, size, return_address) : NULL;
+}
+
 /*
  * A special block needs no slow path either, unless it is the loader's, whose bucket is not cached.
  */
@@ -153,11 +149,14 @@ static void count_in_rows_as_freed(struct header header)
 	uint64_t tag = header.tag & ~TAG_SPECIAL;
 	amount block = one_block(header_size(&header));
 
-	if (cache_fast_path_owns(cache, tag) && fast_path_try_free(&cache->fast_path, block))
+	if (cache->fast_key.tag_key == cache_tag_key(tag) &&
+	    fast_path_try_free(&cache->fast_path, block))
 		return;
-	const struct cached_bucket *entry = cache_by_tag(cache, tag);
+	const struct cached_bucket *entry =
+		tls.mode == MODE_OUTSIDE ? cache_by_tag(cache, tag) : NULL;
 
-	cache_close_fast_path(cache);
+	if (entry)
+		cache_close_fast_path(cache);
 	if (!entry || !count_try_free(entry->active, block))
 		slow_path_free(header);
 }
@@ -199,21 +198,19 @@ size_t alloc_usable_size(const void *block)
 static ALWAYS_INLINE uint64_t tag_resized_block(size_t size, uintptr_t return_address,
 						struct header old)
 {
-	struct bucket_cache *cache = &tls.state->cache;
-	struct cached_bucket *entry =
-		cache_by_hint(cache, old.tag & ~TAG_SPECIAL) ?
-			count_in_cache(cache, one_block(size), return_address) :
-			NULL;
+	const struct ledger *ledger = tls.state->ledger;
+	int64_t peak_bytes = ledger ? ledger->solo_peak_bytes : 0;
+	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
 
 	if (!entry)
 		return slow_path_realloc(size, return_address, old);
+	if (ledger && ledger->solo_peak_bytes > peak_bytes)
+		ledger->view.header->high_realloc_bytes = (int64_t)header_size(&old);
 	/* The realloc rule: the new block has been counted, and now the old one goes. */
 	uint64_t tag = entry->key.tag;
 
 	if (tag != old.tag || !count_try_free(entry->active, one_block(old.size)))
 		count_in_rows_as_freed(old);
-	else if (cache_extend_run(cache, entry))
-		cache_open_fast_path(cache, entry);
 	return tag;
 }
 

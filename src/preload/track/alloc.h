@@ -14,20 +14,30 @@ static ALWAYS_INLINE void *keep_frame(void *block)
 }
 
 /* Each takes the backend's pointer, completes the header there and returns the block. */
-void *alloc_tag_through_cache(struct header *header, uintptr_t return_address);
+void *alloc_tag_after_miss(struct header *header, uintptr_t return_address);
 void *alloc_tag_and_sample(struct header *header, uintptr_t return_address);
 
+/* The first two levels of an allocation: the fast path, and the entry that the hint leads to. */
 static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr_t return_address)
 {
-	const struct bucket_cache *cache = &tls.state->cache;
-
 	header->size = size;
 	if (!sampler_lets_pass(size))
 		return alloc_tag_and_sample(header, return_address);
-	if (unlikely(!cache_key_covers(&cache->fast_key, return_address) ||
-		     !fast_path_try_alloc(&cache->fast_path, one_block(size))))
-		return alloc_tag_through_cache(header, return_address);
-	header->tag = cache->fast_key.tag;
+	struct bucket_cache *cache = &tls.state->cache;
+
+	if (likely(cache_key_covers(&cache->fast_key, return_address))) {
+		if (unlikely(!fast_path_try_alloc(&cache->fast_path, one_block(size))))
+			return alloc_tag_after_miss(header, return_address);
+		header->tag = cache->fast_key.tag;
+		return header + 1;
+	}
+	const struct cached_bucket *entry =
+		cache_follow_hint(cache, cache_caller_hint(cache, return_address));
+
+	if (unlikely(!cache_key_covers(&entry->key, return_address) ||
+		     !count_try_alloc(entry->active, one_block(size))))
+		return alloc_tag_after_miss(header, return_address);
+	header->tag = entry->key.tag;
 	return header + 1;
 }
 
@@ -44,3 +54,6 @@ size_t alloc_usable_size(const void *block);
 /* jemalloc's xallocx and nallocx. */
 size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request request);
 size_t alloc_usable_size_for(struct alloc_request request);
+
+/* For the sizes that a hook's own test of the size has refused. */
+void *alloc_other_size(size_t size, bool zeroed, uintptr_t return_address);

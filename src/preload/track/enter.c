@@ -166,6 +166,16 @@ static void record_unannounced(struct process *process)
 		attach(state, os_thread_id(), 0);
 }
 
+void enter_expect_thread(struct thread_state *state)
+{
+	/* If the second thread came unseen, the windows stay, and the marks state their error. */
+	if (!state->thread || !state->ledger->windows_until_thread ||
+	    !ledger_is_solo(&state->ledger->view))
+		return;
+	cache_clear(&state->cache);
+	thread_end_windows(state->ledger, state->thread);
+}
+
 bool enter_ledger(struct actor *actor)
 {
 	if (!tls_mark_inside())
@@ -188,6 +198,11 @@ bool enter_ledger(struct actor *actor)
 		cache_close_fast_path(&state->cache);
 		if (state->thread->force_slow_path && thread_catch_up(state->ledger, state->thread))
 			cache_clear(&state->cache);
+		/*
+		 * When libc makes a thread of its own, it says so and then has the loader allocate.
+		 */
+		if (unlikely(state->ledger->windows_until_thread && !__libc_single_threaded))
+			enter_expect_thread(state);
 	}
 	process_keep_history(process_peek());
 	return true;

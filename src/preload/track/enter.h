@@ -20,3 +20,6 @@ void enter_drop_state(struct process *process, struct thread_state *state, bool 
 
 /* Makes the record the calling thread's, until the last round of its key destructors. */
 void enter_adopt_state(struct thread_state *state);
+
+/* For a thread that has entered the ledger, and is about to create another. */
+void enter_expect_thread(struct thread_state *state);

@@ -11,8 +11,8 @@ enum {
 	/*
 	 * It doubles when sampling has taken more than this part of the time, and this much more.
 	 */
-	TIME_SHARE_DIVISOR = 256,
-	ALLOWANCE_NS = 25000,
+	TIME_SHARE_DIVISOR = 200,
+	ALLOWANCE_NS = 100000,
 	/* A sample that seems to take longer than this was preempted. */
 	LONGEST_SAMPLE_NS = 20000,
 	/* The part of a sample's cost that is not timed: its free, and the fast path's restart. */

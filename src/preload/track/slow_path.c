@@ -5,6 +5,7 @@
 #include "preload/dump/requests.h"
 #include "preload/dump/signal_safety.h"
 #include "preload/dump/survey.h"
+#include "preload/state/config.h"
 #include "preload/state/tls.h"
 #include "preload/track/enter.h"
 #include "preload/track/event.h"
@@ -153,6 +154,11 @@ struct sample *slow_path_sample(uint64_t size, uintptr_t return_address)
 	struct sample *sample = sampler_consider(
 		actor, event_find(process_peek(), return_address, &entry), size, return_address);
 
+	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
+
+	/* The module that runs the countdown out is most likely the one that allocates most. */
+	if (known && config.options.stacks != STACKS_ALL)
+		cache_open_fast_path(&tls.state->cache, known);
 	/* A request is left to the count that follows, so that a dump finds the block in both. */
 	leave(actor, false);
 	return sample;

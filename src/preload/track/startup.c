@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "count/create.h"
 #include "ledger/note.h"
 #include "preload/backend/resolve.h"
 #include "preload/dump/allocator_stats.h"
@@ -62,6 +63,8 @@ static bool start(struct process *process, bool wants_file)
 	header->pid = process->pid;
 	header->is_forked = is_forked;
 	memcpy(header->command, config.command, sizeof(header->command));
+	if (!config.options.precision_bytes && __libc_single_threaded)
+		ledger_allow_windows(ledger);
 	ledger->threshold_bytes = config.options.dump_above_bytes;
 	note_set(ledger, NOTE_VARIABLE, "forked", is_forked ? "ON" : "OFF");
 	header->records_mappings = config.options.mappings;
