@@ -54,6 +54,12 @@ def test_a_module_at_the_address_of_an_unloaded_one_has_its_own_rules_and_name(p
         assert functions(frames)[:3] == ["keep_block", "plugin_call", "replaced_module"]
 
 
+@pytest.mark.parametrize("scene", ["beside_dlclose", "stack_without_guard"])
+def test_a_false_frame_that_leads_to_unmapped_memory_does_no_harm(play, scene):
+    [(stack, _)] = play(scene)
+    assert stack["complete"]
+
+
 @pytest.mark.parametrize("name", ["sqlite3", "jq", "perl"])
 def test_the_stacks_of_a_real_program_are_complete(name, ledger_dir):
     snapshot = report(ledger_at_exit(name, ledger_dir, stacks="all"))

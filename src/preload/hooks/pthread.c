@@ -37,6 +37,7 @@ static struct launch prepare(pthread_t *handle, void *routine, void *argument)
 		return (struct launch){ 0 };
 	state->routine = routine;
 	state->argument = argument;
+	state->stack_bytes = 0;
 	state->filters = seccomp_of_thread();
 	state->handle_copy = handle;
 	return (struct launch){ state, state->id };
@@ -67,6 +68,8 @@ static void deliver_handle(struct launch launch, bool created)
 static void begin(struct thread_state *state)
 {
 	seccomp_inherit(state->filters);
+	if (state->stack_bytes)
+		stack_bounds_limit(tls_stack_bounds(), state->stack_bytes);
 	deliver_handle((struct launch){ state, state->id }, true);
 	enter_adopt_state(state);
 }
@@ -95,6 +98,8 @@ EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
 
 	if (!launch.state)
 		return create(newthread, attr, start_routine, arg);
+	if (attr)
+		pthread_attr_getstacksize(attr, &launch.state->stack_bytes);
 	int error = create(&launch.state->handle, attr, run_posix_thread, launch.state);
 
 	deliver_handle(launch, !error);

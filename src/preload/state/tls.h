@@ -21,6 +21,7 @@ struct thread_state {
 	pthread_t *handle_copy; /* the creator's variable, until it has been filled */
 	int64_t id;
 	void *routine, *argument;
+	size_t stack_bytes;  /* 0 for a thread with the default attributes */
 	seccomp_set filters; /* its creator's */
 
 	uintptr_t addresses[WALK_ADDRESSES]; /* here, since the thread's stack may be tiny */

@@ -115,8 +115,12 @@ static const struct module_record *intern(struct ledger *ledger, const struct mo
 	return frames_add_module(ledger, wanted);
 }
 
-/* Outside any module, the range is just the address itself. */
-static NOINLINE struct code_range find_range(struct process *process, uintptr_t address)
+/*
+ * Outside any module, the range is just the address itself. It is empty if the module may be going,
+ * which that of the hook's own caller cannot.
+ */
+static NOINLINE struct code_range find_range(struct process *process, uintptr_t address,
+					     bool is_caller)
 {
 	struct recorder *recorder = &process->recorder;
 	struct image image;
@@ -124,13 +128,18 @@ static NOINLINE struct code_range find_range(struct process *process, uintptr_t 
 	for (unsigned i = 0; i < recorder->range_count; i++)
 		if (address - recorder->code_ranges[i].start < recorder->code_ranges[i].bytes)
 			return recorder->code_ranges[i];
-	if (!image_find_code(address, &image))
+	enum image_answer answer = image_hold_code(address, &image);
+
+	if (answer == IMAGE_BUSY && !(is_caller && image_find_code(address, &image)))
+		return (struct code_range){ 0 };
+	if (answer == IMAGE_NONE)
 		return (struct code_range){ address, 1,
 					    -(address >> FRAME_OFFSET_BITS << FRAME_OFFSET_BITS) };
 	const ElfW(Phdr) *segment = image_segment_at(&image, address, PF_X);
 	struct code_range range = { image.bias + segment->p_vaddr, segment->p_filesz, 0 };
 
 	describe(process_ledger(process), &image, &described.module);
+	image_release(&image);
 	const struct module_record *module = intern(process_ledger(process), &described.module);
 
 	if (module)
@@ -141,7 +150,8 @@ static NOINLINE struct code_range find_range(struct process *process, uintptr_t 
 	return range;
 }
 
-size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size_t count)
+size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size_t count,
+			     bool *is_complete)
 {
 	struct code_range range = { 0 };
 	size_t kept = 0;
@@ -156,7 +166,11 @@ size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size
 		if (address - range.start >= range.bytes) {
 			if (address - (uintptr_t)__ehdr_start < (uintptr_t)(etext - __ehdr_start))
 				continue;
-			range = find_range(process, address);
+			range = find_range(process, address, !kept);
+			if (!range.bytes) {
+				*is_complete = false;
+				break;
+			}
 		}
 		addresses[kept++] = address + range.to_frame;
 	}

@@ -80,7 +80,7 @@ static struct stack_handle stack_of_waiting(struct process *process, const struc
 				 0,
 				 false };
 
-	key.depth = frames_from_addresses(process, &address, 1);
+	key.depth = frames_from_addresses(process, &address, 1, &key.is_complete);
 	return stacks_find(&process->recorder.stacks, &key);
 }
 

@@ -9,6 +9,7 @@
 #include "preload/dump/send_to_run.h"
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
+#include "preload/sys/image.h"
 #include "preload/track/account.h"
 #include "preload/track/inherit.h"
 #include "preload/track/sampler.h"
@@ -53,6 +54,7 @@ static bool start(struct process *process, bool wants_file)
 		process->pid = process_own_pid();
 	/* This thread is the first of its process, and its TLS may be a copy from a parent. */
 	os_forget_threads(process->pid);
+	image_forget_threads();
 	if (tag_ledgers_made() == TAG_MAX_LEDGERS ||
 	    !create_store(process, wants_file && process->pid))
 		return false;
@@ -123,6 +125,7 @@ void startup_after_fork(void)
 
 	tls.is_forking = false;
 	os_forget_threads(pid);
+	image_forget_threads();
 	/* An earlier fork handler that allocated has started the child's ledger. */
 	if (process_peek() && process->pid == pid) {
 		process->heap_may_be_locked = false;
