@@ -72,6 +72,18 @@ static void *fill_pages(size_t bytes)
 	return KEPT(memset(block, 1, bytes));
 }
 
+/* The array doubles whenever it is full, and the part never frees from it. */
+static void *append_to_array(size_t bytes)
+{
+	static void *array;
+	static size_t used, capacity = 4096;
+
+	for (used += bytes; used > capacity; capacity *= 2) {
+		array = KEPT(realloc(array, 2 * capacity));
+	}
+	return NULL;
+}
+
 static void *map_pages(size_t bytes)
 {
 	(void)!mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
@@ -104,7 +116,7 @@ static const struct {
 	{ "session_open", session_open }, { "cache_insert", cache_insert },
 	{ "queue_push", queue_push },	  { "load_report", load_report },
 	{ "fill_pages", fill_pages },	  { "map_pages", map_pages },
-	{ "start_thread", start_thread },
+	{ "start_thread", start_thread }, { "append_to_array", append_to_array },
 };
 
 static long blocks_wanted(struct part *part)

@@ -48,6 +48,15 @@ def test_death_while_a_queue_is_as_full_as_usual_is_no_spike():
     assert_accuses_nobody(explain(killed([draining_queue(64 * MIB, 10, 60)], 58.9, tick=0.1)))
 
 
+@pytest.mark.parametrize("seconds, full_at, kind", [
+    (33, 100, "doubling"), (50, 100, "doubling"), (63, 100, "doubling"), (90, 20, "steady")])
+def test_array_that_keeps_doubling_is_named_until_it_is_overdue(seconds, full_at, kind):
+    array = part("worker", "append_to_array", [(0, 0), (full_at, full_at * MIB)])
+    answer, *others = explain(killed([array, cache(MIB, 1)], seconds, tick=0.1))["findings"]
+    assert kind == "steady" or not others
+    assert (answer["kind"], answer["holders"][0]["name"]) == (kind, "append_to_array")
+
+
 def test_short_life_is_too_little_to_tell():
     answer = answer_of(killed([leak(10 * MIB)], 1))
     assert (answer["kind"], answer["holders"][0]["name"]) == ("too_short", "session_open")

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "cli/common/array.h"
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
 #include "cli/common/shell_word.h"
@@ -42,15 +43,13 @@ static void begin(struct explanation *explanation, const struct target *target,
 	explanation->end_ns = first.epochs[first.count - 1].end_ns;
 }
 
-/* Of growth and a final spike, the one that took more memory is the answer. */
-static void put_larger_first(struct finding *findings, size_t count)
+/* Of the findings in the heap, the one that took the most memory is the answer. */
+static int compare_bytes(const void *a, const void *b)
 {
-	if (count == 2 && findings[1].bytes > findings[0].bytes) {
-		struct finding smaller = findings[0];
+	int64_t first = ((const struct finding *)a)->bytes,
+		second = ((const struct finding *)b)->bytes;
 
-		findings[0] = findings[1];
-		findings[1] = smaller;
-	}
+	return ORDER(second, first);
 }
 
 static void investigate(struct explanation *explanation)
@@ -60,8 +59,10 @@ static void investigate(struct explanation *explanation)
 	size_t earlier = explanation->finding_count;
 
 	find_growth(explanation);
+	find_doubling_array(explanation);
 	find_final_spike(explanation);
-	put_larger_first(&explanation->findings[earlier], explanation->finding_count - earlier);
+	array_sort(&explanation->findings[earlier], explanation->finding_count - earlier,
+		   sizeof(struct finding), compare_bytes);
 	find_memory_outside_heap(explanation);
 	find_the_rest(explanation);
 	find_many_threads(explanation);

@@ -8,6 +8,7 @@ void describe_life(struct explanation *explanation);
 
 void find_piling_threads(struct explanation *explanation);
 void find_growth(struct explanation *explanation);
+void find_doubling_array(struct explanation *explanation);
 void find_final_spike(struct explanation *explanation);
 void find_memory_outside_heap(struct explanation *explanation);
 

@@ -96,7 +96,8 @@ void holders_offer_largest(const struct explanation *explanation, struct finding
 	     i++) {
 		int64_t bytes = stack_count ? stacks[i].current_bytes : pools[i].current_bytes;
 
-		if (bytes <= 0 || bytes < least_bytes)
+		if (bytes <= 0 || bytes < least_bytes ||
+		    (stack_count && stacks[i].current_bytes_error >= bytes))
 			continue;
 		struct holder holder = stack_count ? holder_of_stack(snapshot, &stacks[i]) :
 						     (struct holder){ .scope = "pool",

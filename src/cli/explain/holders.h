@@ -18,8 +18,8 @@ struct holder holder_of_series(const struct snapshot *snapshot, struct series se
 struct holder holder_of_stack(const struct snapshot *snapshot, const struct stack_row *stack);
 
 /*
- * Offers the stacks that hold `least_bytes` or more and are in no finding yet. In a process that
- * has no stacks, it offers the pools.
+ * Offers the stacks that hold `least_bytes` or more and are in no finding yet, unless their error
+ * is as large as they are. In a process that has no stacks, it offers the pools.
  */
 void holders_offer_largest(const struct explanation *explanation, struct finding *finding,
 			   int64_t least_bytes);

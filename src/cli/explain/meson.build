@@ -1,5 +1,6 @@
 command_sources += files(
   'command.c',
+  'doubling.c',
   'explanation.c',
   'growth.c',
   'holders.c',

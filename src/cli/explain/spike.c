@@ -1,5 +1,6 @@
 /* A sudden rise that the process ended in, and a peak that has passed. */
 #include <math.h>
+#include <string.h>
 
 #include "base/os.h"
 #include "cli/common/array.h"
@@ -29,6 +30,15 @@ static int64_t usual_high(struct series series, int64_t before_ns)
 	return highs[2];
 }
 
+/* Each doubling is a sudden rise, and has a peak while the old and the new array both exist. */
+static bool has_doubling_array(const struct explanation *explanation)
+{
+	for (size_t i = 0; i < explanation->finding_count; i++)
+		if (!strcmp(explanation->findings[i].kind, "doubling"))
+			return true;
+	return false;
+}
+
 /* Of each series, it takes what it has gained since that time. */
 static void offer_risen(const struct snapshot *snapshot, struct finding *finding, const char *scope)
 {
@@ -52,7 +62,7 @@ void find_final_spike(struct explanation *explanation)
 	struct series global = explanation->global;
 	struct trend trend = trend_of(global, TREND_COUNTED_ERROR_BYTES);
 
-	if (trend.kind == TREND_UNKNOWN)
+	if (trend.kind == TREND_UNKNOWN || has_doubling_array(explanation))
 		return;
 	double window_ns = fmin((double)(explanation->end_ns - explanation->start_ns) / 4,
 				LONGEST_RISE_SECONDS * NS_PER_SECOND);
@@ -132,6 +142,8 @@ void find_past_spike(struct explanation *explanation)
 	/* A program that frees its memory before it exits has only its peak to show. */
 	if (explanation->state != STATE_EXITED)
 		level = fmax(level, (double)usual_high(explanation->global, explanation->end_ns));
+	if (has_doubling_array(explanation))
+		level *= 1.5;
 	if (high < level * 1.25 || high < level + LEAST_SPIKE_BYTES)
 		return;
 	struct finding *finding = explanation_add(explanation, "past_spike");

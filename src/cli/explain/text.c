@@ -125,6 +125,19 @@ static int64_t two_digits(int64_t estimate)
 	return (estimate + unit / 2) / unit * unit;
 }
 
+static void write_blocks(struct writer *line, const struct stack_row *stack)
+{
+	bool is_estimate = stack->current_bytes_error > 0 && stack->current_bytes > 0;
+	int64_t count = is_estimate ? two_digits(stack->current_count) : stack->current_count;
+
+	if (is_estimate)
+		writer_format(line, " (±%ld%%)",
+			      lround(ceil(100.0 * (double)stack->current_bytes_error /
+					  (double)stack->current_bytes)));
+	writer_format(line, " in %s%s block%s", is_estimate ? "~" : "", human_count(count).text,
+		      count == 1 ? "" : "s");
+}
+
 static void write_holder(struct writer *out, const struct explanation *explanation,
 			 const struct holder *holder, size_t frames)
 {
@@ -135,14 +148,8 @@ static void write_holder(struct writer *out, const struct explanation *explanati
 	writer_text(&line, human_bytes(holder->bytes).text);
 	if (holder->is_at_peak)
 		writer_text(&line, " at the peak");
-	else if (stack && stack->current_bytes_error > 0 && holder->bytes > 0)
-		writer_format(&line, " (±%ld%%) in ~%s blocks",
-			      lround(ceil(100.0 * (double)stack->current_bytes_error /
-					  (double)holder->bytes)),
-			      human_count(two_digits(stack->current_count)).text);
 	else if (stack)
-		writer_format(&line, " in %s block%s", human_count(stack->current_count).text,
-			      stack->current_count == 1 ? "" : "s");
+		write_blocks(&line, stack);
 	if (trend.kind == TREND_GROWING)
 		writer_format(&line, ", growing by %s",
 			      rate_phrase(explanation, trend,
