@@ -15,7 +15,7 @@ static void *volatile kept;
 
 static NOINLINE void keep_block(void)
 {
-	kept = malloc(next_bytes++);
+	kept = malloc(next_bytes++); // NOLINT(bugprone-signal-handler): the signal is raised
 }
 
 static NOINLINE void descend(int depth) // NOLINT(misc-no-recursion)
@@ -35,7 +35,7 @@ static void deep(char **arguments)
 
 static void keep_in_handler(int number)
 {
-	keep_block(); // NOLINT(bugprone-signal-handler): the signal comes from raise
+	keep_block();
 	KEEP_FRAME();
 }
 

@@ -70,3 +70,11 @@ endforeach
 foreach name : ['callers', 'heaps']
   executable(name, name + '.c', dependencies: stacks_base, override_options: stacks_options)
 endforeach
+
+recorder = declare_dependency(
+  sources: ['recorder.c', '../unit/bare.c'],
+  dependencies: [core, testing, cc.find_library('m')],
+)
+foreach name : ['damage', 'estimates', 'history']
+  test(name, executable(name, name + '.c', dependencies: recorder), suite: 'unit', timeout: 600)
+endforeach
