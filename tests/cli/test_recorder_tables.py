@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import gzip
 import re
+import sys
 import time
 import urllib.error
 from datetime import datetime
@@ -13,14 +14,14 @@ import pytest
 from cli.test_metrics import Scrape, fetch, scrape, serving
 from cli.test_sql import ask
 from puppet import Puppet
-from subject import listed, paused
-from support import COMMAND, SOURCE, heapledger, run
+from subject import listed, paused, started
+from support import COMMAND, SOURCE, heapledger, preloaded, run
 
 MIB = 1 << 20
 PUPPET_SOURCE = (SOURCE / "tests/puppet/puppet.c").read_text()
 MALLOC_LINE = PUPPET_SOURCE[:PUPPET_SOURCE.index("= malloc(")].count("\n") + 1
 NEW_TABLES = ["memory_stacks", "memory_stack_frames", "memory_modules", "memory_history",
-              "memory_trends"]
+              "memory_trends", "memory_mappings"]
 
 
 def first_release(kind):
@@ -58,6 +59,13 @@ def test_only_a_query_that_shows_names_reads_symbols(puppet, tmp_path):
     assert not reads_symbols("sql", puppet.pid, "select * from memory_modules")
     assert not reads_symbols("sql", puppet.pid, "select * from memory_summary_by_pool")
     assert not reads_symbols("list") and not reads_symbols("metrics")
+
+
+def test_sql_reads_the_mappings_for_a_query_that_names_them():
+    script = "import mmap; kept = mmap.mmap(-1, 77 << 20); print(flush=True); input()"
+    with started(sys.executable, "-c", script, env=preloaded(output="none")) as process:
+        assert {"mapped_bytes": 77 * MIB} in ask(process.pid,
+                                                 "select mapped_bytes from memory_mappings")
 
 
 def test_a_saved_database_has_the_tables_that_the_query_does_not_name(puppet, tmp_path):

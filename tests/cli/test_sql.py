@@ -15,7 +15,8 @@ from support import COMMAND, heapledger, run, total
 
 POOLS = ("select pool, current_number_of_bytes_used as live from memory_summary_by_pool "
          "where pool in ('cache', 'io') order by pool")
-TABLES_WITH_NAMES = {"memory_stacks", "memory_stack_frames", "memory_history", "memory_trends"}
+TABLES_WITH_NAMES = {"memory_stacks", "memory_stack_frames", "memory_history", "memory_trends",
+                     "memory_mappings"}
 SUMS = ["current_count_used", "current_allocated", "current_avg_alloc", "current_max_alloc",
         "total_allocated"]
 MYSQL_VIEWS = {
@@ -134,7 +135,7 @@ def test_several_targets_give_every_table_a_pid(server):
                    "x$memory_by_thread_by_current_bytes where user = 'cache'") == [
             {"pid": server.pid, "live": 3 << 20}, {"pid": other.pid, "live": 77}]
         names = [table["table_name"] for table in ask(*pids, "show tables")]
-        assert len(names) == 35
+        assert len(names) == 36
         for name in names:
             columns = [one["column_name"] for one in ask(*pids, f"describe {name}")]
             assert columns[:2] == ["pid", "snapshot_id"], name

@@ -21,7 +21,8 @@ static struct needs needs_of(const char *query)
 {
 	bool all = strcasestr(query, "vacuum");
 	bool history = strcasestr(query, "memory_history") || strcasestr(query, "memory_trends");
-	bool stack_rows = all || strcasestr(query, "memory_stack");
+	bool stack_rows =
+		all || strcasestr(query, "memory_stack") || strcasestr(query, "memory_mappings");
 	bool names = stack_rows || history;
 
 	return (struct needs){
