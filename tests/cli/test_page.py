@@ -214,8 +214,8 @@ def test_a_program_that_frees_everything_shows_its_peak_by_pool_and_line(browser
     page, spike = tmp_path / "page.html", f"burst {line_in_grower('the spike')}"
     heapledger("run", "--html", page, "--", GROWER, "spike")
     browser.open(page)
-    assert browser.text("#peak") == ("At the peak of 208 MiB, pool burst held the most: about "
-                                     f"200 MiB. Its largest stack was {spike}.")
+    assert browser.text("#peak") == ("At the peak of 208 MiB, pool burst held the most: about 200 "
+                                     f"MiB. Its largest stack was {spike}, with 100% of that.")
     assert browser.text("#flame [aria-pressed=true]") == "At the peak"
     for view in ("At the peak", "Allocated"):
         browser.press("#flame", view)
@@ -312,7 +312,7 @@ def test_cleaning_up_at_exit_does_not_hide_the_holder(browser, tmp_path):
 @pytest.mark.parametrize("pools", [{}, {"main": 5}])
 def test_a_single_sample_gives_no_verdict(browser, tmp_path, pools):
     browser.open(page_of(tmp_path, [snapshot(0, pools)]))
-    assert "too early" in browser.text("#verdict")
+    assert "One sample cannot tell" in browser.text("#verdict")
     assert "NaN" not in browser.text("main") and "undefined" not in browser.text("main")
 
 

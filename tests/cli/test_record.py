@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from page import (HOLDERS, KIB, MIB, add_stacks, holders, page_data, page_of, recorder, snapshot,
-                  started, summary_row, write_dump)
+from page import (GROWER, HOLDERS, KIB, MIB, add_stacks, holders, page_data, page_of, recorder,
+                  snapshot, started, summary_row, write_dump)
 from subject import STATIC_SUBJECT, SUBJECT, paused, resume
 from support import COMMAND, heapledger, wait_for
 
@@ -90,6 +90,17 @@ def test_run_saves_the_page_as_it_goes(tmp_path):
     assert series(page_data(page), "pool")["cache"][-1] == MIB
 
 
+def test_after_a_clean_exit_the_page_has_more_stacks_than_the_summary(tmp_path):
+    page = tmp_path / "page.html"
+    with started(COMMAND, "run", "--stacks=all", "--html", page, "--", GROWER, "stacks",
+                 stdin=subprocess.PIPE) as command:
+        wait_for(page.exists)
+        command.stdin.close()
+        assert command.wait(60) == 0
+    stacks = page_data(page)["stacks"]["flames"]["live"]["stacks"]
+    assert [stack[0] for stack in stacks].count(777) == 1024
+
+
 def test_the_allocator_is_asked_for_its_figures_unless_that_is_forbidden(tmp_path):
     def has_figures(*flags):
         heapledger("record", program.pid, "--html", tmp_path / "page.html", *flags)
@@ -100,7 +111,7 @@ def test_the_allocator_is_asked_for_its_figures_unless_that_is_forbidden(tmp_pat
         wait_for(lambda: has_figures("--duration=1ms"))
 
 
-def test_a_process_that_died_earlier_gives_a_page_of_one_sample(tmp_path):
+def test_a_process_that_died_earlier_gives_its_last_figures(tmp_path):
     with holders("cache") as program:
         pass
     heapledger("record", program.pid, "--html", tmp_path / "page.html")

@@ -1,8 +1,9 @@
 /*
- * Usage: grower leak | mapped | shrink | spike
+ * Usage: grower leak | mapped | shrink | spike | stacks
  * The first three change by 4 MiB a second until they are killed, or for two minutes: leak by lost
  * blocks, mapped by mmap, and shrink by frees whose pages stay resident. spike keeps 8 MiB in the
  * pool "cache", holds 200 MiB for an instant in the pool "burst", frees everything and exits.
+ * stacks waits for the end of its input, allocates from 1,024 call stacks and exits.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -67,6 +68,19 @@ static void *fill_cache(void *unused)
 	return unused;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): each path through the recursion is a stack of its own. */
+static __attribute__((noinline)) void branch(int depth)
+{
+	if (!depth) {
+		blocks[0] = malloc(777);
+		return;
+	}
+	branch(depth - 1);
+	blocks[1] = NULL;
+	branch(depth - 1);
+	blocks[2] = NULL;
+}
+
 static void run_thread(void *(*function)(void *))
 {
 	pthread_t thread;
@@ -93,6 +107,10 @@ int main(int argc, char **argv)
 		run_thread(fill_cache);
 		run_thread(burst);
 		free(blocks[0]);
+	} else if (!strcmp(shape, "stacks")) {
+		while (getchar() != EOF)
+			continue;
+		branch(10);
 	} else {
 		return 2;
 	}

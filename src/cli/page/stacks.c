@@ -177,7 +177,8 @@ static json_t *peak_holder_of(const struct snapshot *snapshot, struct namer *nam
 	for (const struct ranked *one = list; pool && json_is_null(holder) && one->row; one++)
 		if (one->row->stack.depth && one->row->stack.pool &&
 		    !strcmp(one->row->stack.pool, pool))
-			holder = json_pack("{ss sf so}", "pool", pool, "bytes", most, "stack",
+			holder = json_pack("{ss sf sI so}", "pool", pool, "bytes", most,
+					   "stack_bytes", (json_int_t)one->bytes, "stack",
 					   stack_to_json(snapshot, namer, one->row));
 	json_decref(sums);
 	free(list);

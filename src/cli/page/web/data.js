@@ -59,7 +59,7 @@
 /**
  * @typedef {object} Stacks
  * @property {Record<"live" | "peak" | "allocated", Flame>} flames
- * @property {{pool: string, bytes: number, stack: Stack} | null} peak_holder
+ * @property {{pool: string, bytes: number, stack: Stack, stack_bytes: number} | null} peak_holder
  */
 
 /**
@@ -101,6 +101,9 @@ const variable = (name) =>
   (recording.last.tables.variables.rows.find((row) => row.variable_name === name) || {}).value;
 
 const peakBytes = Number(globalRow(recording.last).high_number_of_bytes_used);
+
+const hasFreedMost =
+  recording.last.reason === "exit" && liveBytes(globalRow(recording.last)) < peakBytes / 2;
 
 /** What a program has left at exit says little if it cleaned up: the page opens at its highest. */
 const hasCleanedUp = recording.last.reason === "exit" && recording.highest !== null &&

@@ -158,7 +158,7 @@ const explainNoStacks = () => note("There are no call stacks",
     code(`heapledger profile ${recording.last.pid} flush`), " while recording."] : []));
 
 function showFlame() {
-  const { profiles, stacks, last } = recording;
+  const { profiles, stacks } = recording;
   const views = [
     ...(stacks ? viewsOfStacks(stacks) : []),
     ...profiles.map((profile, position) => ({
@@ -171,7 +171,6 @@ function showFlame() {
     return;
   }
   const body = html("div");
-  const hasFreedMost = last.reason === "exit" && liveBytes(globalRow(last)) < peakBytes / 2;
   const first = stacks ? Number(hasFreedMost) : hasCleanedUp ? profiles.length - 1 : 0;
   /** @type {(position: number) => void} */
   const show = (position) => fill(body, ...views[position].draw());

@@ -44,7 +44,9 @@ function findMainPart({ kind, series, trend }) {
   return part && trend.kind === "growing" ? part.keys[1 - key] : undefined;
 }
 
-const canTellGrowth = totalSeries.trend !== undefined && totalSeries.trend.kind !== "unknown";
+const whyGrowthIsUnknown = (totalSeries.trend || {}).kind === "unknown" &&
+  (points.length > 1 || recording.history.global.length > 0 ?
+    "The time is too short to tell what grows." : "One sample cannot tell what grows.");
 
 /** @type {(finding: Finding) => Child[]} */
 function growthCells(finding) {
@@ -74,14 +76,14 @@ function showGrowth() {
     ...ofEachKind((list) => list.filter(hasLevelledOff)),
   ].map(growthCells);
 
-  if (!canTellGrowth) {
-    fill(byId("growth"), note("The time is too short to tell."));
+  if (whyGrowthIsUnknown) {
+    fill(byId("growth"), note(whyGrowthIsUnknown));
     return;
   }
   fill(byId("growth"),
     rows.length > 0 &&
       grid(["", "Name", "Mostly in", "Course", "Trend", "Since", "Floor rose by", "Rate"], rows, 6),
-    note(rows.length === 0 && "Nothing. ",
+    note(rows.length === 0 && "Nothing was growing at the end. ",
       "A series is growing if even its lowest values were still rising at the end, as with a ",
       "leak. A filled cache, a queue that drains and a spike that has passed are steady."));
 }

@@ -41,7 +41,8 @@ function describePeakHolder() {
     const isExact = variable("heapledger_stacks") === "all";
     return [`At the peak of ${formatBytes(peakBytes)}, pool `, nameTag(holder.pool),
       ` held the most: ${isExact ? "" : "about "}${formatBytes(Math.min(holder.bytes, peakBytes))}`,
-      ". Its largest stack was ", nameTag(holder.stack.frames[0]), "."];
+      ". Its largest stack was ", nameTag(holder.stack.frames[0]),
+      `, with ${formatShare(holder.stack_bytes, holder.bytes)} of that.`];
   }
   const highest = recording.highest || recording.last;
   const total = liveBytes(globalRow(highest));
@@ -59,6 +60,13 @@ function describePeakHolder() {
     nameTag(pool.pool), ` had the highest peak of any: ${formatBytes(peakOf(pool))}.`] : [];
 }
 
+/** @type {() => Child[]} */
+const describeNoGrowth = () => [
+  html("strong", {}, whyGrowthIsUnknown || "Nothing was growing at the end."),
+  !whyGrowthIsUnknown && hasFreedMost && html("span", {},
+    "It freed most of its memory before it exited, so only the curves show how that was built up."),
+];
+
 /** Names the narrowest thing that explains a third of the fastest growth. */
 function showVerdict() {
   const kinds = [
@@ -74,8 +82,6 @@ function showVerdict() {
 
   byId("verdict").className = telling ? "growing" : "";
   fill(byId("verdict"),
-    ...(telling ? describeGrowth(telling[0], telling.length - 1) : [html("strong", {},
-      canTellGrowth ? "Nothing was growing at the end." : "It is too early to tell what grows."
-    )]),
+    ...(telling ? describeGrowth(telling[0], telling.length - 1) : describeNoGrowth()),
     (!telling || hasPassedPeak) && html("span", { id: "peak" }, ...describePeakHolder()));
 }
