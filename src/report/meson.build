@@ -9,6 +9,7 @@ core_sources += files(
   'paragraph.c',
   'ranking.c',
   'reset.c',
+  'resident_parts.c',
   'snapshot.c',
   'stack_ranking.c',
   'stack_tables.c',

@@ -99,7 +99,7 @@ struct malloc_stats_row {
 	const char *sample_time;
 };
 
-/* The parts of resident memory, in this order, or no rows before the first sample. */
+/* The parts of resident memory as the library estimates them. See report/resident_parts.h. */
 enum resident_part {
 	RESIDENT_LIVE_BLOCKS,
 	RESIDENT_HEAPLEDGER,
@@ -108,9 +108,22 @@ enum resident_part {
 	RESIDENT_PARTS
 };
 
+/* The parts as the command reads them from outside a running process. They add up to its RSS. */
+enum outside_part {
+	PART_HEAP_BLOCKS,
+	PART_HEAP_UNUSED,
+	PART_MAPPINGS,
+	PART_THREAD_STACKS,
+	PART_FILES,
+	PART_HEAPLEDGER,
+	PART_OTHER,
+	OUTSIDE_PARTS
+};
+
 struct resident_row {
-	const char *part; /* live_blocks, heapledger, allocator_unused, other */
-	int64_t bytes;
+	const char
+		*part; /* such as live_blocks in the first set, and "heap blocks" in the second */
+	int64_t bytes; /* null if it cannot be told from the part "other" */
 	int64_t estimated; /* 1 or 0 */
 	const char *sample_time;
 };

@@ -135,7 +135,8 @@ static bool is_possible_count(enum table_id table, size_t count)
 {
 	if (table == TABLE_GLOBAL || table == TABLE_MALLOC_SUMMARY)
 		return count == 1;
-	return table != TABLE_RESIDENT || !count || count == RESIDENT_PARTS;
+	return table != TABLE_RESIDENT || !count || count == RESIDENT_PARTS ||
+	       count == OUTSIDE_PARTS;
 }
 
 static bool fill_table(struct snapshot *snapshot, enum table_id table, const json_t *rows,

@@ -1,0 +1,6 @@
+command_sources += files(
+  'claims.c',
+  'pages.c',
+  'regions.c',
+  'resident.c',
+)

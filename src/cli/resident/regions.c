@@ -1,0 +1,169 @@
+#include "cli/resident/regions.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/common/array.h"
+#include "report/snapshot.h"
+#include "store/directory.h"
+
+typedef void line_fn(char *line, void *context);
+
+static void each_line(int process, const char *name, line_fn *read_line, void *context)
+{
+	int fd = openat(process, name, O_RDONLY | O_CLOEXEC);
+	char *line = NULL;
+	size_t capacity = 0;
+
+	if (fd < 0)
+		return;
+	FILE *file = cli_must(fdopen(fd, "r"));
+
+	while (getline(&line, &capacity, file) > 0)
+		read_line(line, context);
+	free(line);
+	fclose(file);
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+	return !strncmp(text, start, strlen(start));
+}
+
+/* For a line such as "Rss:   12 kB". */
+static void read_size(const char *line, const char *name, int64_t *bytes)
+{
+	if (starts_with(line, name))
+		*bytes = strtoll(line + strlen(name), NULL, 10) * 1024;
+}
+
+static void read_status_line(char *line, void *context)
+{
+	struct memory_totals *totals = context;
+
+	read_size(line, "VmRSS:", &totals->resident_bytes);
+	read_size(line, "VmHWM:", &totals->high_resident_bytes);
+	read_size(line, "VmSwap:", &totals->swap_bytes);
+	read_size(line, "HugetlbPages:", &totals->hugetlb_bytes);
+}
+
+bool regions_read_totals(int process, struct memory_totals *totals)
+{
+	*totals = (struct memory_totals){ .resident_bytes = FIGURE_NULL };
+	each_line(process, "status", read_status_line, totals);
+	return totals->resident_bytes != FIGURE_NULL;
+}
+
+static void read_rollup_line(char *line, void *bytes)
+{
+	read_size(line, "Pss:", bytes);
+}
+
+int64_t regions_read_pss_bytes(int process)
+{
+	int64_t bytes = FIGURE_NULL;
+
+	each_line(process, "smaps_rollup", read_rollup_line, &bytes);
+	return bytes;
+}
+
+/* The main thread comes first, but it has no memory once it has called pthread_exit. */
+int regions_open_process(int64_t pid)
+{
+	char path[64];
+	struct memory_totals totals;
+	int found = -1;
+
+	snprintf(path, sizeof(path), "/proc/%ld/task", pid);
+	DIR *threads = opendir(path);
+
+	if (!threads)
+		return -1;
+	for (const struct dirent *entry; found < 0 && (entry = readdir(threads));) {
+		if (entry->d_name[0] == '.')
+			continue;
+		found = openat(dirfd(threads), entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (found >= 0 && !regions_read_totals(found, &totals)) {
+			close(found);
+			found = -1;
+		}
+	}
+	closedir(threads);
+	return found;
+}
+
+static enum region_kind kind_of(const char *name)
+{
+	const char *file = strrchr(name, '/');
+
+	if (!*name || starts_with(name, "[anon:"))
+		return REGION_ANONYMOUS;
+	if (!strcmp(name, "[heap]"))
+		return REGION_BREAK;
+	if (!strcmp(name, "[stack]"))
+		return REGION_MAIN_STACK;
+	if (starts_with(name, "/anon_hugepage"))
+		return REGION_HUGETLB;
+	if (*name != '/' || starts_with(name, "/SYSV") || starts_with(name, "/dev/zero"))
+		return REGION_OTHER;
+	if (starts_with(file, "/libheapledger.so") ||
+	    (file[1] >= '0' && file[1] <= '9' && strstr(file, LEDGER_SUFFIX)))
+		return REGION_HEAPLEDGER;
+	return REGION_FILE;
+}
+
+/* The line is "START-END PERMISSIONS OFFSET DEVICE INODE NAME". */
+static void add_region(struct regions *regions, char *line)
+{
+	struct region region = { .start = strtoull(line, &line, 16) };
+	const struct region *last = regions->count ? &regions->list[regions->count - 1] : NULL;
+
+	region.end = strtoull(line + 1, &line, 16);
+	region.is_accessible = !starts_with(line, " ---");
+	for (int field = 0; field < 4; field++) {
+		line += strspn(line, " ");
+		line += strcspn(line, " \n");
+	}
+	line[strcspn(line, "\n")] = '\0';
+	region.kind = kind_of(line + strspn(line, " "));
+	/* A region that changes between two reads of the file can come twice. */
+	while (last && last->end > region.start)
+		last = --regions->count ? last - 1 : NULL;
+	regions->list = array_grow(regions->list, regions->count, sizeof(region));
+	regions->list[regions->count++] = region;
+}
+
+static void read_map_line(char *line, void *context)
+{
+	struct regions *regions = context;
+
+	if (*line < 'A' || *line > 'Z') {
+		add_region(regions, line);
+		return;
+	}
+	if (!regions->count)
+		return;
+	struct region *region = &regions->list[regions->count - 1];
+
+	region->is_counted = true;
+	read_size(line, "Rss:", &region->count.resident_bytes);
+	read_size(line, "Swap:", &region->count.swap_bytes);
+	read_size(line, "AnonHugePages:", &region->count.huge_bytes);
+	if (!starts_with(line, "VmFlags:"))
+		return;
+	/* The library keeps its state in memory that is wiped on fork. */
+	if (region->kind == REGION_ANONYMOUS && strstr(line, " wf"))
+		region->kind = REGION_HEAPLEDGER;
+	if (strstr(line, " ht"))
+		region->kind = REGION_HUGETLB;
+}
+
+struct regions regions_read(int process, bool from_smaps)
+{
+	struct regions regions = { 0 };
+
+	each_line(process, from_smaps ? "smaps" : "maps", read_map_line, &regions);
+	return regions;
+}

@@ -1,0 +1,399 @@
+#include "cli/resident/resident.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/os.h"
+#include "cli/common/array.h"
+#include "cli/resident/claims.h"
+#include "cli/resident/pages.h"
+#include "ledger/note.h"
+#include "ledger/recorder_format.h"
+#include "ledger/records.h"
+#include "report/notes.h"
+#include "report/tables.h"
+
+enum { HEADER_BYTES = 16 };
+
+/* A chunk has 8 bytes for its size, and is rounded up to a multiple of 16. */
+enum { GLIBC_OVERHEAD_BYTES = 16 };
+
+struct reading {
+	const struct ledger_view *view;
+	struct snapshot *snapshot;
+	struct resident_details *details;
+	bool uses_glibc;
+	struct memory_totals totals;
+	struct claims claims; /* each has the count of the pages where it wins */
+	struct page_count unclaimed[REGION_OTHER + 1];
+	struct page_count all;
+	int64_t parts[OUTSIDE_PARTS];
+};
+
+/* Takes as much of `wanted` as there is. */
+static int64_t take(int64_t *available, int64_t wanted)
+{
+	int64_t taken = wanted < 0 ? 0 : wanted < *available ? wanted : *available;
+
+	*available -= taken;
+	return taken;
+}
+
+static void count_region(struct reading *reading, struct pagemap *pagemap,
+			 const struct region *region)
+{
+	for (uint64_t start = region->start, end; start < region->end; start = end) {
+		end = region->end;
+		struct claim *claim = claims_find(&reading->claims, start, &end);
+		struct page_count count = pages_count(pagemap, region, start, end);
+
+		pages_add(claim ? &claim->count : &reading->unclaimed[region->kind], count);
+		pages_add(&reading->all, count);
+	}
+}
+
+static bool count_once(struct reading *reading, int process, struct pagemap *pagemap)
+{
+	struct regions regions =
+		regions_read(process, reading->totals.resident_bytes <= QUICK_SMAPS_BYTES);
+
+	if (!regions.count)
+		return false;
+	claims_release(&reading->claims);
+	reading->claims = claims_gather(reading->view, &regions, reading->uses_glibc);
+	reading->all = (struct page_count){ 0 };
+	memset(reading->unclaimed, 0, sizeof(reading->unclaimed));
+	for (size_t i = 0; i < regions.count; i++)
+		count_region(reading, pagemap, &regions.list[i]);
+	reading->details->huge_bytes = pagemap->lacks_scan ? FIGURE_NULL : reading->all.huge_bytes;
+	free(regions.list);
+	return !pagemap->has_failed && regions_read_totals(process, &reading->totals);
+}
+
+/* It counts again if it has found more pages than there are: see skips_shared. */
+static bool count_pages(struct reading *reading, int process)
+{
+	enum { TOLERANCE_DIVISOR = 16 };
+	struct pagemap pagemap = pages_open(process);
+	bool counted = count_once(reading, process, &pagemap);
+
+	if (counted && reading->all.resident_bytes - reading->totals.resident_bytes >
+			       reading->totals.resident_bytes / TOLERANCE_DIVISOR) {
+		pagemap.skips_shared = true;
+		counted = count_once(reading, process, &pagemap);
+	}
+	pages_close(&pagemap);
+	return counted;
+}
+
+static struct page_count sum_of(const struct claim_list *claims)
+{
+	struct page_count sum = { 0 };
+
+	for (size_t i = 0; i < claims->count; i++)
+		pages_add(&sum, claims->list[i].count);
+	return sum;
+}
+
+static int compare_with_row(const void *id, const void *row)
+{
+	return ORDER(*(const int64_t *)id, ((const struct mapping_row *)row)->stack.id);
+}
+
+static struct mapping_row *row_of(const struct table *table, const struct claim *claim)
+{
+	static const char *const kinds[STACK_KINDS] = { "", "anonymous", "shared", "file" };
+	struct mapping_row *rows = table->rows;
+
+	if (claim->stack_id && table->count)
+		return bsearch(&claim->stack_id, rows, table->count, sizeof(*rows),
+			       compare_with_row);
+	for (size_t i = 0; i < table->count && !rows[i].stack.id; i++)
+		if (claim->stack_kind < STACK_KINDS &&
+		    !strcmp(rows[i].kind, kinds[claim->stack_kind]))
+			return &rows[i];
+	return NULL;
+}
+
+static void divide_mappings(struct reading *reading)
+{
+	const struct claim_list *claims = &reading->claims.of[OWNER_PROGRAM];
+	const struct table *table = &reading->snapshot->tables[TABLE_MAPPINGS];
+	struct mapping_row *rows = table->rows;
+
+	for (size_t i = 0; i < table->count; i++)
+		rows[i].resident_bytes = 0;
+	for (size_t i = 0; i < claims->count; i++) {
+		const struct claim *claim = &claims->list[i];
+		struct mapping_row *row = row_of(table, claim);
+		int64_t bytes = claim->count.resident_bytes;
+
+		/* A piece of the break need not fill its pages, and the row is a little older. */
+		if (row) {
+			bytes = take(&bytes, row->mapped_bytes - row->resident_bytes);
+			row->resident_bytes += bytes;
+		}
+		reading->parts[PART_MAPPINGS] += bytes;
+		if (claim->stack_kind == STACK_OF_FILE)
+			reading->details->mapped_file_bytes += bytes;
+	}
+	if (snapshot_global(reading->snapshot)->mapped_bytes == FIGURE_NULL)
+		reading->parts[PART_MAPPINGS] = FIGURE_NULL;
+}
+
+static int by_pool(const void *left, const void *right)
+{
+	return ORDER(((const struct claim *)left)->pool, ((const struct claim *)right)->pool);
+}
+
+static int larger_first(const void *left, const void *right)
+{
+	const struct pool_stacks *a = left, *b = right;
+
+	return ORDER(b->resident_bytes, a->resident_bytes);
+}
+
+static void divide_stacks(struct reading *reading)
+{
+	struct claim_list *claims = &reading->claims.of[OWNER_THREAD];
+	struct pool_stacks *pools =
+		cli_must(arena_array(&reading->snapshot->arena, claims->count, sizeof(*pools)));
+	size_t count = 0;
+
+	array_sort(claims->list, claims->count, sizeof(struct claim), by_pool);
+	for (size_t i = 0; i < claims->count; i++) {
+		const struct claim *claim = &claims->list[i];
+		const struct name *name = view_find(reading->view, claim->pool, RECORD_NAME);
+
+		if (!claim->pool && !claim->count.resident_bytes)
+			continue;
+		if (!count || claim->pool != claim[-1].pool)
+			pools[count++].pool =
+				name ? notes_copy_text(reading->snapshot, name->text, NAME_BYTES) :
+				       OVERFLOW_NAME;
+		pools[count - 1].threads++;
+		pools[count - 1].resident_bytes += claim->count.resident_bytes;
+	}
+	array_sort(pools, count, sizeof(*pools), larger_first);
+	reading->parts[PART_THREAD_STACKS] = sum_of(claims).resident_bytes;
+	reading->details->stacks = pools;
+	reading->details->stack_pool_count = count;
+}
+
+/* With those from before a fork. The limit keeps sums from a damaged ledger in range. */
+static amount live_blocks(const struct snapshot *snapshot)
+{
+	const struct summary_row *global = snapshot_global(snapshot);
+	const amount limit = { INT64_C(1) << 48, INT64_C(1) << 48 };
+	amount own = { global->current_count, global->current_bytes };
+	amount inherited = { global->inherited_count, global->inherited_bytes };
+
+	return amount_min(amount_max(own, NOTHING), limit) +
+	       amount_min(amount_max(inherited, NOTHING), limit);
+}
+
+static bool knows_all_blocks(const struct reading *reading)
+{
+	return !table_variable(reading->snapshot, "heap_hidden") &&
+	       (!reading->view->header->is_forked ||
+		snapshot_global(reading->snapshot)->inherited_bytes != FIGURE_NULL);
+}
+
+/* The allocator's statistics still hold if the heap is about as large as it was then. */
+static bool are_recent(const struct allocator_stats *stats, amount live)
+{
+	enum { TOLERANCE_DIVISOR = 8, TOLERANCE_BYTES = 1 << 20 };
+	int64_t tolerance = live[BYTES] / TOLERANCE_DIVISOR + TOLERANCE_BYTES;
+
+	return stats->time_ns && stats->allocated >= 0 &&
+	       stats->live_bytes >= live[BYTES] - tolerance &&
+	       stats->live_bytes <= live[BYTES] + tolerance;
+}
+
+static void divide_unused(struct reading *reading, const struct allocator_stats *stats, amount live)
+{
+	struct resident_details *details = reading->details;
+	int64_t unused = reading->parts[PART_HEAP_UNUSED];
+
+	details->overhead_bytes = details->fragmented_bytes = details->returnable_bytes =
+		FIGURE_NULL;
+	if (unused == FIGURE_NULL)
+		return;
+	if (reading->uses_glibc) {
+		details->overhead_bytes = take(&unused, live[COUNT] * GLIBC_OVERHEAD_BYTES);
+		details->fragmented_bytes = unused;
+		details->returnable_bytes = 0;
+	} else if (are_recent(stats, live) && stats->active >= 0) {
+		details->fragmented_bytes = take(&unused, stats->active - stats->allocated);
+		details->overhead_bytes = take(&unused, stats->metadata);
+		details->overhead_bytes += take(&unused, stats->allocated - stats->live_bytes -
+								 live[COUNT] * HEADER_BYTES);
+		details->returnable_bytes = unused;
+	}
+}
+
+/*
+ * The pages of large blocks are counted. Of the small ones only the sum is known, so they are taken
+ * to be resident as far as the allocator's memory is. What remains of that is unused.
+ */
+static void divide_heap(struct reading *reading)
+{
+	const struct claim_list *blocks = &reading->claims.of[OWNER_BLOCK];
+	const struct allocator_stats stats = note_get_allocator_stats(reading->view);
+	const amount live = live_blocks(reading->snapshot);
+	struct page_count heap = sum_of(&reading->claims.of[OWNER_ALLOCATOR]);
+	int64_t *parts = reading->parts, small_bytes = live[BYTES];
+	bool knows_extent = reading->uses_glibc || heap.resident_bytes;
+
+	pages_add(&heap, sum_of(&reading->claims.of[OWNER_GLIBC]));
+	for (size_t i = 0; i < blocks->count; i++) {
+		int64_t resident_bytes = blocks->list[i].count.resident_bytes;
+
+		take(&small_bytes, blocks->list[i].bytes);
+		parts[PART_HEAP_BLOCKS] += take(&resident_bytes, blocks->list[i].bytes);
+		heap.resident_bytes += resident_bytes;
+	}
+	if (heap.swap_bytes)
+		small_bytes = (int64_t)((double)small_bytes * (double)heap.resident_bytes /
+					(double)(heap.resident_bytes + heap.swap_bytes));
+
+	/* Without the ranges, some of the heap lies in anonymous memory that nobody claims. */
+	if (!knows_extent || parts[PART_MAPPINGS] == FIGURE_NULL) {
+		int64_t wanted = small_bytes + live[COUNT] * HEADER_BYTES;
+
+		if (are_recent(&stats, live) && stats.resident > wanted) {
+			wanted = stats.resident;
+			knows_extent = true;
+		}
+		heap.resident_bytes += take(&reading->unclaimed[REGION_ANONYMOUS].resident_bytes,
+					    wanted - heap.resident_bytes);
+	}
+	parts[PART_HEAPLEDGER] += take(&heap.resident_bytes, live[COUNT] * HEADER_BYTES);
+	parts[PART_HEAP_BLOCKS] += take(&heap.resident_bytes, small_bytes);
+	parts[PART_HEAP_UNUSED] =
+		knows_extent && knows_all_blocks(reading) ? heap.resident_bytes : FIGURE_NULL;
+	divide_unused(reading, &stats, live);
+}
+
+/* The total is the kernel's, unless the process shrank while its pages were counted. */
+static void divide(struct reading *reading)
+{
+	int64_t *parts = reading->parts, known_bytes = 0;
+
+	parts[PART_FILES] = reading->unclaimed[REGION_FILE].resident_bytes;
+	parts[PART_HEAPLEDGER] = reading->unclaimed[REGION_HEAPLEDGER].resident_bytes;
+	divide_mappings(reading);
+	divide_stacks(reading);
+	divide_heap(reading);
+	for (int part = 0; part < PART_OTHER; part++)
+		known_bytes += parts[part] == FIGURE_NULL ? 0 : parts[part];
+	if (reading->totals.resident_bytes < known_bytes)
+		reading->totals.resident_bytes = known_bytes;
+	parts[PART_OTHER] = reading->totals.resident_bytes - known_bytes;
+	reading->details->swap_bytes = reading->totals.swap_bytes;
+	reading->details->hugetlb_bytes = reading->totals.hugetlb_bytes;
+	reading->details->arena_heaps = reading->claims.arena_heaps;
+}
+
+static void write_table(const struct reading *reading)
+{
+	static const char *const names[OUTSIDE_PARTS] = {
+		"heap blocks", "heap unused", "mappings", "thread stacks",
+		"files",       "heapledger",  "other",
+	};
+	struct snapshot *snapshot = reading->snapshot;
+	struct resident_row *rows =
+		cli_must(arena_array(&snapshot->arena, OUTSIDE_PARTS, sizeof(*rows)));
+
+	for (int part = 0; part < OUTSIDE_PARTS; part++)
+		rows[part] =
+			(struct resident_row){ names[part], reading->parts[part],
+					       part == PART_HEAP_BLOCKS || part == PART_HEAP_UNUSED,
+					       snapshot->time };
+	snapshot->tables[TABLE_RESIDENT] = (struct table){ rows, OUTSIDE_PARTS };
+}
+
+static void write_totals(struct snapshot *snapshot, const struct memory_totals *totals)
+{
+	struct summary_row *global = snapshot->tables[TABLE_GLOBAL].rows;
+
+	global->resident_bytes = totals->resident_bytes;
+	global->resident_time = snapshot->time;
+	if (global->high_resident_bytes < totals->high_resident_bytes)
+		global->high_resident_bytes = totals->high_resident_bytes;
+	if (global->high_resident_bytes < totals->resident_bytes)
+		global->high_resident_bytes = totals->resident_bytes;
+}
+
+bool resident_read_details(struct target *target, struct snapshot *snapshot,
+			   struct resident_details *details)
+{
+	const char *allocator = table_variable(snapshot, "allocator");
+	struct reading reading = { target_view(target), snapshot, details,
+				   .uses_glibc = allocator && !strcmp(allocator, "glibc") };
+
+	*details = (struct resident_details){ 0 };
+	if (!target_is_alive(target) || !target_is_in_sight(target))
+		return false;
+	int process = regions_open_process(target_pid(target));
+
+	if (process < 0)
+		return false;
+	/* A process that has called exec meanwhile has other memory than its ledger tells of. */
+	bool counted = regions_read_totals(process, &reading.totals) &&
+		       count_pages(&reading, process) && target_is_alive(target);
+
+	close(process);
+	if (counted) {
+		divide(&reading);
+		write_table(&reading);
+	}
+	if (reading.totals.resident_bytes != FIGURE_NULL && (counted || target_is_alive(target)))
+		write_totals(snapshot, &reading.totals);
+	claims_release(&reading.claims);
+	return counted;
+}
+
+bool resident_read(struct target *target, struct snapshot *snapshot)
+{
+	struct resident_details details;
+
+	return resident_read_details(target, snapshot, &details);
+}
+
+static bool has_only_small_regions(int process)
+{
+	struct memory_totals totals;
+
+	if (!regions_read_totals(process, &totals) || totals.resident_bytes <= QUICK_SMAPS_BYTES)
+		return true;
+	struct regions regions = regions_read(process, false);
+	struct pagemap pagemap = pages_open(process);
+	bool are_small = true;
+
+	for (size_t i = 0; are_small && i < regions.count; i++) {
+		const struct region *region = &regions.list[i];
+
+		if (region->end - region->start <= QUICK_SMAPS_BYTES)
+			continue;
+		struct page_count count = pages_count(&pagemap, region, region->start, region->end);
+
+		are_small = count.resident_bytes <= QUICK_SMAPS_BYTES && !pagemap.has_failed;
+	}
+	pages_close(&pagemap);
+	free(regions.list);
+	return are_small;
+}
+
+int64_t resident_pss_bytes(int64_t pid, bool insists)
+{
+	int process = regions_open_process(pid);
+	int64_t bytes = FIGURE_NULL;
+
+	if (process < 0)
+		return bytes;
+	if (insists || has_only_small_regions(process))
+		bytes = regions_read_pss_bytes(process);
+	close(process);
+	return bytes;
+}
