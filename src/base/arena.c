@@ -14,7 +14,7 @@ struct arena_block {
 
 void arena_lend(struct arena *arena, void *memory, size_t bytes)
 {
-	*arena = (struct arena){ .next = memory, .left_bytes = bytes };
+	*arena = (struct arena){ .next = memory, .left_bytes = bytes, .is_dirty = true };
 }
 
 static bool add_block(struct arena *arena, size_t wanted_bytes)
@@ -26,6 +26,7 @@ static bool add_block(struct arena *arena, size_t wanted_bytes)
 		return false;
 	*block = (struct arena_block){ arena->blocks, bytes };
 	arena->blocks = block;
+	arena->is_dirty = false;
 	arena->next = (char *)(block + 1);
 	arena->left_bytes = bytes - sizeof(*block);
 	return true;
@@ -46,7 +47,7 @@ void *arena_array(struct arena *arena, size_t count, size_t item_bytes)
 	arena->next += bytes;
 	arena->left_bytes -= bytes;
 	/* Fresh mappings are zero already, and pages that nobody touches cost nothing. */
-	return arena->blocks ? memory : memset(memory, 0, bytes);
+	return arena->is_dirty ? memset(memory, 0, bytes) : memory;
 }
 
 const char *arena_text(struct arena *arena, const char *text)

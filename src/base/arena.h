@@ -11,7 +11,8 @@ struct arena {
 	char *next;
 	size_t left_bytes;
 	struct arena_block *blocks;
-	bool failed; /* some request was refused, so callers may check once, at the end */
+	bool is_dirty; /* the memory at `next` was lent, and need not be zero */
+	bool failed;   /* some request was refused, so callers may check once, at the end */
 };
 
 /* Serves the first requests from `memory`, which is aligned to 16 and need not be zero. */

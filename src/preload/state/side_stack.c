@@ -15,7 +15,7 @@ enum { LARGEST_PAGE_BYTES = 64 << 10 };
 struct side_stack {
 	char room_for_guard[2 * LARGEST_PAGE_BYTES];
 	_Alignas(16) char stack[64 << 10];
-	bool has_guard;
+	bool has_guard, was_used;
 	ucontext_t outside, inside;
 	struct process *process;
 	side_stack_job_fn *job;
@@ -33,6 +33,9 @@ static void enter(unsigned high, unsigned low)
 	struct arena scratch;
 
 	arena_lend(&scratch, side->scratch, sizeof(side->scratch));
+	/* Clearing fresh memory would touch pages that most summaries never use. */
+	scratch.is_dirty = side->was_used;
+	side->was_used = true;
 	side->job(side->process, &scratch, side->context);
 	arena_release(&scratch);
 }
