@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from gates import CASES, marked_line
 from page import page_data
 from subject import STATIC_SUBJECT, SUBJECT, listed, live_and_peak, only_child, report, started
 from support import BUILD, COMMAND, JEMALLOC, LIBRARY, SOURCE, heapledger, read_dumps, row, run
@@ -79,6 +80,39 @@ def test_a_killed_programs_summary_goes_to_the_output_file(tmp_path):
 def test_says_why_a_killed_program_left_no_figures():
     done = heapledger("run", "--dir=none", SUBJECT, "hold", 1, "raise", 9, status=137)
     assert "killed by SIGKILL and left no figures" in done.stderr and "--dir none" in done.stderr
+
+
+@pytest.mark.parametrize("in_default_directory", [False, True])
+@pytest.mark.parametrize("length", [0, 4096])
+def test_names_a_truncated_ledger_as_the_cause_of_sigbus(length, in_default_directory, ledger_dir,
+                                                         monkeypatch, tmp_path):
+    if in_default_directory:
+        monkeypatch.delenv("HEAPLEDGER_DIR")
+        ledger_dir = Path(f"/dev/shm/heapledger-{os.geteuid()}")
+    with started(COMMAND, "run", SUBJECT, "hold", 1, "pause", "hold", MIB, cwd=tmp_path,
+                 stderr=subprocess.PIPE) as process:
+        ledger = ledger_dir / f"{only_child(process.pid)}.ledger"
+        os.truncate(ledger, length)
+        text = process.communicate()[1]
+    ledger.unlink(missing_ok=True)
+    assert process.returncode == 128 + signal.SIGBUS
+    assert f"SIGBUS because its ledger {ledger} was truncated" in text
+
+
+def test_does_not_blame_the_ledger_for_any_other_sigbus(tmp_path):
+    for flags in [], ["--dir=none"]:
+        done = heapledger("run", *flags, SUBJECT, "raise", int(signal.SIGBUS), cwd=tmp_path,
+                          status=128 + signal.SIGBUS)
+        assert "killed by SIGBUS" in done.stderr and "truncated" not in done.stderr
+
+
+@pytest.mark.parametrize("ending", [[], ["die"]])
+def test_summaries_have_the_file_and_line_of_each_stack(ending):
+    words, place = ["--stacks=all", CASES, "strdup", *ending], marked_line("cases.c", "strdup")
+    assert f"leak_text {place}" in heapledger("run", *words, status=None).stderr
+    dump, = snapshots(*words, status=None)
+    stack = row(dump, "memory_stacks", function="leak_text")
+    assert f"{Path(stack['file']).name}:{stack['line']}" == place
 
 
 ECHO_SIGNALS = """

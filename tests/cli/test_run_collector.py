@@ -1,9 +1,12 @@
 """heapledger run hears of every process, however many there are and however they end."""
 
+import gzip
+import json
 import os
 import re
 import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -98,6 +101,57 @@ def test_a_killed_child_counts_though_a_stranger_sweeps_its_ledger(ledger_dir):
         wait_for(lambda: killed("hold", 1000) and not ledger.exists())
         text = process.communicate()[1]
     assert re.search(r"^subject +1 +1 +77 B +dead", text, re.MULTILINE)
+
+
+@contextmanager
+def waiting_run(directory, *flags):
+    """A run whose program waits, and its inbox."""
+    with started(COMMAND, "run", *flags, SUBJECT, "hold", 5, "pause", stderr=subprocess.PIPE,
+                 env={**os.environ, "TMPDIR": str(directory)}) as process:
+        yield process, collector_in(directory)
+
+
+def sweep_away(ledger):
+    wait_for(lambda: killed("hold", 1000) and not ledger.exists())
+
+
+def test_a_host_hands_a_swept_ledger_over_unread(tmp_path, ledger_dir):
+    with waiting_run(tmp_path) as (process, collector):
+        ledger = ledger_dir / f"{killed('hold', 77, collect=collector)}.ledger"
+        body = used_part(ledger)[4096:]
+        sweep_away(ledger)
+        assert body in collector.read_bytes() and b'"tables"' not in collector.read_bytes()
+        assert processes(process.communicate()[1], "subject", "dead") == 1
+
+
+def test_a_swept_ledger_that_is_damaged_counts_as_lost(tmp_path, ledger_dir):
+    with waiting_run(tmp_path, "--max-peak=1G") as (process, collector):
+        ledger = ledger_dir / f"{killed('hold', 77, collect=collector)}.ledger"
+        ledger.write_bytes(patched(used_part(ledger), VERSION_AT, "=I", 99))
+        sweep_away(ledger)
+        assert "are lost: its format is newer" in process.communicate()[1]
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize("length", [1000, 50 * MIB], ids=["overrun", "never reached"])
+def test_what_follows_a_ledger_that_was_cut_short_is_still_read(length, tmp_path):
+    with waiting_run(tmp_path) as (process, collector):
+        with open(collector, "ab") as inbox:
+            inbox.write(b"\nledger %d 0\nheapldgr\0\0" % length)
+        text = process.communicate()[1]
+    assert "5 B in 1 block" in text and "are lost" in text
+
+
+@pytest.mark.parametrize("reason, ending", [("exit", "$"), ("dead", "dead"), ("peak", None)])
+def test_hears_from_the_library_of_the_first_release(reason, ending, tmp_path):
+    lines = gzip.decompress((SOURCE / "tests/fixtures/version1.json.gz").read_bytes())
+    old = {**json.loads(lines.splitlines()[-1]), "command": "old", "reason": reason}
+    with waiting_run(tmp_path, "--max-peak=5") as (process, collector):
+        with open(collector, "a") as inbox:
+            print(json.dumps(old), file=inbox)
+        text = process.communicate()[1]
+    assert f"old [{old['pid']}] peaked at" in text and "lost" not in text
+    assert processes(text, "old", ending) == 1 if ending else "CHILD PROGRAM" not in text
 
 
 def test_a_ledger_cannot_have_a_private_file_written_to(tmp_path, ledger_dir):

@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/os.h"
 #include "cli/common/cli.h"
+#include "cli/common/proc.h"
 
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128 };
 
@@ -32,7 +35,7 @@ static int explain_failure(const char *name, int error)
 	return error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
 }
 
-int child_start(struct child *child, char **words)
+int child_start(struct child *child, char **words, bool adopts_orphans)
 {
 	sigset_t inherited_mask;
 	int errors[2], error = 0;
@@ -43,6 +46,11 @@ int child_start(struct child *child, char **words)
 	/* If SIGCHLD stayed ignored, the kernel would throw the exit status away. */
 	sighandler_t inherited_action = signal(SIGCHLD, SIG_DFL);
 
+	if (adopts_orphans)
+		prctl(PR_SET_CHILD_SUBREAPER, 1);
+	survivors_add_children(&child->earlier);
+	child->start_boot_ns = os_clock_ns(CLOCK_BOOTTIME);
+	child->own_resident_bytes = proc_resident_bytes(getpid());
 	choose_signals(&child->held);
 	sigprocmask(SIG_BLOCK, &child->held, &inherited_mask);
 	child->pid = fork();
@@ -63,16 +71,16 @@ int child_start(struct child *child, char **words)
 }
 
 /* A second Ctrl-C makes many programs give up their orderly shutdown. */
-static bool child_has_it_already(const struct child *child, const siginfo_t *info)
+static bool has_it_already(pid_t pid, const siginfo_t *info)
 {
 	int number = info->si_signo;
 
 	if (info->si_code != SI_KERNEL)
-		return info->si_pid == child->pid || info->si_pid == getpid();
+		return info->si_pid == pid || info->si_pid == getpid();
 	/*
 	 * The terminal signals its whole foreground group, but a hangup only the session's leader.
 	 */
-	return getpgid(child->pid) == getpgrp() &&
+	return getpgid(pid) == getpgrp() &&
 	       (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH ||
 		(number == SIGHUP && getsid(0) != getpid()));
 }
@@ -86,20 +94,25 @@ static void mask_signal(int how, int number)
 	sigprocmask(how, &only, NULL);
 }
 
-/* Has a held signal take its effect on this process. */
-static void suffer(int number)
+/* Lets a blocked signal take its usual effect on this process. */
+static void take_signal(int number)
 {
 	raise(number);
 	mask_signal(SIG_UNBLOCK, number);
 	mask_signal(SIG_BLOCK, number);
 }
 
-static void pass_on(struct child *child, const siginfo_t *info)
+static void send_signal(pid_t pid, const siginfo_t *info)
 {
 	if (info->si_code == SI_QUEUE)
-		sigqueue(child->pid, info->si_signo, info->si_value);
-	else if (!child_has_it_already(child, info))
-		kill(child->pid, info->si_signo);
+		sigqueue(pid, info->si_signo, info->si_value);
+	else if (!has_it_already(pid, info))
+		kill(pid, info->si_signo);
+}
+
+static void pass_on(struct child *child, const siginfo_t *info)
+{
+	send_signal(child->pid, info);
 	if (info->si_signo == SIGTSTP || info->si_signo == SIGCONT)
 		child->was_told_to_stop = info->si_signo == SIGTSTP;
 }
@@ -133,43 +146,101 @@ static void follow_stop(struct child *child)
 	if (sigpending(&pending) == 0 && sigismember(&pending, SIGCONT))
 		return;
 	child->is_stopped = child->was_told_to_stop = false;
-	suffer(SIGTSTP);
+	take_signal(SIGTSTP);
 }
 
-/* Others are reaped too: as the first process of a container, this one inherits every orphan. */
+/*
+ * Reaps adopted orphans too: as the first process of a container, this one has them unasked.
+ * Returns whether any child is left.
+ */
 static bool reap(struct child *child)
 {
+	struct rusage usage;
 	int status;
+	pid_t pid;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
-		if (pid != child->pid)
+	while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage)) > 0) {
+		int64_t peak_bytes = usage.ru_maxrss * 1024;
+
+		if (peak_bytes > child->own_resident_bytes &&
+		    peak_bytes > child->peak_resident_bytes &&
+		    !survivors_have(&child->earlier, pid))
+			child->peak_resident_bytes = peak_bytes;
+		if (pid != child->pid || child->has_ended)
 			continue;
 		child->wait_status = status;
 		child->is_stopped = WIFSTOPPED(status);
-		if (WIFEXITED(status) || WIFSIGNALED(status))
-			return true;
+		child->has_ended = WIFEXITED(status) || WIFSIGNALED(status);
 	}
-	return false;
+	return pid == 0;
+}
+
+/* Returns false at the deadline, which is -1 for none. SIGCHLD stands for "nothing to pass on". */
+static bool wait_for_signal(const struct child *child, int64_t deadline_ns, siginfo_t *info)
+{
+	int64_t left_ns = deadline_ns - os_clock_ns(CLOCK_MONOTONIC);
+	struct timespec left = { left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND };
+
+	if (deadline_ns >= 0 && left_ns <= 0)
+		return false;
+	if (sigtimedwait(&child->held, info, deadline_ns < 0 ? NULL : &left) < 0)
+		info->si_signo = SIGCHLD;
+	return true;
+}
+
+static int64_t deadline_after(int wait_ms)
+{
+	return wait_ms < 0 ? -1 : os_clock_ns(CLOCK_MONOTONIC) + wait_ms * (NS_PER_SECOND / 1000);
 }
 
 bool child_wait(struct child *child, int wait_ms)
 {
-	int64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + wait_ms * (NS_PER_SECOND / 1000);
+	int64_t deadline_ns = deadline_after(wait_ms);
 	siginfo_t info;
 
-	while (!reap(child)) {
+	for (reap(child); !child->has_ended; reap(child)) {
 		follow_stop(child);
-		int64_t left_ns = deadline_ns - os_clock_ns(CLOCK_MONOTONIC);
-		struct timespec left = { left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND };
-
-		if (wait_ms >= 0 && left_ns <= 0)
+		if (!wait_for_signal(child, deadline_ns, &info))
 			return false;
-		if (sigtimedwait(&child->held, &info, wait_ms < 0 ? NULL : &left) > 0 &&
-		    info.si_signo != SIGCHLD)
+		if (info.si_signo != SIGCHLD)
 			pass_on(child, &info);
 	}
 	/* The summaries may be going to a pager, which stops with us. */
+	sigdelset(&child->held, SIGTSTP);
 	mask_signal(SIG_UNBLOCK, SIGTSTP);
+	return true;
+}
+
+void child_list_orphans(const struct child *child, struct survivors *orphans)
+{
+	struct survivors children = { 0 };
+
+	survivors_add_children(&children);
+	for (size_t i = 0; i < children.count; i++)
+		if (!survivors_have(&child->earlier, children.pids[i]))
+			survivors_add(orphans, children.pids[i]);
+	survivors_release(&children);
+}
+
+bool child_wait_for_orphans(struct child *child, int wait_ms)
+{
+	int64_t deadline_ns = deadline_after(wait_ms);
+	siginfo_t info = { .si_signo = SIGCHLD };
+
+	while (reap(child)) {
+		struct survivors orphans = { 0 };
+
+		child_list_orphans(child, &orphans);
+		for (size_t i = 0; info.si_signo != SIGCHLD && i < orphans.count; i++)
+			send_signal((pid_t)orphans.pids[i], &info);
+		bool only_earlier_are_left = child->earlier.count && !orphans.count;
+
+		survivors_release(&orphans);
+		if (only_earlier_are_left)
+			break;
+		if (!wait_for_signal(child, deadline_ns, &info))
+			return false;
+	}
 	return true;
 }
 
@@ -179,6 +250,6 @@ int child_exit_status(const struct child *child)
 		return WEXITSTATUS(child->wait_status);
 	/* A shell leaves a loop on Ctrl-C only if its command died of it. */
 	if (WTERMSIG(child->wait_status) == SIGINT)
-		suffer(SIGINT);
+		take_signal(SIGINT);
 	return STATUS_SIGNAL_BASE + WTERMSIG(child->wait_status);
 }

@@ -5,18 +5,34 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "cli/run/survivors.h"
+
 struct child {
 	pid_t pid;
 	int wait_status; /* once it has ended */
 	sigset_t held;	 /* the signals that wait to be passed on */
-	bool is_stopped, was_told_to_stop;
+	bool is_stopped, was_told_to_stop, has_ended;
+	int64_t start_boot_ns;
+	/* The kernel's peak RSS of any process that has been waited for; 0 if it is not known. */
+	int64_t peak_resident_bytes;
+	int64_t own_resident_bytes; /* at the fork, which the kernel counts as the child's too */
+	struct survivors earlier;   /* children from before this command's exec, such as a tee */
 };
 
-/* Returns 0, or a shell's exit status for a program that cannot be run, after saying why. */
-int child_start(struct child *child, char **words);
+/*
+ * Returns 0, or a shell's exit status for a program that cannot be run, after saying why. With
+ * `adopts_orphans`, descendants whose parent ends become children of this process, and not of init.
+ */
+int child_start(struct child *child, char **words, bool adopts_orphans);
 
 /* Passes signals on until the child ends, or for `wait_ms` unless that is negative. */
 bool child_wait(struct child *child, int wait_ms);
+
+/* After the child's end, does the same for the adopted orphans. */
+bool child_wait_for_orphans(struct child *child, int wait_ms);
+
+/* Fills a zeroed list. */
+void child_list_orphans(const struct child *child, struct survivors *orphans);
 
 /* The status to exit with. Does not return if the child died of an interrupt. */
 int child_exit_status(const struct child *child);

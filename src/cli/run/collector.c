@@ -11,15 +11,14 @@
 #include "cli/target/ledger_file.h"
 #include "cli/target/locate.h"
 #include "ledger/note.h"
-#include "report/take.h"
 
 /* Less than a batch waits for the end, so that a short run's summaries follow its output. */
 enum { BATCH_BYTES = 1 << 20, LOOKS_PER_SECOND = 5 };
 
-bool collector_open(struct collector *collector)
+bool collector_open(struct collector *collector, bool wants_all)
 {
-	*collector = (struct collector){ .complete = true };
-	if (inbox_open(&collector->inbox)) {
+	*collector = (struct collector){ .busy = PTHREAD_MUTEX_INITIALIZER, .complete = true };
+	if (inbox_open(&collector->inbox, wants_all)) {
 		setenv(OPTION_COLLECT_VARIABLE, collector->inbox.path, 1);
 		return true;
 	}
@@ -33,17 +32,13 @@ static void gather_inbox(struct collector *collector)
 	off_t end = inbox_size(&collector->inbox);
 	struct snapshot snapshot = { 0 };
 
-	while (inbox_next(&collector->inbox, end, &snapshot)) {
-		collector->visit(&snapshot,
-				 !strcmp(snapshot.reason, "exit") ? ENDING_EXIT :
-				 !strcmp(snapshot.reason, "dead") ? ENDING_DEAD :
-								    ENDING_REPLACED,
-				 "", collector->context);
+	for (enum ending ending; inbox_next(&collector->inbox, end, &snapshot, &ending);) {
+		collector->visit(&snapshot, ending, "", collector->context);
 		snapshot_release(&snapshot);
 	}
 }
 
-/* A thread of its own, so that a slow reader of summaries does not hold up the signals. */
+/* This has a thread of its own, so that a slow reader of summaries does not hold up the signals. */
 static void *read_batches(void *context)
 {
 	struct collector *collector = context;
@@ -54,8 +49,11 @@ static void *read_batches(void *context)
 		int64_t next_ns = os_clock_ns(CLOCK_MONOTONIC) + NS_PER_SECOND / LOOKS_PER_SECOND;
 		struct timespec next = { next_ns / NS_PER_SECOND, next_ns % NS_PER_SECOND };
 
-		if (is_due)
+		if (is_due) {
+			pthread_mutex_lock(&collector->busy);
 			gather_inbox(collector);
+			pthread_mutex_unlock(&collector->busy);
+		}
 		if (sem_clockwait(&collector->finishing, CLOCK_MONOTONIC, &next) == 0)
 			return NULL;
 	}
@@ -70,20 +68,18 @@ void collector_start(struct collector *collector, collector_visit_fn *visit, voi
 }
 
 static void gather_own_ledger(struct collector *collector, const struct located *place,
-			      const struct ledger_file *file)
+			      struct ledger_file *file)
 {
 	struct snapshot snapshot = { 0 };
 	/* The state is read after the lock, so that a process that exits just now is not dead. */
 	enum ending ending = file->view.header->state == LEDGER_EXITED ? ENDING_UNHEARD :
 			     place->alive			       ? ENDING_RUNNING :
 									 ENDING_DEAD;
-	const char *problem = snapshot_take(&snapshot, &file->view,
-					    ending == ENDING_UNHEARD ? "exit" :
-					    ending == ENDING_RUNNING ? "live" :
-								       "dead");
+	const char *problem = ledger_file_read(file, &snapshot,
+					       ending == ENDING_UNHEARD ? "exit" :
+					       ending == ENDING_RUNNING ? "live" :
+									  "dead");
 
-	if (ledger_file_shrank(file))
-		problem = "the file shrank while it was open";
 	if (problem) {
 		cli_warn("cannot read %s: %s", place->path, problem);
 		collector->complete = false;
@@ -94,7 +90,7 @@ static void gather_own_ledger(struct collector *collector, const struct located 
 	snapshot_release(&snapshot);
 }
 
-/* A file that is too damaged to name this run is none of its business. */
+/* A file that is too damaged to name this run is passed over, since it may be anybody's. */
 static void gather_ledger(const struct located *place, void *context)
 {
 	struct collector *collector = context;
@@ -119,10 +115,12 @@ bool collector_finish(struct collector *collector)
 	if (!collector->visit) {
 		inbox_remove(&collector->inbox);
 	} else {
-		/* The search follows the removal at once, since a sweep between them is unheard. */
+		/* A ledger that is swept between the removal and the search is lost, so they are
+		 * adjacent. */
 		gather_inbox(collector);
 		inbox_remove(&collector->inbox);
 		locate_all(gather_ledger, collector);
+		collector->inbox.is_final = true;
 		gather_inbox(collector);
 	}
 	inbox_close(&collector->inbox);

@@ -6,14 +6,6 @@
 
 #include "cli/run/inbox.h"
 
-enum ending {
-	ENDING_EXIT,	 /* it has written its summary to the output file, if there is one */
-	ENDING_UNHEARD,	 /* it exited out of the collector's reach, and printed its own summary */
-	ENDING_REPLACED, /* only its peak counts: see OPTION_COLLECT_PEAK_ONLY */
-	ENDING_DEAD,	 /* killed, crashed, or replaced by a program that is not counted */
-	ENDING_RUNNING,
-};
-
 /* May keep the snapshot by moving it out and leaving zeros. `ledger` is its file's path, or "". */
 typedef void collector_visit_fn(struct snapshot *snapshot, enum ending ending, const char *ledger,
 				void *context);
@@ -24,12 +16,18 @@ struct collector {
 	void *context;
 	pthread_t reader;
 	bool has_reader;
+	/* The reader holds it while it works: only one thread at a time may find names for stacks.
+	 */
+	pthread_mutex_t busy;
 	sem_t finishing;
 	bool complete;
 };
 
-/* Makes the inbox, and names it in the environment. Returns false after telling the user why. */
-bool collector_open(struct collector *collector);
+/*
+ * Makes the inbox, and names it in the environment. Returns false after telling the user why.
+ * With `wants_all`, it also hears of the programs that an exec has replaced.
+ */
+bool collector_open(struct collector *collector, bool wants_all);
 
 /* From now until collector_finish, another thread may call `visit`. */
 void collector_start(struct collector *collector, collector_visit_fn *visit, void *context);

@@ -6,14 +6,23 @@
 #include "cli/common/streams.h"
 #include "cli/page/recording.h"
 #include "cli/page/run_page.h"
-#include "cli/run/outcome.h"
+#include "cli/run/explain_ending.h"
 #include "cli/run/preload.h"
 #include "cli/run/program.h"
 
 #define PRECISION_VARIABLE OPTION_PREFIX "PRECISION"
 
 /* The options of option_specs follow these. */
-enum { FLAG_JEMALLOC, FLAG_PROFILE, FLAG_MAX_PEAK, FLAG_HTML, FLAG_CHILDREN, FLAG_ALL, OWN_FLAGS };
+enum {
+	FLAG_JEMALLOC,
+	FLAG_PROFILE,
+	FLAG_MAX_PEAK,
+	FLAG_WAIT_ALL,
+	FLAG_HTML,
+	FLAG_CHILDREN,
+	FLAG_ALL,
+	OWN_FLAGS
+};
 
 static struct flag flags[OWN_FLAGS + OPTION_COUNT + 1] = {
 	[FLAG_JEMALLOC] = { "jemalloc", NULL, "use jemalloc as the allocator" },
@@ -21,6 +30,7 @@ static struct flag flags[OWN_FLAGS + OPTION_COUNT + 1] = {
 			   "the same, with heap profiling on; see 'heapledger profile'" },
 	[FLAG_MAX_PEAK] = { "max-peak", "SIZE",
 			    "fail if the peak of any one process passes SIZE; implies --precision 0" },
+	[FLAG_WAIT_ALL] = { "wait-all", NULL, "wait for every descendant, daemons too" },
 	[FLAG_HTML] = { "html", "FILE", "also write a report page, with the figures over time" },
 	[FLAG_CHILDREN] = { "children", NULL,
 			    "print the summary of each child process, not a line for each program" },
@@ -90,6 +100,37 @@ static bool has_flag(const struct invocation *call, const char *name)
 	return false;
 }
 
+/* Returns the milliseconds to the next call. It must not wait, or signals would wait too. */
+static int update_page(struct run_page *page, struct collector *collector)
+{
+	enum { RETRY_MS = 20 };
+
+	if (pthread_mutex_trylock(&collector->busy))
+		return RETRY_MS;
+	int wait_ms = run_page_update(page);
+
+	pthread_mutex_unlock(&collector->busy);
+	return wait_ms;
+}
+
+static void wait_for_orphans(struct child *child, const struct options *options)
+{
+	enum { SILENT_MS = 1000 };
+	struct survivors orphans = { 0 };
+	char who[128];
+	struct writer out = writer_fixed(who, sizeof(who));
+
+	if (child_wait_for_orphans(child, SILENT_MS))
+		return;
+	child_list_orphans(child, &orphans);
+	if (orphans.count && options->output != OUTPUT_NONE) {
+		survivors_describe(&orphans, &out);
+		cli_warn("waiting for %s", who);
+	}
+	survivors_release(&orphans);
+	child_wait_for_orphans(child, -1);
+}
+
 static int supervise(const struct invocation *call, const struct options *options,
 		     int64_t budget_bytes)
 {
@@ -103,9 +144,9 @@ static int supervise(const struct invocation *call, const struct options *option
 				   .all_rows = call->values[FLAG_ALL],
 				   .children_in_full = call->values[FLAG_CHILDREN] };
 
-	if (!collector_open(&collector))
+	if (!collector_open(&collector, call->values[FLAG_MAX_PEAK]))
 		return STATUS_FAILED;
-	int status = child_start(&child, call->operands);
+	int status = child_start(&child, call->operands, call->values[FLAG_WAIT_ALL]);
 
 	if (status) {
 		collector_finish(&collector);
@@ -115,15 +156,20 @@ static int supervise(const struct invocation *call, const struct options *option
 	outcome_follow(&outcome, &collector);
 	struct run_page *page = page_path ? run_page_new(page_path, child.pid) : NULL;
 
-	while (!child_wait(&child, page ? run_page_update(page) : -1))
+	while (!child_wait(&child, page ? update_page(page, &collector) : -1))
 		continue;
+	if (call->values[FLAG_WAIT_ALL])
+		wait_for_orphans(&child, options);
 	outcome_report(&outcome, &collector);
+	if (options->output != OUTPUT_NONE)
+		explain_ending(&outcome);
 	bool passed = !page || run_page_finish(page, &outcome.main, child.wait_status,
 					       options->output == OUTPUT_NONE);
 
 	if (call->values[FLAG_MAX_PEAK] && !outcome_is_within(&outcome, budget_bytes))
 		passed = false;
 	outcome_release(&outcome);
+	survivors_release(&child.earlier);
 	status = child_exit_status(&child);
 	return status || passed ? status : STATUS_FAILED;
 }

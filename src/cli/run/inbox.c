@@ -7,9 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/inbox_format.h"
 #include "base/options.h"
 #include "cli/common/cli.h"
 #include "cli/target/dump.h"
+#include "report/take.h"
 
 /* Space is given back in whole pieces of this size, which any block size divides. */
 enum { PIECE_BYTES = 256 << 10 };
@@ -18,15 +20,15 @@ enum { PIECE_BYTES = 256 << 10 };
  * A daemon that has changed user must still reach the file, so anybody may append to it who knows
  * its name. The directory cannot be listed, which leaves that to the processes of this run.
  */
-static bool create_in(struct inbox *inbox, const char *parent)
+static bool create_in(struct inbox *inbox, const char *parent, const char *suffix)
 {
 	if (!parent || *parent != '/' || strlen(parent) > OPTION_PATH_BYTES / 2)
 		return false;
 	writer_print(inbox->directory, PATH_MAX, "%s/heapledger-run.XXXXXX", parent);
 	if (!mkdtemp(inbox->directory))
 		return false;
-	writer_print(inbox->path, PATH_MAX, "%s/XXXXXX", inbox->directory);
-	int fd = mkostemp(inbox->path, O_CLOEXEC);
+	writer_print(inbox->path, PATH_MAX, "%s/XXXXXX%s", inbox->directory, suffix);
+	int fd = mkostemps(inbox->path, (int)strlen(suffix), O_CLOEXEC);
 	struct stat status;
 
 	if (fd < 0) {
@@ -45,11 +47,13 @@ static bool create_in(struct inbox *inbox, const char *parent)
 	return false;
 }
 
-bool inbox_open(struct inbox *inbox)
+bool inbox_open(struct inbox *inbox, bool wants_all)
 {
+	const char *suffix = wants_all ? INBOX_ALL_SUFFIX : "";
+
 	*inbox = (struct inbox){ 0 };
-	return create_in(inbox, getenv("TMPDIR")) || create_in(inbox, "/tmp") ||
-	       create_in(inbox, "/dev/shm");
+	return create_in(inbox, getenv("TMPDIR"), suffix) || create_in(inbox, "/tmp", suffix) ||
+	       create_in(inbox, "/dev/shm", suffix);
 }
 
 off_t inbox_size(const struct inbox *inbox)
@@ -67,7 +71,7 @@ static void note_loss(struct inbox *inbox, const char *reason)
 				  "TMPDIR was full, or 'heapledger run' fell too far behind");
 }
 
-/* From the start each time, so that a block which an earlier call only zeroed goes too. */
+/* The hole is punched from the start, to free the blocks that an earlier call only zeroed. */
 static void consume(struct inbox *inbox, size_t bytes)
 {
 	off_t pieces_before = inbox->read_bytes / PIECE_BYTES;
@@ -78,24 +82,17 @@ static void consume(struct inbox *inbox, size_t bytes)
 			  inbox->read_bytes / PIECE_BYTES * PIECE_BYTES);
 }
 
-/* A line without its end may be one that a process is writing just now. */
-static bool read_line(struct inbox *inbox, struct dump *line)
+static void seek(struct inbox *inbox, off_t offset)
 {
-	size_t capacity = 0;
-	ssize_t length = getline(&line->text, &capacity, inbox->file);
-
-	if (length <= 0 || line->text[length - 1] != '\n') {
-		clearerr(inbox->file);
-		fseeko(inbox->file, inbox->read_bytes, SEEK_SET);
-		return false;
-	}
-	line->length = length;
-	consume(inbox, length);
-	return true;
+	clearerr(inbox->file);
+	fseeko(inbox->file, offset, SEEK_SET);
 }
 
+enum message { MESSAGE_READ, MESSAGE_SKIPPED, MESSAGE_UNFINISHED };
+
 /* A whole snapshot may follow the start of one whose process was killed while writing. */
-static bool parse_line(struct inbox *inbox, struct dump *line, struct snapshot *snapshot)
+static enum message parse_json(struct inbox *inbox, struct dump *line, struct snapshot *snapshot,
+			       enum ending *ending)
 {
 	char reason[sizeof(inbox->loss)];
 	struct writer why = writer_fixed(reason, sizeof(reason));
@@ -104,26 +101,107 @@ static bool parse_line(struct inbox *inbox, struct dump *line, struct snapshot *
 	if (line->skipped_parts || line->count > 1)
 		note_loss(inbox, NULL);
 	if (!found)
-		return false;
-	if (dump_read(line, line->count - 1, snapshot, &why))
-		return true;
-	note_loss(inbox, reason);
-	snapshot_release(snapshot);
-	return false;
+		return MESSAGE_SKIPPED;
+	if (!dump_read(line, line->count - 1, snapshot, &why)) {
+		note_loss(inbox, reason);
+		return MESSAGE_SKIPPED;
+	}
+	/* The library of the first release sends removed ledgers as JSON too. */
+	*ending = !strcmp(snapshot->reason, "exit") ? ENDING_EXIT :
+		  !strcmp(snapshot->reason, "dead") ? ENDING_DEAD :
+						      ENDING_REPLACED;
+	return MESSAGE_READ;
 }
 
-bool inbox_next(struct inbox *inbox, off_t end, struct snapshot *snapshot)
+static enum message parse_ledger(struct inbox *inbox, char *ledger, size_t bytes,
+				 struct snapshot *snapshot, enum ending *ending)
 {
-	bool more = true, found = false;
+	struct ledger_view view;
+	const char *problem = view_open(&view, ledger, bytes);
 
-	while (more && !found && inbox->read_bytes < end) {
-		struct dump line = { 0 };
+	if (!problem && view.header->state == LEDGER_EXITED)
+		*ending = ENDING_UNHEARD;
+	if (!problem)
+		problem = snapshot_take(snapshot, &view, *ending == ENDING_DEAD ? "dead" : "exit");
+	if (problem)
+		note_loss(inbox, problem);
+	return problem ? MESSAGE_SKIPPED : MESSAGE_READ;
+}
 
-		more = read_line(inbox, &line);
-		found = more && parse_line(inbox, &line, snapshot);
-		dump_release(&line);
+/*
+ * If the end mark is not in its place, the writer was cut short. Reading then goes on from the
+ * heading, line by line, and so finds the messages that came after.
+ */
+static enum message read_ledger(struct inbox *inbox, size_t bytes, struct snapshot *snapshot,
+				enum ending *ending)
+{
+	size_t end_bytes = strlen(INBOX_LEDGER_END), length = bytes + end_bytes;
+	off_t start = ftello(inbox->file);
+
+	if (!inbox->is_final && start + (off_t)length > inbox_size(inbox))
+		return MESSAGE_UNFINISHED;
+	char *ledger =
+		cli_must(aligned_alloc(LEDGER_UNIT_BYTES, ROUND_UP(length, LEDGER_UNIT_BYTES)));
+	enum message result = MESSAGE_SKIPPED;
+
+	if (fread(ledger, length, 1, inbox->file) &&
+	    !memcmp(ledger + bytes, INBOX_LEDGER_END, end_bytes)) {
+		result = parse_ledger(inbox, ledger, bytes, snapshot, ending);
+	} else {
+		note_loss(inbox, NULL);
+		seek(inbox, start);
 	}
-	return found;
+	free(ledger);
+	return result;
+}
+
+static enum message parse_line(struct inbox *inbox, struct dump *line, struct snapshot *snapshot,
+			       enum ending *ending)
+{
+	char *rest;
+
+	if (strncmp(line->text, INBOX_LEDGER_WORD " ", sizeof(INBOX_LEDGER_WORD)) != 0)
+		return parse_json(inbox, line, snapshot, ending);
+	size_t bytes = strtoul(line->text + sizeof(INBOX_LEDGER_WORD), &rest, 10);
+
+	*ending = strtol(rest, NULL, 10) == INBOX_AFTER_EXEC ? ENDING_REPLACED : ENDING_DEAD;
+	if (bytes <= LEDGER_MAX_BYTES)
+		return read_ledger(inbox, bytes, snapshot, ending);
+	note_loss(inbox, NULL);
+	return MESSAGE_SKIPPED;
+}
+
+/* A line without its end may be one that a process is writing just now. */
+static enum message read_message(struct inbox *inbox, struct snapshot *snapshot,
+				 enum ending *ending)
+{
+	struct dump line = { 0 };
+	size_t capacity = 0;
+	ssize_t length = getline(&line.text, &capacity, inbox->file);
+	enum message result = MESSAGE_UNFINISHED;
+
+	if (length > 0 && line.text[length - 1] == '\n') {
+		line.length = length;
+		result = parse_line(inbox, &line, snapshot, ending);
+	}
+	dump_release(&line);
+	if (result == MESSAGE_UNFINISHED)
+		seek(inbox, inbox->read_bytes);
+	else
+		consume(inbox, ftello(inbox->file) - inbox->read_bytes);
+	return result;
+}
+
+bool inbox_next(struct inbox *inbox, off_t end, struct snapshot *snapshot, enum ending *ending)
+{
+	enum message result = MESSAGE_SKIPPED;
+
+	while (result == MESSAGE_SKIPPED && inbox->read_bytes < end) {
+		result = read_message(inbox, snapshot, ending);
+		if (result != MESSAGE_READ)
+			snapshot_release(snapshot);
+	}
+	return result == MESSAGE_READ;
 }
 
 void inbox_remove(const struct inbox *inbox)

@@ -6,24 +6,33 @@
 
 #include "report/snapshot.h"
 
+enum ending {
+	ENDING_EXIT,	 /* it has written its summary to the output file, if there is one */
+	ENDING_UNHEARD,	 /* it exited out of the collector's reach, and printed its own summary */
+	ENDING_REPLACED, /* only its peak counts: it called exec, and is due no summary */
+	ENDING_DEAD,	 /* killed, crashed, or replaced by a program that is not counted */
+	ENDING_RUNNING,
+};
+
 struct inbox {
 	FILE *file;
 	off_t read_bytes;
+	bool is_final; /* the caller sets this when a message that is not whole yet never will be */
 	char loss[512]; /* why some figures could not be read, or "" */
 	char directory[PATH_MAX];
 	char path[PATH_MAX];
 };
 
 /* Returns false, and sets errno, if no temporary directory will hold it. */
-bool inbox_open(struct inbox *inbox);
+bool inbox_open(struct inbox *inbox, bool wants_all);
 
 off_t inbox_size(const struct inbox *inbox);
 
 /*
- * Fills a zeroed snapshot from the next whole line that starts before `end`, and gives that line's
+ * Fills a zeroed snapshot from the next whole message that starts before `end`, and gives its
  * space back. Returns false if there is none.
  */
-bool inbox_next(struct inbox *inbox, off_t end, struct snapshot *snapshot);
+bool inbox_next(struct inbox *inbox, off_t end, struct snapshot *snapshot, enum ending *ending);
 
 /* No process finds the file after this, but it can still be read. */
 void inbox_remove(const struct inbox *inbox);

@@ -7,6 +7,7 @@
 
 #include "base/human.h"
 #include "cli/common/print.h"
+#include "cli/symbols/stack_names.h"
 #include "report/tables.h"
 
 enum { PROGRAM_COLUMNS = 24 };
@@ -63,15 +64,27 @@ static void append_to_output(const struct outcome *outcome, const struct snapsho
 	print_snapshot(stderr, snapshot, json, outcome->all_rows);
 }
 
-static void write_summary(const struct outcome *outcome, const struct snapshot *snapshot,
+/* A process that exits writes to an output file itself, but leaves stderr to the run. */
+static bool is_due_summary(const struct outcome *outcome, enum ending ending)
+{
+	enum output_kind output = outcome->options->output;
+
+	return ending == ENDING_DEAD ? output != OUTPUT_NONE :
+				       ending == ENDING_EXIT && output == OUTPUT_STDERR;
+}
+
+static void write_summary(const struct outcome *outcome, struct snapshot *snapshot,
 			  enum ending ending)
 {
-	const struct options *options = outcome->options;
+	bool json = options_want_json(outcome->options);
 
-	if (options->output == OUTPUT_FILE && ending == ENDING_DEAD)
+	if (!is_due_summary(outcome, ending))
+		return;
+	stacks_name_for_summary(snapshot, (struct name_request){ 0 }, json || outcome->all_rows);
+	if (outcome->options->output == OUTPUT_FILE)
 		append_to_output(outcome, snapshot);
-	if (options->output == OUTPUT_STDERR && (ending == ENDING_EXIT || ending == ENDING_DEAD))
-		print_snapshot(stderr, snapshot, options_want_json(options), outcome->all_rows);
+	else
+		print_snapshot(stderr, snapshot, json, outcome->all_rows);
 }
 
 static bool wants_text_on_stderr(const struct outcome *outcome)
@@ -95,7 +108,7 @@ static bool is_main(const struct outcome *outcome, const struct snapshot *snapsh
 	return outcome->main_ending != ENDING_EXIT && snapshot->start_ns > known->start_ns;
 }
 
-static void take_child(struct outcome *outcome, const struct snapshot *snapshot, enum ending ending)
+static void take_child(struct outcome *outcome, struct snapshot *snapshot, enum ending ending)
 {
 	/* These are ledgers that a process could not remove when it exited or called exec. */
 	if (ending == ENDING_UNHEARD ||
@@ -124,6 +137,8 @@ static void take_process(struct snapshot *snapshot, enum ending ending, const ch
 
 	add_process(outcome->largest, snapshot);
 	note_doubt(outcome, snapshot);
+	if (ending == ENDING_RUNNING)
+		survivors_add(&outcome->survivors, snapshot->pid);
 	if (ending == ENDING_REPLACED)
 		return;
 	if (!is_main(outcome, snapshot, ending)) {
@@ -173,55 +188,6 @@ static void print_programs(struct outcome *outcome)
 		fputs("'heapledger run --children' prints the summary of each process.\n", stderr);
 }
 
-/* By its pid, a dead process is found only in the default directories and in HEAPLEDGER_DIR. */
-static void point_to_ledger(const struct outcome *outcome, const char *signal_name)
-{
-	bool is_elsewhere = outcome->options->directory == DIRECTORY_GIVEN;
-
-	if (!outcome->main_ledger[0])
-		cli_warn("killed by %s", signal_name);
-	else if (is_elsewhere && outcome->directory_is_from_flag)
-		cli_warn("killed by %s; 'heapledger report %s' shows this again", signal_name,
-			 outcome->main_ledger);
-	else
-		cli_warn("killed by %s; 'heapledger report %d' shows this again%s", signal_name,
-			 outcome->child->pid, is_elsewhere ? ", with this HEAPLEDGER_DIR" : "");
-}
-
-static void explain_signal(const struct outcome *outcome)
-{
-	int number = WTERMSIG(outcome->child->wait_status);
-	char name[32];
-
-	if (sigabbrev_np(number))
-		snprintf(name, sizeof(name), "SIG%s", sigabbrev_np(number));
-	else
-		snprintf(name, sizeof(name), "signal %d", number);
-	if (!outcome->main.command)
-		cli_warn("%s was killed by %s and left no figures%s", outcome->program, name,
-			 outcome->options->directory == DIRECTORY_NONE ?
-				 ": they outlive a process only without --dir none" :
-				 ": it had no ledger file");
-	else if (outcome->main_ending == ENDING_DEAD)
-		point_to_ledger(outcome, name);
-}
-
-static void explain_ending(const struct outcome *outcome)
-{
-	if (WIFSIGNALED(outcome->child->wait_status))
-		explain_signal(outcome);
-	else if (!outcome->main.command)
-		cli_warn(
-			"%s handed in no figures: it did not load the library, or was out of reach "
-			"after a chroot",
-			outcome->program);
-	else if (outcome->main_ending == ENDING_DEAD)
-		cli_warn(
-			"these figures may end early: %s left by a raw system call, or by exec of a "
-			"program that is static, setuid or without LD_PRELOAD",
-			outcome->main.command);
-}
-
 void outcome_follow(struct outcome *outcome, struct collector *collector)
 {
 	outcome->largest = cli_must(calloc(1, sizeof(*outcome->largest)));
@@ -230,13 +196,13 @@ void outcome_follow(struct outcome *outcome, struct collector *collector)
 
 void outcome_report(struct outcome *outcome, struct collector *collector)
 {
+	survivors_add_by_inbox(&outcome->survivors, collector->inbox.path,
+			       outcome->child->start_boot_ns);
 	outcome->complete = collector_finish(collector);
 	if (outcome->main.command)
 		write_summary(outcome, &outcome->main, outcome->main_ending);
 	if (outcome->program_count && wants_text_on_stderr(outcome))
 		print_programs(outcome);
-	if (outcome->options->output != OUTPUT_NONE)
-		explain_ending(outcome);
 }
 
 bool outcome_is_within(const struct outcome *outcome, int64_t budget_bytes)
@@ -264,6 +230,7 @@ bool outcome_is_within(const struct outcome *outcome, int64_t budget_bytes)
 void outcome_release(struct outcome *outcome)
 {
 	snapshot_release(&outcome->main);
+	survivors_release(&outcome->survivors);
 	free(outcome->programs);
 	free(outcome->largest);
 }

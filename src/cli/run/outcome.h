@@ -19,6 +19,7 @@ struct outcome {
 	enum ending main_ending;
 	char main_ledger[PATH_MAX]; /* "" if there is no such file */
 	bool complete;
+	struct survivors survivors;
 	char doubt[NAME_BYTES + 100];	/* why some process may have had a higher peak, or "" */
 	struct program_total *programs; /* its children, by name */
 	size_t program_count;

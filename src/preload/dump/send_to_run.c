@@ -1,18 +1,21 @@
 #include "preload/dump/send_to_run.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "base/inbox_format.h"
 #include "base/os.h"
-#include "ledger/note.h"
 #include "preload/state/side_stack.h"
 #include "report/json.h"
-#include "report/take.h"
 
 /* A run that is this far behind is stopped or stuck, and must not fill the disk. */
 enum { MAX_UNREAD_BYTES = 64 << 20 };
 
-/* Not a snapshot, so the run knows that one is missing. */
+/* More than a program ever writes. */
+enum { MAX_NOTES = 128 };
+
+/* This is not a snapshot, so the run knows that one is missing. */
 static const char loss_mark[] = "!\n";
 
 /* A path may come from a ledger, so it must lead to nothing but a file that anybody may write. */
@@ -36,7 +39,7 @@ static int open_collector(const char *path, struct stat *status)
 	return -1;
 }
 
-/* What the run has read is a hole. */
+/* The run punches a hole where it has read, so the first data is the first unread byte. */
 static bool has_room(int fd, const struct stat *status)
 {
 	if (status->st_size <= MAX_UNREAD_BYTES)
@@ -46,54 +49,110 @@ static bool has_room(int fd, const struct stat *status)
 	return unread_from < 0 || status->st_size - unread_from <= MAX_UNREAD_BYTES;
 }
 
-/* One write, so that lines do not mix. */
+/* Each message takes one write, so that those of several processes do not mix. */
+static bool append(int fd, const char *bytes, size_t length)
+{
+	return os_call(SYS_write, fd, bytes, length) == (long)length;
+}
+
+static bool append_snapshot(int fd, struct snapshot *snapshot)
+{
+	struct writer json = writer_growing(&snapshot->arena);
+
+	json_write_snapshot(&json, snapshot);
+	return !json.cut && append(fd, json.text, json.length);
+}
+
+static void close_collector(int fd, bool has_sent)
+{
+	if (!has_sent)
+		append(fd, loss_mark, strlen(loss_mark));
+	os_close(fd);
+}
+
 bool send_to_run(const char *path, struct snapshot *snapshot)
 {
 	struct stat status = { 0 };
 	int fd = open_collector(path, &status);
-	bool taken = false;
 
 	if (fd < 0)
 		return false;
-	if (snapshot && has_room(fd, &status)) {
-		struct writer json = writer_growing(&snapshot->arena);
+	bool has_sent = has_room(fd, &status) && append_snapshot(fd, snapshot);
 
-		json_write_snapshot(&json, snapshot);
-		taken = !json.cut &&
-			os_call(SYS_write, fd, json.text, json.length) == (long)json.length;
-	}
-	if (!taken)
-		os_call(SYS_write, fd, loss_mark, sizeof(loss_mark) - 1);
-	os_close(fd);
-	return taken;
+	close_collector(fd, has_sent);
+	return has_sent;
 }
 
 struct removed_ledger {
 	int fd;
 	size_t bytes;
-	const char *reason;
+	ref newest_note;
+	bool called_exec, has_exited;
 };
 
-/* It is copied, because a mapping of a file that shrinks would raise SIGBUS in the host. */
-static void send_ledger_file(struct process *process, struct arena *scratch, void *context)
+/* The numbers in the file serve only as offsets for pread, so no damage can lead it astray. */
+static bool read_collector_path(const struct removed_ledger *removed, char path[OPTION_PATH_BYTES])
+{
+	ref at = removed->newest_note;
+
+	for (int i = 0; at && i < MAX_NOTES; i++) {
+		size_t offset = (size_t)at * LEDGER_UNIT_BYTES;
+		struct note note = { 0 };
+
+		os_call(SYS_pread64, removed->fd, &note, sizeof(note), offset);
+		if (note.record.key[NOTE_KIND] == NOTE_ANSWER &&
+		    !strncmp(note.name, OPTION_COLLECT_NOTE, sizeof(note.name))) {
+			memset(path, 0, OPTION_PATH_BYTES);
+			return os_call(SYS_pread64, removed->fd, path, OPTION_PATH_BYTES - 1,
+				       offset + offsetof(struct note, text)) > 0;
+		}
+		at = note.record.older;
+	}
+	return false;
+}
+
+static bool is_wanted(const struct removed_ledger *removed, const char *path)
+{
+	const char *suffix = strrchr(path, '.');
+
+	return !(removed->called_exec || removed->has_exited) ||
+	       (suffix && !strcmp(suffix, INBOX_ALL_SUFFIX));
+}
+
+static bool append_ledger(int fd, const struct removed_ledger *removed)
+{
+	size_t capacity = INBOX_HEADING_BYTES + removed->bytes + sizeof(INBOX_LEDGER_END);
+	char *message = removed->bytes <= LEDGER_MAX_BYTES ? os_map(capacity) : NULL;
+
+	if (!message)
+		return false;
+	/* The first newline ends whatever a process left that was killed while it wrote. */
+	writer_print(message, INBOX_HEADING_BYTES, "\n" INBOX_LEDGER_WORD " %zu %d\n",
+		     removed->bytes, removed->called_exec ? INBOX_AFTER_EXEC : 0);
+	char *body = message + strlen(message), *end = body + removed->bytes;
+
+	memcpy(end, INBOX_LEDGER_END, sizeof(INBOX_LEDGER_END));
+	bool has_sent = os_call(SYS_pread64, removed->fd, body, removed->bytes, 0) == end - body &&
+			append(fd, message, (size_t)(end - message) + strlen(INBOX_LEDGER_END));
+
+	os_unmap(message, capacity);
+	return has_sent;
+}
+
+static void send_ledger(struct process *process, struct arena *scratch, void *context)
 {
 	const struct removed_ledger *removed = context;
-	char *memory = os_map(removed->bytes), path[NOTE_TEXT_BYTES];
-	struct ledger_view view;
+	char path[OPTION_PATH_BYTES];
+	struct stat status = { 0 };
 
 	(void)process;
-	if (!memory)
+	(void)scratch;
+	if (!read_collector_path(removed, path) || !is_wanted(removed, path))
 		return;
-	if (os_call(SYS_pread64, removed->fd, memory, removed->bytes, 0) == (long)removed->bytes &&
-	    !view_open(&view, memory, removed->bytes)) {
-		struct snapshot snapshot = { .arena = *scratch };
+	int fd = open_collector(path, &status);
 
-		note_get(&view, NOTE_ANSWER, OPTION_COLLECT_NOTE, path);
-		send_to_run(path,
-			    snapshot_take(&snapshot, &view, removed->reason) ? NULL : &snapshot);
-		*scratch = snapshot.arena;
-	}
-	os_unmap(memory, removed->bytes);
+	if (fd >= 0)
+		close_collector(fd, has_room(fd, &status) && append_ledger(fd, removed));
 }
 
 void send_removed_ledger(int fd, bool called_exec, void *context)
@@ -101,12 +160,13 @@ void send_removed_ledger(int fd, bool called_exec, void *context)
 	struct ledger_header header = { 0 };
 
 	os_call(SYS_pread64, fd, &header, sizeof(header), 0);
-	bool was_killed = !called_exec && header.state != LEDGER_EXITED;
-	struct removed_ledger removed = { fd, (size_t)header.used * LEDGER_UNIT_BYTES,
-					  was_killed ? "dead" : OPTION_COLLECT_PEAK_ONLY };
+	struct removed_ledger removed = { .fd = fd,
+					  .bytes = (size_t)header.used * LEDGER_UNIT_BYTES,
+					  .newest_note = header.newest[RECORD_NOTE],
+					  .called_exec = called_exec,
+					  .has_exited = header.state == LEDGER_EXITED };
 
-	/* A peak alone serves only --max-peak, which implies a precision of 0. */
-	if (header.has_collector && removed.bytes <= LEDGER_MAX_BYTES &&
-	    (was_killed || !header.precision_bytes))
-		side_stack_run(context, send_ledger_file, &removed);
+	/* The side stack has room for the path, and there a write past RLIMIT_FSIZE is harmless. */
+	if (header.has_collector)
+		side_stack_run(context, send_ledger, &removed);
 }

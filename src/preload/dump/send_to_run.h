@@ -4,8 +4,9 @@
 #include "report/snapshot.h"
 #include "store/directory.h"
 
-/* Returns false if no run has taken it. NULL tells the run of a loss. Needs the side stack. */
+/* Returns false if no run has taken it. Needs the side stack. */
 bool send_to_run(const char *path, struct snapshot *snapshot);
 
-/* Hands a removed ledger in to its own run, which need not be ours. The context is the process. */
+/* Sends a removed ledger's bytes to its own run, which may not be ours. Its context is the process.
+ */
 directory_remove_fn send_removed_ledger;

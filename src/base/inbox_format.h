@@ -1,0 +1,16 @@
+/*
+ * What the inbox of `heapledger run` holds besides lines of JSON (see OPTION_COLLECT_VARIABLE): the
+ * raw bytes of a removed ledger, between a heading and an end mark. The process that removes a
+ * ledger does not read its figures, because damage to another's file must not harm it.
+ */
+#pragma once
+
+/* A line of this word, a space, the ledger's length in bytes, a space, and INBOX_AFTER_EXEC or 0.
+ */
+#define INBOX_LEDGER_WORD "ledger"
+#define INBOX_LEDGER_END "\nend of ledger\n"
+
+enum { INBOX_AFTER_EXEC = 1, INBOX_HEADING_BYTES = 64 };
+
+/* An inbox whose name ends so also wants the ledgers of processes that called exec or exited. */
+#define INBOX_ALL_SUFFIX ".all"
