@@ -141,7 +141,7 @@ def test_a_leak_shows_as_live_blocks(jemalloc):
 
 @both_allocators
 def test_fragmentation_shows_as_unused_memory_in_the_allocator(jemalloc):
-    parts = resident(last_snapshot(FRAGMENT, jemalloc))
+    parts = resident(take_steps(f"{FRAGMENT} dump", preloaded(jemalloc)).snapshots[0])
     assert parts["live_blocks"] == pytest.approx(16_000_000, rel=0.01)
     assert parts["allocator_unused"] == pytest.approx(52_000_000, rel=0.1)
 
@@ -176,7 +176,9 @@ def test_blocks_that_bypass_the_library_are_not_called_unused():
 
 @both_allocators
 def test_parts_add_up_to_the_kernels_figure(jemalloc):
-    with waiting(f"{FRAGMENT} map 1 {8 * MIB} serve idle", preloaded(jemalloc)) as process:
+    # With so few blocks, glibc is asked for its figures too.
+    steps = f"hold 16000 4000 thin 4 map 1 {8 * MIB} serve idle"
+    with waiting(steps, preloaded(jemalloc)) as process:
         parts = wait_for(lambda: resident(json.loads(
             heapledger("report", "--format=json", process.pid).stdout)))
         resume(process)
@@ -189,12 +191,10 @@ def test_parts_add_up_to_the_kernels_figure(jemalloc):
 def test_text_splits_resident_memory_and_marks_the_estimates(jemalloc):
     assert re.search(r"resident \S+ MiB: ~15.\d MiB live blocks, ~[45]\d.\d MiB held unused by "
                      r"malloc, \d+ KiB heapledger, ~\S+ [KM]iB stacks, files, mmap \(",
-                     text_of(FRAGMENT, preloaded(jemalloc)))
+                     text_of(f"{FRAGMENT} dump", preloaded(jemalloc)))
 
 
-def test_signals_do_not_keep_a_fragmented_glibc_heap_busy_with_samples():
-    signals = 20
-    outcome = take_steps(f"hold 4000000 130 thin 2 {'signal ' * signals}", preloaded())
-    times = [allocator(snapshot)["sample_time"] for snapshot in outcome.snapshots]
-    assert len(times) == signals + 1 and len(set(times)) < signals
-    assert times[-1] > times[-2]
+def test_only_the_program_itself_has_a_fragmented_glibc_heap_walked():
+    snapshots = take_steps("hold 400000 130 thin 2 signal dump", preloaded()).snapshots
+    assert [(one["reason"], allocator(one)["allocated"] is not None) for one in snapshots] == [
+        ("signal", False), ("api", True), ("exit", False)]
