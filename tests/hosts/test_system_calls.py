@@ -50,7 +50,7 @@ def test_list_is_that_of_the_source():
 def test_strace_sees_only_the_calls_listed_for_what_happened(stage, words, options, moments):
     seen = traced_calls(stage, words, **options)
     assert {"flock", "unlinkat"} <= seen
-    assert seen - documented_calls(*moments, "free", "a sampled") == set()
+    assert seen - documented_calls(*moments, "free", "a sampled", "survey") == set()
 
 
 def test_program_that_allows_only_the_allocators_calls_leaves_its_ledger(stage, ledger_dir):
