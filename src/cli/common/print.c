@@ -5,6 +5,7 @@
 
 #include "base/append.h"
 #include "base/escape.h"
+#include "cli/resident/resident.h"
 #include "cli/symbols/stack_names.h"
 #include "report/json.h"
 #include "report/stack_ranking.h"
@@ -35,7 +36,8 @@ static bool lacks_names(const struct snapshot *snapshot)
 static void write_with_names(struct writer *out, const struct snapshot *snapshot,
 			     struct text_style style)
 {
-	static const enum table_id written[] = { TABLE_STACKS, TABLE_HISTORY, TABLE_TRENDS };
+	static const enum table_id written[] = { TABLE_STACKS, TABLE_MAPPINGS, TABLE_HISTORY,
+						 TABLE_TRENDS };
 	struct snapshot copy = *snapshot;
 
 	copy.arena = (struct arena){ 0 };
@@ -67,21 +69,34 @@ static struct writer render(struct arena *arena, const struct snapshot *snapshot
 	return out;
 }
 
-void print_snapshot(FILE *stream, const struct snapshot *snapshot, bool json, bool all_rows)
+void print_snapshot_with_details(FILE *stream, const struct snapshot *snapshot,
+				 const struct resident_details *details, bool json, bool all_rows)
 {
 	struct arena arena = { 0 };
-	struct text_style style = { cli_use_colour(stream), all_rows };
+	struct text_style style = { .colour = cli_use_colour(stream), .all_rows = all_rows };
+
+	if (details) {
+		style.swap_bytes = details->swap_bytes;
+		style.huge_bytes = details->huge_bytes;
+		style.hugetlb_bytes = details->hugetlb_bytes;
+	}
 	struct writer out = render(&arena, snapshot, json, style);
 
 	fwrite(out.text, 1, out.length, stream);
 	arena_release(&arena);
 }
 
+void print_snapshot(FILE *stream, const struct snapshot *snapshot, bool json, bool all_rows)
+{
+	print_snapshot_with_details(stream, snapshot, NULL, json, all_rows);
+}
+
 long print_snapshot_to_file(const char *path, const struct snapshot *snapshot, bool json,
 			    bool all_rows)
 {
 	struct arena arena = { 0 };
-	struct writer out = render(&arena, snapshot, json, (struct text_style){ false, all_rows });
+	struct writer out =
+		render(&arena, snapshot, json, (struct text_style){ .all_rows = all_rows });
 	long error = append_to_file(path, true, &out);
 
 	arena_release(&arena);

@@ -13,6 +13,12 @@ bool print_parse_format(const struct command *command, const char *value, bool *
  */
 void print_snapshot(FILE *stream, const struct snapshot *snapshot, bool json, bool all_rows);
 
+struct resident_details;
+
+/* The same, with the swap and huge pages from resident_read_details. `details` may be NULL. */
+void print_snapshot_with_details(FILE *stream, const struct snapshot *snapshot,
+				 const struct resident_details *details, bool json, bool all_rows);
+
 /* Appends as the library does. Returns 0 or a negative errno value. */
 long print_snapshot_to_file(const char *path, const struct snapshot *snapshot, bool json,
 			    bool all_rows);
