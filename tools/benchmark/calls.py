@@ -18,6 +18,9 @@ LOADS = {
     "new and delete": ("churn-new",),
     "realloc growth": ("churn", "realloc"),
     "heap built and dropped": ("churn", "sweep"),
+    "larson": ("shapes", "larson"),
+    "xmalloc": ("shapes", "xmalloc"),
+    "mstress": ("shapes", "mstress"),
 }
 
 
@@ -32,7 +35,7 @@ def churn(bench: Bench, load: Sequence[str], contender: Contender) -> float:
 
 def time_calls(bench: Bench) -> None:
     """Many short runs, since a machine's speed changes from second to second."""
-    close = ["bare", "header only", "heapledger", "jemalloc prof"]
+    close = ["bare", "header only", "heapledger", "stacks off", "jemalloc prof"]
     far = ["precision 0", "memusage", "heaptrack"]
     print_heading("time for a malloc and a free", close + far)
     for allocator, jemalloc in ALLOCATORS.items():
@@ -70,7 +73,8 @@ def instructions(bench: Bench, contender: Contender, load: Sequence[str], pairs:
 
 
 def count_instructions(bench: Bench) -> None:
-    columns = ["bare", "header only", "heapledger", "precision 0", "memusage", "jemalloc prof"]
+    columns = ["bare", "header only", "heapledger", "stacks off", "precision 0", "memusage",
+               "jemalloc prof"]
     pairs = 100_000
     print_heading("instructions for a malloc and a free", columns)
     for allocator, jemalloc in ALLOCATORS.items():
@@ -105,6 +109,7 @@ def measure_memory(bench: Bench) -> None:
         "a block of 16 bytes": ((1, 2_000_000, 16, 0), 2_000_000),
         "a block of 100 bytes": ((1, 1_000_000, 100, 0), 1_000_000),
         "a block of 256 bytes": ((1, 500_000, 256, 0), 500_000),
+        "a block of 1 KiB": ((1, 200_000, 1024, 0), 200_000),
         "a block of 2 KiB": ((1, 100_000, 2048, 0), 100_000),
         "a block of 4 KiB": ((1, 50_000, 4096, 0), 50_000),
         "a block of 64 KiB": ((1, 4000, 65536, 0), 4000),

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import calls
+import corners
 import programs
 import servers
 from harness import Bench
@@ -14,6 +15,11 @@ SECTIONS = {
     "instructions": calls.count_instructions,
     "crowd": calls.time_crowd,
     "programs": programs.time_programs,
+    "peers": programs.time_peers,
+    "peaks": programs.measure_peaks,
+    "corners": corners.time_corners,
+    "latency": corners.time_latency,
+    "stall": corners.time_stall,
     "servers": servers.time_servers,
     "life": calls.time_life,
     "memory": calls.measure_memory,

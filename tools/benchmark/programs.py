@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 
 from calls import chosen
-from harness import Bench, Contender, cells, print_heading, print_row, ratios, run
+from harness import Bench, cells, print_heading, print_row, ratios, run
 
 SQL = """
 create table t(id integer primary key, name text, score real);
@@ -28,6 +28,12 @@ C_FUNCTION = """
 int f{0}(int *a, int n) {{ int s = {0}; for (int i = 0; i < n; i++) s += a[i] % 3 ? a[i] : i * s;
   return s; }}
 """
+CXX_SOURCE = """
+#include <iostream>
+#include <map>
+#include <string>
+int main() { std::map<std::string, int> words; for (std::string w; std::cin >> w;) words[w]++; }
+"""
 
 
 def workloads(bench: Bench) -> dict[str, list[object]]:
@@ -35,33 +41,47 @@ def workloads(bench: Bench) -> dict[str, list[object]]:
     rows.write_text(json.dumps([{"group": i % 997, "name": f"name-{i}", "tags": [i, str(i)]}
                                 for i in range(30_000)]))
     source.write_text("".join(C_FUNCTION.format(i) for i in range(60)))
+    (bench.scratch / "words.cc").write_text(CXX_SOURCE)
     return {
         "sqlite3": ["sqlite3", ":memory:", SQL],
         "jq": ["jq", JQ, rows],
         "perl": ["perl", "-e", PERL],
         "Python": ["env", "PYTHONMALLOC=malloc", "python3", "-c", PYTHON],
         "gcc": ["gcc", "-O2", "-S", source, "-o", "/dev/null"],
+        "clang++": ["clang++", "-O2", "-S", bench.scratch / "words.cc", "-o", "/dev/null"],
     }
 
 
-def time_programs(bench: Bench) -> None:
-    close = ["bare", "header only", "heapledger", "output none"]
-    far = ["precision 0", "memusage"]
+def compare(bench: Bench, title: str, jemalloc: bool, columns: list[str], share: float) -> None:
+    """Prints each program's time as a ratio to the bare allocator's, and their geometric mean."""
     medians = defaultdict(list)
-    print_heading("time of real programs", [*close, *far, "heapledger's peak RSS"])
+    print_heading(title, columns)
     for name, words in workloads(bench).items():
-        peaks = {}
-
-        def seconds(contender: Contender) -> float:
-            outcome = run(contender, *words)
-            peaks[contender.name] = outcome.peak_resident_bytes
-            return outcome.seconds
-
-        quick = bench.alternate(chosen(bench, False, close), seconds, share=3)
-        slow = bench.alternate(chosen(bench, False, ["bare", *far]), seconds, share=1 / 3)
-        for column, figures in [(one, quick) for one in close[1:]] + [(one, slow) for one in far]:
+        figures = bench.alternate(chosen(bench, jemalloc, columns),
+                                  lambda contender: run(contender, *words).seconds, share)
+        for column in columns[1:]:
             medians[column].append(statistics.median(ratios(figures[column], figures["bare"])))
-        print_row(name, [*cells(quick, close, " s"), *cells(slow, far, ""),
-                         f"{peaks['heapledger'] / peaks['bare'] - 1:+.0%}"])
+        print_row(name, cells(figures, columns, " s"))
     print_row("geometric mean",
-              ["", *(f"{statistics.geometric_mean(one):.2f}x" for one in medians.values()), ""])
+              ["", *(f"{statistics.geometric_mean(one):.2f}x" for one in medians.values())])
+
+
+def time_programs(bench: Bench) -> None:
+    compare(bench, "time of real programs", False,
+            ["bare", "header only", "heapledger", "stacks off", "precision 0", "memusage"], 1)
+
+
+def time_peers(bench: Bench) -> None:
+    compare(bench, "with a stack for every block", False, ["bare", "stacks all", "heaptrack"],
+            1 / 3)
+    compare(bench, "over jemalloc", True, ["bare", "heapledger", "jemalloc prof"], 1 / 3)
+
+
+def measure_peaks(bench: Bench) -> None:
+    columns = ["bare", "heapledger", "8-byte tag"]
+    print_heading("peak RSS", columns)
+    for name, words in workloads(bench).items():
+        peaks = {one.name: run(one, *words).peak_resident_bytes
+                 for one in chosen(bench, False, columns)}
+        print_row(name, [f"{peaks['bare'] / 2**20:.0f} MiB",
+                         *(f"{peaks[one] / peaks['bare'] - 1:+.0%}" for one in columns[1:])])

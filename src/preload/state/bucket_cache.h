@@ -38,6 +38,8 @@ struct bucket_cache {
 	uint32_t caller_mask;
 	struct cached_bucket *named;
 	unsigned count, evictions;
+	/* The last event that had to be looked up. Some callers, as of mmap, never get an entry. */
+	struct cached_bucket last_event;
 	/* Where to look first, as byte offsets in this struct. A search would be mispredicted. */
 	uint16_t caller_hints[CACHE_HINTS], tag_hints[CACHE_HINTS];
 	struct cached_bucket list[CACHE_ENTRIES];

@@ -78,7 +78,7 @@ static void describe(struct process *process, uintptr_t return_address, uint32_t
 		return;
 	}
 	if (!loader_find_module(return_address, &module)) {
-		/* Code that was made at run time. */
+		/* This is code that was made at run time. */
 		uintptr_t page = return_address / PAGE_BYTES * PAGE_BYTES;
 
 		module = (struct module){ page, page + PAGE_BYTES, 0, "(unknown)" };
@@ -91,11 +91,19 @@ static void describe(struct process *process, uintptr_t return_address, uint32_t
 ref event_find(struct process *process, uintptr_t return_address, struct cached_bucket *entry)
 {
 	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
+	struct cached_bucket *last = &tls.state->cache.last_event;
+	uint32_t handle = module_holds(&dynamic_loader, return_address) ? 0 : tls.named_event;
 
 	entry->event = 0;
 	if (known)
 		return known->event;
-	describe(process, return_address,
-		 module_holds(&dynamic_loader, return_address) ? 0 : tls.named_event, entry);
+	if (last->event && last->named_event == handle &&
+	    (handle || cache_key_covers(&last->key, return_address))) {
+		*entry = *last;
+		return entry->event;
+	}
+	describe(process, return_address, handle, entry);
+	if (tls.state->thread)
+		*last = *entry;
 	return entry->event;
 }

@@ -1,0 +1,191 @@
+/*
+ * The costs that an average hides. Usage: corners MODE NUMBER [DIRECTORY]. It prints nanoseconds.
+ * DIRECTORY holds 0.so, 1.so and so on, which are copies of one module.
+ */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "heapledger.h"
+#include "timing.h"
+
+enum { WINDOW = 256, CALLS = 500000, MAX_CALLERS = 512, PAGE = 4096 };
+
+typedef char *caller_fn(size_t size, void *(*allocate)(size_t));
+
+static caller_fn *callers[MAX_CALLERS];
+static const char *directory;
+
+static void open_modules(long count)
+{
+	for (long i = 0; i < count; i++) {
+		char path[PAGE];
+
+		snprintf(path, sizeof(path), "%s/%ld.so", directory, i);
+		void *module = dlopen(path, RTLD_NOW);
+
+		if (!module)
+			abort();
+		callers[i] = (caller_fn *)dlsym(module, "module_alloc_0");
+	}
+}
+
+static double call_in_turn(long count)
+{
+	char *window[WINDOW] = { 0 };
+	uint32_t random = 1;
+	double start = now_ns();
+
+	for (long i = 0, next = 0; i < CALLS; i++, next = next + 1 < count ? next + 1 : 0) {
+		random = next_random(random);
+		free(window[random >> 24]);
+		window[random >> 24] = callers[next](small_size(random), malloc);
+	}
+	return (now_ns() - start) / CALLS;
+}
+
+static double modules(long count)
+{
+	open_modules(count);
+	return call_in_turn(count);
+}
+
+/* Each page has a function that calls its second argument, as code from a JIT would. */
+static double generated(long count)
+{
+#ifdef __x86_64__
+	static const unsigned char code[] = { 0x50, 0xff, 0xd6, 0x59, 0xc3 };
+#else
+	static const uint32_t code[] = { 0xa9bf7bfd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0 };
+#endif
+	char *pages = mmap(NULL, count * PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (long i = 0; i < count; i++)
+		callers[i] = (caller_fn *)memcpy(pages + i * PAGE, code, sizeof(code));
+	__builtin___clear_cache(pages, pages + count * PAGE);
+	return call_in_turn(count);
+}
+
+/* A change of account and one block, in a thread that has used so many modules before. */
+static double account(long count)
+{
+	enum { CHANGES = 20000 };
+
+	open_modules(count);
+	for (long i = 0; i < count; i++)
+		free(callers[i](100, malloc));
+	double start = now_ns();
+
+	for (int i = 0; i < CHANGES; i++) {
+		heapledger_set_account(i % 2 ? "one" : "other", "host");
+		free(malloc(100));
+	}
+	return (now_ns() - start) / CHANGES;
+}
+
+/* An mmap and a munmap, beside so many other mappings. */
+static double mapping(long others)
+{
+	enum { PAIRS = 50000 };
+
+	for (long i = 0; i < others; i++)
+		if (mmap(NULL, PAGE, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			 0) == MAP_FAILED)
+			abort();
+	double start = now_ns();
+
+	for (int i = 0; i < PAIRS; i++)
+		munmap(mmap(NULL, 16 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			    -1, 0),
+		       16 * PAGE);
+	return (now_ns() - start) / PAIRS;
+}
+
+/* One step of a buffer that grows by pages to so many MiB. */
+static double growth(long mebibytes)
+{
+	long steps = (mebibytes << 20) / PAGE;
+	double start = now_ns();
+	char *buffer = NULL;
+
+	for (long step = 1; step <= steps; step++) {
+		char *grown = realloc(buffer, step * PAGE);
+
+		if (!grown)
+			abort();
+		buffer = grown;
+		buffer[step * PAGE - 1] = 1;
+	}
+	free(buffer);
+	return (now_ns() - start) / (double)steps;
+}
+
+/* A malloc and a free under so many further frames. */
+/* NOLINTNEXTLINE(misc-no-recursion): the frames are what is measured. */
+static __attribute__((noinline)) double deep(long frames)
+{
+	volatile double result;
+
+	if (frames) {
+		result = deep(frames - 1);
+		return result;
+	}
+	double start = now_ns();
+
+	for (int i = 0; i < CALLS / 5; i++)
+		free(malloc(100));
+	return (now_ns() - start) * 5 / CALLS;
+}
+
+static int compare_times(const void *first, const void *second)
+{
+	float a = *(const float *)first, b = *(const float *)second;
+
+	return (a > b) - (a < b);
+}
+
+/* The time that one call in so many exceeds, in a heap that grows. It includes the clock's own. */
+static double latency(long one_in)
+{
+	enum { SLOTS = 1 << 16, TIMED = 2 * CALLS };
+	static char *blocks[SLOTS];
+	static float times[TIMED];
+	uint32_t random = 1;
+
+	for (int i = 0; i < TIMED; i += 2) {
+		random = next_random(random);
+		double start = now_ns();
+
+		free(blocks[random >> 16]);
+		double middle = now_ns();
+
+		blocks[random >> 16] = malloc(small_size(random));
+		times[i + 1] = (float)(now_ns() - middle);
+		times[i] = (float)(middle - start);
+	}
+	qsort(times, TIMED, sizeof(*times), compare_times);
+	return times[TIMED - TIMED / one_in];
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		double (*measure)(long number);
+	} modes[] = { { "modules", modules }, { "generated", generated }, { "account", account },
+		      { "mapping", mapping }, { "growth", growth },	  { "deep", deep },
+		      { "latency", latency } };
+
+	for (size_t i = 0; argc >= 3 && i < sizeof(modes) / sizeof(*modes); i++) {
+		if (!strcmp(argv[1], modes[i].name)) {
+			directory = argv[3];
+			printf("%.2f\n", modes[i].measure(strtol(argv[2], NULL, 10)));
+			return 0;
+		}
+	}
+	fputs("usage: corners MODE NUMBER [DIRECTORY]\n", stderr);
+	return 2;
+}

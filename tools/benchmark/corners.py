@@ -1,0 +1,81 @@
+"""The costs that an average hides: many modules, mappings, deep stacks, slow calls and stalls."""
+
+import shutil
+import statistics
+import subprocess
+import time
+
+from calls import ALLOCATORS, chosen
+from harness import (Bench, Contender, cells, print_heading, print_row, printed_figure, run,
+                     with_spread)
+
+MODULES = 500
+
+
+def measure(bench: Bench, jemalloc: bool, columns: list[str], *load: object
+            ) -> dict[str, list[float]]:
+    return bench.alternate(chosen(bench, jemalloc, columns),
+                           lambda one: printed_figure(one, bench.program("corners"), *load))
+
+
+def time_corners(bench: Bench) -> None:
+    copies = bench.scratch / "modules"
+    copies.mkdir(exist_ok=True)
+    for number in range(MODULES):
+        shutil.copy(bench.program("libmodule0.so"), copies / f"{number}.so")
+    loads = {
+        **{f"a malloc and a free, {count} modules in turn": ("modules", count, copies)
+           for count in (4, 13, 100)},
+        **{f"the same, {count} pages of run-time code": ("generated", count) for count in (1, 2)},
+        **{f"a change of account and a block, after {count} modules": ("account", count, copies)
+           for count in (5, MODULES)},
+        **{f"an mmap and a munmap, beside {count:,} mappings": ("mapping", count)
+           for count in (0, 60_000)},
+    }
+    columns = ["bare", "heapledger"]
+    print_heading("nanoseconds, over glibc", columns)
+    for name, load in loads.items():
+        figures = measure(bench, False, columns, *load)
+        print_row(name, [with_spread(figures[column], "") for column in columns])
+
+    print_heading("a realloc by one page, up to 16 MiB", columns)
+    for allocator, jemalloc in ALLOCATORS.items():
+        print_row(allocator, cells(measure(bench, jemalloc, columns, "growth", 16), columns, " ns"))
+
+    shallow, deep = (statistics.median(measure(bench, False, ["stacks all"], "deep", frames)
+                                       ["stacks all"]) for frames in (0, 100))
+    print_heading("with a stack for every block", ["nanoseconds"])
+    print_row("a malloc and a free, 5 frames deep", [f"{shallow:.0f}"])
+    print_row("each further frame", [f"{(deep - shallow) / 100:.1f}"])
+
+
+def time_latency(bench: Bench) -> None:
+    columns = ["bare", "heapledger", "stacks off", "jemalloc prof"]
+    print_heading("nanoseconds for one call, with the clock's own", columns)
+    for allocator, jemalloc in ALLOCATORS.items():
+        for name, one_in in {"median": 2, "99.9th percentile": 1000}.items():
+            figures = measure(bench, jemalloc, columns, "latency", one_in)
+            print_row(f"{allocator}, {name}",
+                      [with_spread(figures[one], "") if one in figures else "" for one in columns])
+
+
+def stall_under(bench: Bench, contender: Contender, views: list[list[str]]) -> list[str]:
+    with subprocess.Popen([bench.program("stall")], env=contender.environ(), text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL) as host:
+        assert host.stdout and host.stdout.readline() == "ready\n"
+        for view in views:
+            run(Contender("command"), bench.build / "src/cli/heapledger",
+                *(word.replace("PID", str(host.pid)) for word in view))
+        longest_ns, exit_ns = map(float, host.communicate()[0].split())
+    return [f"{longest_ns / 1e6:.2f} ms", f"{(time.monotonic_ns() - exit_ns) / 1e6:.0f} ms"]
+
+
+def time_stall(bench: Bench) -> None:
+    bare, ours = chosen(bench, False, ["bare", "heapledger"])
+    defaults = [["report", "PID"], ["explain", "PID"], ["metrics"],
+                ["sql", "PID", "select * from malloc_stats_summary, memory_resident"]]
+    print_heading("a glibc heap with 5 million free chunks", ["longest call", "exit"])
+    print_row("bare", stall_under(bench, bare, []))
+    print_row("`report`, `explain`, `metrics` and `sql`", stall_under(bench, ours, defaults))
+    print_row("`report --sample`", stall_under(bench, ours, [["report", "--sample", "PID"]]))
