@@ -1,5 +1,6 @@
 """What the tests of call stacks share."""
 
+import json
 import os
 import subprocess
 
@@ -7,6 +8,12 @@ from support import BUILD, preloaded, wait_for
 
 PROGRAMS = BUILD / "tests/stacks"
 PLUGINS = [PROGRAMS / "small_plugin.so", PROGRAMS / "large_plugin.so"]
+
+# For each scene: how many stacks it compares, and how many of them cross a signal frame.
+SHAPES = {"deep": (1, 0), "thread": (1, 0), "large_frame": (1, 0), "realigned": (1, 0),
+          "nested_signals": (2, 2), "alternate_stacks": (6, 6), "signal_in_leaf": (1, 1),
+          "fiber": (1, 0), "replaced_module": (1, 0), "code_without_table": (1, 0)}
+STACK_BYTES = 1280  # about 1 KiB, whichever compiler made it
 
 SQL = """
 create table t(id integer primary key, name text);
@@ -44,6 +51,17 @@ REAL_PROGRAMS = {
     "python3": (["/usr/bin/python3"], PYTHON),
     "clang++": (["clang++", "-O1", "-xc++", "-S", "-o", "-", "-"], CXX),
 }
+
+
+def check_shape(scene, output):
+    result = json.loads(output.stdout)
+    assert (result["wrong"], output.stderr) == (0, "")
+    assert (result["stacks"], result["signals"]) == SHAPES[scene]
+    if scene in ("deep", "thread", "fiber"):
+        assert result["deepest"] > 600
+    # Whether libc marks the first frame of a fiber depends on its version.
+    if scene != "fiber":
+        assert result["complete"] == result["stacks"]
 
 
 def ledger_at_exit(name, ledger_dir, **options):

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "base/compiler.h"
 #include "scene.h"
@@ -31,6 +32,15 @@ static void deep(char **arguments)
 {
 	descend(128);
 	descend(1000);
+}
+
+static void grow_until_killed(char **arguments)
+{
+	for (int depth = 0; depth < 4; depth++) {
+		descend(4 * depth);
+		usleep(120000);
+	}
+	raise(SIGKILL);
 }
 
 static void keep_in_handler(int number)
@@ -142,6 +152,7 @@ int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
 		{ "deep", deep },
+		{ "grow_until_killed", grow_until_killed },
 		{ "in_handler", in_handler },
 		{ "replaced_module", replaced_module },
 		{ "beside_dlclose", beside_dlclose },

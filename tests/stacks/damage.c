@@ -1,4 +1,5 @@
 /* A ledger whose writer stopped at any instruction still reads, and a damaged one says so. */
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -58,11 +59,9 @@ static int64_t bytes_of_stack(int64_t id)
 	return 0;
 }
 
-/* No stack shows the frames, the figures or the history of one that had its place before. */
-static void check_cut_ledger(void)
+/* No stack shows the frames or the figures of one that had its place before. */
+static void check_stacks(void)
 {
-	const struct history_row *history;
-
 	read_ledger();
 	assert_int_equal(snapshot.warning_count, 0);
 	for (size_t i = 0; i < snapshot.tables[TABLE_STACKS].count; i++) {
@@ -74,7 +73,13 @@ static void check_cut_ledger(void)
 		assert_true(!row->current_bytes ||
 			    row->current_bytes == bytes_of_stack(row->stack.id));
 	}
-	history = snapshot.tables[TABLE_HISTORY].rows;
+}
+
+/* Nor does it show that one's history, and no series has a gap. */
+static void check_history(void)
+{
+	const struct history_row *history = snapshot.tables[TABLE_HISTORY].rows;
+
 	assert_string_equal(history->scope, "global");
 	assert_int_equal(history->start_ns, 1000 * NS_PER_SECOND + recorder.wall_offset_ns);
 	for (size_t at = 0; at < snapshot.tables[TABLE_HISTORY].count;)
@@ -106,7 +111,8 @@ static long read_after_each_instruction(uint64_t first, uint64_t count)
 			ptrace(PTRACE_SETOPTIONS, child, NULL, PTRACE_O_EXITKILL);
 		if (memcmp(seen, header, bytes) != 0) {
 			memcpy(seen, header, bytes);
-			check_cut_ledger();
+			check_stacks();
+			check_history();
 			changes++;
 		}
 		assert_int_equal(ptrace(PTRACE_SINGLESTEP, child, NULL, NULL), 0);
@@ -130,6 +136,32 @@ static void a_full_ledger_reads_after_each_instruction(void **state)
 	while (recorder.history.epoch_count < HISTORY_EPOCHS)
 		recorder_enter_after(EPOCH_NS);
 	assert_true(read_after_each_instruction(10, 5) > 200);
+}
+
+static _Atomic bool is_done;
+
+static void *write_until_done(void *unused)
+{
+	for (uint64_t number = 0; !is_done; number++)
+		write_stacks(10 + number, 1);
+	return NULL;
+}
+
+static void a_ledger_reads_while_its_stacks_are_replaced(void **state)
+{
+	pthread_t writer;
+	long changes = 0;
+
+	recorder.stacks.room_bytes = ROOM_BYTES;
+	write_stacks(0, 10);
+	assert_int_equal(pthread_create(&writer, NULL, write_until_done, NULL), 0);
+	for (int64_t seen_ns = 0, readings = 0; readings < 300 || changes < 20; readings++) {
+		check_stacks();
+		changes += header->last_active_ns != seen_ns;
+		seen_ns = header->last_active_ns;
+	}
+	is_done = true;
+	pthread_join(writer, NULL);
 }
 
 static int start_with_stacks(void **state)
@@ -245,6 +277,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(a_young_ledger_reads_after_each_instruction, start),
 		cmocka_unit_test_setup(a_full_ledger_reads_after_each_instruction, start),
+		cmocka_unit_test_setup(a_ledger_reads_while_its_stacks_are_replaced, start),
 		DAMAGE(a_wild_link_cuts_a_stack),
 		DAMAGE(an_unknown_module_cuts_a_stack),
 		DAMAGE(frames_in_a_circle_have_an_end),

@@ -4,7 +4,7 @@ stacks_base = declare_dependency(
 )
 stacks_options = ['optimization=2', 'b_sanitize=none']
 
-# The unwinder alone. test_unwinder.py has the same list for its cross build.
+# The unwinder alone.
 unwinder_sources = []
 foreach name : [
   'hooks/dlclose',
