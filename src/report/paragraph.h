@@ -1,6 +1,8 @@
 /* Running text for an 80-column terminal. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/writer.h"
 
 enum { SCREEN_COLUMNS = 80, LABEL_COLUMNS = 10 };
