@@ -226,7 +226,10 @@ def test_flags_become_options_and_beat_the_environment(tmp_path):
 @pytest.mark.parametrize("flags, variables, complaint", [
     (["--precision=lots"], {}, "--precision 'lots' is not valid: expected a size"),
     (["--max-peak=big"], {}, "--max-peak 'big' is not valid"),
-    (["--max-peak=1M", "--precision=4k"], {}, "leave out --precision"),
+    (["--max-rss=-1"], {}, "--max-rss '-1' is not valid"),
+    (["--max-leak=0", "--stacks=4k"], {}, "leave out --stacks"),
+    (["--suppress=/dev/null"], {}, "serves only --max-leak"),
+    (["--max-leak=0", "--suppress=/"], {}, "cannot read the suppressions in /: Is a directory"),
     (["--jemaloc"], {}, "no option --jemaloc"),
     ([], {"HEAPLEDGER_SIGNAL": "KILL"}, "HEAPLEDGER_SIGNAL=KILL is not valid"),
     ([], {"HEAPLEDGER_OUTPT": "x"}, "HEAPLEDGER_OUTPT"),

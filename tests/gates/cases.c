@@ -282,6 +282,47 @@ static void keep_block(void)
 	keep(malloc(40)); /* line: reachable */
 }
 
+/* Loses one byte in each of 2 to the power of `levels` stacks. */
+static __attribute__((noinline)) void branch(int levels,
+					     int padding) /* NOLINT(misc-no-recursion) */
+{
+	if (padding) {
+		branch(levels, padding - 1);
+	} else if (levels) {
+		branch(levels - 1, 0);
+		kept = NULL;
+		branch(levels - 1, 0);
+	} else {
+		lose(malloc(1));
+	}
+	kept = NULL;
+}
+
+static void leak_everywhere(void)
+{
+	branch(13, 12);
+}
+
+enum { HANDED_BLOCKS = 4000 };
+
+static void *volatile handed[HANDED_BLOCKS];
+
+static void *replace_blocks(void *unused)
+{
+	for (int i = 0; i < HANDED_BLOCKS; i++) {
+		free(handed[i]);
+		handed[i] = malloc(100);
+	}
+	return unused;
+}
+
+/* Frees of another thread's blocks give the peak an error. The threads take turns. */
+static void hand_blocks_over(void)
+{
+	replace_blocks(NULL);
+	run_thread(replace_blocks);
+}
+
 static void grow_block(void)
 {
 	keep(malloc((size_t)100 * MIB));
@@ -353,6 +394,8 @@ static const struct {
 	{ "atexit", leak_in_handler },
 	{ "reachable", keep_block },
 
+	{ "forest", leak_everywhere },
+	{ "handoff", hand_blocks_over },
 	{ "realloc", grow_block },
 	{ "spike", spike },
 	{ "mapping", touch_mapping },

@@ -78,7 +78,7 @@ void leak_cycle()
 
 void leak_stream()
 {
-	kept = &(*new std::ostringstream << 1.5); // line: stream
+	kept = &(*new std::ostringstream << std::setw(600) << 1.5); // line: stream
 	kept = nullptr;
 }
 } // namespace shop

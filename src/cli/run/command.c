@@ -9,14 +9,19 @@
 #include "cli/run/explain_ending.h"
 #include "cli/run/preload.h"
 #include "cli/run/program.h"
+#include "cli/run/verdict.h"
 
 #define PRECISION_VARIABLE OPTION_PREFIX "PRECISION"
+#define STACKS_VARIABLE OPTION_PREFIX "STACKS"
 
 /* The options of option_specs follow these. */
 enum {
 	FLAG_JEMALLOC,
 	FLAG_PROFILE,
+	FLAG_MAX_LEAK,
+	FLAG_SUPPRESS,
 	FLAG_MAX_PEAK,
+	FLAG_MAX_RSS,
 	FLAG_WAIT_ALL,
 	FLAG_HTML,
 	FLAG_CHILDREN,
@@ -28,13 +33,25 @@ static struct flag flags[OWN_FLAGS + OPTION_COUNT + 1] = {
 	[FLAG_JEMALLOC] = { "jemalloc", NULL, "use jemalloc as the allocator" },
 	[FLAG_PROFILE] = { "profile", NULL,
 			   "the same, with heap profiling on; see 'heapledger profile'" },
+	[FLAG_MAX_LEAK] = { "max-leak", "SIZE",
+			    "fail if any one process has more than SIZE live at exit; implies --stacks all" },
+	[FLAG_SUPPRESS] = { "suppress", "FILE",
+			    "leave out of --max-leak what the leak:PATTERN lines of FILE name" },
 	[FLAG_MAX_PEAK] = { "max-peak", "SIZE",
-			    "fail if the peak of any one process passes SIZE; implies --precision 0" },
+			    "fail if the heap of any one process peaks above SIZE; exact, unless --precision is given" },
+	[FLAG_MAX_RSS] = { "max-rss", "SIZE",
+			   "fail if the peak RSS of any one process passes SIZE" },
 	[FLAG_WAIT_ALL] = { "wait-all", NULL, "wait for every descendant, daemons too" },
 	[FLAG_HTML] = { "html", "FILE", "also write a report page, with the figures over time" },
 	[FLAG_CHILDREN] = { "children", NULL,
 			    "print the summary of each child process, not a line for each program" },
 	[FLAG_ALL] = { "all", NULL, "show every row of a summary, not only one screen" },
+};
+
+_Static_assert(OWN_FLAGS + OPTION_COUNT <= MAX_FLAGS, "the parser takes every flag");
+
+static const int gate_flags[GATE_KINDS] = {
+	[GATE_LEAK] = FLAG_MAX_LEAK, [GATE_PEAK] = FLAG_MAX_PEAK, [GATE_RSS] = FLAG_MAX_RSS
 };
 
 static void __attribute__((constructor)) add_option_flags(void)
@@ -69,6 +86,8 @@ static int read_options(const struct invocation *call, struct options *options)
 	options_init(options, getenv("TMPDIR"));
 	if (call->values[FLAG_MAX_PEAK])
 		setenv(PRECISION_VARIABLE, "0", 1);
+	if (call->values[FLAG_MAX_LEAK])
+		setenv(STACKS_VARIABLE, "all", 1);
 	for (size_t i = 0; i < OPTION_COUNT; i++) {
 		const char *value = call->values[OWN_FLAGS + i];
 		const char *wanted = value ? options_set(options, &option_specs[i], value) : NULL;
@@ -82,9 +101,9 @@ static int read_options(const struct invocation *call, struct options *options)
 	for (char **entry = environ; *entry; entry++)
 		if (!options_set_entry(options, *entry, &out))
 			return cli_misuse(call->command, "%s", complaint);
-	if (call->values[FLAG_MAX_PEAK] && options->precision_bytes)
+	if (call->values[FLAG_MAX_LEAK] && options->stacks != STACKS_ALL)
 		return cli_misuse(call->command,
-				  "--max-peak needs exact peaks: leave out --precision");
+				  "--max-leak needs the stack of every block: leave out --stacks");
 	if (call->values[FLAG_HTML] && options->directory == DIRECTORY_NONE)
 		return cli_misuse(call->command,
 				  "--html reads the ledger file: leave out --dir none");
@@ -131,8 +150,21 @@ static void wait_for_orphans(struct child *child, const struct options *options)
 	child_wait_for_orphans(child, -1);
 }
 
+static void print_verdict(const struct outcome *outcome)
+{
+	bool is_text = outcome->options->format != FORMAT_JSON;
+	struct verdict_style style = { .with_passes =
+					       is_text && outcome->options->output == OUTPUT_STDERR,
+				       .with_stacks = is_text,
+				       .all_rows = outcome->all_rows };
+
+	if (style.with_passes)
+		fputc('\n', stderr);
+	verdict_print(outcome->gates, &outcome->survivors, style);
+}
+
 static int supervise(const struct invocation *call, const struct options *options,
-		     int64_t budget_bytes)
+		     struct gates *gates)
 {
 	const char *page_path = call->values[FLAG_HTML];
 	struct collector collector;
@@ -140,13 +172,16 @@ static int supervise(const struct invocation *call, const struct options *option
 	struct outcome outcome = { .options = options,
 				   .child = &child,
 				   .program = call->operands[0],
+				   .gates = gates,
 				   .directory_is_from_flag = has_flag(call, "dir"),
 				   .all_rows = call->values[FLAG_ALL],
 				   .children_in_full = call->values[FLAG_CHILDREN] };
 
-	if (!collector_open(&collector, call->values[FLAG_MAX_PEAK]))
+	if (!collector_open(&collector, gates_any_is_set(gates)))
 		return STATUS_FAILED;
-	int status = child_start(&child, call->operands, call->values[FLAG_WAIT_ALL]);
+	/* The kernel tells the peak RSS of an orphan only to the process that adopts it. */
+	int status = child_start(&child, call->operands,
+				 call->values[FLAG_WAIT_ALL] || call->values[FLAG_MAX_RSS]);
 
 	if (status) {
 		collector_finish(&collector);
@@ -166,39 +201,70 @@ static int supervise(const struct invocation *call, const struct options *option
 	bool passed = !page || run_page_finish(page, &outcome.main, child.wait_status,
 					       options->output == OUTPUT_NONE);
 
-	if (call->values[FLAG_MAX_PEAK] && !outcome_is_within(&outcome, budget_bytes))
-		passed = false;
+	if (gates_any_is_set(gates))
+		print_verdict(&outcome);
+	passed &= gates_have_passed(gates);
 	outcome_release(&outcome);
 	survivors_release(&child.earlier);
 	status = child_exit_status(&child);
 	return status || passed ? status : STATUS_FAILED;
 }
 
+static int read_gates(const struct invocation *call, struct gates *gates)
+{
+	const char *suppressions = call->values[FLAG_SUPPRESS];
+
+	for (enum gate_kind kind = 0; kind < GATE_KINDS; kind++) {
+		const char *limit = call->values[gate_flags[kind]];
+
+		gates->of[kind].is_set = limit;
+		if (limit && !options_parse_size(limit, &gates->of[kind].limit_bytes))
+			return cli_misuse(
+				call->command,
+				"--%s '%s' is not valid: expected a size such as 512M or 1.5G",
+				flags[gate_flags[kind]].name, limit);
+	}
+	if (suppressions && !call->values[FLAG_MAX_LEAK])
+		return cli_misuse(call->command, "--suppress serves only --max-leak: add that");
+	if (suppressions && !suppressions_read(&gates->suppressions, suppressions))
+		return STATUS_USAGE;
+	gates->allows_peak_error = has_flag(call, "precision");
+	return STATUS_OK;
+}
+
+/* Returns false after telling the user why. --max-rss needs only the kernel. */
+static bool check_program(const struct invocation *call)
+{
+	const char *program = call->operands[0], *obstacle = program_obstacle(program);
+	int flag = call->values[FLAG_MAX_LEAK] ? FLAG_MAX_LEAK : FLAG_MAX_PEAK;
+
+	if (obstacle && call->values[flag])
+		cli_fail("--%s cannot be checked: %s %s", flags[flag].name, program, obstacle);
+	else if (obstacle)
+		cli_warn("will not be counted: %s %s", program, obstacle);
+	return !obstacle || !call->values[flag];
+}
+
+static bool prepare(const struct invocation *call)
+{
+	const char *page = call->values[FLAG_HTML];
+
+	return check_program(call) && (!page || recording_check_path(page)) &&
+	       preload_set_up(call->values[FLAG_JEMALLOC], call->values[FLAG_PROFILE]);
+}
+
 static int run(const struct invocation *call)
 {
-	const char *budget = call->values[FLAG_MAX_PEAK], *page = call->values[FLAG_HTML];
-	int64_t budget_bytes = 0;
+	struct gates gates = { 0 };
 	struct options options;
+	int status = read_gates(call, &gates);
 
-	if (budget && !options_parse_size(budget, &budget_bytes))
-		return cli_misuse(
-			call->command,
-			"--max-peak '%s' is not valid: expected a size such as 512M or 1.5G",
-			budget);
-	int status = read_options(call, &options);
-
-	if (status)
-		return status;
-	const char *obstacle = program_obstacle(call->operands[0]);
-
-	if (obstacle && budget)
-		return cli_fail("--max-peak cannot be checked: %s %s", call->operands[0], obstacle);
-	if (obstacle)
-		cli_warn("will not be counted: %s %s", call->operands[0], obstacle);
-	if ((page && !recording_check_path(page)) ||
-	    !preload_set_up(call->values[FLAG_JEMALLOC], call->values[FLAG_PROFILE]))
-		return STATUS_FAILED;
-	return supervise(call, &options, budget_bytes);
+	if (!status)
+		status = read_options(call, &options);
+	if (!status)
+		status = prepare(call) ? supervise(call, &options, &gates) : STATUS_FAILED;
+	gates_release(&gates);
+	return status;
 }
 
 const struct command run_command = {
@@ -210,6 +276,7 @@ const struct command run_command = {
 		   "--output on are also variables, such as HEAPLEDGER_OUTPUT.\n",
 	.examples = "  heapledger run -- ./server --port 8080\n"
 		    "  heapledger run --jemalloc --output 'dump.%p.json' -- redis-server\n"
+		    "  heapledger run --max-leak 0 --suppress leaks.txt -- ./unit-tests\n"
 		    "  heapledger run --max-peak 512M -- make check\n",
 	.flags = flags,
 	.min_operands = 1,

@@ -1,11 +1,18 @@
 command_sources += files(
+  'blame.c',
   'child.c',
   'collector.c',
   'command.c',
   'explain_ending.c',
+  'gates.c',
   'inbox.c',
+  'leaks.c',
+  'libc_functions.c',
   'outcome.c',
   'preload.c',
   'program.c',
+  'runtime_blocks.c',
+  'suppressions.c',
   'survivors.c',
+  'verdict.c',
 )

@@ -7,8 +7,8 @@
 
 #include "base/human.h"
 #include "cli/common/print.h"
+#include "cli/run/verdict.h"
 #include "cli/symbols/stack_names.h"
-#include "report/tables.h"
 
 enum { PROGRAM_COLUMNS = 24 };
 
@@ -110,24 +110,15 @@ static bool is_main(const struct outcome *outcome, const struct snapshot *snapsh
 
 static void take_child(struct outcome *outcome, struct snapshot *snapshot, enum ending ending)
 {
-	/* These are ledgers that a process could not remove when it exited or called exec. */
-	if (ending == ENDING_UNHEARD ||
-	    (ending == ENDING_DEAD && snapshot->pid == outcome->child->pid))
+	/* This is a ledger that the started process could not remove when it called exec. */
+	if (ending == ENDING_DEAD && snapshot->pid == outcome->child->pid)
+		return;
+	gates_check_leaks(outcome->gates, snapshot, ending);
+	if (ending == ENDING_UNHEARD)
 		return;
 	add_process(find_program(outcome, snapshot->command, ending), snapshot);
 	if (outcome->children_in_full || !wants_text_on_stderr(outcome))
 		write_summary(outcome, snapshot, ending);
-}
-
-static void note_doubt(struct outcome *outcome, const struct snapshot *snapshot)
-{
-	if (snapshot->reset_time)
-		snprintf(outcome->doubt, sizeof(outcome->doubt),
-			 "a reset has discarded the earlier peak");
-	else if (table_variable(snapshot, "heap_hidden"))
-		snprintf(outcome->doubt, sizeof(outcome->doubt),
-			 "%s [%ld] has a heap that the library cannot count", snapshot->command,
-			 snapshot->pid);
 }
 
 static void take_process(struct snapshot *snapshot, enum ending ending, const char *ledger,
@@ -135,8 +126,8 @@ static void take_process(struct snapshot *snapshot, enum ending ending, const ch
 {
 	struct outcome *outcome = context;
 
-	add_process(outcome->largest, snapshot);
-	note_doubt(outcome, snapshot);
+	gates_check_peaks(outcome->gates, snapshot);
+	outcome->snapshot_count++;
 	if (ending == ENDING_RUNNING)
 		survivors_add(&outcome->survivors, snapshot->pid);
 	if (ending == ENDING_REPLACED)
@@ -190,8 +181,53 @@ static void print_programs(struct outcome *outcome)
 
 void outcome_follow(struct outcome *outcome, struct collector *collector)
 {
-	outcome->largest = cli_must(calloc(1, sizeof(*outcome->largest)));
 	collector_start(collector, take_process, outcome);
+}
+
+/* A gate that passed for want of figures would guard nothing. */
+static const char *find_loss(const struct outcome *outcome)
+{
+	if (!outcome->complete)
+		return "some figures are lost";
+	if (!outcome->main.command ||
+	    (outcome->main_ending == ENDING_DEAD && !WIFSIGNALED(outcome->child->wait_status)))
+		return "the program was not counted to its end";
+	return NULL;
+}
+
+static void finish_gates(struct outcome *outcome)
+{
+	struct gates_ending ending = { .program = outcome->program,
+				       .loss = find_loss(outcome),
+				       .kernel_peak_bytes = outcome->child->peak_resident_bytes,
+				       .kernel_floor_bytes = outcome->child->own_resident_bytes };
+
+	/* A child that left no figures cannot be ruled out, unless the two figures agree. */
+	if (!ending.loss && outcome->snapshot_count == 1 &&
+	    (outcome->main_ending == ENDING_DEAD ||
+	     snapshot_global(&outcome->main)->high_resident_bytes > ending.kernel_peak_bytes / 2))
+		ending.only_process = &outcome->main;
+	if (outcome->main.command)
+		gates_check_leaks(outcome->gates, &outcome->main, outcome->main_ending);
+	gates_finish(outcome->gates, &ending);
+}
+
+static void write_last_summary(struct outcome *outcome)
+{
+	const struct options *options = outcome->options;
+	bool has_verdict = gates_any_is_set(outcome->gates) && options->format == FORMAT_JSON;
+	struct snapshot *last = outcome->main.command ? &outcome->main : NULL;
+
+	if (has_verdict && last && options->output == OUTPUT_STDERR &&
+	    is_due_summary(outcome, outcome->main_ending)) {
+		stacks_name_for_summary(last, (struct name_request){ 0 }, true);
+		verdict_print_json(outcome->gates, &outcome->survivors, last);
+		return;
+	}
+	if (last)
+		write_summary(outcome, last, outcome->main_ending);
+	if (has_verdict)
+		verdict_print_json(outcome->gates, &outcome->survivors, NULL);
 }
 
 void outcome_report(struct outcome *outcome, struct collector *collector)
@@ -199,32 +235,10 @@ void outcome_report(struct outcome *outcome, struct collector *collector)
 	survivors_add_by_inbox(&outcome->survivors, collector->inbox.path,
 			       outcome->child->start_boot_ns);
 	outcome->complete = collector_finish(collector);
-	if (outcome->main.command)
-		write_summary(outcome, &outcome->main, outcome->main_ending);
+	finish_gates(outcome);
+	write_last_summary(outcome);
 	if (outcome->program_count && wants_text_on_stderr(outcome))
 		print_programs(outcome);
-}
-
-bool outcome_is_within(const struct outcome *outcome, int64_t budget_bytes)
-{
-	const struct program_total *largest = outcome->largest;
-
-	if (largest->peak_bytes > budget_bytes) {
-		cli_fail("%s [%ld] peaked at %s, which is %s over --max-peak %s", largest->name,
-			 largest->pid, human_bytes(largest->peak_bytes).text,
-			 human_bytes(largest->peak_bytes - budget_bytes).text,
-			 human_bytes(budget_bytes).text);
-		return false;
-	}
-	/* A budget that passes for want of figures would guard nothing. */
-	if (outcome->complete && outcome->main.command && !outcome->doubt[0] &&
-	    (outcome->main_ending != ENDING_DEAD || WIFSIGNALED(outcome->child->wait_status)))
-		return true;
-	cli_fail("--max-peak cannot be checked: %s",
-		 outcome->doubt[0]  ? outcome->doubt :
-		 !outcome->complete ? "some figures are lost" :
-				      "the program was not counted to its end");
-	return false;
 }
 
 void outcome_release(struct outcome *outcome)
@@ -232,5 +246,4 @@ void outcome_release(struct outcome *outcome)
 	snapshot_release(&outcome->main);
 	survivors_release(&outcome->survivors);
 	free(outcome->programs);
-	free(outcome->largest);
 }

@@ -1,0 +1,35 @@
+/* The stacks that a failed gate shows. They are copies, so they outlive their snapshot. */
+#pragma once
+
+#include <jansson.h>
+
+#include "report/snapshot.h"
+
+struct blamed_stack {
+	int64_t bytes;
+	int64_t count; /* FIGURE_NULL at a peak */
+	const char *pool;
+	struct stack_frame_row *frames; /* innermost first; none for "(other)" */
+	size_t frame_count;
+	size_t user_depth;	 /* of the first frame that is the user's concern, or frame_count */
+	const char *suppression; /* a leak: line; NULL at a peak */
+};
+
+struct blame {
+	struct blamed_stack *stacks; /* largest first */
+	size_t count;
+	bool is_estimated;
+	struct arena arena;
+};
+
+/* These fill a zeroed blame. They find names, so only one thread at a time may call them. */
+void blame_leaks(struct blame *blame, struct snapshot *snapshot, const struct stack_row **rows,
+		 size_t count);
+void blame_peak(struct blame *blame, struct snapshot *snapshot);
+
+/* Prints the largest stacks on stderr, and the lines that would suppress them. */
+void blame_print(const struct blame *blame, bool all_rows);
+
+json_t *blame_to_json(const struct blame *blame);
+
+void blame_release(struct blame *blame);

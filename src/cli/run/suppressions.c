@@ -1,0 +1,112 @@
+#include "cli/run/suppressions.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#include "cli/common/array.h"
+
+#define PREFIX "leak:"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* A pattern matches any part of a name, unless ^ or $ ties it to an end. Only * is a wildcard. */
+static char *translate(const char *pattern)
+{
+	char *result = cli_must(malloc(2 * strlen(pattern) + sizeof("**"))), *out = result;
+	const char *end = pattern + strlen(pattern);
+	bool is_tied_to_end = end[-1] == '$';
+
+	if (*pattern == '^')
+		pattern++;
+	else
+		*out++ = '*';
+	for (; pattern < end - is_tied_to_end; pattern++) {
+		if (strchr("?[\\", *pattern))
+			*out++ = '\\';
+		*out++ = *pattern;
+	}
+	if (!is_tied_to_end)
+		*out++ = '*';
+	*out = '\0';
+	return result;
+}
+
+/* A # within a word starts no comment, since the name of a C++ lambda has one. */
+static char *strip(char *text)
+{
+	size_t length = 0;
+
+	while (isspace((unsigned char)*text))
+		text++;
+	for (size_t at = 0; text[at] && (text[at] != '#' || (at && at == length)); at++)
+		if (!isspace((unsigned char)text[at]))
+			length = at + 1;
+	text[length] = '\0';
+	return text;
+}
+
+/* Returns NULL, or what is wrong with the line. */
+static const char *add_line(struct suppressions *suppressions, char *line, size_t length)
+{
+	const char *carriage_return = strchr(line, '\r');
+
+	if (strlen(line) < length)
+		return "it has zero bytes, as UTF-16 has: save the file as UTF-8";
+	if (carriage_return && carriage_return[strspn(carriage_return, "\r\n")])
+		return "it has a CR in the middle: save the file with LF or CRLF line ends";
+	if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		line += strlen(BYTE_ORDER_MARK);
+	line = strip(line);
+	if (!*line)
+		return NULL;
+	if (*line == '{')
+		return "it is in valgrind's format: write a line " PREFIX "FUNCTION for each entry";
+	if (strncmp(line, PREFIX, strlen(PREFIX)) != 0)
+		return "expected " PREFIX "PATTERN, or a comment that starts with #";
+	line = strip(line + strlen(PREFIX));
+	if (!*line)
+		return "there is no pattern after " PREFIX;
+	suppressions->patterns =
+		array_grow(suppressions->patterns, suppressions->count, sizeof(char *));
+	suppressions->patterns[suppressions->count++] = translate(line);
+	return NULL;
+}
+
+bool suppressions_read(struct suppressions *suppressions, const char *path)
+{
+	FILE *file = fopen(path, "re");
+	const char *problem = NULL;
+	char *line = NULL;
+	size_t capacity = 0, number = 0;
+
+	for (ssize_t length; file && !problem && (length = getline(&line, &capacity, file)) > 0;
+	     number++)
+		problem = add_line(suppressions, line, length);
+	bool is_readable = file && !ferror(file);
+
+	if (!is_readable)
+		cli_fail("cannot read the suppressions in %s: %s", path, strerror(errno));
+	else if (problem)
+		cli_fail("%s, line %zu: %s", path, number, problem);
+	free(line);
+	if (file)
+		fclose(file);
+	return is_readable && !problem;
+}
+
+bool suppressions_match(const struct suppressions *suppressions, const char *name)
+{
+	for (size_t i = 0; name && i < suppressions->count; i++)
+		if (!fnmatch(suppressions->patterns[i], name, 0))
+			return true;
+	return false;
+}
+
+void suppressions_release(struct suppressions *suppressions)
+{
+	for (size_t i = 0; i < suppressions->count; i++)
+		free(suppressions->patterns[i]);
+	free(suppressions->patterns);
+	*suppressions = (struct suppressions){ 0 };
+}
