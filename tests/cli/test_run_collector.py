@@ -62,7 +62,8 @@ def test_a_run_that_falls_far_behind_gets_no_more_and_says_so(tmp_path):
 def test_max_peak_covers_the_time_before_an_exec(wrapper):
     words = [*(wrapper or [SUBJECT]), "spike", 9 * MIB, "exec", "env", "true"]
     text = heapledger("run", "--children", "--max-peak=9M", *words).stderr
-    assert "9.00 MiB" not in text and "dead" not in text
+    summaries, verdict = text.split("heapledger: --max-peak")
+    assert "9.00 MiB" not in summaries and "dead" not in text and "was 9.00 MiB" in verdict
     text = heapledger("run", "--max-peak=8M", *words, status=1).stderr
     assert re.search(r"subject \[\d+\] peaked at 9.00 MiB", text)
 

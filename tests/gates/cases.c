@@ -283,8 +283,8 @@ static void keep_block(void)
 }
 
 /* Loses one byte in each of 2 to the power of `levels` stacks. */
-static __attribute__((noinline)) void branch(int levels,
-					     int padding) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static __attribute__((noinline)) void branch(int levels, int padding)
 {
 	if (padding) {
 		branch(levels, padding - 1);

@@ -19,6 +19,7 @@ def time_gates(bench: Bench) -> None:
     print_heading("time under a gate", columns)
     for name, words in workloads(bench).items():
         # heaptrack follows no child and no exec, so it would not see these programs' work.
-        able = [one for one in contenders if one.name != "heaptrack" or words[0] == name != "gcc"]
+        is_wrapper = words[0] in ("env", "gcc")
+        able = [one for one in contenders if not (is_wrapper and one.name == "heaptrack")]
         figures = bench.alternate(able, lambda one: run(one, *words).seconds, share=1 / 3)
         print_row(name, cells(figures, columns, " s"))
