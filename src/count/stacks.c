@@ -40,6 +40,12 @@ void stacks_start(struct stack_table *table, struct ledger *ledger, struct histo
 	ledger->stacks_mark_peak = !variance_unit;
 }
 
+void stacks_note_period(struct stack_table *table, uint64_t period_bytes)
+{
+	for (unsigned i = 0; i < LONG_PERIODS && long_period_bytes(i) <= period_bytes; i++)
+		table->ledger->view.header->last_stack_by_period[i] = (uint32_t)table->last_id;
+}
+
 /* Stacks are told apart by this alone. Among a million, two are alike with a chance of 3e-8. */
 static uint64_t hash_of(const struct stack_key *key)
 {

@@ -53,6 +53,9 @@ struct stack_handle {
 void stacks_start(struct stack_table *table, struct ledger *ledger, struct history *history,
 		  uint32_t variance_unit);
 
+/* For a new period of sampling, which widens the errors of the stacks that there are. */
+void stacks_note_period(struct stack_table *table, uint64_t period_bytes);
+
 /* Finds or adds the stack. The handle's `at` is 0 if the ledger has no room even for "(other)". */
 struct stack_handle stacks_find(struct stack_table *table, const struct stack_key *key);
 

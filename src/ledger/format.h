@@ -283,6 +283,13 @@ struct allocator_stats {
 	int64_t ledger_bytes;
 };
 
+enum { LONG_PERIODS = 4 };
+
+static inline uint64_t long_period_bytes(unsigned index)
+{
+	return (UINT64_C(16) << 10) << 2 * index;
+}
+
 enum ledger_state { LEDGER_RUNNING, LEDGER_EXITED };
 
 /* The program writes, except for the requests and the reset. */
@@ -337,7 +344,9 @@ struct ledger_header {
 	uint16_t records_mappings;
 	/* Set at precision 0 while the marks still come from the capacities of a lone thread. */
 	_Atomic uint32_t has_windows;
-	char spare[20];
+	/* For each long period of sampling: the newest stack when it last began. */
+	_Atomic uint32_t last_stack_by_period[LONG_PERIODS];
+	char spare[4];
 };
 
 _Static_assert(sizeof(struct record) == 32, "the format is fixed");

@@ -2,7 +2,7 @@
 
 #include "base/sort.h"
 #include "base/writer.h"
-#include "ledger/recorder_format.h"
+#include "count/sample_weight.h"
 #include "ledger/records.h"
 #include "report/notes.h"
 #include "report/tables.h"
@@ -31,6 +31,24 @@ static int64_t at_least_zero(int64_t figure)
 	return figure > 0 ? figure : 0;
 }
 
+/* A stack that lived through a long period may hold much from then, without a sample to show it. */
+static void allow_for_long_period(const struct ledger_header *header, struct stack_copy *copy)
+{
+	uint32_t unit = header->variance_unit;
+	int64_t blocks = copy->alloc[COUNT] / COUNT_UNIT;
+
+	for (unsigned i = LONG_PERIODS; unit && blocks && copy->kind == STACK_OF_HEAP && i--;) {
+		if (copy->id > header->last_stack_by_period[i] || !header->last_stack_by_period[i])
+			continue;
+		struct sample_weight one =
+			sample_weight_of(copy->alloc[BYTES] / blocks, long_period_bytes(i), unit);
+
+		if ((double)one.variance > copy->largest_variance)
+			copy->largest_variance = (double)one.variance;
+		return;
+	}
+}
+
 /* Returns false for a record that is spare, or that passed to another stack meanwhile. */
 static bool copy_stack(const struct ledger_header *header, const struct stack *stack,
 		       struct stack_copy *copy)
@@ -51,6 +69,7 @@ static bool copy_stack(const struct ledger_header *header, const struct stack *s
 	copy->has_series = stack->gauge.series;
 	copy->inherited_bytes = at_least_zero(stack->inherited_bytes);
 	copy->kind = stack->record.key[STACK_KIND];
+	allow_for_long_period(header, copy);
 
 	finish_loads();
 	return copy->id && copy->id == stack->id && copy->kind < STACK_KINDS;

@@ -63,6 +63,8 @@ static void adapt_period(struct recorder *recorder, int64_t now_ns, int64_t cost
 	} else {
 		return;
 	}
+	if (shift > recorder->period_shift)
+		stacks_note_period(&recorder->stacks, period_bytes_of(shift));
 	recorder->period_shift = shift;
 	recorder->window_start_ns = now_ns;
 	recorder->spent_ns = 0;
