@@ -83,14 +83,9 @@ static ALWAYS_INLINE void amount_store(struct shared_amount *shared, amount valu
 #endif
 }
 
-/* Where an order does matter. Neither is an instruction on x86-64, and TSan knows no fences. */
-#ifdef THREAD_SANITIZER
-#define finish_loads() atomic_signal_fence(memory_order_acquire)
-#define finish_stores() atomic_signal_fence(memory_order_release)
-#else
+/* Where an order does matter. Neither is an instruction on x86-64. */
 #define finish_loads() atomic_thread_fence(memory_order_acquire)
 #define finish_stores() atomic_thread_fence(memory_order_release)
-#endif
 
 /*
  * Loads for the fast paths. Unlike atomic or volatile ones, they can be operands; but the compiler

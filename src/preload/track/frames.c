@@ -16,14 +16,23 @@ static union {
 	char bytes[sizeof(struct module_record) + MODULE_PATH_BYTES];
 } described;
 
+/* The first link is gone once the main thread has exited, and qemu does not emulate the second. */
+static long read_executable_link(char *path)
+{
+	long length =
+		os_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, MODULE_PATH_BYTES - 1);
+
+	if (length > 0)
+		return length;
+	return os_call(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/exe", path,
+		       MODULE_PATH_BYTES - 1);
+}
+
 /* The executable's own name is the second choice, because it may be a script's or a link's. */
 static void find_path(const struct image *image, char *path)
 {
 	const char *name = image->path[0] ? image->path : (const char *)getauxval(AT_EXECFN);
-	long length = image->path[0] || !getauxval(AT_BASE) ?
-			      0 :
-			      os_call(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/exe", path,
-				      MODULE_PATH_BYTES - 1);
+	long length = image->path[0] || !getauxval(AT_BASE) ? 0 : read_executable_link(path);
 
 	if (length > 0) {
 		const long mark = strlen(" (deleted)");
