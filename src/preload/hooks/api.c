@@ -146,7 +146,7 @@ static int dump(void)
 		       -1;
 }
 
-static void reset_marks(struct process *process, struct arena *scratch, void *context)
+static void reset_on_side_stack(struct process *process, struct arena *scratch, void *context)
 {
 	((struct api_call *)context)->succeeded =
 		!reset_ledger(&process_ledger(process)->view, scratch);
@@ -156,7 +156,7 @@ static int reset(void)
 {
 	struct api_call call = { 0 };
 
-	return run_on_side_stack(reset_marks, &call, &call.succeeded);
+	return run_on_side_stack(reset_on_side_stack, &call, &call.succeeded);
 }
 
 struct profile_call {

@@ -1,4 +1,7 @@
-/* The process's start, its forks, and every way that it can end. Nothing is ever torn down. */
+/*
+ * The library's constructor, its fork handlers, and the hooks for each way in which a process can
+ * end. The library never frees its own state, since other threads may still allocate during exit.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -35,7 +38,7 @@ static bool has_anything_to_write(void)
 	       profile_is_possible();
 }
 
-/* A child that never allocated still has its summary to give. */
+/* A forked child that never allocated has no ledger yet, but must still write a summary. */
 static struct process *process_to_finish(void)
 {
 	if (!process_peek() && tls.mode == MODE_OUTSIDE && has_anything_to_write() &&
@@ -47,7 +50,10 @@ static struct process *process_to_finish(void)
 enum ending {
 	ENDING_NORMAL,
 	ENDING_HEAP_MAY_BE_IN_USE,
-	ENDING_IN_DAEMON, /* the child carries on, so the allocator's figures would say nothing */
+	/*
+	 * The parent in daemon(). The child continues, so the allocator's statistics are not read.
+	 */
+	ENDING_IN_DAEMON,
 };
 
 static void finish(enum ending ending)
@@ -60,7 +66,7 @@ static void finish(enum ending ending)
 		stderr_complain("%s ran uncounted: %s", config.command, startup_why_uncounted());
 	if (!process || atomic_exchange(&process->finished, true))
 		return;
-	/* If a seccomp filter keeps us from writing, the ledger is all that is left. */
+	/* If the summary cannot be written, as under a seccomp filter, the ledger file is kept. */
 	if (has_anything_to_write()) {
 		bool is_safe = ending == ENDING_NORMAL && tls.mode == MODE_OUTSIDE &&
 			       !tls.is_forking &&
@@ -85,8 +91,9 @@ static void finish_normally(void *unused)
 }
 
 /*
- * These ways out must work whatever a signal has cut short. A handler that jumped out of malloc,
- * or keeps another thread in it, leaves no sign of that.
+ * _exit and quick_exit must work even if a signal has interrupted malloc. We cannot detect a
+ * handler that has jumped out of malloc, or that keeps another thread stopped in it. So the
+ * allocator is not called if the program has ever had a handler.
  */
 static void finish_abruptly(void *unused)
 {
@@ -123,7 +130,10 @@ static void before_fork(void)
 {
 	struct actor actor;
 
-	/* A daemon's master may never use the heap again, and should be seen beside its workers. */
+	/*
+	 * A server's master process may never allocate again, so its ancestors are noted now. A
+	 * reader needs them to group it with its workers.
+	 */
 	if (enter_and_leave() && !process_peek()->is_noting_ancestors)
 		side_stack_run(process_peek(), note_ancestors, NULL);
 	if (enter_ledger(&actor)) {
@@ -175,8 +185,8 @@ static int detach_streams(void)
 }
 
 /*
- * libc's own ends the parent with an _exit that no hook sees, and a fork handler cannot tell
- * whether the fork has succeeded. So this does the whole job, as daemon(3) describes it.
+ * libc's daemon() ends the parent with an internal _exit that no hook sees, and a fork handler
+ * cannot tell whether the fork has succeeded. So we implement it here, as daemon(3) describes it.
  */
 EXPORT int daemon(int nochdir, int noclose)
 {
@@ -190,14 +200,17 @@ EXPORT int daemon(int nochdir, int noclose)
 		return -1;
 	if (!nochdir)
 		(void)!chdir("/");
-	/* The daemon may be idle for long, and should be seen with what it has inherited. */
+	/*
+	 * This makes the ledger now, so that an idle daemon is listed with what it has inherited.
+	 */
 	enter_and_leave();
 	return noclose ? 0 : detach_streams();
 }
 
 /*
- * Registered with no module, and before libc registers the destructors' turn: so `finish` runs
- * after every destructor, and the fork handlers outlive ours.
+ * The exit handler is registered before the one by which libc runs destructors, so it runs after
+ * all of them. The handlers are registered for no module, so that they stay in place when this
+ * library's own destructors run.
  */
 static __attribute__((constructor)) void start(void)
 {
@@ -221,7 +234,10 @@ static __attribute__((constructor)) void start(void)
 	tls_resume(pause);
 }
 
-/* The caller may be a constructor that runs before ours, or a thread without our destructor. */
+/*
+ * exit may be called by a constructor that runs before ours, so this calls start. It may also be
+ * called by a thread other than the first, which has no before_exit_handlers.
+ */
 EXPORT void exit(int status)
 {
 	start();

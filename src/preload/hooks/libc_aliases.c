@@ -1,6 +1,7 @@
 /*
- * libc's second names for its allocator. An interposer that comes after us may use them to reach
- * libc, and would be sent round in a circle: in that case they stay libc's.
+ * libc's aliases for its allocation functions, such as __libc_malloc. An interposer that comes
+ * after us may call them to reach libc. Sending those calls to our hooks would recurse for ever, so
+ * in that case they go to libc.
  */
 #include <malloc.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@ void *__libc_valloc(size_t size);
 void *__libc_pvalloc(size_t size);
 void __libc_free(void *block);
 
-/* The library is linked to its own hooks. The call is a jump, so they see the real caller. */
+/* `name` binds to our own hook. It is a tail call, so the hook sees the real return address. */
 #define ALIAS(name) (backend_ensure(), backend.kind == BACKEND_OTHER ? NEXT(__libc_##name) : (name))
 
 EXPORT void *__libc_malloc(size_t size)

@@ -1,6 +1,16 @@
 /*
- * The C allocation hooks. A fast path has no lock, locked instruction or system call, and leaves
- * for anything rare by a jump.
+ * The C allocation hooks. malloc asks the backend, which is the real allocator, for 16 bytes more
+ * than the program wants. It keeps the size and a tag in that header (backend/header.h). The tag
+ * names a bucket, which holds one thread's sums for one calling module. malloc and free count the
+ * block in the first of these ways that applies:
+ *
+ * 1. The fast path, for the one bucket for which it is open (count/fast_path.h).
+ * 2. Another bucket in the thread's cache (state/bucket_cache.h), or for a block that another
+ *    thread owns, a batch of remote frees (count/remote_free.h).
+ * 3. The slow path (track/slow_path.h).
+ *
+ * The first two use no lock, locked instruction or system call. Rare cases are in separate
+ * functions, so that the common ones need few registers.
  */
 #include <errno.h>
 #include <malloc.h>
@@ -15,7 +25,11 @@ void cfree(void *block);
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 
-/* Being inlined, it has the return address of its hook. */
+/*
+ * It is always inlined, so RETURN_ADDRESS is that of the hook. `size - 1` wraps for a size of 0,
+ * and fast_limit is 0 until the backend is resolved, so one test catches both of these and large
+ * sizes.
+ */
 static ALWAYS_INLINE void *allocate(size_t size)
 {
 	if (unlikely(size - 1 >= backend.fast_limit))
@@ -42,20 +56,21 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 }
 
 /*
- * Whether the header may be in the side table, or the bytes before the block on an unmapped page.
+ * Whether the 16 bytes before the block cannot be trusted. At such an alignment, the header may be
+ * in the side table, and those bytes may be on an unmapped page.
  */
-static ALWAYS_INLINE bool may_lack_header(const void *block)
+static ALWAYS_INLINE bool header_may_be_elsewhere(const void *block)
 {
 	return !((uintptr_t)block & backend.side_table_mask);
 }
 
-static ALWAYS_INLINE void release(struct header *header)
+static ALWAYS_INLINE void give_to_backend(struct header *header)
 {
 	header->tag = TAG_FREED;
 	backend.free_sized(header, header->size + HEADER_BYTES, 0);
 }
 
-/* Most blocks that come here are another thread's. */
+/* The thread's cache did not take this free, most often because another thread owns the block. */
 static NOINLINE void free_after_miss(struct header *header)
 {
 	struct thread_state *state = tls.state;
@@ -63,15 +78,15 @@ static NOINLINE void free_after_miss(struct header *header)
 	if (state->thread &&
 	    remote_try_free(state->ledger, state->thread, header->tag - state->tag_bias,
 			    one_block(header->size)))
-		release(header);
+		give_to_backend(header);
 	else
 		alloc_free(header + 1, 0);
 }
 
 EXPORT void free(void *ptr)
 {
-	/* NULL goes this way too. */
-	if (unlikely(may_lack_header(ptr))) {
+	/* NULL has no address bits set, so it takes this branch too. */
+	if (unlikely(header_may_be_elsewhere(ptr))) {
 		if (ptr)
 			alloc_free(ptr, 0);
 		return;
@@ -82,7 +97,7 @@ EXPORT void free(void *ptr)
 
 	if (likely(cache->fast_key.tag_key == key)) {
 		if (likely(fast_path_try_free(&cache->fast_path, one_block(header->size))))
-			release(header);
+			give_to_backend(header);
 		else
 			alloc_free(ptr, 0);
 		return;
@@ -91,12 +106,15 @@ EXPORT void free(void *ptr)
 
 	if (likely(entry->key.tag_key == key &&
 		   count_try_free(entry->active, one_block(header->size))))
-		release(header);
+		give_to_backend(header);
 	else
 		free_after_miss(header);
 }
 
-/* An allocator that comes before us may lack these three, and the blocks are then its own. */
+/*
+ * An allocator that is loaded before us may define free but not these three. Its blocks then arrive
+ * here, so they go to whichever free the program uses.
+ */
 EXPORT void cfree(void *block)
 {
 	backend_ensure();
@@ -116,7 +134,10 @@ EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
 	cfree(block);
 }
 
-/* It goes by the hint alone, so now and then it says no to such a block. */
+/*
+ * Whether the block has no TAG_SPECIAL and is in one of this thread's cached buckets. It looks only
+ * at the hinted entry, so it sometimes returns false for such a block, which is only slower.
+ */
 static ALWAYS_INLINE bool is_own_plain_block(const struct header *header)
 {
 	struct bucket_cache *cache = &tls.state->cache;
@@ -137,7 +158,7 @@ EXPORT void *realloc(void *ptr, size_t size)
 		return allocate(size);
 	struct header *header = header_before(ptr);
 
-	if (unlikely(may_lack_header(ptr) || size - 1 >= backend.fast_limit ||
+	if (unlikely(header_may_be_elsewhere(ptr) || size - 1 >= backend.fast_limit ||
 		     !is_own_plain_block(header)))
 		return keep_frame(realloc_other_size(ptr, size, RETURN_ADDRESS));
 	uint64_t tag = header->tag;
@@ -154,7 +175,7 @@ EXPORT void *realloc(void *ptr, size_t size)
 	struct header old = { moved->size, tag };
 
 	*moved = (struct header){ size, tag };
-	if (!sampler_lets_pass(size))
+	if (!sampler_skips(size))
 		return alloc_retag_and_sample(moved, RETURN_ADDRESS, old);
 	if (likely(cache->fast_key.tag == tag &&
 		   cache_key_covers(&cache->fast_key, RETURN_ADDRESS) &&
@@ -163,7 +184,7 @@ EXPORT void *realloc(void *ptr, size_t size)
 	return alloc_retag(moved, RETURN_ADDRESS, old);
 }
 
-/* libc's would do, but an allocator after us may have one that knows nothing of our headers. */
+/* We define this because an allocator after us may have a version that bypasses our realloc. */
 EXPORT void *reallocarray(void *ptr, size_t nmemb, size_t size)
 {
 	if (unlikely(__builtin_mul_overflow(nmemb, size, &size))) {
@@ -209,8 +230,11 @@ static ALWAYS_INLINE void *alloc_aligned(const char *hook, size_t alignment, siz
 	return keep_frame(alloc_block(request));
 }
 
-/* Allocators differ over an alignment that is no power of two. Returns the one to use, or 0. */
-static size_t settle_alignment(size_t alignment, void *(*const *original)(size_t, size_t))
+/*
+ * Allocators differ in whether they accept an alignment that is not a power of two, so this tries
+ * it on the backend. Returns the alignment rounded up, or 0 if the backend refuses it.
+ */
+static size_t accepted_alignment(size_t alignment, void *(*const *original)(size_t, size_t))
 {
 	if (is_power_of_two(alignment))
 		return alignment;
@@ -230,7 +254,7 @@ EXPORT void *memalign(size_t alignment, size_t size)
 {
 	if (unlikely(tls.mode == MODE_IN_BACKEND))
 		return backend.memalign(alignment, size);
-	alignment = settle_alignment(alignment, &backend.memalign);
+	alignment = accepted_alignment(alignment, &backend.memalign);
 	return alignment ? alloc_aligned(__func__, alignment, size) : NULL;
 }
 
@@ -238,7 +262,7 @@ EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
 	if (unlikely(tls.mode == MODE_IN_BACKEND))
 		return backend.aligned_alloc(alignment, size);
-	alignment = settle_alignment(alignment, &backend.aligned_alloc);
+	alignment = accepted_alignment(alignment, &backend.aligned_alloc);
 	return alignment ? alloc_aligned(__func__, alignment, size) : NULL;
 }
 

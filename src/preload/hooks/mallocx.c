@@ -1,6 +1,7 @@
 /*
- * jemalloc's own API, whose blocks may be mixed with malloc's. Programs that find these names take
- * them to work, so they do over any backend. A jemalloc that is not the backend keeps its own.
+ * jemalloc's own API, whose blocks may be mixed with malloc's. A program that finds these symbols
+ * assumes that they work, so we implement them over any backend. If jemalloc is loaded but is not
+ * the backend, it is a second heap, and the calls go to it uncounted.
  */
 #include "preload/track/alloc.h"
 
@@ -21,21 +22,24 @@ static struct alloc_request request_of(size_t size, int flags, uintptr_t return_
 				       return_address };
 }
 
-static bool is_a_second_heap(void)
+static bool has_second_heap(void)
 {
 	backend_ensure();
 	return backend.kind != BACKEND_JEMALLOC && backend.mallocx;
 }
 
-/* Behind another interposer, jemalloc also serves malloc, whose blocks have our header. */
+/*
+ * If another interposer is the backend and calls jemalloc, jemalloc also holds blocks from malloc.
+ * Those have our header.
+ */
 static bool is_in_second_heap(const void *block)
 {
-	return is_a_second_heap() && (backend.kind != BACKEND_OTHER || !header_find(block));
+	return has_second_heap() && (backend.kind != BACKEND_OTHER || !header_find(block));
 }
 
 EXPORT void *mallocx(size_t size, int flags)
 {
-	if (is_a_second_heap())
+	if (has_second_heap())
 		return backend.mallocx(size, flags);
 	return keep_frame(alloc_block(request_of(size, flags, RETURN_ADDRESS)));
 }
@@ -80,7 +84,7 @@ EXPORT void sdallocx(void *block, size_t size, int flags)
 
 EXPORT size_t nallocx(size_t size, int flags)
 {
-	if (is_a_second_heap())
+	if (has_second_heap())
 		return backend.nallocx(size, flags);
 	return alloc_usable_size_for(request_of(size, flags, 0));
 }

@@ -16,10 +16,7 @@ static uintptr_t end_of(uintptr_t start, size_t bytes, size_t page_bytes)
 	return start + ((bytes + page_bytes - 1) & -page_bytes);
 }
 
-/*
- * The flags may name a size of huge page. Otherwise it is the default, which 2 MiB nearly always
- * is.
- */
+/* The flags may give the size of a huge page. If they do not, we assume the usual 2 MiB. */
 static size_t page_bytes_for(int flags)
 {
 	enum { USUAL_HUGE_SHIFT = 21 };
@@ -65,7 +62,7 @@ static struct remap before_mremap(uintptr_t start, size_t old_bytes, size_t new_
 	};
 }
 
-/* As after a realloc, the whole of the new range is its caller's. */
+/* As after a realloc, the whole new range is charged to the call stack of this call. */
 static long after_mremap(long result, const struct remap *remap, uintptr_t return_address)
 {
 	if (result == -1)
@@ -78,7 +75,7 @@ static long after_mremap(long result, const struct remap *remap, uintptr_t retur
 	return result;
 }
 
-/* With 64-bit offsets, the headers would give mmap the other name. */
+/* These need assembler names, because with 64-bit offsets libc's headers rename mmap to mmap64. */
 void *hook_mmap(void *start, size_t bytes, int protection, int flags, int fd,
 		off_t offset) __asm__("mmap");
 void *hook_mmap64(void *start, size_t bytes, int protection, int flags, int fd,

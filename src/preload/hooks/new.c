@@ -1,8 +1,10 @@
 /*
- * Wrapping new names the real caller, not libstdc++, and keeps jemalloc's own forms from passing us
- * by. Two cases go to the C++ runtime, which reaches us again through malloc: a failure, which
- * needs the new-handler and an exception, and a program that has replaced some forms, which the
- * others must then call.
+ * The hooks for C++'s operator new and delete. Without them, every block would be charged to
+ * libstdc++, and jemalloc's own operators would bypass us.
+ *
+ * Two cases go to the C++ runtime's operator, which reaches us again through malloc. One is a
+ * failed allocation, which needs the new-handler and an exception. The other is a program that has
+ * replaced some of the operators, which the remaining ones must then call.
  */
 #include <stdlib.h>
 
@@ -15,7 +17,10 @@ static bool is_replaced(void)
 	return backend.new_is_replaced;
 }
 
-/* The C++ runtime's form, or NULL. Only a replacement is worth remembering: a plugin may go. */
+/*
+ * The C++ runtime's operator of this name, or NULL. It is cached only if the program has replaced
+ * some operators. Otherwise it is rarely needed, and may be in a plugin that is unloaded later.
+ */
 static void *runtime_form(const char *name, void *_Atomic *known)
 {
 	void *form = *known ? *known : loader_next_locked(name);
@@ -25,7 +30,7 @@ static void *runtime_form(const char *name, void *_Atomic *known)
 	return form;
 }
 
-static NOINLINE void *new_generally(size_t size, size_t alignment, uintptr_t return_address)
+static NOINLINE void *new_by_general_path(size_t size, size_t alignment, uintptr_t return_address)
 {
 	if (is_replaced() || alignment & (alignment - 1))
 		return NULL;
@@ -45,7 +50,7 @@ static NOINLINE void *new_generally(size_t size, size_t alignment, uintptr_t ret
 		if (likely(!(alignment) && size - 1 < backend.new_fast_limit) && \
 		    likely(block = backend.malloc(size + HEADER_BYTES)))         \
 			return alloc_tag(block, size, RETURN_ADDRESS);           \
-		block = new_generally(size, alignment, RETURN_ADDRESS);          \
+		block = new_by_general_path(size, alignment, RETURN_ADDRESS);    \
 		if (block)                                                       \
 			return block;                                            \
 		__typeof__(&(name)) form = runtime_form(#name, &known);          \
@@ -56,10 +61,10 @@ static NOINLINE void *new_generally(size_t size, size_t alignment, uintptr_t ret
 	}
 
 #define DEFINE_DELETE(name, parameters, arguments, alignment)               \
-	static NOINLINE void pass_##name parameters                         \
+	static NOINLINE void forward_##name parameters                      \
 	{                                                                   \
 		static void *_Atomic known;                                 \
-		__typeof__(&pass_##name) form =                             \
+		__typeof__(&forward_##name) form =                          \
 			is_replaced() ? runtime_form(#name, &known) : NULL; \
                                                                             \
 		if (form)                                                   \
@@ -73,7 +78,7 @@ static NOINLINE void *new_generally(size_t size, size_t alignment, uintptr_t ret
 		if (likely(backend.new_fast_limit))                         \
 			free(block);                                        \
 		else                                                        \
-			pass_##name arguments;                              \
+			forward_##name arguments;                           \
 	}
 
 ALL_FORMS(DEFINE_NEW, DEFINE_DELETE)

@@ -1,4 +1,7 @@
-/* The hooks through which a thread can name itself or install a seccomp filter. */
+/*
+ * The hooks for prctl and syscall, through which a thread can name itself or install a seccomp
+ * filter. syscall can also map memory, which hooks/mmap.c records.
+ */
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
@@ -23,8 +26,8 @@ static bool installs_seccomp(const struct call *call)
 	return (int)call->arguments[0] == PR_SET_SECCOMP;
 }
 
-/* Both calls have the filter third. */
-static long confine(const struct call *call, long (*make)(const struct call *call))
+/* prctl and seccomp both take the filter as their third argument. */
+static long install_filter(const struct call *call, long (*make)(const struct call *call))
 {
 	bool is_prctl = call->number == SYS_prctl;
 	bool is_strict = is_prctl ? call->arguments[1] == SECCOMP_MODE_STRICT :
@@ -41,11 +44,11 @@ static long confine(const struct call *call, long (*make)(const struct call *cal
 	return result;
 }
 
-static long watch(const struct call *call, long (*make)(const struct call *call))
+static long make_and_observe(const struct call *call, long (*make)(const struct call *call))
 {
 	/* A vfork child's filter is not its parent's. */
 	if (installs_seccomp(call) && !process_is_vfork_child())
-		return confine(call, make);
+		return install_filter(call, make);
 	long result = make(call);
 
 	if (call->number == SYS_prctl && (int)call->arguments[0] == PR_SET_NAME && result == 0)
@@ -77,22 +80,24 @@ EXPORT int prctl(int option, ...)
 		call.arguments[i] = va_arg(arguments, long);
 	va_end(arguments);
 	backend_ensure();
-	return (int)watch(&call, make_prctl);
+	return (int)make_and_observe(&call, make_prctl);
 }
 
-/* Declared as the calling convention sees it, so that any other call is passed on by a jump. */
+/*
+ * It is declared with fixed arguments, so that any other system call is forwarded by a tail call.
+ */
 long hook_syscall(long number, long a, long b, long c, long d, long e, long f) __asm__("syscall");
 
-static NOINLINE long watch_syscall(long number, long a, long b, long c, long d, long e)
+static NOINLINE long observe_syscall(long number, long a, long b, long c, long d, long e)
 {
-	return watch(&(struct call){ number, { a, b, c, d, e } }, make_syscall);
+	return make_and_observe(&(struct call){ number, { a, b, c, d, e } }, make_syscall);
 }
 
 EXPORT long hook_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
 	backend_ensure();
 	if (unlikely(number == SYS_prctl || number == SYS_seccomp))
-		return watch_syscall(number, a, b, c, d, e);
+		return observe_syscall(number, a, b, c, d, e);
 	if (unlikely(number == SYS_mmap || number == SYS_munmap || number == SYS_mremap))
 		return mmap_hooks_syscall(number, (long[]){ a, b, c, d, e, f }, RETURN_ADDRESS);
 	return backend.syscall(number, a, b, c, d, e, f);

@@ -44,8 +44,9 @@ static struct launch prepare(pthread_t *handle, void *routine, void *argument)
 }
 
 /*
- * libc puts the handle in our record, so the thread can be named before it runs. The creator's
- * variable must be filled before either thread goes on, and only once: it may be freed next.
+ * libc writes the pthread_t into our thread_state, so that the thread can be named before it runs.
+ * This copies it to the creator's variable. Both threads call it, and only the first one copies,
+ * because the program may free that variable as soon as either thread continues.
  */
 static void deliver_handle(struct launch launch, bool created)
 {
@@ -111,7 +112,10 @@ EXPORT int thrd_create(thrd_t *thr, thrd_start_t func, void *arg)
 	__typeof__(&thrd_create) create = NEXT(thrd_create);
 
 	backend_ensure();
-	/* A library's own version has its own result codes, and comes to pthread_create anyway. */
+	/*
+	 * If thrd_create is not libc's, it has its own result codes, and calls pthread_create
+	 * anyway.
+	 */
 	if ((void *)create != loader_address(backend.libc, "thrd_create"))
 		return create(thr, func, arg);
 	struct launch launch = prepare(thr, (void *)func, arg);
@@ -134,7 +138,7 @@ static size_t length_before_brackets(const char *name)
 											 length;
 }
 
-/* io_thd_3 is in io_thd. A name that is nothing but a number stays as it is. */
+/* The pool of io_thd_3 is io_thd. A name that is only a number stays as it is. */
 static ref pool_of_name(struct ledger *ledger, const char *name)
 {
 	char pool[THREAD_NAME_BYTES];

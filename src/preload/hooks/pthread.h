@@ -1,7 +1,7 @@
-/* The hooks that announce and name threads. */
+/* The hooks that create and name threads. */
 #pragma once
 
 #include <pthread.h>
 
-/* The thread has been given this name, so its pool is the name less its number. */
+/* Records a thread's new name, and moves it to the pool of that name without its number. */
 void pthread_hooks_note_name(pthread_t handle, const char *name);

@@ -5,10 +5,13 @@
 #include "preload/sys/loader.h"
 #include "preload/track/account.h"
 
-/* A child that has no ledger yet will look when it makes one. */
+/* A forked child that has no ledger yet reads its user when it makes one. */
 static int after_change(int result)
 {
-	/* Not enter_ledger: a signal handler may change user, and must leave the counts alone. */
+	/*
+	 * This avoids enter_ledger, since a signal handler may call setuid and must not touch the
+	 * counts.
+	 */
 	if (result == 0 && process_peek() && !process_is_vfork_child() && tls_mark_inside()) {
 		account_follow_user(process_peek());
 		tls_mark_outside();

@@ -17,7 +17,7 @@ enum { STATS_STACK_BYTES = 8 << 10 };
 
 static _Atomic bool has_had_handler;
 
-/* jemalloc is asked on this stack, and an alternate one may be too small for that. */
+/* jemalloc's statistics are read on this stack, and an alternate signal stack may be too small. */
 static bool may_call_allocator(const ucontext_t *context)
 {
 	uintptr_t depth =
@@ -66,10 +66,12 @@ static bool is_ours(sighandler_t handler)
 }
 
 /*
- * A handler that cut into a sample would find the allocator locked, in a program that was idle. But
- * a sample may wait for a thread that a garbage collector has stopped, so their signals stay open.
+ * Signals are blocked during our handler. Otherwise a handler of the program's could run while we
+ * read the allocator's statistics, and find the allocator locked. The signals that garbage
+ * collectors use stay unblocked, because that read may wait for a thread that a collector has
+ * stopped.
  */
-static void block_all_but_collectors(sigset_t *blocked)
+static void block_all_but_gc_signals(sigset_t *blocked)
 {
 	sigemptyset(blocked);
 	for (int number = 1; number <= SIGSYS; number++)
@@ -83,7 +85,7 @@ static int install(void (*handler)(int, siginfo_t *, void *), struct sigaction *
 	struct sigaction ours = { .sa_sigaction = handler,
 				  .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK };
 
-	block_all_but_collectors(&ours.sa_mask);
+	block_all_but_gc_signals(&ours.sa_mask);
 	return NEXT(sigaction)(config.options.signal, &ours, old);
 }
 
@@ -97,8 +99,9 @@ void signal_install_dump(void)
 }
 
 /*
- * Our handler stands for the default both ways. A program that saw it might leave the signal alone,
- * or chain to it wrongly; and one that restores what it saw must not make the signal deadly.
+ * Setting SIG_DFL installs our handler, and our handler is reported as SIG_DFL. A program that saw
+ * our handler might not install its own, or might chain to ours wrongly. A program that restores
+ * the SIG_DFL that it saw must not make the signal fatal.
  */
 
 static bool asks_for_ours(int number, sighandler_t handler)

@@ -1,4 +1,7 @@
-/* The dump signal. It is taken only from the default, and the program never sees that it was. */
+/*
+ * The signal that dumps a summary. We handle it only while the program leaves it at SIG_DFL, and
+ * the hooks report SIG_DFL in place of our handler.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -31,7 +31,9 @@ struct cached_bucket *cache_search_tag(struct bucket_cache *cache, uint64_t tag_
 	return NULL;
 }
 
-/* A signal handler that allocates must find a key only when all behind it is in place. */
+/*
+ * The fields that make a key match are written last, so a signal handler never uses half an entry.
+ */
 static void publish(struct cache_key *place, struct cache_key key)
 {
 	place->start = key.start;
@@ -45,7 +47,7 @@ void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket
 {
 	struct cache_key key = entry->key;
 
-	/* Under a named event, a module's entry serves only frees. */
+	/* Under a named event, a module's entry must match frees only. */
 	if (!cache->caller_mask && entry != cache->named)
 		key.span = 0;
 	fast_path_open(&cache->fast_path, entry->active);
@@ -54,7 +56,8 @@ void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket
 }
 
 /*
- * A named event's entry covers callers only while it is in use, since an old hint may lead to it.
+ * A named event's entry matches return addresses only while the event is in use, since an old hint
+ * may still lead to it.
  */
 static void set_named(struct bucket_cache *cache, bool is_named, struct cached_bucket *entry)
 {
@@ -65,7 +68,7 @@ static void set_named(struct bucket_cache *cache, bool is_named, struct cached_b
 	cache->caller_mask = is_named ? 0 : HINT_MASK;
 	if (!entry)
 		return;
-	/* This is from the loader's end, round the address space, to its start. */
+	/* The range wraps round, so it covers every address except the dynamic loader's. */
 	entry->key.start = dynamic_loader.end;
 	entry->key.span = dynamic_loader.start - dynamic_loader.end;
 	point_at(cache, &cache->caller_hints[0], entry);
@@ -75,12 +78,15 @@ static struct cached_bucket *find_room(struct bucket_cache *cache, uint64_t tag)
 {
 	struct cached_bucket *entry = cache_by_tag(cache, tag);
 
-	/* An entry that has served only frees so far is completed. */
+	/* An entry that a free has added has no event or address range yet, and is reused. */
 	if (entry && !entry->event)
 		return entry;
 	if (cache->count < CACHE_ENTRIES)
 		return &cache->list[cache->count++];
-	/* Taking them in turn would miss every time if a few too many were used in turn. */
+	/*
+	 * Eviction is random, since round-robin always misses on a cycle of slightly too many
+	 * buckets.
+	 */
 	do
 		entry = &cache->list[(++cache->evictions * UINT32_C(0x9e3779b1) >> 16) %
 				     CACHE_ENTRIES];

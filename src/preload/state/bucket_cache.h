@@ -1,7 +1,7 @@
 /*
- * A thread's list of the buckets that it uses, found by calling module and by tag. One of them at a
- * time also has the fast path. Only the thread itself may use it; a signal handler that cuts in
- * finds no bad pointer, but may be miscounted.
+ * A thread's cache of its own buckets. malloc finds an entry by return address, and free by tag.
+ * One entry at a time also has the fast path. Only the thread itself may use the cache. A signal
+ * handler that interrupts it finds no bad pointer, but may be miscounted.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ enum { CACHE_ENTRIES = 128, CACHE_HINTS = 512 };
 /* Masks a number into the byte offset of a hint. */
 enum { HINT_MASK = (CACHE_HINTS - 1) * sizeof(uint16_t) };
 
-/* Which calls and which blocks are meant. */
+/* Matches the allocations of one module by return address, and the frees of its blocks by tag. */
 struct cache_key {
 	uintptr_t start, span; /* the return addresses; span is 0 for none */
 	uint64_t tag;
@@ -34,20 +34,27 @@ struct bucket_cache {
 	struct cache_key fast_key;
 	struct fast_path fast_path;
 	bool has_fast_path;
-	/* HINT_MASK; or 0 under a named event, so that the first hint serves every caller. */
+	/* This is HINT_MASK, or 0 under a named event, so that every return address uses hint 0. */
 	uint32_t caller_mask;
 	struct cached_bucket *named;
 	unsigned count, evictions;
-	/* The last event that had to be looked up. Some callers, as of mmap, never get an entry. */
+	/*
+	 * The last event that was looked up, kept because a module that only calls mmap has no
+	 * entry.
+	 */
 	struct cached_bucket last_event;
-	/* Where to look first, as byte offsets in this struct. A search would be mispredicted. */
+	/*
+	 * A hint is the byte offset in this struct of the entry to try first, by return address or
+	 * by tag. It avoids a search of the list, whose branches would be mispredicted.
+	 */
 	uint16_t caller_hints[CACHE_HINTS], tag_hints[CACHE_HINTS];
 	struct cached_bucket list[CACHE_ENTRIES];
 };
 
 /*
- * The word before a foreign block is often 0, and must not match an entry that is still zero. The
- * word that does match one is as unlikely as a forged tag.
+ * Tags are compared with a constant added. The word before a block that we did not hand out is
+ * often 0, and must not match an entry that is still zero. The one word that now matches such an
+ * entry is as unlikely as a forged tag.
  */
 static ALWAYS_INLINE uint64_t cache_tag_key(uint64_t tag)
 {
@@ -101,7 +108,10 @@ static ALWAYS_INLINE struct cached_bucket *cache_by_tag(struct bucket_cache *cac
 	return likely(entry->key.tag_key == key) ? entry : cache_search_tag(cache, key);
 }
 
-/* The tag stays, so that a call which a signal handler has cut into still gives its block one. */
+/*
+ * Makes the key match nothing. The tag stays, so that a malloc that matched the key just before a
+ * signal handler retired it still gives its block a valid tag.
+ */
 static ALWAYS_INLINE void cache_key_retire(struct cache_key *key)
 {
 	key->span = 0;
@@ -111,7 +121,10 @@ static ALWAYS_INLINE void cache_key_retire(struct cache_key *key)
 /* The caller is in MODE_COUNTING, so that no signal handler closes it half-way. */
 void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket *entry);
 
-/* Brings the meters up to date. It must come before any use of them but the count_try functions. */
+/*
+ * Closes the fast path, which brings the meters up to date. Call it before any use of the meters,
+ * except count_try_alloc and count_try_free, which just fail while it is open.
+ */
 static ALWAYS_INLINE void cache_close_fast_path(struct bucket_cache *cache)
 {
 	if (!cache->has_fast_path)
@@ -124,11 +137,14 @@ static ALWAYS_INLINE void cache_close_fast_path(struct bucket_cache *cache)
 }
 
 /*
- * Adds an entry, whose tag_key need not be set. One for a named event starts to take every caller.
+ * Adds an entry, whose tag_key need not be set. An entry for a named event takes all allocations
+ * from then on, except the dynamic loader's.
  */
 void cache_remember(struct bucket_cache *cache, const struct cached_bucket *entry);
 
-/* Sends allocations to a named event's bucket, or for 0, to the modules' again. */
+/*
+ * Sends allocations to a named event's bucket, or for 0, to their calling modules' buckets again.
+ */
 void cache_use_event(struct bucket_cache *cache, uint32_t named_event);
 
 void cache_clear(struct bucket_cache *cache);

@@ -42,7 +42,10 @@ static const char *value_of(const char *name)
 	return "";
 }
 
-/* The name that it was started by: /proc/self/exe would give redis-server as redis-check-rdb. */
+/*
+ * Uses the name that the program was started by, since /proc/self/exe follows links, and would give
+ * redis-server as redis-check-rdb.
+ */
 static void name_program(void)
 {
 	const char *path = (const char *)getauxval(AT_EXECFN);
@@ -87,7 +90,10 @@ void config_ensure(void)
 		return;
 	config.is_read = true;
 	name_program();
-	/* A setuid program gets here through /etc/ld.so.preload, and must not obey its caller. */
+	/*
+	 * A setuid program gets here through /etc/ld.so.preload, and must not trust its
+	 * environment.
+	 */
 	if (getauxval(AT_SECURE)) {
 		options_init(&config.options, NULL);
 		config.options.output = OUTPUT_NONE;

@@ -13,7 +13,7 @@ struct config {
 	char command[NAME_BYTES];
 	char executable[NAME_BYTES]; /* differs from the command for a script */
 	char login[NAME_BYTES];	     /* $USER, for a user that /etc/passwd does not list */
-	char complaint[512];	     /* the first about the options */
+	char complaint[512];	     /* the first error in the options */
 	char collect_path[OPTION_PATH_BYTES];
 };
 

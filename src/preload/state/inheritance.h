@@ -27,7 +27,10 @@ struct inherited_stack {
 	struct stack_handle handle; /* the child's */
 };
 
-/* A name by which samples know a stack: the fork count of their tag, above their handle's id. */
+/*
+ * Finds the stack of a sample from before the fork. `name` has the fork count of the block's tag in
+ * its high half, and the id from the sample's handle in its low half.
+ */
 struct stack_alias {
 	uint64_t name;
 	struct inherited_stack *stack;

@@ -100,7 +100,7 @@ bool process_is_wiped_on_fork(void)
 	return wiping_works;
 }
 
-/* Whoever holds the lock has just come by here too, so there is no need to wait for it. */
+/* It does not wait for the lock, since the holder has just made the same check. */
 void process_keep_history(struct process *process)
 {
 	int64_t now_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);

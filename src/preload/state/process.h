@@ -19,23 +19,27 @@ struct survey_plan {
 };
 
 /*
- * Lies in memory that the kernel wipes in any child, even one made by _Fork or a raw clone. So a
- * child inherits no lock, and cannot reach its parent's ledger.
+ * It lies in memory that the kernel zeroes in any child, even one made by _Fork or a raw clone. So
+ * a child inherits no lock, and cannot reach its parent's ledger.
  */
 struct process {
 	_Atomic uint32_t stage;
-	uint64_t tag_bias;	 /* a tag less its owner id */
-	pid_t pid;		 /* a child of fork has it before it has a ledger */
-	bool heap_may_be_locked; /* by a thread that did not come along into this child */
+	uint64_t tag_bias; /* added to an owner id to make a tag */
+	pid_t pid;	   /* a child of fork has it before it has a ledger */
+	/*
+	 * Set in a child of _Fork or clone, where one of the parent's threads may hold a heap lock.
+	 */
+	bool heap_may_be_locked;
 	_Atomic bool finished;
 	_Atomic bool side_stack_taken;
 	_Atomic bool is_reading_stats;
-	_Atomic int64_t next_stats_ns; /* CLOCK_MONOTONIC; until then the last sample must do */
+	/* Rate-limited reads of allocator statistics wait until this time of CLOCK_MONOTONIC. */
+	_Atomic int64_t next_stats_ns;
 	struct lock profile_lock;
 	struct lock output_lock;
 	unsigned profile_count;
 
-	struct lock lock; /* for all from here to the store */
+	struct lock lock; /* guards the fields from here up to `store` */
 	struct thread_state *live_threads, *spare_threads;
 	char *slab;
 	size_t slab_left_bytes;
@@ -90,7 +94,7 @@ void process_warn(struct process *process, const char *topic, const char *format
 	PRINTF_LIKE(3);
 
 /*
- * Closes an epoch that has ended. It must come before a call changes any level. The caller is in
- * MODE_COUNTING and holds no lock.
+ * Closes the history's open epoch if it has ended. It must come before a call changes any level.
+ * The caller is in MODE_COUNTING and holds no lock.
  */
 void process_keep_history(struct process *process);

@@ -9,7 +9,7 @@
  */
 struct sample {
 	uint64_t size : 48;
-	uint64_t period_shift : 16; /* the period was 2 to this power, or for 0, the option's */
+	uint64_t period_shift : 16; /* log2 of the period, or 0 if it is fixed */
 	struct stack_handle stack;
 	struct sample *next; /* while it is spare, or waits to be released */
 };
@@ -38,7 +38,7 @@ enum { CODE_RANGES = 64 };
 /* A walk begins with a few of our own frames, which are left out. */
 enum { WALK_ADDRESSES = MAX_STACK_DEPTH + 8 };
 
-/* All of it is under its lock, unless it is atomic. */
+/* The state of call stacks, history and mappings. Its lock guards all but the atomic fields. */
 struct recorder {
 	struct lock lock;
 	_Atomic bool is_stuck;
@@ -49,10 +49,13 @@ struct recorder {
 	struct sample *spare_samples;
 	struct sample *fresh_samples;
 	size_t fresh_sample_count;
-	struct sample
-		*_Atomic released_samples; /* by signal handlers that could not take the lock */
+	/*
+	 * The samples of freed blocks that wait to be removed, since the free could not get the
+	 * lock.
+	 */
+	struct sample *_Atomic released_samples;
 
-	/* For the period that adapts: the time that sampling has taken since the window began. */
+	/* These adapt the period. spent_ns is the time spent on sampling since window_start_ns. */
 	_Atomic uint32_t period_shift;
 	_Atomic int64_t window_start_ns;
 	int64_t spent_ns;
@@ -64,9 +67,9 @@ struct recorder {
 };
 
 /*
- * Every thread needs this lock now and then, so one that a signal handler has taken away while it
- * held the lock must not stop them all. Returns false after a long wait, and then at once for as
- * long as the lock stays held.
+ * Every thread needs this lock now and then, so a holder that a signal handler has stopped or
+ * jumped out of must not block them all. Returns false after two seconds, and from then on at once,
+ * for as long as the lock stays held.
  */
 static inline bool recorder_lock(struct recorder *recorder)
 {

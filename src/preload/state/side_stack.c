@@ -23,7 +23,7 @@ struct side_stack {
 	_Alignas(16) char scratch[64 << 10];
 };
 
-/* Costs nothing until it is used, and is there even when RLIMIT_AS allows no more. */
+/* It is static, so it costs nothing until it is used, and exists even if RLIMIT_AS forbids mmap. */
 static struct side_stack first_side_stack;
 
 /* makecontext passes ints only. */

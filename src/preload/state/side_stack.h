@@ -1,4 +1,4 @@
-/* Runs a larger job inside the host without disturbing it. Safe in a signal handler. */
+/* Runs a job on a separate stack, since the thread's own may be small. Safe in a signal handler. */
 #pragma once
 
 #include "base/arena.h"

@@ -22,7 +22,9 @@
 #define TAG_MAGIC UINT64_C(0xd69a000000000000)
 #define TAG_MAGIC_MASK UINT64_C(0xfffe000000000000)
 /*
- * Keeps a block off the fast paths: it is sampled, empty, aligned, from mallocx, or the loader's.
+ * Sends a block's free and realloc to the general paths in track/alloc.c. It is set if the block is
+ * sampled, empty, large or the dynamic loader's, has mallocx flags, or has its header anywhere but
+ * in the first 16 bytes of the backend's block.
  */
 #define TAG_SPECIAL (UINT64_C(1) << 48)
 #define TAG_FREED UINT64_C(0xffffffff9b3c5a71)

@@ -31,8 +31,9 @@ struct thread_state {
 };
 
 enum tls_mode {
+	/* The thread is in the program's code, or in a hook that has not needed the slow path. */
 	MODE_OUTSIDE,
-	MODE_COUNTING,	 /* may hold a lock: a signal handler must take none */
+	MODE_COUNTING,	 /* in the slow path: a signal handler must take no lock */
 	MODE_INTERNAL,	 /* allocations are heapledger's own, and are not counted */
 	MODE_IN_BACKEND, /* allocations are the backend's own, and get no header */
 };
@@ -41,7 +42,11 @@ struct tls {
 	struct thread_state *state; /* never NULL: without a record, it is idle_state */
 	struct thread_sampler sampler;
 	struct stack_bounds stack_bounds;
-	struct process *unrecorded_in; /* set once the thread has folded, or was refused a record */
+	/*
+	 * The process in which the thread must get no new record, since it has folded or was
+	 * refused.
+	 */
+	struct process *unrecorded_in;
 	ref unrecorded_pool;
 	uint32_t named_event;
 	volatile enum tls_mode mode;
@@ -51,14 +56,15 @@ struct tls {
 	bool is_exiting; /* its key destructors have begun */
 };
 
-/* The state of a thread that has no record. It stays zero, so every fast path declines. */
+/* The state of a thread that has no record. It stays zero, so no key in its cache matches. */
 extern struct thread_state idle_state __attribute__((visibility("hidden")));
 
 extern THREAD_LOCAL struct tls tls __attribute__((visibility("hidden")));
 
 /*
- * Whether we may call the allocator for our own ends. jemalloc lists each thread that calls it, and
- * one that did so after its key destructors would stay listed for ever, by a dangling pointer.
+ * Whether the library may call the allocator itself. jemalloc holds its locks during a fork. It
+ * also keeps a list of the threads that call it, and one that did so after its key destructors
+ * would stay in that list as a dangling pointer.
  */
 static inline bool tls_may_use_allocator(void)
 {

@@ -10,7 +10,7 @@
 #include "ledger/request.h"
 #include "preload/state/config.h"
 
-/* The last look-up, which spares a forked child the file. */
+/* The last look-up is kept, so that a forked child need not read /etc/passwd. */
 static struct {
 	uid_t uid;
 	char name[NAME_BYTES];

@@ -12,7 +12,10 @@ static void *no_memory(void)
 	return NULL;
 }
 
-/* Counts in any bucket of the thread's cache. Returns NULL if it takes the slow path. */
+/*
+ * Counts an allocation in any bucket of the thread's cache, even if it sets a new high mark.
+ * Returns NULL, with nothing counted, if the slow path is needed.
+ */
 static ALWAYS_INLINE struct cached_bucket *count_in_cache(amount block, uintptr_t return_address)
 {
 	struct thread_state *state = tls.state;
@@ -40,7 +43,7 @@ static uint64_t tag_new_block(size_t size, uintptr_t return_address)
 	return entry ? entry->key.tag : slow_path_alloc(size, return_address);
 }
 
-static NOINLINE void *tag_slowly(struct header *header, uintptr_t return_address)
+static NOINLINE void *tag_in_slow_path(struct header *header, uintptr_t return_address)
 {
 	if (tls.mode == MODE_IN_BACKEND)
 		return header;
@@ -53,18 +56,19 @@ void *alloc_tag_after_miss(struct header *header, uintptr_t return_address)
 	const struct cached_bucket *entry = count_in_cache(one_block(header->size), return_address);
 
 	if (unlikely(!entry))
-		return tag_slowly(header, return_address);
+		return tag_in_slow_path(header, return_address);
 	header->tag = entry->key.tag;
 	return header + 1;
 }
 
 static ALWAYS_INLINE struct sample *sample_if_due(size_t size, uintptr_t return_address)
 {
-	return sampler_lets_pass(sample_bytes_of(size)) ? NULL :
-							  slow_path_sample(size, return_address);
+	return sampler_skips(sample_bytes_of(size)) ? NULL : slow_path_sample(size, return_address);
 }
 
-/* The tag is stored once, because over some allocators the next block's free looks at it. */
+/*
+ * The tag is written in one store, because over some allocators a free of the next block reads it.
+ */
 static ALWAYS_INLINE void complete_header(struct header *header, uint64_t tag,
 					  const struct sample *sample)
 {
@@ -89,7 +93,10 @@ static void note_lack_of_header(void)
 		ledger_mark_degraded(process_ledger(process_peek()), DEGRADED_UNCOUNTED);
 }
 
-/* The fast paths work the backend's pointer and size out from the header, and record no range. */
+/*
+ * Returns TAG_SPECIAL unless the inline code in the hooks can free the block. That code assumes a
+ * 16-byte header right before the block, passes no flags, and records no address range.
+ */
 static uint64_t special_bit(const struct header *header, struct alloc_request request)
 {
 	bool is_plain = header->size == request.size && request.size - 1 < LARGE_BLOCK_BYTES - 1 &&
@@ -98,13 +105,13 @@ static uint64_t special_bit(const struct header *header, struct alloc_request re
 	return is_plain ? 0 : TAG_SPECIAL;
 }
 
-static ALWAYS_INLINE void note_new_block(const void *block, const struct header *header)
+static ALWAYS_INLINE void add_range_if_large(const void *block, const struct header *header)
 {
 	if (unlikely(header_size(header) >= LARGE_BLOCK_BYTES))
 		mappings_add_block(block, header_offset(header), header_size(header));
 }
 
-static ALWAYS_INLINE void note_old_block(const void *block, const struct header *header)
+static ALWAYS_INLINE void remove_range_if_large(const void *block, const struct header *header)
 {
 	if (unlikely(header_size(header) >= LARGE_BLOCK_BYTES))
 		mappings_remove_block(block, header_offset(header), header_size(header));
@@ -123,7 +130,7 @@ void *alloc_block(struct alloc_request request)
 		uint64_t tag = tag_new_block(request.size, request.return_address);
 
 		complete_header(new.header, tag | special_bit(new.header, request), sample);
-		note_new_block(new.block, new.header);
+		add_range_if_large(new.block, new.header);
 	} else if (new.block && wants_header) {
 		note_lack_of_header();
 	}
@@ -141,9 +148,10 @@ void *alloc_other_size(size_t size, bool zeroed, uintptr_t return_address)
 }
 
 /*
- * A special block needs no slow path either, unless it is the loader's, whose bucket is not cached.
+ * Counts a free through the cache if it can, even for a block with TAG_SPECIAL. The dynamic
+ * loader's blocks always reach the slow path, because their bucket is never cached.
  */
-static void count_in_rows_as_freed(struct header header)
+static void count_free_in_bucket(struct header header)
 {
 	struct bucket_cache *cache = &tls.state->cache;
 	uint64_t tag = header.tag & ~TAG_SPECIAL;
@@ -161,7 +169,7 @@ static void count_in_rows_as_freed(struct header header)
 		slow_path_free(header);
 }
 
-static void count_release(struct header header)
+static void count_free_and_sample(struct header header)
 {
 	struct header plain = { header_size(&header), header.tag };
 
@@ -171,7 +179,7 @@ static void count_release(struct header header)
 			enter_and_leave();
 		sampler_release(&header);
 	}
-	count_in_rows_as_freed(plain);
+	count_free_in_bucket(plain);
 }
 
 void alloc_free(void *block, int flags)
@@ -182,8 +190,8 @@ void alloc_free(void *block, int flags)
 	struct header *header = header_find(block);
 
 	if (header) {
-		note_old_block(block, header);
-		count_release(*header);
+		remove_range_if_large(block, header);
+		count_free_and_sample(*header);
 	}
 	layout_free(block, header, flags);
 }
@@ -206,11 +214,11 @@ static ALWAYS_INLINE uint64_t tag_resized_block(size_t size, uintptr_t return_ad
 		return slow_path_realloc(size, return_address, old);
 	if (ledger && ledger->solo_peak_bytes > peak_bytes)
 		ledger->view.header->high_realloc_bytes = (int64_t)header_size(&old);
-	/* The realloc rule: the new block has been counted, and now the old one goes. */
+	/* A realloc counts the new block first, and only then frees the old one. */
 	uint64_t tag = entry->key.tag;
 
 	if (tag != old.tag || !count_try_free(entry->active, one_block(old.size)))
-		count_in_rows_as_freed(old);
+		count_free_in_bucket(old);
 	return tag;
 }
 
@@ -228,7 +236,10 @@ void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, st
 	return header + 1;
 }
 
-/* Counts any realloc, and completes the new header. The stacks follow the realloc rule too. */
+/*
+ * Counts any realloc, and completes the new header. The new sample is added before the old one is
+ * removed, in the same order as the blocks.
+ */
 static void count_resize(struct header *header, uint64_t special, uintptr_t return_address,
 			 struct header old)
 {
@@ -243,7 +254,7 @@ static void count_resize(struct header *header, uint64_t special, uintptr_t retu
 /* Allocators differ in what realloc(block, 0) does, and jemalloc has an option for it. */
 static void *realloc_to_nothing(void *block, struct header *header, struct alloc_request request)
 {
-	count_release(*header);
+	count_free_and_sample(*header);
 	header->tag = TAG_FREED;
 	void *empty = backend.realloc((char *)block - header_offset(header), 0);
 
@@ -262,7 +273,7 @@ void *alloc_realloc(void *block, struct alloc_request request)
 		return layout_realloc_base(header_untagged_base(block), request.size, request);
 	if (request.size > MAX_BLOCK_BYTES)
 		return no_memory();
-	note_old_block(block, header);
+	remove_range_if_large(block, header);
 	if (!request.size)
 		return realloc_to_nothing(block, header, request);
 	struct header old = *header;
@@ -271,12 +282,12 @@ void *alloc_realloc(void *block, struct alloc_request request)
 	if (new.header) {
 		count_resize(new.header, special_bit(new.header, request), request.return_address,
 			     old);
-		note_new_block(new.block, new.header);
+		add_range_if_large(new.block, new.header);
 	} else if (new.block) {
-		count_release(old);
+		count_free_and_sample(old);
 		note_lack_of_header();
 	} else {
-		note_new_block(block, header);
+		add_range_if_large(block, header);
 	}
 	return new.block;
 }
@@ -293,10 +304,10 @@ size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request req
 		size_t size = usable - request.size < extra ? usable : request.size + extra;
 		struct header old = *header;
 
-		note_old_block(block, header);
+		remove_range_if_large(block, header);
 		header->size = header_pack(size, header_offset(&old));
 		count_resize(header, TAG_SPECIAL, request.return_address, old);
-		note_new_block(block, header);
+		add_range_if_large(block, header);
 	}
 	return usable;
 }

@@ -1,4 +1,7 @@
-/* What the allocation hooks are made of: the fast path of a new block, and the general paths. */
+/*
+ * The shared parts of the allocation hooks: the inline code that counts and tags a new block, and
+ * the general paths, which handle every size and header layout. hooks/malloc.c has an overview.
+ */
 #pragma once
 
 #include "preload/backend/layout.h"
@@ -6,7 +9,10 @@
 #include "preload/state/tls.h"
 #include "preload/track/sampler.h"
 
-/* jeprof hides our frames only while the hook's own, with its well-known name, is on the stack. */
+/*
+ * Prevents a tail call. jeprof leaves our frames out of a profile only if the frame of the hook
+ * itself, such as malloc, is still on the stack.
+ */
 static ALWAYS_INLINE void *keep_frame(void *block)
 {
 	__asm__ volatile("" : "+r"(block));
@@ -17,11 +23,14 @@ static ALWAYS_INLINE void *keep_frame(void *block)
 void *alloc_tag_after_miss(struct header *header, uintptr_t return_address);
 void *alloc_tag_and_sample(struct header *header, uintptr_t return_address);
 
-/* The first two levels of an allocation: the fast path, and the entry that the hint leads to. */
+/*
+ * Counts a new block, completes its header and returns the program's pointer. It tries the fast
+ * path, and then the cache entry that the return address hints at.
+ */
 static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr_t return_address)
 {
 	header->size = size;
-	if (!sampler_lets_pass(size))
+	if (!sampler_skips(size))
 		return alloc_tag_and_sample(header, return_address);
 	struct bucket_cache *cache = &tls.state->cache;
 
@@ -41,7 +50,7 @@ static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr
 	return header + 1;
 }
 
-/* The same after the backend's realloc of a plain block, whose header was `old`. */
+/* The same after the backend's realloc of a block without TAG_SPECIAL, whose header was `old`. */
 void *alloc_retag(struct header *header, uintptr_t return_address, struct header old);
 void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, struct header old);
 
@@ -55,5 +64,5 @@ size_t alloc_usable_size(const void *block);
 size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request request);
 size_t alloc_usable_size_for(struct alloc_request request);
 
-/* For the sizes that a hook's own test of the size has refused. */
+/* For a size of 0 or above the hook's limit, and for any size before the backend is resolved. */
 void *alloc_other_size(size_t size, bool zeroed, uintptr_t return_address);

@@ -1,4 +1,4 @@
-/* Finds the calling thread's stack in the ledger's table. */
+/* Captures the calling thread's call stack, and finds or adds it in the ledger's table. */
 #pragma once
 
 #include "preload/state/tls.h"
@@ -10,9 +10,9 @@ struct stack_handle call_stack_enter(struct process *process, struct walk *walk,
 				     struct stack_key key, uintptr_t return_address);
 
 /*
- * Walks the stack, and takes the recorder lock, so that the handle stays good. Returns
- * false if the lock is stuck. `key` has the pool, the event and the kind. The caller is in
- * MODE_COUNTING.
+ * Walks the stack. On success it returns with the recorder lock held, so that the handle stays
+ * valid. Returns false if the lock is stuck. `key` has the pool, the event and the kind. The caller
+ * is in MODE_COUNTING.
  */
 static ALWAYS_INLINE bool call_stack_capture(struct process *process, struct stack_key key,
 					     uintptr_t return_address, struct stack_handle *handle)

@@ -9,8 +9,9 @@
 #include "preload/track/startup.h"
 
 /*
- * The last key that needs no allocation. Its destructor runs after the others of each round, and a
- * second libc under dlmopen, which numbers keys from 0 again, is unlikely to reach it.
+ * The exit fold runs from the destructor of a pthread key. 31 is the highest key for which
+ * pthread_setspecific does not allocate. Its destructor runs after those of lower keys in each
+ * round, and a second libc under dlmopen, which numbers keys from 0 again, is unlikely to reach it.
  */
 enum { WANTED_KEY = 31 };
 
@@ -86,7 +87,10 @@ static void fold(void)
 	tls.mode = MODE_OUTSIDE;
 }
 
-/* Waiting lets the program's own destructors free the thread's blocks as their owner. */
+/*
+ * It sets the key again until the last round of destructors, so that the frees in the program's own
+ * destructors still count as the owner's.
+ */
 static void fold_in_last_round(void *value)
 {
 	tls.is_exiting = true;
@@ -113,7 +117,7 @@ static void make_fold_key(void)
 		pthread_key_delete(keys[--count]);
 }
 
-/* In a mode other than MODE_OUTSIDE. */
+/* The caller is in a mode other than MODE_OUTSIDE. */
 static void attach(struct thread_state *state, long os_id, int fold_delay)
 {
 	struct tls_pause pause = tls_pause(MODE_INTERNAL);
@@ -139,8 +143,11 @@ void enter_adopt_state(struct thread_state *state)
 	tls.mode = MODE_OUTSIDE;
 }
 
-/* For the main thread, and for threads that libc starts by itself. */
-static void record_unannounced(struct process *process)
+/*
+ * Makes a record for a thread that did not come through our pthread_create: the main thread, or one
+ * that libc starts by itself.
+ */
+static void record_unhooked_thread(struct process *process)
 {
 	struct ledger *ledger = process_ledger(process);
 	bool is_main = !ledger->view.header->threads_started;
@@ -159,7 +166,7 @@ static void record_unannounced(struct process *process)
 	lock_take(&process->lock);
 	state->handle = pthread_self();
 	lock_release(&process->lock);
-	/* Any other may be in its key destructors already, with no rounds to spare. */
+	/* Any other thread may be in its key destructors already, so its fold cannot be delayed. */
 	if (is_main)
 		attach(state, process->pid, PTHREAD_DESTRUCTOR_ITERATIONS - 1);
 	else
@@ -168,7 +175,10 @@ static void record_unannounced(struct process *process)
 
 void enter_expect_thread(struct thread_state *state)
 {
-	/* If the second thread came unseen, the windows stay, and the marks state their error. */
+	/*
+	 * If a second thread has started without our knowledge, it is too late to end the windows.
+	 * They stay, and the marks are reported with an error bound.
+	 */
 	if (!state->thread || !state->ledger->windows_until_thread ||
 	    !ledger_is_solo(&state->ledger->view))
 		return;
@@ -188,7 +198,7 @@ bool enter_ledger(struct actor *actor)
 			return false;
 		}
 		if (tls.unrecorded_in != process)
-			record_unannounced(process);
+			record_unhooked_thread(process);
 		*actor = (struct actor){ process_ledger(process), 0, tls.unrecorded_pool };
 	}
 	struct thread_state *state = tls.state;
@@ -199,7 +209,8 @@ bool enter_ledger(struct actor *actor)
 		if (state->thread->force_slow_path && thread_catch_up(state->ledger, state->thread))
 			cache_clear(&state->cache);
 		/*
-		 * When libc makes a thread of its own, it says so and then has the loader allocate.
+		 * When libc starts a thread by itself, it clears __libc_single_threaded and then
+		 * allocates the thread's TLS, which brings us here in time.
 		 */
 		if (unlikely(state->ledger->windows_until_thread && !__libc_single_threaded))
 			enter_expect_thread(state);

@@ -1,11 +1,15 @@
-/* A thread's way into the slow path, and the life of its record from first use to exit. */
+/*
+ * How a thread enters the slow path, and how its record is made, attached and folded at its exit. A
+ * thread's record is a struct thread in the ledger, with a private struct thread_state.
+ */
 #pragma once
 
 #include "preload/state/tls.h"
 
 /*
- * Starts the process's ledger and the thread's record if need be, and answers the alarm. Returns
- * false, and needs no tls_mark_outside, if there is no ledger or the thread is inside already.
+ * Enters MODE_COUNTING, makes the process's ledger and the thread's record if they are missing, and
+ * applies whatever set force_slow_path. The caller leaves with tls_mark_outside. Returns false,
+ * with the mode unchanged, if there is no ledger or the thread is already inside the library.
  */
 bool enter_ledger(struct actor *actor);
 
@@ -15,11 +19,16 @@ bool enter_and_leave(void);
 /* A record for a thread, or NULL. Between enter_ledger and tls_mark_outside. */
 struct thread_state *enter_make_state(struct process *process, ref pool, const char *name);
 
-/* Folds a record and takes it back. `ran` is false if its thread could not be created. */
+/*
+ * Does the exit fold, and keeps the record for reuse. `ran` is false if the thread never started.
+ */
 void enter_drop_state(struct process *process, struct thread_state *state, bool ran);
 
 /* Makes the record the calling thread's, until the last round of its key destructors. */
 void enter_adopt_state(struct thread_state *state);
 
-/* For a thread that has entered the ledger, and is about to create another. */
+/*
+ * Ends the single-thread mode of ledger_allow_windows. The caller has entered the ledger, and is
+ * about to create a thread.
+ */
 void enter_expect_thread(struct thread_state *state);

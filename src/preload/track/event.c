@@ -17,7 +17,7 @@ static struct declared_event {
 } * declared;
 static _Atomic uint32_t declared_count;
 
-/* Handles count from 1. This one stands for all that came too late. */
+/* Handles count from 1. This one is given to every event that is declared past the limit. */
 enum { OVERFLOW_HANDLE = LIMIT_EVENTS + 1 };
 
 static uint32_t find_or_add(const char *name, bool is_global)
@@ -78,7 +78,7 @@ static void describe(struct process *process, uintptr_t return_address, uint32_t
 		return;
 	}
 	if (!loader_find_module(return_address, &module)) {
-		/* This is code that was made at run time. */
+		/* This code is in no module, as that of a JIT compiler is. */
 		uintptr_t page = return_address / PAGE_BYTES * PAGE_BYTES;
 
 		module = (struct module){ page, page + PAGE_BYTES, 0, "(unknown)" };

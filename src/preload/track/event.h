@@ -1,4 +1,4 @@
-/* Which event an allocation belongs to. */
+/* Finds the event of an allocation: its calling module, or a name that was set through the API. */
 #pragma once
 
 #include "preload/state/bucket_cache.h"
@@ -10,8 +10,8 @@ uint32_t event_declare(struct process *process, const char *name, bool is_global
 bool event_is_declared(uint32_t handle);
 
 /*
- * The event of a call that returns to this address. If the thread's bucket cache does not know that
- * caller, this sets the event of `entry` and the callers that share it; otherwise that event is 0.
- * It may take the registry lock.
+ * Returns the event of a call that returns to this address. If the bucket cache has no entry for
+ * the address, it also fills in `entry` with the event and the module's address range, ready to be
+ * cached. Otherwise it sets entry->event to 0. It may take the registry lock.
  */
 ref event_find(struct process *process, uintptr_t return_address, struct cached_bucket *entry);

@@ -52,7 +52,7 @@ static struct inherited_bucket describe_bucket(struct copying *copying, uint32_t
 }
 
 /*
- * What this process inherited passes on: the sums as they are now, and the tags that lead to them.
+ * Copies what this process itself inherited: the sums that are left, and the tags of those blocks.
  */
 static void copy_inherited(struct copying *copying)
 {
@@ -72,7 +72,7 @@ static void copy_inherited(struct copying *copying)
 	}
 }
 
-static void take_off_waiting_frees(const struct copying *copying)
+static void subtract_batched_frees(const struct copying *copying)
 {
 	const struct thread *thread;
 
@@ -126,7 +126,7 @@ static void copy_buckets(struct copying *copying)
 		to->buckets[low] = to->buckets[high - 1];
 		to->buckets[high - 1] = kept;
 	}
-	take_off_waiting_frees(copying);
+	subtract_batched_frees(copying);
 }
 
 static void copy_modules(struct copying *copying)

@@ -28,7 +28,7 @@ static long read_executable_link(char *path)
 		       MODULE_PATH_BYTES - 1);
 }
 
-/* The executable's own name is the second choice, because it may be a script's or a link's. */
+/* For the executable, /proc is tried before AT_EXECFN, which may name a script or a link. */
 static void find_path(const struct image *image, char *path)
 {
 	const char *name = image->path[0] ? image->path : (const char *)getauxval(AT_EXECFN);
@@ -125,8 +125,9 @@ static const struct module_record *intern(struct ledger *ledger, const struct mo
 }
 
 /*
- * Outside any module, the range is just the address itself. It is empty if the module may be going,
- * which that of the hook's own caller cannot.
+ * For an address in no module, the range is that address alone. The range is empty if another
+ * thread may be unloading the module. `is_caller` says that the module called the hook, and so
+ * cannot be unloaded now.
  */
 static NOINLINE struct code_range find_range(struct process *process, uintptr_t address,
 					     bool is_caller)

@@ -12,6 +12,7 @@ enum { RECORDED_BLOCK_BYTES = 1 << 20 };
 
 enum { QUEUE_SLOTS = 512 };
 
+/* One call that maps or unmaps a range. */
 struct call {
 	struct range_change change;
 	bool adds;
@@ -68,7 +69,7 @@ static void apply(struct recorder *recorder, const struct call *call)
 						  &call->change);
 }
 
-/* A call that had to wait has only its caller for a stack. */
+/* The stack of a queued call was not walked, so it has one frame: the call site. */
 static struct stack_handle stack_of_waiting(struct process *process, const struct call *call)
 {
 	struct ledger *ledger = process_ledger(process);
@@ -121,7 +122,7 @@ void mappings_catch_up(struct process *process)
 	lock_release(&process->recorder.lock);
 }
 
-/* A thread that did not come along may have left a slot unfilled for ever. */
+/* Only the forking thread exists in the child, so a slot that another was filling is emptied. */
 void mappings_after_fork(void)
 {
 	for (uint32_t number = queue.next_to_apply; number != queue.next_to_fill; number++) {
@@ -133,7 +134,7 @@ void mappings_after_fork(void)
 }
 
 /* Applies the call and releases the lock, if the lock has been taken, and leaves MODE_COUNTING. */
-static void finish(struct process *process, const struct call *call, bool has_lock)
+static void apply_and_leave(struct process *process, const struct call *call, bool has_lock)
 {
 	if (likely(has_lock)) {
 		if (unlikely(mappings_waiting))
@@ -156,7 +157,7 @@ static void record_without_stack(const struct call *call)
 		return;
 	}
 	process_keep_history(process);
-	finish(process, call, recorder_lock(&process->recorder));
+	apply_and_leave(process, call, recorder_lock(&process->recorder));
 }
 
 static void record_with_stack(struct call *call)
@@ -173,8 +174,9 @@ static void record_with_stack(struct call *call)
 				 .event = event_find(process, call->return_address, &entry),
 				 .kind = call->change.stack_kind };
 
-	finish(process, call,
-	       call_stack_capture(process, key, call->return_address, &call->change.stack));
+	apply_and_leave(
+		process, call,
+		call_stack_capture(process, key, call->return_address, &call->change.stack));
 	survey_if_due(process);
 }
 
@@ -210,7 +212,7 @@ void mappings_remove(uintptr_t start, uintptr_t end, uint64_t stamp)
 {
 	if (!is_on() || start >= end)
 		return;
-	/* A child of fork that has no ledger yet would fill the queue. */
+	/* Nothing empties the queue in a forked child that has no ledger, so make one. */
 	if (!process_peek() && mappings_waiting > QUEUE_SLOTS / 2)
 		enter_and_leave();
 	record_without_stack(
@@ -223,7 +225,10 @@ enum stack_kind mappings_kind_at(uintptr_t address)
 
 	if (!is_on())
 		return STACK_KINDS;
-	/* This is a signal handler or the allocator, and what those move is hardly ever a file. */
+	/*
+	 * enter_ledger fails in a signal handler that interrupted us, and in a call from the
+	 * backend. Those hardly ever remap a file.
+	 */
 	if (!enter_ledger(&actor))
 		return STACK_OF_ANONYMOUS;
 	struct process *process = process_peek();

@@ -1,7 +1,7 @@
 /*
- * Records the address ranges that the program and the allocator map, and the large blocks. All of
- * it keeps errno, and is safe in a signal handler, under the allocator's locks and during its
- * start.
+ * Records the address ranges that the program and the allocator map, and the large blocks. Each
+ * function preserves errno, and is safe in a signal handler, under the allocator's locks and during
+ * its start.
  */
 #pragma once
 
@@ -33,7 +33,7 @@ void mappings_remove_block(const void *block, size_t offset, size_t size);
 
 extern _Atomic uint32_t mappings_waiting __attribute__((visibility("hidden")));
 
-/* Records what had to wait, if mappings_waiting is not 0. The caller is in MODE_COUNTING. */
+/* Records the queued calls, if mappings_waiting is not 0. The caller is in MODE_COUNTING. */
 void mappings_catch_up(struct process *process);
 
 /* In a child of fork. */

@@ -1,4 +1,4 @@
-/* The pool of a thread that has no name: its start routine. */
+/* A thread that has no name is in a pool that is named after its start routine. */
 #pragma once
 
 #include "preload/state/process.h"

@@ -5,12 +5,13 @@
 #include "preload/track/inherit.h"
 
 enum {
-	/* The period that adapts is a power of two from 4 KiB to 1 MiB. */
+	/*
+	 * The period is the mean number of bytes between samples. With STACKS_AUTO it adapts, and
+	 * is a power of two from 4 KiB to 1 MiB.
+	 */
 	MIN_PERIOD_SHIFT = 12,
 	MAX_PERIOD_SHIFT = 20,
-	/*
-	 * It doubles when sampling has taken more than this part of the time, and this much more.
-	 */
+	/* It doubles when sampling has taken more than 1/200 of the time, plus the allowance. */
 	TIME_SHARE_DIVISOR = 200,
 	ALLOWANCE_NS = 100000,
 	/* A sample that seems to take longer than this was preempted. */
@@ -37,7 +38,10 @@ void sampler_start(struct process *process)
 
 	recorder->period_shift = mode == STACKS_AUTO ? MIN_PERIOD_SHIFT : 0;
 	recorder->window_start_ns = process_ledger(process)->view.header->open_epoch_ns;
-	/* A variance is about the square of the period, and a stack sums many. */
+	/*
+	 * A sample's variance is about the square of the period, so variances are kept in a larger
+	 * unit to keep their sum from overflowing.
+	 */
 	stacks_start(&recorder->stacks, process_ledger(process), &recorder->history,
 		     mode == STACKS_ALL ? 0 : period_bytes_of(recorder->period_shift) / 16 + 1);
 	/* A forked child must not repeat its parent's draws. */
@@ -161,7 +165,10 @@ static int64_t draw_distance(struct thread_sampler *own, const struct recorder *
 	return sample_draw_distance(&own->random, period_bytes_of(own->period_shift));
 }
 
-/* A thread that comes often gets a longer countdown, and one that comes seldom a short one. */
+/*
+ * The countdown may end before the next sample is due, so that the thread reaches the slow path in
+ * each epoch. Its limit doubles for a thread that uses it up quickly, and drops for a slow one.
+ */
 static void restart_countdown(struct thread_sampler *own, int64_t distance_bytes, int64_t now_ns)
 {
 	if (now_ns - own->last_call_ns >= EPOCH_NS)
@@ -175,7 +182,9 @@ static void restart_countdown(struct thread_sampler *own, int64_t distance_bytes
 	own->further_bytes = distance_bytes - own->countdown_bytes;
 }
 
-/* Without samples, nothing else would bring a long period down again. */
+/*
+ * take_sample adapts the period, but a long period may yield no samples, so it is also done here.
+ */
 static void adapt_if_quiet(struct recorder *recorder, int64_t now_ns)
 {
 	if (recorder->period_shift <= MIN_PERIOD_SHIFT ||
@@ -207,7 +216,7 @@ struct sample *sampler_consider(struct actor actor, ref event, uint64_t size,
 		return sample;
 	}
 	adapt_if_quiet(recorder, now_ns);
-	/* The distribution has no memory, so a distance may be drawn anew at any time. */
+	/* The exponential distribution is memoryless, so a distance may be redrawn at any time. */
 	if (is_due || own->period_shift != recorder->period_shift)
 		distance_bytes = draw_distance(own, recorder);
 	restart_countdown(own, distance_bytes, now_ns);
@@ -215,7 +224,8 @@ struct sample *sampler_consider(struct actor actor, ref event, uint64_t size,
 }
 
 /*
- * Under the recorder lock. Its record is not used again, since that would copy the parent's page.
+ * Under the recorder lock. The struct sample is not reused, since that would copy the parent's
+ * page.
  */
 static void remove_inherited(struct process *process, const struct header *header)
 {

@@ -1,7 +1,7 @@
 /*
- * Chooses the blocks that get a call stack, and keeps the stacks' figures as those blocks come and
- * go. Its countdown also brings a busy thread here every so many bytes, which keeps the history
- * going when no level moves.
+ * Chooses the blocks that get a call stack, and updates the stacks' figures when those blocks are
+ * allocated and freed. Its countdown also sends a busy thread to the slow path at regular
+ * intervals, so the history advances even while the live bytes stay the same.
  */
 #pragma once
 
@@ -11,8 +11,11 @@
 /* For a new ledger. */
 void sampler_start(struct process *process);
 
-/* Counts a block's bytes, which are not 0. If it returns false, sampler_consider must follow. */
-static ALWAYS_INLINE bool sampler_lets_pass(size_t bytes)
+/*
+ * Takes a block's bytes, which are not 0, off the countdown. Returns false if that has run out, and
+ * the caller must then call sampler_consider or sampler_take_back.
+ */
+static ALWAYS_INLINE bool sampler_skips(size_t bytes)
 {
 	return likely((tls.sampler.countdown_bytes -= (int64_t)bytes) >= 0);
 }
@@ -24,11 +27,11 @@ static ALWAYS_INLINE bool sampler_lets_pass(size_t bytes)
 struct sample *sampler_consider(struct actor actor, ref event, uint64_t size,
 				uintptr_t return_address);
 
-/* In its place, for a block that cannot be sampled since the thread cannot enter the ledger. */
+/* Puts the bytes back on the countdown, for a thread that cannot enter the ledger to sample. */
 static inline void sampler_take_back(uint64_t size)
 {
 	tls.sampler.countdown_bytes += (int64_t)sample_bytes_of(size);
 }
 
-/* For a sampled block that has been freed, after it was counted. The caller may be in any mode. */
+/* Takes a freed block's sample out of its stack's figures. The caller may be in any mode. */
 void sampler_release(const struct header *header);

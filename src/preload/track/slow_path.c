@@ -31,45 +31,54 @@ static bool is_called_by_allocator(void)
 	return signal_walk_meets_allocator(&walk);
 }
 
-static void leave(struct actor actor, bool may_serve)
+/*
+ * Leaves MODE_COUNTING, and does the work that is due. If requests are pending that cannot be
+ * served now, the thread's next call comes to the slow path again.
+ */
+static void leave(struct actor actor, bool may_serve_requests)
 {
 	struct process *process = process_peek();
 	bool pending = actor.ledger->view.header->requests_pending;
 
 	if (unlikely(mappings_waiting))
 		mappings_catch_up(process);
-	may_serve = pending && may_serve && tls_may_use_allocator() && !is_called_by_allocator();
+	may_serve_requests = pending && may_serve_requests && tls_may_use_allocator() &&
+			     !is_called_by_allocator();
 	tls_mark_outside();
 	survey_if_due(process);
-	if (likely(!pending) || (may_serve && requests_serve(process)))
+	if (likely(!pending) || (may_serve_requests && requests_serve(process)))
 		return;
 	if (tls.state->thread)
 		request_slow_path(tls.state->thread);
 }
 
 /*
- * The loader's blocks are special, and its bucket is never cached. So its frees come to the slow
- * path, which is how we learn of dlclose, even one that libc makes for itself.
+ * The dynamic loader's blocks get TAG_SPECIAL, and its bucket is never cached. So its frees come to
+ * the slow path, which is how we learn of dlclose, even one that libc makes for itself.
  */
 static uint64_t special_if_loader(uintptr_t return_address)
 {
 	return module_holds(&dynamic_loader, return_address) ? TAG_SPECIAL : 0;
 }
 
-static bool may_serve_for(uintptr_t return_address)
+/*
+ * Serving a request calls the allocator and the loader, so it must not happen in a call from them.
+ */
+static bool may_serve_requests_for(uintptr_t return_address)
 {
 	return !special_if_loader(return_address) &&
 	       (backend.kind == BACKEND_GLIBC || !module_holds(&backend.code, return_address));
 }
 
-static void remember(struct actor actor, struct cached_bucket *entry, owner_id_t owner_id)
+static void add_to_cache(struct actor actor, struct cached_bucket *entry, owner_id_t owner_id)
 {
 	entry->key.tag = owner_id + tls.state->tag_bias;
 	if (count_find_active(actor, owner_id, &entry->active))
 		cache_remember(&tls.state->cache, entry);
 }
 
-static void count_other_free(struct process *process, struct header header)
+/* For a tag that names no bucket of this ledger: the block is uncounted, or from before a fork. */
+static void count_inherited_free(struct process *process, struct header header)
 {
 	struct ledger_header *ledger_header = process_ledger(process)->view.header;
 
@@ -96,12 +105,17 @@ static uint64_t count_new(struct actor actor, uint64_t size, uintptr_t return_ad
 			       count_alloc(actor, event, size);
 
 	if (old && !old_owner_id)
-		count_other_free(process, *old);
+		count_inherited_free(process, *old);
 	if (entry.event && !special)
-		remember(actor, &entry, owner_id);
+		add_to_cache(actor, &entry, owner_id);
 	return (owner_id + process->tag_bias) | special;
 }
 
+/*
+ * These two are for a call that cannot enter the ledger, mostly because the thread is already
+ * inside the library. A signal handler's block is counted in "(other)", and the library's own is
+ * not counted.
+ */
 static uint64_t alloc_reentered(uint64_t size)
 {
 	struct process *process = process_peek();
@@ -118,7 +132,7 @@ static void free_reentered(struct header header)
 	if (process && tag_owner_id(process->tag_bias, header.tag))
 		count_free_reentered(process_ledger(process), header_size(&header));
 	else if (process)
-		count_other_free(process, header);
+		count_inherited_free(process, header);
 }
 
 static uint64_t alloc_or_realloc(uint64_t size, uintptr_t return_address, const struct header *old)
@@ -128,7 +142,7 @@ static uint64_t alloc_or_realloc(uint64_t size, uintptr_t return_address, const 
 
 	if (enter_ledger(&actor)) {
 		tag = count_new(actor, size, return_address, old);
-		leave(actor, may_serve_for(return_address));
+		leave(actor, may_serve_requests_for(return_address));
 	} else {
 		tag = alloc_reentered(size);
 		if (old)
@@ -156,10 +170,15 @@ struct sample *slow_path_sample(uint64_t size, uintptr_t return_address)
 
 	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
 
-	/* The module that runs the countdown out is most likely the one that allocates most. */
+	/*
+	 * The fast path is given to this module's bucket, since the module that uses up the
+	 * countdown is most likely the one that allocates most.
+	 */
 	if (known && config.options.stacks != STACKS_ALL)
 		cache_open_fast_path(&tls.state->cache, known);
-	/* A request is left to the count that follows, so that a dump finds the block in both. */
+	/*
+	 * Requests wait until the block is counted, so that a dump has it in both stacks and rows.
+	 */
 	leave(actor, false);
 	return sample;
 }
@@ -169,14 +188,17 @@ uint64_t slow_path_realloc(uint64_t size, uintptr_t return_address, struct heade
 	return alloc_or_realloc(size, return_address, &old);
 }
 
-/* A free that left the window is mostly one of many, as when a structure is taken down. */
+/*
+ * A free that needed the slow path is usually one of many, as when a structure is destroyed. So its
+ * bucket is cached, or given the fast path if it is cached already.
+ */
 static void expect_more_frees(struct actor actor, owner_id_t owner_id)
 {
 	struct bucket_cache *cache = &tls.state->cache;
 	const struct cached_bucket *entry = cache_by_tag(cache, owner_id + tls.state->tag_bias);
 
 	if (!entry)
-		remember(actor, &(struct cached_bucket){ 0 }, owner_id);
+		add_to_cache(actor, &(struct cached_bucket){ 0 }, owner_id);
 	else if (actor.ledger->precision[BYTES])
 		cache_open_fast_path(cache, entry);
 }
@@ -196,10 +218,13 @@ void slow_path_free(struct header header)
 	if (owner_id)
 		count_free(actor, owner_id, header_size(&header));
 	else
-		count_other_free(process, header);
+		count_inherited_free(process, header);
 	if (owner_id && !special)
 		expect_more_frees(actor, owner_id);
-	/* Another module may soon be mapped at the addresses that threads remember. */
+	/*
+	 * Another module may soon be mapped at the same addresses, so all caches of code are
+	 * cleared.
+	 */
 	if (special && loader_is_unloading()) {
 		request_slow_path_of_all(&actor.ledger->view);
 		pool_forget_routines(process);

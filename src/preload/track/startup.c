@@ -14,7 +14,9 @@
 #include "preload/track/inherit.h"
 #include "preload/track/sampler.h"
 
-/* Not inlined, since _exit comes by here on stacks that have no room for the buffers. */
+/*
+ * It is not inlined, because _exit calls its caller on stacks that are too small for the buffers.
+ */
 static NOINLINE bool create_store_in_file(struct process *process, int64_t precision)
 {
 	char path[OPTION_PATH_BYTES], reason[OPTION_PATH_BYTES + 100];
@@ -83,7 +85,7 @@ static bool start(struct process *process, bool wants_file)
 	return true;
 }
 
-static struct process *get(bool wants_file)
+static struct process *get_or_start(bool wants_file)
 {
 	struct process *process = process_current();
 	uint32_t stage = process ? process->stage : STAGE_NEW;
@@ -103,12 +105,12 @@ static struct process *get(bool wants_file)
 
 struct process *startup_process(void)
 {
-	return get(true);
+	return get_or_start(true);
 }
 
 struct process *startup_process_to_finish(void)
 {
-	return get(false);
+	return get_or_start(false);
 }
 
 const char *startup_why_uncounted(void)
