@@ -237,6 +237,26 @@ struct trend_row {
 	const char *since;
 };
 
+/* One process of a tree. The figures of the heap are null if it has no ledger. */
+struct process_row {
+	int64_t pid;
+	int64_t parent_pid; /* the process that started it, even if init has adopted it since */
+	const char *command;
+	const char *state; /* running, dead or exited */
+	int64_t rss_bytes; /* this and the next are null unless it is running */
+	int64_t pss_bytes;
+	int64_t current_count;
+	int64_t current_bytes;
+	int64_t high_bytes;
+	int64_t inherited_bytes;
+	int64_t mapped_bytes;
+	const char *trend;
+	int64_t growth_bytes_per_second;
+	const char *start_time;
+	const char *last_active_time;
+	int64_t in_total; /* 1 if its blocks are in the current figures of the other tables */
+};
+
 /* Each by-event table directly follows its total. */
 enum table_id {
 	TABLE_GLOBAL,
@@ -263,6 +283,7 @@ enum table_id {
 	TABLE_HISTORY,	      /* struct history_row */
 	TABLE_TRENDS,	      /* struct trend_row */
 	TABLE_MAPPINGS,	      /* struct mapping_row, by rising id */
+	TABLE_PROCESSES,      /* struct process_row; empty unless the snapshot is of a tree */
 	TABLE_COUNT
 };
 

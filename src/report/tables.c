@@ -113,6 +113,17 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		CALL_STACK, TEXT(mapping_row, kind), INTEGER(mapping_row, count),
 		INTEGER(mapping_row, mapped_bytes), INTEGER(mapping_row, resident_bytes),
 		STACK_TEXT(file), INTEGER(call_stack, line)),
+	[TABLE_PROCESSES] = TABLE("processes", process_row, 1,
+		INTEGER(process_row, pid), INTEGER(process_row, parent_pid),
+		TEXT(process_row, command), TEXT(process_row, state),
+		INTEGER(process_row, rss_bytes), INTEGER(process_row, pss_bytes),
+		NAMED("current_count_used", process_row, current_count),
+		NAMED("current_number_of_bytes_used", process_row, current_bytes),
+		NAMED("high_number_of_bytes_used", process_row, high_bytes),
+		INTEGER(process_row, inherited_bytes), INTEGER(process_row, mapped_bytes),
+		TEXT(process_row, trend), INTEGER(process_row, growth_bytes_per_second),
+		TEXT(process_row, start_time), TEXT(process_row, last_active_time),
+		INTEGER(process_row, in_total)),
 };
 /* clang-format on */
 

@@ -1,0 +1,115 @@
+#include "cli/tree/membership.h"
+
+#include <string.h>
+
+#include "cli/common/cli.h"
+#include "report/tables.h"
+
+void members_reserve(struct tree *tree, size_t capacity)
+{
+	struct arena *arena = &tree->merged.arena;
+
+	tree->members = cli_must(arena_array(arena, capacity + 1, sizeof(*tree->members)));
+	tree->merged.tables[TABLE_PROCESSES].rows =
+		cli_must(arena_array(arena, capacity + 1, sizeof(struct process_row)));
+}
+
+static void describe(struct process_row *row, const struct snapshot *snapshot)
+{
+	const struct summary_row *total = snapshot_global(snapshot);
+	const struct trend_row *trends = snapshot->tables[TABLE_TRENDS].rows;
+
+	row->pid = snapshot->pid;
+	row->parent_pid = total->parent_pid;
+	row->command = snapshot->command;
+	if (!strcmp(snapshot->reason, "exit"))
+		row->state = "exited";
+	else if (!strcmp(snapshot->reason, "dead"))
+		row->state = "dead";
+	row->current_count = total->current_count;
+	row->current_bytes = total->current_bytes;
+	row->high_bytes = total->high_bytes;
+	row->inherited_bytes = total->inherited_bytes;
+	row->mapped_bytes = total->mapped_bytes;
+	row->start_time = snapshot->start_time;
+	row->last_active_time = total->last_active_time;
+	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
+		if (!strcmp(trends[i].scope, "global")) {
+			row->trend = trends[i].trend;
+			row->growth_bytes_per_second = trends[i].growth_bytes_per_second;
+		}
+}
+
+struct tree_member *member_add(struct tree *tree, struct snapshot *snapshot,
+			       const struct tree_member *parent)
+{
+	const struct table_spec *spec = &table_specs[TABLE_PROCESSES];
+	struct process_row *row = table_row(&tree->merged, TABLE_PROCESSES, tree->count);
+	struct tree_member *member = &tree->members[tree->count];
+
+	for (size_t i = 0; i < spec->column_count; i++)
+		if (spec->columns[i].type == COLUMN_INTEGER)
+			*column_integer(&spec->columns[i], row) = FIGURE_NULL;
+	row->state = "running";
+	row->in_total = 0;
+	if (snapshot)
+		describe(row, snapshot);
+	*member = (struct tree_member){
+		.row = row, .snapshot = snapshot, .parent = parent, .family = tree->count
+	};
+	tree->merged.tables[TABLE_PROCESSES].count = ++tree->count;
+	return member;
+}
+
+/* A fork keeps the command's name, and exec gives a new one. */
+static bool is_same_program(const struct tree_member *one, const struct tree_member *other)
+{
+	return !strcmp(one->snapshot->command, other->snapshot->command);
+}
+
+void member_join_family(struct tree *tree, struct tree_member *member, int64_t origin,
+			int64_t *origins)
+{
+	const char *forked = member->snapshot ? table_variable(member->snapshot, "forked") : NULL;
+	const struct tree_member *above = member->parent;
+
+	if (!forked || strcmp(forked, "ON") != 0)
+		return;
+	while (above && !above->snapshot)
+		above = above->parent;
+	if (above && is_same_program(above, member)) {
+		member->forked_from = above;
+		member->family = above->family;
+		return;
+	}
+	origins[member - tree->members] = origin;
+	for (const struct tree_member *other = tree->members; origin && other < member; other++)
+		if (origins[other - tree->members] == origin && is_same_program(other, member))
+			member->family = other->family;
+}
+
+static bool choose_state(struct tree *tree, const char *state)
+{
+	bool has_any = false;
+
+	for (struct tree_member *member = tree->members; member < tree->members + tree->count;
+	     member++) {
+		member->row->in_total = member->snapshot && !strcmp(member->row->state, state);
+		has_any |= member->row->in_total;
+	}
+	return has_any;
+}
+
+void members_choose_total(struct tree *tree)
+{
+	const struct tree_member *last = NULL;
+
+	if (choose_state(tree, "running") || choose_state(tree, "dead"))
+		return;
+	for (size_t i = 0; i < tree->count; i++)
+		if (tree->members[i].snapshot &&
+		    (!last || strcmp(tree->members[i].snapshot->time, last->snapshot->time) > 0))
+			last = &tree->members[i];
+	if (last)
+		last->row->in_total = 1;
+}

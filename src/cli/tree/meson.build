@@ -1,0 +1,10 @@
+command_sources += files(
+  'census.c',
+  'from_dump.c',
+  'lineage.c',
+  'membership.c',
+  'merge.c',
+  'merge_stacks.c',
+  'shares.c',
+  'tree.c',
+)

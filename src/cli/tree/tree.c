@@ -1,0 +1,247 @@
+#include "cli/tree/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/common/cli.h"
+#include "cli/common/proc.h"
+#include "cli/resident/resident.h"
+#include "cli/target/ledger_file.h"
+#include "cli/tree/from_dump.h"
+#include "cli/tree/lineage.h"
+#include "cli/tree/membership.h"
+#include "cli/tree/merge.h"
+#include "report/notes.h"
+
+static const char *read_open_ledger(struct located *place, struct snapshot *snapshot)
+{
+	struct ledger_file file = { 0 };
+	const char *problem = ledger_file_map(&file, place->fd);
+
+	if (!problem) {
+		/* In this order, so that a process that exits just now is not called dead. */
+		bool is_in_use = locate_is_in_use(place);
+		const char *reason = file.view.header->state == LEDGER_EXITED ? "exit" :
+				     is_in_use				      ? "live" :
+										"dead";
+
+		problem = ledger_file_read(&file, snapshot, reason);
+	}
+	ledger_file_unmap(&file);
+	return problem;
+}
+
+/* NULL if the ledger has gone since the census, or after a warning if it cannot be read. */
+static struct snapshot *read_ledger(const struct tree *tree, const struct node *node)
+{
+	const struct census_ledger *ledger = node->ledger;
+	struct located place = { .pid = node->pid };
+
+	place.fd = file_open_regular(AT_FDCWD, ledger->path, 0, &place.status);
+	if (place.fd < 0)
+		return NULL;
+	struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+
+	memcpy(&place.header, &ledger->header, sizeof(place.header));
+	snapshot->omitted = tree->omitted;
+	const char *problem = read_open_ledger(&place, snapshot);
+
+	close(place.fd);
+	if (!problem && snapshot->start_ns == ledger->header.start_ns)
+		return snapshot;
+	if (problem)
+		cli_warn("the tree lacks the figures of %s: %s", ledger->path, problem);
+	snapshot_release(snapshot);
+	free(snapshot);
+	return NULL;
+}
+
+/* A ledger may name any ancestor, so it is believed only if that one could have become its owner.
+ */
+static bool is_believable(const struct node *node, const struct node *root)
+{
+	uid_t owner = node->ledger->status.st_uid;
+
+	return node->in_proc || !root->ledger || !root->ledger->status.st_uid ||
+	       root->ledger->status.st_uid == owner;
+}
+
+static const struct tree_member *nearest_member(const struct node *node, const struct node *root)
+{
+	while (node != root && !node->parent->member)
+		node = node->parent;
+	return node == root ? NULL : node->parent->member;
+}
+
+static int64_t origin_of(const struct node *node, const struct node *root)
+{
+	const struct node *origin = node->parent;
+
+	while (origin && origin != root && origin->parent && node_is_gone(origin->parent))
+		origin = origin->parent;
+	return (int64_t)(uintptr_t)origin;
+}
+
+static struct tree_member *add_node(struct tree *tree, const struct node *node,
+				    const struct node *root)
+{
+	/* The ledger of a running process is no longer its own once that has called exec. */
+	bool has_ledger = node->ledger && (node->ledger->alive || !node->in_proc) &&
+			  is_believable(node, root);
+	struct snapshot *snapshot = has_ledger ? read_ledger(tree, node) : NULL;
+	int64_t rss_bytes = node->in_proc ? proc_resident_bytes(node->pid) : FIGURE_NULL;
+
+	if (!snapshot && (!node->in_proc || !proc_has_memory(node->pid)))
+		return NULL;
+	struct tree_member *member = member_add(tree, snapshot, nearest_member(node, root));
+	struct process_row *row = member->row;
+
+	row->pid = node->pid;
+	if (node->parent && (node != root || row->parent_pid == FIGURE_NULL))
+		row->parent_pid = node->parent->pid;
+	if (snapshot)
+		member->path = arena_text(&tree->merged.arena, node->ledger->path);
+	else
+		row->command = notes_copy_text(&tree->merged, node->command, NAME_BYTES);
+	if (node->in_proc && !strcmp(row->state, "running")) {
+		row->rss_bytes = rss_bytes;
+		row->pss_bytes = resident_pss_bytes(node->pid, tree->insists);
+	}
+	return member;
+}
+
+static bool has_figures(const struct tree *tree)
+{
+	for (size_t i = 0; i < tree->count; i++)
+		if (tree->members[i].snapshot)
+			return true;
+	return false;
+}
+
+static bool finish(struct tree *tree)
+{
+	if (!has_figures(tree))
+		return false;
+	members_choose_total(tree);
+	merge_members(tree);
+	return true;
+}
+
+/* Releases the census. Returns false, without a word, if no process of the tree has a ledger. */
+static bool read_from(struct tree *tree, struct census *census, struct node *root)
+{
+	int64_t *origins = cli_must(calloc(census->count + 1, sizeof(*origins)));
+
+	members_reserve(tree, census->count);
+	for (struct node *node = root; node; node = lineage_next(root, node)) {
+		if (node->in_proc && node->pid == getpid())
+			continue;
+		census_ask_process(census, node);
+		node->member = add_node(tree, node, root);
+		if (node->member)
+			member_join_family(tree, node->member, origin_of(node, root), origins);
+	}
+	free(origins);
+	census_release(census);
+	if (finish(tree))
+		return true;
+	tree_release(tree);
+	return false;
+}
+
+static struct census *take_census(const char *path)
+{
+	struct census *census = census_take(path);
+
+	lineage_link(census);
+	return census;
+}
+
+bool tree_read(struct tree *tree, struct target *root)
+{
+	if (!target_view(root))
+		return from_dump_read(tree, root) && (!tree->count || finish(tree));
+	struct census *census = take_census(target_path(root));
+
+	if (read_from(tree, census, census_find(census, target_view(root)->header)))
+		return true;
+	/* Its file may be gone, but it can still be read through the target. */
+	struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+
+	snapshot->omitted = tree->omitted;
+	if (!target_read(root, snapshot)) {
+		free(snapshot);
+		return false;
+	}
+	members_reserve(tree, 1);
+	member_add(tree, snapshot, NULL);
+	return finish(tree);
+}
+
+/* The ledgers of a service may be in a directory that only its processes know. */
+static bool locate_first_ledger(int64_t pid, struct located *found)
+{
+	while (pid && locate_running(pid, found))
+		pid = proc_first_child(pid);
+	if (pid)
+		close(found->fd);
+	return pid;
+}
+
+static bool try_pid(struct tree *tree, int64_t pid, bool yields_to_dead_ledger)
+{
+	struct located found;
+	struct census *census = take_census(locate_first_ledger(pid, &found) ? found.path : NULL);
+	struct node *root = lineage_of_pid(census, pid);
+
+	/* After `heapledger run ... &`, a shell's $! is the wrapper's pid. */
+	if (root && root->in_proc && !root->ledger && proc_is_this_command(pid) &&
+	    root->first_child && !root->first_child->next_sibling)
+		root = root->first_child;
+	if (yields_to_dead_ledger && root && root->ledger && !root->in_proc)
+		root = NULL;
+	return read_from(tree, census, root);
+}
+
+bool tree_try_pid(struct tree *tree, int64_t pid)
+{
+	return try_pid(tree, pid, false);
+}
+
+static bool try_program(struct tree *tree, const char *name)
+{
+	struct stat status;
+
+	if (strchr(name, '/') || lstat(name, &status) == 0 || errno != ENOENT)
+		return false;
+	struct census *census = take_census(NULL);
+
+	return read_from(tree, census, lineage_of_program(census, name));
+}
+
+bool tree_read_named(struct tree *tree, const char *name)
+{
+	/* target_open chooses among dead ledgers of one pid, and says why where it finds none. */
+	if (target_is_pid(name) ? try_pid(tree, strtol(name, NULL, 10), true) :
+				  try_program(tree, name))
+		return true;
+	struct target *target = target_open(name, TARGET_READ);
+	bool done = target && tree_read(tree, target);
+
+	target_close(target);
+	return done;
+}
+
+void tree_release(struct tree *tree)
+{
+	for (size_t i = 0; i < tree->count; i++) {
+		if (tree->members[i].snapshot)
+			snapshot_release(tree->members[i].snapshot);
+		free(tree->members[i].snapshot);
+	}
+	snapshot_release(&tree->merged);
+	*tree = (struct tree){ .omitted = tree->omitted, .insists = tree->insists };
+}
