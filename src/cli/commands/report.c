@@ -1,24 +1,66 @@
-#include <ctype.h>
-#include <string.h>
-
 #include "base/human.h"
-#include "base/writer.h"
+#include "base/os.h"
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
 #include "cli/common/proc.h"
+#include "cli/common/shell_word.h"
+#include "cli/resident/resident.h"
 #include "cli/symbols/name_flags.h"
-#include "cli/target/target.h"
+#include "cli/tree/summary.h"
+#include "cli/tree/tree.h"
+#include "ledger/view.h"
 
-enum { FLAG_FORMAT, FLAG_ALL, FLAG_NO_SAMPLE, FLAG_NAMES };
-enum { SAMPLE_WAIT_MS = 250 };
+enum { FLAG_FORMAT, FLAG_ALL, FLAG_TREE, FLAG_SAMPLE, FLAG_NO_SAMPLE, FLAG_NAMES };
+enum { IDLE_WAIT_MS = 20, BUSY_WAIT_MS = 250, INSIST_WAIT_MS = 5000 };
 
-static void explain_stale(const struct target *target)
+/* A busy program notes its activity at least once a second. */
+#define IDLE_NS (2 * NS_PER_SECOND)
+
+struct report_options {
+	const char *target;
+	bool json, all_rows, insists, asks;
+	struct name_request names;
+};
+
+/* A request is served at the next allocation, so there is no use in waiting for an idle process. */
+static int wait_ms_for(const struct target *target)
 {
-	int64_t resident_bytes = proc_resident_bytes(target_pid(target));
+	const struct ledger_header *header = target_view(target)->header;
 
-	if (!target_is_writable(target))
+	return header->version > 1 &&
+			       header->last_active_ns < os_clock_ns(CLOCK_MONOTONIC) - IDLE_NS ?
+		       IDLE_WAIT_MS :
+		       BUSY_WAIT_MS;
+}
+
+/* Returns false if fresh figures were wanted, and the process has not given them. */
+static bool refresh_allocator_stats(struct target *target, const struct report_options *options)
+{
+	if (!options->asks || !target_is_alive(target))
+		return true;
+	return (options->insists ? target_insist_on_allocator_stats(target, INSIST_WAIT_MS) :
+				   target_ask_for_allocator_stats(target, wait_ms_for(target))) ||
+	       !target_is_alive(target);
+}
+
+static void explain_stale(struct target *target, const struct report_options *options,
+			  bool has_resident_parts)
+{
+	if (!options->insists && target_may_stall(target)) {
+		cli_warn("the allocator was not asked for its figures, since that may stall a "
+			 "process with this older library: --sample asks all the same");
+		return;
+	}
+	if (!target_is_writable(target)) {
 		cli_warn("the allocator's figures are not fresh: the ledger is read-only");
-	else if (resident_bytes != FIGURE_NULL)
+		return;
+	}
+	if (has_resident_parts && !options->insists)
+		return;
+	int64_t resident_bytes =
+		has_resident_parts ? FIGURE_NULL : proc_resident_bytes(target_pid(target));
+
+	if (resident_bytes != FIGURE_NULL)
 		cli_warn("%s is resident now; the allocator's figures are pending until the next "
 			 "allocation",
 			 human_bytes(resident_bytes).text);
@@ -26,53 +68,77 @@ static void explain_stale(const struct target *target)
 		cli_warn("the allocator's figures are pending until the next allocation");
 }
 
-/* Quoted if it has to be. */
-static const char *shell_word(const char *text, struct arena *arena)
+static void print_tree(struct tree *tree, const struct report_options *options)
 {
-	struct writer out = writer_growing(arena);
-	const char *at = text;
+	tree->merged.target = shell_word(options->target, &tree->merged.arena);
+	if (options->json) {
+		stacks_name_for_summary(&tree->merged, options->names, true);
+		print_snapshot(stdout, &tree->merged, true, true);
+	} else {
+		tree_print_summary(stdout, tree, options->names, options->all_rows);
+	}
+}
 
-	while (*at && (isalnum((unsigned char)*at) || strchr("%+,-./:=@_", *at)))
-		at++;
-	if (!*at)
-		return text;
-	writer_text(&out, "'");
-	for (at = text; *at; at++)
-		writer_text(&out, *at == '\'' ? "'\\''" : (char[]){ *at, '\0' });
-	writer_text(&out, "'");
-	return out.text;
+static bool report_tree(const struct report_options *options)
+{
+	struct tree tree = { .insists = options->insists };
+	bool done = tree_read_named(&tree, options->target);
+
+	if (done)
+		print_tree(&tree, options);
+	tree_release(&tree);
+	return done;
+}
+
+static bool report_process(struct target *target, struct report_options *options)
+{
+	struct snapshot snapshot = { 0 };
+	struct resident_details details;
+	bool is_fresh = refresh_allocator_stats(target, options);
+
+	if (!target_read(target, &snapshot))
+		return false;
+	bool has_parts = resident_read_details(target, &snapshot, &details);
+
+	snapshot.target = shell_word(options->target, &snapshot.arena);
+	options->names.target = target;
+	if (snapshot.tables[TABLE_PROCESSES].count) {
+		struct tree saved = { .merged = snapshot };
+
+		print_tree(&saved, options);
+		snapshot = saved.merged;
+	} else {
+		stacks_name_for_summary(&snapshot, options->names,
+					options->json || options->all_rows);
+		print_snapshot_with_details(stdout, &snapshot, has_parts ? &details : NULL,
+					    options->json, options->all_rows);
+	}
+	if (!is_fresh)
+		explain_stale(target, options, has_parts);
+	if (target_snapshot_count(target) > 1)
+		cli_warn("this is the last of %zu snapshots: 'heapledger list %s' shows them all",
+			 target_snapshot_count(target), snapshot.target);
+	snapshot_release(&snapshot);
+	return true;
 }
 
 static int report(const struct invocation *call)
 {
-	struct snapshot snapshot = { 0 };
-	struct name_request names = { 0 };
-	bool json;
+	struct report_options options = { .target = call->operands[0],
+					  .all_rows = call->values[FLAG_ALL],
+					  .insists = call->values[FLAG_SAMPLE],
+					  .asks = !call->values[FLAG_NO_SAMPLE] };
 
-	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json) ||
-	    !name_flags_read(call, FLAG_NAMES, &names))
+	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &options.json) ||
+	    !name_flags_read(call, FLAG_NAMES, &options.names))
 		return STATUS_USAGE;
-	struct target *target = target_open(call->operands[0], TARGET_READ);
+	if (options.insists && !options.asks)
+		return cli_misuse(call->command, "--sample and --no-sample cannot both be given");
+	if (call->values[FLAG_TREE])
+		return report_tree(&options) ? STATUS_OK : STATUS_FAILED;
+	struct target *target = target_open(options.target, TARGET_READ);
+	bool done = target && report_process(target, &options);
 
-	if (!target)
-		return STATUS_FAILED;
-	bool stale = !call->values[FLAG_NO_SAMPLE] &&
-		     !target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS) &&
-		     target_is_alive(target);
-	bool done = target_read(target, &snapshot);
-
-	snapshot.target = shell_word(call->operands[0], &snapshot.arena);
-	names.target = target;
-	if (done) {
-		stacks_name_for_summary(&snapshot, names, json || call->values[FLAG_ALL]);
-		print_snapshot(stdout, &snapshot, json, call->values[FLAG_ALL]);
-	}
-	if (done && stale)
-		explain_stale(target);
-	if (done && target_snapshot_count(target) > 1)
-		cli_warn("this is the last of %zu snapshots: 'heapledger list %s' shows them all",
-			 target_snapshot_count(target), snapshot.target);
-	snapshot_release(&snapshot);
 	target_close(target);
 	return done ? STATUS_OK : STATUS_FAILED;
 }
@@ -82,12 +148,13 @@ const struct command report_command = {
 	.usage = "[OPTION...] TARGET",
 	.summary = "print the summary of a process, running or dead, or of a dump",
 	.details =
-		"TARGET is a pid, a ledger file or a JSON dump. A running process gets no signal\n"
-		"and is not stopped. Of a dump it shows the last snapshot; FILE@N is the Nth,\n"
-		"and FILE@-N the Nth from the end.\n\n"
+		"TARGET is a pid, a program's name, a ledger file or a JSON dump. A running\n"
+		"process gets no signal and is not stopped. Of a dump it shows the last snapshot;\n"
+		"FILE@N is the Nth, and FILE@-N the Nth from the end.\n\n"
 		"Call stacks get their names from the program's files, and only from those of\n"
 		"the same build. A JSON report carries the names, so it can be read anywhere.\n",
 	.examples = "  heapledger report 4121\n"
+		    "  heapledger report nginx --tree\n"
 		    "  heapledger report 4121 --format json >before.json\n"
 		    "  heapledger report dump.json@2 --all\n",
 	.flags =
@@ -95,6 +162,9 @@ const struct command report_command = {
 			[FLAG_FORMAT] = { "format", "text|json",
 					  "json has every table, on one line" },
 			[FLAG_ALL] = { "all", NULL, "show every row, not only one screen" },
+			[FLAG_TREE] = { "tree", NULL, "take the process with all its descendants" },
+			[FLAG_SAMPLE] = { "sample", NULL,
+					  "get allocator figures and PSS even if that stalls the program" },
 			[FLAG_NO_SAMPLE] = { "no-sample", NULL,
 					     "do not ask the process for fresh allocator figures" },
 			NAME_FLAGS(FLAG_NAMES),

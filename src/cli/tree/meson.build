@@ -5,6 +5,8 @@ command_sources += files(
   'membership.c',
   'merge.c',
   'merge_stacks.c',
+  'process_lines.c',
   'shares.c',
+  'summary.c',
   'tree.c',
 )
