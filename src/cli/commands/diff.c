@@ -8,6 +8,7 @@
 #include "cli/common/array.h"
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
+#include "cli/resident/resident.h"
 #include "cli/symbols/name_flags.h"
 #include "cli/target/target.h"
 #include "report/stack_text.h"
@@ -138,6 +139,12 @@ static const char *why_no_lines(const struct snapshot sides[SIDES])
 	return absence ? absence : stack_text_absence(&sides[NEW]);
 }
 
+static bool have_mappings(const struct snapshot sides[SIDES])
+{
+	return snapshot_global(&sides[OLD])->mapped_bytes != FIGURE_NULL &&
+	       snapshot_global(&sides[NEW])->mapped_bytes != FIGURE_NULL;
+}
+
 static json_t *json_of_side(const struct snapshot *side)
 {
 	return json_pack("{sI ss ss}", "pid", (json_int_t)side->pid, "command", side->command,
@@ -160,7 +167,11 @@ static void print_json(const struct snapshot sides[SIDES])
 		free(changes.list);
 	}
 	if (!why_no_lines(sides))
-		json_object_set_new(tables, table_specs[TABLE_STACKS].name, diff_lines_json(sides));
+		json_object_set_new(tables, table_specs[TABLE_STACKS].name,
+				    diff_lines_json(sides, TABLE_STACKS));
+	if (have_mappings(sides))
+		json_object_set_new(tables, table_specs[TABLE_MAPPINGS].name,
+				    diff_lines_json(sides, TABLE_MAPPINGS));
 	json_t *root = cli_must(json_pack("{ss si so so so}", "format", "heapledger-diff",
 					  "version", 1, "old", json_of_side(&sides[OLD]), "new",
 					  json_of_side(&sides[NEW]), "tables", tables));
@@ -266,8 +277,16 @@ static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 			      "peak" :
 			      "peak, with a reset between",
 		      (int64_t[]){ old->high_bytes, new->high_bytes }, NULL);
+	if (have_mappings(sides) && (old->mapped_bytes || new->mapped_bytes))
+		print_figures("mapped, outside the heap",
+			      (int64_t[]){ old->mapped_bytes, new->mapped_bytes }, NULL);
+	if (old->resident_bytes != FIGURE_NULL && new->resident_bytes != FIGURE_NULL)
+		print_figures("resident, as last read",
+			      (int64_t[]){ old->resident_bytes, new->resident_bytes }, NULL);
 	if (!why_no_lines(sides))
-		left_out += diff_lines_print(sides, all_rows);
+		left_out += diff_lines_print(sides, TABLE_STACKS, all_rows);
+	if (have_mappings(sides))
+		left_out += diff_lines_print(sides, TABLE_MAPPINGS, all_rows);
 	for (size_t i = 0; i < ARRAY_LENGTH(sections); i++)
 		if (can_compare(sides, sections[i].table) &&
 		    (all_rows || is_telling(sides, sections[i].table)))
@@ -286,6 +305,7 @@ static void name_live_stacks(struct snapshot *side, struct name_request names)
 	int64_t *ids = cli_must(calloc(side->tables[TABLE_STACKS].count + 1, sizeof(*ids)));
 
 	names.stack_ids = ids;
+	names.largest_mappings = SIZE_MAX;
 	for (size_t i = 0; i < side->tables[TABLE_STACKS].count; i++)
 		if (rows[i].current_bytes || rows[i].current_count)
 			ids[names.stack_id_count++] = rows[i].stack.id;
@@ -300,6 +320,8 @@ static struct target *read_side(const char *name, struct snapshot *side)
 	side->omitted = OMIT_HISTORY;
 	bool done = target && target_read(target, side);
 
+	if (done)
+		resident_read(target, side);
 	if (done && target_snapshot_count(target) > 1)
 		cli_warn("%s has %zu snapshots: this is the last, and %s@1 the first", name,
 			 target_snapshot_count(target), name);
@@ -327,7 +349,7 @@ static int diff(const struct invocation *call)
 	 * too. */
 	for (int side = NEW; side >= OLD; side--) {
 		names.target = targets[side];
-		if (done && !why_no_lines(sides))
+		if (done && (!why_no_lines(sides) || have_mappings(sides)))
 			name_live_stacks(&sides[side], names);
 		target_close(targets[side]);
 	}
@@ -348,7 +370,8 @@ const struct command diff_command = {
 		"Compares live bytes and blocks by source line, pool, thread, event and account,\n"
 		"greatest growth first. A line is shown if it changed by more than its sampling\n"
 		"error. OLD and NEW are each a pid, a ledger file or a JSON dump, of one run or\n"
-		"of two; FILE@N is the Nth snapshot of a dump.\n",
+		"of two; FILE@N is the Nth snapshot of a dump. The program's own mappings are\n"
+		"compared too, by the line that made them.\n",
 	.examples = "  heapledger report 4121 --format json >before.json\n"
 		    "  heapledger diff before.json 4121\n"
 		    "  heapledger diff dump.json@1 dump.json@-1\n",

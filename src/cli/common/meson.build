@@ -4,5 +4,6 @@ command_sources += files(
   'print.c',
   'proc.c',
   'shell_word.c',
+  'stack_list.c',
   'streams.c',
 )

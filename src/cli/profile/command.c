@@ -13,7 +13,7 @@ static const struct flag flags[FLAG_COUNT + 1] = {
 	[FLAG_LINES] = { "lines", NULL, "top, folded: tell a function's source lines apart" },
 	[FLAG_FIGURE] = { "figure", "NAME",
 			  "live-bytes (the default), live-blocks, allocated-bytes, "
-			  "allocated-blocks or peak-bytes" },
+			  "allocated-blocks, peak-bytes, inherited-bytes, mapped-bytes or resident-bytes" },
 	[FLAG_SOURCE] = { "source", "ledger|jemalloc",
 			  "whose call stacks to read (default: jemalloc's if the process has its "
 			  "profiling, and otherwise the ledger's)" },
@@ -51,7 +51,8 @@ const struct command profile_command = {
 		"'top' ranks functions by what they hold. 'pprof' writes a file for 'go tool\n"
 		"pprof', and 'folded' the input of flame graphs. TARGET is a pid, a ledger file,\n"
 		"a JSON dump or a heap profile of jemalloc's. A stack is charged to its first\n"
-		"frame outside the standard libraries and wrappers of malloc.\n\n"
+		"frame outside the standard libraries and wrappers of malloc. What the program\n"
+		"has taken by mmap counts in the figures mapped-bytes and resident-bytes.\n\n"
 		"The rest is for a process that was started with 'heapledger run --profile'.\n"
 		"'on' and 'off' switch jemalloc's sampling. 'flush' has it write a heap profile,\n"
 		"and prints the path. The process serves a request at its next allocation. Given\n"

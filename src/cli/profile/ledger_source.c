@@ -7,6 +7,7 @@
 #include "cli/common/array.h"
 #include "cli/symbols/frame_table.h"
 #include "cli/symbols/namer.h"
+#include "report/resident_parts.h"
 #include "report/tables.h"
 
 /* pprof wants a range for each module, where a ledger has only addresses within the file. */
@@ -32,6 +33,15 @@ static int64_t nanoseconds_of(const char *time)
 	       (*rest == '.' ? strtol(rest + 1, NULL, 10) * (NS_PER_SECOND / 1000) : 0);
 }
 
+static bool knows_resident_mappings(const struct snapshot *snapshot)
+{
+	const struct mapping_row *rows = snapshot->tables[TABLE_MAPPINGS].rows;
+
+	return snapshot_global(snapshot)->mapped_bytes != FIGURE_NULL &&
+	       (snapshot->tables[TABLE_MAPPINGS].count ? rows[0].resident_bytes != FIGURE_NULL :
+							 resident_is_from_outside(snapshot));
+}
+
 static void set_origin(struct named_profile *profile, const struct snapshot *snapshot)
 {
 	const char *setting = table_variable(snapshot, "heapledger_stacks");
@@ -44,15 +54,21 @@ static void set_origin(struct named_profile *profile, const struct snapshot *sna
 		 is_dead			   ? ", as it died" :
 		 !strcmp(snapshot->reason, "exit") ? ", at its exit" :
 						     "");
-	named_set_origin(profile,
-			 (struct origin){
-				 .description = description,
-				 .taken_ns = nanoseconds_of(
-					 is_dead && last_active ? last_active : snapshot->time),
-				 .is_ledger = true,
-				 .is_exact = setting && !strcmp(setting, "all"),
-				 .has = { true, true, true, true, true },
-			 });
+	named_set_origin(
+		profile,
+		(struct origin){
+			.description = description,
+			.taken_ns = nanoseconds_of(is_dead && last_active ? last_active :
+									    snapshot->time),
+			.is_ledger = true,
+			.is_exact = setting && !strcmp(setting, "all"),
+			.has = { true, true, true, true, true,
+				 [INHERITED_BYTES] =
+					 snapshot_global(snapshot)->inherited_bytes != FIGURE_NULL,
+				 [MAPPED_BYTES] =
+					 snapshot_global(snapshot)->mapped_bytes != FIGURE_NULL,
+				 [RESIDENT_BYTES] = knows_resident_mappings(snapshot) },
+		});
 }
 
 /* pprof takes the first mapping for the program, so the libraries come in a second pass. */
@@ -82,22 +98,22 @@ static struct site *site_at(struct reader *reader, struct code_address address)
 	return entry->note;
 }
 
-static void add_stack(struct reader *reader, const struct stack_row *row)
+/* The stack comes with its figures, and gets its sites here. */
+static void add_stack(struct reader *reader, const struct call_stack *calls,
+		      struct named_stack stack)
 {
-	struct named_stack stack = {
-		.sites = cli_must(calloc(row->stack.depth + 1, sizeof(void *))),
-		.figures = { row->current_count, row->current_bytes, row->count_alloc,
-			     row->bytes_alloc, row->bytes_at_peak },
-		.live_bytes_error = row->current_bytes_error > 0 ? row->current_bytes_error : 0,
-	};
+	const char *pool = reader->profile->naming.pool;
 
+	if (pool && (!calls->pool || strcmp(calls->pool, pool) != 0))
+		return;
+	stack.sites = cli_must(calloc(calls->depth + 1, sizeof(void *)));
 	for (int figure = 0; figure < HEAP_FIGURES; figure++)
 		if (stack.figures[figure] == FIGURE_NULL)
 			stack.figures[figure] = 0;
-	for (; stack.depth < row->stack.depth; stack.depth++)
-		stack.sites[stack.depth] = site_at(reader, row->stack.addresses[stack.depth]);
+	for (; stack.depth < calls->depth; stack.depth++)
+		stack.sites[stack.depth] = site_at(reader, calls->addresses[stack.depth]);
 	if (!stack.depth) {
-		const char *name = row->stack.id ? "(unknown)" : "(other)";
+		const char *name = calls->id ? "(unknown)" : "(other)";
 		struct source_frame frame = { .function = name, .full_function = name };
 
 		stack.sites[stack.depth++] = named_add_site(reader->profile, NULL, 0,
@@ -107,11 +123,36 @@ static void add_stack(struct reader *reader, const struct stack_row *row)
 	free(stack.sites);
 }
 
+static void add_stacks(struct reader *reader)
+{
+	const struct table *tables = reader->snapshot->tables;
+
+	for (size_t i = 0; i < tables[TABLE_STACKS].count; i++) {
+		const struct stack_row *row = table_row(reader->snapshot, TABLE_STACKS, i);
+
+		add_stack(reader, &row->stack,
+			  (struct named_stack){
+				  .figures = { row->current_count, row->current_bytes,
+					       row->count_alloc, row->bytes_alloc,
+					       row->bytes_at_peak, row->inherited_bytes },
+				  .live_bytes_error = row->current_bytes_error > 0 ?
+							      row->current_bytes_error :
+							      0,
+			  });
+	}
+	for (size_t i = 0; i < tables[TABLE_MAPPINGS].count; i++) {
+		const struct mapping_row *row = table_row(reader->snapshot, TABLE_MAPPINGS, i);
+
+		add_stack(reader, &row->stack,
+			  (struct named_stack){
+				  .figures = { [MAPPED_BYTES] = row->mapped_bytes,
+					       [RESIDENT_BYTES] = row->resident_bytes } });
+	}
+}
+
 void ledger_source_add(struct named_profile *profile, struct snapshot *snapshot,
 		       const struct target *target)
 {
-	const struct stack_row *rows = snapshot->tables[TABLE_STACKS].rows;
-	const char *pool = profile->naming.pool;
 	struct reader reader = {
 		.profile = profile,
 		.snapshot = snapshot,
@@ -124,9 +165,7 @@ void ledger_source_add(struct named_profile *profile, struct snapshot *snapshot,
 	set_origin(profile, snapshot);
 	add_mappings(&reader, false);
 	add_mappings(&reader, true);
-	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++)
-		if (!pool || (rows[i].stack.pool && !strcmp(rows[i].stack.pool, pool)))
-			add_stack(&reader, &rows[i]);
+	add_stacks(&reader);
 	namer_end(reader.namer);
 	htab_delete(reader.sites);
 	arena_release(&reader.scratch);

@@ -54,6 +54,7 @@ struct naming {
 	bool by_line;	 /* each source line is a function of its own */
 	bool full_names; /* with template arguments and parameters */
 	bool all_frames; /* stacks end at the allocator's caller, not at the user's first frame */
+	bool only_mappings;  /* the stacks of the heap are not needed */
 	const char *skipped; /* NULL, or prefixes of functions to treat as the allocator's: "a,b" */
 	const char *pool;    /* NULL, or the only pool whose stacks count */
 };

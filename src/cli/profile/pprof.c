@@ -39,6 +39,9 @@ static const struct sample_type {
 	[ALLOCATED_BLOCKS] = { "alloc_objects", "count" },
 	[ALLOCATED_BYTES] = { "alloc_space", "bytes" },
 	[PEAK_BYTES] = { "peak_space", "bytes" },
+	[INHERITED_BYTES] = { "inherited_space", "bytes" },
+	[MAPPED_BYTES] = { "mapped_space", "bytes" },
+	[RESIDENT_BYTES] = { "resident_space", "bytes" },
 };
 
 /* A message is written after its length, so each level of nesting has a buffer. */

@@ -168,21 +168,25 @@ static bool is_exact(const struct named_profile *profile)
 	return profile->origin.is_exact && (!profile->has_base || profile->base_origin.is_exact);
 }
 
-static void print_heading(const struct layout *layout)
+static void print_heap_heading(const struct layout *layout)
 {
 	const struct named_profile *profile = layout->profile;
 	enum heap_figure figure = layout->ranking->figure;
-	bool live = figure == LIVE_BYTES || figure == LIVE_BLOCKS, peak = figure == PEAK_BYTES;
-	enum heap_figure bytes = peak ? PEAK_BYTES : live ? LIVE_BYTES : ALLOCATED_BYTES;
+	bool live = figure == LIVE_BYTES || figure == LIVE_BLOCKS, has_blocks = figure < PEAK_BYTES;
+	enum heap_figure bytes = !has_blocks ? figure : live ? LIVE_BYTES : ALLOCATED_BYTES;
 	enum heap_figure blocks = live ? LIVE_BLOCKS : ALLOCATED_BLOCKS;
 	FILE *out = layout->out;
 
-	fputs(peak ? "At the peak" : live ? "Live" : "Ever allocated", out);
+	fputs(figure == INHERITED_BYTES ? "Inherited" :
+	      figure == PEAK_BYTES	? "At the peak" :
+	      live			? "Live" :
+					  "Ever allocated",
+	      out);
 	fprintf(out, "%s%s: %s%s", profile->naming.pool ? " in the pool" : "",
 		profile->has_base ? ", since the base" : "",
 		show(layout, profile->totals[bytes], bytes).text,
 		layout->ranking->exact ? " B" : "");
-	if (!peak)
+	if (has_blocks)
 		fprintf(out, " in %s block%s", show(layout, profile->totals[blocks], blocks).text,
 			labs(profile->totals[blocks]) == 1 ? "" : "s");
 	if (!profile->origin.is_ledger)
@@ -190,7 +194,21 @@ static void print_heading(const struct layout *layout)
 			human_bytes(profile->origin.period_bytes).text);
 	else
 		fputs(is_exact(profile) ? ", exactly\n" : ", estimated\n", out);
-	ranking_print_origins(profile, out);
+}
+
+static void print_mapping_heading(const struct layout *layout)
+{
+	const struct named_profile *profile = layout->profile;
+	const char *unit = layout->ranking->exact ? " B" : "";
+
+	fprintf(layout->out, "Mapped%s%s: %s%s", profile->naming.pool ? " in the pool" : "",
+		profile->has_base ? ", since the base" : "",
+		show(layout, profile->totals[MAPPED_BYTES], MAPPED_BYTES).text, unit);
+	if (named_has(profile, RESIDENT_BYTES))
+		fprintf(layout->out, ", with %s%s resident",
+			show(layout, profile->totals[RESIDENT_BYTES], RESIDENT_BYTES).text, unit);
+	fprintf(layout->out, "; ranked by %s bytes\n",
+		layout->ranking->figure == RESIDENT_BYTES ? "resident" : "mapped");
 }
 
 /* The module is the first to go, and then the end of the name. The file and line always stay. */
@@ -257,12 +275,19 @@ static const char *explain_no_rows(const struct layout *layout)
 	if (!layout->profile->origin.is_ledger)
 		return "No sampled block is live. jemalloc samples only what is allocated while\n"
 		       "profiling is on: switch it on, let the program work, and then flush.";
+	if (layout->ranking->figure >= MAPPED_BYTES)
+		return layout->profile->totals[MAPPED_BYTES] ?
+			       "No mapping has a resident page." :
+			       "The program has no mapping of its own.";
+	if (layout->ranking->figure == INHERITED_BYTES)
+		return "No sampled block is from before a fork.";
 	if (layout->ranking->figure > LIVE_BYTES)
 		return "No block was sampled.";
 	return "No sampled block is live. --figure peak-bytes shows who held the peak.";
 }
 
-void ranking_print(const struct named_profile *profile, const struct ranking *ranking, FILE *out)
+static void print_table(const struct named_profile *profile, const struct ranking *ranking,
+			bool is_first, FILE *out)
 {
 	struct layout layout = { .profile = profile,
 				 .ranking = ranking,
@@ -278,7 +303,12 @@ void ranking_print(const struct named_profile *profile, const struct ranking *ra
 	if (!profile->naming.full_names && ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0 &&
 	    terminal.ws_col)
 		layout.columns = terminal.ws_col;
-	print_heading(&layout);
+	if (ranking->figure >= MAPPED_BYTES)
+		print_mapping_heading(&layout);
+	else
+		print_heap_heading(&layout);
+	if (is_first)
+		ranking_print_origins(profile, out);
 	if (count)
 		print_rows(&layout, tallies, shown);
 	else
@@ -287,4 +317,23 @@ void ranking_print(const struct named_profile *profile, const struct ranking *ra
 		fprintf(out, "\n%s more; --limit 0 shows all.\n",
 			human_count((int64_t)(count - shown)).text);
 	free(tallies);
+}
+
+void ranking_print(const struct named_profile *profile, const struct ranking *ranking, FILE *out)
+{
+	enum { MUCH_BYTES = 1 << 20 };
+	const enum heap_figure others[] = { INHERITED_BYTES, named_has(profile, RESIDENT_BYTES) ?
+								     RESIDENT_BYTES :
+								     MAPPED_BYTES };
+	struct ranking other = *ranking;
+
+	print_table(profile, ranking, true, out);
+	for (size_t i = 0; ranking->adds_others && i < ARRAY_LENGTH(others); i++) {
+		other.figure = others[i];
+		if (!named_has(profile, other.figure) ||
+		    labs(profile->totals[other.figure]) < MUCH_BYTES)
+			continue;
+		fputc('\n', out);
+		print_table(profile, &other, false, out);
+	}
 }

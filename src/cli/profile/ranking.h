@@ -7,9 +7,10 @@
 
 struct ranking {
 	enum heap_figure figure;
-	bool by_total; /* with all that a function calls; otherwise by its own allocations */
-	size_t limit;  /* of rows; 0 for all */
-	bool exact;    /* whole numbers instead of human units */
+	bool by_total;	  /* with all that a function calls; otherwise by its own allocations */
+	size_t limit;	  /* of rows; 0 for all */
+	bool exact;	  /* whole numbers instead of human units */
+	bool adds_others; /* inherited blocks and mappings follow, if they come to much */
 };
 
 /* On a terminal, names are cut to its width unless they were asked for in full. */

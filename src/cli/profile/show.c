@@ -26,6 +26,9 @@ static const char *const figures[] = { [LIVE_BLOCKS] = "live-blocks",
 				       [ALLOCATED_BLOCKS] = "allocated-blocks",
 				       [ALLOCATED_BYTES] = "allocated-bytes",
 				       [PEAK_BYTES] = "peak-bytes",
+				       [INHERITED_BYTES] = "inherited-bytes",
+				       [MAPPED_BYTES] = "mapped-bytes",
+				       [RESIDENT_BYTES] = "resident-bytes",
 				       NULL };
 
 /* Its index, or -1. */
@@ -73,9 +76,11 @@ static int parse_ranking(const struct invocation *call, struct ranking *ranking)
 				  values[FLAG_SORT]);
 	if (!flag_number(call, FLAG_LIMIT, 0, LARGEST_LIMIT, &limit))
 		return STATUS_USAGE;
-	*ranking = (struct ranking){
-		.figure = figure, .by_total = sort, .limit = limit, .exact = values[FLAG_EXACT]
-	};
+	*ranking = (struct ranking){ .figure = figure,
+				     .by_total = sort,
+				     .limit = limit,
+				     .exact = values[FLAG_EXACT],
+				     .adds_others = !values[FLAG_FIGURE] };
 	return STATUS_OK;
 }
 
@@ -83,29 +88,38 @@ static int parse_ranking(const struct invocation *call, struct ranking *ranking)
 static int parse_source(const struct invocation *call, enum heap_figure figure, enum source *source)
 {
 	const char *word = call->values[FLAG_SOURCE];
-	const char *ledger_flag = call->values[FLAG_POOL] ? "--pool" :
-				  figure == PEAK_BYTES	  ? "--figure peak-bytes" :
-							    NULL;
-	int found = word ? find_word(sources, word) : ledger_flag ? SOURCE_LEDGER : SOURCE_ANY;
+	bool needs_ledger = call->values[FLAG_POOL] || figure >= PEAK_BYTES;
+	int found = word ? find_word(sources, word) : needs_ledger ? SOURCE_LEDGER : SOURCE_ANY;
 
 	if (found < 0)
 		return cli_misuse(call->command, "--source takes ledger or jemalloc, not '%s'",
 				  word);
-	if (ledger_flag && (found != SOURCE_LEDGER || source_is_jemalloc_file(call->operands[1])))
+	if (needs_ledger && (found != SOURCE_LEDGER || source_is_jemalloc_file(call->operands[1])))
 		return cli_misuse(
 			call->command,
-			"%s needs a ledger or a dump: jemalloc's profiles do not record that",
-			ledger_flag);
+			"%s%s needs a ledger or a dump: jemalloc's profiles do not record that",
+			call->values[FLAG_POOL] ? "--pool" : "--figure ",
+			call->values[FLAG_POOL] ? "" : figures[figure]);
 	*source = found;
 	return STATUS_OK;
+}
+
+static const char *why_absent(const struct named_profile *profile, enum heap_figure figure)
+{
+	if (figure < INHERITED_BYTES)
+		return "jemalloc counts them only when the program starts with prof_accum:true in MALLOC_CONF";
+	if (figure == INHERITED_BYTES)
+		return "they are not known in a child of _Fork or clone";
+	if (!named_has(profile, MAPPED_BYTES))
+		return "HEAPLEDGER_MAPPINGS is off";
+	return "they can be read only while the process runs, by its owner or root: try --figure mapped-bytes";
 }
 
 static int print(const struct named_profile *profile, enum verb verb, const struct ranking *ranking)
 {
 	if (!named_has(profile, ranking->figure))
-		return cli_fail("the profile has no %s: jemalloc counts them only when the program "
-				"starts with prof_accum:true in MALLOC_CONF",
-				figures[ranking->figure]);
+		return cli_fail("the profile has no %s: %s", figures[ranking->figure],
+				why_absent(profile, ranking->figure));
 	if (verb == VERB_TOP)
 		ranking_print(profile, ranking, stdout);
 	else if (verb == VERB_PPROF)
@@ -161,6 +175,7 @@ int profile_show_run(const struct invocation *call)
 				 .by_line = values[FLAG_LINES],
 				 .full_names = names.full_names,
 				 .all_frames = values[FLAG_ALL_FRAMES],
+				 .only_mappings = ranking.figure >= MAPPED_BYTES,
 				 .skipped = values[FLAG_SKIP],
 				 .pool = values[FLAG_POOL] };
 

@@ -5,6 +5,7 @@
 #include "cli/profile/jemalloc_source.h"
 #include "cli/profile/ledger_source.h"
 #include "cli/profile/process.h"
+#include "cli/resident/resident.h"
 #include "report/stack_text.h"
 
 bool source_is_jemalloc_file(const char *name)
@@ -37,12 +38,12 @@ static bool has_pool(const struct snapshot *snapshot, const char *pool)
 	return false;
 }
 
-static bool add_ledger(struct named_profile *profile, const char *name, const struct target *target,
+static bool add_ledger(struct named_profile *profile, const char *name, struct target *target,
 		       struct snapshot *snapshot)
 {
 	const char *absence = stack_text_absence(snapshot), *pool = profile->naming.pool;
 
-	if (absence) {
+	if (absence && !(profile->naming.only_mappings && snapshot->ledger_version > 1)) {
 		cli_fail("%s has no call stacks: %s", name, absence);
 		return false;
 	}
@@ -51,6 +52,8 @@ static bool add_ledger(struct named_profile *profile, const char *name, const st
 		cli_fail("%s has no pool '%s': 'heapledger report --all' lists them", name, pool);
 		return false;
 	}
+	if (snapshot_global(snapshot)->mapped_bytes != FIGURE_NULL)
+		resident_read(target, snapshot);
 	ledger_source_add(profile, snapshot, target);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		cli_warn("%s", snapshot->warnings[i]);

@@ -233,6 +233,36 @@ static void divide_unused(struct reading *reading, const struct allocator_stats 
 }
 
 /*
+ * Without the ledger's ranges, some of the heap lies in anonymous memory that nobody claims. This
+ * adds to `heap_bytes` as much of that as the allocator's statistics say, or else what the live
+ * blocks need. Returns whether the sum is good enough to tell what is unused.
+ */
+static bool add_unclaimed_heap(struct reading *reading, const struct allocator_stats *stats,
+			       int64_t live_bytes, int64_t *heap_bytes)
+{
+	enum { TOLERANCE_DIVISOR = 8, TOLERANCE_BYTES = 1 << 20 };
+	const struct claim_list *heaps = &reading->claims.of[OWNER_GLIBC];
+	int64_t *unclaimed = &reading->unclaimed[REGION_ANONYMOUS].resident_bytes;
+	int64_t wanted = live_bytes - *heap_bytes, doubtful = *unclaimed;
+	int64_t stated = reading->uses_glibc ? stats->mapped : stats->resident;
+	bool is_stated = are_recent(stats, live_blocks(reading->snapshot)) && stated >= 0;
+
+	if (is_stated && reading->uses_glibc) {
+		wanted = stated;
+		for (size_t i = 0; i < heaps->count; i++)
+			wanted -= (int64_t)(heaps->list[i].end - heaps->list[i].start);
+	} else if (is_stated) {
+		wanted = stated - *heap_bytes;
+	} else if (reading->uses_glibc && doubtful > live_bytes) {
+		/* What glibc maps outside its heaps is all live. */
+		doubtful = live_bytes;
+	}
+	*heap_bytes += take(unclaimed, wanted);
+	return is_stated ||
+	       doubtful < (*heap_bytes - live_bytes) / TOLERANCE_DIVISOR + TOLERANCE_BYTES;
+}
+
+/*
  * The pages of large blocks are counted. Of the small ones only the sum is known, so they are taken
  * to be resident as far as the allocator's memory is. What remains of that is unused.
  */
@@ -243,7 +273,7 @@ static void divide_heap(struct reading *reading)
 	const amount live = live_blocks(reading->snapshot);
 	struct page_count heap = sum_of(&reading->claims.of[OWNER_ALLOCATOR]);
 	int64_t *parts = reading->parts, small_bytes = live[BYTES];
-	bool knows_extent = reading->uses_glibc || heap.resident_bytes;
+	bool has_ranges = reading->claims.of[OWNER_ALLOCATOR].count;
 
 	pages_add(&heap, sum_of(&reading->claims.of[OWNER_GLIBC]));
 	for (size_t i = 0; i < blocks->count; i++) {
@@ -257,21 +287,16 @@ static void divide_heap(struct reading *reading)
 		small_bytes = (int64_t)((double)small_bytes * (double)heap.resident_bytes /
 					(double)(heap.resident_bytes + heap.swap_bytes));
 
-	/* Without the ranges, some of the heap lies in anonymous memory that nobody claims. */
-	if (!knows_extent || parts[PART_MAPPINGS] == FIGURE_NULL) {
-		int64_t wanted = small_bytes + live[COUNT] * HEADER_BYTES;
+	bool knows_unused = true;
 
-		if (are_recent(&stats, live) && stats.resident > wanted) {
-			wanted = stats.resident;
-			knows_extent = true;
-		}
-		heap.resident_bytes += take(&reading->unclaimed[REGION_ANONYMOUS].resident_bytes,
-					    wanted - heap.resident_bytes);
-	}
+	if (parts[PART_MAPPINGS] == FIGURE_NULL || (!reading->uses_glibc && !has_ranges))
+		knows_unused = add_unclaimed_heap(reading, &stats,
+						  small_bytes + live[COUNT] * HEADER_BYTES,
+						  &heap.resident_bytes);
 	parts[PART_HEAPLEDGER] += take(&heap.resident_bytes, live[COUNT] * HEADER_BYTES);
 	parts[PART_HEAP_BLOCKS] += take(&heap.resident_bytes, small_bytes);
 	parts[PART_HEAP_UNUSED] =
-		knows_extent && knows_all_blocks(reading) ? heap.resident_bytes : FIGURE_NULL;
+		knows_unused && knows_all_blocks(reading) ? heap.resident_bytes : FIGURE_NULL;
 	divide_unused(reading, &stats, live);
 }
 

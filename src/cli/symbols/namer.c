@@ -9,6 +9,7 @@
 #include "cli/symbols/perf_map.h"
 #include "cli/symbols/second_mapping.h"
 #include "report/stack_text.h"
+#include "report/tables.h"
 
 struct namer {
 	struct snapshot *snapshot;
@@ -74,7 +75,6 @@ struct namer *namer_begin(struct snapshot *snapshot, const struct target *target
 			  const struct binary_search *search)
 {
 	struct namer *namer = cli_must(calloc(1, sizeof(*namer)));
-	const struct stack_row *stacks = snapshot->tables[TABLE_STACKS].rows;
 
 	namer->snapshot = snapshot;
 	namer->search = search;
@@ -82,8 +82,8 @@ struct namer *namer_begin(struct snapshot *snapshot, const struct target *target
 	namer->owner = target ? target_owner(target) : geteuid();
 	namer->known = frame_table_create();
 	namer->warned = cli_must(calloc(snapshot->tables[TABLE_MODULES].count + 1, sizeof(bool)));
-	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++)
-		learn_from_rows(namer, &stacks[i].stack);
+	for (size_t i = 0; i < table_call_stack_count(snapshot); i++)
+		learn_from_rows(namer, table_call_stack(snapshot, i));
 	module_cache_refresh();
 	return namer;
 }

@@ -3,61 +3,60 @@
 #include <string.h>
 
 #include "cli/common/array.h"
+#include "cli/common/stack_list.h"
 #include "cli/symbols/namer.h"
 #include "report/stack_text.h"
+#include "report/tables.h"
 #include "report/user_frame.h"
 
 struct naming {
 	struct snapshot *snapshot;
 	const struct name_request *request;
 	struct namer *namer;
-	struct stack_row *stacks;
-	size_t stack_count;
-	bool *chosen; /* for each stack */
+	struct stack_list list;
+	bool *chosen; /* for each stack of the list */
 };
-
-static int compare_with_id(const void *id, const void *row)
-{
-	return ORDER(*(const int64_t *)id, ((const struct stack_row *)row)->stack.id);
-}
-
-static struct stack_row *find_stack(const struct naming *naming, int64_t id)
-{
-	return bsearch(&id, naming->stacks, naming->stack_count, sizeof(struct stack_row),
-		       compare_with_id);
-}
 
 static void choose(struct naming *naming, int64_t id)
 {
-	const struct stack_row *row = find_stack(naming, id);
+	struct call_stack **place = stack_list_find(naming->list, id);
 
-	if (row)
-		naming->chosen[row - naming->stacks] = true;
+	if (place)
+		naming->chosen[place - naming->list.stacks] = true;
 }
+
+struct sized_stack {
+	int64_t bytes, id;
+};
 
 static int larger_first(const void *left, const void *right)
 {
-	const struct stack_row *a = *(void *const *)left, *b = *(void *const *)right;
+	const struct sized_stack *a = left, *b = right;
 
-	return a->current_bytes != b->current_bytes ? ORDER(b->current_bytes, a->current_bytes) :
-						      ORDER(a->stack.id, b->stack.id);
+	return a->bytes != b->bytes ? ORDER(b->bytes, a->bytes) : ORDER(a->id, b->id);
 }
 
-static void choose_largest(struct naming *naming, size_t count)
+/* The rows of the table are ranked by the integer at that offset. */
+static void choose_largest(struct naming *naming, enum table_id table, size_t offset, size_t count)
 {
-	const struct stack_row **order = cli_must(calloc(naming->stack_count, sizeof(void *)));
+	size_t row_count = naming->snapshot->tables[table].count;
+	struct sized_stack *order = cli_must(calloc(row_count + 1, sizeof(*order)));
 
-	for (size_t i = 0; i < naming->stack_count; i++)
-		order[i] = &naming->stacks[i];
-	qsort(order, naming->stack_count, sizeof(void *), larger_first);
-	for (size_t i = 0; i < count && i < naming->stack_count; i++)
-		naming->chosen[order[i] - naming->stacks] = true;
+	for (size_t i = 0; i < row_count; i++) {
+		struct call_stack *row = table_row(naming->snapshot, table, i);
+
+		order[i].id = row->id;
+		order[i].bytes = *column_integer(&(struct column){ .offset = offset }, row);
+	}
+	qsort(order, row_count, sizeof(*order), larger_first);
+	for (size_t i = 0; i < count && i < row_count; i++)
+		choose(naming, order[i].id);
 	free(order);
 }
 
 static bool is_stack_series(const char *scope)
 {
-	return scope && !strcmp(scope, "stack");
+	return scope && (!strcmp(scope, "stack") || !strcmp(scope, "mapping"));
 }
 
 static void choose_stacks(struct naming *naming)
@@ -66,10 +65,15 @@ static void choose_stacks(struct naming *naming)
 	const struct table *history = &naming->snapshot->tables[TABLE_HISTORY];
 	const struct history_row *epochs = history->rows;
 
-	if (!request->stack_ids && !request->largest)
-		memset(naming->chosen, true, naming->stack_count);
+	if (!request->stack_ids && !request->largest && !request->largest_mappings)
+		memset(naming->chosen, true, naming->list.count);
 	if (request->largest)
-		choose_largest(naming, request->largest);
+		choose_largest(naming, TABLE_STACKS, offsetof(struct stack_row, current_bytes),
+			       request->largest);
+	choose_largest(naming, TABLE_MAPPINGS, offsetof(struct mapping_row, mapped_bytes),
+		       request->largest_mappings);
+	choose_largest(naming, TABLE_MAPPINGS, offsetof(struct mapping_row, resident_bytes),
+		       request->largest_mappings);
 	for (size_t i = 0; request->stack_ids && i < request->stack_id_count; i++)
 		choose(naming, request->stack_ids[i]);
 	for (size_t i = 0; request->series && i < history->count; i++)
@@ -169,8 +173,8 @@ static size_t write_all_frames(const struct naming *naming, struct stack_frame_r
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < naming->stack_count; i++) {
-		const struct call_stack *stack = &naming->stacks[i].stack;
+	for (size_t i = 0; i < naming->list.count; i++) {
+		const struct call_stack *stack = naming->list.stacks[i];
 
 		if (naming->chosen[i]) {
 			count += write_frames(naming, stack, rows ? rows + count : NULL);
@@ -200,29 +204,28 @@ static void fill_frames(const struct naming *naming)
 static void name_series(const struct naming *naming, const char *scope, int64_t id,
 			const char **name)
 {
-	const struct stack_row *row = is_stack_series(scope) ? find_stack(naming, id) : NULL;
+	struct call_stack **place =
+		is_stack_series(scope) ? stack_list_find(naming->list, id) : NULL;
 
-	if (row && row->stack.function)
-		*name = row->stack.function;
+	if (place && (*place)->function)
+		*name = (*place)->function;
 }
 
 void stacks_name(struct snapshot *snapshot, const struct name_request *request)
 {
-	struct naming naming = { .snapshot = snapshot,
-				 .request = request,
-				 .stacks = snapshot->tables[TABLE_STACKS].rows,
-				 .stack_count = snapshot->tables[TABLE_STACKS].count };
+	struct naming naming = { .snapshot = snapshot, .request = request };
 	struct history_row *epochs = snapshot->tables[TABLE_HISTORY].rows;
 	struct trend_row *trends = snapshot->tables[TABLE_TRENDS].rows;
 
-	if (!naming.stack_count)
+	if (!table_call_stack_count(snapshot))
 		return;
-	naming.chosen = cli_must(calloc(naming.stack_count, sizeof(bool)));
+	naming.list = stack_list_of(snapshot);
+	naming.chosen = cli_must(calloc(naming.list.count, sizeof(bool)));
 	naming.namer = namer_begin(snapshot, request->target, &request->search);
 	choose_stacks(&naming);
-	for (size_t i = 0; i < naming.stack_count; i++)
+	for (size_t i = 0; i < naming.list.count; i++)
 		if (naming.chosen[i])
-			name_stack(&naming, &naming.stacks[i].stack);
+			name_stack(&naming, naming.list.stacks[i]);
 	if (request->frames)
 		fill_frames(&naming);
 	for (size_t i = 0; i < snapshot->tables[TABLE_HISTORY].count; i++)
@@ -231,6 +234,7 @@ void stacks_name(struct snapshot *snapshot, const struct name_request *request)
 		name_series(&naming, trends[i].scope, trends[i].stack_id, &trends[i].name);
 	namer_end(naming.namer);
 	free(naming.chosen);
+	free(naming.list.stacks);
 }
 
 void stacks_name_for_summary(struct snapshot *snapshot, struct name_request request, bool all)
@@ -242,6 +246,7 @@ void stacks_name_for_summary(struct snapshot *snapshot, struct name_request requ
 	request.skip_runtime = !all;
 	if (!all) {
 		request.stack_ids = ids;
+		request.largest_mappings = STACKS_RANKED;
 		request.stack_id_count = stack_ranking_choose(snapshot, shown);
 		for (size_t i = 0; i < request.stack_id_count; i++)
 			ids[i] = shown[i]->stack.id;

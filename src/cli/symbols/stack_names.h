@@ -10,16 +10,17 @@
 
 struct target;
 
-/* Zeroed, it asks for the function, file and line of every stack. */
+/* Zeroed, it asks for the function, file and line of every stack, the mappings' too. */
 struct name_request {
 	/* What the snapshot was read from, or NULL. A running process shows where its files are. */
 	const struct target *target;
 
-	/* If either of these is set, only those stacks are named. */
+	/* If any of these is set, only those stacks are named. */
 	const int64_t *stack_ids;
 	size_t stack_id_count;
-	size_t largest; /* so many of those that hold the most */
-	bool series;	/* and with them each stack that has a series in the history */
+	size_t largest;		 /* so many of those that hold the most */
+	size_t largest_mappings; /* so many by mapped bytes, and so many by resident bytes */
+	bool series;		 /* and with them each stack that has a series in the history */
 
 	/*
 	 * Also fill TABLE_STACK_FRAMES for the stacks that are named, in the order of stack and

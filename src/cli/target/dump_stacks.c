@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/common/array.h"
+#include "cli/common/stack_list.h"
 
 enum { AMBIGUOUS = -2 };
 
@@ -54,9 +55,9 @@ static int64_t index_of(struct modules *modules, const struct stack_frame_row *f
 
 static int compare_stacks(const void *left, const void *right)
 {
-	const struct stack_row *a = left, *b = right;
+	const struct call_stack *a = left, *b = right;
 
-	return ORDER(a->stack.id, b->stack.id);
+	return ORDER(a->id, b->id);
 }
 
 static int compare_frames(const void *left, const void *right)
@@ -68,16 +69,15 @@ static int compare_frames(const void *left, const void *right)
 }
 
 /* Frames of a stack that the dump does not list are passed over. */
-static void link_frames(struct snapshot *snapshot, struct modules *modules)
+static void link_frames(struct snapshot *snapshot, struct stack_list list, struct modules *modules)
 {
-	struct stack_row *stacks = snapshot->tables[TABLE_STACKS].rows;
 	const struct stack_frame_row *frames = snapshot->tables[TABLE_STACK_FRAMES].rows;
 	size_t frame_count = snapshot->tables[TABLE_STACK_FRAMES].count, at = 0;
 	struct code_address *next =
 		cli_must(arena_array(&snapshot->arena, frame_count + 1, sizeof(*next)));
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++) {
-		struct call_stack *stack = &stacks[i].stack;
+	for (size_t i = 0; i < list.count; i++) {
+		struct call_stack *stack = list.stacks[i];
 
 		stack->addresses = next;
 		for (; at < frame_count && frames[at].stack_id <= stack->id; at++)
@@ -88,21 +88,47 @@ static void link_frames(struct snapshot *snapshot, struct modules *modules)
 	}
 }
 
-bool dump_link_stacks(struct snapshot *snapshot, struct writer *why)
+/* The heap and each kind of mapping have an "(other)", whose id is 0. */
+static bool has_repeated_id(const struct snapshot *snapshot, struct stack_list list,
+			    struct writer *why)
 {
-	struct table *stacks = &snapshot->tables[TABLE_STACKS];
-	struct table *frames = &snapshot->tables[TABLE_STACK_FRAMES];
-	struct table *listed = &snapshot->tables[TABLE_MODULES];
-	const struct stack_row *rows = stacks->rows;
+	const struct table *heap = &snapshot->tables[TABLE_STACKS];
+	const struct stack_row *rows = heap->rows;
 
-	array_sort(stacks->rows, stacks->count, sizeof(*rows), compare_stacks);
-	array_sort(frames->rows, frames->count, sizeof(struct stack_frame_row), compare_frames);
-	for (size_t i = 1; i < stacks->count; i++) {
+	for (size_t i = 1; i < heap->count; i++) {
 		if (rows[i].stack.id == rows[i - 1].stack.id) {
 			writer_format(why, "memory_stacks has the stack_id %ld twice",
 				      rows[i].stack.id);
-			return false;
+			return true;
 		}
+	}
+	for (size_t i = 1; i < list.count; i++) {
+		if (list.stacks[i]->id && list.stacks[i]->id == list.stacks[i - 1]->id) {
+			writer_format(
+				why,
+				"memory_mappings has the stack_id %ld, which another row has too",
+				list.stacks[i]->id);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool dump_link_stacks(struct snapshot *snapshot, struct writer *why)
+{
+	struct table *stacks = &snapshot->tables[TABLE_STACKS];
+	struct table *mappings = &snapshot->tables[TABLE_MAPPINGS];
+	struct table *frames = &snapshot->tables[TABLE_STACK_FRAMES];
+	struct table *listed = &snapshot->tables[TABLE_MODULES];
+
+	array_sort(stacks->rows, stacks->count, sizeof(struct stack_row), compare_stacks);
+	array_sort(mappings->rows, mappings->count, sizeof(struct mapping_row), compare_stacks);
+	array_sort(frames->rows, frames->count, sizeof(struct stack_frame_row), compare_frames);
+	struct stack_list list = stack_list_of(snapshot);
+
+	if (has_repeated_id(snapshot, list, why)) {
+		free(list.stacks);
+		return false;
 	}
 	struct modules modules = { .indices = cli_must(json_object()),
 				   .key = writer_growing(&snapshot->arena) };
@@ -112,7 +138,8 @@ bool dump_link_stacks(struct snapshot *snapshot, struct writer *why)
 
 		add_module(&modules, row, row.file_bytes == FIGURE_NULL);
 	}
-	link_frames(snapshot, &modules);
+	link_frames(snapshot, list, &modules);
+	free(list.stacks);
 	if (modules.count > listed->count) {
 		size_t bytes = modules.count * sizeof(*modules.rows);
 

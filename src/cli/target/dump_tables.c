@@ -92,6 +92,9 @@ static bool is_required(enum table_id table, size_t index)
 		{ TABLE_HISTORY, "low_bytes" },
 		{ TABLE_HISTORY, "high_bytes" },
 		{ TABLE_TRENDS, "trend" },
+		{ TABLE_MAPPINGS, "kind" },
+		{ TABLE_MAPPINGS, "count" },
+		{ TABLE_MAPPINGS, "mapped_bytes" },
 	};
 	const struct column *column = &table_specs[table].columns[index];
 
