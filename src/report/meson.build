@@ -10,6 +10,7 @@ core_sources += files(
   'ranking.c',
   'reset.c',
   'resident_parts.c',
+  'resident_text.c',
   'snapshot.c',
   'stack_ranking.c',
   'stack_tables.c',
@@ -18,6 +19,7 @@ core_sources += files(
   'take.c',
   'tally.c',
   'text.c',
+  'time_text.c',
   'trend.c',
   'user_frame.c',
 )

@@ -7,6 +7,7 @@
 #include "base/human.h"
 #include "base/sort.h"
 #include "report/paragraph.h"
+#include "report/resident_parts.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
 
@@ -14,11 +15,12 @@ enum { NAME_COLUMNS = 34, FIGURE_COLUMNS = 11, FOOTER_LINES = 2, MAX_NAME_BYTES 
 
 struct section {
 	enum table_id table;
-	enum stack_order order; /* for TABLE_STACKS */
+	enum stack_order order; /* for TABLE_STACKS and TABLE_MAPPINGS */
 	const char *noun;
 	const char *heading;
 	const void **rows; /* largest first */
 	size_t count, shown;
+	bool shows_inherited; /* in place of the count of allocations */
 };
 
 static const char *or_unknown(const char *name)
@@ -26,12 +28,22 @@ static const char *or_unknown(const char *name)
 	return name ? name : "?";
 }
 
+static bool has_stacks(const struct section *section)
+{
+	return section->table == TABLE_STACKS || section->table == TABLE_MAPPINGS;
+}
+
+static double held_bytes(const struct summary_row *row)
+{
+	return (double)row->current_bytes + (double)MAX(row->inherited_bytes, 0);
+}
+
 static bool holds_more(const void *first, const void *second)
 {
 	const struct summary_row *a = first, *b = second;
 
-	if (a->current_bytes != b->current_bytes)
-		return a->current_bytes > b->current_bytes;
+	if (held_bytes(a) != held_bytes(b))
+		return held_bytes(a) > held_bytes(b);
 	return a->high_bytes != b->high_bytes ? a->high_bytes > b->high_bytes : a < b;
 }
 
@@ -46,7 +58,23 @@ static bool hands_over_more(const void *first, const void *second)
 static bool is_idle(enum table_id table, const struct summary_row *row)
 {
 	return table != TABLE_HANDOFFS && !row->high_bytes && !row->current_count &&
-	       !row->count_alloc;
+	       !row->count_alloc && row->inherited_bytes <= 0;
+}
+
+/* Mappings and inherited blocks take lines from the rest only if they are a fair share. */
+static bool is_minor(const struct section *section, const struct snapshot *snapshot)
+{
+	enum { SHARE_DIVISOR = 10, LEAST_MAPPED_BYTES = 1 << 20 };
+	const struct summary_row *total = snapshot_global(snapshot);
+	const struct resident_row *parts = snapshot->tables[TABLE_RESIDENT].rows;
+	int64_t share = MAX(total->current_bytes, total->inherited_bytes) / SHARE_DIVISOR;
+
+	if (section->order == STACKS_BY_INHERITED_BYTES)
+		return total->inherited_bytes < share;
+	return section->table == TABLE_MAPPINGS &&
+	       (resident_is_from_outside(snapshot) ?
+			parts[PART_MAPPINGS].bytes :
+			total->mapped_bytes) < MAX(share, LEAST_MAPPED_BYTES);
 }
 
 static void rank(struct section *section, const struct snapshot *snapshot, struct arena *arena,
@@ -54,12 +82,14 @@ static void rank(struct section *section, const struct snapshot *snapshot, struc
 {
 	size_t count = snapshot->tables[section->table].count;
 
-	if (section->table == TABLE_STACKS && !all_rows)
+	if (!all_rows && is_minor(section, snapshot))
+		return;
+	if (has_stacks(section) && !all_rows)
 		count = STACKS_RANKED;
 	section->rows = arena_array(arena, count, sizeof(*section->rows));
 	if (!section->rows)
 		return;
-	if (section->table == TABLE_STACKS) {
+	if (has_stacks(section)) {
 		section->count = stack_ranking_fill(snapshot, section->order, section->rows, count);
 		return;
 	}
@@ -136,9 +166,10 @@ static void name_summary_row(struct writer *name, enum table_id table,
 	}
 }
 
-static void write_row(struct writer *out, enum table_id table, const void *any,
+static void write_row(struct writer *out, const struct section *section, const void *any,
 		      struct text_style style)
 {
+	enum table_id table = section->table;
 	const struct handoff_row *handoff = any;
 	const struct summary_row *row = any;
 	char text[MAX_NAME_BYTES];
@@ -159,7 +190,9 @@ static void write_row(struct writer *out, enum table_id table, const void *any,
 		     human_bytes(row->high_bytes).text);
 	writer_format(out, "%*s%*s%*s%*s\n", FIGURE_COLUMNS, human_bytes(row->current_bytes).text,
 		      FIGURE_COLUMNS, text, FIGURE_COLUMNS, human_count(row->current_count).text,
-		      FIGURE_COLUMNS, human_count(row->count_alloc).text);
+		      FIGURE_COLUMNS,
+		      section->shows_inherited ? human_bytes(MAX(row->inherited_bytes, 0)).text :
+						 human_count(row->count_alloc).text);
 }
 
 static bool is_std_thread(const struct section *section, const struct summary_row *row)
@@ -177,11 +210,12 @@ static void write_section(struct writer *out, const struct section *section,
 	else
 		writer_format(out, "%-*s%*s%*s%*s%*s", 2 + NAME_COLUMNS, section->heading,
 			      FIGURE_COLUMNS, "LIVE", FIGURE_COLUMNS, "PEAK", FIGURE_COLUMNS,
-			      "BLOCKS", FIGURE_COLUMNS, "ALLOCS");
+			      "BLOCKS", FIGURE_COLUMNS,
+			      section->shows_inherited ? "INHERITED" : "ALLOCS");
 	paragraph_colour(out, style.colour ? "" : NULL);
 	writer_text(out, "\n");
 	for (size_t i = 0; i < section->shown; i++) {
-		write_row(out, section->table, section->rows[i], style);
+		write_row(out, section, section->rows[i], style);
 		if (*thread_functions && is_std_thread(section, section->rows[i])) {
 			static const char lead[] = "    threads run ";
 
@@ -196,7 +230,7 @@ static void write_section(struct writer *out, const struct section *section,
 
 static size_t most_rows(const struct section *section)
 {
-	return section->table == TABLE_STACKS ? MIN(section->count, STACKS_RANKED) : section->count;
+	return has_stacks(section) ? MIN(section->count, STACKS_RANKED) : section->count;
 }
 
 /* A section's first row also takes a line for the heading. */
@@ -217,10 +251,12 @@ static bool add_row(struct section *section, long *lines, bool whatever_the_room
  */
 static long share_lines(struct section *sections, size_t count, long lines)
 {
-	struct section *stacks = sections[0].count ? &sections[0] : &sections[1];
+	struct section *stacks = sections;
 	bool is_cut = false;
 	long wanted = 0;
 
+	while (!stacks->count && has_stacks(stacks + 1))
+		stacks++;
 	for (size_t i = 0; i < count; i++) {
 		wanted += (long)sections[i].count + (sections[i].count > 0);
 		is_cut |= most_rows(&sections[i]) < sections[i].count;
@@ -245,15 +281,17 @@ static void write_cuts(struct writer *out, const struct snapshot *snapshot,
 {
 	char text[256];
 	struct writer cuts = writer_fixed(text, sizeof(text));
+	bool has_counted_stacks = false;
 
 	for (size_t i = 0; i < count; i++) {
 		size_t hidden = sections[i].count - sections[i].shown;
 
-		/* A stack may be in both lists, so only one of them is counted. */
-		if (hidden && !(sections[i].table == TABLE_STACKS && cuts.length))
+		/* A stack may be in several lists, so only one of them is counted. */
+		if (hidden && !(sections[i].table == TABLE_STACKS && has_counted_stacks))
 			writer_format(&cuts, "%s%s %s%s", cuts.length ? ", " : "",
 				      human_count((int64_t)hidden).text, sections[i].noun,
 				      hidden > 1 ? "s" : "");
+		has_counted_stacks |= hidden && sections[i].table == TABLE_STACKS;
 	}
 	if (!cuts.length)
 		return;
@@ -277,14 +315,27 @@ static void write_cuts(struct writer *out, const struct snapshot *snapshot,
 void ranking_write(struct writer *out, const struct snapshot *snapshot, struct text_style style,
 		   long lines)
 {
+	const struct summary_row *total = snapshot_global(snapshot);
+	bool has_inherited = total->inherited_bytes > 0;
+	bool is_mostly_inherited = total->inherited_bytes > total->current_bytes;
 	struct section sections[] = {
-		{ .table = TABLE_STACKS, .noun = "stack", .order = STACKS_BY_LIVE_BYTES },
+		{ .table = TABLE_STACKS,
+		  .noun = "stack",
+		  .order = is_mostly_inherited ? STACKS_BY_INHERITED_BYTES : STACKS_BY_LIVE_BYTES },
+		{ .table = TABLE_STACKS,
+		  .noun = "stack",
+		  .order = is_mostly_inherited ? STACKS_BY_LIVE_BYTES : STACKS_BY_INHERITED_BYTES },
 		{ .table = TABLE_STACKS, .noun = "stack", .order = STACKS_BY_PEAK_BYTES },
-		{ .table = TABLE_POOL, .noun = "pool", .heading = "POOL (threads)" },
+		{ .table = TABLE_MAPPINGS, .noun = "mapping", .order = MAPPINGS_BY_SIZE },
+		{ .table = TABLE_POOL,
+		  .noun = "pool",
+		  .heading = "POOL (threads)",
+		  .shows_inherited = has_inherited },
 		{ .table = TABLE_THREAD, .noun = "thread", .heading = "THREAD" },
 		{ .table = TABLE_GLOBAL_BY_EVENT,
 		  .noun = "event",
-		  .heading = "EVENT (who called)" },
+		  .heading = "EVENT (who called)",
+		  .shows_inherited = has_inherited },
 		{ .table = TABLE_HANDOFFS,
 		  .noun = "handoff",
 		  .heading = "HANDOFF (allocated by -> freed by)" },
@@ -307,7 +358,7 @@ void ranking_write(struct writer *out, const struct snapshot *snapshot, struct t
 		if (!section->shown)
 			continue;
 		writer_text(out, has_gaps ? "\n" : "");
-		if (section->table == TABLE_STACKS) {
+		if (has_stacks(section)) {
 			stack_text_write_table(out, snapshot, section->order, section->rows,
 					       section->shown, style);
 		} else {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/sort.h"
+#include "report/tables.h"
 #include "report/trend.h"
 
 bool stack_is_of_std_thread(const struct stack_row *row)
@@ -10,8 +11,16 @@ bool stack_is_of_std_thread(const struct stack_row *row)
 	return row->complete == 1 && row->stack.pool && !strcmp(row->stack.pool, STD_THREAD_POOL);
 }
 
-static int64_t size_of(const struct stack_row *row, enum stack_order order)
+static int64_t size_of(const void *any, enum stack_order order)
 {
+	const struct mapping_row *mapping = any;
+	const struct stack_row *row = any;
+
+	if (order == MAPPINGS_BY_SIZE)
+		return mapping->resident_bytes == FIGURE_NULL ? mapping->mapped_bytes :
+								mapping->resident_bytes;
+	if (order == STACKS_BY_INHERITED_BYTES)
+		return row->inherited_bytes;
 	if (order == STACKS_BY_LIVE_BYTES)
 		return row->current_bytes;
 	if (order == STACKS_BY_PEAK_BYTES)
@@ -37,33 +46,56 @@ static bool held_more_at_peak(const void *a, const void *b)
 	return is_larger(a, b, STACKS_BY_PEAK_BYTES);
 }
 
+static bool inherited_more(const void *a, const void *b)
+{
+	return is_larger(a, b, STACKS_BY_INHERITED_BYTES);
+}
+
+static bool maps_more(const void *a, const void *b)
+{
+	return is_larger(a, b, MAPPINGS_BY_SIZE);
+}
+
+/* A mapping of which nothing is resident is still listed. */
+static bool is_empty(const void *row, enum stack_order order)
+{
+	if (order == MAPPINGS_BY_SIZE)
+		return ((const struct mapping_row *)row)->mapped_bytes <= 0;
+	return size_of(row, order) <= 0;
+}
+
 size_t stack_ranking_fill(const struct snapshot *snapshot, enum stack_order order,
 			  const void **rows, size_t limit)
 {
+	static bool (*const sorts[STACK_ORDERS])(const void *, const void *) = {
+		[STACKS_BY_LIVE_BYTES] = holds_more_now,
+		[STACKS_BY_PEAK_BYTES] = held_more_at_peak,
+		[STACKS_BY_INHERITED_BYTES] = inherited_more,
+		[MAPPINGS_BY_SIZE] = maps_more,
+	};
 	const struct summary_row *total = snapshot_global(snapshot);
-	const struct table *table = &snapshot->tables[TABLE_STACKS];
-	const struct stack_row *stacks = table->rows;
+	enum table_id table = order == MAPPINGS_BY_SIZE ? TABLE_MAPPINGS : TABLE_STACKS;
 	/* Insertion suits a short list, and needs no memory for the stacks that stay out of it. */
-	bool by_insertion = limit < table->count || order == STACKS_OF_STD_THREAD;
+	bool by_insertion = limit < snapshot->tables[table].count || !sorts[order];
 	size_t count = 0;
 
 	if (order == STACKS_BY_PEAK_BYTES && total->current_bytes >= total->high_bytes / 2)
 		return 0;
-	for (size_t i = 0; i < table->count; i++) {
+	for (size_t i = 0; i < snapshot->tables[table].count; i++) {
+		const void *row = table_row(snapshot, table, i);
 		size_t at = count < limit ? count : limit;
 
-		if (size_of(&stacks[i], order) <= 0)
+		if (is_empty(row, order))
 			continue;
-		for (; by_insertion && at && is_larger(&stacks[i], rows[at - 1], order); at--)
+		for (; by_insertion && at && is_larger(row, rows[at - 1], order); at--)
 			if (at < limit)
 				rows[at] = rows[at - 1];
 		if (at < limit)
-			rows[at] = &stacks[i];
+			rows[at] = row;
 		count++;
 	}
 	if (!by_insertion)
-		sort_pointers(rows, count,
-			      order == STACKS_BY_LIVE_BYTES ? holds_more_now : held_more_at_peak);
+		sort_pointers(rows, count, sorts[order]);
 	return count;
 }
 
@@ -80,6 +112,17 @@ const struct trend_row *stack_ranking_fastest(const struct snapshot *snapshot, c
 	return fastest;
 }
 
+const struct mapping_row *stack_ranking_growing_mapping(const struct snapshot *snapshot)
+{
+	const struct trend_row *trend = stack_ranking_fastest(snapshot, "mapping");
+	const struct mapping_row *rows = snapshot->tables[TABLE_MAPPINGS].rows;
+
+	for (size_t i = 0; trend && i < snapshot->tables[TABLE_MAPPINGS].count; i++)
+		if (rows[i].stack.id == trend->stack_id)
+			return &rows[i];
+	return NULL;
+}
+
 static bool comes_first(const void *a, const void *b)
 {
 	return a < b;
@@ -93,12 +136,38 @@ size_t stack_ranking_choose(const struct snapshot *snapshot,
 						      NULL };
 	size_t count = 0;
 
-	for (int order = 0; order < STACK_ORDERS; order++)
+	for (int order = 0; order < MAPPINGS_BY_SIZE; order++)
 		stack_ranking_fill(snapshot, order, rows + 1 + order * STACKS_RANKED,
 				   STACKS_RANKED);
 	sort_pointers(rows, STACKS_CHOSEN, comes_first);
 	for (size_t i = 0; i < STACKS_CHOSEN; i++)
 		if (rows[i] && (!count || rows[i] != chosen[count - 1]))
 			chosen[count++] = (struct stack_row *)rows[i];
+	return count;
+}
+
+static bool has_lower_id(const void *a, const void *b)
+{
+	return ((const struct call_stack *)a)->id < ((const struct call_stack *)b)->id;
+}
+
+size_t stack_ranking_choose_with_mappings(const struct snapshot *snapshot,
+					  struct call_stack *chosen[STACKS_CHOSEN])
+{
+	const void *growing = stack_ranking_growing_mapping(snapshot);
+	const void *rows[STACKS_CHOSEN] = { 0 };
+	struct stack_row *of_heap[STACKS_CHOSEN];
+	size_t count = stack_ranking_fill(snapshot, MAPPINGS_BY_SIZE, rows, STACKS_RANKED);
+
+	count = count < STACKS_RANKED ? count : STACKS_RANKED;
+	for (size_t i = 0; i < count; i++)
+		growing = rows[i] == growing ? NULL : growing;
+	if (growing)
+		rows[count++] = growing;
+	for (size_t i = stack_ranking_choose(snapshot, of_heap); i > 0; i--)
+		rows[count++] = of_heap[i - 1];
+	sort_pointers(rows, count, has_lower_id);
+	for (size_t i = 0; i < count; i++)
+		chosen[i] = (struct call_stack *)rows[i];
 	return count;
 }

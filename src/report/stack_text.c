@@ -106,6 +106,25 @@ void stack_text_source(struct writer *out, const char *file, int64_t line)
 		writer_format(out, ":%ld", line);
 }
 
+void stack_text_label(struct writer *out, const struct snapshot *snapshot,
+		      const struct call_stack *stack)
+{
+	stack_text_function(out, snapshot, stack);
+	writer_text(out, stack->file ? " " : "");
+	stack_text_source(out, stack->file, stack->line);
+}
+
+void stack_text_short_label(struct writer *out, const struct snapshot *snapshot,
+			    const struct call_stack *stack)
+{
+	enum { COLUMNS = 60 };
+	char name[STACK_LABEL_BYTES];
+	struct writer label = writer_fixed(name, sizeof(name));
+
+	stack_text_label(&label, snapshot, stack);
+	paragraph_write_end(out, name, COLUMNS);
+}
+
 static const char *thread_function(const struct snapshot *snapshot, const struct stack_row *row)
 {
 	const struct stack_frame_row *frame =
@@ -182,21 +201,25 @@ const char *stack_text_absence(const struct snapshot *snapshot)
 struct row_texts {
 	char function[STACK_LABEL_BYTES];
 	char source[STACK_LABEL_BYTES / 2];
-	char pool[STACK_LABEL_BYTES / 2];
-	int source_columns; /* with the space before it */
+	char pool[STACK_LABEL_BYTES / 2]; /* for a mapping, its kind */
+	int source_columns;		  /* with the space before it */
 };
 
 static void describe(struct row_texts *texts, const struct snapshot *snapshot,
-		     const struct stack_row *row)
+		     enum stack_order order, const void *row)
 {
+	const struct call_stack *stack = row;
 	struct writer out = writer_fixed(texts->function, sizeof(texts->function));
 
-	stack_text_function(&out, snapshot, &row->stack);
+	stack_text_function(&out, snapshot, stack);
 	out = writer_fixed(texts->source, sizeof(texts->source));
-	stack_text_source(&out, row->stack.file, row->stack.line);
+	stack_text_source(&out, stack->file, stack->line);
 	texts->source_columns = out.length ? 1 + escape_width(texts->source) : 0;
 	out = writer_fixed(texts->pool, sizeof(texts->pool));
-	stack_text_pool(&out, snapshot, row);
+	if (order != MAPPINGS_BY_SIZE)
+		stack_text_pool(&out, snapshot, row);
+	else if (((const struct mapping_row *)row)->kind)
+		writer_text(&out, ((const struct mapping_row *)row)->kind);
 }
 
 /* The function is cut before the file and line are. The caller gets what room is left. */
@@ -222,15 +245,16 @@ struct columns {
 	int label, pool;
 };
 
-static struct columns lay_out(const struct snapshot *snapshot, const void *const *rows,
-			      size_t count)
+static struct columns lay_out(const struct snapshot *snapshot, enum stack_order order,
+			      const void *const *rows, size_t count)
 {
-	const int room = SCREEN_COLUMNS - INDENT - 2 - BYTES_COLUMNS - ERROR_COLUMNS;
+	const int room = SCREEN_COLUMNS - INDENT - 2 - BYTES_COLUMNS -
+			 (order == MAPPINGS_BY_SIZE ? BYTES_COLUMNS : ERROR_COLUMNS);
 	struct columns wanted = { .label = 2 * LEAST_FUNCTION_COLUMNS, .pool = strlen("POOL") };
 	struct row_texts texts;
 
 	for (size_t i = 0; i < count; i++) {
-		describe(&texts, snapshot, rows[i]);
+		describe(&texts, snapshot, order, rows[i]);
 		wanted.label =
 			MAX(wanted.label, escape_width(texts.function) + texts.source_columns);
 		wanted.pool = MAX(wanted.pool, escape_width(texts.pool));
@@ -241,28 +265,45 @@ static struct columns lay_out(const struct snapshot *snapshot, const void *const
 }
 
 static void write_figures(struct writer *out, const struct snapshot *snapshot,
-			  enum stack_order order, const struct stack_row *row)
+			  enum stack_order order, const void *any)
 {
+	const struct mapping_row *mapping = any;
+	const struct stack_row *row = any;
 	struct phrase bytes;
 
+	if (order == MAPPINGS_BY_SIZE) {
+		writer_format(out, "%*s%*s\n", BYTES_COLUMNS,
+			      human_bytes(mapping->mapped_bytes).text, BYTES_COLUMNS,
+			      mapping->resident_bytes == FIGURE_NULL ?
+				      "unknown" :
+				      human_bytes(mapping->resident_bytes).text);
+		return;
+	}
 	if (order == STACKS_BY_LIVE_BYTES) {
 		writer_format(out, "%*s%*s\n", BYTES_COLUMNS, human_bytes(row->current_bytes).text,
 			      ERROR_COLUMNS, stack_text_error(snapshot, row).text);
 		return;
 	}
-	/* The ledger keeps no error for this estimate. */
+	/* The ledger keeps no error for these estimates. */
 	writer_print(bytes.text, sizeof(bytes.text), "%s%s", is_setting(snapshot, "all") ? "" : "~",
-		     human_bytes(row->bytes_at_peak).text);
+		     human_bytes(order == STACKS_BY_PEAK_BYTES ? row->bytes_at_peak :
+								 row->inherited_bytes)
+			     .text);
 	writer_format(out, "%*s\n", BYTES_COLUMNS, bytes.text);
 }
 
 /* If most of the memory has no sample, the largest stack is not the largest holder. */
-static const char *heading_of(const struct snapshot *snapshot, bool live)
+static const char *heading_of(const struct snapshot *snapshot, enum stack_order order)
 {
+	bool live = order == STACKS_BY_LIVE_BYTES;
 	const struct stack_row *stacks = snapshot->tables[TABLE_STACKS].rows;
 	const struct summary_row *total = snapshot_global(snapshot);
 	double sampled = 0;
 
+	if (order == MAPPINGS_BY_SIZE)
+		return "MAPPING (who called mmap)";
+	if (order == STACKS_BY_INHERITED_BYTES)
+		return "STACK (from before the fork)";
 	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++)
 		sampled += (double)MAX(live ? stacks[i].current_bytes : stacks[i].bytes_at_peak, 0);
 	if (2 * sampled < (double)(live ? total->current_bytes : total->high_bytes))
@@ -274,21 +315,29 @@ void stack_text_write_table(struct writer *out, const struct snapshot *snapshot,
 			    enum stack_order order, const void *const *rows, size_t count,
 			    struct text_style style)
 {
-	struct columns columns = lay_out(snapshot, rows, count);
-	bool live = order == STACKS_BY_LIVE_BYTES;
+	static const char *const titles[STACK_ORDERS] = {
+		[STACKS_BY_LIVE_BYTES] = "LIVE",
+		[STACKS_BY_PEAK_BYTES] = "AT PEAK",
+		[STACKS_BY_INHERITED_BYTES] = "INHERITED",
+		[MAPPINGS_BY_SIZE] = "MAPPED",
+	};
+	struct columns columns = lay_out(snapshot, order, rows, count);
 	struct row_texts texts;
 
 	paragraph_colour(out, style.colour ? "1" : NULL);
-	writer_format(out, "%-*s  %-*s%*s", INDENT + columns.label, heading_of(snapshot, live),
-		      columns.pool, "POOL", BYTES_COLUMNS, live ? "LIVE" : "AT PEAK");
-	if (live)
+	writer_format(out, "%-*s  %-*s%*s", INDENT + columns.label, heading_of(snapshot, order),
+		      columns.pool, order == MAPPINGS_BY_SIZE ? "KIND" : "POOL", BYTES_COLUMNS,
+		      titles[order]);
+	if (order == STACKS_BY_LIVE_BYTES)
 		writer_format(out, "%*s", ERROR_COLUMNS, "ERROR");
+	if (order == MAPPINGS_BY_SIZE)
+		writer_format(out, "%*s", BYTES_COLUMNS, "RESIDENT");
 	paragraph_colour(out, style.colour ? "" : NULL);
 	writer_text(out, "\n");
 	for (size_t i = 0; i < count; i++) {
-		const struct stack_row *row = rows[i];
+		const struct call_stack *row = rows[i];
 
-		describe(&texts, snapshot, row);
+		describe(&texts, snapshot, order, row);
 		int width = escape_width(texts.function) + texts.source_columns;
 
 		writer_repeat(out, ' ', INDENT);
@@ -296,8 +345,7 @@ void stack_text_write_table(struct writer *out, const struct snapshot *snapshot,
 			write_label(out, &texts, NULL, width);
 			writer_format(out, "\n%*s", INDENT + columns.label, "");
 		} else {
-			write_label(out, &texts, nth_user_frame(snapshot, &row->stack, 1),
-				    columns.label);
+			write_label(out, &texts, nth_user_frame(snapshot, row, 1), columns.label);
 		}
 		writer_text(out, "  ");
 		escape_column(out, texts.pool, columns.pool);

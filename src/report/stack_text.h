@@ -14,15 +14,22 @@ enum { STACK_LABEL_BYTES = 1024 };
 const struct stack_frame_row *stack_text_frames(const struct snapshot *snapshot, int64_t stack_id,
 						size_t *count);
 
-/* These four write names as they are, so their text must be escaped for a terminal. */
+/* These five write names as they are, so their text must be escaped for a terminal. */
 void stack_text_frame_function(struct writer *out, const struct stack_frame_row *frame);
 void stack_text_function(struct writer *out, const struct snapshot *snapshot,
 			 const struct call_stack *stack);
 /* "session.c:88", or nothing. */
 void stack_text_source(struct writer *out, const char *file, int64_t line);
+/* The function and its source: "session_open session.c:88". */
+void stack_text_label(struct writer *out, const struct snapshot *snapshot,
+		      const struct call_stack *stack);
 /* The stack's pool; for std::thread, followed by the thread's function if that is known. */
 void stack_text_pool(struct writer *out, const struct snapshot *snapshot,
 		     const struct stack_row *row);
+
+/* A label that is escaped, and short enough for a line of running text. */
+void stack_text_short_label(struct writer *out, const struct snapshot *snapshot,
+			    const struct call_stack *stack);
 
 /* The functions that the threads of the pool std::thread run, with commas between them. */
 void stack_text_thread_functions(struct writer *out, const struct snapshot *snapshot);

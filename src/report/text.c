@@ -7,13 +7,15 @@
 #include "base/human.h"
 #include "report/paragraph.h"
 #include "report/ranking.h"
+#include "report/resident_text.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
+#include "report/time_text.h"
 #include "report/trend.h"
 
 /* A 24-line terminal, less the prompt. */
 enum { SCREEN_LINES = 23 };
-enum { CLOCK_OFFSET = 11, CLOCK_LENGTH = 8, COMMAND_COLUMNS = 22, DEAD_COMMAND_COLUMNS = 16 };
+enum { COMMAND_COLUMNS = 22, DEAD_COMMAND_COLUMNS = 16 };
 enum { SECONDS_PER_HOUR = 3600, FAST_BYTES_PER_SECOND = 256 << 10 };
 
 static const char *bold(struct text_style style)
@@ -21,33 +23,9 @@ static const char *bold(struct text_style style)
 	return style.colour ? "1" : NULL;
 }
 
-static bool has_reason(const struct snapshot *snapshot, const char *reason)
+static bool has_ended(const struct snapshot *snapshot)
 {
-	return snapshot->reason && !strcmp(snapshot->reason, reason);
-}
-
-/* A dead ledger does not know when its process died, but may know when that was last active. */
-static const char *title_time(const struct snapshot *snapshot)
-{
-	return has_reason(snapshot, "dead") ? snapshot_global(snapshot)->last_active_time :
-					      snapshot->time;
-}
-
-/* "12:00:59" for a time on the day that the title gives; otherwise with its date. */
-static struct phrase clock_of(const struct snapshot *snapshot, const char *time)
-{
-	const char *day = title_time(snapshot) ? title_time(snapshot) : snapshot->time;
-	struct phrase phrase = { "?" };
-
-	if (!time || strlen(time) < CLOCK_OFFSET + CLOCK_LENGTH)
-		return phrase;
-	bool today = time != day && day && !strncmp(time, day, CLOCK_OFFSET);
-
-	memcpy(phrase.text, time + (today ? CLOCK_OFFSET : 0),
-	       CLOCK_LENGTH + (today ? 0 : CLOCK_OFFSET));
-	if (!today)
-		phrase.text[CLOCK_OFFSET - 1] = ' ';
-	return phrase;
+	return time_text_has_reason(snapshot, "dead") || time_text_has_reason(snapshot, "exit");
 }
 
 static const char *occasion(const char *reason)
@@ -67,8 +45,8 @@ static void write_title(struct writer *out, const struct snapshot *snapshot,
 			struct text_style style)
 {
 	const char *command = snapshot->command ? snapshot->command : "?";
-	const char *time = title_time(snapshot);
-	bool last_active = time && has_reason(snapshot, "dead");
+	const char *time = time_text_of_title(snapshot);
+	bool last_active = time && time_text_has_reason(snapshot, "dead");
 	int columns = last_active ? DEAD_COMMAND_COLUMNS : COMMAND_COLUMNS;
 
 	paragraph_colour(out, bold(style));
@@ -78,18 +56,22 @@ static void write_title(struct writer *out, const struct snapshot *snapshot,
 	paragraph_colour(out, style.colour ? "" : NULL);
 	if (time) {
 		writer_text(out, last_active ? ", last active " : ", ");
-		escape_terminal(out, clock_of(snapshot, time).text);
+		escape_terminal(out, time_text_clock(snapshot, time).text);
 		writer_text(out, " UTC");
 	}
 	writer_text(out, "\n");
 }
 
-static void write_headline(struct writer *out, const struct snapshot *snapshot,
-			   struct text_style style)
+static bool is_forked(const struct snapshot *snapshot)
+{
+	const char *forked = table_variable(snapshot, "forked");
+
+	return forked && !strcmp(forked, "ON");
+}
+
+static void write_live(struct writer *out, const struct snapshot *snapshot, struct text_style style)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
-	const char *forked = table_variable(snapshot, "forked");
-	bool is_forked = forked && !strcmp(forked, "ON");
 	char text[256], error[80] = "";
 	struct writer rest = writer_fixed(text, sizeof(text));
 
@@ -103,32 +85,61 @@ static void write_headline(struct writer *out, const struct snapshot *snapshot,
 			human_bytes(total->current_bytes).text, error,
 			human_count(total->current_count).text,
 			total->current_count == 1 ? "" : "s", text);
+}
 
-	rest = writer_fixed(text, sizeof(text));
+static void write_inherited(struct writer *out, const struct snapshot *snapshot,
+			    struct text_style style)
+{
+	const struct summary_row *total = snapshot_global(snapshot);
+	char freed[64] = "";
+
+	if (!is_forked(snapshot) && total->inherited_free_count <= 0)
+		return;
+	if (total->inherited_free_count > 0)
+		writer_print(freed, sizeof(freed), "; it has freed %s %s",
+			     human_bytes(total->inherited_free_bytes).text,
+			     total->inherited_bytes == FIGURE_NULL ? "of them" : "more");
+	if (total->inherited_bytes == FIGURE_NULL)
+		paragraph_write(out, bold(style), "forked",
+				"blocks from before the fork are in no row%s", freed);
+	else
+		paragraph_write(out, bold(style), "inherited",
+				"%s in %s block%s from before the fork%s",
+				human_bytes(total->inherited_bytes).text,
+				human_count(total->inherited_count).text,
+				total->inherited_count == 1 ? "" : "s", freed);
+}
+
+static void write_peak(struct writer *out, const struct snapshot *snapshot, struct text_style style)
+{
+	enum { LEAST_REALLOC_BYTES = 128 << 10, REALLOC_SHARE_DIVISOR = 20 };
+	const struct summary_row *total = snapshot_global(snapshot);
+	char text[256];
+	struct writer rest = writer_fixed(text, sizeof(text));
+
 	if (total->high_bytes_error > 0)
 		writer_format(&rest, " (at most %s too high)",
 			      human_bytes(total->high_bytes_error).text);
 	else
 		writer_text(&rest, " (exact)");
 	if (total->high_time)
-		writer_format(&rest, " at %s", clock_of(snapshot, total->high_time).text);
+		writer_format(&rest, " at %s", time_text_clock(snapshot, total->high_time).text);
 	if (snapshot->reset_time)
 		writer_format(&rest, ", since the reset at %s",
-			      clock_of(snapshot, snapshot->reset_time).text);
+			      time_text_clock(snapshot, snapshot->reset_time).text);
+	if (total->high_realloc_bytes >=
+	    MAX(LEAST_REALLOC_BYTES, total->high_bytes / REALLOC_SHARE_DIVISOR))
+		writer_format(
+			&rest,
+			", of which %s is the old block of a realloc; --max-rss checks what was resident",
+			human_bytes(total->high_realloc_bytes).text);
 	paragraph_write(out, bold(style), "peak", "%s%s", human_bytes(total->high_bytes).text,
 			text);
-	if (!total->high_count && !snapshot->reset_time && !snapshot->warning_count && !is_forked)
+	if (!total->high_count && !snapshot->reset_time && !snapshot->warning_count &&
+	    !is_forked(snapshot))
 		paragraph_write(
 			out, bold(style), "note",
-			"no call of malloc or new; memory from mmap or a private allocator is not counted");
-	if (total->inherited_free_count > 0)
-		paragraph_write(
-			out, bold(style), "forked",
-			"blocks from before the fork are in no row; it has freed %s of them",
-			human_bytes(total->inherited_free_bytes).text);
-	else if (is_forked)
-		paragraph_write(out, bold(style), "forked",
-				"blocks from before the fork are in no row");
+			"no call of malloc or new; memory from mmap or a private allocator is not in these figures");
 }
 
 /* A slow leak is easier to judge by the hour. */
@@ -160,9 +171,7 @@ static const struct trend_row *name_growing_part(struct writer *out,
 	const struct stack_row *row = trend ? series_stack(snapshot, trend->stack_id) : NULL;
 
 	if (row) {
-		stack_text_function(out, snapshot, &row->stack);
-		writer_text(out, row->stack.file ? " " : "");
-		stack_text_source(out, row->stack.file, row->stack.line);
+		stack_text_label(out, snapshot, &row->stack);
 		return trend;
 	}
 	trend = stack_ranking_fastest(snapshot, "pool");
@@ -181,7 +190,6 @@ static void write_growth(struct writer *out, const struct snapshot *snapshot,
 	struct writer line = writer_fixed(text, sizeof(text));
 	const struct trend_row *whole = stack_ranking_fastest(snapshot, "global");
 	const struct trend_row *part = name_growing_part(&part_name, snapshot);
-	bool ended = has_reason(snapshot, "dead") || has_reason(snapshot, "exit");
 
 	if (!whole && !part)
 		return;
@@ -193,10 +201,29 @@ static void write_growth(struct writer *out, const struct snapshot *snapshot,
 
 	writer_format(&line, "by %s", rate_of(first).text);
 	if (first->since)
-		writer_format(&line, " since %s", clock_of(snapshot, first->since).text);
-	paragraph_write(out, style.colour ? "1;33" : NULL, ended ? "grew" : "growing", "%s", text);
+		writer_format(&line, " since %s", time_text_clock(snapshot, first->since).text);
+	paragraph_write(out, style.colour ? "1;33" : NULL, has_ended(snapshot) ? "grew" : "growing",
+			"%s", text);
 	if (part && whole && rates_differ(part, whole))
 		paragraph_write(out, NULL, "", "in all by %s", rate_of(whole).text);
+}
+
+/* The heap's series leave the mappings out, so these get a line of their own. */
+static void write_mapping_growth(struct writer *out, const struct snapshot *snapshot,
+				 struct text_style style)
+{
+	const struct trend_row *trend = stack_ranking_fastest(snapshot, "mapping");
+	const struct mapping_row *row = stack_ranking_growing_mapping(snapshot);
+	char name[STACK_LABEL_BYTES];
+	struct writer label = writer_fixed(name, sizeof(name));
+
+	if (!row)
+		return;
+	stack_text_short_label(&label, snapshot, &row->stack);
+	paragraph_write(out, style.colour ? "1;33" : NULL, has_ended(snapshot) ? "grew" : "growing",
+			"mappings of %s by %s%s%s", name, rate_of(trend).text,
+			trend->since ? " since " : "",
+			trend->since ? time_text_clock(snapshot, trend->since).text : "");
 }
 
 static void add_figure(struct writer *list, int64_t bytes, const char *before, const char *after)
@@ -206,30 +233,31 @@ static void add_figure(struct writer *list, int64_t bytes, const char *before, c
 			      human_bytes(bytes).text, after);
 }
 
-/* The milliseconds since midnight of "2026-01-31T12:00:59.123Z", or -1. */
-static long time_of_day_ms(const char *time)
+bool text_glibc_was_not_asked(const struct snapshot *snapshot)
 {
-	/* By how much each place multiplies what came before it. */
-	static const int bases[] = { 10, 10, 0, 6, 10, 0, 6, 10, 0, 10, 10, 10 };
-	long ms = 0;
+	const struct table *table = &snapshot->tables[TABLE_MALLOC_SUMMARY];
+	const struct malloc_summary_row *row = table->rows;
+	const char *name = table_variable(snapshot, "allocator");
 
-	if (!time || strlen(time) < CLOCK_OFFSET + ARRAY_LENGTH(bases))
-		return -1;
-	for (size_t i = 0; i < ARRAY_LENGTH(bases); i++)
-		if (bases[i])
-			ms = ms * bases[i] + (time[CLOCK_OFFSET + i] - '0');
-	return ms;
+	return table->count && row->sample_time && row->allocated == FIGURE_NULL && name &&
+	       !strcmp(name, "glibc");
 }
 
-/* A sample that was taken for this snapshot is a moment older than it. */
-static bool is_earlier(const struct snapshot *snapshot, const char *time)
+static void write_why_not_sampled(struct writer *out, const struct snapshot *snapshot,
+				  struct text_style style)
 {
-	enum { MOMENT_MS = 100 };
-	long sample_ms = time_of_day_ms(time), snapshot_ms = time_of_day_ms(snapshot->time);
+	const char *name = table_variable(snapshot, "allocator");
+	bool runs = !has_ended(snapshot);
 
-	return sample_ms < 0 || snapshot_ms < 0 ||
-	       strncmp(time, snapshot->time, CLOCK_OFFSET) != 0 ||
-	       snapshot_ms - sample_ms > MOMENT_MS;
+	if (text_glibc_was_not_asked(snapshot))
+		paragraph_write(out, bold(style), "allocator",
+				"%s: not asked, as that might stall the program%s", name,
+				runs ? "; --sample insists" : "");
+	else
+		paragraph_write(out, bold(style), "allocator", "%s: not sampled%s", name,
+				runs && snapshot->ledger_version == 1 && !strcmp(name, "glibc") ?
+					"; --sample insists, and might stall the program" :
+					"");
 }
 
 static void write_malloc_summary(struct writer *out, const struct snapshot *snapshot,
@@ -243,8 +271,8 @@ static void write_malloc_summary(struct writer *out, const struct snapshot *snap
 
 	if (!name)
 		return;
-	if (!row || !row->sample_time) {
-		paragraph_write(out, bold(style), "allocator", "%s: not sampled", name);
+	if (!row || !row->sample_time || text_glibc_was_not_asked(snapshot)) {
+		write_why_not_sampled(out, snapshot, style);
 		return;
 	}
 	add_figure(&list, row->allocated, "", " allocated");
@@ -258,8 +286,7 @@ static void write_malloc_summary(struct writer *out, const struct snapshot *snap
 	}
 	if (!list.length)
 		writer_text(&list, "no statistics");
-	if (is_earlier(snapshot, row->sample_time))
-		writer_format(&list, " (at %s)", clock_of(snapshot, row->sample_time).text);
+	writer_text(&list, time_text_if_earlier(snapshot, row->sample_time).text);
 	paragraph_write(out, bold(style), "allocator", "%s: %s", name, text);
 }
 
@@ -278,33 +305,6 @@ static void write_size_classes(struct writer *out, const struct snapshot *snapsh
 		paragraph_write(out, NULL, "", "by size: %s", text);
 }
 
-static void write_resident(struct writer *out, const struct snapshot *snapshot,
-			   struct text_style style)
-{
-	static const char *const meanings[RESIDENT_PARTS] = { " live blocks", " heapledger",
-							      " held unused by malloc",
-							      " stacks, files, mmap" };
-	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
-	char text[2][128];
-	struct writer lists[2] = { writer_fixed(text[0], sizeof(text[0])),
-				   writer_fixed(text[1], sizeof(text[1])) };
-	int64_t total = 0;
-
-	if (snapshot->tables[TABLE_RESIDENT].count != RESIDENT_PARTS)
-		return;
-	for (int part = 0; part < RESIDENT_PARTS; part++) {
-		total += rows[part].bytes == FIGURE_NULL ? 0 : rows[part].bytes;
-		add_figure(&lists[part % 2], rows[part].bytes, rows[part].estimated ? "~" : "",
-			   meanings[part]);
-	}
-	paragraph_write(out, bold(style), "resident", "%s: %s,", human_bytes(total).text, text[0]);
-	if (is_earlier(snapshot, rows->sample_time))
-		paragraph_write(out, NULL, "", "%s (at %s)", text[1],
-				clock_of(snapshot, rows->sample_time).text);
-	else
-		paragraph_write(out, NULL, "", "%s (~ estimates)", text[1]);
-}
-
 void text_write_allocator(struct writer *out, const struct snapshot *snapshot,
 			  struct text_style style)
 {
@@ -314,10 +314,7 @@ void text_write_allocator(struct writer *out, const struct snapshot *snapshot,
 	write_malloc_summary(out, snapshot, style);
 	if (style.all_rows)
 		write_size_classes(out, snapshot);
-	write_resident(out, snapshot, style);
-	if (has_reason(snapshot, "dead") && snapshot->tables[TABLE_RESIDENT].count)
-		paragraph_write(out, NULL, "",
-				"these are from the last sample, not from its death");
+	resident_text_write(out, snapshot, style);
 	for (size_t i = 0; i < profiles->count; i++)
 		if (rows[i].path && (style.all_rows || i == profiles->count - 1))
 			paragraph_write(out, bold(style), "profile", "%s", rows[i].path);
@@ -339,8 +336,12 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 	size_t start = out->length;
 
 	write_title(out, snapshot, style);
-	write_headline(out, snapshot, style);
+	resident_text_write_lead(out, snapshot, style);
+	write_live(out, snapshot, style);
+	write_inherited(out, snapshot, style);
+	write_peak(out, snapshot, style);
 	write_growth(out, snapshot, style);
+	write_mapping_growth(out, snapshot, style);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		paragraph_write(out, style.colour ? "1;33" : NULL, "warning", "%s",
 				snapshot->warnings[i]);

@@ -12,3 +12,6 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 /* Only the summary's last part: the allocator, resident memory and heap profiles. */
 void text_write_allocator(struct writer *out, const struct snapshot *snapshot,
 			  struct text_style style);
+
+/* Whether the library left glibc out of its last sample, because asking might stall the program. */
+bool text_glibc_was_not_asked(const struct snapshot *snapshot);

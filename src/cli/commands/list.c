@@ -10,13 +10,14 @@
 #include "base/os.h"
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
+#include "cli/common/proc.h"
 #include "cli/target/locate.h"
 #include "cli/target/target.h"
 #include "ledger/view.h"
 
-enum { FLAG_FORMAT, FLAG_PATHS };
+enum { FLAG_FORMAT, FLAG_PATHS, FLAG_ALL };
 enum { USER_COLUMNS = 9, COMMAND_COLUMNS = 18, REASON_COLUMNS = 9, SECONDS_LENGTH = 19 };
-enum { AGE_COLUMNS = 12, DAY_SECONDS = 24 * 60 * 60 };
+enum { DAY_SECONDS = 24 * 60 * 60 };
 
 struct entry {
 	const char *path;
@@ -26,12 +27,18 @@ struct entry {
 	const char *time;
 	const char *last_active_time; /* NULL in the first release */
 	int64_t pid, start_ns, live_bytes, peak_bytes;
+	int64_t parent_pid, inherited_bytes, rss_bytes; /* these may be FIGURE_NULL */
+	bool is_forked;
+	struct phrase age, end;
 };
 
 struct listing {
 	struct entry *entries;
 	size_t count;
-	int user_columns, command_columns;
+	int user_columns, command_columns, age_columns;
+	bool with_paths, with_exited_forks;
+	bool has_families; /* it lists a fork, or a process along with its parent */
+	size_t left_out;
 	struct arena arena;
 };
 
@@ -61,6 +68,11 @@ static struct entry *add_entry(struct listing *listing, struct target *target, s
 		.pid = target_pid(target),
 		.live_bytes = snapshot_global(&snapshot)->current_bytes,
 		.peak_bytes = snapshot_global(&snapshot)->high_bytes,
+		.parent_pid = snapshot.pid == target_pid(target) ?
+				      snapshot_global(&snapshot)->parent_pid :
+				      FIGURE_NULL,
+		.inherited_bytes = snapshot_global(&snapshot)->inherited_bytes,
+		.rss_bytes = snapshot_global(&snapshot)->resident_bytes,
 	};
 	snapshot_release(&snapshot);
 	return &listing->entries[listing->count++];
@@ -77,6 +89,13 @@ static void widen(int *columns, const char *text, int most)
 static void add_ledger(struct target *target, void *context)
 {
 	struct listing *listing = context;
+	const struct ledger_header *header = target_view(target)->header;
+
+	/* A worker that has given up root cannot remove its file, though it ends in good order. */
+	if (header->is_forked && header->state == LEDGER_EXITED && !listing->with_exited_forks) {
+		listing->left_out++;
+		return;
+	}
 	struct entry *entry = add_entry(listing, target, 0);
 	const struct passwd *user = getpwuid(target_owner(target));
 	char uid[16];
@@ -87,6 +106,14 @@ static void add_ledger(struct target *target, void *context)
 	entry->user = keep_text(listing, user ? user->pw_name : uid);
 	entry->path = keep_text(listing, target_path(target));
 	entry->start_ns = target_view(target)->header->start_ns;
+	entry->is_forked = target_view(target)->header->is_forked;
+	if (target_is_alive(target) && target_is_in_sight(target)) {
+		entry->rss_bytes = proc_resident_bytes(entry->pid);
+		if (entry->parent_pid == FIGURE_NULL)
+			entry->parent_pid = proc_parent(entry->pid);
+	}
+	if (entry->parent_pid <= 0)
+		entry->parent_pid = FIGURE_NULL;
 	widen(&listing->user_columns, entry->user, USER_COLUMNS);
 	widen(&listing->command_columns, entry->command, COMMAND_COLUMNS);
 }
@@ -112,6 +139,25 @@ static int compare_entries(const void *first, const void *second)
 	return by_state ? by_state : (a->start_ns < b->start_ns) - (a->start_ns > b->start_ns);
 }
 
+static bool has_families(const struct listing *listing)
+{
+	const struct entry *entries = listing->entries, *end = entries + listing->count;
+
+	for (const struct entry *entry = entries; entry < end; entry++) {
+		if (entry->is_forked)
+			return true;
+		for (const struct entry *parent = entries; parent < end; parent++)
+			if (parent->pid == entry->parent_pid && parent->start_ns <= entry->start_ns)
+				return true;
+	}
+	return false;
+}
+
+static json_t *json_figure(int64_t figure)
+{
+	return figure == FIGURE_NULL ? json_null() : json_integer(figure);
+}
+
 static void print_json_line(const struct entry *entry, json_t *own_members)
 {
 	json_t *line = cli_must(
@@ -132,7 +178,7 @@ static const char *end_time_of(const struct entry *entry)
 }
 
 /* As ps does, it gives the time for the last day, and the date for anything earlier. */
-static void print_age_and_end(const struct entry *entry)
+static void describe_age_and_end(struct entry *entry)
 {
 	int64_t now_ns = os_clock_ns(CLOCK_REALTIME);
 	struct phrase age = human_duration(now_ns - entry->start_ns), end = { "-" };
@@ -149,24 +195,51 @@ static void print_age_and_end(const struct entry *entry)
 		strftime(end.text, sizeof(end.text), is_recent ? "%H:%M:%S" : "%b %d", &date);
 		age = human_duration(end_ns - entry->start_ns);
 	}
-	printf(" %*s%s %9s", AGE_COLUMNS - (int)strlen(age.text), is_upper_bound ? "<" : "",
-	       age.text, is_upper_bound ? "unknown" : end.text);
+	writer_print(entry->age.text, sizeof(entry->age.text), "%s%s", is_upper_bound ? "<" : "",
+		     age.text);
+	entry->end = is_upper_bound ? (struct phrase){ "unknown" } : end;
 }
 
-static void print_ledger(const struct listing *listing, const struct entry *entry, bool with_path)
+static void print_bytes(int64_t bytes)
 {
-	printf("%7ld %-7s ", entry->pid, state_of(entry));
+	printf(" %9s", bytes == FIGURE_NULL ? "unknown" : human_bytes(bytes).text);
+}
+
+static void print_ledger(const struct listing *listing, const struct entry *entry)
+{
+	printf("%7ld ", entry->pid);
+	if (listing->has_families && entry->parent_pid == FIGURE_NULL)
+		printf("%7s ", "unknown");
+	else if (listing->has_families)
+		printf("%7ld ", entry->parent_pid);
+	printf("%-7s ", state_of(entry));
 	print_name(stdout, entry->user, listing->user_columns);
 	putchar(' ');
 	print_name(stdout, entry->command, listing->command_columns);
-	printf(" %9s %9s", human_bytes(entry->live_bytes).text,
-	       human_bytes(entry->peak_bytes).text);
-	print_age_and_end(entry);
-	if (with_path) {
+	print_bytes(entry->live_bytes);
+	print_bytes(entry->peak_bytes);
+	if (entry->is_forked)
+		print_bytes(entry->inherited_bytes);
+	else if (listing->has_families)
+		printf(" %9s", "-");
+	print_bytes(entry->rss_bytes);
+	printf(" %*s %9s", listing->age_columns, entry->age.text, entry->end.text);
+	if (listing->with_paths) {
 		fputs("  ", stdout);
 		print_name(stdout, entry->path, escape_width(entry->path));
 	}
 	putchar('\n');
+}
+
+static void print_ledger_json(const struct entry *entry)
+{
+	print_json_line(entry,
+			json_pack("{ss ss ss ss ss? so sb so so}", "state", state_of(entry), "user",
+				  entry->user, "start_time", human_time(entry->start_ns).text,
+				  "path", entry->path, "end_time", end_time_of(entry), "parent_pid",
+				  json_figure(entry->parent_pid), "forked", entry->is_forked,
+				  "inherited_bytes", json_figure(entry->inherited_bytes),
+				  "rss_bytes", json_figure(entry->rss_bytes)));
 }
 
 /* Why a directory gives no ledger, or what to do about it. */
@@ -198,32 +271,38 @@ static void explain_empty_list(void)
 			 geteuid() ? ", or run as root to see other users'" : "");
 }
 
-static int list_ledgers(struct listing *listing, bool json, bool with_paths)
+static int list_ledgers(struct listing *listing, bool json)
 {
 	target_each_ledger(add_ledger, listing);
-	if (!listing->count) {
+	if (!listing->count && listing->left_out)
+		cli_warn(
+			"the only ledgers are of forks that exited in good order: --all lists them");
+	else if (!listing->count)
 		explain_empty_list();
+	if (!listing->count)
 		return STATUS_OK;
-	}
 	qsort(listing->entries, listing->count, sizeof(struct entry), compare_entries);
+	for (size_t i = 0; i < listing->count; i++) {
+		describe_age_and_end(&listing->entries[i]);
+		widen(&listing->age_columns, listing->entries[i].age.text, INT_MAX);
+	}
+	listing->has_families = has_families(listing);
 	if (!json)
-		print_heading(stdout, "%7s %-7s %-*s %-*s %9s %9s %*s %9s%s", "PID", "STATE",
+		print_heading(stdout, "%7s %s%-7s %-*s %-*s %9s %9s %s%9s %*s %9s%s", "PID",
+			      listing->has_families ? " PARENT " : "", "STATE",
 			      listing->user_columns, "USER", listing->command_columns, "COMMAND",
-			      "LIVE", "PEAK", AGE_COLUMNS, "AGE", "END (UTC)",
-			      with_paths ? "  LEDGER" : "");
+			      "LIVE", "PEAK", listing->has_families ? "INHERITED " : "", "RSS",
+			      listing->age_columns, "AGE", "END (UTC)",
+			      listing->with_paths ? "  LEDGER" : "");
 	bool is_any_end_unknown = false;
 
 	for (size_t i = 0; i < listing->count; i++) {
 		const struct entry *entry = &listing->entries[i];
 
 		if (json)
-			print_json_line(entry,
-					json_pack("{ss ss ss ss ss?}", "state", state_of(entry),
-						  "user", entry->user, "start_time",
-						  human_time(entry->start_ns).text, "path",
-						  entry->path, "end_time", end_time_of(entry)));
+			print_ledger_json(entry);
 		else
-			print_ledger(listing, entry, with_paths);
+			print_ledger(listing, entry);
 		is_any_end_unknown |= !is_running(entry) && !end_time_of(entry);
 	}
 	if (is_any_end_unknown && !json && fflush(stdout) == 0)
@@ -277,13 +356,16 @@ static int list_snapshots(struct listing *listing, const char *name, bool json)
 static int list(const struct invocation *call)
 {
 	struct listing listing = { .user_columns = sizeof("USER") - 1,
-				   .command_columns = sizeof("COMMAND") - 1 };
+				   .command_columns = sizeof("COMMAND") - 1,
+				   .age_columns = sizeof("AGE") - 1,
+				   .with_paths = call->values[FLAG_PATHS] != NULL,
+				   .with_exited_forks = call->values[FLAG_ALL] != NULL };
 	bool json;
 
 	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json))
 		return STATUS_USAGE;
 	int status = call->operand_count ? list_snapshots(&listing, call->operands[0], json) :
-					   list_ledgers(&listing, json, call->values[FLAG_PATHS]);
+					   list_ledgers(&listing, json);
 
 	free(listing.entries);
 	arena_release(&listing.arena);
@@ -296,6 +378,7 @@ const struct command list_command = {
 	.summary = "list the processes that have a ledger, running or dead",
 	.details = "A dead process was killed or crashed, and its figures are those of its last\n"
 		   "moment. END is when it last used the heap, and its AGE stops there.\n"
+		   "INHERITED is what a fork still holds from before it began, besides LIVE.\n"
 		   "If HEAPLEDGER_DIR is set, only the ledgers there are listed.\n"
 		   "Given a JSON dump, it lists the snapshots in it.\n",
 	.examples = "  heapledger list\n"
@@ -304,6 +387,8 @@ const struct command list_command = {
 		(const struct flag[]){
 			[FLAG_FORMAT] = { "format", "text|json", "json has one object a line" },
 			[FLAG_PATHS] = { "paths", NULL, "also show each ledger's file" },
+			[FLAG_ALL] = { "all", NULL,
+				       "also list the forks that exited in good order" },
 			{ 0 },
 		},
 	.max_operands = 1,

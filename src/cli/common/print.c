@@ -23,11 +23,11 @@ bool print_parse_format(const struct command *command, const char *value, bool *
 
 static bool lacks_names(const struct snapshot *snapshot)
 {
-	struct stack_row *chosen[STACKS_CHOSEN];
-	size_t count = stack_ranking_choose(snapshot, chosen);
+	struct call_stack *chosen[STACKS_CHOSEN];
+	size_t count = stack_ranking_choose_with_mappings(snapshot, chosen);
 
 	for (size_t i = 0; i < count; i++)
-		if (!chosen[i]->stack.function)
+		if (!chosen[i]->function)
 			return true;
 	return false;
 }

@@ -36,7 +36,7 @@ groups:
           sum without (part) (heapledger_resident_bytes{part="allocator_unused"} > 256 * 2^20)
             / sum without (part) (heapledger_resident_bytes) > 0.4
           and
-          time() - heapledger_sample_time_seconds < 3600
+          time() - (heapledger_rss_part_time_seconds or heapledger_sample_time_seconds) < 3600
         for: 1h
         labels:
           severity: warning

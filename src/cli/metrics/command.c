@@ -2,7 +2,7 @@
 #include "cli/common/flag_number.h"
 #include "cli/metrics/server.h"
 
-enum { FLAG_LISTEN, FLAG_SAMPLE_EVERY, FLAG_MAX_ROWS, FLAG_MAX_PROCESSES, FLAG_COUNT };
+enum { FLAG_LISTEN, FLAG_SAMPLE_EVERY, FLAG_MAX_ROWS, FLAG_MAX_PROCESSES, FLAG_SAMPLE, FLAG_COUNT };
 enum { LARGEST_SETTING = 1000000 };
 
 static const struct flag flags[FLAG_COUNT + 1] = {
@@ -16,13 +16,16 @@ static const struct flag flags[FLAG_COUNT + 1] = {
 			    "the rest share (other) (default 200)" },
 	[FLAG_MAX_PROCESSES] = { "max-processes", "N",
 				 "export only the N oldest processes (default 500)" },
+	[FLAG_SAMPLE] = { "sample", NULL,
+			  "also get the figures that may stall a program: glibc's, and the PSS of huge mappings" },
 };
 
 static int run(const struct invocation *call)
 {
 	struct scraper scraper = { .max_processes = 500,
 				   .max_rows = 200,
-				   .stats_every_seconds = 300 };
+				   .stats_every_seconds = 300,
+				   .insists = call->values[FLAG_SAMPLE] != NULL };
 	const char *listen = call->values[FLAG_LISTEN];
 	struct listen_address address;
 	int status = STATUS_OK;
@@ -42,6 +45,7 @@ static int run(const struct invocation *call)
 	else
 		scrape_print(&scraper, stdout);
 	exposition_release(&scraper.last);
+	outside_release(&scraper.outside);
 	return status;
 }
 

@@ -3,6 +3,7 @@ command_sources += files(
   'command.c',
   'connections.c',
   'exposition.c',
+  'outside.c',
   'pprof_endpoint.c',
   'process.c',
   'scrape.c',

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ledger/records.h"
+#include "report/resident_parts.h"
 #include "report/tables.h"
 
 struct exporter {
@@ -68,6 +69,13 @@ static void add_event_row(struct exporter *exporter, const struct summary_row *r
 	add(exporter, METRIC_FREED_BLOCKS, row->lifetime_count_free);
 }
 
+static bool is_forked(const struct snapshot *snapshot)
+{
+	const char *forked = table_variable(snapshot, "forked");
+
+	return forked && !strcmp(forked, "ON");
+}
+
 static void add_pool_row(struct exporter *exporter, const struct summary_row *row)
 {
 	const char *pool = pool_label(exporter, row->pool);
@@ -75,6 +83,8 @@ static void add_pool_row(struct exporter *exporter, const struct summary_row *ro
 	set_labels(exporter, (struct label){ "pool", pool }, NO_LABEL);
 	add(exporter, METRIC_THREADS, row->threads_live);
 	add(exporter, METRIC_THREADS_EXITED, row->threads_exited);
+	if (is_forked(exporter->snapshot))
+		add(exporter, METRIC_INHERITED, row->inherited_bytes);
 	/* A sum of peaks is no peak. */
 	if (!strcmp(pool, OVERFLOW_NAME))
 		return;
@@ -120,6 +130,8 @@ static void add_totals(struct exporter *exporter)
 	add(exporter, METRIC_PEAK, snapshot_global(snapshot)->high_bytes);
 	add(exporter, METRIC_PEAK_ERROR, snapshot_global(snapshot)->high_bytes_error);
 	add(exporter, METRIC_LIVE_ERROR, snapshot_global(snapshot)->current_bytes_error);
+	add(exporter, METRIC_MAPPED, snapshot_global(snapshot)->mapped_bytes);
+	add(exporter, METRIC_RSS, exporter->process->rss_bytes);
 	add(exporter, METRIC_WARNINGS, (int64_t)snapshot->warning_count);
 	add(exporter, METRIC_START_TIME, exporter->process->start_ns);
 	set_labels(exporter, variable_label(snapshot, "allocator"),
@@ -131,7 +143,6 @@ static void add_allocator_stats(struct exporter *exporter)
 {
 	const struct table *tables = exporter->snapshot->tables;
 	const struct malloc_summary_row *allocator = tables[TABLE_MALLOC_SUMMARY].rows;
-	const struct resident_row *parts = tables[TABLE_RESIDENT].rows;
 
 	set_labels(exporter, NO_LABEL, NO_LABEL);
 	add(exporter, METRIC_SAMPLE_TIME, exporter->process->stats_ns);
@@ -141,10 +152,32 @@ static void add_allocator_stats(struct exporter *exporter)
 	add(exporter, METRIC_ALLOCATOR_RESIDENT, allocator->resident);
 	add(exporter, METRIC_ALLOCATOR_RETAINED, allocator->retained);
 	add(exporter, METRIC_ALLOCATOR_METADATA, allocator->metadata);
-	for (size_t i = 0; i < tables[TABLE_RESIDENT].count; i++) {
+}
+
+static void add_parts(struct exporter *exporter, enum metric metric,
+		      const struct resident_row *parts, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
 		set_labels(exporter, (struct label){ "part", parts[i].part }, NO_LABEL);
-		add(exporter, METRIC_RESIDENT, parts[i].bytes);
+		add(exporter, metric, parts[i].bytes);
 	}
+}
+
+/* The four parts are made from the seven if it can be done, since the library's are a guess. */
+static void add_resident(struct exporter *exporter)
+{
+	const struct outside_figures *outside = &exporter->process->outside;
+	struct resident_row folded[RESIDENT_PARTS];
+
+	if (resident_fold(exporter->snapshot, folded))
+		add_parts(exporter, METRIC_RESIDENT, folded, RESIDENT_PARTS);
+	if (!outside->has_parts)
+		return;
+	add_parts(exporter, METRIC_RSS_PART, outside->parts, OUTSIDE_PARTS);
+	set_labels(exporter, NO_LABEL, NO_LABEL);
+	add(exporter, METRIC_PSS, outside->pss_bytes);
+	add(exporter, METRIC_SWAP, outside->swap_bytes);
+	add(exporter, METRIC_RSS_PART_TIME, outside->time_ns);
 }
 
 void process_export(struct exposition *exposition, const struct process *process,
@@ -161,6 +194,7 @@ void process_export(struct exposition *exposition, const struct process *process
 	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
 		add_trend_row(&exporter, table_row(snapshot, TABLE_TRENDS, i));
 	add_totals(&exporter);
+	add_resident(&exporter);
 	if (process->stats_ns > 0)
 		add_allocator_stats(&exporter);
 }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "cli/metrics/exposition.h"
-#include "report/snapshot.h"
+#include "cli/metrics/outside.h"
 
 struct process {
 	int64_t pid;
 	int64_t start_ns;
 	int64_t stats_ns; /* 0 before the first */
+	int64_t rss_bytes;
+	struct outside_figures outside;
 };
 
 /*

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "cli/common/array.h"
+#include "cli/common/proc.h"
 #include "cli/metrics/process.h"
 #include "cli/target/target.h"
 #include "ledger/note.h"
@@ -17,7 +18,7 @@ struct member {
 };
 
 struct scrape {
-	const struct scraper *scraper;
+	struct scraper *scraper;
 	struct exposition all;
 	struct member *members;
 	size_t member_count;
@@ -30,12 +31,21 @@ static int64_t refresh_allocator_stats(struct scrape *scrape, struct target *tar
 {
 	const struct ledger_view *view = target_view(target);
 	int64_t every_ns = scrape->scraper->stats_every_seconds * NS_PER_SECOND;
-	int64_t age_ns = os_clock_ns(CLOCK_REALTIME) - note_get_allocator_stats(view).time_ns;
+	struct allocator_stats stats = note_get_allocator_stats(view);
+	int64_t age_ns = os_clock_ns(CLOCK_REALTIME) - stats.time_ns;
+	bool insists = scrape->scraper->insists, lacks_figures = insists && stats.allocated < 0;
 
-	if (every_ns && (age_ns >= every_ns || age_ns < 0) &&
-	    !request_is_pending(view, REQUEST_ALLOCATOR_STATS))
-		target_ask_for_allocator_stats(target,
-					       scrape->waits++ < STATS_WAITS ? STATS_WAIT_MS : 0);
+	if (!every_ns || (age_ns >= 0 && age_ns < every_ns && !lacks_figures) ||
+	    request_is_pending(view, insists && view->header->version > 1 ?
+					     REQUEST_INSIST :
+					     REQUEST_ALLOCATOR_STATS))
+		return stats.time_ns;
+	int wait_ms = scrape->waits++ < STATS_WAITS ? STATS_WAIT_MS : 0;
+
+	if (insists)
+		target_insist_on_allocator_stats(target, wait_ms);
+	else
+		target_ask_for_allocator_stats(target, wait_ms);
 	return note_get_allocator_stats(view).time_ns;
 }
 
@@ -47,14 +57,20 @@ static void add_member(struct target *target, void *context)
 	if (!target_is_alive(target))
 		return;
 	int64_t stats_ns = refresh_allocator_stats(scrape, target);
-	struct member member = { .process = { target_pid(target),
-					      target_view(target)->header->start_ns, stats_ns },
+	struct member member = { .process = { .pid = target_pid(target),
+					      .start_ns = target_view(target)->header->start_ns,
+					      .stats_ns = stats_ns },
 				 .first = scrape->all.count };
 
 	if (!target_read(target, &snapshot)) {
 		scrape->unreadable++;
 		return;
 	}
+	member.process.outside = outside_read(&scrape->scraper->outside, target, &snapshot,
+					      scrape->scraper->insists);
+	member.process.rss_bytes = member.process.outside.has_parts || target_is_in_sight(target) ?
+					   proc_resident_bytes(target_pid(target)) :
+					   FIGURE_NULL;
 	process_export(&scrape->all, &member.process, &snapshot, scrape->scraper->max_rows);
 	snapshot_release(&snapshot);
 	member.end = scrape->all.count;
@@ -113,6 +129,7 @@ void scrape_print(struct scraper *scraper, FILE *out)
 	struct scrape scrape = { .scraper = scraper };
 	int64_t unopenable = target_each_ledger(add_member, &scrape);
 
+	outside_end_scrape(&scraper->outside);
 	scrape.unreadable += unopenable;
 	struct exposition exposition = choose_members(&scrape);
 

@@ -10,19 +10,21 @@
 
 #define SPACES " \t\r\n"
 
-enum { FLAG_FORMAT, FLAG_ALL_SNAPSHOTS, FLAG_NO_SAMPLE, FLAG_NAMES };
+enum { FLAG_FORMAT, FLAG_ALL_SNAPSHOTS, FLAG_NO_SAMPLE, FLAG_SAMPLE, FLAG_NAMES };
 
 static sqlite3 *load(const struct invocation *call, const char *query,
 		     const struct name_request *names)
 {
 	struct sql_sources sources = { .all_snapshots = call->values[FLAG_ALL_SNAPSHOTS] != NULL,
 				       .may_ask = !call->values[FLAG_NO_SAMPLE],
+				       .insists = call->values[FLAG_SAMPLE] != NULL,
 				       .names = *names };
 	sqlite3 *database = NULL;
 
 	if (sql_sources_read(&sources, call->operands, call->operand_count - 1, query))
 		database = sql_database_build(sources.items, sources.count,
-					      sources.count > 1 || sources.all_snapshots);
+					      sources.count > 1 || sources.all_snapshots,
+					      strcasestr(query, "vacuum"));
 	sql_sources_release(&sources);
 	return database;
 }
@@ -151,6 +153,8 @@ static int answer(const struct invocation *call, char *query)
 	if (!format)
 		return cli_misuse(call->command, "--format takes " SQL_FORMAT_NAMES ", not '%s'",
 				  name);
+	if (call->values[FLAG_SAMPLE] && call->values[FLAG_NO_SAMPLE])
+		return cli_misuse(call->command, "give either --sample or --no-sample");
 	if (!name_flags_read(call, FLAG_NAMES, &names))
 		return STATUS_USAGE;
 	sqlite3 *database = load(call, query, &names);
@@ -177,6 +181,7 @@ static const struct flag flags[] = {
 	[FLAG_ALL_SNAPSHOTS] = { "all-snapshots", NULL,
 				 "load every snapshot of a dump, not only each process's last, and always add pid and snapshot_id" },
 	[FLAG_NO_SAMPLE] = { "no-sample", NULL, "never ask a process for fresh allocator figures" },
+	[FLAG_SAMPLE] = { "sample", NULL, "ask for them even if that may stall the process" },
 	NAME_FLAGS(FLAG_NAMES),
 	{ 0 },
 };

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/human.h"
 #include "cli/common/cli.h"
@@ -79,15 +80,20 @@ static void execute(sqlite3 *database, sqlite3_str *text)
 	sqlite3_finalize(statement);
 }
 
-static void create_table(sqlite3 *database, const struct table_spec *spec, bool labelled)
+static void create_table(sqlite3 *database, const struct table_spec *spec, bool labelled,
+			 bool is_portable)
 {
 	sqlite3_str *text = sqlite3_str_new(database);
 
 	sqlite3_str_appendf(text, "create table performance_schema.%s (%s", spec->name,
 			    labelled ? "pid integer, snapshot_id integer, " : "");
-	for (size_t i = 0; i < spec->column_count; i++)
+	for (size_t i = 0; i < spec->column_count; i++) {
 		sqlite3_str_appendf(text, "%s%s %s", i ? ", " : "", spec->columns[i].name,
 				    spec->columns[i].type == COLUMN_TEXT ? "text" : "integer");
+		if (!is_portable && spec == &table_specs[TABLE_RESIDENT] &&
+		    !strcmp(spec->columns[i].name, "part"))
+			sqlite3_str_appendall(text, " collate resident_part");
+	}
 	sqlite3_str_appendall(text, ")");
 	execute(database, text);
 }
@@ -120,12 +126,12 @@ static void bind_column(sqlite3_stmt *insert, int place, const struct column *co
 }
 
 static void add_table(sqlite3 *database, enum table_id table, const struct sql_source *sources,
-		      size_t count, bool labelled)
+		      size_t count, bool labelled, bool is_portable)
 {
 	const struct table_spec *spec = &table_specs[table];
 	int label_count = labelled ? 2 : 0;
 
-	create_table(database, spec, labelled);
+	create_table(database, spec, labelled, is_portable);
 	sqlite3_stmt *insert =
 		prepare_insert(database, spec->name, label_count + spec->column_count);
 
@@ -206,7 +212,33 @@ static void format_bytes(sqlite3_context *context, int count, sqlite3_value **va
 				    SQLITE_TRANSIENT);
 }
 
-sqlite3 *sql_database_build(const struct sql_source *sources, size_t count, bool labelled)
+static void respell_part(const void **text, int *length)
+{
+	static const char *const spellings[][2] = { { "live_blocks", "heap blocks" },
+						    { "allocator_unused", "heap unused" } };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
+		if ((size_t)*length == strlen(spellings[i][0]) &&
+		    !memcmp(*text, spellings[i][0], *length)) {
+			*text = spellings[i][1];
+			*length = (int)strlen(spellings[i][1]);
+		}
+	}
+}
+
+/* The library and the command each have their own name for two parts, and either finds both. */
+static int compare_parts(void *unused, int a_length, const void *a, int b_length, const void *b)
+{
+	(void)unused;
+	respell_part(&a, &a_length);
+	respell_part(&b, &b_length);
+	int order = memcmp(a, b, a_length < b_length ? a_length : b_length);
+
+	return order ? order : a_length - b_length;
+}
+
+sqlite3 *sql_database_build(const struct sql_source *sources, size_t count, bool labelled,
+			    bool is_portable)
 {
 	sqlite3 *database;
 	int opened = sqlite3_open(":memory:", &database);
@@ -215,6 +247,8 @@ sqlite3 *sql_database_build(const struct sql_source *sources, size_t count, bool
 	check(database, sqlite3_create_function(database, "format_bytes", 1,
 						SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
 						format_bytes, NULL, NULL));
+	check(database, sqlite3_create_collation(database, "resident_part", SQLITE_UTF8, NULL,
+						 compare_parts));
 	/*
 	 * A name without a schema is looked for in all of them, so one copy serves both spellings.
 	 */
@@ -225,7 +259,7 @@ sqlite3 *sql_database_build(const struct sql_source *sources, size_t count, bool
 				     "begin",
 				     NULL, NULL, NULL));
 	for (enum table_id table = 0; table < TABLE_COUNT; table++)
-		add_table(database, table, sources, count, labelled);
+		add_table(database, table, sources, count, labelled, is_portable);
 	add_snapshots_table(database, sources, count);
 	for (size_t i = 0; i < ARRAY_LENGTH(sys_views); i++) {
 		add_sys_view(database, &sys_views[i], false, labelled);

@@ -5,15 +5,17 @@
 
 #include "base/os.h"
 #include "cli/common/cli.h"
+#include "cli/resident/resident.h"
 #include "cli/target/target.h"
 #include "ledger/request.h"
 #include "report/stack_text.h"
+#include "report/text.h"
 
 enum { STATS_WAIT_MS = 500 };
 
 /* What takes time, and is therefore done only for a query that names a table which shows it. */
 struct needs {
-	bool allocator_stats, stacks, names, all_names, frames, history, accounts;
+	bool allocator_stats, parts, resident, stacks, names, all_names, frames, history, accounts;
 };
 
 /* `vacuum into` copies every table without naming any. */
@@ -26,8 +28,10 @@ static struct needs needs_of(const char *query)
 	bool names = stack_rows || history;
 
 	return (struct needs){
-		.allocator_stats =
-			strcasestr(query, "malloc_stats") || strcasestr(query, "memory_resident"),
+		.allocator_stats = strcasestr(query, "malloc_stats"),
+		.parts = strcasestr(query, "memory_resident"),
+		.resident = all || strcasestr(query, "memory_resident") ||
+			    strcasestr(query, "memory_mappings") || strcasestr(query, "resident_"),
 		.stacks = names || strcasestr(query, "memory_modules"),
 		.names = names,
 		.all_names = stack_rows,
@@ -36,6 +40,12 @@ static struct needs needs_of(const char *query)
 		.accounts = all || strcasestr(query, "by_account") ||
 			    strcasestr(query, "by_user") || strcasestr(query, "by_host"),
 	};
+}
+
+static unsigned omissions_of(struct needs needs)
+{
+	return (needs.stacks ? 0 : OMIT_STACKS) | (needs.history ? 0 : OMIT_HISTORY) |
+	       (needs.accounts ? 0 : OMIT_ACCOUNTS);
 }
 
 /* Where a snapshot goes: over an earlier one of its process in the same target, or at the end. */
@@ -53,28 +63,47 @@ static struct sql_source *place_for(struct sql_sources *sources, size_t first,
 	return &sources->items[sources->count++];
 }
 
+static bool ask(const struct sql_sources *sources, struct target *target, int wait_ms)
+{
+	return sources->insists ? target_insist_on_allocator_stats(target, wait_ms) :
+				  target_ask_for_allocator_stats(target, wait_ms);
+}
+
 /* All pids are asked before any is waited for, so that idle ones share one wait. */
-static void ask_for_stats(char *const *names, int count, bool *was_asked)
+static void ask_for_stats(const struct sql_sources *sources, char *const *names, int count,
+			  bool *was_asked)
 {
 	for (int i = 0; i < count; i++) {
 		struct target *target =
 			target_is_pid(names[i]) ? target_try_pid(strtol(names[i], NULL, 10)) : NULL;
 
 		if (target)
-			target_ask_for_allocator_stats(target, 0);
+			ask(sources, target, 0);
 		was_asked[i] = target && target_is_writable(target);
 		target_close(target);
 	}
 }
 
-static void await_stats(struct target *target, bool was_asked, int64_t asked_ns)
+static void warn_of_not_asking(int64_t pid)
+{
+	cli_warn(
+		"process %ld: glibc was not asked for its figures, as that might stall the program; --sample insists",
+		pid);
+}
+
+static void await_stats(const struct sql_sources *sources, struct target *target, bool was_asked,
+			int64_t asked_ns)
 {
 	int waited_ms = (int)((os_clock_ns(CLOCK_MONOTONIC) - asked_ns) / 1000000);
 	bool is_fresh = was_asked ? target_await(target, REQUEST_ALLOCATOR_STATS,
 						 STATS_WAIT_MS - waited_ms) :
-				    target_ask_for_allocator_stats(target, STATS_WAIT_MS);
+				    ask(sources, target, STATS_WAIT_MS);
 
-	if (!is_fresh && target_is_alive(target))
+	if (!target_is_alive(target))
+		return;
+	if (!is_fresh && !sources->insists && target_may_stall(target))
+		warn_of_not_asking(target_pid(target));
+	else if (!is_fresh)
 		cli_warn("process %ld has given no fresh allocator figures, which it does at its "
 			 "next allocation: see sample_time",
 			 target_pid(target));
@@ -89,14 +118,19 @@ static bool read_target(struct sql_sources *sources, struct target *target, cons
 	sources->items =
 		cli_must(reallocarray(sources->items, first + count, sizeof(*sources->items)));
 	for (size_t i = 0; i < count && read; i++) {
-		struct sql_source source = {
-			.target = name,
-			.snapshot.omitted = (needs.stacks ? 0 : OMIT_STACKS) |
-					    (needs.history ? 0 : OMIT_HISTORY) |
-					    (needs.accounts ? 0 : OMIT_ACCOUNTS),
-		};
+		struct sql_source source = { .target = name,
+					     .snapshot.omitted = omissions_of(needs) };
 
 		read = target_read_at(target, i, &source.snapshot);
+		if (read && needs.resident && !resident_read(target, &source.snapshot) &&
+		    needs.parts && sources->may_ask && !needs.allocator_stats &&
+		    target_is_alive(target)) {
+			/* The process is closed to us, so only it can tell its parts. */
+			await_stats(sources, target, false, 0);
+			snapshot_release(&source.snapshot);
+			source.snapshot.omitted = omissions_of(needs);
+			read = target_read_at(target, i, &source.snapshot);
+		}
 		source.pid = target_pid(target);
 		*place_for(sources, first, &source.snapshot) = source;
 	}
@@ -116,6 +150,9 @@ static void warn_of(const struct sql_source *source, struct needs needs)
 {
 	const struct snapshot *snapshot = &source->snapshot;
 
+	if (needs.allocator_stats && snapshot->reason && !strcmp(snapshot->reason, "live") &&
+	    text_glibc_was_not_asked(snapshot))
+		warn_of_not_asking(source->pid);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		cli_warn("process %ld: %s", source->pid, snapshot->warnings[i]);
 	if (needs.history && snapshot->ledger_version <= 1)
@@ -135,14 +172,14 @@ bool sql_sources_read(struct sql_sources *sources, char *const *names, int count
 
 	needs.allocator_stats &= sources->may_ask;
 	if (needs.allocator_stats)
-		ask_for_stats(names, count, was_asked);
+		ask_for_stats(sources, names, count, was_asked);
 	int64_t asked_ns = os_clock_ns(CLOCK_MONOTONIC);
 
 	for (int i = 0; i < count && read; i++) {
 		struct target *target = target_open(names[i], TARGET_READ);
 
 		if (target && needs.allocator_stats)
-			await_stats(target, was_asked[i], asked_ns);
+			await_stats(sources, target, was_asked[i], asked_ns);
 		read = target && read_target(sources, target, names[i], needs);
 		target_close(target);
 	}

@@ -9,6 +9,7 @@ struct sql_sources {
 	size_t count;
 	bool all_snapshots;	   /* and not only the last of each process in a dump */
 	bool may_ask;		   /* a running process may be asked for its allocator's figures */
+	bool insists;		   /* even if that may stall it */
 	struct name_request names; /* how to look for them, and how to spell them */
 };
 

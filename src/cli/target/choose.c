@@ -145,7 +145,7 @@ bool choose_by_pid(const char *pid, struct located *chosen)
 }
 
 struct candidate {
-	int64_t pid, start_ns;
+	int64_t pid, parent_pid, start_ns;
 	const char *state;
 	bool alive;
 };
@@ -170,7 +170,7 @@ static void keep_if_named(const struct located *ledger, void *context)
 
 	search->candidates = array_grow(search->candidates, count, sizeof(struct candidate));
 	search->candidates[count] =
-		(struct candidate){ ledger->pid, header->start_ns,
+		(struct candidate){ ledger->pid, header->parent_pid, header->start_ns,
 				    ledger->alive ? "running" : ended, ledger->alive };
 	keep_best(ledger, &search->choice);
 }
@@ -224,24 +224,71 @@ static int64_t only_root(const struct name_search *search)
 	return root;
 }
 
+/* The candidates are sorted, so each parent comes after its child. One that exited is no root. */
+static const struct candidate *dead_root(const struct name_search *search, const struct located *of)
+{
+	const struct candidate *root = NULL, *at = search->candidates;
+	int64_t parent_pid = of->header.parent_pid;
+
+	for (; at < search->candidates + search->choice.candidates; at++) {
+		if (at->pid == parent_pid && at->start_ns <= of->header.start_ns &&
+		    !strcmp(at->state, "dead")) {
+			root = at;
+			parent_pid = at->parent_pid;
+		}
+	}
+	return root;
+}
+
+struct replacement {
+	int64_t start_ns;
+	struct located *chosen;
+};
+
+static void replace_if_wanted(const struct located *ledger, void *context)
+{
+	struct replacement *replacement = context;
+	struct located *chosen = replacement->chosen;
+
+	if (ledger->header.start_ns != replacement->start_ns ||
+	    ledger->status.st_uid != chosen->status.st_uid) {
+		close(ledger->fd);
+		return;
+	}
+	close(chosen->fd);
+	memcpy(chosen, ledger, sizeof(*ledger));
+}
+
+/* Returns the words for what it has chosen. */
+static const char *go_to_dead_root(const struct name_search *search, struct located *chosen)
+{
+	const struct candidate *root = dead_root(search, chosen);
+
+	if (root)
+		locate_in_directories(root->pid, replace_if_wanted,
+				      &(struct replacement){ root->start_ns, chosen });
+	return root && chosen->pid == root->pid ? "the root of the newest tree" : "the newest";
+}
+
 static bool choose_among_several(struct name_search *search)
 {
 	struct located *chosen = search->choice.best;
 	size_t count = search->choice.candidates;
 
 	array_sort(search->candidates, count, sizeof(struct candidate), compare_candidates);
-	bool several_run = search->candidates[1].alive, is_chosen = true;
+	const char *which = "which is running";
+	bool is_chosen = true;
 
-	if (several_run) {
+	if (search->candidates[1].alive) {
 		close(chosen->fd);
 		is_chosen = !locate_running(only_root(search), chosen);
+		which = "the parent of those that run";
+	} else if (!chosen->alive) {
+		which = go_to_dead_root(search, chosen);
 	}
 	if (is_chosen)
 		cli_warn("%zu ledgers are of %s: this is %ld, %s; give a pid for another", count,
-			 search->program, chosen->pid,
-			 several_run   ? "the parent of those that run" :
-			 chosen->alive ? "which is running" :
-					 "the newest");
+			 search->program, chosen->pid, which);
 	else
 		cli_fail("several processes are called %s: give the pid of one", search->program);
 	list_candidates(search->candidates, count);

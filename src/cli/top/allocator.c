@@ -7,7 +7,10 @@
 #include "base/writer.h"
 #include "cli/top/table_view.h"
 #include "cli/top/terminal.h"
+#include "report/resident_parts.h"
+#include "report/resident_text.h"
 #include "report/tables.h"
+#include "report/text.h"
 
 enum { NAME_COLUMNS = 28, BAR_COLUMNS = 30 };
 
@@ -36,8 +39,7 @@ static struct phrase or_dash(struct phrase (*say)(int64_t), int64_t value)
 	return value == FIGURE_NULL ? (struct phrase){ "-" } : say(value);
 }
 
-static void put_share(struct scroll *scroll, const char *name, const struct resident_row *row,
-		      int64_t total)
+static void put_share(struct scroll *scroll, const struct resident_row *row, int64_t total)
 {
 	double share = total > 0 && row->bytes > 0 ? MIN((double)row->bytes / (double)total, 1) : 0;
 	char figure[40], bar[8 + 3 * BAR_COLUMNS];
@@ -49,30 +51,36 @@ static void put_share(struct scroll *scroll, const char *name, const struct resi
 		writer_format(&out, "%3d%% ", (int)(share * 100 + 0.5));
 	for (int i = 0; i < (int)(share * BAR_COLUMNS + 0.5); i++)
 		writer_text(&out, terminal_has_unicode() ? "■" : "#");
-	put(scroll, STYLE_PLAIN, name, figure, bar);
+	put(scroll, STYLE_PLAIN, row->part ? row->part : "?", figure, bar);
 }
 
-static void put_resident(struct scroll *scroll, const struct table *table)
+static void put_if_any(struct scroll *scroll, const char *name, int64_t bytes, const char *meaning)
 {
-	static const char *const names[RESIDENT_PARTS] = {
-		[RESIDENT_LIVE_BLOCKS] = "live blocks",
-		[RESIDENT_HEAPLEDGER] = "heapledger",
-		[RESIDENT_ALLOCATOR_UNUSED] = "held unused by the allocator",
-		[RESIDENT_OTHER] = "stacks, files and the rest",
-	};
-	const struct resident_row *rows = table->rows;
-	int64_t total = 0;
+	if (bytes > 0)
+		put(scroll, STYLE_PLAIN, name, human_bytes(bytes).text, meaning);
+}
+
+/* The library's four parts are not shown, for the reason in report/resident_text.h. */
+static void put_resident(struct scroll *scroll, const struct reading *reading)
+{
+	const struct snapshot *snapshot = &reading->snapshot;
+	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
+	bool has_parts = resident_is_from_outside(snapshot);
+	const char *time;
+	int64_t bytes = resident_text_rss(snapshot, &time);
 	char note[80];
 
-	if (table->count != RESIDENT_PARTS)
+	if (bytes == FIGURE_NULL)
 		return;
-	for (int part = 0; part < RESIDENT_PARTS; part++)
-		total += MAX(rows[part].bytes, 0);
-	writer_print(note, sizeof(note), "at %s; ~ is an estimate",
-		     table_view_clock(rows->sample_time).text);
-	put(scroll, STYLE_BAR, "RESIDENT MEMORY", human_bytes(total).text, note);
-	for (int part = 0; part < RESIDENT_PARTS; part++)
-		put_share(scroll, names[part], &rows[part], total);
+	writer_print(note, sizeof(note), "at %s; %s", table_view_clock(time).text,
+		     has_parts ? "~ is an estimate" : "its parts are unknown");
+	put(scroll, STYLE_BAR, "RESIDENT MEMORY", human_bytes(bytes).text, note);
+	for (int part = 0; has_parts && part < OUTSIDE_PARTS; part++)
+		put_share(scroll, &rows[part], bytes);
+	put_if_any(scroll, "huge pages", reading->details.huge_bytes, "within the parts above");
+	put_if_any(scroll, "swap", reading->details.swap_bytes, "not resident");
+	put_if_any(scroll, "hugetlb pages", reading->details.hugetlb_bytes,
+		   "the kernel leaves them out of RSS");
 }
 
 static void put_summary(struct scroll *scroll, const struct snapshot *snapshot)
@@ -81,11 +89,17 @@ static void put_summary(struct scroll *scroll, const struct snapshot *snapshot)
 	const struct malloc_summary_row *row = table->count ? table->rows : NULL;
 	const char *name = table_variable(snapshot, "allocator");
 	const char *version = table_variable(snapshot, "allocator_version");
+	bool is_old_glibc = snapshot->ledger_version == 1 && name && !strcmp(name, "glibc");
 	char title[80], note[48];
 
 	writer_print(title, sizeof(title), "%s ", name ? name : "allocator");
 	if (!row || !row->sample_time) {
-		put(scroll, STYLE_BAR, title, "", "not sampled");
+		put(scroll, STYLE_BAR, title, "",
+		    is_old_glibc ? "not sampled; --sample insists" : "not sampled");
+		return;
+	}
+	if (text_glibc_was_not_asked(snapshot)) {
+		put(scroll, STYLE_BAR, title, "", "asking might stall it; --sample insists");
 		return;
 	}
 	/* jemalloc's version ends in a commit's hash. */
@@ -132,18 +146,20 @@ static void put_size_classes(struct scroll *scroll, const struct table *table)
 	}
 }
 
-static void put_all(struct scroll *scroll, const struct snapshot *snapshot)
+static void put_all(struct scroll *scroll, const struct reading *reading)
 {
-	put_resident(scroll, &snapshot->tables[TABLE_RESIDENT]);
+	const struct snapshot *snapshot = &reading->snapshot;
+
+	put_resident(scroll, reading);
 	put_summary(scroll, snapshot);
 	put_size_classes(scroll, &snapshot->tables[TABLE_MALLOC_STATS]);
 }
 
-void allocator_draw(const struct snapshot *snapshot, struct pane *pane, int y, int height)
+void allocator_draw(const struct reading *reading, struct pane *pane, int y, int height)
 {
 	struct scroll unseen = { 0 };
 
-	put_all(&unseen, snapshot);
+	put_all(&unseen, reading);
 	pane->first_shown = MAX(MIN((long)pane->first_shown, unseen.line - height), 0);
-	put_all(&(struct scroll){ y, height, -(int)pane->first_shown }, snapshot);
+	put_all(&(struct scroll){ y, height, -(int)pane->first_shown }, reading);
 }

@@ -4,4 +4,4 @@
 #include "cli/top/ui_state.h"
 
 /* Fills up to `height` lines from line `y`, scrolled as the pane says. */
-void allocator_draw(const struct snapshot *snapshot, struct pane *pane, int y, int height);
+void allocator_draw(const struct reading *reading, struct pane *pane, int y, int height);

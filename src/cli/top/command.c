@@ -11,7 +11,7 @@
 #include "cli/top/screen.h"
 #include "cli/top/terminal.h"
 
-enum { FLAG_INTERVAL, FLAG_VIEW, FLAG_SORT, FLAG_FILTER };
+enum { FLAG_INTERVAL, FLAG_VIEW, FLAG_SORT, FLAG_FILTER, FLAG_SAMPLE };
 enum { NS_PER_MS = 1000000, SAMPLE_WAIT_MS = 50 };
 
 /* A sample takes the allocator's locks, so it is asked for seldom, and only while it is shown. */
@@ -21,6 +21,7 @@ struct schedule {
 	int64_t interval_ns;
 	int64_t reading_due_ns;
 	int64_t sample_due_ns;
+	bool insists;
 };
 
 static bool is_reading(const struct ui_state *ui)
@@ -43,9 +44,14 @@ static void read_if_due(struct ui_state *ui, struct schedule *schedule)
 		return;
 	}
 	if (ui->view == VIEW_ALLOCATOR && now_ns >= schedule->sample_due_ns) {
+		struct target *target = ui->poller.target;
+		bool is_answered =
+			schedule->insists ?
+				target_insist_on_allocator_stats(target, SAMPLE_WAIT_MS) :
+				target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS);
+
 		/* Once answered, the figures are worth reading at once. */
-		if (target_ask_for_allocator_stats(ui->poller.target, SAMPLE_WAIT_MS) &&
-		    !schedule->sample_due_ns)
+		if (is_answered && !schedule->sample_due_ns)
 			schedule->reading_due_ns = now_ns;
 		schedule->sample_due_ns = now_ns + SAMPLE_INTERVAL_NS;
 	}
@@ -77,9 +83,10 @@ static void take_key(struct ui_state *ui, const struct schedule *schedule)
 		ui->quitting = terminal_is_gone();
 }
 
-static int show(struct ui_state *ui, int64_t interval_ns)
+static int show(struct ui_state *ui, int64_t interval_ns, bool insists)
 {
-	struct schedule schedule = { interval_ns, ui->poller.latest->clock_ns + interval_ns, 0 };
+	struct schedule schedule = { interval_ns, ui->poller.latest->clock_ns + interval_ns, 0,
+				     insists };
 	/* Errors are collected, to be shown on the screen and printed again when top ends. */
 	char errors[4096] = "";
 	FILE *real_stderr = stderr;
@@ -158,7 +165,9 @@ static int run_top(const struct invocation *call)
 
 	if (!target)
 		return STATUS_FAILED;
-	status = poller_start(&ui.poller, target) ? show(&ui, interval_ns) : STATUS_FAILED;
+	status = poller_start(&ui.poller, target) ?
+			 show(&ui, interval_ns, call->values[FLAG_SAMPLE]) :
+			 STATUS_FAILED;
 	ui_release(&ui);
 	poller_stop(&ui.poller);
 	target_close(target);
@@ -167,10 +176,12 @@ static int run_top(const struct invocation *call)
 
 static const struct flag flags[] = {
 	[FLAG_INTERVAL] = { "interval", "SECONDS", "time between readings (default: 1)" },
-	[FLAG_VIEW] = { "view", "pools|threads|events|handoffs|allocator|accounts|stacks",
+	[FLAG_VIEW] = { "view", "pools|threads|events|handoffs|allocator|accounts|stacks|mappings",
 			"the view to start in (default: pools)" },
 	[FLAG_SORT] = { "sort", "COLUMN", "the column to sort that view by, such as growth" },
 	[FLAG_FILTER] = { "filter", "TEXT", "show only that view's rows whose name holds TEXT" },
+	[FLAG_SAMPLE] = { "sample", NULL,
+			  "in the allocator view, ask glibc even if that may stall the program" },
 	{ 0 },
 };
 

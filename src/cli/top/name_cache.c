@@ -46,31 +46,34 @@ static void find_names(struct name_cache *cache, struct snapshot *snapshot,
 }
 
 static struct code_names describe_stack(struct arena *arena, const struct snapshot *snapshot,
-					const struct stack_row *row)
+					enum table_id table, const struct call_stack *row)
 {
 	char text[STACK_LABEL_BYTES];
 	struct writer out = writer_fixed(text, sizeof(text));
-	struct code_names names = { .id = row->stack.id };
+	struct code_names names = { .id = row->id };
 
-	stack_text_function(&out, snapshot, &row->stack);
+	stack_text_function(&out, snapshot, row);
 	names.function = keep(arena, &out);
-	stack_text_source(&out, row->stack.file, row->stack.line);
+	stack_text_source(&out, row->file, row->line);
 	names.source = keep(arena, &out);
-	stack_text_pool(&out, snapshot, row);
+	if (table == TABLE_STACKS)
+		stack_text_pool(&out, snapshot, (const void *)row);
 	names.place = keep(arena, &out);
 	return names;
 }
 
 void name_cache_add(struct name_cache *cache, const struct target *target,
-		    struct snapshot *snapshot, const struct stack_row *const *rows, size_t count)
+		    struct snapshot *snapshot, enum table_id table,
+		    const struct call_stack *const *rows, size_t count)
 {
 	int64_t *ids = cli_must(calloc(count + 1, sizeof(*ids)));
 	struct name_request request = { .target = target, .stack_ids = ids };
 
 	for (size_t i = 0; i < count; i++) {
-		if (!name_cache_find(cache, rows[i]->stack.id)) {
-			ids[request.stack_id_count++] = rows[i]->stack.id;
-			request.frames |= stack_is_of_std_thread(rows[i]);
+		if (!name_cache_find(cache, rows[i]->id)) {
+			ids[request.stack_id_count++] = rows[i]->id;
+			request.frames |= table == TABLE_STACKS &&
+					  stack_is_of_std_thread((const void *)rows[i]);
 		}
 	}
 	if (request.stack_id_count) {
@@ -80,9 +83,9 @@ void name_cache_add(struct name_cache *cache, const struct target *target,
 		cache->stacks = cli_must(reallocarray(cache->stacks, end + request.stack_id_count,
 						      sizeof(*cache->stacks)));
 		for (size_t i = 0; i < count; i++)
-			if (!name_cache_find(cache, rows[i]->stack.id))
-				cache->stacks[end++] =
-					describe_stack(&cache->stack_texts, snapshot, rows[i]);
+			if (!name_cache_find(cache, rows[i]->id))
+				cache->stacks[end++] = describe_stack(&cache->stack_texts, snapshot,
+								      table, rows[i]);
 		cache->stack_count = end;
 		qsort(cache->stacks, end, sizeof(*cache->stacks), compare_ids);
 	}

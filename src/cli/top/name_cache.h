@@ -23,9 +23,11 @@ struct name_cache {
 	struct arena frame_texts;
 };
 
-/* Finds the names of those of `rows` that the cache does not have. */
+/* Finds the names of those of `rows` that the cache does not have. They are rows of that table,
+ * which is TABLE_STACKS or TABLE_MAPPINGS. */
 void name_cache_add(struct name_cache *cache, const struct target *target,
-		    struct snapshot *snapshot, const struct stack_row *const *rows, size_t count);
+		    struct snapshot *snapshot, enum table_id table,
+		    const struct call_stack *const *rows, size_t count);
 
 /* NULL for a stack that has not been added. */
 const struct code_names *name_cache_find(const struct name_cache *cache, int64_t id);

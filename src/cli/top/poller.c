@@ -4,6 +4,7 @@
 
 #include "base/compiler.h"
 #include "base/os.h"
+#include "cli/common/proc.h"
 
 /* Trends change slowly, and the history behind them takes longer to read than the rest. */
 #define TREND_INTERVAL_NS (5 * NS_PER_SECOND)
@@ -23,13 +24,34 @@ static bool has_fresh_trends(const struct poller *poller, unsigned unneeded)
 {
 	const struct reading *reading = poller->with_trends;
 
-	return reading && !(reading->omitted & ~unneeded) &&
+	return reading && !(reading->omitted & ~(unneeded | OMIT_RESIDENT)) &&
 	       os_clock_ns(CLOCK_MONOTONIC) - reading->clock_ns < TREND_INTERVAL_NS;
 }
 
 bool poller_lacks(const struct poller *poller, unsigned unneeded)
 {
-	return poller->state == POLLER_RUNNING && poller->latest->omitted & OMIT_STACKS & ~unneeded;
+	return poller->state == POLLER_RUNNING &&
+	       poller->latest->omitted & (OMIT_STACKS | OMIT_RESIDENT) & ~unneeded;
+}
+
+static bool read_process(const struct poller *poller, struct reading *reading, bool alive)
+{
+	struct snapshot *snapshot = &reading->snapshot;
+	struct resident_details details;
+
+	reading->details = (struct resident_details){ 0 };
+	if (!target_read(poller->target, snapshot))
+		return false;
+	struct summary_row *total = snapshot->tables[TABLE_GLOBAL].rows;
+
+	if (!(reading->omitted & OMIT_RESIDENT) &&
+	    resident_read_details(poller->target, snapshot, &details)) {
+		reading->details = details;
+	} else if (alive && poller->is_in_sight) {
+		total->resident_bytes = proc_resident_bytes(target_pid(poller->target));
+		total->resident_time = snapshot->time;
+	}
+	return true;
 }
 
 void poller_advance(struct poller *poller, unsigned unneeded)
@@ -43,9 +65,10 @@ void poller_advance(struct poller *poller, unsigned unneeded)
 	if (has_fresh_trends(poller, unneeded))
 		unneeded |= OMIT_HISTORY;
 	/* The last reading has to serve every view. */
-	reading->omitted = reading->snapshot.omitted = alive ? unneeded : 0;
+	reading->omitted = alive ? unneeded : 0;
+	reading->snapshot.omitted = reading->omitted & ~OMIT_RESIDENT;
 	reading->clock_ns = os_clock_ns(CLOCK_MONOTONIC);
-	if (!target_read(poller->target, &reading->snapshot)) {
+	if (!read_process(poller, reading, alive)) {
 		poller->state = POLLER_UNREADABLE;
 		poller->previous = NULL;
 		return;
@@ -64,7 +87,8 @@ void poller_advance(struct poller *poller, unsigned unneeded)
 bool poller_start(struct poller *poller, struct target *target)
 {
 	*poller = (struct poller){ .target = target, .state = POLLER_RUNNING };
-	poller_advance(poller, 0);
+	poller->is_in_sight = target_is_alive(target) && target_is_in_sight(target);
+	poller_advance(poller, OMIT_RESIDENT);
 	poller->baseline = poller->latest;
 	return poller->latest != NULL;
 }

@@ -1,14 +1,18 @@
 /* A target over time: the readings that rates are made from, and the history of its live bytes. */
 #pragma once
 
-#include "cli/target/target.h"
+#include "cli/resident/resident.h"
 
 enum { POLLER_HISTORY = 512 };
 
+/* Beside the snapshot_omission bits: whose the resident pages are. */
+enum { OMIT_RESIDENT = 1 << 16 };
+
 struct reading {
 	struct snapshot snapshot;
-	int64_t clock_ns; /* monotonic */
-	unsigned omitted; /* snapshot_omission bits */
+	int64_t clock_ns;		 /* monotonic */
+	unsigned omitted;		 /* snapshot_omission bits, and OMIT_RESIDENT */
+	struct resident_details details; /* zero unless the parts were read from outside */
 };
 
 struct history_point {
@@ -21,6 +25,7 @@ enum poller_state { POLLER_RUNNING, POLLER_ENDED, POLLER_UNREADABLE };
 /* The four pointers may be equal. Each points into `readings`, so a poller is never copied. */
 struct poller {
 	struct target *target;
+	bool is_in_sight;
 	enum poller_state state;
 	struct reading *latest;
 	const struct reading *previous;	   /* NULL when there is no rate to tell */
@@ -31,7 +36,7 @@ struct poller {
 	size_t point_count; /* ever taken; the history keeps the last ones */
 };
 
-/* Takes the first reading, which omits nothing. Stop the poller either way. */
+/* Takes the first reading, which omits nothing but OMIT_RESIDENT. Stop the poller either way. */
 bool poller_start(struct poller *poller, struct target *target);
 
 /*

@@ -10,9 +10,11 @@
 #include "cli/top/terminal.h"
 #include "ledger/request.h"
 #include "report/stack_text.h"
+#include "report/time_text.h"
 
 enum { LEAST_COLUMNS = 30, LEAST_LINES = 8, LINES_FOR_GRAPH = 20, MOST_WARNINGS = 2 };
 enum { GRAPH_LINES = 3, GRAPH_LEFT = 10, EIGHTHS = 8 };
+enum { PLACE_COLUMNS = 20, TITLE_COLUMNS = 7 };
 
 static void draw_title(const struct ui_state *ui)
 {
@@ -45,7 +47,6 @@ static void draw_title(const struct ui_state *ui)
 static void draw_total(const struct model_row *total, int y, int place, const char *label,
 		       enum field field, const char *unit)
 {
-	enum { PLACE_COLUMNS = 20, TITLE_COLUMNS = 7 };
 	struct phrase figure = table_view_figure(total, field);
 	int x = place * PLACE_COLUMNS;
 
@@ -68,6 +69,33 @@ static int draw_totals(const struct model_row *total, int y)
 	draw_total(total, y, 2, "Bytes", FIELD_ALLOCATED, "/s");
 	draw_total(total, y++, 3, "Orphan", FIELD_ORPHANS, "");
 	return y;
+}
+
+static int draw_beyond_heap(const struct snapshot *snapshot, int y)
+{
+	const struct summary_row *total = snapshot_global(snapshot);
+	const struct {
+		const char *label;
+		int64_t bytes;
+	} figures[] = {
+		{ "RSS", time_text_if_earlier(snapshot, total->resident_time).text[0] ?
+				 FIGURE_NULL :
+				 total->resident_bytes },
+		{ "Mapped", total->mapped_bytes },
+		{ "Inherited", total->inherited_bytes > 0 ? total->inherited_bytes : FIGURE_NULL },
+	};
+	int x = 0;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(figures); i++) {
+		if (figures[i].bytes == FIGURE_NULL || x + PLACE_COLUMNS > COLS)
+			continue;
+		terminal_print(y,
+			       terminal_print(y, x, STYLE_PLAIN, "%-*s ", TITLE_COLUMNS - 1,
+					      figures[i].label),
+			       STYLE_STRONG, "%s", human_bytes(figures[i].bytes).text);
+		x += PLACE_COLUMNS;
+	}
+	return y + (x > 0);
 }
 
 static void draw_bar(int y, int x, int eighths)
@@ -140,9 +168,27 @@ static void draw_path(const struct ui_state *ui, int y)
 	terminal_cell_end(y, 0, COLS, STYLE_STRONG, path);
 }
 
+/* Where the line is too short, these views are shown by their numbers alone, the first ones first.
+ */
+static unsigned unnamed_views(const struct ui_state *ui)
+{
+	static const int order[] = { VIEW_ACCOUNTS, VIEW_HANDOFFS, VIEW_THREADS };
+	unsigned unnamed = 0;
+	int columns = 0;
+
+	for (int view = 0; view < VIEWS; view++)
+		columns += (int)(strlen("[1 ]") + strlen(views[view].name));
+	for (size_t i = 0; i < ARRAY_LENGTH(order) && columns > COLS; i++) {
+		unnamed |= 1U << order[i];
+		if (order[i] != ui->view)
+			columns -= (int)(strlen(" ") + strlen(views[order[i]].name));
+	}
+	return columns > COLS ? ~0U : unnamed;
+}
+
 static void draw_tabs(const struct ui_state *ui, int y)
 {
-	enum { ALL_NAMES_COLUMNS = 76 };
+	unsigned unnamed = unnamed_views(ui);
 
 	if (ui->level_count) {
 		draw_path(ui, y);
@@ -152,11 +198,11 @@ static void draw_tabs(const struct ui_state *ui, int y)
 		if (view == ui->view)
 			x = terminal_print(y, x, STYLE_STRONG, "[%d %s]", view + 1,
 					   views[view].name);
-		else if (COLS >= ALL_NAMES_COLUMNS)
+		else if (unnamed & 1U << view)
+			x = terminal_print(y, x, STYLE_PLAIN, " %d ", view + 1);
+		else
 			x = terminal_print(y, x, STYLE_PLAIN, " %d %s ", view + 1,
 					   views[view].name);
-		else
-			x = terminal_print(y, x, STYLE_PLAIN, " %d ", view + 1);
 	}
 }
 
@@ -209,6 +255,7 @@ static void draw_help(int y)
 		{ "ORPHANS", "the part of LIVE whose threads have exited" },
 		{ "TREND", "whether LIVE has kept growing, by the ledger's history" },
 		{ "ERROR, AT-PEAK", "a stack's 95% margin; what it held at the process's peak" },
+		{ "INHERITED", "what a fork still holds from before it began, besides LIVE" },
 		{ "FROM, TO", "the pool that allocated, and the one that freed" },
 		{ 0 },
 	};
@@ -229,6 +276,8 @@ static void draw_figures(struct ui_state *ui, const char *error)
 	bool has_history = poller->state == POLLER_RUNNING || poller->point_count > 1;
 	int y = draw_totals(&ui->model.total, 1);
 
+	if (LINES > LEAST_LINES)
+		y = draw_beyond_heap(&poller->latest->snapshot, y);
 	if (has_history && !ui->hiding_graph && LINES >= LINES_FOR_GRAPH)
 		y = draw_graph(poller, y);
 	y = draw_warnings(&poller->latest->snapshot, error, y);
@@ -237,12 +286,16 @@ static void draw_figures(struct ui_state *ui, const char *error)
 	draw_tabs(ui, y++);
 	ui->page_rows = LINES - y - 2;
 	if (ui->view == VIEW_ALLOCATOR)
-		allocator_draw(&poller->latest->snapshot, ui_pane(ui), y, ui->page_rows + 1);
+		allocator_draw(poller->latest, ui_pane(ui), y, ui->page_rows + 1);
 	else
 		table_view_draw(&ui->model, ui_pane(ui), y, ui->page_rows);
 	if (ui->model.view->table == TABLE_STACKS && stack_text_absence(&poller->latest->snapshot))
 		terminal_print(y + 1, 0, STYLE_PLAIN, "No stacks: %s.",
 			       stack_text_absence(&poller->latest->snapshot));
+	if (ui->model.view->table == TABLE_MAPPINGS &&
+	    snapshot_global(&poller->latest->snapshot)->mapped_bytes == FIGURE_NULL)
+		terminal_print(y + 1, 0, STYLE_PLAIN,
+			       "No mappings: the library is older, or HEAPLEDGER_MAPPINGS is off.");
 	draw_footer(ui, LINES - 1);
 }
 

@@ -31,6 +31,9 @@ static const char *key_of(struct arena *arena, enum table_id table, void *row)
 
 		writer_format(&out, "%s %zu ", text, strlen(text));
 	}
+	/* The mappings that have no stack share an id. */
+	if (table == TABLE_MAPPINGS)
+		writer_text(&out, or_blank(((const struct mapping_row *)row)->kind));
 	return arena_text(arena, key);
 }
 
@@ -72,6 +75,7 @@ static const void *lookup_find(const struct lookup *lookup, const char *key)
 		struct summary_row summary;
 		struct handoff_row handoff;
 		struct stack_row stack;
+		struct mapping_row mapping;
 	} nothing;
 	const struct keyed_row wanted = { .key = key };
 	const struct keyed_row *found =
@@ -116,6 +120,7 @@ static void fill_summary(struct model_row *row, const struct poller *poller, enu
 	figures[FIELD_BLOCKS] = now->current_count;
 	figures[FIELD_PEAK] = now->high_bytes;
 	figures[FIELD_ORPHANS] = now->orphan_bytes;
+	figures[FIELD_INHERITED] = now->inherited_bytes;
 	figures[FIELD_GROWTH] = poller_rate(poller, now->current_bytes - before->current_bytes);
 	figures[FIELD_CHANGE] = poller->point_count > 1 ?
 					now->current_bytes - baseline->current_bytes :
@@ -263,6 +268,7 @@ static void fill_stack(struct model_row *row, const struct poller *poller,
 	figures[FIELD_LIVE] = now->current_bytes;
 	figures[FIELD_ERROR] = now->current_bytes_error;
 	figures[FIELD_BLOCKS] = now->current_count;
+	figures[FIELD_INHERITED] = now->inherited_bytes;
 	figures[FIELD_AT_PEAK] = now->bytes_at_peak;
 	figures[FIELD_TREND] = trend_figure(poller, "stack", NULL, now->stack.id);
 	figures[FIELD_CHANGE] = figures[FIELD_ALLOCATED] = FIGURE_NULL;
@@ -274,37 +280,64 @@ static void fill_stack(struct model_row *row, const struct poller *poller,
 	row->relative_error = stack_text_error(&poller->latest->snapshot, now);
 }
 
+static void fill_mapping(struct model_row *row, const struct poller *poller,
+			 const struct mapping_row *now, const struct mapping_row *baseline)
+{
+	int64_t *figures = row->figures;
+
+	row->texts[2] = or_blank(now->kind);
+	figures[FIELD_MAPPED] = now->mapped_bytes;
+	figures[FIELD_RESIDENT] = now->resident_bytes;
+	figures[FIELD_RANGES] = now->count;
+	figures[FIELD_TREND] = trend_figure(poller, "mapping", NULL, now->stack.id);
+	figures[FIELD_CHANGE] = poller->point_count > 1 && has_stacks(poller->baseline) ?
+					now->mapped_bytes - baseline->mapped_bytes :
+					FIGURE_NULL;
+	row->stack_id = now->stack.id;
+}
+
+static bool is_worth_a_row(enum table_id table, const void *row)
+{
+	const struct stack_row *stack = row;
+
+	if (table == TABLE_MAPPINGS)
+		return ((const struct mapping_row *)row)->mapped_bytes > 0;
+	return stack->current_bytes > 0 || stack->bytes_at_peak > 0 || stack->inherited_bytes > 0;
+}
+
 static void add_stack_rows(struct table_model *model, struct poller *poller,
 			   struct name_cache *cache, const struct model_request *request)
 {
 	struct snapshot *latest = &poller->latest->snapshot;
-	const struct table *table = &latest->tables[TABLE_STACKS];
+	enum table_id table = model->view->table;
 	struct arena *arena = &model->arena;
-	struct lookup previous = lookup_make(arena, poller->previous, TABLE_STACKS);
-	struct lookup baseline = lookup_make(arena, poller->baseline, TABLE_STACKS);
-	const struct stack_row **stacks =
-		cli_must(arena_array(arena, table->count, sizeof(void *)));
+	struct lookup previous = lookup_make(arena, poller->previous, table);
+	struct lookup baseline = lookup_make(arena, poller->baseline, table);
+	const struct call_stack **stacks =
+		cli_must(arena_array(arena, latest->tables[table].count, sizeof(void *)));
 	size_t count = 0;
 
-	for (size_t i = 0; i < table->count; i++) {
-		const struct stack_row *stack = table_row(latest, TABLE_STACKS, i);
-		struct summary_row owner = { .pool = stack->stack.pool,
-					     .event_name = stack->stack.event_name };
+	for (size_t i = 0; i < latest->tables[table].count; i++) {
+		const struct call_stack *stack = table_row(latest, table, i);
+		struct summary_row owner = { .pool = stack->pool, .event_name = stack->event_name };
 
-		if ((stack->current_bytes > 0 || stack->bytes_at_peak > 0) &&
-		    is_in_opened_row(arena, request, &owner))
+		if (is_worth_a_row(table, stack) && is_in_opened_row(arena, request, &owner))
 			stacks[count++] = stack;
 	}
-	name_cache_add(cache, poller->target, latest, stacks, count);
+	name_cache_add(cache, poller->target, latest, table, stacks, count);
 	make_room(model, count);
 	for (size_t i = 0; i < count; i++) {
-		const struct code_names *names = name_cache_find(cache, stacks[i]->stack.id);
-		struct model_row row = { .key = key_of(arena, TABLE_STACKS, (void *)stacks[i]),
+		const struct code_names *names = name_cache_find(cache, stacks[i]->id);
+		void *now = (void *)stacks[i];
+		struct model_row row = { .key = key_of(arena, table, now),
 					 .texts = { names->function, names->source,
 						    names->place } };
 
-		fill_stack(&row, poller, stacks[i], lookup_find(&previous, row.key),
-			   lookup_find(&baseline, row.key));
+		if (table == TABLE_MAPPINGS)
+			fill_mapping(&row, poller, now, lookup_find(&baseline, row.key));
+		else
+			fill_stack(&row, poller, now, lookup_find(&previous, row.key),
+				   lookup_find(&baseline, row.key));
 		add_row(model, &row, request->filter);
 	}
 }
@@ -337,7 +370,7 @@ void table_model_fill(struct table_model *model, struct poller *poller, struct n
 	fill_summary(
 		&model->total, poller, TABLE_GLOBAL, snapshot_global(&poller->latest->snapshot),
 		snapshot_global(&previous->snapshot), snapshot_global(&poller->baseline->snapshot));
-	if (model->view->table == TABLE_STACKS)
+	if (model->view->table == TABLE_STACKS || model->view->table == TABLE_MAPPINGS)
 		add_stack_rows(model, poller, names, request);
 	else if (model->view->table == TABLE_STACK_FRAMES)
 		add_frame_rows(model, names, request->filter);

@@ -67,13 +67,19 @@ static int wanted_width(const struct table_model *model, enum field field, bool 
 	return width + (field != FIELD_NAME);
 }
 
-/* The column that orders the rows is always shown, and so is the trend while a row grows. */
-static bool must_stay(const struct table_model *model, enum field field, enum field order)
+static bool has_any(const struct table_model *model, enum field field)
 {
-	for (size_t i = 0; field == FIELD_TREND && i < model->count; i++)
+	for (size_t i = 0; i < model->count; i++)
 		if (model->rows[i].figures[field] > 0)
 			return true;
-	return field == order;
+	return false;
+}
+
+/* The column that orders the rows is always shown, and so are growth and inherited bytes. */
+static bool must_stay(const struct table_model *model, enum field field, enum field order)
+{
+	return field == order ||
+	       ((field == FIELD_TREND || field == FIELD_INHERITED) && has_any(model, field));
 }
 
 static void narrow_widest_name(struct layout *layout, int name_count)
@@ -96,6 +102,8 @@ static struct layout lay_out(const struct table_model *model, enum field order)
 		int width = wanted_width(model, *field, *field == order);
 		bool is_name = field_specs[*field].unit == UNIT_TEXT;
 
+		if (*field == FIELD_INHERITED && !must_stay(model, *field, order))
+			continue;
 		layout.fields[layout.count] = *field;
 		layout.widths[layout.count++] = width;
 		*(is_name ? &names : &figures) += width;

@@ -12,7 +12,7 @@
 enum { CONTROL_L = 12, CONTROL_U = 21, ESCAPE = 27, DELETE = 127, FAR = 1 << 24 };
 
 const struct key_help ui_keys[] = {
-	{ "1 to 7, Tab", "choose a view" },
+	{ "1 to 8, Tab", "choose a view" },
 	{ "Up, Down, j, k", "move; also PgUp, PgDn, Home and End" },
 	{ "Enter", "open the row: its events or pools, stacks, then frames" },
 	{ "s", "show the stacks of a pool or an event" },
@@ -167,8 +167,10 @@ static void go_back(struct ui_state *ui)
 /* The baseline needs the stacks too, in case the user looks at them later. */
 static void measure_from_now(struct ui_state *ui)
 {
-	if (!ui->paused && poller_lacks(&ui->poller, OMIT_HISTORY))
-		poller_advance(&ui->poller, OMIT_HISTORY);
+	unsigned unneeded = view_omissions(ui_view(ui)) & ~OMIT_STACKS;
+
+	if (!ui->paused && poller_lacks(&ui->poller, unneeded))
+		poller_advance(&ui->poller, unneeded);
 	ui->poller.baseline = ui->poller.latest;
 }
 

@@ -1,5 +1,7 @@
 #include "cli/top/views.h"
 
+#include "cli/top/poller.h"
+
 const struct field_spec field_specs[FIELD_COUNT] = {
 	[FIELD_NAME] = { NULL, UNIT_TEXT, 0 },
 	[FIELD_DETAIL] = { NULL, UNIT_TEXT, 0 },
@@ -21,6 +23,10 @@ const struct field_spec field_specs[FIELD_COUNT] = {
 	[FIELD_ERROR] = { "ERROR", UNIT_BYTES, 6 },
 	[FIELD_AT_PEAK] = { "AT-PEAK", UNIT_BYTES, 0 },
 	[FIELD_DEPTH] = { "DEPTH", UNIT_ID, 6 },
+	[FIELD_INHERITED] = { "INHERITED", UNIT_BYTES, 10 },
+	[FIELD_MAPPED] = { "MAPPED", UNIT_BYTES, 0 },
+	[FIELD_RESIDENT] = { "RESIDENT", UNIT_BYTES, 0 },
+	[FIELD_RANGES] = { "COUNT", UNIT_COUNT, 8 },
 };
 
 /* clang-format off */
@@ -42,12 +48,13 @@ static const struct view events_of_account = { "events", TABLE_ACCOUNT_BY_EVENT,
 /* Accounts have no allocation rates, because each thread that exits lowers their sums. */
 const struct view views[VIEWS] = {
 	[VIEW_POOLS] = { "pools", TABLE_POOL, FIELD_LIVE, { "POOL" },
-		{ FIELD_NAME, FIELD_THREADS, LEVELS, TRAFFIC, FIELD_ORPHANS, FIELD_TREND },
-		&events_of_pool, "pool" },
+		{ FIELD_NAME, FIELD_THREADS, LEVELS, TRAFFIC, FIELD_ORPHANS, FIELD_TREND,
+		  FIELD_INHERITED }, &events_of_pool, "pool" },
 	[VIEW_THREADS] = { "threads", TABLE_THREAD, FIELD_LIVE, { "THREAD", "POOL" },
 		{ FIELD_NAME, FIELD_DETAIL, FIELD_TID, LEVELS, TRAFFIC }, &events_of_thread, NULL },
 	[VIEW_EVENTS] = { "events", TABLE_GLOBAL_BY_EVENT, FIELD_LIVE, { "EVENT" },
-		{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS, FIELD_TREND }, &pools_of_event, "event" },
+		{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS, FIELD_TREND, FIELD_INHERITED },
+		&pools_of_event, "event" },
 	[VIEW_HANDOFFS] = { "handoffs", TABLE_HANDOFFS, FIELD_HANDED, { "FROM", "TO" },
 		{ FIELD_NAME, FIELD_DETAIL, FIELD_HANDED, FIELD_FREED, FIELD_BLOCKS, FIELD_FREES },
 		NULL, NULL },
@@ -56,8 +63,11 @@ const struct view views[VIEWS] = {
 		{ FIELD_NAME, FIELD_DETAIL, LEVELS, FIELD_BLOCKS }, &events_of_account, NULL },
 	[VIEW_STACKS] = { "stacks", TABLE_STACKS, FIELD_LIVE, { "FUNCTION", "SOURCE", "POOL" },
 		{ FIELD_NAME, FIELD_DETAIL, FIELD_PLACE, FIELD_LIVE, FIELD_ERROR, FIELD_TREND,
-		  FIELD_CHANGE, FIELD_AT_PEAK, FIELD_BLOCKS, FIELD_ALLOCATED },
+		  FIELD_CHANGE, FIELD_AT_PEAK, FIELD_BLOCKS, FIELD_ALLOCATED, FIELD_INHERITED },
 		&frames_of_stack, "stack" },
+	[VIEW_MAPPINGS] = { "mappings", TABLE_MAPPINGS, FIELD_MAPPED, { "FUNCTION", "SOURCE", "KIND" },
+		{ FIELD_NAME, FIELD_DETAIL, FIELD_PLACE, FIELD_MAPPED, FIELD_RESIDENT, FIELD_TREND,
+		  FIELD_CHANGE, FIELD_RANGES }, &frames_of_stack, "mapping" },
 };
 /* clang-format on */
 
@@ -75,11 +85,15 @@ bool view_leads_to_stacks(const struct view *view)
 
 bool view_shows_code(const struct view *view)
 {
-	return view->table == TABLE_STACKS || view->table == TABLE_STACK_FRAMES;
+	return view->table == TABLE_STACKS || view->table == TABLE_MAPPINGS ||
+	       view->table == TABLE_STACK_FRAMES;
 }
 
 unsigned view_omissions(const struct view *view)
 {
-	return (view->table == TABLE_STACKS ? 0 : OMIT_STACKS) |
+	bool has_mappings = view->table == TABLE_MAPPINGS;
+
+	return (view->table == TABLE_STACKS || has_mappings ? 0 : OMIT_STACKS) |
+	       (view == &views[VIEW_ALLOCATOR] || has_mappings ? 0 : OMIT_RESIDENT) |
 	       (view->trend_scope ? 0 : OMIT_HISTORY);
 }

@@ -25,6 +25,10 @@ enum field {
 	FIELD_ERROR,
 	FIELD_AT_PEAK,
 	FIELD_DEPTH,
+	FIELD_INHERITED,
+	FIELD_MAPPED,
+	FIELD_RESIDENT,
+	FIELD_RANGES,
 	FIELD_COUNT
 };
 
@@ -59,6 +63,7 @@ enum {
 	VIEW_ALLOCATOR,
 	VIEW_ACCOUNTS,
 	VIEW_STACKS,
+	VIEW_MAPPINGS,
 	VIEWS
 };
 
@@ -70,8 +75,9 @@ const char *view_title(const struct view *view, enum field field);
 /* Whether its rows can open into their stacks, which belong to a pool and an event. */
 bool view_leads_to_stacks(const struct view *view);
 
-/* Whether its rows are stacks or frames. */
+/* Whether its rows are stacks, mappings or frames. */
 bool view_shows_code(const struct view *view);
 
-/* The parts of a snapshot that the view does not need, as snapshot_omission bits. */
+/* The parts of a snapshot that the view does not need, as snapshot_omission bits and OMIT_RESIDENT.
+ */
 unsigned view_omissions(const struct view *view);

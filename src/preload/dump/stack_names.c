@@ -1,5 +1,7 @@
 #include "preload/dump/stack_names.h"
 
+#include <string.h>
+
 #include "base/escape.h"
 #include "base/os.h"
 #include "base/sort.h"
@@ -99,15 +101,16 @@ static bool is_users(const struct naming *naming, const struct frame *frame)
 }
 
 /* The summary shows the first frame that is the user's, its caller, and the thread's function. */
-static void name_stack(const struct naming *naming, struct stack_row *row,
+static void name_stack(const struct naming *naming, struct call_stack *stack,
 		       const struct frame *frames)
 {
+	bool is_of_std_thread = stack->pool && !strcmp(stack->pool, STD_THREAD_POOL);
 	size_t found = 0;
 
-	for (size_t i = 0; i < row->stack.depth && found < 2; i++)
+	for (size_t i = 0; i < stack->depth && found < 2; i++)
 		if (is_users(naming, &frames[i]) && !found++)
-			row->stack.function = frames[i].row->function;
-	for (size_t i = row->stack.depth; stack_is_of_std_thread(row) && i > 0; i--)
+			stack->function = frames[i].row->function;
+	for (size_t i = stack->depth; is_of_std_thread && i > 0; i--)
 		if (is_users(naming, &frames[i - 1]))
 			break;
 }
@@ -140,11 +143,11 @@ static void add_frames(struct naming *naming, const struct table *modules,
 
 void stack_names_from_symbols(struct snapshot *snapshot)
 {
-	struct stack_row *chosen[STACKS_CHOSEN];
-	size_t count = stack_ranking_choose(snapshot, chosen), depths = 0;
+	struct call_stack *chosen[STACKS_CHOSEN];
+	size_t count = stack_ranking_choose_with_mappings(snapshot, chosen), depths = 0;
 
 	for (size_t i = 0; i < count; i++)
-		depths += chosen[i]->stack.depth;
+		depths += chosen[i]->depth;
 	if (!depths)
 		return;
 	/* On the stack, only the part of it that is used costs a page fault. */
@@ -160,8 +163,8 @@ void stack_names_from_symbols(struct snapshot *snapshot)
 	if (!naming.frames || !naming.queries || !rows)
 		return;
 	for (size_t i = 0; i < count; i++)
-		add_frames(&naming, &snapshot->tables[TABLE_MODULES], &chosen[i]->stack, rows);
+		add_frames(&naming, &snapshot->tables[TABLE_MODULES], chosen[i], rows);
 	snapshot->tables[TABLE_STACK_FRAMES] = (struct table){ rows, depths };
-	for (size_t i = 0, first = 0; i < count; first += chosen[i++]->stack.depth)
+	for (size_t i = 0, first = 0; i < count; first += chosen[i++]->depth)
 		name_stack(&naming, chosen[i], naming.frames + first);
 }
