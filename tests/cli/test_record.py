@@ -1,5 +1,6 @@
 """What `record` keeps, and how it treats the file. test_page.py looks at the page itself."""
 
+import json
 import os
 import resource
 import signal
@@ -91,14 +92,16 @@ def test_run_saves_the_page_as_it_goes(tmp_path):
 
 
 def test_after_a_clean_exit_the_page_has_more_stacks_than_the_summary(tmp_path):
-    page = tmp_path / "page.html"
-    with started(COMMAND, "run", "--stacks=all", "--html", page, "--", GROWER, "stacks",
-                 stdin=subprocess.PIPE) as command:
+    page, dump = tmp_path / "page.html", tmp_path / "summary.json"
+    with started(COMMAND, "run", "--stacks=all", "--html", page, "--output", dump, "--", GROWER,
+                 "stacks", stdin=subprocess.PIPE) as command:
         wait_for(page.exists)
         command.stdin.close()
         assert command.wait(60) == 0
-    stacks = page_data(page)["stacks"]["flames"]["live"]["stacks"]
-    assert [stack[0] for stack in stacks].count(777) == 1024
+    stacks = page_data(page)["stacks"]["flames"]["allocated"]["stacks"]
+    in_summary = json.loads(dump.read_text())["tables"]["memory_stacks"]
+    assert [stack[0] for stack in stacks].count(777) > \
+        [row["sum_number_of_bytes_alloc"] for row in in_summary].count(777) > 0
 
 
 def test_the_allocator_is_asked_for_its_figures_unless_that_is_forbidden(tmp_path):

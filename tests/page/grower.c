@@ -3,7 +3,7 @@
  * The first three change by 4 MiB a second until they are killed, or for two minutes: leak by lost
  * blocks, mapped by mmap, and shrink by frees whose pages stay resident. spike keeps 8 MiB in the
  * pool "cache", holds 200 MiB for an instant in the pool "burst", frees everything and exits.
- * stacks waits for the end of its input, allocates from 1,024 call stacks and exits.
+ * stacks waits for the end of its input, allocates and frees from 4,096 call stacks, and exits.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -73,6 +73,7 @@ static __attribute__((noinline)) void branch(int depth)
 {
 	if (!depth) {
 		blocks[0] = malloc(777);
+		free(blocks[0]);
 		return;
 	}
 	branch(depth - 1);
@@ -110,7 +111,7 @@ int main(int argc, char **argv)
 	} else if (!strcmp(shape, "stacks")) {
 		while (getchar() != EOF)
 			continue;
-		branch(10);
+		branch(12);
 	} else {
 		return 2;
 	}

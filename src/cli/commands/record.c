@@ -10,19 +10,21 @@
 #include "cli/target/target.h"
 #include "ledger/request.h"
 
-enum { FLAG_HTML, FLAG_DURATION, FLAG_NO_SAMPLE };
+enum { FLAG_HTML, FLAG_DURATION, FLAG_SAMPLE, FLAG_NO_SAMPLE };
 
 enum { LAST_REQUEST_WAIT_MS = 300, LAST_SAMPLES_MS = 30 };
 
 struct plan {
 	const char *path;
 	int64_t limit_ns;
-	bool may_ask; /* for the allocator's figures */
+	unsigned requests; /* for the allocator's figures */
 };
 
 static const struct flag flags[] = {
 	[FLAG_HTML] = { "html", "FILE", "where to write the page" },
 	[FLAG_DURATION] = { "duration", "TIME", "stop after this long: 90, 30s, 10m, 1.5h, 2d" },
+	[FLAG_SAMPLE] = { "sample", NULL,
+			  "ask for glibc's figures even if that stalls the program" },
 	[FLAG_NO_SAMPLE] = { "no-sample", NULL,
 			     "never ask the program for the allocator's figures" },
 	{ 0 },
@@ -107,7 +109,8 @@ static bool add_last(struct recording *recording, struct target *target)
 static bool ask_for_last_figures(struct recording *recording, struct target *target,
 				 const char *path)
 {
-	target_ask_for_allocator_stats(target, 0);
+	if (!recording_ask(recording, target))
+		return true;
 	for (int waited_ms = 0; waited_ms < LAST_REQUEST_WAIT_MS; waited_ms += LAST_SAMPLES_MS) {
 		if (!target_is_writable(target) ||
 		    target_await(target, REQUEST_ALLOCATOR_STATS, LAST_SAMPLES_MS))
@@ -127,8 +130,7 @@ static bool record_process(struct recording *recording, struct target *target,
 
 	cli_warn("recording process %ld into '%s'; Ctrl-C ends the recording", target_pid(target),
 		 plan->path);
-	if (!plan->may_ask)
-		recording_never_ask(recording);
+	recording_set_requests(recording, plan->requests);
 	while (target_is_alive(target)) {
 		if (!recording_sample(recording, target, plan->path))
 			return false;
@@ -139,8 +141,7 @@ static bool record_process(struct recording *recording, struct target *target,
 		if (rest_ns <= 0 || !rest(&stop_signals, rest_ns))
 			break;
 	}
-	if (plan->may_ask && target_is_alive(target) &&
-	    !ask_for_last_figures(recording, target, plan->path))
+	if (!ask_for_last_figures(recording, target, plan->path))
 		return false;
 	if (!target_is_alive(target))
 		note_ending(recording, target, was_in_sight);
@@ -195,7 +196,7 @@ static int make_page(struct target *target, const struct plan *plan)
 
 static int record(const struct invocation *call)
 {
-	struct plan plan = { call->values[FLAG_HTML], INT64_MAX, !call->values[FLAG_NO_SAMPLE] };
+	struct plan plan = { call->values[FLAG_HTML], INT64_MAX, REQUEST_ALLOCATOR_STATS };
 	const char *duration = call->values[FLAG_DURATION];
 
 	if (!plan.path)
@@ -204,6 +205,12 @@ static int record(const struct invocation *call)
 		return cli_misuse(call->command,
 				  "--duration '%s' is not a length of time such as 30s, 10m or 2h",
 				  duration);
+	if (call->values[FLAG_SAMPLE] && call->values[FLAG_NO_SAMPLE])
+		return cli_misuse(call->command, "give either --sample or --no-sample");
+	if (call->values[FLAG_SAMPLE])
+		plan.requests |= REQUEST_INSIST;
+	if (call->values[FLAG_NO_SAMPLE])
+		plan.requests = 0;
 	if (!recording_check_path(plan.path))
 		return STATUS_FAILED;
 	struct target *target = target_open(call->operands[0], TARGET_READ);
@@ -223,7 +230,7 @@ static int record(const struct invocation *call)
 
 const struct command record_command = {
 	.name = "record",
-	.usage = "TARGET --html FILE [--duration TIME] [--no-sample]",
+	.usage = "TARGET --html FILE [OPTION...]",
 	.summary = "write a report page of a process, running or dead",
 	.details =
 		"Samples a running process from outside until Ctrl-C, the end of --duration or\n"

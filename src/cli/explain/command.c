@@ -1,100 +1,91 @@
-#include <string.h>
-
-#include "cli/common/array.h"
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
 #include "cli/common/shell_word.h"
-#include "cli/explain/finders.h"
-#include "cli/explain/holders.h"
+#include "cli/explain/investigate.h"
 #include "cli/explain/output.h"
+#include "cli/explain/service.h"
 #include "cli/symbols/name_flags.h"
 #include "cli/target/target.h"
 
-enum { FLAG_FORMAT, FLAG_NAMES };
+enum { FLAG_FORMAT, FLAG_TREE, FLAG_NAMES };
 enum { SAMPLE_WAIT_MS = 250 };
 
-static enum process_state state_of(const struct target *target, const struct snapshot *snapshot)
+struct plan {
+	const char *name; /* the TARGET */
+	struct name_request names;
+	bool json;
+	const struct service *service; /* NULL without --tree */
+};
+
+static void explain_snapshot(const struct plan *plan, struct snapshot *snapshot,
+			     struct target *target)
 {
-	if (!strcmp(snapshot->reason, "exit"))
-		return STATE_EXITED;
-	if (strcmp(snapshot->reason, "dead") != 0)
-		return STATE_RUNNING;
-	return target_view(target) && target_called_exec(target) ? STATE_CALLED_EXEC : STATE_DEAD;
+	struct explanation explanation;
+
+	snapshot->target = shell_word(plan->name, &snapshot->arena);
+	explanation_begin(&explanation, snapshot, target);
+	explanation_complete(&explanation, target, plan->names);
+	(plan->json ? explanation_print_json : explanation_print_text)(&explanation, plan->service);
 }
 
-static void begin(struct explanation *explanation, const struct target *target,
-		  struct snapshot *snapshot)
+static bool explain_target(const struct plan *plan, struct target *target)
 {
-	struct series first = { 0 };
+	struct snapshot snapshot = { .omitted = OMIT_ACCOUNTS };
 
-	*explanation = (struct explanation){
-		.snapshot = snapshot,
-		.target = snapshot->target,
-		.pid = target_pid(target),
-		.state = state_of(target, snapshot),
-		.can_watch = target_is_alive(target) && target_is_in_sight(target),
-		.heap_bytes = snapshot_global(snapshot)->current_bytes,
-		.opening = writer_growing(&snapshot->arena),
-	};
-	if (!series_next(snapshot, &first) || !series_has_scope(first, "global"))
-		return;
-	explanation->global = first;
-	explanation->start_ns = first.epochs[0].start_ns;
-	explanation->end_ns = first.epochs[first.count - 1].end_ns;
+	target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS);
+	bool done = target_read(target, &snapshot);
+
+	if (done)
+		explain_snapshot(plan, &snapshot, target);
+	snapshot_release(&snapshot);
+	return done;
 }
 
-/* Of the findings in the heap, the one that took the most memory is the answer. */
-static int compare_bytes(const void *a, const void *b)
+/* The chosen process is opened as a target of its own, which gives its RSS and its files. */
+static void explain_members(struct plan plan, struct tree *tree)
 {
-	int64_t first = ((const struct finding *)a)->bytes,
-		second = ((const struct finding *)b)->bytes;
+	struct service service = service_judge(tree, plan.names);
+	const struct tree_member *chosen = service.chosen;
+	struct target *target = chosen->path ? target_open(chosen->path, TARGET_READ) : NULL;
+	char pid[24];
 
-	return ORDER(second, first);
+	snprintf(pid, sizeof(pid), "%ld", chosen->row->pid);
+	plan.service = &service;
+	if (chosen->path)
+		plan.name = pid;
+	if (!target || !explain_target(&plan, target))
+		explain_snapshot(&plan, chosen->snapshot, NULL);
+	target_close(target);
 }
 
-static void investigate(struct explanation *explanation)
+static bool explain_tree(const struct plan *plan)
 {
-	describe_life(explanation);
-	find_piling_threads(explanation);
-	size_t earlier = explanation->finding_count;
+	struct tree tree = { .omitted = OMIT_ACCOUNTS };
+	bool done = tree_read_named(&tree, plan->name);
 
-	find_growth(explanation);
-	find_doubling_array(explanation);
-	find_final_spike(explanation);
-	array_sort(&explanation->findings[earlier], explanation->finding_count - earlier,
-		   sizeof(struct finding), compare_bytes);
-	find_memory_outside_heap(explanation);
-	find_the_rest(explanation);
-	find_many_threads(explanation);
-	find_past_spike(explanation);
+	if (done && tree.count)
+		explain_members(*plan, &tree);
+	else if (done)
+		cli_fail(
+			"'%s' has only the sums of a tree, and no history: explain the ledgers, or a dump of each process",
+			plan->name);
+	done &= tree.count > 0;
+	tree_release(&tree);
+	return done;
 }
 
 static int explain(const struct invocation *call)
 {
-	struct snapshot snapshot = { .omitted = OMIT_ACCOUNTS };
-	struct explanation explanation;
-	struct name_request names = { 0 };
-	bool json;
+	struct plan plan = { .name = call->operands[0] };
 
-	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json) ||
-	    !name_flags_read(call, FLAG_NAMES, &names))
+	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &plan.json) ||
+	    !name_flags_read(call, FLAG_NAMES, &plan.names))
 		return STATUS_USAGE;
-	struct target *target = target_open(call->operands[0], TARGET_READ);
+	if (call->values[FLAG_TREE])
+		return explain_tree(&plan) ? STATUS_OK : STATUS_FAILED;
+	struct target *target = target_open(plan.name, TARGET_READ);
+	bool done = target && explain_target(&plan, target);
 
-	if (!target)
-		return STATUS_FAILED;
-	target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS);
-	bool done = target_read(target, &snapshot);
-
-	if (done) {
-		snapshot.target = shell_word(call->operands[0], &snapshot.arena);
-		begin(&explanation, target, &snapshot);
-		investigate(&explanation);
-		names.target = target;
-		holders_name(&explanation, names);
-		(json ? explanation_print_json : explanation_print_text)(&explanation);
-	}
-	snapshot_release(&snapshot);
 	target_close(target);
 	return done ? STATUS_OK : STATUS_FAILED;
 }
@@ -104,14 +95,18 @@ const struct command explain_command = {
 	.usage = "[OPTION...] TARGET",
 	.summary = "say what grew, since when, and which line allocated it",
 	.details =
-		"TARGET is a pid (running or dead), a ledger file or a JSON dump. The ledger keeps\n"
-		"its own history, so nothing has to be recorded beforehand. Times are in UTC.\n",
+		"TARGET is a pid or a program's name (running or dead), a ledger file or a JSON\n"
+		"dump. The ledger keeps its own history, so nothing has to be recorded first.\n"
+		"Times are in UTC.\n",
 	.examples = "  heapledger explain 4121\n"
+		    "  heapledger explain --tree nginx\n"
 		    "  heapledger explain 4121 --format json | jq '.findings[0].holders[0]'\n",
 	.flags =
 		(const struct flag[]){
 			[FLAG_FORMAT] = { "format", "text|json",
 					  "json has more stacks and whole ones, on one line" },
+			[FLAG_TREE] = { "tree", NULL,
+					"look at all its descendants too, and explain the one that grew most" },
 			NAME_FLAGS(FLAG_NAMES),
 			{ 0 },
 		},

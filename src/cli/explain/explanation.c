@@ -23,6 +23,24 @@ struct finding *explanation_add(struct explanation *explanation, const char *kin
 	return finding;
 }
 
+int64_t explanation_part(const struct explanation *explanation, enum outside_part part)
+{
+	const struct resident_row *rows = explanation->snapshot->tables[TABLE_RESIDENT].rows;
+
+	return explanation->has_parts ? rows[part].bytes : FIGURE_NULL;
+}
+
+int64_t explanation_held_bytes(const struct explanation *explanation)
+{
+	const struct summary_row *total = snapshot_global(explanation->snapshot);
+	int64_t heap = explanation->heap_bytes;
+
+	if (total->inherited_bytes > 0 &&
+	    __builtin_add_overflow(heap, total->inherited_bytes, &heap))
+		return INT64_MAX;
+	return total->resident_bytes > heap ? total->resident_bytes : heap;
+}
+
 void finding_offer(struct finding *finding, struct holder holder)
 {
 	size_t at = finding->holder_count;
@@ -56,6 +74,16 @@ struct phrase explanation_clock(const struct explanation *explanation, int64_t t
 		strftime(phrase.text, sizeof(phrase.text),
 			 time_ns / day_ns == explanation->end_ns / day_ns ? "%T" : "%F %R", &date);
 	return phrase;
+}
+
+void say_growth(const struct explanation *explanation, struct finding *finding, const char *subject,
+		struct trend trend)
+{
+	say(&finding->text, "%s grew by %s from %s %s, %s in all.", subject,
+	    rate_phrase(explanation, trend, trend.since_ns).text,
+	    explanation_clock(explanation, trend.since_ns).text,
+	    explanation->can_watch ? "UTC until now" : "until the end",
+	    human_bytes(trend.grown_bytes).text);
 }
 
 int64_t time_parse(const char *text)

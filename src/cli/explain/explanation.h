@@ -6,22 +6,26 @@
 
 #include "base/human.h"
 #include "base/writer.h"
+#include "cli/resident/resident.h"
 #include "report/trend.h"
 
 enum process_state { STATE_RUNNING, STATE_DEAD, STATE_CALLED_EXEC, STATE_EXITED };
 
-/* A call stack, a pool or an event that holds the memory of a finding. */
+enum held_when { HELD_AT_END, HELD_AT_PEAK, HELD_SINCE_FORK };
+
+/* A call stack, a mapping, a pool or an event that holds the memory of a finding. */
 struct holder {
-	const char *scope;	       /* as in memory_history */
-	const char *name;	       /* of a pool or an event */
-	const struct stack_row *stack; /* NULL for a pool or an event */
-	int64_t bytes;		       /* what it holds, or what it held at the peak */
-	bool is_at_peak;
+	const char *scope;		   /* as in memory_history */
+	const char *name;		   /* of a pool or an event */
+	const struct stack_row *stack;	   /* NULL unless the scope is stack */
+	const struct mapping_row *mapping; /* likewise */
+	int64_t bytes;
+	enum held_when measure; /* of those bytes */
 	struct trend trend;
 	double rank; /* the highest comes first */
 };
 
-enum { MOST_HOLDERS = 5, MOST_FINDINGS = 8 };
+enum { MOST_HOLDERS = 5, MOST_FINDINGS = 12 };
 
 struct finding {
 	const char *kind; /* docs/explain.md lists them */
@@ -51,6 +55,8 @@ struct explanation {
 	struct series global;	  /* empty if there is no history */
 	int64_t start_ns, end_ns; /* of the history, or 0 */
 	int64_t heap_bytes;
+	bool has_parts; /* TABLE_RESIDENT and the details were read from outside just now */
+	struct resident_details details;
 
 	struct writer opening;
 	struct cgroup_evidence cgroup;
@@ -60,6 +66,12 @@ struct explanation {
 
 struct finding *explanation_add(struct explanation *explanation, const char *kind);
 
+/* FIGURE_NULL if it is not known. */
+int64_t explanation_part(const struct explanation *explanation, enum outside_part part);
+
+/* The larger of its heap, with what it inherited, and its last known RSS. */
+int64_t explanation_held_bytes(const struct explanation *explanation);
+
 /* Keeps the holder if it is among the highest in rank. */
 void finding_offer(struct finding *finding, struct holder holder);
 
@@ -68,6 +80,10 @@ void say(struct writer *text, const char *format, ...) PRINTF_LIKE(2);
 
 /* "22:10:03" on the last day of the history, and "2026-01-30 22:10" before it. In UTC. */
 struct phrase explanation_clock(const struct explanation *explanation, int64_t time_ns);
+
+/* "SUBJECT grew by 3 MiB an hour from 22:10 until the end, 15 MiB in all." */
+void say_growth(const struct explanation *explanation, struct finding *finding, const char *subject,
+		struct trend trend);
 
 /* The reverse of human_time, or 0. */
 int64_t time_parse(const char *text);

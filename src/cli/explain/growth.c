@@ -115,6 +115,7 @@ void find_growth(struct explanation *explanation)
 	struct trend whole = trend_of(explanation->global, TREND_COUNTED_ERROR_BYTES);
 	bool whole_grows = matters(explanation, whole);
 	double wanted = whole_grows ? exact_rate(explanation, whole) / 2 : 0;
+	int64_t replaced = snapshot_global(explanation->snapshot)->inherited_free_bytes;
 	struct finding found = { 0 };
 
 	/* A leak that is spread over many small stacks shows only in its pool or its event. */
@@ -132,12 +133,11 @@ void find_growth(struct explanation *explanation)
 	finding->bytes = trend.grown_bytes;
 	finding->since_ns = trend.since_ns;
 	finding->bytes_per_second = trend.bytes_per_second;
-	say(&finding->text, "%s grew by %s from %s %s, %s in all.",
-	    whole_grows ? "The heap" : "One part of the heap",
-	    rate_phrase(explanation, trend, trend.since_ns).text,
-	    explanation_clock(explanation, trend.since_ns).text,
-	    explanation->can_watch ? "UTC until now" : "until the end",
-	    human_bytes(trend.grown_bytes).text);
+	say_growth(explanation, finding, whole_grows ? "The heap" : "One part of the heap", trend);
+	if (replaced >= trend.grown_bytes / 2)
+		say(&finding->text,
+		    "It has also freed %s that it inherited, so it may only be replacing those blocks.",
+		    human_bytes(replaced).text);
 	if (is_shift) {
 		say(&finding->text, "Other parts shrank, so the whole did not grow.");
 		say(&finding->next_step, "A full cache does this when its contents change. "

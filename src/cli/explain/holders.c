@@ -42,6 +42,16 @@ static const struct summary_row *find_row(const struct snapshot *snapshot, struc
 	return NULL;
 }
 
+static const struct mapping_row *find_mapping(const struct snapshot *snapshot, int64_t stack_id)
+{
+	const struct mapping_row *rows = snapshot->tables[TABLE_MAPPINGS].rows;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_MAPPINGS].count; i++)
+		if (rows[i].stack.id == stack_id)
+			return &rows[i];
+	return NULL;
+}
+
 struct holder holder_of_series(const struct snapshot *snapshot, struct series series)
 {
 	struct holder holder = { .scope = series.epochs->scope,
@@ -52,6 +62,9 @@ struct holder holder_of_series(const struct snapshot *snapshot, struct series se
 	if (series_has_scope(series, "stack")) {
 		holder.stack = series_stack(snapshot, series.epochs->stack_id);
 		holder.bytes = holder.stack ? holder.stack->current_bytes : holder.bytes;
+	} else if (series_has_scope(series, "mapping")) {
+		holder.mapping = find_mapping(snapshot, series.epochs->stack_id);
+		holder.bytes = holder.mapping ? holder.mapping->mapped_bytes : holder.bytes;
 	} else {
 		const struct summary_row *row = find_row(snapshot, series);
 
@@ -66,6 +79,17 @@ struct holder holder_of_stack(const struct snapshot *snapshot, const struct stac
 		if (series.epochs->stack_id == stack->stack.id && series_has_scope(series, "stack"))
 			return holder_of_series(snapshot, series);
 	return (struct holder){ .scope = "stack", .stack = stack, .bytes = stack->current_bytes };
+}
+
+struct holder holder_of_mapping(const struct snapshot *snapshot, const struct mapping_row *mapping)
+{
+	for (struct series series = { 0 }; series_next(snapshot, &series);)
+		if (series.epochs->stack_id == mapping->stack.id &&
+		    series_has_scope(series, "mapping"))
+			return holder_of_series(snapshot, series);
+	return (struct holder){ .scope = "mapping",
+				.mapping = mapping,
+				.bytes = mapping->mapped_bytes };
 }
 
 static bool is_listed(const struct explanation *explanation, const struct holder *holder)
@@ -116,9 +140,13 @@ void holders_name(struct explanation *explanation, struct name_request request)
 	size_t count = 0;
 
 	for (size_t i = 0; i < explanation->finding_count; i++)
-		for (size_t j = 0; j < explanation->findings[i].holder_count; j++)
-			if (explanation->findings[i].holders[j].stack)
-				ids[count++] = explanation->findings[i].holders[j].stack->stack.id;
+		for (size_t j = 0; j < explanation->findings[i].holder_count; j++) {
+			const struct call_stack *stack =
+				holder_call_stack(&explanation->findings[i].holders[j]);
+
+			if (stack)
+				ids[count++] = stack->id;
+		}
 	request.stack_ids = ids;
 	request.stack_id_count = count;
 	request.frames = true;
@@ -129,10 +157,11 @@ void holders_name(struct explanation *explanation, struct name_request request)
 struct frames holder_frames(const struct snapshot *snapshot, const struct holder *holder)
 {
 	const struct stack_frame_row *rows = snapshot->tables[TABLE_STACK_FRAMES].rows;
+	const struct call_stack *stack = holder_call_stack(holder);
 	struct frames all = { 0 };
 
-	for (size_t i = 0; holder->stack && i < snapshot->tables[TABLE_STACK_FRAMES].count; i++)
-		if (rows[i].stack_id == holder->stack->stack.id && !all.count++)
+	for (size_t i = 0; stack && i < snapshot->tables[TABLE_STACK_FRAMES].count; i++)
+		if (rows[i].stack_id == stack->id && !all.count++)
 			all.rows = &rows[i];
 	for (size_t i = 0; i < all.count; i++)
 		if (user_frame(all.rows[i].function, all.rows[i].module, all.rows[i].file))

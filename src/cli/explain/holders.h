@@ -17,6 +17,16 @@ struct holder holder_of_series(const struct snapshot *snapshot, struct series se
 /* The same for a stack, whose trend is unknown if it has no series. */
 struct holder holder_of_stack(const struct snapshot *snapshot, const struct stack_row *stack);
 
+struct holder holder_of_mapping(const struct snapshot *snapshot, const struct mapping_row *mapping);
+
+/* NULL for a pool or an event. */
+static inline const struct call_stack *holder_call_stack(const struct holder *holder)
+{
+	return holder->stack   ? &holder->stack->stack :
+	       holder->mapping ? &holder->mapping->stack :
+				 NULL;
+}
+
 /*
  * Offers the stacks that hold `least_bytes` or more and are in no finding yet, unless their error
  * is as large as they are. In a process that has no stacks, it offers the pools.

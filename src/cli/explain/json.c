@@ -35,18 +35,23 @@ static void put(json_t *object, const char *key, json_t *value)
 static json_t *holder_json(const struct snapshot *snapshot, const struct holder *holder)
 {
 	const struct stack_row *row = holder->stack;
-	bool has_trend = holder->trend.kind != TREND_UNKNOWN, is_now = row && !holder->is_at_peak;
+	const struct call_stack *stack = holder_call_stack(holder);
+	const struct mapping_row *mapping = holder->mapping;
+	bool has_trend = holder->trend.kind != TREND_UNKNOWN;
+	bool is_now = row && holder->measure == HELD_AT_END;
 	json_t *object = json_object();
 
 	put(object, "scope", json_string(holder->scope));
-	put(object, "name", json_string(row ? row->stack.function : holder->name));
-	put(object, "stack_id", row ? figure(row->stack.id) : NULL);
-	put(object, "pool", row ? json_string(row->stack.pool) : NULL);
-	put(object, "file", row ? json_string(row->stack.file) : NULL);
-	put(object, "line", row ? figure(row->stack.line) : NULL);
+	put(object, "name", json_string(stack ? stack->function : holder->name));
+	put(object, "stack_id", stack ? figure(stack->id) : NULL);
+	put(object, "pool", stack ? json_string(stack->pool) : NULL);
+	put(object, "file", stack ? json_string(stack->file) : NULL);
+	put(object, "line", stack ? figure(stack->line) : NULL);
 	put(object, "bytes", figure(holder->bytes));
 	put(object, "bytes_error", is_now ? figure(row->current_bytes_error) : NULL);
 	put(object, "blocks", is_now ? figure(row->current_count) : NULL);
+	put(object, "mapping_kind", mapping ? json_string(mapping->kind) : NULL);
+	put(object, "resident_bytes", mapping ? figure(mapping->resident_bytes) : NULL);
 	put(object, "trend", json_string(trend_name(holder->trend.kind)));
 	put(object, "growth_bytes_per_second",
 	    has_trend ? figure(holder->trend.bytes_per_second) : NULL);
@@ -74,13 +79,28 @@ static json_t *finding_json(const struct snapshot *snapshot, const struct findin
 	return object;
 }
 
-void explanation_print_json(const struct explanation *explanation)
+static json_t *service_json(const struct service *service)
+{
+	const struct snapshot *merged = &service->tree->merged;
+	json_t *pids = json_array();
+
+	for (size_t i = 0; i < service->growing_count; i++)
+		json_array_append_new(pids, figure(service->growing_pids[i]));
+	return json_pack("{s:o, s:s?, s:o, s:o, s:s, s:s, s:o}", "pid", figure(merged->pid),
+			 "command", merged->command, "process_count",
+			 figure((int64_t)service->tree->count), "pss_bytes",
+			 figure(snapshot_global(merged)->resident_bytes), "kind", service->kind,
+			 "text", service->text.text, "growing_pids", pids);
+}
+
+void explanation_print_json(const struct explanation *explanation, const struct service *service)
 {
 	static const char *const states[] = { [STATE_RUNNING] = "running",
 					      [STATE_DEAD] = "dead",
 					      [STATE_CALLED_EXEC] = "exec",
 					      [STATE_EXITED] = "exited" };
 	const struct snapshot *snapshot = explanation->snapshot;
+	const struct summary_row *total = snapshot_global(snapshot);
 	const struct cgroup_evidence *cgroup = &explanation->cgroup;
 	json_t *root = cli_must(json_object()), *findings = json_array(), *warnings = json_array();
 
@@ -94,6 +114,10 @@ void explanation_print_json(const struct explanation *explanation)
 	put(root, "start_time", json_string(snapshot->start_time));
 	put(root, "end_time", moment(explanation->end_ns));
 	put(root, "heap_bytes", figure(explanation->heap_bytes));
+	put(root, "inherited_bytes", figure(total->inherited_bytes));
+	put(root, "mapped_bytes", figure(total->mapped_bytes));
+	put(root, "resident_bytes", figure(total->resident_bytes));
+	put(root, "resident_time", json_string(total->resident_time));
 	put(root, "cgroup_limit_bytes", figure(cgroup->limit_bytes));
 	put(root, "new_oom_kills", figure(cgroup->new_kills));
 	put(root, "killed_for_memory",
@@ -101,6 +125,7 @@ void explanation_print_json(const struct explanation *explanation)
 	put(root, "text", json_string(explanation->opening.text));
 	put(root, "warnings", warnings);
 	put(root, "findings", findings);
+	put(root, "tree", service ? service_json(service) : NULL);
 	json_dumpf(root, stdout, JSON_COMPACT);
 	putchar('\n');
 	json_decref(root);

@@ -1,4 +1,5 @@
 /* The opening: how long the process lived, how it ended, and whether it was killed for memory. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -40,19 +41,19 @@ static void count_new_kills(const struct snapshot *snapshot, struct cgroup_evide
 
 /*
  * The kernel counts kills and does not say whose they were. It picks the largest process, so a
- * kill is taken for this one's only if its heap was a large part of what there was to use.
+ * kill is taken for this one's only if it held a large part of what there was to use.
  */
-static enum oom_verdict judge(const struct cgroup_evidence *evidence, int64_t heap_bytes)
+static enum oom_verdict judge(const struct cgroup_evidence *evidence, int64_t held_bytes)
 {
 	int64_t available = evidence->limit_bytes != FIGURE_NULL ?
 				    evidence->limit_bytes :
 				    sysconf(_SC_PHYS_PAGES) * (int64_t)os_page_bytes();
 
 	if (evidence->new_kills > 0)
-		return heap_bytes >= available / 2 ? OOM_YES : OOM_UNKNOWN;
+		return held_bytes >= available / 2 ? OOM_YES : OOM_UNKNOWN;
 	if (evidence->new_kills == 0 || evidence->new_parent_kills == 0)
 		return OOM_NO;
-	return evidence->new_parent_kills > 0 && heap_bytes >= available / 4 * 3 ? OOM_YES :
+	return evidence->new_parent_kills > 0 && held_bytes >= available / 4 * 3 ? OOM_YES :
 										   OOM_UNKNOWN;
 }
 
@@ -62,7 +63,7 @@ static void describe_death(struct explanation *explanation)
 	struct writer *text = &explanation->opening;
 
 	count_new_kills(explanation->snapshot, evidence);
-	evidence->verdict = judge(evidence, explanation->heap_bytes);
+	evidence->verdict = judge(evidence, explanation_held_bytes(explanation));
 	const char *counter = evidence->new_kills > 0 ? "cgroup" : "cgroup's parent";
 
 	if (evidence->verdict == OOM_YES)
@@ -101,7 +102,36 @@ static void describe_end(struct explanation *explanation)
 	else
 		say(text, "%s %s %s UTC, %s after its start,", words[explanation->state][0],
 		    words[explanation->state][1], end.text, life.text);
-	say(text, "with %s of heap.", human_bytes(explanation->heap_bytes).text);
+	if (snapshot_global(snapshot)->inherited_bytes > 0)
+		say(text, "with %s of heap of its own and %s from before its fork.",
+		    human_bytes(explanation->heap_bytes).text,
+		    human_bytes(snapshot_global(snapshot)->inherited_bytes).text);
+	else
+		say(text, "with %s of heap.", human_bytes(explanation->heap_bytes).text);
+}
+
+static void describe_resident(struct explanation *explanation)
+{
+	const struct summary_row *total = snapshot_global(explanation->snapshot);
+	struct coverage coverage = resident_coverage(explanation);
+	struct writer *text = &explanation->opening;
+	const char *bound = explanation->has_parts ? "" : "up to ";
+
+	if (total->resident_bytes <= 0 || explanation->state == STATE_EXITED)
+		return;
+	if (explanation->has_parts)
+		say(text, "Its RSS is %s:", human_bytes(total->resident_bytes).text);
+	else
+		say(text, "Its RSS was %s when last read, at %s:",
+		    human_bytes(total->resident_bytes).text,
+		    explanation_clock(explanation, time_parse(total->resident_time)).text);
+	long heap_percent = lround(100 * coverage.heap / coverage.resident);
+	long mapped_percent = lround(100 * coverage.mappings / coverage.resident);
+
+	if (mapped_percent)
+		say(text, "%s%ld%% heap and %ld%% mappings.", bound, heap_percent, mapped_percent);
+	else
+		say(text, "%s%ld%% heap.", bound, heap_percent);
 }
 
 void describe_life(struct explanation *explanation)
@@ -113,8 +143,10 @@ void describe_life(struct explanation *explanation)
 		(struct cgroup_evidence){ limit, FIGURE_NULL, FIGURE_NULL,
 					  explanation->state == STATE_DEAD ? OOM_UNKNOWN : OOM_NO };
 	describe_end(explanation);
-	if (forked && !strcmp(forked, "ON"))
+	if (forked && !strcmp(forked, "ON") &&
+	    snapshot_global(explanation->snapshot)->inherited_bytes == FIGURE_NULL)
 		say(&explanation->opening, "Blocks from before its fork are not counted.");
+	describe_resident(explanation);
 	if (limit != FIGURE_NULL && explanation->state != STATE_EXITED)
 		say(&explanation->opening, "Its cgroup's limit %s %s.",
 		    explanation->can_watch ? "is" : "was", human_bytes(limit).text);

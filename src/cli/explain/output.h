@@ -1,9 +1,10 @@
-/* The two forms of an explanation. */
+/* The two forms of an explanation. With --tree it is of the chosen process; else `service` is NULL.
+ */
 #pragma once
 
-#include "cli/explain/explanation.h"
+#include "cli/explain/service.h"
 
 /* At most one screen, if it can. On a terminal it has a chart of the history. */
-void explanation_print_text(const struct explanation *explanation);
+void explanation_print_text(const struct explanation *explanation, const struct service *service);
 
-void explanation_print_json(const struct explanation *explanation);
+void explanation_print_json(const struct explanation *explanation, const struct service *service);

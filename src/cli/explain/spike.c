@@ -107,7 +107,7 @@ static void offer_stacks_at_peak(const struct snapshot *snapshot, struct finding
 			finding_offer(finding, (struct holder){ .scope = "stack",
 								.stack = &rows[i],
 								.bytes = rows[i].bytes_at_peak,
-								.is_at_peak = true,
+								.measure = HELD_AT_PEAK,
 								.rank = freed });
 	}
 }
@@ -123,7 +123,7 @@ static void offer_pools_at_peak(const struct snapshot *snapshot, struct finding 
 
 		holder.rank = (double)high - (double)holder.bytes;
 		holder.bytes = high;
-		holder.is_at_peak = true;
+		holder.measure = HELD_AT_PEAK;
 		holder.trend.kind = TREND_UNKNOWN;
 		if (holder.rank >= (double)finding->bytes / 10)
 			finding_offer(finding, holder);
@@ -134,7 +134,8 @@ void find_past_spike(struct explanation *explanation)
 {
 	const struct summary_row *total = snapshot_global(explanation->snapshot);
 	int64_t peak_ns = time_parse(total->high_time);
-	double high = (double)total->high_bytes - (double)total->high_bytes_error;
+	double high = (double)total->high_bytes - (double)total->high_bytes_error -
+		      fmax((double)total->high_realloc_bytes, 0);
 	double level = (double)explanation->heap_bytes;
 
 	if (!peak_ns || !explanation->global.count)
@@ -159,4 +160,19 @@ void find_past_spike(struct explanation *explanation)
 	say(&finding->next_step, "See all that was held at the peak:");
 	say(&finding->next_command, "heapledger profile top %s --figure peak-bytes",
 	    explanation->target);
+}
+
+void find_realloc_in_peak(struct explanation *explanation)
+{
+	const struct summary_row *total = snapshot_global(explanation->snapshot);
+
+	if (total->high_realloc_bytes < LEAST_SPIKE_BYTES ||
+	    total->high_realloc_bytes < total->high_bytes / 10)
+		return;
+	struct finding *finding = explanation_add(explanation, "realloc_peak");
+
+	finding->bytes = total->high_realloc_bytes;
+	say(&finding->text,
+	    "Of its peak of %s, %s is the old block of a realloc, which may never have been resident beside the new one. To limit real memory, use heapledger run --max-rss.",
+	    human_bytes(total->high_bytes).text, human_bytes(finding->bytes).text);
 }

@@ -4,6 +4,7 @@
 
 #include "base/escape.h"
 #include "cli/common/cli.h"
+#include "cli/explain/finders.h"
 #include "cli/explain/holders.h"
 #include "cli/explain/output.h"
 #include "report/paragraph.h"
@@ -52,26 +53,27 @@ static void write_chart(struct writer *out, const struct explanation *explanatio
 {
 	static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
 	const struct finding *answer = explanation->findings;
+	bool is_mapped = !strcmp(answer->kind, "mapping_growth");
+	struct series series = is_mapped ? mappings_series(explanation) : explanation->global;
 	int64_t from_ns = explanation->start_ns, end_ns = explanation->end_ns;
 
 	if (answer->since_ns > end_ns - (end_ns - from_ns) / 8 && answer->since_ns < end_ns &&
-	    !strcmp(answer->kind, "growth"))
+	    (is_mapped || !strcmp(answer->kind, "growth")))
 		from_ns = end_ns - 3 * (end_ns - answer->since_ns);
 	int64_t step_ns = (end_ns - from_ns) / CHART_COLUMNS;
-	int64_t top = series_highest_between(explanation->global, from_ns, end_ns);
+	int64_t top = series_highest_between(series, from_ns, end_ns);
 
 	if (step_ns <= 0 || top <= 0)
 		return;
 	writer_format(out, "  %s ", explanation_clock(explanation, from_ns).text);
 	for (int i = 0; i < CHART_COLUMNS; i++) {
 		int64_t at_ns = from_ns + i * step_ns;
-		double high =
-			(double)series_highest_between(explanation->global, at_ns, at_ns + step_ns);
+		double high = (double)series_highest_between(series, at_ns, at_ns + step_ns);
 
 		writer_text(out, bars[lround(high / (double)top * 7)]);
 	}
-	writer_format(out, " %s, heap 0 to %s\n", explanation_clock(explanation, end_ns).text,
-		      human_bytes(top).text);
+	writer_format(out, " %s, %s 0 to %s\n", explanation_clock(explanation, end_ns).text,
+		      is_mapped ? "mapped" : "heap", human_bytes(top).text);
 }
 
 static const char *base_name(const char *path)
@@ -138,18 +140,28 @@ static void write_blocks(struct writer *line, const struct stack_row *stack)
 		      count == 1 ? "" : "s");
 }
 
+static void write_mapped(struct writer *line, const struct mapping_row *mapping)
+{
+	writer_format(line, " in %s %s mapping%s", human_count(mapping->count).text,
+		      mapping->kind ? mapping->kind : "unknown", mapping->count == 1 ? "" : "s");
+	if (mapping->resident_bytes != FIGURE_NULL)
+		writer_format(line, ", %s resident", human_bytes(mapping->resident_bytes).text);
+}
+
 static void write_holder(struct writer *out, const struct explanation *explanation,
 			 const struct holder *holder, size_t frames)
 {
-	const struct stack_row *stack = holder->stack;
+	const struct call_stack *stack = holder_call_stack(holder);
 	struct writer line = writer_growing(out->arena);
 	struct trend trend = holder->trend;
 
 	writer_text(&line, human_bytes(holder->bytes).text);
-	if (holder->is_at_peak)
-		writer_text(&line, " at the peak");
-	else if (stack)
-		write_blocks(&line, stack);
+	if (holder->measure != HELD_AT_END)
+		writer_text(&line, holder->measure == HELD_AT_PEAK ? " at the peak" : " inherited");
+	else if (holder->stack)
+		write_blocks(&line, holder->stack);
+	else if (holder->mapping)
+		write_mapped(&line, holder->mapping);
 	if (trend.kind == TREND_GROWING)
 		writer_format(&line, ", growing by %s",
 			      rate_phrase(explanation, trend,
@@ -160,10 +172,10 @@ static void write_holder(struct writer *out, const struct explanation *explanati
 	else if (trend.kind == TREND_STEADY)
 		writer_format(&line, ", steady since %s",
 			      explanation_clock(explanation, trend.since_ns).text);
-	if (stack && !stack->stack.id)
+	if (stack && !stack->id)
 		writer_text(&line, ", in stacks too small to keep apart");
-	else if (stack && stack->stack.pool)
-		writer_format(&line, ", pool %s", stack->stack.pool);
+	else if (stack && stack->pool)
+		writer_format(&line, ", pool %s", stack->pool);
 	else if (holder->name)
 		writer_format(&line, ", %s %s", holder->scope, holder->name);
 	write_wrapped(out, 2, line.text);
@@ -213,7 +225,7 @@ static void write_all(struct writer *out, const struct explanation *explanation,
 	}
 }
 
-void explanation_print_text(const struct explanation *explanation)
+void explanation_print_text(const struct explanation *explanation, const struct service *service)
 {
 	struct arena *arena = &explanation->snapshot->arena;
 	struct writer out;
@@ -221,6 +233,10 @@ void explanation_print_text(const struct explanation *explanation)
 
 	for (size_t i = 0; i < ARRAY_LENGTH(details) && lines > SCREEN_LINES; i++) {
 		out = writer_growing(arena);
+		if (service) {
+			write_wrapped(&out, 0, service->text.text);
+			writer_text(&out, "\n");
+		}
 		write_all(&out, explanation, &details[i]);
 		lines = 0;
 		for (const char *at = out.text; *at; at++)

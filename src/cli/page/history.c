@@ -6,7 +6,7 @@
 #include "cli/page/candidate.h"
 #include "cli/page/stacks.h"
 
-static const char *const scopes[] = { "global", "pool", "event", "stack" };
+static const char *const scopes[] = { "global", "pool", "event", "stack", "mapping" };
 
 static json_t *epochs_to_json(struct series series, int64_t origin_ns)
 {
@@ -28,16 +28,13 @@ static json_t *epochs_to_json(struct series series, int64_t origin_ns)
 static void add_name(json_t *object, const struct snapshot *snapshot, struct namer *namer,
 		     const struct history_row *epoch)
 {
-	const struct stack_row *row =
-		strcmp(epoch->scope, "stack") ? NULL : series_stack(snapshot, epoch->stack_id);
+	json_t *stack = stack_of_series(snapshot, namer, epoch);
 
-	if (!row || !row->stack.depth) {
+	if (!stack) {
 		json_object_set_new(object, "name",
 				    json_string(epoch->name ? epoch->name : "(other)"));
 		return;
 	}
-	json_t *stack = stack_to_json(snapshot, namer, row);
-
 	json_object_set(object, "name", json_array_get(json_object_get(stack, "frames"), 0));
 	json_object_set_new(object, "stack", stack);
 }

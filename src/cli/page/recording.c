@@ -14,8 +14,10 @@
 #include "cli/page/history.h"
 #include "cli/page/stacks.h"
 #include "cli/page/timeline.h"
+#include "cli/resident/resident.h"
 #include "cli/symbols/namer.h"
 #include "cli/target/target.h"
+#include "ledger/request.h"
 #include "report/stack_text.h"
 
 enum {
@@ -26,9 +28,14 @@ enum {
 	INTERVALS_IN_ELAPSED = 100,
 	REST_PER_WORK = 10, /* a huge ledger is read less often, and takes a tenth of a core */
 
-	/* Over glibc, the allocator's figures cost the program a walk through its free lists. */
+	/* The allocator's figures are the only ones that take work from the program. */
 	FIRST_REQUEST_MS = 1000,
 	LONGEST_REQUEST_GAP_MS = 10 * 60 * 1000,
+
+	/* The split of RSS takes some milliseconds for each resident GiB. */
+	SHORTEST_SPLIT_GAP_MS = 100,
+	LONGEST_SPLIT_GAP_MS = 10 * 1000,
+	SPLITS_IN_ELAPSED = 10,
 
 	FIRST_SAVE_MS = 2000,
 	LONGEST_SAVE_GAP_MS = 60 * 1000,
@@ -40,11 +47,14 @@ struct recording {
 	int64_t start_unix_ms;
 	int64_t last_unix_ms;
 	int64_t elapsed_ms;
-	int64_t work_ms; /* that the last sample took */
+	int64_t work_ms;   /* that the last sample took */
+	unsigned requests; /* what to ask of the program */
 	int64_t next_request_ms;
+	int64_t next_split_ms;
 	int64_t next_save_ms;
 	json_t *ending; /* NULL unless we saw the end */
 
+	json_t *split; /* the latest memory_resident that was read from outside, or NULL */
 	json_t *last;
 	json_t *highest;
 	int64_t highest_bytes;
@@ -63,6 +73,7 @@ struct recording *recording_new(void)
 	struct recording *recording = cli_must(calloc(1, sizeof(*recording)));
 
 	recording->timeline = timeline_new();
+	recording->requests = REQUEST_ALLOCATOR_STATS;
 	recording->next_request_ms = FIRST_REQUEST_MS;
 	recording->next_save_ms = FIRST_SAVE_MS;
 	return recording;
@@ -73,6 +84,7 @@ void recording_free(struct recording *recording)
 	if (!recording)
 		return;
 	json_decref(recording->ending);
+	json_decref(recording->split);
 	json_decref(recording->last);
 	json_decref(recording->highest);
 	json_decref(recording->details);
@@ -123,6 +135,29 @@ static void advance_time(struct recording *recording, const struct snapshot *sna
 	recording->last_unix_ms = unix_ms;
 }
 
+/* Samples between two splits, and the one after the end, get the latest. It says when it was read.
+ */
+static void share_split(struct recording *recording, const struct snapshot *snapshot)
+{
+	json_t *tables = json_object_get(recording->last, "tables");
+
+	if (snapshot->tables[TABLE_RESIDENT].count == OUTSIDE_PARTS) {
+		json_decref(recording->split);
+		recording->split = json_incref(json_object_get(tables, "memory_resident"));
+	} else if (recording->split) {
+		json_object_set(tables, "memory_resident", recording->split);
+	}
+}
+
+static void read_split(struct recording *recording, struct snapshot *snapshot,
+		       struct target *target)
+{
+	resident_read(target, snapshot);
+	recording->next_split_ms =
+		recording->elapsed_ms + clamp(recording->elapsed_ms / SPLITS_IN_ELAPSED,
+					      SHORTEST_SPLIT_GAP_MS, LONGEST_SPLIT_GAP_MS);
+}
+
 static void add_figures(struct recording *recording, const struct snapshot *snapshot,
 			const struct target *target)
 {
@@ -134,6 +169,7 @@ static void add_figures(struct recording *recording, const struct snapshot *snap
 		     pid ? proc_resident_bytes(pid) : FIGURE_NULL);
 	json_decref(recording->last);
 	recording->last = excerpt_of(snapshot);
+	share_split(recording, snapshot);
 	if (!recording->highest || live_bytes >= recording->highest_bytes) {
 		json_decref(recording->highest);
 		recording->highest = json_incref(recording->last);
@@ -171,9 +207,10 @@ static void add_details(struct recording *recording, struct snapshot *snapshot,
 
 	json_decref(recording->details);
 	recording->details = cli_must(json_pack(
-		"{so so so ss?}", "cgroup", cgroup_to_json(snapshot), "history",
+		"{so so so so ss?}", "cgroup", cgroup_to_json(snapshot), "history",
 		history_to_json(snapshot, namer, origin_ns), "stacks",
-		stacks_to_json(snapshot, namer), "why_no_stacks", stack_text_absence(snapshot)));
+		stacks_to_json(snapshot, namer), "mappings", mappings_to_json(snapshot, namer),
+		"why_no_stacks", stack_text_absence(snapshot)));
 	namer_end(namer);
 }
 
@@ -184,9 +221,11 @@ void recording_add(struct recording *recording, const struct snapshot *snapshot)
 }
 
 void recording_add_whole(struct recording *recording, struct snapshot *snapshot,
-			 const struct target *target)
+			 struct target *target)
 {
 	advance_time(recording, snapshot);
+	if (target)
+		read_split(recording, snapshot, target);
 	add_details(recording, snapshot, target, false);
 	add_figures(recording, snapshot, target);
 }
@@ -196,11 +235,19 @@ static int64_t work_clock_ms(void)
 	return os_clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_MS;
 }
 
+bool recording_ask(const struct recording *recording, struct target *target)
+{
+	if (!recording->requests || !target_is_alive(target))
+		return false;
+	target_request(target, recording->requests, 0);
+	return true;
+}
+
 static void ask_if_due(struct recording *recording, struct target *target)
 {
-	if (recording->elapsed_ms < recording->next_request_ms || !target_is_alive(target))
+	if (recording->elapsed_ms < recording->next_request_ms)
 		return;
-	target_ask_for_allocator_stats(target, 0);
+	recording_ask(recording, target);
 	recording->next_request_ms =
 		recording->elapsed_ms + clamp(3 * recording->elapsed_ms, 0, LONGEST_REQUEST_GAP_MS);
 }
@@ -219,6 +266,8 @@ bool recording_sample(struct recording *recording, struct target *target, const 
 		return true;
 	}
 	advance_time(recording, &snapshot);
+	if (saves || recording->elapsed_ms >= recording->next_split_ms)
+		read_split(recording, &snapshot, target);
 	/* A slow debuginfod server must not hold up the samples, or the signals that run passes on.
 	 */
 	if (saves)
@@ -236,9 +285,9 @@ bool recording_sample(struct recording *recording, struct target *target, const 
 	return true;
 }
 
-void recording_never_ask(struct recording *recording)
+void recording_set_requests(struct recording *recording, unsigned requests)
 {
-	recording->next_request_ms = INT64_MAX;
+	recording->requests = requests;
 }
 
 int recording_interval_ms(const struct recording *recording)
@@ -251,8 +300,9 @@ int recording_interval_ms(const struct recording *recording)
 
 static json_t *recording_to_json(struct recording *recording)
 {
-	json_t *data = cli_must(json_pack("{s{s[] s[] s[] s[]} sn sn}", "history", "global", "pool",
-					  "event", "stack", "stacks", "why_no_stacks"));
+	json_t *data = cli_must(json_pack("{s{s[] s[] s[] s[] s[]} sn sn sn}", "history", "global",
+					  "pool", "event", "stack", "mapping", "stacks", "mappings",
+					  "why_no_stacks"));
 
 	json_object_update(data, recording->details);
 	json_object_set_new(data, "version", json_string(HEAPLEDGER_VERSION));

@@ -23,7 +23,7 @@ void recording_add(struct recording *recording, const struct snapshot *snapshot)
  * may take seconds, and may add warnings to the snapshot. `target` is its source, or NULL.
  */
 void recording_add_whole(struct recording *recording, struct snapshot *snapshot,
-			 const struct target *target);
+			 struct target *target);
 
 /*
  * Reads a running process's ledger and adds its figures. Now and then it also asks for the
@@ -32,8 +32,11 @@ void recording_add_whole(struct recording *recording, struct snapshot *snapshot,
  */
 bool recording_sample(struct recording *recording, struct target *target, const char *path);
 
-/* Keeps recording_sample from ever asking. */
-void recording_never_ask(struct recording *recording);
+/* How to ask for the allocator's figures (see ledger/request.h), or 0 never to ask. */
+void recording_set_requests(struct recording *recording, unsigned requests);
+
+/* Asks now, without waiting. Returns false, without a word, if there is nothing to wait for. */
+bool recording_ask(const struct recording *recording, struct target *target);
 
 /* How long to wait for the next sample: short at first, so that a brief program gets a curve. */
 int recording_interval_ms(const struct recording *recording);

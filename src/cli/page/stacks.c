@@ -7,6 +7,8 @@
 #include "cli/page/flame.h"
 #include "cli/symbols/namer.h"
 #include "report/stack_ranking.h"
+#include "report/tables.h"
+#include "report/trend.h"
 #include "report/user_frame.h"
 
 enum { FLAME_BYTES = 300000, QUOTED_FRAMES = 4, LABEL_BYTES = 400 };
@@ -79,8 +81,8 @@ static int64_t or_zero(int64_t figure)
 	return figure > 0 ? figure : 0;
 }
 
-json_t *stack_to_json(const struct snapshot *snapshot, struct namer *namer,
-		      const struct stack_row *row)
+static json_t *stack_to_json(const struct snapshot *snapshot, struct namer *namer,
+			     const struct stack_row *row)
 {
 	struct frames frames = frames_of(snapshot, namer, &row->stack);
 	json_t *labels = cli_must(json_array());
@@ -101,8 +103,28 @@ json_t *stack_to_json(const struct snapshot *snapshot, struct namer *namer,
 				  (json_int_t)or_zero(row->current_bytes_error)));
 }
 
+json_t *stack_of_series(const struct snapshot *snapshot, struct namer *namer,
+			const struct history_row *epoch)
+{
+	const struct table *table = &snapshot->tables[TABLE_MAPPINGS];
+	const struct mapping_row *mappings = table->rows;
+
+	if (!strcmp(epoch->scope, "stack")) {
+		const struct stack_row *row = series_stack(snapshot, epoch->stack_id);
+
+		return row && row->stack.depth ? stack_to_json(snapshot, namer, row) : NULL;
+	}
+	for (size_t i = 0; !strcmp(epoch->scope, "mapping") && i < table->count; i++)
+		if (mappings[i].stack.id == epoch->stack_id && mappings[i].stack.depth)
+			return stack_to_json(
+				snapshot, namer,
+				&(struct stack_row){ .stack = mappings[i].stack,
+						     .current_bytes = mappings[i].mapped_bytes });
+	return NULL;
+}
+
 struct ranked {
-	const struct stack_row *row;
+	const struct call_stack *row; /* with which a row of either table begins */
 	int64_t bytes;
 };
 
@@ -114,35 +136,36 @@ static int larger_first(const void *left, const void *right)
 }
 
 /* The stacks whose figure at that offset is above zero. The list ends with a zeroed item. */
-static struct ranked *rank(const struct snapshot *snapshot, size_t figure)
+static struct ranked *rank(const struct snapshot *snapshot, enum table_id id, size_t figure)
 {
-	const struct table *table = &snapshot->tables[TABLE_STACKS];
-	const struct stack_row *rows = table->rows;
+	const struct table *table = &snapshot->tables[id];
 	struct ranked *list = cli_must(calloc(table->count + 1, sizeof(*list)));
 	size_t count = 0;
 
 	for (size_t i = 0; i < table->count; i++) {
+		const void *row = table_row(snapshot, id, i);
 		int64_t bytes;
 
-		memcpy(&bytes, (const char *)&rows[i] + figure, sizeof(bytes));
+		memcpy(&bytes, (const char *)row + figure, sizeof(bytes));
 		if (bytes > 0)
-			list[count++] = (struct ranked){ &rows[i], bytes };
+			list[count++] = (struct ranked){ row, bytes };
 	}
 	array_sort(list, count, sizeof(*list), larger_first);
 	return list;
 }
 
-static json_t *flame_of(const struct snapshot *snapshot, struct namer *namer, size_t figure)
+static json_t *flame_of(const struct snapshot *snapshot, struct namer *namer, enum table_id id,
+			size_t figure)
 {
 	struct flame flame = flame_begin(FLAME_BYTES);
-	struct ranked *list = rank(snapshot, figure);
+	struct ranked *list = rank(snapshot, id, figure);
 
 	for (const struct ranked *one = list; one->row; one++) {
-		if (flame_is_full(&flame) || !one->row->stack.depth) {
+		if (flame_is_full(&flame) || !one->row->depth) {
 			flame.omitted_bytes += (uint64_t)one->bytes;
 			continue;
 		}
-		struct frames frames = frames_of(snapshot, namer, &one->row->stack);
+		struct frames frames = frames_of(snapshot, namer, one->row);
 
 		flame_add_stack(&flame, one->bytes);
 		while (frames.count--)
@@ -156,15 +179,16 @@ static json_t *flame_of(const struct snapshot *snapshot, struct namer *namer, si
 /* The pool whose stacks held the most at the peak, and the largest of those. */
 static json_t *peak_holder_of(const struct snapshot *snapshot, struct namer *namer)
 {
-	struct ranked *list = rank(snapshot, offsetof(struct stack_row, bytes_at_peak));
+	struct ranked *list =
+		rank(snapshot, TABLE_STACKS, offsetof(struct stack_row, bytes_at_peak));
 	json_t *sums = cli_must(json_object()), *holder = json_null();
 	const char *pool = NULL;
 	double most = 0;
 
 	for (const struct ranked *one = list; one->row; one++) {
-		const char *name = one->row->stack.pool;
+		const char *name = one->row->pool;
 
-		if (!name || !one->row->stack.depth)
+		if (!name || !one->row->depth)
 			continue;
 		double sum = json_real_value(json_object_get(sums, name)) + (double)one->bytes;
 
@@ -175,14 +199,19 @@ static json_t *peak_holder_of(const struct snapshot *snapshot, struct namer *nam
 		}
 	}
 	for (const struct ranked *one = list; pool && json_is_null(holder) && one->row; one++)
-		if (one->row->stack.depth && one->row->stack.pool &&
-		    !strcmp(one->row->stack.pool, pool))
-			holder = json_pack("{ss sf sI so}", "pool", pool, "bytes", most,
-					   "stack_bytes", (json_int_t)one->bytes, "stack",
-					   stack_to_json(snapshot, namer, one->row));
+		if (one->row->depth && one->row->pool && !strcmp(one->row->pool, pool))
+			holder = json_pack(
+				"{ss sf sI so}", "pool", pool, "bytes", most, "stack_bytes",
+				(json_int_t)one->bytes, "stack",
+				stack_to_json(snapshot, namer, (const struct stack_row *)one->row));
 	json_decref(sums);
 	free(list);
 	return holder;
+}
+
+static json_t *heap_flame(const struct snapshot *snapshot, struct namer *namer, size_t figure)
+{
+	return flame_of(snapshot, namer, TABLE_STACKS, figure);
 }
 
 json_t *stacks_to_json(const struct snapshot *snapshot, struct namer *namer)
@@ -190,9 +219,22 @@ json_t *stacks_to_json(const struct snapshot *snapshot, struct namer *namer)
 	if (!snapshot->tables[TABLE_STACKS].count)
 		return json_null();
 	return cli_must(json_pack(
-		"{s{so so so} so}", "flames", "live",
-		flame_of(snapshot, namer, offsetof(struct stack_row, current_bytes)), "peak",
-		flame_of(snapshot, namer, offsetof(struct stack_row, bytes_at_peak)), "allocated",
-		flame_of(snapshot, namer, offsetof(struct stack_row, bytes_alloc)), "peak_holder",
-		peak_holder_of(snapshot, namer)));
+		"{s{so so so so} so}", "flames", "live",
+		heap_flame(snapshot, namer, offsetof(struct stack_row, current_bytes)), "peak",
+		heap_flame(snapshot, namer, offsetof(struct stack_row, bytes_at_peak)), "allocated",
+		heap_flame(snapshot, namer, offsetof(struct stack_row, bytes_alloc)), "inherited",
+		heap_flame(snapshot, namer, offsetof(struct stack_row, inherited_bytes)),
+		"peak_holder", peak_holder_of(snapshot, namer)));
+}
+
+json_t *mappings_to_json(const struct snapshot *snapshot, struct namer *namer)
+{
+	if (!snapshot->tables[TABLE_MAPPINGS].count)
+		return json_null();
+	return cli_must(json_pack("{so so}", "mapped",
+				  flame_of(snapshot, namer, TABLE_MAPPINGS,
+					   offsetof(struct mapping_row, mapped_bytes)),
+				  "resident",
+				  flame_of(snapshot, namer, TABLE_MAPPINGS,
+					   offsetof(struct mapping_row, resident_bytes))));
 }

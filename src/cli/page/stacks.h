@@ -7,9 +7,12 @@
 
 struct namer;
 
-/* A Stack. The row must have addresses. */
-json_t *stack_to_json(const struct snapshot *snapshot, struct namer *namer,
-		      const struct stack_row *row);
+/* The Stack of a series of the history, or NULL if it has no frames or is of another scope. */
+json_t *stack_of_series(const struct snapshot *snapshot, struct namer *namer,
+			const struct history_row *epoch);
+
+/* The flame graphs of the mappings, or JSON's null if the snapshot has none. */
+json_t *mappings_to_json(const struct snapshot *snapshot, struct namer *namer);
 
 /* Stacks, or JSON's null if the snapshot has none. Only the stacks that fit are named. */
 json_t *stacks_to_json(const struct snapshot *snapshot, struct namer *namer);

@@ -1,5 +1,6 @@
 #include "cli/symbols/namer.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,6 +24,9 @@ struct namer {
 	bool has_read_maps; /* those two */
 	struct arena scratch;
 };
+
+/* All namers share the open modules, and `run` names stacks in two threads. */
+static pthread_mutex_t modules_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* For a name that is no symbol, and must stay as it is. */
 static struct source_frame frame_of_text(struct arena *arena, const char *name)
@@ -76,6 +80,7 @@ struct namer *namer_begin(struct snapshot *snapshot, const struct target *target
 {
 	struct namer *namer = cli_must(calloc(1, sizeof(*namer)));
 
+	pthread_mutex_lock(&modules_lock);
 	namer->snapshot = snapshot;
 	namer->search = search;
 	namer->running_pid = target && target_is_in_sight(target) ? target_pid(target) : 0;
@@ -96,6 +101,7 @@ void namer_end(struct namer *namer)
 	arena_release(&namer->scratch);
 	free(namer->warned);
 	free(namer);
+	pthread_mutex_unlock(&modules_lock);
 }
 
 /* Replaces what an earlier search said of the module, perhaps on another machine. */

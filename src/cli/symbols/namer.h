@@ -7,7 +7,10 @@
 
 struct namer;
 
-/* The target is the one that the snapshot was read from, or NULL. The search is not copied. */
+/*
+ * The target is the one that the snapshot was read from, or NULL. The search is not copied. Only
+ * one namer exists at a time: this waits for another thread's, and a thread must end its own first.
+ */
 struct namer *namer_begin(struct snapshot *snapshot, const struct target *target,
 			  const struct binary_search *search);
 

@@ -6,10 +6,18 @@ const MOST_HANDOFFS = 6;
 const RESIDENT_PARTS = new Map([
   ["live_blocks",
     { name: "Live blocks", meaning: "as far as they are resident", colour: "var(--series-0)" }],
+  ["heap blocks",
+    { name: "Heap blocks", meaning: "live, and resident", colour: "var(--series-0)" }],
+  ["heap unused",
+    { name: "Heap unused", meaning: "free, padding and metadata", colour: "var(--series-1)" }],
+  ["mappings",
+    { name: "Mappings", meaning: "its own mmap and sbrk", colour: "var(--series-3)" }],
+  ["thread stacks", { name: "Thread stacks", meaning: "", colour: "var(--series-4)" }],
+  ["files", { name: "Files", meaning: "code and its data", colour: "var(--series-5)" }],
   ["heapledger", { name: "heapledger", meaning: "headers and ledger", colour: "var(--series-2)" }],
   ["allocator_unused",
     { name: "Allocator", meaning: "free, padding and metadata", colour: "var(--series-1)" }],
-  ["other", { name: "Other", meaning: "code, stacks and mmap", colour: OTHER_COLOUR }],
+  ["other", { name: "Other", meaning: "all that is left", colour: OTHER_COLOUR }],
 ]);
 
 /** @type {(snapshot: Snapshot) => Child} */
@@ -28,12 +36,12 @@ function showResident(snapshot) {
     ...RESIDENT_PARTS.get(row.part) ||
       { name: formatName(row.part), meaning: "", colour: OTHER_COLOUR },
     bytes: Number(row.bytes || 0),
-    text: `${row.estimated ? "≈ " : ""}${formatBytes(row.bytes)}`,
+    text: row.bytes === undefined ? "in Other" :
+      `${row.estimated ? "≈ " : ""}${formatBytes(row.bytes)}`,
     time: elapsedAt(row.sample_time),
   }));
   if (parts.length === 0) {
-    fill(byId("resident"), note("The allocator had given no figures by then. ",
-      "A program gives them on request, at its next allocation."));
+    fill(byId("resident"), note("The parts can be read only while the process runs, and were not."));
     return;
   }
   const total = parts.reduce((sum, part) => sum + part.bytes, 0);

@@ -18,6 +18,9 @@ function restingPoint({ first, last }) {
   return timeline.live.bytes.lastIndexOf(highestOf(timeline.live.bytes.slice(first)));
 }
 
+/** @type {Partial<Record<Dimension, string>>} */
+const CHART_TITLES = { stack: "By call stack", mapping: "Outside the heap: mappings by call stack" };
+
 class Chart {
   /**
    * @param {Dimension} dimension
@@ -36,7 +39,7 @@ class Chart {
 
     this.plot = html("div", {
       class: "plot", tabindex: 0, role: "img",
-      "aria-label": `Live bytes by ${dimension}. The arrow keys move through time.`,
+      "aria-label": `Bytes by ${dimension}. The arrow keys move through time.`,
     });
     this.cursor = svg("line", { class: "cursor" });
     this.selection = svg("rect", { class: "selection" });
@@ -44,7 +47,7 @@ class Chart {
     this.total = html("b");
     this.entries = [...this.layers, ...lines].map((one) => this.legendEntry(one));
     this.node = html("figure", { class: "chart", id: `chart-${dimension}` },
-      html("figcaption", {}, dimension === "stack" ? "By call stack" : `By ${dimension}`),
+      html("figcaption", {}, CHART_TITLES[dimension] || `By ${dimension}`),
       this.plot,
       html("div", { class: "legend" },
         html("div", { class: "total" }, this.moment, this.total),
@@ -91,7 +94,7 @@ class Chart {
       .sort((a, b) => movementOf(a.bytes) - movementOf(b.bytes));
     const lines = this.lines.filter((one) => !this.hidden.has(one));
     const edges = stackLayers(layers);
-    const showsTotal = layers.length === this.layers.length;
+    const showsTotal = this.dimension !== "mapping" && layers.length === this.layers.length;
     const showsPeak = lines.some((line) => line.kind === "high") &&
       peakTime >= timeline.time_ms[span.first] && peakTime <= timeline.time_ms[span.last];
     const tops = [edges[layers.length], ...lines.map((line) => line.bytes),
@@ -122,8 +125,11 @@ class Chart {
     const visibility = point === null ? "hidden" : "visible";
 
     update(this.cursor, { x1: x, x2: x, y1: top, y2: bottom, visibility }, []);
-    fill(this.moment, `live at ${formatMoment(time)}`);
-    fill(this.total, formatPoint(timeline.live, this.position));
+    const isMapped = this.dimension === "mapping";
+    fill(this.moment, `${isMapped ? "mapped" : "live"} at ${formatMoment(time)}`);
+    fill(this.total, isMapped ?
+      formatBytes(this.layers.reduce((sum, one) => sum + Number(one.bytes[this.position]), 0)) :
+      formatPoint(timeline.live, this.position));
     for (const entry of this.entries) fill(entry.value, this.format(entry.series, this.position));
   }
 

@@ -23,7 +23,8 @@
  * The ledger's own history: bounds for each epoch. `time_ms` also has the end of the last one.
  * @typedef {{time_ms: number[], low: number[], high: number[], trend: Trend}} Epochs
  * @typedef {Epochs & {name: string, stack?: Stack}} HistorySeries
- * @typedef {Record<"global" | "pool" | "event" | "stack", HistorySeries[]>} LedgerHistory
+ * @typedef {Record<"global" | "pool" | "event" | "stack" | "mapping", HistorySeries[]>}
+ *   LedgerHistory
  */
 
 /**
@@ -58,7 +59,7 @@
 
 /**
  * @typedef {object} Stacks
- * @property {Record<"live" | "peak" | "allocated", Flame>} flames
+ * @property {Record<"live" | "peak" | "allocated" | "inherited", Flame>} flames
  * @property {{pool: string, bytes: number, stack: Stack, stack_bytes: number} | null} peak_holder
  */
 
@@ -79,6 +80,7 @@
  * @property {Samples} timeline
  * @property {LedgerHistory} history
  * @property {Stacks | null} stacks
+ * @property {Record<"mapped" | "resident", Flame> | null} mappings
  * @property {string | null} why_no_stacks
  * @property {{limit_bytes: number | null, killed_for_memory: boolean} | null} cgroup
  * @property {Ending | null} ending

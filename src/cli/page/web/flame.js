@@ -132,22 +132,34 @@ function drawProfile(profile) {
 
 /** @typedef {{label: string, draw: () => Child[]}} FlameView */
 
+/** @type {(label: string, flame: Flame, meaning: string, source: string) => FlameView} */
+const flameView = (label, flame, meaning, source) => ({
+  label,
+  draw: () => (flame.stacks.length === 0 ? [note(`${meaning}: none were sampled.`)] : [
+    ...new FlameGraph(flame).nodes,
+    note(`${meaning}, by call stack, ${source}. Callers are above. Click a frame to zoom.`),
+  ]),
+});
+
+/** @type {(label: string, flame: Flame, meaning: string, source: string) => FlameView[]} */
+const viewIfAny = (label, flame, meaning, source) =>
+  (flame.stacks.length > 0 ? [flameView(label, flame, meaning, source)] : []);
+
+/** @type {(mappings: Record<"mapped" | "resident", Flame>) => FlameView[]} */
+const viewsOfMappings = ({ mapped, resident }) => [
+  ...viewIfAny("Mapped", mapped, "Bytes taken by mmap or sbrk and not given back", "exact"),
+  ...viewIfAny("Mapped and resident", resident, "The resident bytes of mappings", "exact"),
+];
+
 /** @type {(stacks: Stacks) => FlameView[]} */
 function viewsOfStacks({ flames }) {
   const source = variable("heapledger_stacks") === "all" ?
     "from every block" : "estimated from a sample of the blocks";
-  /** @type {(label: string, flame: Flame, meaning: string) => FlameView} */
-  const view = (label, flame, meaning) => ({
-    label,
-    draw: () => (flame.stacks.length === 0 ? [note(`${meaning}: none were sampled.`)] : [
-      ...new FlameGraph(flame).nodes,
-      note(`${meaning}, by call stack, ${source}. Callers are above. Click a frame to zoom.`),
-    ]),
-  });
   return [
-    view("Live", flames.live, "Live bytes at the end"),
-    view("At the peak", flames.peak, "Live bytes at the peak"),
-    view("Allocated", flames.allocated, "Bytes allocated, whether freed or not"),
+    flameView("Live", flames.live, "Live bytes at the end", source),
+    flameView("At the peak", flames.peak, "Live bytes at the peak", source),
+    flameView("Allocated", flames.allocated, "Bytes allocated, whether freed or not", source),
+    ...viewIfAny("Inherited", flames.inherited, "Bytes still held from before the fork", source),
   ];
 }
 
@@ -157,25 +169,35 @@ const explainNoStacks = () => note("There are no call stacks",
   ...(variable("jemalloc_profiling") === "ON" ? [" For those of jemalloc, run ",
     code(`heapledger profile ${recording.last.pid} flush`), " while recording."] : []));
 
+/** @type {() => string | undefined} the view to open at, if the heap's own blocks say little */
+function findTellingFlame() {
+  if (tellingGrowth) return tellingGrowth[0].kind === "mapping" ? "Mapped" : undefined;
+  return Number(globalRow(recording.last).inherited_bytes) > peakBytes ? "Inherited" : undefined;
+}
+
 function showFlame() {
-  const { profiles, stacks } = recording;
+  const { profiles, stacks, mappings } = recording;
   const views = [
     ...(stacks ? viewsOfStacks(stacks) : []),
     ...profiles.map((profile, position) => ({
       label: `${position ? "Fullest" : "Newest"} profile, ${formatProfileTime(profile)}`,
       draw: () => drawProfile(profile),
     })),
+    ...(mappings ? viewsOfMappings(mappings) : []),
   ];
   if (views.length === 0) {
     fill(byId("flame"), explainNoStacks());
     return;
   }
   const body = html("div");
-  const first = stacks ? Number(hasFreedMost) : hasCleanedUp ? profiles.length - 1 : 0;
+  const telling = views.findIndex(({ label }) => label === findTellingFlame());
+  const first = telling >= 0 ? telling :
+    stacks ? Number(hasFreedMost) : hasCleanedUp ? Math.max(profiles.length - 1, 0) : 0;
   /** @type {(position: number) => void} */
   const show = (position) => fill(body, ...views[position].draw());
 
   fill(byId("flame"), views.length > 1 &&
-    html("div", { class: "title" }, choice(views.map((view) => view.label), first, show)), body);
+    html("div", { class: "title" }, choice(views.map((view) => view.label), first, show)), body,
+  !stacks && profiles.length === 0 && explainNoStacks());
   show(first);
 }

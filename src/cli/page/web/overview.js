@@ -27,7 +27,8 @@ function showEnding() {
   const wasWatched = reason !== "dead" || recording.ending !== null;
   const time = wasWatched ? endTime : elapsedAt(row.last_active_time);
   const age = time - elapsedAt(started);
-  const holding = `holding ${formatBytes(liveBytes(row))}`;
+  const holding = `holding ${formatBytes(liveBytes(row))}` + (row.inherited_bytes ?
+    ` of its own and ${formatBytes(row.inherited_bytes)} from before its fork` : "");
   const when = !Number.isNaN(time) &&
     `${formatDate(time)}, ${age >= 0 ? `after ${formatDuration(age)}, ` : ""}`;
   const isAbrupt = reason === "dead" && !(recording.ending && recording.ending.called_exec);
@@ -58,8 +59,10 @@ function describePeak(row) {
   const time = elapsedAt(row.high_time);
   const error = row.high_bytes_error ?
     `at most ${formatBytes(row.high_bytes_error)} over` : "exact";
-  if (Number.isNaN(time)) return error;
-  return `${time < startTime ? "before sampling" : `at ${formatMoment(time)}`}, ${error}`;
+  const oldBlock = Number(row.high_realloc_bytes) > peakBytes / 10 ?
+    `; ${formatBytes(row.high_realloc_bytes)} is the old block of a realloc` : "";
+  if (Number.isNaN(time)) return error + oldBlock;
+  return `${time < startTime ? "before sampling" : `at ${formatMoment(time)}`}, ${error}${oldBlock}`;
 }
 
 function showFigures() {
@@ -67,6 +70,7 @@ function showFigures() {
   const [firstLive] = recording.timeline.live;
   const change = liveBytes(row) - firstLive;
   const resident = timeline.resident.bytes.filter((bytes) => bytes !== null);
+  const lastResident = resident.length > 0 ? resident[resident.length - 1] : row.resident_bytes;
   const threads = recording.last.tables.memory_summary_by_thread;
   const pools = recording.last.tables.memory_summary_by_pool;
   const figures = [
@@ -77,8 +81,12 @@ function showFigures() {
         `from ${formatBytes(firstLive)}`],
     [recording.last.reset_time ? "Peak since the reset" : "Peak",
       formatBytes(row.high_number_of_bytes_used), describePeak(row)],
-    resident.length > 0 && ["Resident, last seen", formatBytes(resident[resident.length - 1]),
-      `highest ${formatBytes(highestOf(resident))}`],
+    Number(row.inherited_bytes) > 0 && ["Inherited at the fork", formatBytes(row.inherited_bytes),
+      `in ${formatCounted(row.inherited_count, "block")} not yet freed`],
+    Number(row.mapped_bytes) >= MIB &&
+      ["Mapped", formatBytes(row.mapped_bytes), "by mmap and sbrk"],
+    lastResident !== undefined && ["Resident, last seen", formatBytes(lastResident),
+      `highest ${formatBytes(Math.max(highestOf(resident), Number(row.high_resident_bytes || 0)))}`],
     ["Allocations", formatCount(row.count_alloc),
       `${formatCounted(threads.count, "live thread")}, ${formatCounted(pools.count, "pool")}`],
   ];

@@ -6,7 +6,7 @@ const SURE_GROWERS = 4; // have a colour of their own, however small they are
 const OTHER_COLOUR = "var(--other)";
 
 /**
- * @typedef {"pool" | "stack" | "event" | "account"} Dimension
+ * @typedef {"pool" | "stack" | "event" | "account" | "mapping"} Dimension
  * @typedef {Curve & {name: string, colour: string, trend?: Trend, stack?: Stack}} Series
  */
 
@@ -29,7 +29,7 @@ const growersIn = (list) => list.filter(rateOf).sort((a, b) => rateOf(b) - rateO
 /** @type {(dimension: Dimension, history: HistorySeries) => number | undefined} */
 function lastBytesOf(dimension, { name, stack }) {
   const { tables } = recording.last;
-  if (dimension === "stack") return stack && stack.bytes;
+  if (dimension === "stack" || dimension === "mapping") return stack && stack.bytes;
   const row = dimension === "pool" ?
     tables.memory_summary_by_pool.rows.find((one) => one.pool === name) :
     tables.memory_summary_global_by_event_name.rows.find((one) => one.event_name === name);
@@ -54,7 +54,8 @@ function joinSeries(dimension, sampled, history) {
 
 /** @type {(dimension: Dimension) => Series[]} */
 function rankSeries(dimension) {
-  const sampled = dimension === "stack" ? [] : recording.timeline[dimension];
+  const sampled = dimension === "stack" || dimension === "mapping" ?
+    [] : recording.timeline[dimension];
   const history = dimension === "account" ? [] : recording.history[dimension];
   const all = [
     ...history.map((one) => joinSeries(dimension, sampled, one)),
@@ -75,6 +76,7 @@ const seriesBy = {
   stack: rankSeries("stack"),
   event: rankSeries("event"),
   account: rankSeries("account"),
+  mapping: rankSeries("mapping"),
 };
 
 /** @type {Series} */
@@ -88,7 +90,7 @@ const totalSeries = {
  * A program that sets no accounts has one, which would only repeat the total.
  * @type {Dimension[]}
  */
-const dimensions = /** @type {Dimension[]} */ (["pool", "stack", "event", "account"])
+const dimensions = /** @type {Dimension[]} */ (["pool", "stack", "event", "account", "mapping"])
   .filter((one) => seriesBy[one].length > (one === "account" ? 1 : 0));
 
 /**
@@ -107,13 +109,17 @@ function restAt(layers, others, point) {
 }
 
 /**
- * The coloured series, and one for all the rest, which together make up the live bytes.
+ * The coloured series, and one for all the rest, which together make up the live bytes. Mappings
+ * are no part of those.
  * @type {(dimension: Dimension) => Series[]}
  */
 function layersOf(dimension) {
   const layers = seriesBy[dimension].filter((series) => series.colour !== OTHER_COLOUR);
   const others = seriesBy[dimension].filter((series) => series.colour === OTHER_COLOUR);
-  const bounds = points.map((_, point) => restAt(layers, others, point));
+  /** @type {(point: number) => number} */
+  const sumAt = (point) => others.reduce((sum, one) => sum + Number(one.bytes[point]), 0);
+  const bounds = points.map((_, point) =>
+    (dimension === "mapping" ? [sumAt(point), sumAt(point)] : restAt(layers, others, point)));
   const bytes = bounds.map(([low]) => low);
   const name = dimension === "account" ? "others and orphans" : "all others";
   return highestOf(bytes) > 0 ? [...layers, { name, bytes, bounds, colour: OTHER_COLOUR }] : layers;

@@ -27,6 +27,8 @@ const countColumn = (title, key) => ({ title, key, format: formatCount });
 const POOL_COLUMN = { title: "Pool", key: "pool" };
 const EVENT_COLUMN = { title: "Event", key: "event_name" };
 const ORPHAN_COLUMN = bytesColumn("Orphaned", "orphan_bytes");
+const INHERITED_COLUMNS =
+  globalRow(recording.last).inherited_bytes ? [bytesColumn("Inherited", "inherited_bytes")] : [];
 const SUMMARY_COLUMNS = [
   bytesColumn("Live", "current_number_of_bytes_used"),
   countColumn("Blocks", "current_count_used"),
@@ -39,12 +41,12 @@ const SUMMARY_COLUMNS = [
 const VIEWS = [
   {
     title: "Pools", table: "memory_summary_by_pool", names: [POOL_COLUMN],
-    figures: [...SUMMARY_COLUMNS, ORPHAN_COLUMN, countColumn("Threads", "threads_live"),
-      countColumn("Exited", "threads_exited")],
+    figures: [...SUMMARY_COLUMNS, ...INHERITED_COLUMNS, ORPHAN_COLUMN,
+      countColumn("Threads", "threads_live"), countColumn("Exited", "threads_exited")],
   },
   {
     title: "Events", table: "memory_summary_global_by_event_name", names: [EVENT_COLUMN],
-    figures: [...SUMMARY_COLUMNS, ORPHAN_COLUMN],
+    figures: [...SUMMARY_COLUMNS, ...INHERITED_COLUMNS, ORPHAN_COLUMN],
   },
   {
     title: "Pools by event", table: "memory_summary_by_pool_by_event_name",

@@ -16,6 +16,7 @@ function describeGrowth(finding, others) {
   /** @type {Record<string, Child[]>} */
   const subjects = {
     stack: ["Memory from ", nameTag(series.name)],
+    mapping: ["Memory mapped by ", nameTag(series.name)],
     pool: ["Pool ", nameTag(series.name)],
     event: ["Event ", nameTag(series.name)],
     total: ["The heap"],
@@ -67,17 +68,22 @@ const describeNoGrowth = () => [
     "It freed most of its memory before it exited, so only the curves show how that was built up."),
 ];
 
-/** Names the narrowest thing that explains a third of the fastest growth. */
-function showVerdict() {
+/** The growers of the narrowest kind that explains a third of the fastest growth. */
+const tellingGrowth = (() => {
   const kinds = [
     findingsOf("stack", growersIn(seriesBy.stack).filter((series) => series.stack)),
     findingsOf("pool", growersIn(seriesBy.pool)),
     findingsOf("event", growersIn(seriesBy.event)),
     findingsOf("total", growersIn([totalSeries])),
+    findingsOf("mapping", growersIn(seriesBy.mapping).filter((series) => series.stack)),
     findResidentGrowth(),
   ].filter((findings) => findings.length > 0);
   const fastest = Math.max(...kinds.map(([first]) => rateOf(first)));
-  const telling = kinds.find(([first]) => rateOf(first) >= fastest / 3);
+  return kinds.find(([first]) => rateOf(first) >= fastest / 3);
+})();
+
+function showVerdict() {
+  const telling = tellingGrowth;
   const hasPassedPeak = peakBytes > 1.5 * liveBytes(globalRow(recording.last));
 
   byId("verdict").className = telling ? "growing" : "";

@@ -1,0 +1,78 @@
+#include "cli/explain/investigate.h"
+
+#include <string.h>
+
+#include "cli/common/array.h"
+#include "cli/explain/finders.h"
+#include "cli/explain/holders.h"
+#include "cli/target/target.h"
+
+static enum process_state state_of(const struct target *target, const struct snapshot *snapshot)
+{
+	if (!strcmp(snapshot->reason, "exit"))
+		return STATE_EXITED;
+	if (strcmp(snapshot->reason, "dead") != 0)
+		return STATE_RUNNING;
+	return target && target_view(target) && target_called_exec(target) ? STATE_CALLED_EXEC :
+									     STATE_DEAD;
+}
+
+void explanation_begin(struct explanation *explanation, struct snapshot *snapshot,
+		       const struct target *target)
+{
+	struct series first = { 0 };
+
+	*explanation = (struct explanation){
+		.snapshot = snapshot,
+		.target = snapshot->target ? snapshot->target : "",
+		.pid = target ? target_pid(target) : snapshot->pid,
+		.state = state_of(target, snapshot),
+		.can_watch = target && target_is_alive(target) && target_is_in_sight(target),
+		.heap_bytes = snapshot_global(snapshot)->current_bytes,
+		.opening = writer_growing(&snapshot->arena),
+	};
+	if (!series_next(snapshot, &first) || !series_has_scope(first, "global"))
+		return;
+	explanation->global = first;
+	explanation->start_ns = first.epochs[0].start_ns;
+	explanation->end_ns = first.epochs[first.count - 1].end_ns;
+}
+
+static int compare_bytes(const void *a, const void *b)
+{
+	int64_t first = ((const struct finding *)a)->bytes,
+		second = ((const struct finding *)b)->bytes;
+
+	return ORDER(second, first);
+}
+
+void explanation_find_causes(struct explanation *explanation)
+{
+	size_t earlier = explanation->finding_count;
+
+	find_growth(explanation);
+	find_doubling_array(explanation);
+	find_final_spike(explanation);
+	find_growing_mappings(explanation);
+	find_unused_heap(explanation);
+	array_sort(&explanation->findings[earlier], explanation->finding_count - earlier,
+		   sizeof(struct finding), compare_bytes);
+}
+
+void explanation_complete(struct explanation *explanation, struct target *target,
+			  struct name_request names)
+{
+	explanation->has_parts = target && resident_read_details(target, explanation->snapshot,
+								 &explanation->details);
+	describe_life(explanation);
+	find_piling_threads(explanation);
+	explanation_find_causes(explanation);
+	find_memory_outside_heap(explanation);
+	find_the_rest(explanation);
+	find_inherited(explanation);
+	find_many_threads(explanation);
+	find_past_spike(explanation);
+	find_realloc_in_peak(explanation);
+	names.target = target;
+	holders_name(explanation, names);
+}

@@ -1,0 +1,149 @@
+/* What the program took by mmap or sbrk: whether it grew, and who holds it. */
+#include <string.h>
+
+#include "cli/common/cli.h"
+#include "cli/explain/finders.h"
+#include "cli/explain/holders.h"
+#include "cli/symbols/namer.h"
+
+enum { LEAST_GROWN_BYTES = 4 << 20, PYTHON_ARENA_BYTES = 256 << 10 };
+
+static int64_t add_bytes(int64_t sum, int64_t bytes)
+{
+	return bytes <= 0 || __builtin_add_overflow(sum, bytes, &bytes) ? sum : bytes;
+}
+
+struct series mappings_series(const struct explanation *explanation)
+{
+	size_t count = explanation->global.count;
+	struct history_row *sums =
+		cli_must(arena_array(&explanation->snapshot->arena, count + 1, sizeof(*sums)));
+
+	for (size_t i = 0; i < count; i++) {
+		sums[i] = explanation->global.epochs[i];
+		sums[i].low_bytes = sums[i].high_bytes = 0;
+	}
+	for (struct series one = { 0 }; series_next(explanation->snapshot, &one);) {
+		for (size_t i = 0, at = 0; series_has_scope(one, "mapping") && i < count; i++) {
+			while (at + 1 < one.count && one.epochs[at].end_ns <= sums[i].start_ns)
+				at++;
+			if (one.epochs[at].start_ns >= sums[i].end_ns)
+				continue;
+			sums[i].low_bytes = add_bytes(sums[i].low_bytes, one.epochs[at].low_bytes);
+			sums[i].high_bytes =
+				add_bytes(sums[i].high_bytes, one.epochs[at].high_bytes);
+		}
+	}
+	return (struct series){ sums, count };
+}
+
+/* An extension module, such as numpy or mmap, has "cpython" in its name. */
+static bool is_python_arena(const struct snapshot *snapshot, const struct mapping_row *row)
+{
+	const struct module_row *module =
+		row->stack.depth ? module_of_address(snapshot, row->stack.addresses[0]) : NULL;
+	const char *name = module && module->module ? basename(module->module) : "";
+
+	return (!strncmp(name, "python", 6) || !strncmp(name, "libpython", 9)) && row->kind &&
+	       !strcmp(row->kind, "anonymous") && row->mapped_bytes % PYTHON_ARENA_BYTES == 0;
+}
+
+void mappings_advise(const struct explanation *explanation, struct finding *finding)
+{
+	const struct mapping_row *first = finding->holder_count ? finding->holders->mapping : NULL;
+
+	if (first && is_python_arena(explanation->snapshot, first)) {
+		say(&finding->text, "These are Python's arenas, which hold its small objects.");
+		say(&finding->next_step,
+		    "Restart it with PYTHONMALLOC=malloc, so that each object is a block with its own stack. For lines of Python, use tracemalloc.");
+		return;
+	}
+	say(&finding->next_step,
+	    "Find what should unmap the first stack's pages. If they are a runtime's own heap, use that runtime's tools. For all mappings:");
+	say(&finding->next_command,
+	    "heapledger sql %s 'select * from memory_mappings order by mapped_bytes desc'",
+	    explanation->target);
+}
+
+void mappings_offer_largest(const struct explanation *explanation, struct finding *finding,
+			    int64_t least_bytes)
+{
+	const struct table *table = &explanation->snapshot->tables[TABLE_MAPPINGS];
+	const struct mapping_row *rows = table->rows;
+
+	for (const struct mapping_row *row = rows; row < rows + table->count; row++) {
+		int64_t bytes = row->resident_bytes != FIGURE_NULL ? row->resident_bytes :
+								     row->mapped_bytes;
+
+		if (bytes < least_bytes)
+			continue;
+		struct holder holder = holder_of_mapping(explanation->snapshot, row);
+
+		holder.rank = (double)bytes;
+		finding_offer(finding, holder);
+	}
+}
+
+/* Address space that nobody has touched costs no memory, so only this much of the growth counts. */
+static int64_t grown_in_memory(const struct explanation *explanation, struct trend trend,
+			       int64_t resident_bytes)
+{
+	const struct summary_row *total = snapshot_global(explanation->snapshot);
+	int64_t most = resident_bytes != FIGURE_NULL ? resident_bytes : total->high_resident_bytes;
+
+	if (trend.kind != TREND_GROWING)
+		return 0;
+	return most != FIGURE_NULL && most < trend.grown_bytes ? most : trend.grown_bytes;
+}
+
+static bool matters(const struct explanation *explanation, int64_t grown_bytes)
+{
+	return grown_bytes >= LEAST_GROWN_BYTES && grown_bytes >= explanation->heap_bytes / 100;
+}
+
+static void offer_growing(const struct explanation *explanation, struct finding *finding)
+{
+	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);) {
+		if (!series_has_scope(series, "mapping"))
+			continue;
+		struct holder holder = holder_of_series(explanation->snapshot, series);
+
+		if (!holder.mapping ||
+		    !matters(explanation, grown_in_memory(explanation, holder.trend,
+							  holder.mapping->resident_bytes)))
+			continue;
+		holder.rank = (double)holder.trend.bytes_per_second;
+		finding_offer(finding, holder);
+	}
+}
+
+/* Each arena of a runtime may come from another stack, so the sum is judged as well. */
+void find_growing_mappings(struct explanation *explanation)
+{
+	struct trend whole = trend_of(mappings_series(explanation), TREND_COUNTED_ERROR_BYTES);
+	int64_t resident = explanation_part(explanation, PART_MAPPINGS);
+	bool whole_grows = matters(explanation, grown_in_memory(explanation, whole, resident));
+	struct finding *finding = explanation_add(explanation, "mapping_growth");
+
+	offer_growing(explanation, finding);
+	if (!whole_grows && !finding->holder_count) {
+		explanation->finding_count--;
+		return;
+	}
+	struct trend trend = whole_grows ? whole : finding->holders->trend;
+
+	if (!finding->holder_count)
+		mappings_offer_largest(explanation, finding, trend.grown_bytes / 100);
+	finding->bytes = grown_in_memory(explanation, trend, resident);
+	finding->since_ns = trend.since_ns;
+	finding->bytes_per_second = trend.bytes_per_second;
+	say_growth(explanation, finding,
+		   whole_grows ? "What it maps by mmap or sbrk, outside the heap," :
+				 "One of its mappings, outside the heap,",
+		   trend);
+	if (finding->bytes < trend.grown_bytes / 2)
+		say(&finding->text, "Only %s of that %s resident.",
+		    human_bytes(finding->bytes).text,
+		    resident != FIGURE_NULL ? "is" : "or less was");
+	mappings_advise(explanation, finding);
+}
