@@ -53,11 +53,12 @@ static const char *read_number(const char *text, int64_t *value)
 	return text;
 }
 
+/* It uses no floating point, because the program may have enabled traps for that. */
 bool options_parse_size(const char *text, int64_t *bytes)
 {
 	static const char units[] = "kmgt";
-	double fraction = 0, place = 1;
-	int64_t whole;
+	const int64_t one = INT64_C(1000000000000000000);
+	int64_t whole, fraction = 0, place = one;
 
 	while (is_space(*text))
 		text++;
@@ -79,7 +80,7 @@ bool options_parse_size(const char *text, int64_t *bytes)
 		text++;
 	if (*text || whole >= INT64_MAX >> (shift + 1) || (!unit && fraction > 0))
 		return false;
-	*bytes = (whole << shift) + (int64_t)(fraction * (double)(INT64_C(1) << shift));
+	*bytes = (whole << shift) + (int64_t)(((__int128)fraction << shift) / one);
 	return true;
 }
 

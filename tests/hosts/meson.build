@@ -42,7 +42,7 @@ foreach source : [
     source.split('.')[0],
     source,
     cpp_args: '-fsized-deallocation',
-    dependencies: host,
+    dependencies: [host, cc.find_library('m')],
     # Lazy binding would take more of the smallest stacks than the library does.
     link_args: source in ['children.c', 'unwinding.c'] ? ['-Wl,-z,now'] : [],
     override_options: host_options,

@@ -1,4 +1,5 @@
 /* The program's own signals, and the dump signal at awkward moments. */
+#include <fenv.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -240,7 +241,21 @@ static void dump_in_coroutine(void)
 	dump_below_untouched_page(run_in_coroutine);
 }
 
-SCENES(SCENE(dump_on_own_stack), SCENE(dump_in_coroutine),
+/* Numerical programs trap on these. The run is long enough for a trend to be worked out. */
+static void floating_point_traps(void)
+{
+	feclearexcept(FE_ALL_EXCEPT);
+	int traps = feenableexcept(FE_ALL_EXCEPT) < 0 ? 0 : FE_ALL_EXCEPT;
+
+	for (int i = 0; i < 500; i++) {
+		churn(3001);
+		usleep(1000);
+	}
+	raise_dump_signal();
+	CHECK(fegetexcept() == traps && !fetestexcept(FE_ALL_EXCEPT));
+}
+
+SCENES(SCENE(dump_on_own_stack), SCENE(dump_in_coroutine), SCENE(floating_point_traps),
        EARLY_SCENE(early_handlers, install_handlers), SCENE(late_handlers),
        SCENE(print_dispositions), EARLY_SCENE(ignored_signal, ignore_dump_signal),
        SCENE(awaited_signal), SCENE(dump_on_smallest_stack), SCENE(dump_on_alternate_stack),

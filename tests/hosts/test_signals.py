@@ -16,7 +16,7 @@ def test_program_keeps_its_signals(stage, scene):
 
 @pytest.mark.parametrize("scene", [
     "dump_on_smallest_stack", "dump_on_alternate_stack", "dump_with_sigpipe_pending",
-    "dump_on_own_stack", "dump_in_coroutine"])
+    "dump_on_own_stack", "dump_in_coroutine", "floating_point_traps"])
 def test_dump_disturbs_nothing(stage, scene):
     outcome = stage.play("signals", scene, signal="URG").check(kept=100)
     assert [(snapshot["reason"], live(outcome.own(snapshot))) for snapshot in outcome.dumps] == [

@@ -7,6 +7,7 @@
 
 #include "base/os.h"
 #include "preload/state/tls.h"
+#include "preload/sys/arch.h"
 #include "preload/sys/sigmask.h"
 
 enum { LARGEST_PAGE_BYTES = 64 << 10 };
@@ -32,6 +33,8 @@ static void enter(unsigned high, unsigned low)
 	struct side_stack *side = (void *)((uintptr_t)high << 32 | low);
 	struct arena scratch;
 
+	/* The program may trap on inexact results. Switching back restores its mode and flags. */
+	arch_reset_floating_point();
 	arena_lend(&scratch, side->scratch, sizeof(side->scratch));
 	/* Clearing fresh memory would touch pages that most summaries never use. */
 	scratch.is_dirty = side->was_used;

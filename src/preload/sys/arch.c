@@ -9,9 +9,7 @@ struct registers arch_registers(const ucontext_t *context, const struct module *
 {
 	const greg_t *saved = context->uc_mcontext.gregs;
 	struct registers found = { .pc = (uintptr_t)saved[REG_RIP],
-
 				   .call = -1,
-
 				   .operation = saved[REG_RSI] };
 	const unsigned char *code = (const void *)found.pc;
 
@@ -36,9 +34,7 @@ struct registers arch_registers(const ucontext_t *context, const struct module *
 	const uint32_t svc = 0xd4000001;
 	const unsigned long long *saved = context->uc_mcontext.regs;
 	struct registers found = { .pc = context->uc_mcontext.pc,
-
 				   .call = -1,
-
 				   .operation = (long)saved[1] };
 	const uint32_t *code = (const void *)found.pc;
 

@@ -1,4 +1,4 @@
-/* What differs between x86-64 and AArch64 in the registers and in return addresses. */
+/* What differs between x86-64 and AArch64: registers, return addresses and floating point. */
 #pragma once
 
 #include <ucontext.h>
@@ -14,6 +14,16 @@ struct registers {
 
 /* The code round `pc` is read only if it is libc's. */
 struct registers arch_registers(const ucontext_t *context, const struct module *libc);
+
+/* Sets the default mode: no traps, and rounding to nearest. */
+static inline void arch_reset_floating_point(void)
+{
+#ifdef __x86_64__
+	__builtin_ia32_ldmxcsr(0x1f80);
+#else
+	__asm__ volatile("msr fpcr, xzr");
+#endif
+}
 
 /* A return address without the signature that pointer authentication adds. */
 static inline uintptr_t arch_plain_address(uintptr_t word)
