@@ -6,6 +6,7 @@ from pathlib import Path
 
 import calls
 import corners
+import gates
 import programs
 import servers
 from harness import Bench
@@ -17,6 +18,7 @@ SECTIONS = {
     "programs": programs.time_programs,
     "peers": programs.time_peers,
     "peaks": programs.measure_peaks,
+    "gates": gates.time_gates,
     "corners": corners.time_corners,
     "latency": corners.time_latency,
     "stall": corners.time_stall,
