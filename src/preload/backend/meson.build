@@ -3,7 +3,7 @@ library_sources += files(
   'header.c',
   'layout.c',
   'mallctl.c',
-  'own_names.c',
+  'native_api.c',
   'patch_symbols.c',
   'resolve.c',
   'table.c',

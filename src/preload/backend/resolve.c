@@ -5,7 +5,7 @@
 #include "base/os.h"
 #include "preload/backend/cxx_symbols.h"
 #include "preload/backend/header.h"
-#include "preload/backend/own_names.h"
+#include "preload/backend/native_api.h"
 #include "preload/backend/patch_symbols.h"
 #include "preload/state/tls.h"
 

@@ -1,7 +1,7 @@
 #include "preload/track/plugins.h"
 
 #include "preload/backend/cxx_symbols.h"
-#include "preload/backend/own_names.h"
+#include "preload/backend/native_api.h"
 #include "preload/backend/patch_symbols.h"
 #include "preload/backend/table.h"
 

@@ -1,4 +1,4 @@
-#include "preload/backend/own_names.h"
+#include "preload/backend/native_api.h"
 
 #include <string.h>
 
