@@ -84,8 +84,8 @@ static ALWAYS_INLINE void amount_store(struct shared_amount *shared, amount valu
 }
 
 /* Where an order does matter. Neither is an instruction on x86-64. */
-#define finish_loads() atomic_thread_fence(memory_order_acquire)
-#define finish_stores() atomic_thread_fence(memory_order_release)
+#define acquire_fence() atomic_thread_fence(memory_order_acquire)
+#define release_fence() atomic_thread_fence(memory_order_release)
 
 /*
  * Loads for the fast paths. Unlike atomic or volatile ones, they can be operands; but the compiler

@@ -9,7 +9,7 @@
 #include "base/os.h"
 
 /* A reader that takes nothing for this long loses the rest, so that the program can go on. */
-enum { PATIENCE_SECONDS = 2 };
+enum { TIMEOUT_SECONDS = 2 };
 
 /* A file gets one write, so that the lines of several processes do not mix. */
 static long write_all(int fd, const struct writer *text, size_t *done)
@@ -19,10 +19,10 @@ static long write_all(int fd, const struct writer *text, size_t *done)
 
 	for (*done = 0; *done < text->length;) {
 		struct pollfd ready = { .fd = fd, .events = POLLOUT };
-		struct timespec patience = { .tv_sec = PATIENCE_SECONDS };
+		struct timespec timeout = { .tv_sec = TIMEOUT_SECONDS };
 		size_t left = text->length - *done;
 
-		if (!is_file && os_call(SYS_ppoll, &ready, 1, &patience) == 0)
+		if (!is_file && os_call(SYS_ppoll, &ready, 1, &timeout) == 0)
 			return -ETIMEDOUT;
 		long written = os_call(SYS_write, fd, text->text + *done,
 				       is_file || left < PIPE_BUF ? left : PIPE_BUF);
@@ -42,7 +42,7 @@ long append_to_descriptor(int fd, const struct writer *text)
 }
 
 /* Half a line of JSON would spoil the next summary too. */
-static void take_back(int fd, size_t written)
+static void undo_partial_write(int fd, size_t written)
 {
 	long end = os_call(SYS_lseek, fd, 0, SEEK_CUR);
 	struct stat now;
@@ -62,7 +62,7 @@ long append_to_file(const char *path, bool create, const struct writer *text)
 	long error = write_all(fd, text, &written);
 
 	if (error && written)
-		take_back(fd, written);
+		undo_partial_write(fd, written);
 	os_close(fd);
 	return error;
 }

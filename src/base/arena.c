@@ -12,7 +12,7 @@ struct arena_block {
 	size_t bytes;
 };
 
-void arena_lend(struct arena *arena, void *memory, size_t bytes)
+void arena_start_with(struct arena *arena, void *memory, size_t bytes)
 {
 	*arena = (struct arena){ .next = memory, .left_bytes = bytes, .is_dirty = true };
 }

@@ -16,7 +16,7 @@ struct arena {
 };
 
 /* Serves the first requests from `memory`, which is aligned to 16 and need not be zero. */
-void arena_lend(struct arena *arena, void *memory, size_t bytes);
+void arena_start_with(struct arena *arena, void *memory, size_t bytes);
 
 /* Zeroed and aligned to 16, or NULL. */
 void *arena_array(struct arena *arena, size_t count, size_t item_bytes);

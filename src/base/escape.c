@@ -3,7 +3,7 @@
 #include <stdint.h>
 
 /* A character, or a stray byte. */
-struct symbol {
+struct character {
 	uint32_t code;
 	int bytes;
 	bool valid;
@@ -13,11 +13,11 @@ struct code_range {
 	uint32_t first, last;
 };
 
-static struct symbol decode(const char *text, size_t limit)
+static struct character decode(const char *text, size_t limit)
 {
 	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	const unsigned char *bytes = (const unsigned char *)text;
-	struct symbol stray = { bytes[0], 1, bytes[0] < 0x80 };
+	struct character stray = { bytes[0], 1, bytes[0] < 0x80 };
 	int length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
 
 	if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || (size_t)length > limit)
@@ -31,7 +31,7 @@ static struct symbol decode(const char *text, size_t limit)
 	}
 	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
 		return stray;
-	return (struct symbol){ code, length, true };
+	return (struct character){ code, length, true };
 }
 
 static bool among(uint32_t code, const struct code_range *ranges, size_t count)
@@ -43,62 +43,63 @@ static bool among(uint32_t code, const struct code_range *ranges, size_t count)
 }
 
 /* Controls, and the characters that break a line or turn its direction round. */
-static bool is_printable(struct symbol symbol)
+static bool is_printable(struct character character)
 {
 	static const struct code_range unsafe[] = {
 		{ 0, 0x1f }, { 0x7f, 0x9f }, { 0x2028, 0x202e }, { 0x2066, 0x2069 }
 	};
 
-	return symbol.valid && !among(symbol.code, unsafe, ARRAY_LENGTH(unsafe));
+	return character.valid && !among(character.code, unsafe, ARRAY_LENGTH(unsafe));
 }
 
 /* wcwidth needs a locale. The large blocks of wide characters are enough to line up a table. */
-static int width_of(struct symbol symbol)
+static int width_of(struct character character)
 {
 	static const struct code_range wide[] = {
 		{ 0x1100, 0x115f }, { 0x2e80, 0xa4cf },	  { 0xac00, 0xd7a3 },	{ 0xf900, 0xfaff },
 		{ 0xff00, 0xff60 }, { 0x1f300, 0x1faff }, { 0x20000, 0x3fffd },
 	};
 
-	if (!is_printable(symbol))
-		return 4 * symbol.bytes;
-	if (symbol.code >= 0x300 && symbol.code < 0x370)
+	if (!is_printable(character))
+		return 4 * character.bytes;
+	if (character.code >= 0x300 && character.code < 0x370)
 		return 0;
-	return 1 + among(symbol.code, wide, ARRAY_LENGTH(wide));
+	return 1 + among(character.code, wide, ARRAY_LENGTH(wide));
 }
 
-static void write_symbol(struct writer *out, const char *text, struct symbol symbol, bool as_is)
+static void write_character(struct writer *out, const char *text, struct character character,
+			    bool as_is)
 {
 	if (as_is) {
-		writer_bytes(out, text, (size_t)symbol.bytes);
+		writer_bytes(out, text, (size_t)character.bytes);
 		return;
 	}
-	for (int i = 0; i < symbol.bytes; i++)
+	for (int i = 0; i < character.bytes; i++)
 		writer_format(out, "\\x%02x", (unsigned char)text[i]);
 }
 
 void escape_utf8(struct writer *out, const char *name, size_t limit)
 {
 	while (limit && *name) {
-		struct symbol symbol = decode(name, limit);
+		struct character character = decode(name, limit);
 
-		write_symbol(out, name, symbol, symbol.valid);
-		name += symbol.bytes;
-		limit -= (size_t)symbol.bytes;
+		write_character(out, name, character, character.valid);
+		name += character.bytes;
+		limit -= (size_t)character.bytes;
 	}
 }
 
 void escape_json(struct writer *out, const char *name)
 {
 	writer_text(out, "\"");
-	for (struct symbol symbol; *name; name += symbol.bytes) {
-		symbol = decode(name, SIZE_MAX);
-		if (!symbol.valid || *name == '"' || *name == '\\')
+	for (struct character character; *name; name += character.bytes) {
+		character = decode(name, SIZE_MAX);
+		if (!character.valid || *name == '"' || *name == '\\')
 			writer_text(out, "\\");
-		if (symbol.valid && !is_printable(symbol))
-			writer_format(out, "\\u%04x", symbol.code);
+		if (character.valid && !is_printable(character))
+			writer_format(out, "\\u%04x", character.code);
 		else
-			write_symbol(out, name, symbol, symbol.valid);
+			write_character(out, name, character, character.valid);
 	}
 	writer_text(out, "\"");
 }
@@ -106,12 +107,12 @@ void escape_json(struct writer *out, const char *name)
 /* Writes as much as fits, and returns the columns that are left. */
 static int write_within(struct writer *out, const char *name, int columns)
 {
-	for (struct symbol symbol; *name; name += symbol.bytes) {
-		symbol = decode(name, SIZE_MAX);
-		if (width_of(symbol) > columns)
+	for (struct character character; *name; name += character.bytes) {
+		character = decode(name, SIZE_MAX);
+		if (width_of(character) > columns)
 			break;
-		write_symbol(out, name, symbol, is_printable(symbol));
-		columns -= width_of(symbol);
+		write_character(out, name, character, is_printable(character));
+		columns -= width_of(character);
 	}
 	return columns;
 }
@@ -134,9 +135,9 @@ int escape_width(const char *name)
 {
 	int width = 0;
 
-	for (struct symbol symbol; *name; name += symbol.bytes) {
-		symbol = decode(name, SIZE_MAX);
-		width += width_of(symbol);
+	for (struct character character; *name; name += character.bytes) {
+		character = decode(name, SIZE_MAX);
+		width += width_of(character);
 	}
 	return width;
 }

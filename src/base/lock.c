@@ -27,7 +27,7 @@ bool lock_try(struct lock *lock)
  * threads queue for ever under load. So only real-time threads wait in this way, and only while no
  * seccomp filter could keep the holder from handing over.
  */
-static bool take_lending_priority(struct lock *lock)
+static bool take_with_priority_inheritance(struct lock *lock)
 {
 	long policy = os_guard ? -1 : os_call(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
 
@@ -41,18 +41,18 @@ static bool take_lending_priority(struct lock *lock)
 }
 
 /* The time is the sum of the sleeps that ran out, so a lock that changes hands is waited for. */
-bool lock_take_within(struct lock *lock, int64_t patience_ns)
+bool lock_take_within(struct lock *lock, int64_t timeout_ns)
 {
-	for (struct timespec sleep = { 0, FIRST_SLEEP_NS }; patience_ns > 0;) {
+	for (struct timespec sleep = { 0, FIRST_SLEEP_NS }; timeout_ns > 0;) {
 		lock->has_sleepers = true;
 		if (lock_try(lock))
 			return true;
 		if (os_call(SYS_futex, &lock->has_sleepers, FUTEX_WAIT_PRIVATE, true, &sleep) !=
 		    -ETIMEDOUT)
 			continue;
-		if (take_lending_priority(lock))
+		if (take_with_priority_inheritance(lock))
 			return true;
-		patience_ns -= sleep.tv_nsec;
+		timeout_ns -= sleep.tv_nsec;
 		sleep.tv_nsec = LATER_SLEEP_NS;
 	}
 	return false;

@@ -18,6 +18,6 @@ void lock_take(struct lock *lock);
 
 /* These return whether they have taken it. */
 bool lock_try(struct lock *lock);
-bool lock_take_within(struct lock *lock, int64_t patience_ns);
+bool lock_take_within(struct lock *lock, int64_t timeout_ns);
 
 void lock_release(struct lock *lock);

@@ -67,11 +67,11 @@ long os_syscall(long number, long a, long b, long c, long d, long e, long f)
 /* The wait is limited, because a call may sleep, or its thread may have been stopped. */
 void os_await_calls(void)
 {
-	enum { NAP_NS = 100000, NAPS = 10000 };
+	enum { SLEEP_NS = 100000, MAX_SLEEPS = 10000 };
 
-	for (int nap = 0; nap < NAPS && calls_under_way > 0; nap++)
-		os_call(SYS_futex, &nap, FUTEX_WAIT_PRIVATE, nap,
-			&(struct timespec){ .tv_nsec = NAP_NS });
+	for (int sleeps = 0; sleeps < MAX_SLEEPS && calls_under_way > 0; sleeps++)
+		os_call(SYS_futex, &sleeps, FUTEX_WAIT_PRIVATE, sleeps,
+			&(struct timespec){ .tv_nsec = SLEEP_NS });
 }
 
 long os_thread_id(void)

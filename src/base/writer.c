@@ -56,7 +56,8 @@ void writer_repeat(struct writer *writer, char character, long times)
 		writer_bytes(writer, &character, 1);
 }
 
-static const char *spell(char digits[NUMBER_BYTES], uint64_t value, unsigned base, bool negative)
+static const char *format_number(char digits[NUMBER_BYTES], uint64_t value, unsigned base,
+				 bool negative)
 {
 	char *first = digits + NUMBER_BYTES - 1;
 
@@ -76,13 +77,14 @@ static const char *convert(char digits[NUMBER_BYTES], char letter, bool wide, va
 	if (letter == 'd') {
 		long value = wide ? va_arg(*arguments, long) : (long)va_arg(*arguments, int);
 
-		return spell(digits, value < 0 ? -(uint64_t)value : (uint64_t)value, 10, value < 0);
+		return format_number(digits, value < 0 ? -(uint64_t)value : (uint64_t)value, 10,
+				     value < 0);
 	}
 	if (letter == 'u' || letter == 'x') {
 		uint64_t value = wide ? va_arg(*arguments, uint64_t) :
 					(uint64_t)va_arg(*arguments, unsigned);
 
-		return spell(digits, value, letter == 'x' ? 16 : 10, false);
+		return format_number(digits, value, letter == 'x' ? 16 : 10, false);
 	}
 	digits[0] = (char)(letter == 'c' ? va_arg(*arguments, int) : letter);
 	digits[1] = '\0';

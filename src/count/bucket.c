@@ -40,7 +40,7 @@ static void begin_change(struct bucket *bucket)
 {
 	lock_take(&bucket->lock);
 	bucket->sequence++;
-	finish_stores();
+	release_fence();
 }
 
 static void end_change(struct bucket *bucket)
@@ -69,30 +69,31 @@ ref bucket_acquire(struct ledger *ledger, ref route_at, ref thread_event)
 }
 
 /* The bucket's lock keeps the owner from folding, so its meters are still its own. */
-static void tell_owner(struct ledger *ledger, const struct bucket *bucket, amount blocks)
+static void notify_owner(struct ledger *ledger, const struct bucket *bucket, amount blocks)
 {
 	struct thread_event *thread_event = ledger_at(ledger, bucket->thread_event);
 	struct thread *thread = ledger_at(ledger, thread_event->thread);
 
-	amount_add_atomically(&thread_event->meter.inbox, blocks);
-	amount_add_atomically(&thread->total.inbox, blocks);
+	amount_add_atomically(&thread_event->meter.removed, blocks);
+	amount_add_atomically(&thread->total.removed, blocks);
 }
 
 /* Returns the scopes, beyond the owner's, whose rows the blocks leave. */
-static unsigned book(struct bucket *bucket, enum departure how, bool owned, amount blocks)
+static unsigned record_removal(struct bucket *bucket, enum removal_kind how, bool owned,
+			       amount blocks)
 {
 	if (how == FREED_BY_OWNER) {
 		amount_add(&bucket->free, blocks);
 		return IN_GLOBAL | IN_POOL;
 	}
 	if (how == FREED_BY_OTHER || how == FREED_AS_ORPHAN) {
-		bucket_book_remote_frees(&bucket->losses, how, owned, blocks);
+		bucket_add_remote_frees(&bucket->removals, how, owned, blocks);
 		return IN_GLOBAL | IN_POOL;
 	}
 	if (owned)
-		amount_add(&bucket->losses.orphaned, blocks);
+		amount_add(&bucket->removals.orphaned, blocks);
 	if (how == CLAIMED)
-		amount_add(&bucket->losses.orphans_claimed, blocks);
+		amount_add(&bucket->removals.orphans_claimed, blocks);
 	return 0;
 }
 
@@ -105,19 +106,19 @@ static void empty_batch(struct ledger *ledger, struct remote_batch *batch, amoun
 	amount_store(&batch->sum, NOTHING);
 }
 
-void bucket_lose(struct ledger *ledger, owner_id_t owner_id, enum departure how, amount blocks,
-		 struct remote_batch *batch)
+void bucket_remove_blocks(struct ledger *ledger, owner_id_t owner_id, enum removal_kind how,
+			  amount blocks, struct remote_batch *batch)
 {
 	struct bucket *bucket = ledger_at(ledger, owner_id_bucket(owner_id));
 
 	begin_change(bucket);
 	bool owned = bucket->generation == owner_id_generation(owner_id);
-	unsigned scopes = book(bucket, how, owned, blocks);
+	unsigned scopes = record_removal(bucket, how, owned, blocks);
 
 	if (batch)
 		empty_batch(ledger, batch, blocks);
 	if (owned)
-		tell_owner(ledger, bucket, blocks);
+		notify_owner(ledger, bucket, blocks);
 	end_change(bucket);
 	rows_step(ledger, bucket_route(ledger, bucket), owned ? scopes | IN_ACCOUNTS : scopes,
 		  -blocks);
@@ -126,17 +127,17 @@ void bucket_lose(struct ledger *ledger, owner_id_t owner_id, enum departure how,
 void bucket_fold(struct ledger *ledger, ref at)
 {
 	struct bucket *bucket = ledger_at(ledger, at);
-	struct bucket_losses *losses = &bucket->losses;
+	struct bucket_removals *removals = &bucket->removals;
 	struct route *route = bucket_route(ledger, bucket);
 
 	begin_change(bucket);
-	amount balanced = amount_load(&bucket->free) + amount_load(&losses->by_others);
+	amount balanced = amount_load(&bucket->free) + amount_load(&removals->by_others);
 	amount net = amount_load(&bucket->alloc) + amount_load(&bucket->claimed) -
-		     amount_load(&losses->orphaned) - balanced;
+		     amount_load(&removals->orphaned) - balanced;
 
-	amount_add(&losses->orphaned, net);
-	amount_store(&losses->past_balanced, balanced);
-	amount_store(&losses->past_by_others, amount_load(&losses->by_others));
+	amount_add(&removals->orphaned, net);
+	amount_store(&removals->past_balanced, balanced);
+	amount_store(&removals->past_by_others, amount_load(&removals->by_others));
 	atomic_store_explicit(&bucket->thread_event, 0, memory_order_relaxed);
 	atomic_store_explicit(&bucket->generation, bucket->generation + 1, memory_order_relaxed);
 	end_change(bucket);

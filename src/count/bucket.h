@@ -4,7 +4,7 @@
 #include "ledger/records.h"
 
 /* How blocks leave. */
-enum departure {
+enum removal_kind {
 	FREED_BY_OWNER, /* under a pool or account that the owner has left since */
 	FREED_BY_OTHER, /* while the owner lived */
 	FREED_AS_ORPHAN,
@@ -17,22 +17,22 @@ enum departure {
  * which took the blocks for orphans: they are then moved to its balanced part. The reader applies
  * this to its copy, for the frees that still wait in batches.
  */
-static inline void bucket_book_remote_frees(struct bucket_losses *losses, enum departure how,
-					    bool owner_lives, amount blocks)
+static inline void bucket_add_remote_frees(struct bucket_removals *removals, enum removal_kind how,
+					   bool owner_lives, amount blocks)
 {
 	if (how == FREED_AS_ORPHAN) {
-		amount_add(&losses->orphans_freed, blocks);
+		amount_add(&removals->orphans_freed, blocks);
 		return;
 	}
-	amount_add(&losses->by_others, blocks);
+	amount_add(&removals->by_others, blocks);
 	if (owner_lives)
 		return;
-	amount_add(&losses->orphaned, -blocks);
-	amount_add(&losses->past_balanced, blocks);
-	amount_add(&losses->past_by_others, blocks);
+	amount_add(&removals->orphaned, -blocks);
+	amount_add(&removals->past_balanced, blocks);
+	amount_add(&removals->past_by_others, blocks);
 }
 
-static inline enum departure batch_departure(const struct remote_batch *batch)
+static inline enum removal_kind batch_removal_kind(const struct remote_batch *batch)
 {
 	return batch->generation == owner_id_generation(batch->owner_id) ? FREED_BY_OTHER :
 									   FREED_AS_ORPHAN;
@@ -47,7 +47,8 @@ static inline struct route *bucket_route(const struct ledger *ledger, const stru
 static inline amount bucket_level(const struct bucket *bucket)
 {
 	return amount_load(&bucket->alloc) - amount_load(&bucket->free) -
-	       amount_load(&bucket->losses.by_others) - amount_load(&bucket->losses.orphans_freed);
+	       amount_load(&bucket->removals.by_others) -
+	       amount_load(&bucket->removals.orphans_freed);
 }
 
 /* The common bucket of a pool and event, or the overflow bucket. May take the registry lock. */
@@ -60,8 +61,8 @@ ref bucket_acquire(struct ledger *ledger, ref route, ref thread_event);
  * Takes blocks out of the owner id's bucket, its owner's rows and the shared rows, as far as `how`
  * goes. If they waited in a batch, empties it in the same step. Takes the bucket's lock.
  */
-void bucket_lose(struct ledger *ledger, owner_id_t owner_id, enum departure how, amount blocks,
-		 struct remote_batch *batch);
+void bucket_remove_blocks(struct ledger *ledger, owner_id_t owner_id, enum removal_kind how,
+			  amount blocks, struct remote_batch *batch);
 
 /*
  * The exit fold of one bucket: the balanced part stays with the account, user and host, and the

@@ -22,9 +22,9 @@ static struct route *route_of(const struct ledger *ledger, owner_id_t owner_id)
 }
 
 /* A lone thread's marks are exact only if no change passes by one of its open intervals. */
-static void before_step(struct actor actor, const struct route *route)
+static void close_meters_if_single_threaded(struct actor actor, const struct route *route)
 {
-	if (actor.thread && ledger_is_solo(&actor.ledger->view))
+	if (actor.thread && ledger_is_single_threaded(&actor.ledger->view))
 		thread_close_meters(actor.ledger, ledger_at(actor.ledger, actor.thread),
 				    route->record.key[ROUTE_EVENT]);
 }
@@ -56,9 +56,9 @@ bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bu
 	return true;
 }
 
-void count_note_solo_peak(struct ledger *ledger, const struct thread *thread)
+void count_note_single_thread_peak(struct ledger *ledger, const struct thread *thread)
 {
-	rows_note_solo_level(ledger, meter_unused(&thread->total)[BYTES]);
+	rows_note_single_thread_level(ledger, meter_unused(&thread->total)[BYTES]);
 }
 
 static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
@@ -66,12 +66,12 @@ static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
 	struct bucket *bucket = ledger_at(actor.ledger, at);
 	const struct route *route = bucket_route(actor.ledger, bucket);
 
-	before_step(actor, route);
+	close_meters_if_single_threaded(actor, route);
 	rows_step(actor.ledger, route, IN_ALL, block);
 	amount_add_atomically(&bucket->alloc, block);
 	rows_watch_threshold(actor.ledger, 0);
-	if (actor.ledger->windows_until_thread && actor.thread)
-		rows_note_solo_level(actor.ledger, 0);
+	if (actor.ledger->windows_until_second_thread && actor.thread)
+		rows_note_single_thread_level(actor.ledger, 0);
 	return owner_id_of(at, 0);
 }
 
@@ -79,7 +79,7 @@ static void free_in_common(struct actor actor, struct bucket *bucket, amount blo
 {
 	const struct route *route = bucket_route(actor.ledger, bucket);
 
-	before_step(actor, route);
+	close_meters_if_single_threaded(actor, route);
 	amount_add_atomically(&bucket->free, block);
 	rows_step(actor.ledger, route, IN_ALL, -block);
 }
@@ -102,8 +102,8 @@ owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes)
 	meter_alloc(ledger, &thread_event->meter, bucket->record.key[BUCKET_ROUTE], block);
 	meter_alloc(ledger, &thread->total, bucket_route(ledger, bucket)->total, block);
 	amount_add(&bucket->alloc, block);
-	if (ledger->windows_until_thread)
-		count_note_solo_peak(ledger, thread);
+	if (ledger->windows_until_second_thread)
+		count_note_single_thread_peak(ledger, thread);
 	return owner_id_of(at, bucket->generation);
 }
 
@@ -122,20 +122,21 @@ void count_free(struct actor actor, owner_id_t owner_id, uint64_t bytes)
 	} else if (bucket->is_common) {
 		free_in_common(actor, bucket, block);
 	} else if (own_thread_event(actor, owner_id)) {
-		before_step(actor, bucket_route(ledger, bucket));
-		bucket_lose(ledger, owner_id, FREED_BY_OWNER, block, NULL);
-	} else if (actor.thread && !ledger_is_solo(&ledger->view)) {
+		close_meters_if_single_threaded(actor, bucket_route(ledger, bucket));
+		bucket_remove_blocks(ledger, owner_id, FREED_BY_OWNER, block, NULL);
+	} else if (actor.thread && !ledger_is_single_threaded(&ledger->view)) {
 		remote_free(ledger, ledger_at(ledger, actor.thread), owner_id, block);
 	} else {
-		before_step(actor, bucket_route(ledger, bucket));
+		close_meters_if_single_threaded(actor, bucket_route(ledger, bucket));
 		remote_free_at_once(ledger, pool_of(actor), owner_id, block);
 	}
 }
 
 static int64_t peak_bytes_of(const struct ledger *ledger)
 {
-	return ledger->windows_until_thread ? ledger->solo_peak_bytes :
-					      counter_load(&ledger->global_row->high.of[BYTES]);
+	return ledger->windows_until_second_thread ?
+		       ledger->single_thread_peak_bytes :
+		       counter_load(&ledger->global_row->high.of[BYTES]);
 }
 
 owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,
@@ -155,8 +156,8 @@ owner_id_t count_unclaim(struct actor actor, owner_id_t owner_id, uint64_t bytes
 {
 	if (!owner_id_generation(owner_id))
 		return owner_id;
-	before_step(actor, route_of(actor.ledger, owner_id));
-	bucket_lose(actor.ledger, owner_id, UNCLAIMED, one_block(bytes), NULL);
+	close_meters_if_single_threaded(actor, route_of(actor.ledger, owner_id));
+	bucket_remove_blocks(actor.ledger, owner_id, UNCLAIMED, one_block(bytes), NULL);
 	return owner_id_of(owner_id_bucket(owner_id), 0);
 }
 
@@ -179,7 +180,7 @@ owner_id_t count_claim(struct actor actor, owner_id_t owner_id, uint64_t bytes)
 	unsigned pools = from->record.key[ROUTE_POOL] == thread->pool ? 0 : IN_POOL;
 
 	thread_close_meters(ledger, thread, event);
-	bucket_lose(ledger, owner_id, CLAIMED, block, NULL);
+	bucket_remove_blocks(ledger, owner_id, CLAIMED, block, NULL);
 	rows_step(ledger, from, pools, -block);
 	rows_step(ledger, bucket_route(ledger, bucket), pools | IN_ACCOUNTS, block);
 	meter_adopt(&thread_event->meter, block);

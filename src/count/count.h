@@ -40,9 +40,9 @@ static ALWAYS_INLINE bool count_try_new_high(struct active_bucket active, amount
 	amount overrun = meter_overrun(active.meter, block);
 	amount total_overrun = meter_overrun(&active.thread->total, block);
 
-	if (!count_is_within_limits(active,
-				    meter_leeway(active.meter, overrun) |
-					    meter_leeway(&active.thread->total, total_overrun)))
+	if (!count_is_within_limits(
+		    active, meter_distance_to_limit(active.meter, overrun) |
+				    meter_distance_to_limit(&active.thread->total, total_overrun)))
 		return false;
 	meter_raise(active.meter, block, overrun);
 	meter_raise(&active.thread->total, block, total_overrun);
@@ -84,8 +84,8 @@ owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id
 owner_id_t count_unclaim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 owner_id_t count_claim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 
-/* After count_try_new_high, in a ledger with windows_until_thread. */
-void count_note_solo_peak(struct ledger *ledger, const struct thread *thread);
+/* After count_try_new_high, in a ledger with windows_until_second_thread. */
+void count_note_single_thread_peak(struct ledger *ledger, const struct thread *thread);
 
 /* Whether the fast path may count for this owner id, and if so, with what. */
 bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bucket *active);

@@ -30,14 +30,14 @@ static void move_high(struct meter *meter, amount level)
  * Returns the level, less what has left the row behind the owner's back. Whoever filled the inbox
  * has lowered the shared rows already, so the window just moves along.
  */
-static amount read_inbox(struct meter *meter)
+static amount apply_removals(struct meter *meter)
 {
-	amount news = amount_load(&meter->inbox) - meter->inbox_seen;
-	amount level = meter->top - meter->room - news;
+	amount unseen = amount_load(&meter->removed) - meter->removed_seen;
+	amount level = meter->top - meter->room - unseen;
 
-	meter->inbox_seen += news;
-	meter->ceiling -= news;
-	meter->floor -= news;
+	meter->removed_seen += unseen;
+	meter->ceiling -= unseen;
+	meter->floor -= unseen;
 	move_low(meter, level);
 	return level;
 }
@@ -56,7 +56,7 @@ static void restart_marks(struct meter *meter, amount level)
 
 static amount open_level(struct meter *meter, ref route)
 {
-	amount level = read_inbox(meter);
+	amount level = apply_removals(meter);
 
 	if (!meter->route) {
 		restart_marks(meter, level);
@@ -92,7 +92,7 @@ static int64_t stop_at_threshold(struct ledger *ledger, const struct meter *mete
 }
 
 /* Puts a new window round the level, in each measure that has left its own. */
-static ALWAYS_INLINE void follow(struct ledger *ledger, struct meter *meter, amount level)
+static ALWAYS_INLINE void update_window(struct ledger *ledger, struct meter *meter, amount level)
 {
 	amount outside = ((meter->ceiling - level) | (level - meter->floor)) >> 63;
 
@@ -122,7 +122,7 @@ void meter_alloc(struct ledger *ledger, struct meter *meter, ref route, amount b
 	amount level = open_level(meter, route) + block;
 
 	move_high(meter, level);
-	follow(ledger, meter, level);
+	update_window(ledger, meter, level);
 }
 
 /* One side at a time: a free can only move the low mark. */
@@ -131,14 +131,14 @@ void meter_free(struct ledger *ledger, struct meter *meter, ref route, amount bl
 	amount level = open_level(meter, route) - block;
 
 	move_low(meter, level);
-	follow(ledger, meter, level);
+	update_window(ledger, meter, level);
 }
 
 void meter_close(struct ledger *ledger, struct meter *meter)
 {
 	if (!meter->route)
 		return;
-	amount level = read_inbox(meter);
+	amount level = apply_removals(meter);
 	struct interval interval = { amount_load(&meter->start), level, amount_load(&meter->high),
 				     amount_load(&meter->low) };
 
@@ -150,7 +150,7 @@ void meter_close(struct ledger *ledger, struct meter *meter)
 
 void meter_adopt(struct meter *meter, amount block)
 {
-	amount level = read_inbox(meter) + block;
+	amount level = apply_removals(meter) + block;
 
 	move_high(meter, level);
 	meter->ceiling = meter->floor = level;
@@ -159,7 +159,7 @@ void meter_adopt(struct meter *meter, amount block)
 
 void meter_reset(struct meter *meter)
 {
-	amount level = read_inbox(meter);
+	amount level = apply_removals(meter);
 
 	restart_marks(meter, level);
 	amount_store(&meter->past_high, level);
@@ -170,6 +170,6 @@ void meter_reset(struct meter *meter)
 void meter_clear(struct meter *meter)
 {
 	meter->top = meter->room = meter->ceiling = meter->floor = NOTHING;
-	meter->inbox_seen = amount_load(&meter->inbox);
+	meter->removed_seen = amount_load(&meter->removed);
 	meter_reset(meter);
 }

@@ -13,10 +13,10 @@ static ALWAYS_INLINE amount meter_overrun(const struct meter *meter, amount bloc
 }
 
 /* Negative if the overrun needs meter_alloc: it leaves the window, or the inbox has news. */
-static ALWAYS_INLINE amount meter_leeway(const struct meter *meter, amount overrun)
+static ALWAYS_INLINE amount meter_distance_to_limit(const struct meter *meter, amount overrun)
 {
 	return (meter->ceiling - meter->top - overrun) |
-	       (meter->inbox_seen - amount_load(&meter->inbox));
+	       (meter->removed_seen - amount_load(&meter->removed));
 }
 
 static ALWAYS_INLINE void meter_raise(struct meter *meter, amount block, amount overrun)

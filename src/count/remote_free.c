@@ -16,7 +16,7 @@ static void open_batch(struct ledger *ledger, struct remote_batch *batch, owner_
 	atomic_store_explicit(&batch->handoff, registry_handoff(ledger, from_pool, to_pool),
 			      memory_order_relaxed);
 	atomic_store_explicit(&batch->owner_id, owner_id, memory_order_release);
-	finish_stores();
+	release_fence();
 }
 
 /* Returns what it sent. */
@@ -25,7 +25,8 @@ static amount send_batch(struct ledger *ledger, struct remote_batch *batch)
 	amount blocks = amount_load(&batch->sum);
 
 	if (!amount_is_zero(blocks))
-		bucket_lose(ledger, batch->owner_id, batch_departure(batch), blocks, batch);
+		bucket_remove_blocks(ledger, batch->owner_id, batch_removal_kind(batch), blocks,
+				     batch);
 	return blocks;
 }
 
@@ -34,7 +35,7 @@ static void send_own(struct ledger *ledger, struct thread *thread, struct remote
 	amount sent = send_batch(ledger, batch);
 
 	thread->unsent_room += sent;
-	thread->remote_sum += sent;
+	thread->sent_sum += sent;
 }
 
 static void send_all(struct ledger *ledger, struct thread *thread)
@@ -73,7 +74,7 @@ void remote_free(struct ledger *ledger, struct thread *thread, owner_id_t owner_
 		return;
 	send_all(ledger, thread);
 	set_budget(ledger, thread,
-		   amount_min(thread->remote_sum / BUDGET_DIVISOR, ledger->precision));
+		   amount_min(thread->sent_sum / BUDGET_DIVISOR, ledger->precision));
 }
 
 void remote_free_at_once(struct ledger *ledger, ref pool, owner_id_t owner_id, amount block)
@@ -87,11 +88,11 @@ void remote_free_at_once(struct ledger *ledger, ref pool, owner_id_t owner_id, a
 
 void remote_close(struct ledger *ledger, struct thread *thread)
 {
-	if (amount_is_zero(thread->remote_sum))
+	if (amount_is_zero(thread->sent_sum))
 		return;
 	send_all(ledger, thread);
 	set_budget(ledger, thread, NOTHING);
-	thread->remote_sum = NOTHING;
+	thread->sent_sum = NOTHING;
 	for (int i = 0; i < THREAD_BATCHES; i++)
 		atomic_store_explicit(&thread->batches[i].owner_id, 0, memory_order_relaxed);
 }

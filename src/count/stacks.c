@@ -125,7 +125,7 @@ static void catch_up(const struct stack_table *table, struct stack *stack)
 		amount_store(&stack->alloc, amount_load(&stack->current));
 		stack->reset_epoch = reset_epoch;
 	}
-	finish_stores();
+	release_fence();
 }
 
 static ref take_room(struct stack_table *table, enum record_kind kind)
@@ -168,7 +168,7 @@ static void drop(struct stack_table *table, struct stack *stack)
 
 	history_forget(table->history, table->ledger, &stack->gauge);
 	stack->id = 0;
-	finish_stores();
+	release_fence();
 	add_to_other(table, stack);
 	for (ref block = stack->frames, next; block; block = next) {
 		next = ((struct frame_block *)ledger_at(table->ledger, block))->next;

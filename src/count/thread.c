@@ -99,12 +99,12 @@ void thread_end_windows(struct ledger *ledger, struct thread *thread)
 	rows_end_windows(ledger);
 }
 
-static void follow_reset(struct ledger *ledger, struct thread *thread, uint32_t epoch)
+static void apply_reset(struct ledger *ledger, struct thread *thread, uint32_t epoch)
 {
 	meter_reset(&thread->total);
-	if (ledger->windows_until_thread)
-		ledger->solo_peak_bytes = ledger->global_row->reserved.of[BYTES] -
-					  meter_unused(&thread->total)[BYTES];
+	if (ledger->windows_until_second_thread)
+		ledger->single_thread_peak_bytes = ledger->global_row->reserved.of[BYTES] -
+						   meter_unused(&thread->total)[BYTES];
 	for (ref at = thread->thread_events; at;) {
 		struct thread_event *thread_event = ledger_at(ledger, at);
 
@@ -124,7 +124,7 @@ bool thread_catch_up(struct ledger *ledger, struct thread *thread)
 	ref account = thread->chosen_account ? thread->chosen_account : ledger->account;
 
 	if (epoch != thread->reset_epoch)
-		follow_reset(ledger, thread, epoch);
+		apply_reset(ledger, thread, epoch);
 	if (pool != thread->pool)
 		remote_close(ledger, thread);
 	if (pool != thread->pool || account != thread->account)

@@ -29,8 +29,8 @@ ref thread_bucket(struct ledger *ledger, ref thread, ref event);
 void thread_close_meters(struct ledger *ledger, struct thread *thread, ref event);
 
 /*
- * For a ledger with windows_until_thread, just before its second thread: makes the marks those of
- * precision 0. Buckets that the caller remembers are no longer active afterwards.
+ * For a ledger with windows_until_second_thread, just before its second thread: makes the marks
+ * those of precision 0. Buckets that the caller remembers are no longer active afterwards.
  */
 void thread_end_windows(struct ledger *ledger, struct thread *thread);
 

@@ -31,16 +31,16 @@ static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64
 	if (row != ledger->global_row)
 		return;
 	atomic_store_explicit(&ledger->view.header->high_bytes, bytes, memory_order_relaxed);
-	if (!ledger->windows_until_thread)
+	if (!ledger->windows_until_second_thread)
 		note_peak(ledger);
 }
 
-void rows_note_solo_level(struct ledger *ledger, int64_t unused_bytes)
+void rows_note_single_thread_level(struct ledger *ledger, int64_t unused_bytes)
 {
 	int64_t level_bytes = ledger->global_row->reserved.of[BYTES] - unused_bytes;
 
-	if (level_bytes > ledger->solo_peak_bytes) {
-		ledger->solo_peak_bytes = level_bytes;
+	if (level_bytes > ledger->single_thread_peak_bytes) {
+		ledger->single_thread_peak_bytes = level_bytes;
 		note_peak(ledger);
 	}
 }
@@ -58,7 +58,7 @@ void rows_end_windows(struct ledger *ledger)
 			     level - amount_max(amount_load(&row->free_capacity), NOTHING));
 	}
 	ledger->precision = NOTHING;
-	ledger->windows_until_thread = false;
+	ledger->windows_until_second_thread = false;
 	ledger->view.header->has_windows = false;
 }
 
@@ -156,9 +156,10 @@ static void carry(struct ledger *ledger, struct row *row, struct interval interv
 	struct capacity before = { amount_load(&row->alloc_capacity),
 				   amount_load(&row->free_capacity) };
 
-	finish_loads();
+	acquire_fence();
 	/* Asked last, and applied as a difference: a second thread may start at any moment. */
-	struct capacity after = capacity_carry(before, interval, ledger_is_solo(&ledger->view));
+	struct capacity after =
+		capacity_carry(before, interval, ledger_is_single_threaded(&ledger->view));
 
 	add_capacity(&row->alloc_capacity, after.alloc - before.alloc);
 	add_capacity(&row->free_capacity, after.free - before.free);

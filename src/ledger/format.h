@@ -138,13 +138,13 @@ struct meter {
 	amount top;  /* level + room */
 	amount ceiling;
 	amount floor;
-	amount inbox_seen;
+	amount removed_seen;
 	struct shared_amount high; /* of this interval */
 	struct shared_amount low;
 	struct shared_amount start;
 	struct shared_amount past_high; /* of earlier intervals */
 	struct shared_amount past_low;
-	struct shared_amount inbox; /* all that left the row without the owner's fast path */
+	struct shared_amount removed; /* all that left the row without the owner's fast path */
 	struct shared_amount reset_level;
 	struct shared_amount reset_free;
 	struct shared_amount reset_by_others;
@@ -170,7 +170,7 @@ struct thread {
 	amount unsent_room; /* what is left of unsent_budget */
 	struct meter total;
 	amount unsent_budget;
-	amount remote_sum;
+	amount sent_sum;
 	_Atomic int64_t os_id;
 	_Atomic ref named_pool; /* anyone; the owner follows at its next call */
 	ref pool;
@@ -200,7 +200,7 @@ struct thread_event {
 };
 
 /* The sums that change under the bucket's lock. */
-struct bucket_losses {
+struct bucket_removals {
 	struct shared_amount by_others; /* freed by another thread while they had an owner */
 	struct shared_amount orphaned;	/* left their owner alive */
 	struct shared_amount orphans_freed;
@@ -229,7 +229,7 @@ struct bucket {
 	uint32_t is_common;
 	struct lock lock;
 	struct shared_amount claimed;
-	struct bucket_losses losses;
+	struct bucket_removals removals;
 };
 
 enum { HANDOFF_FROM, HANDOFF_TO };

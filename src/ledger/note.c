@@ -74,7 +74,7 @@ void note_set_allocator_stats(struct ledger *ledger, const struct allocator_stat
 
 	header->allocator_stats[(header->allocator_stats_count + 1) % 2] = *stats;
 	header->allocator_stats_count++;
-	finish_stores();
+	release_fence();
 }
 
 struct allocator_stats note_get_allocator_stats(const struct ledger_view *view)
@@ -86,7 +86,7 @@ struct allocator_stats note_get_allocator_stats(const struct ledger_view *view)
 	do {
 		count = view->header->allocator_stats_count;
 		stats = view->header->allocator_stats[count % 2];
-		finish_loads();
+		acquire_fence();
 	} while (count != view->header->allocator_stats_count && --tries);
 	return stats;
 }

@@ -30,9 +30,9 @@ struct ledger {
 	_Atomic int64_t threshold_bytes; /* passing it posts REQUEST_THRESHOLD; 0 for none */
 	_Atomic int64_t full_until_ns;
 	_Atomic ref index;
-	bool windows_until_thread; /* see ledger_allow_windows */
+	bool windows_until_second_thread; /* see ledger_allow_windows */
 
-	int64_t solo_peak_bytes;
+	int64_t single_thread_peak_bytes;
 	bool stacks_mark_peak; /* the stack table advances peak_number, and not the global row */
 
 	char rest_of_cache_line[LEDGER_UNIT_BYTES]; /* keeps the lock away from what every call
@@ -52,7 +52,7 @@ static ALWAYS_INLINE void *ledger_at(const struct ledger *ledger, ref at)
 }
 
 /* With one thread, intervals never overlap, and the capacities give exact marks. */
-static inline bool ledger_is_solo(const struct ledger_view *view)
+static inline bool ledger_is_single_threaded(const struct ledger_view *view)
 {
 	return view->header->threads_started <= 1;
 }

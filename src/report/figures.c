@@ -75,12 +75,13 @@ static amount unsent_bound(const struct tally *tally, const struct sums *sums)
 }
 
 /* The first source of marks: sharp for small rows, and exact for a lone thread, but it drifts. */
-static struct marks marks_by_capacity(const struct row_tally *shared, bool solo)
+static struct marks marks_by_capacity(const struct row_tally *shared, bool is_single_threaded)
 {
 	amount current = sums_current(&shared->sums);
 	struct capacity carried = { amount_load(&shared->row->alloc_capacity) + shared->sums.unsent,
 				    amount_load(&shared->row->free_capacity) };
-	struct capacity all = capacity_carry(carried, capacity_normalise(&shared->open), solo);
+	struct capacity all =
+		capacity_carry(carried, capacity_normalise(&shared->open), is_single_threaded);
 
 	return (struct marks){ current + all.alloc, current - all.free, current };
 }
@@ -93,11 +94,11 @@ static struct marks shared_marks(const struct tally *tally, const struct row_tal
 	amount high = amount_max(amount_load(&row->high), amount_load(&row->reserved));
 	amount low = amount_load(&row->low);
 
-	finish_loads();
+	acquire_fence();
 	if (!tally->view->header->precision_bytes && !tally->view->header->has_windows)
 		return (struct marks){ high, low, high };
-	bool solo = ledger_is_solo(tally->view);
-	struct marks marks = marks_by_capacity(shared, solo);
+	bool is_single_threaded = ledger_is_single_threaded(tally->view);
+	struct marks marks = marks_by_capacity(shared, is_single_threaded);
 	amount unsent = unsent_bound(tally, &shared->sums);
 	amount widest = amount_load(&row->widest);
 	amount reached = amount_max(high - widest, one_block((uint64_t)row->reached_bytes));
@@ -107,7 +108,7 @@ static struct marks shared_marks(const struct tally *tally, const struct row_tal
 	marks.high = amount_max(marks.high, sums_current(&shared->sums));
 	marks.high = clamp(marks.high, amount_min(reached - unsent, high), high);
 	marks.low = clamp(marks.low, low - widest - unsent, low);
-	marks.reached = solo ? marks.high : reached - unsent;
+	marks.reached = is_single_threaded ? marks.high : reached - unsent;
 	return marks;
 }
 
@@ -120,10 +121,10 @@ static struct bounds bounds_by_reservation(const struct tally *tally,
 	const struct row *row = shared->row;
 	amount slack = amount_load(&row->slack);
 
-	finish_loads();
+	acquire_fence();
 	amount reserved = plausible(amount_load(&row->reserved));
 
-	finish_loads();
+	acquire_fence();
 	slack = plausible(amount_max(slack, amount_load(&row->slack)));
 	return (struct bounds){ reserved - slack - plausible(unsent_bound(tally, &shared->sums)),
 				reserved };
@@ -138,13 +139,13 @@ void figures_of_shared_row(struct tally *tally, const struct row_tally *shared,
 
 	/* If little has moved, the sums are the better evidence. */
 	fill(tally, sums, amount_load(&shared->row->reset_free), shared_marks(tally, shared),
-	     tally->is_blurred ? bounds : no_bounds, out);
+	     tally->has_moved_much ? bounds : no_bounds, out);
 	int64_t above = bounds.most[BYTES] - out->current_bytes;
 	int64_t below = out->current_bytes - bounds.least[BYTES];
 	int64_t error = above > below ? above : below;
 
 	tally->clamps += above < 0 || below < 0;
-	out->current_bytes_error = !tally->is_blurred	      ? 0 :
+	out->current_bytes_error = !tally->has_moved_much     ? 0 :
 				   error < tally->moved_bytes ? error :
 								tally->moved_bytes;
 	amount orphans = amount_min(plausible(sums->orphans),

@@ -246,7 +246,7 @@ void history_table_read(struct names names)
 		add_rows(&reading, is_table_full);
 		if (!(snapshot->omitted & OMIT_STACKS))
 			add_stacks(&reading);
-		finish_loads();
+		acquire_fence();
 		if (timeline && (timeline->sequence != sequence || sequence % 2))
 			continue;
 		if (reading.names.is_damaged)

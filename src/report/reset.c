@@ -6,7 +6,7 @@
 #include "ledger/request.h"
 #include "report/tally.h"
 
-enum { NAP_NS = 1000000, PATIENCE_NAPS = 1000, ATTEMPTS = 4 };
+enum { SLEEP_NS = 1000000, MAX_SLEEPS = 1000, ATTEMPTS = 4 };
 
 /*
  * These read the level anew at each try, so a thread that is moving it cannot leave a stale mark.
@@ -66,14 +66,14 @@ static void set_baselines(const struct meter_tally *meters, size_t count)
  * has the turn may have been stopped or killed, so after a while it is taken from them. Naps are
  * counted because processes in different time namespaces share no clock.
  */
-static uint32_t take_turn(_Atomic uint32_t *turn, int patience_naps)
+static uint32_t take_turn(_Atomic uint32_t *turn, int max_sleeps)
 {
-	for (int naps = 0;; naps++) {
+	for (int sleeps = 0;; sleeps++) {
 		uint32_t seen = *turn, own = (seen + 1) | 1;
 
-		if (seen % 2 && naps < patience_naps)
+		if (seen % 2 && sleeps < max_sleeps)
 			os_call(SYS_futex, turn, FUTEX_WAIT_PRIVATE, seen,
-				&(struct timespec){ .tv_nsec = NAP_NS });
+				&(struct timespec){ .tv_nsec = SLEEP_NS });
 		else if (atomic_compare_exchange_strong(turn, &seen, own))
 			return own;
 	}
@@ -108,7 +108,7 @@ static const char *restart(const struct ledger_view *view, struct arena *scratch
 const char *reset_ledger(const struct ledger_view *view, struct arena *scratch)
 {
 	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-		uint32_t turn = take_turn(&view->header->reset_turn, PATIENCE_NAPS << attempt);
+		uint32_t turn = take_turn(&view->header->reset_turn, MAX_SLEEPS << attempt);
 		const char *error = restart(view, scratch, turn);
 
 		if (atomic_compare_exchange_strong(&view->header->reset_turn, &turn, turn + 1) ||

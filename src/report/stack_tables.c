@@ -55,7 +55,7 @@ static bool copy_stack(const struct ledger_header *header, const struct stack *s
 {
 	*copy = (struct stack_copy){ .stack = stack, .id = stack->id };
 	copy->current = amount_max(amount_load(&stack->current), NOTHING);
-	finish_loads();
+	acquire_fence();
 	copy->alloc = stack->reset_epoch == header->reset_epoch ?
 			      amount_max(amount_load(&stack->alloc), copy->current) :
 			      copy->current;
@@ -71,7 +71,7 @@ static bool copy_stack(const struct ledger_header *header, const struct stack *s
 	copy->kind = stack->record.key[STACK_KIND];
 	allow_for_long_period(header, copy);
 
-	finish_loads();
+	acquire_fence();
 	return copy->id && copy->id == stack->id && copy->kind < STACK_KINDS;
 }
 
@@ -149,7 +149,7 @@ static bool read_call_stack(struct reading *reading, struct stack_copy *copy,
 	bool is_whole = is_possible && depth == copy->depth;
 
 	*is_complete = is_whole && stack->is_complete;
-	finish_loads();
+	acquire_fence();
 	if (stack->id != copy->id)
 		return false;
 	reading->names.is_damaged |= !is_whole;

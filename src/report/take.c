@@ -235,8 +235,8 @@ static const char *tally_steadily(struct tally *best, const struct ledger_view *
 	bool with_accounts = !(snapshot->omitted & OMIT_ACCOUNTS);
 	const char *error = tally_ledger(best, view, with_accounts, &snapshot->arena);
 
-	for (int i = 1;
-	     i < READINGS && !error && best->is_blurred && view->header->used < SMALL_LEDGER_UNITS;
+	for (int i = 1; i < READINGS && !error && best->has_moved_much &&
+			view->header->used < SMALL_LEDGER_UNITS;
 	     i++) {
 		struct tally other;
 

@@ -4,7 +4,7 @@
 #include "count/bucket.h"
 
 /* A reader never waits: after this many looks at a moving target, it takes what it saw. */
-enum { LOOKS = 4, STEADY_BLOCKS = 64 };
+enum { MAX_READS = 4, STEADY_BLOCKS = 64 };
 
 /* Buckets share the slots in which the reader keeps their levels for a second look. */
 enum { LEVEL_SLOTS = 1024 };
@@ -16,9 +16,9 @@ struct bucket_copy {
 	long thread_event_index, thread_index;
 	ref event;
 	amount alloc, free, claimed;
-	int64_t booked_level_bytes;	/* before the waiting frees are taken off */
+	int64_t bucket_level_bytes;	/* before the waiting frees are taken off */
 	amount unsent, unsent_of_owner; /* the latter will still reach the account's rows */
-	struct bucket_losses losses;
+	struct bucket_removals removals;
 };
 
 /* A batch of remote frees, and the bucket that it was for when the reading began. */
@@ -85,24 +85,24 @@ static void add_batch(const struct tally *tally, const struct remote_batch *batc
 		      struct bucket_copy *copy)
 {
 	owner_id_t owner_id = batch->owner_id;
-	enum departure how = batch_departure(batch);
+	enum removal_kind how = batch_removal_kind(batch);
 	amount sum = amount_load(&batch->sum);
 	bool owner_lives = copy->generation == owner_id_generation(owner_id);
 
-	finish_loads();
+	acquire_fence();
 	if (batch->owner_id != owner_id ||
 	    view_find(tally->view, owner_id_bucket(owner_id), RECORD_BUCKET) != copy->bucket)
 		return;
-	bucket_book_remote_frees(&copy->losses, how, owner_lives, sum);
+	bucket_add_remote_frees(&copy->removals, how, owner_lives, sum);
 	copy->unsent += sum;
 	if (owner_lives)
 		copy->unsent_of_owner += sum;
 }
 
-static int64_t level_bytes_of(amount alloc, amount free, const struct bucket_losses *losses)
+static int64_t level_bytes_of(amount alloc, amount free, const struct bucket_removals *removals)
 {
-	return (alloc - free - amount_load(&losses->by_others) -
-		amount_load(&losses->orphans_freed))[BYTES];
+	return (alloc - free - amount_load(&removals->by_others) -
+		amount_load(&removals->orphans_freed))[BYTES];
 }
 
 /*
@@ -113,27 +113,27 @@ static void copy_bucket(const struct tally *tally, const struct batch_list *batc
 			size_t batch_count, struct bucket_copy *copy)
 {
 	const struct bucket *bucket = copy->bucket;
-	const struct shared_amount *from = (const void *)&bucket->losses;
-	struct shared_amount *to = (void *)&copy->losses;
+	const struct shared_amount *from = (const void *)&bucket->removals;
+	struct shared_amount *to = (void *)&copy->removals;
 
-	for (int look = 0; look < LOOKS; look++) {
+	for (int attempt = 0; attempt < MAX_READS; attempt++) {
 		uint32_t sequence = bucket->sequence;
 
 		copy->generation = bucket->generation;
 		copy_owner(tally, copy);
-		for (size_t i = 0; i < sizeof(copy->losses) / sizeof(*to); i++)
+		for (size_t i = 0; i < sizeof(copy->removals) / sizeof(*to); i++)
 			amount_store(&to[i], amount_load(&from[i]));
 		copy->claimed = amount_load(&bucket->claimed);
 		copy->free = amount_load(&bucket->free);
-		copy->booked_level_bytes = level_bytes_of(NOTHING, copy->free, &copy->losses);
+		copy->bucket_level_bytes = level_bytes_of(NOTHING, copy->free, &copy->removals);
 		copy->unsent = copy->unsent_of_owner = NOTHING;
 		for (size_t i = 0; i < batch_count; i++)
 			add_batch(tally, ((const struct listed_batch *)batches->items[i])->batch,
 				  copy);
-		finish_loads();
+		acquire_fence();
 		copy->alloc = amount_load(&bucket->alloc);
-		copy->booked_level_bytes += copy->alloc[BYTES];
-		finish_loads();
+		copy->bucket_level_bytes += copy->alloc[BYTES];
+		acquire_fence();
 		if (amount_load(&bucket->free)[COUNT] - copy->free[COUNT] <= STEADY_BLOCKS &&
 		    bucket->sequence == sequence && sequence % 2 == 0)
 			return;
@@ -146,14 +146,14 @@ static void add_up_handoffs(struct tally *tally, const struct batch_list *batche
 	struct handoff_tally *end = tally->handoffs + tally->counts[RECORD_HANDOFF];
 	bool is_steady = false;
 
-	for (int look = 0; look < LOOKS && !is_steady; look++) {
+	for (int attempt = 0; attempt < MAX_READS && !is_steady; attempt++) {
 		int64_t moved = 0;
 
 		for (struct handoff_tally *one = tally->handoffs; one < end; one++) {
 			one->sum = amount_load(&one->handoff->sum);
 			moved -= one->sum[COUNT];
 		}
-		finish_loads();
+		acquire_fence();
 		for (size_t i = 0; i < batches->count; i++) {
 			const struct listed_batch *listed = batches->items[i];
 			long index = tally_index(tally, listed->batch->handoff, RECORD_HANDOFF);
@@ -161,7 +161,7 @@ static void add_up_handoffs(struct tally *tally, const struct batch_list *batche
 			if (index >= 0)
 				tally->handoffs[index].sum += amount_load(&listed->batch->sum);
 		}
-		finish_loads();
+		acquire_fence();
 		for (struct handoff_tally *one = tally->handoffs; one < end; one++)
 			moved += amount_load(&one->handoff->sum)[COUNT];
 		is_steady = !moved;
@@ -171,11 +171,11 @@ static void add_up_handoffs(struct tally *tally, const struct batch_list *batche
 /* What a bucket contributes to the rows of a scope. */
 static struct sums shared_sums(const struct bucket_copy *copy, enum scope scope, bool global_event)
 {
-	amount orphaned = amount_load(&copy->losses.orphaned);
-	amount freed = amount_load(&copy->losses.orphans_freed);
-	amount claimed_away = amount_load(&copy->losses.orphans_claimed);
+	amount orphaned = amount_load(&copy->removals.orphaned);
+	amount freed = amount_load(&copy->removals.orphans_freed);
+	amount claimed_away = amount_load(&copy->removals.orphans_claimed);
 	struct sums sums = { .alloc = copy->alloc,
-			     .by_others = amount_load(&copy->losses.by_others),
+			     .by_others = amount_load(&copy->removals.by_others),
 			     .unsent = scope > SCOPE_POOL ? copy->unsent_of_owner : copy->unsent,
 			     .lifetime_alloc = copy->alloc };
 
@@ -238,9 +238,9 @@ static void add_to_owner(struct tally *tally, const struct bucket_copy *copy)
 	struct meter_tally *thread_event = &tally->thread_events[copy->thread_event_index];
 	struct sums sums = shared_sums(copy, SCOPE_ACCOUNT, false);
 
-	sums.alloc -= amount_load(&copy->losses.past_balanced);
-	sums.free -= amount_load(&copy->losses.past_balanced);
-	sums.by_others -= amount_load(&copy->losses.past_by_others);
+	sums.alloc -= amount_load(&copy->removals.past_balanced);
+	sums.free -= amount_load(&copy->removals.past_balanced);
+	sums.by_others -= amount_load(&copy->removals.past_by_others);
 	add_sums(&total->sums, &sums);
 	add_sums(&thread_event->sums, &sums);
 	thread_event->meter = &copy->thread_event->meter;
@@ -408,7 +408,7 @@ static bool add_up_buckets(struct tally *tally, const struct bucket *bucket,
 		if (!add_to_shared_rows(tally, &copy))
 			return false;
 		add_to_owner(tally, &copy);
-		levels[left % slots] += copy.booked_level_bytes;
+		levels[left % slots] += copy.bucket_level_bytes;
 	}
 	return !left;
 }
@@ -421,14 +421,14 @@ static void measure_movement(struct tally *tally, const struct bucket *bucket, i
 
 	for (; bucket; bucket = view_older(tally->view, &bucket->record)) {
 		int64_t level = level_bytes_of(amount_load(&bucket->alloc),
-					       amount_load(&bucket->free), &bucket->losses);
+					       amount_load(&bucket->free), &bucket->removals);
 
 		levels[bucket->record.serial % slots] -= level;
 		live_bytes += level;
 	}
 	for (size_t i = 0; i < slots; i++)
 		tally->moved_bytes += levels[i] < 0 ? -levels[i] : levels[i];
-	tally->is_blurred = tally->moved_bytes > 0 && tally->moved_bytes > live_bytes / 100;
+	tally->has_moved_much = tally->moved_bytes > 0 && tally->moved_bytes > live_bytes / 100;
 }
 
 const char *tally_ledger(struct tally *tally, const struct ledger_view *view, bool with_accounts,
@@ -462,7 +462,7 @@ const char *tally_ledger(struct tally *tally, const struct ledger_view *view, bo
 		collect_marks(tally, &tally->threads[i]);
 	for (size_t i = 0; i < thread_event_count; i++)
 		collect_marks(tally, &tally->thread_events[i]);
-	finish_loads();
+	acquire_fence();
 	drop_exited(tally->threads, thread_count);
 	drop_exited(tally->thread_events, thread_event_count);
 	return count_live_threads(tally, arena) ? NULL : NO_MEMORY;

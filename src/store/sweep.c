@@ -25,10 +25,10 @@ enum {
 };
 
 /* A file this young may be a ledger that is not locked yet. */
-#define BIRTH_NS (10 * NS_PER_SECOND)
+#define CREATION_GRACE_NS (10 * NS_PER_SECOND)
 
 /* An exec drops the lock some time before the new program replaces the ledger. */
-#define EXEC_NS (60 * NS_PER_SECOND)
+#define EXEC_GRACE_NS (60 * NS_PER_SECOND)
 
 struct dead_ledger {
 	char name[LEDGER_NAME_BYTES];
@@ -89,7 +89,7 @@ static bool read_dead(int fd, struct ledger_header *header, struct stat *status)
 		return false;
 	/* Testing the lock of so new a file could make its process fail to take that lock. */
 	if (!header->start_ns &&
-	    os_clock_ns(CLOCK_REALTIME) - status->st_mtime * NS_PER_SECOND <= BIRTH_NS)
+	    os_clock_ns(CLOCK_REALTIME) - status->st_mtime * NS_PER_SECOND <= CREATION_GRACE_NS)
 		return false;
 	return !directory_is_alive(fd) && !lock_file_is_held(status, header->store.lock_key);
 }
@@ -98,7 +98,7 @@ static bool read_dead(int fd, struct ledger_header *header, struct stat *status)
 static bool may_be_in_exec(const struct sweep *sweep, const char *name,
 			   const struct ledger_header *header)
 {
-	return sweep->now_ns - header->found_dead_ns < EXEC_NS &&
+	return sweep->now_ns - header->found_dead_ns < EXEC_GRACE_NS &&
 	       directory_pid_ran_at(directory_name_pid(name), header->start_boot_ns);
 }
 

@@ -107,7 +107,7 @@ static void add_ledger(struct target *target, void *context)
 	entry->path = keep_text(listing, target_path(target));
 	entry->start_ns = target_view(target)->header->start_ns;
 	entry->is_forked = target_view(target)->header->is_forked;
-	if (target_is_alive(target) && target_is_in_sight(target)) {
+	if (target_is_alive(target) && target_pid_is_visible(target)) {
 		entry->rss_bytes = proc_resident_bytes(entry->pid);
 		if (entry->parent_pid == FIGURE_NULL)
 			entry->parent_pid = proc_parent(entry->pid);

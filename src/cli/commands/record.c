@@ -126,7 +126,7 @@ static bool record_process(struct recording *recording, struct target *target,
 {
 	sigset_t stop_signals = block_stop_signals();
 	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
-	bool was_in_sight = target_is_in_sight(target);
+	bool was_in_sight = target_pid_is_visible(target);
 
 	cli_warn("recording process %ld into '%s'; Ctrl-C ends the recording", target_pid(target),
 		 plan->path);

@@ -55,10 +55,11 @@ int cli_misuse(const struct command *command, const char *format, ...)
 
 bool cli_use_colour(FILE *stream)
 {
-	const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
 	int fd = stream == stderr ? STDERR_FILENO : fileno(stream); /* see streams_prepare */
 
-	return isatty(fd) && !(refusal && *refusal) && terminal && strcmp(terminal, "dumb") != 0;
+	return isatty(fd) && !(no_colour && *no_colour) && terminal &&
+	       strcmp(terminal, "dumb") != 0;
 }
 
 void *cli_must(void *allocation)
@@ -117,7 +118,7 @@ static int run_with_operands(struct invocation *call)
 }
 
 /* An SQL query may start with a comment, which getopt would take for a flag. */
-static void shield_comments(int argc, char **argv)
+static void blank_sql_comments(int argc, char **argv)
 {
 	for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
 		if (!strncmp(argv[i], "--", 2) && strchr(argv[i], '\n') &&
@@ -137,7 +138,7 @@ int cli_run(const struct command *command, int argc, char **argv)
 									       no_argument,
 						  NULL, FIRST_FLAG_CODE + i };
 	if (!command->flags_end_at_operand)
-		shield_comments(argc, argv);
+		blank_sql_comments(argc, argv);
 	while ((code = getopt_long(argc, argv, command->flags_end_at_operand ? "+:h" : ":h",
 				   options, NULL)) != -1) {
 		if (code == 'h') {

@@ -16,7 +16,7 @@ static void fill_if_closed(int fd)
 }
 
 /* Any process that shares stderr may have made it non-blocking, as node does. */
-static ssize_t write_patiently(void *unused, const char *text, size_t length)
+static ssize_t write_blocking(void *unused, const char *text, size_t length)
 {
 	size_t done = 0;
 
@@ -36,12 +36,12 @@ static ssize_t write_patiently(void *unused, const char *text, size_t length)
 
 void streams_prepare(void)
 {
-	FILE *patient = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = write_patiently });
+	FILE *blocking = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = write_blocking });
 
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		fill_if_closed(fd);
-	if (patient && setvbuf(patient, NULL, _IONBF, 0) == 0)
-		stderr = patient;
+	if (blocking && setvbuf(blocking, NULL, _IONBF, 0) == 0)
+		stderr = blocking;
 }
 
 static bool leads_to_stdout(const char *path)
@@ -52,7 +52,7 @@ static bool leads_to_stdout(const char *path)
 	       named.st_dev == own.st_dev && named.st_ino == own.st_ino;
 }
 
-void streams_let_go(const char *path)
+void streams_detach(const char *path)
 {
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 

@@ -5,4 +5,4 @@
 void streams_prepare(void);
 
 /* Lets the other ends of pipes notice when a child closes them. Keeps stdout if `path` is that. */
-void streams_let_go(const char *path);
+void streams_detach(const char *path);

@@ -27,7 +27,7 @@ void explanation_begin(struct explanation *explanation, struct snapshot *snapsho
 		.target = snapshot->target ? snapshot->target : "",
 		.pid = target ? target_pid(target) : snapshot->pid,
 		.state = state_of(target, snapshot),
-		.can_watch = target && target_is_alive(target) && target_is_in_sight(target),
+		.can_watch = target && target_is_alive(target) && target_pid_is_visible(target),
 		.heap_bytes = snapshot_global(snapshot)->current_bytes,
 		.opening = writer_growing(&snapshot->arena),
 	};

@@ -68,9 +68,10 @@ static void add_member(struct target *target, void *context)
 	}
 	member.process.outside = outside_read(&scrape->scraper->outside, target, &snapshot,
 					      scrape->scraper->insists);
-	member.process.rss_bytes = member.process.outside.has_parts || target_is_in_sight(target) ?
-					   proc_resident_bytes(target_pid(target)) :
-					   FIGURE_NULL;
+	member.process.rss_bytes =
+		member.process.outside.has_parts || target_pid_is_visible(target) ?
+			proc_resident_bytes(target_pid(target)) :
+			FIGURE_NULL;
 	process_export(&scrape->all, &member.process, &snapshot, scrape->scraper->max_rows);
 	snapshot_release(&snapshot);
 	member.end = scrape->all.count;

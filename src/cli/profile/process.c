@@ -163,7 +163,7 @@ bool profile_process_has_profiler(const struct target *target, const struct snap
 		return true;
 	return target_is_alive(target) && !lacks_jemalloc(target) &&
 	       ((state && !strcmp(state, "ON")) ||
-		(target_is_in_sight(target) && was_started_with_profiler(target_pid(target))));
+		(target_pid_is_visible(target) && was_started_with_profiler(target_pid(target))));
 }
 
 bool profile_process_fetch(const struct invocation *call, struct target *target,

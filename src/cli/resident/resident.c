@@ -358,7 +358,7 @@ bool resident_read_details(struct target *target, struct snapshot *snapshot,
 				   .uses_glibc = allocator && !strcmp(allocator, "glibc") };
 
 	*details = (struct resident_details){ 0 };
-	if (!target_is_alive(target) || !target_is_in_sight(target))
+	if (!target_is_alive(target) || !target_pid_is_visible(target))
 		return false;
 	int process = regions_open_process(target_pid(target));
 

@@ -20,7 +20,7 @@ static const char *copy_text(struct blame *blame, const char *text)
 }
 
 /* glibc's headers inline some functions, such as getline, into the program. */
-static bool is_users(const struct stack_frame_row *frame)
+static bool is_user_frame(const struct stack_frame_row *frame)
 {
 	const char *header = frame->file ? strstr(frame->file, "/usr/include/") : NULL;
 
@@ -43,7 +43,7 @@ static struct blamed_stack copy_stack(struct blame *blame, const struct snapshot
 						  .function = copy_text(blame, frames[i].function),
 						  .file = copy_text(blame, frames[i].file),
 						  .line = frames[i].line };
-	while (copy.user_depth < copy.frame_count && !is_users(&frames[copy.user_depth]))
+	while (copy.user_depth < copy.frame_count && !is_user_frame(&frames[copy.user_depth]))
 		copy.user_depth++;
 	return copy;
 }
@@ -171,7 +171,7 @@ static void print_frames(const struct blamed_stack *stack, bool all_rows)
 	for (size_t i = 0; i < stack->frame_count && (all_rows || count < FRAMES_SHOWN); i++) {
 		const struct stack_frame_row *frame = &stack->frames[i];
 
-		if (!takes_any && !is_users(frame))
+		if (!takes_any && !is_user_frame(frame))
 			continue;
 		shown[count++] = frame;
 		if (frame->function && escape_width(frame->function) <= MAX_FUNCTION_COLUMNS)

@@ -71,7 +71,7 @@ int child_start(struct child *child, char **words, bool adopts_orphans)
 }
 
 /* A second Ctrl-C makes many programs give up their orderly shutdown. */
-static bool has_it_already(pid_t pid, const siginfo_t *info)
+static bool child_also_received(pid_t pid, const siginfo_t *info)
 {
 	int number = info->si_signo;
 
@@ -106,7 +106,7 @@ static void send_signal(pid_t pid, const siginfo_t *info)
 {
 	if (info->si_code == SI_QUEUE)
 		sigqueue(pid, info->si_signo, info->si_value);
-	else if (!has_it_already(pid, info))
+	else if (!child_also_received(pid, info))
 		kill(pid, info->si_signo);
 }
 

@@ -13,7 +13,7 @@
 #include "ledger/note.h"
 
 /* Less than a batch waits for the end, so that a short run's summaries follow its output. */
-enum { BATCH_BYTES = 1 << 20, LOOKS_PER_SECOND = 5 };
+enum { BATCH_BYTES = 1 << 20, POLLS_PER_SECOND = 5 };
 
 bool collector_open(struct collector *collector, bool wants_all)
 {
@@ -46,7 +46,7 @@ static void *read_batches(void *context)
 	for (;;) {
 		bool is_due =
 			inbox_size(&collector->inbox) - collector->inbox.read_bytes >= BATCH_BYTES;
-		int64_t next_ns = os_clock_ns(CLOCK_MONOTONIC) + NS_PER_SECOND / LOOKS_PER_SECOND;
+		int64_t next_ns = os_clock_ns(CLOCK_MONOTONIC) + NS_PER_SECOND / POLLS_PER_SECOND;
 		struct timespec next = { next_ns / NS_PER_SECOND, next_ns % NS_PER_SECOND };
 
 		if (is_due) {
@@ -72,13 +72,13 @@ static void gather_own_ledger(struct collector *collector, const struct located 
 {
 	struct snapshot snapshot = { 0 };
 	/* The state is read after the lock, so that a process that exits just now is not dead. */
-	enum ending ending = file->view.header->state == LEDGER_EXITED ? ENDING_UNHEARD :
+	enum ending ending = file->view.header->state == LEDGER_EXITED ? ENDING_NOT_COLLECTED :
 			     place->alive			       ? ENDING_RUNNING :
 									 ENDING_DEAD;
 	const char *problem = ledger_file_read(file, &snapshot,
-					       ending == ENDING_UNHEARD ? "exit" :
-					       ending == ENDING_RUNNING ? "live" :
-									  "dead");
+					       ending == ENDING_NOT_COLLECTED ? "exit" :
+					       ending == ENDING_RUNNING	      ? "live" :
+										"dead");
 
 	if (problem) {
 		cli_warn("cannot read %s: %s", place->path, problem);

@@ -187,7 +187,7 @@ static int supervise(const struct invocation *call, const struct options *option
 		collector_finish(&collector);
 		return status;
 	}
-	streams_let_go(options->output == OUTPUT_FILE ? options->output_path : "");
+	streams_detach(options->output == OUTPUT_FILE ? options->output_path : "");
 	outcome_follow(&outcome, &collector);
 	struct run_page *page = page_path ? run_page_new(page_path, child.pid) : NULL;
 

@@ -120,7 +120,7 @@ static enum message parse_ledger(struct inbox *inbox, char *ledger, size_t bytes
 	const char *problem = view_open(&view, ledger, bytes);
 
 	if (!problem && view.header->state == LEDGER_EXITED)
-		*ending = ENDING_UNHEARD;
+		*ending = ENDING_NOT_COLLECTED;
 	if (!problem)
 		problem = snapshot_take(snapshot, &view, *ending == ENDING_DEAD ? "dead" : "exit");
 	if (problem)

@@ -114,7 +114,7 @@ static void take_child(struct outcome *outcome, struct snapshot *snapshot, enum 
 	if (ending == ENDING_DEAD && snapshot->pid == outcome->child->pid)
 		return;
 	gates_check_leaks(outcome->gates, snapshot, ending);
-	if (ending == ENDING_UNHEARD)
+	if (ending == ENDING_NOT_COLLECTED)
 		return;
 	add_process(find_program(outcome, snapshot->command, ending), snapshot);
 	if (outcome->children_in_full || !wants_text_on_stderr(outcome))

@@ -20,7 +20,7 @@
 #define SEPARATORS " :"
 
 /* The way from where the command is installed to where the library is, such as ../lib64. */
-static void write_way_to_libdir(struct writer *out)
+static void write_relative_libdir(struct writer *out)
 {
 	const char *from = INSTALL_BINDIR "/", *to = INSTALL_LIBDIR "/";
 	size_t shared = 0;
@@ -47,7 +47,7 @@ static bool find_library(char path[PATH_MAX])
 	    !strcmp(own + strlen(own) - strlen(BUILT_IN), BUILT_IN))
 		writer_text(&out, "../");
 	else
-		write_way_to_libdir(&out);
+		write_relative_libdir(&out);
 	writer_text(&out, LIBRARY);
 	if (realpath(beside, path) || realpath(INSTALL_LIBDIR "/" LIBRARY, path))
 		return true;

@@ -83,7 +83,7 @@ struct namer *namer_begin(struct snapshot *snapshot, const struct target *target
 	pthread_mutex_lock(&modules_lock);
 	namer->snapshot = snapshot;
 	namer->search = search;
-	namer->running_pid = target && target_is_in_sight(target) ? target_pid(target) : 0;
+	namer->running_pid = target && target_pid_is_visible(target) ? target_pid(target) : 0;
 	namer->owner = target ? target_owner(target) : geteuid();
 	namer->known = frame_table_create();
 	namer->warned = cli_must(calloc(snapshot->tables[TABLE_MODULES].count + 1, sizeof(bool)));

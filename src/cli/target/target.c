@@ -257,7 +257,7 @@ bool target_is_alive(const struct target *target)
 	       locate_is_in_use(&target->place);
 }
 
-bool target_is_in_sight(const struct target *target)
+bool target_pid_is_visible(const struct target *target)
 {
 	struct located place;
 

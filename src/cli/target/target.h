@@ -52,7 +52,7 @@ bool target_is_writable(const struct target *target);
 bool target_is_alive(const struct target *target);
 
 /* Whether target_pid is our number for a running process that counts into this ledger. */
-bool target_is_in_sight(const struct target *target);
+bool target_pid_is_visible(const struct target *target);
 
 /* For a ledger that was in sight and is no longer alive: whether its process goes on. */
 bool target_called_exec(const struct target *target);

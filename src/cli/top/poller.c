@@ -87,7 +87,7 @@ void poller_advance(struct poller *poller, unsigned unneeded)
 bool poller_start(struct poller *poller, struct target *target)
 {
 	*poller = (struct poller){ .target = target, .state = POLLER_RUNNING };
-	poller->is_in_sight = target_is_alive(target) && target_is_in_sight(target);
+	poller->is_in_sight = target_is_alive(target) && target_pid_is_visible(target);
 	poller_advance(poller, OMIT_RESIDENT);
 	poller->baseline = poller->latest;
 	return poller->latest != NULL;

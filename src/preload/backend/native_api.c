@@ -14,7 +14,7 @@ static const struct {
 	{ "sn_", "sn_free" },
 };
 
-bool own_names_are_defined_by(const struct link_map *map)
+bool native_api_is_defined_by(const struct link_map *map)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(allocators); i++)
 		if (loader_symbol(map, allocators[i].free))
@@ -40,7 +40,7 @@ static bool bypasses_header(const char *name)
 	return false;
 }
 
-const char *own_names_used_by(const struct link_map *map)
+const char *native_api_used_by(const struct link_map *map)
 {
 	return loader_find_import(map, bypasses_header);
 }

@@ -7,10 +7,10 @@
 #include "preload/sys/loader.h"
 
 /* Whether the module is such an allocator. */
-bool own_names_are_defined_by(const struct link_map *map);
+bool native_api_is_defined_by(const struct link_map *map);
 
 /*
  * Returns one of those names that the module imports, and that frees or resizes a block or offers
  * the header's bytes to the program. Returns NULL if there is none.
  */
-const char *own_names_used_by(const struct link_map *map);
+const char *native_api_used_by(const struct link_map *map);

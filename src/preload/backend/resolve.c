@@ -104,13 +104,13 @@ static const struct link_map *find_valgrind(void)
 /* With the header after the block, any of the allocator's own functions can take the block. */
 static void choose_header_place(void)
 {
-	if (!backend.usable_size || !own_names_are_defined_by(backend.map))
+	if (!backend.usable_size || !native_api_is_defined_by(backend.map))
 		return;
 	backend.header_place = HEADER_AFTER;
 	for (const struct link_map *map = loader_first_module(); map; map = map->l_next) {
-		backend.own_name = own_names_used_by(map);
-		if (backend.own_name) {
-			backend.own_names_user = map;
+		backend.native_api_symbol = native_api_used_by(map);
+		if (backend.native_api_symbol) {
+			backend.native_api_user = map;
 			backend.header_place = HEADER_NOWHERE;
 			return;
 		}

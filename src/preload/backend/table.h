@@ -51,8 +51,8 @@ struct backend {
 	 * For HEADER_NOWHERE: a module that calls the allocator by a name of its own, and that
 	 * name.
 	 */
-	const struct link_map *own_names_user;
-	const char *own_name;
+	const struct link_map *native_api_user;
+	const char *native_api_symbol;
 	bool new_is_replaced;
 	bool host_lacks_cxx; /* no module but ours defined operator new at the start */
 	const struct link_map *map;

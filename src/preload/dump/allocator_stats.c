@@ -41,7 +41,7 @@ static void warn_if_hidden(struct process *process)
 		process_warn(
 			process, "hidden",
 			"nothing is counted, because %s calls %s, which bypasses the headers of blocks: use a build that calls only malloc, free, new and delete",
-			name_of(backend.own_names_user), backend.own_name);
+			name_of(backend.native_api_user), backend.native_api_symbol);
 	else if (backend.ahead == loader_first_module())
 		process_warn(
 			process, "hidden",
@@ -73,7 +73,7 @@ void allocator_describe(struct process *process)
 	note_set(ledger, NOTE_VARIABLE, "allocator", name);
 	note_set(ledger, NOTE_VARIABLE, "allocator_version", version);
 	note_set(ledger, NOTE_VARIABLE, "jemalloc_detected", backend.mallctl ? "ON" : "OFF");
-	profile_describe(process);
+	profile_publish_state(process);
 	warn_if_hidden(process);
 }
 
@@ -82,7 +82,7 @@ void allocator_introduce(struct process *process)
 	if (mallctl_read("version", &jemalloc_version, sizeof(jemalloc_version)))
 		note_set(process_ledger(process), NOTE_VARIABLE, "allocator_version",
 			 jemalloc_version);
-	profile_introduce(process);
+	profile_init(process);
 }
 
 static void read_glibc(struct allocator_stats *stats)
@@ -113,8 +113,8 @@ bool allocator_stats_are_cheap(const struct process *process)
 		return true;
 	/* Nor can there be more of them than there were frees. */
 	view_each(&ledger->view, RECORD_BUCKET, bucket) {
-		frees += 1 + bucket->free.of[COUNT] + bucket->losses.by_others.of[COUNT] +
-			 bucket->losses.orphans_freed.of[COUNT];
+		frees += 1 + bucket->free.of[COUNT] + bucket->removals.by_others.of[COUNT] +
+			 bucket->removals.orphans_freed.of[COUNT];
 		if (frees > FEW_BLOCKS)
 			return false;
 	}

@@ -23,7 +23,7 @@ static bool read_switch(const char *name)
 	return mallctl_read(name, &value, sizeof(value)) && value;
 }
 
-void profile_describe(struct process *process)
+void profile_publish_state(struct process *process)
 {
 	note_set(process_ledger(process), NOTE_VARIABLE, "jemalloc_profiling",
 		 was_on ? "ON" : "OFF");
@@ -48,7 +48,7 @@ bool profile_is_on(struct process *process)
 	was_ever_on |= on;
 	if (on != was_on) {
 		was_on = on;
-		profile_describe(process);
+		profile_publish_state(process);
 	}
 	return on;
 }
@@ -62,7 +62,7 @@ bool profile_thread_is_exiting(void)
 	       backend.mallctl("thread.prof.active", NULL, NULL, &off, sizeof(off)) == EAGAIN;
 }
 
-static const char *obstacle(void)
+static const char *why_unavailable(void)
 {
 	if (!backend.mallctl)
 		return "heap profiles need jemalloc: start the program with 'heapledger run --profile', or with LD_PRELOAD=\"libheapledger.so libjemalloc.so.2\" and MALLOC_CONF=prof:true";
@@ -73,7 +73,7 @@ static const char *obstacle(void)
 	return NULL;
 }
 
-static bool conclude(struct process *process, bool succeeded, const struct writer *message)
+static bool update_warning(struct process *process, bool succeeded, const struct writer *message)
 {
 	process_warn(process, "profile", "%s", succeeded ? "" : message->text);
 	return succeeded;
@@ -87,16 +87,16 @@ static void explain_directory(struct writer *message, long error)
 		config.options.profile_path, os_error_text(error));
 }
 
-void profile_introduce(struct process *process)
+void profile_init(struct process *process)
 {
 	is_possible = read_switch("opt.prof");
-	if (!profile_is_on(process) && config.wants_profile && obstacle())
-		process_warn(process, "profile", "%s", obstacle());
+	if (!profile_is_on(process) && config.wants_profile && why_unavailable())
+		process_warn(process, "profile", "%s", why_unavailable());
 }
 
 bool profile_switch(struct process *process, bool on, struct writer *message)
 {
-	const char *why = obstacle();
+	const char *why = why_unavailable();
 	int error = why ? 0 : backend.mallctl("prof.active", NULL, NULL, &on, sizeof(on));
 
 	if (why)
@@ -105,7 +105,7 @@ bool profile_switch(struct process *process, bool on, struct writer *message)
 		writer_format(message, "jemalloc refused to switch profiling: %s",
 			      os_error_text(error));
 	profile_is_on(process);
-	return conclude(process, !why && !error, message);
+	return update_warning(process, !why && !error, message);
 }
 
 /* We make the file, because jemalloc would overwrite one, and let anyone read it. */
@@ -153,7 +153,7 @@ static long write_profile(struct process *process, char *path, size_t capacity)
 static bool try_flush(struct process *process, struct writer *message)
 {
 	char path[NOTE_TEXT_BYTES], slot[NOTE_NAME_BYTES];
-	const char *why = obstacle();
+	const char *why = why_unavailable();
 
 	if (!why && profile_thread_is_exiting()) {
 		request_post(&process_ledger(process)->view, REQUEST_PROFILE_FLUSH);
@@ -177,7 +177,7 @@ static bool try_flush(struct process *process, struct writer *message)
 
 bool profile_flush(struct process *process, struct writer *message)
 {
-	if (!conclude(process, try_flush(process, message), message))
+	if (!update_warning(process, try_flush(process, message), message))
 		return false;
 	if (!profile_is_on(process) && !was_ever_on)
 		process_warn(

@@ -4,10 +4,10 @@
 #include "preload/state/process.h"
 
 /* Notes whether profiling was on when we last looked. Does not call the allocator. */
-void profile_describe(struct process *process);
+void profile_publish_state(struct process *process);
 
 /* For the constructor: looks, and warns if profiles are asked for but cannot be had. */
-void profile_introduce(struct process *process);
+void profile_init(struct process *process);
 
 /* Whether jemalloc was started with profiling. Does not call the allocator. */
 bool profile_is_possible(void);

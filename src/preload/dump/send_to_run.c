@@ -19,21 +19,21 @@ enum { MAX_NOTES = 128 };
 static const char loss_mark[] = "!\n";
 
 /* A path may come from a ledger, so it must lead to nothing but a file that anybody may write. */
-static bool is_collector(const struct stat *status)
+static bool is_inbox(const struct stat *status)
 {
 	return status->st_mode == (S_IFREG | OPTION_COLLECT_MODE);
 }
 
 /* Returns a descriptor, or -1 if the run is over. */
-static int open_collector(const char *path, struct stat *status)
+static int open_inbox(const char *path, struct stat *status)
 {
-	if (os_call(SYS_newfstatat, AT_FDCWD, path, status, 0) < 0 || !is_collector(status))
+	if (os_call(SYS_newfstatat, AT_FDCWD, path, status, 0) < 0 || !is_inbox(status))
 		return -1;
 	int fd = os_open(AT_FDCWD, path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
 
 	if (fd < 0)
 		return -1;
-	if (os_fstat(fd, status) == 0 && is_collector(status) && directory_is_alive(fd))
+	if (os_fstat(fd, status) == 0 && is_inbox(status) && directory_is_alive(fd))
 		return fd;
 	os_close(fd);
 	return -1;
@@ -63,7 +63,7 @@ static bool append_snapshot(int fd, struct snapshot *snapshot)
 	return !json.cut && append(fd, json.text, json.length);
 }
 
-static void close_collector(int fd, bool has_sent)
+static void close_inbox(int fd, bool has_sent)
 {
 	if (!has_sent)
 		append(fd, loss_mark, strlen(loss_mark));
@@ -73,13 +73,13 @@ static void close_collector(int fd, bool has_sent)
 bool send_to_run(const char *path, struct snapshot *snapshot)
 {
 	struct stat status = { 0 };
-	int fd = open_collector(path, &status);
+	int fd = open_inbox(path, &status);
 
 	if (fd < 0)
 		return false;
 	bool has_sent = has_room(fd, &status) && append_snapshot(fd, snapshot);
 
-	close_collector(fd, has_sent);
+	close_inbox(fd, has_sent);
 	return has_sent;
 }
 
@@ -91,7 +91,7 @@ struct removed_ledger {
 };
 
 /* The numbers in the file serve only as offsets for pread, so no damage can lead it astray. */
-static bool read_collector_path(const struct removed_ledger *removed, char path[OPTION_PATH_BYTES])
+static bool read_inbox_path(const struct removed_ledger *removed, char path[OPTION_PATH_BYTES])
 {
 	ref at = removed->newest_note;
 
@@ -147,12 +147,12 @@ static void send_ledger(struct process *process, struct arena *scratch, void *co
 
 	(void)process;
 	(void)scratch;
-	if (!read_collector_path(removed, path) || !is_wanted(removed, path))
+	if (!read_inbox_path(removed, path) || !is_wanted(removed, path))
 		return;
-	int fd = open_collector(path, &status);
+	int fd = open_inbox(path, &status);
 
 	if (fd >= 0)
-		close_collector(fd, has_room(fd, &status) && append_ledger(fd, removed));
+		close_inbox(fd, has_room(fd, &status) && append_ledger(fd, removed));
 }
 
 void send_removed_ledger(int fd, bool called_exec, void *context)

@@ -39,7 +39,7 @@ static bool has_own_module(void)
 	       backend.code.path[0];
 }
 
-bool signal_walk_meets_allocator(const struct walk *walk)
+bool signal_walk_may_be_in_allocator(const struct walk *walk)
 {
 	for (size_t i = 0; i < walk->depth && has_own_module(); i++)
 		if (module_holds(&backend.code, walk->addresses[i]))
@@ -50,11 +50,11 @@ bool signal_walk_meets_allocator(const struct walk *walk)
 /* A handler runs with its signal blocked, so a walk that ends early is in doubt only if one is. */
 static bool is_safe(const struct walk *walk, uint64_t blocked, bool has_had_handler)
 {
-	return !signal_walk_meets_allocator(walk) &&
+	return !signal_walk_may_be_in_allocator(walk) &&
 	       (walk->is_complete || !has_had_handler || !blocked);
 }
 
-bool signal_spared_allocator(const ucontext_t *context, bool has_had_handler)
+bool signal_is_outside_allocator(const ucontext_t *context, bool has_had_handler)
 {
 	struct walk walk = { .addresses = tls.state->addresses, .capacity = WALK_ADDRESSES };
 	struct module libc = { 0 };

@@ -8,10 +8,10 @@
 #include "preload/unwind/walk.h"
 
 /* Whether a stack has a frame of the allocator's module, or one of a signal. */
-bool signal_walk_meets_allocator(const struct walk *walk);
+bool signal_walk_may_be_in_allocator(const struct walk *walk);
 
 /* For our signal handler: whether what it interrupted is surely outside the allocator. */
-bool signal_spared_allocator(const ucontext_t *context, bool has_had_handler);
+bool signal_is_outside_allocator(const ucontext_t *context, bool has_had_handler);
 
 /* For the exit hooks: whether a signal handler of the program's may be what is calling. */
 bool signal_may_be_in_handler(bool has_had_handler);

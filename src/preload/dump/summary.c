@@ -151,26 +151,26 @@ struct dump_job {
 
 static void run_dump(struct process *process, struct arena *scratch, void *context)
 {
-	struct dump_job *request = context;
+	struct dump_job *job = context;
 
 	/* The allocator's statistics come with the resident size, and otherwise it is read here. */
-	if (!request->may_call_allocator)
+	if (!job->may_call_allocator)
 		resident_note(process);
-	if (request->may_call_allocator && !process->heap_may_be_locked) {
+	if (job->may_call_allocator && !process->heap_may_be_locked) {
 		lock_take(&process->profile_lock);
 		summary_flush_profile(process);
 		lock_release(&process->profile_lock);
 	}
-	request->delivered = summary_write(process, scratch, request->reason);
+	job->delivered = summary_write(process, scratch, job->reason);
 }
 
 enum dump_outcome summary_dump(struct process *process, const char *reason,
 			       enum stats_policy stats_policy)
 {
-	struct dump_job request = { reason, stats_policy != STATS_SKIP, false };
+	struct dump_job job = { reason, stats_policy != STATS_SKIP, false };
 
 	allocator_stats_refresh(process, stats_policy);
-	if (!side_stack_run(process, run_dump, &request))
+	if (!side_stack_run(process, run_dump, &job))
 		return DUMP_IMPOSSIBLE;
-	return request.delivered ? DUMP_DELIVERED : DUMP_UNDELIVERED;
+	return job.delivered ? DUMP_DELIVERED : DUMP_UNDELIVERED;
 }

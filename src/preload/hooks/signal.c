@@ -27,7 +27,7 @@ static bool may_call_allocator(const ucontext_t *context)
 		return false;
 	/* Without a record, a thread does not know if it is exiting. */
 	return tls.state->thread && tls.mode == MODE_OUTSIDE && tls_may_use_allocator() &&
-	       signal_spared_allocator(context, has_had_handler);
+	       signal_is_outside_allocator(context, has_had_handler);
 }
 
 static void on_dump_signal(int number, siginfo_t *info, void *context)

@@ -35,7 +35,7 @@ static void enter(unsigned high, unsigned low)
 
 	/* The program may trap on inexact results. Switching back restores its mode and flags. */
 	arch_reset_floating_point();
-	arena_lend(&scratch, side->scratch, sizeof(side->scratch));
+	arena_start_with(&scratch, side->scratch, sizeof(side->scratch));
 	/* Clearing fresh memory would touch pages that most summaries never use. */
 	scratch.is_dirty = side->was_used;
 	side->was_used = true;

@@ -49,11 +49,11 @@ static bool read_headers(const struct link_map *map, uintptr_t start, struct ima
 }
 
 /* The modules of the start are never unloaded, so their part of the list needs no lock. */
-static bool search_first_modules(uintptr_t address, struct image *image)
+static bool search_startup_modules(uintptr_t address, struct image *image)
 {
 	const struct link_map *map = loader_first_module();
 
-	for (size_t i = 0; map && i < loader_first_module_count(); i++, map = map->l_next)
+	for (size_t i = 0; map && i < loader_startup_module_count(); i++, map = map->l_next)
 		if ((!i || (address >= map->l_addr && os_probe(map->l_addr) == 0)) &&
 		    read_headers(map, map->l_addr, image) && image_segment_at(image, address, PF_X))
 			return true;
@@ -74,7 +74,7 @@ bool image_find_code(uintptr_t address, struct image *image)
 	struct loaded_object found;
 
 	if (!loader_can_find_objects())
-		return search_first_modules(address, image);
+		return search_startup_modules(address, image);
 	return loader_find_object(address, &found) && read_object(&found, address, image);
 }
 
@@ -92,11 +92,11 @@ static bool may_be_unmapping(void)
 }
 
 /* It does not read `wanted`, which may have been freed. */
-static bool is_first_module(const struct link_map *wanted)
+static bool is_startup_module(const struct link_map *wanted)
 {
 	const struct link_map *map = loader_first_module();
 
-	for (size_t left = loader_first_module_count(); left > 1 && map != wanted; left--)
+	for (size_t left = loader_startup_module_count(); left > 1 && map != wanted; left--)
 		map = map->l_next;
 	return map == wanted;
 }
@@ -106,10 +106,10 @@ enum image_answer image_hold_code(uintptr_t address, struct image *image)
 	struct loaded_object found;
 
 	if (!loader_can_find_objects())
-		return search_first_modules(address, image) ? IMAGE_HELD : IMAGE_NONE;
+		return search_startup_modules(address, image) ? IMAGE_HELD : IMAGE_NONE;
 	if (!loader_find_object(address, &found))
 		return IMAGE_NONE;
-	if (is_first_module(found.map))
+	if (is_startup_module(found.map))
 		return read_object(&found, address, image) ? IMAGE_HELD : IMAGE_NONE;
 	/* Without this first look, readers that only give way could keep dlclose waiting. */
 	if (may_be_unmapping())
@@ -135,13 +135,13 @@ void image_release(const struct image *image)
 /* The wait is limited, because the thread that holds an image may have been stopped. */
 void image_begin_unload(void)
 {
-	enum { NAP_NS = 100000, NAPS = 10000 };
+	enum { SLEEP_NS = 100000, MAX_SLEEPS = 10000 };
 
 	unloads++;
 	own_unloads++;
-	for (int nap = 0; nap < NAPS && held_images > 0; nap++)
-		os_call(SYS_futex, &nap, FUTEX_WAIT_PRIVATE, nap,
-			&(struct timespec){ .tv_nsec = NAP_NS });
+	for (int sleeps = 0; sleeps < MAX_SLEEPS && held_images > 0; sleeps++)
+		os_call(SYS_futex, &sleeps, FUTEX_WAIT_PRIVATE, sleeps,
+			&(struct timespec){ .tv_nsec = SLEEP_NS });
 }
 
 void image_end_unload(void)

@@ -196,19 +196,19 @@ static int search_segments(struct dl_phdr_info *info, size_t size, void *context
 typedef int find_object_fn(uintptr_t address, struct loaded_object *found);
 
 static find_object_fn *find_object;
-static size_t first_module_count;
+static size_t startup_module_count;
 
 void loader_start(void)
 {
 	find_object = (find_object_fn *)loader_next("_dl_find_object");
 	for (const struct link_map *map = loader_first_module(); map; map = map->l_next)
-		first_module_count++;
+		startup_module_count++;
 	loader_find_module(_r_debug.r_brk, &dynamic_loader);
 }
 
-size_t loader_first_module_count(void)
+size_t loader_startup_module_count(void)
 {
-	return first_module_count;
+	return startup_module_count;
 }
 
 bool loader_can_find_objects(void)

@@ -20,7 +20,7 @@ extern struct module dynamic_loader __attribute__((visibility("hidden")));
 void loader_start(void);
 
 /* How many modules there were at that time. They are first in the list, and are never unloaded. */
-size_t loader_first_module_count(void);
+size_t loader_startup_module_count(void);
 
 /* struct dl_find_object, which older headers lack. What follows these fields varies. */
 struct loaded_object {

@@ -26,8 +26,8 @@ static ALWAYS_INLINE struct cached_bucket *count_in_cache(amount block, uintptr_
 	cache_close_fast_path(&state->cache);
 	if (!count_try_new_high(entry->active, block))
 		return NULL;
-	if (unlikely(state->ledger->windows_until_thread))
-		count_note_solo_peak(state->ledger, state->thread);
+	if (unlikely(state->ledger->windows_until_second_thread))
+		count_note_single_thread_peak(state->ledger, state->thread);
 	return entry;
 }
 
@@ -207,12 +207,12 @@ static ALWAYS_INLINE uint64_t tag_resized_block(size_t size, uintptr_t return_ad
 						struct header old)
 {
 	const struct ledger *ledger = tls.state->ledger;
-	int64_t peak_bytes = ledger ? ledger->solo_peak_bytes : 0;
+	int64_t peak_bytes = ledger ? ledger->single_thread_peak_bytes : 0;
 	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
 
 	if (!entry)
 		return slow_path_realloc(size, return_address, old);
-	if (ledger && ledger->solo_peak_bytes > peak_bytes)
+	if (ledger && ledger->single_thread_peak_bytes > peak_bytes)
 		ledger->view.header->high_realloc_bytes = (int64_t)header_size(&old);
 	/* A realloc counts the new block first, and only then frees the old one. */
 	uint64_t tag = entry->key.tag;

@@ -179,8 +179,8 @@ void enter_expect_thread(struct thread_state *state)
 	 * If a second thread has started without our knowledge, it is too late to end the windows.
 	 * They stay, and the marks are reported with an error bound.
 	 */
-	if (!state->thread || !state->ledger->windows_until_thread ||
-	    !ledger_is_solo(&state->ledger->view))
+	if (!state->thread || !state->ledger->windows_until_second_thread ||
+	    !ledger_is_single_threaded(&state->ledger->view))
 		return;
 	cache_clear(&state->cache);
 	thread_end_windows(state->ledger, state->thread);
@@ -212,7 +212,7 @@ bool enter_ledger(struct actor *actor)
 		 * When libc starts a thread by itself, it clears __libc_single_threaded and then
 		 * allocates the thread's TLS, which brings us here in time.
 		 */
-		if (unlikely(state->ledger->windows_until_thread && !__libc_single_threaded))
+		if (unlikely(state->ledger->windows_until_second_thread && !__libc_single_threaded))
 			enter_expect_thread(state);
 	}
 	process_keep_history(process_peek());

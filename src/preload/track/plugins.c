@@ -9,13 +9,14 @@ static bool has_withdrawn_operators;
 
 static void inspect(const struct link_map *map, void *process)
 {
-	const char *own_name = backend.header_place == HEADER_AFTER ? own_names_used_by(map) : NULL;
+	const char *native_api_symbol =
+		backend.header_place == HEADER_AFTER ? native_api_used_by(map) : NULL;
 
-	if (own_name)
+	if (native_api_symbol)
 		process_warn(
 			process, "own names",
 			"%s calls %s, which bypasses the headers of blocks, so the live figures and peaks may be too high",
-			module_file_name(map->l_name), own_name);
+			module_file_name(map->l_name), native_api_symbol);
 	if (backend.host_lacks_cxx && !has_withdrawn_operators &&
 	    cxx_plugin_has_own_operators(map)) {
 		has_withdrawn_operators = true;

@@ -28,7 +28,7 @@ static bool is_called_by_allocator(void)
 	if (!tls.state->thread)
 		return false;
 	walk_from_here(&walk, tls_stack_bounds());
-	return signal_walk_meets_allocator(&walk);
+	return signal_walk_may_be_in_allocator(&walk);
 }
 
 /*
