@@ -13,7 +13,7 @@ enum measure { COUNT, BYTES, MEASURES };
 /* Indexed by enum measure. +, -, / and the bit operators work on each measure. */
 typedef int64_t amount __attribute__((vector_size(16)));
 
-/* An amount that others read while it changes. Each measure is whole; the pair need not be. */
+/* An amount that others read while it changes. Each measure is atomic, but the pair is not. */
 struct shared_amount {
 	_Alignas(16) _Atomic int64_t of[MEASURES];
 };
@@ -58,8 +58,9 @@ static ALWAYS_INLINE amount amount_max(amount a, amount b)
 }
 
 /*
- * Counters are relaxed throughout: readers mostly need a whole value, not an order. Compilers will
- * not merge two atomic accesses into one vector access, hence volatile, which TSan cannot follow.
+ * Counters use relaxed ordering, since readers mostly need only a value that is not torn. They are
+ * volatile because compilers will not merge two atomic accesses into one vector access. TSan needs
+ * real atomics, so it gets its own version.
  */
 typedef volatile amount __attribute__((may_alias)) aliased_amount;
 
@@ -83,13 +84,13 @@ static ALWAYS_INLINE void amount_store(struct shared_amount *shared, amount valu
 #endif
 }
 
-/* Where an order does matter. Neither is an instruction on x86-64. */
+/* Fences for where the order matters. Neither costs an instruction on x86-64. */
 #define acquire_fence() atomic_thread_fence(memory_order_acquire)
 #define release_fence() atomic_thread_fence(memory_order_release)
 
 /*
- * Loads for the fast paths. Unlike atomic or volatile ones, they can be operands; but the compiler
- * may merge them, so they are of no use in a waiting loop.
+ * The _peek functions are plain loads, which the compiler can fold into another instruction. It may
+ * also merge or hoist them, so do not use them in a waiting loop.
  */
 static ALWAYS_INLINE int32_t flag_peek(const _Atomic int32_t *flag)
 {
@@ -102,7 +103,7 @@ static ALWAYS_INLINE int32_t flag_peek(const _Atomic int32_t *flag)
 #endif
 }
 
-/* Only for the one writer. */
+/* Only the thread that writes the amount may read it this way. */
 static ALWAYS_INLINE amount amount_peek(const struct shared_amount *shared)
 {
 	typedef amount __attribute__((may_alias)) plain_amount;
@@ -110,7 +111,7 @@ static ALWAYS_INLINE amount amount_peek(const struct shared_amount *shared)
 	return *(const plain_amount *)shared;
 }
 
-/* For one writer at a time, so no locked add. */
+/* There must be one writer at a time, because the add is not atomic. */
 static ALWAYS_INLINE void amount_add(struct shared_amount *shared, amount change)
 {
 	amount_store(shared, amount_peek(shared) + change);
@@ -138,7 +139,8 @@ static ALWAYS_INLINE int64_t counter_add(_Atomic int64_t *counter, int64_t chang
 }
 
 /*
- * Returns whether it moved. A mark always needs the locked instruction, as a reset writes it too.
+ * Returns whether it raised the counter. It is atomic even with one thread, because a reset from
+ * another process also writes marks.
  */
 static ALWAYS_INLINE bool counter_raise(_Atomic int64_t *counter, int64_t value)
 {

@@ -8,7 +8,7 @@
 
 #include "base/os.h"
 
-/* A reader that takes nothing for this long loses the rest, so that the program can go on. */
+/* If a reader takes nothing for this long, the rest is dropped, so that the program can go on. */
 enum { TIMEOUT_SECONDS = 2 };
 
 /* A file gets one write, so that the lines of several processes do not mix. */
@@ -41,13 +41,13 @@ long append_to_descriptor(int fd, const struct writer *text)
 	return write_all(fd, text, &written);
 }
 
-/* Half a line of JSON would spoil the next summary too. */
+/* Truncates a failed write, because half a line of JSON would spoil the next summary too. */
 static void undo_partial_write(int fd, size_t written)
 {
 	long end = os_call(SYS_lseek, fd, 0, SEEK_CUR);
 	struct stat now;
 
-	/* Unless another process has appended since. */
+	/* If another process has appended since, truncating would cut its text. */
 	if (os_fstat(fd, &now) == 0 && now.st_size == end)
 		os_call(SYS_ftruncate, fd, end - written);
 }

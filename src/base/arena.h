@@ -11,11 +11,11 @@ struct arena {
 	char *next;
 	size_t left_bytes;
 	struct arena_block *blocks;
-	bool is_dirty; /* the memory at `next` was lent, and need not be zero */
+	bool is_dirty; /* the memory at `next` came from the caller, and may not be zero */
 	bool failed;   /* some request was refused, so callers may check once, at the end */
 };
 
-/* Serves the first requests from `memory`, which is aligned to 16 and need not be zero. */
+/* Allocates from `memory` until that runs out. It must be aligned to 16, and need not be zero. */
 void arena_start_with(struct arena *arena, void *memory, size_t bytes);
 
 /* Zeroed and aligned to 16, or NULL. */

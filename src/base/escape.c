@@ -2,7 +2,7 @@
 
 #include <stdint.h>
 
-/* A character, or a stray byte. */
+/* One UTF-8 character, or one byte that is not valid UTF-8. */
 struct character {
 	uint32_t code;
 	int bytes;
@@ -42,7 +42,7 @@ static bool among(uint32_t code, const struct code_range *ranges, size_t count)
 	return false;
 }
 
-/* Controls, and the characters that break a line or turn its direction round. */
+/* Control characters, line separators and bidirectional overrides are not printable. */
 static bool is_printable(struct character character)
 {
 	static const struct code_range unsafe[] = {

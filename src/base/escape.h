@@ -1,4 +1,4 @@
-/* Names come from the host program and may hold any byte. These keep them text. */
+/* Escapes names from the host program, which may hold any byte. */
 #pragma once
 
 #include "base/writer.h"

@@ -18,7 +18,7 @@ static struct phrase PRINTF_LIKE(1) phrase_of(const char *format, ...)
 	return phrase;
 }
 
-/* Three significant digits of a value that is at least one step. */
+/* Writes three significant digits and a unit. The magnitude must be at least `step`. */
 static struct phrase scaled(int64_t value, double step, const char *const *units)
 {
 	const char *sign = value < 0 ? "-" : "";
@@ -93,7 +93,7 @@ static int days_of_month(int year, int month)
 	return days[month - 1] + (month == 2 ? days_of_year(year) - 365 : 0);
 }
 
-/* gmtime_r takes the time zone's lock. */
+/* This does not use gmtime_r, because that takes the time zone's lock. */
 static struct date date_of(int64_t unix_ns)
 {
 	int64_t ms = unix_ns > 0 ? unix_ns / 1000000 : 0;

@@ -5,12 +5,11 @@
  */
 #pragma once
 
-/* A line of this word, a space, the ledger's length in bytes, a space, and INBOX_AFTER_EXEC or 0.
- */
+/* The heading is the line "ledger BYTES FLAG", where FLAG is INBOX_AFTER_EXEC or 0. */
 #define INBOX_LEDGER_WORD "ledger"
 #define INBOX_LEDGER_END "\nend of ledger\n"
 
 enum { INBOX_AFTER_EXEC = 1, INBOX_HEADING_BYTES = 64 };
 
-/* An inbox whose name ends so also wants the ledgers of processes that called exec or exited. */
+/* An inbox with this suffix also wants the ledgers of processes that called exec or exited. */
 #define INBOX_ALL_SUFFIX ".all"

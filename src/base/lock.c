@@ -6,10 +6,10 @@
 
 #include "base/os.h"
 
-/* Every sleep is limited, because the program's seccomp filter may forbid the holder to wake us. */
+/* Every sleep has a timeout, because a seccomp filter may forbid the holder to wake us. */
 enum { FIRST_SLEEP_NS = 100000, LATER_SLEEP_NS = 10000000 };
 
-/* If the id is not known, this is one that no thread has. */
+/* If the thread's id is not known, this returns one that no thread has. */
 static uint32_t own_id(void)
 {
 	return os_thread_id() > 0 ? (uint32_t)os_thread_id() : FUTEX_TID_MASK;
@@ -23,9 +23,9 @@ bool lock_try(struct lock *lock)
 }
 
 /*
- * The kernel hands such a lock from one waiter to the next in turn, which would make ordinary
- * threads queue for ever under load. So only real-time threads wait in this way, and only while no
- * seccomp filter could keep the holder from handing over.
+ * The kernel passes a priority-inheritance futex to its waiters in turn, which makes ordinary
+ * threads form a convoy under load. So only real-time threads wait in this way, and only while no
+ * seccomp filter could keep the holder from unlocking.
  */
 static bool take_with_priority_inheritance(struct lock *lock)
 {
@@ -40,7 +40,7 @@ static bool take_with_priority_inheritance(struct lock *lock)
 	       atomic_load(&lock->holder);
 }
 
-/* The time is the sum of the sleeps that ran out, so a lock that changes hands is waited for. */
+/* Only sleeps that time out count, so it keeps waiting while the lock is changing hands. */
 bool lock_take_within(struct lock *lock, int64_t timeout_ns)
 {
 	for (struct timespec sleep = { 0, FIRST_SLEEP_NS }; timeout_ns > 0;) {

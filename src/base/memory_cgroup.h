@@ -8,8 +8,7 @@ enum { CGROUP_PATH_BYTES = 1024, CGROUP_ID_BYTES = 96, CGROUP_UNKNOWN = -1 };
 
 struct memory_cgroup {
 	char directory[CGROUP_PATH_BYTES];
-	int64_t limit_bytes; /* the tightest among it and its ancestors, or CGROUP_UNKNOWN for none
-			      */
+	int64_t limit_bytes; /* its own or an ancestor's if lower; CGROUP_UNKNOWN for none */
 };
 
 struct oom_count {

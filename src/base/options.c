@@ -84,7 +84,7 @@ bool options_parse_size(const char *text, int64_t *bytes)
 	return true;
 }
 
-/* A relative path is fixed now, because daemons change directory. */
+/* A relative path is made absolute now, because daemons change directory. */
 static const char *set_path(char path[OPTION_PATH_BYTES], const char *value, bool is_pattern)
 {
 	char directory[OPTION_PATH_BYTES] = "", joined[OPTION_PATH_BYTES];
@@ -166,7 +166,7 @@ static int64_t signal_number(const char *name)
 	return upwards ? SIGRTMIN + number : SIGRTMAX - number;
 }
 
-/* A handler that returns from a fault runs into it again, for ever. */
+/* Fault signals are refused, because the fault would repeat as soon as the handler returned. */
 static bool can_dump_on(int64_t number)
 {
 	static const int unfit[] = { SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGFPE,

@@ -15,17 +15,17 @@
 #define OPTION_DIRECTORY_PREFIX "/dev/shm/heapledger-"
 
 /*
- * Not an option, but how `heapledger run` hears from its processes: each appends its exit summary
- * as JSON to this file, if the run still holds its flock, and then prints none on stderr. Whoever
- * removes a ledger that one of them left behind appends that too.
+ * This is not an option. It names the inbox, the file through which `heapledger run` collects
+ * figures. While the run holds a flock on it, each process appends its exit summary there as JSON,
+ * and prints none on stderr. A process that removes a dead ledger of the run appends that too.
  */
 #define OPTION_COLLECT_VARIABLE "HEAPLEDGER_COLLECT"
 #define OPTION_COLLECT_MODE 0622
 
-/* The reason of such a ledger if its process called exec or exited, and is due no summary. */
+/* The `reason` of a snapshot whose process called exec or exited, and which needs no summary. */
 #define OPTION_COLLECT_PEAK_ONLY "peak"
 
-/* The NOTE_ANSWER that holds that path, by which a run finds its killed processes. */
+/* The NOTE_ANSWER that holds the inbox's path. A run finds its killed processes by it. */
 #define OPTION_COLLECT_NOTE "collect"
 
 enum { OPTION_PATH_BYTES = 1024 };
@@ -72,8 +72,8 @@ void options_init(struct options *options, const char *tmpdir);
 const char *options_set(struct options *options, const struct option_spec *spec, const char *value);
 
 /*
- * Applies one NAME=VALUE entry of the environment; others' variables are passed over. Returns false
- * and writes the reason if the value is bad or the HEAPLEDGER_ name is unknown.
+ * Applies one NAME=VALUE entry of the environment, and ignores those without our prefix. Returns
+ * false and writes the reason if the value is bad or the HEAPLEDGER_ name is unknown.
  */
 bool options_set_entry(struct options *options, const char *entry, struct writer *complaint);
 

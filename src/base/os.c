@@ -12,7 +12,7 @@ int (*os_read_clock)(clockid_t clock, struct timespec *now) = clock_gettime;
 
 static THREAD_LOCAL long thread_id;
 
-/* The threads that are between their look at the guard and the end of their system call. */
+/* Counts the threads that have checked os_guard and not yet finished their system call. */
 static _Atomic int calls_under_way;
 
 static bool is_allowed(long number, const long arguments[6])
@@ -101,7 +101,7 @@ int64_t os_clock_ns(clockid_t clock)
 	struct timespec now = { 0 };
 	bool is_coarse = clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_REALTIME_COARSE;
 
-	/* The vDSO always serves a coarse clock. For the others, it depends on the machine. */
+	/* The vDSO never makes a system call for a coarse clock, but may for the others. */
 	if (!os_guard || (is_coarse && getauxval(AT_SYSINFO_EHDR)) ||
 	    is_allowed(SYS_clock_gettime, (long[6]){ clock }))
 		os_read_clock(clock, &now);
@@ -123,7 +123,7 @@ void os_unmap(void *address, size_t bytes)
 
 long os_probe(uintptr_t address)
 {
-	/* The kernel reads the set before it finds fault with the operation. */
+	/* The kernel reads the signal set before it rejects the invalid operation, -1. */
 	long result = address ? os_call(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) :
 				-EFAULT;
 

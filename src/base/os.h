@@ -19,7 +19,7 @@
 /* The smallest page of any machine. os_page_bytes gives that of this one. */
 enum { PAGE_BYTES = 4096 };
 
-/* Once set, a call that it refuses is not made, and fails with EPERM. */
+/* If os_guard is set, it sees each system call first. One that it refuses fails with EPERM. */
 typedef bool os_guard_fn(long number, const long arguments[6]);
 extern os_guard_fn *_Atomic os_guard;
 
@@ -42,14 +42,17 @@ void os_forget_threads(long pid);
 size_t os_page_bytes(void);
 int64_t os_clock_ns(clockid_t clock);
 
-/* The library points this at libc's own: an interposed one may lie, allocate or not be ready. */
+/*
+ * The library sets this to libc's own clock_gettime, because an interposed one may fake the time,
+ * allocate or not be ready.
+ */
 extern int (*os_read_clock)(clockid_t clock, struct timespec *now);
 
 /* Zeroed private memory, or NULL. */
 void *os_map(size_t bytes);
 void os_unmap(void *address, size_t bytes);
 
-/* 0 if 8 bytes can be read there, -EFAULT if not, and another error if there is no telling. */
+/* Returns 0 if 8 bytes can be read there, -EFAULT if not, and another error if it cannot tell. */
 long os_probe(uintptr_t address);
 
 /* Always close-on-exec; a new file is private to the user. */

@@ -14,8 +14,8 @@
 #define LEDGER_MAGIC "heapldgr"
 
 enum {
-	LEDGER_VERSION =
-		2, /* version 1 lacks the stacks and the history, and is otherwise the same */
+	/* Version 1 lacks the stacks and the history, and is otherwise the same. */
+	LEDGER_VERSION = 2,
 	LEDGER_UNIT_BYTES = 64,
 	LEDGER_MAX_BYTES = 256 << 20,
 
@@ -29,10 +29,14 @@ enum {
 	THREAD_BATCHES = 32,
 };
 
-/* An offset in units. 0 is none. */
+/* A record's offset in the ledger, in units of LEDGER_UNIT_BYTES. 0 means no record. */
 typedef uint32_t ref;
 
-/* What a block's header remembers: the generation of its bucket, above the bucket's ref. */
+/*
+ * Says whose a block is: the generation of its bucket in the high half, and the bucket's ref in the
+ * low half. If the bucket's generation has advanced since, the block is an orphan: its thread has
+ * exited.
+ */
 typedef uint64_t owner_id_t;
 
 /* Generation 0 never has an owner. A bucket is retired before its generation wraps. */
@@ -59,7 +63,10 @@ enum record_kind {
 	RECORD_KINDS
 };
 
-/* The start of every record. Written under the registry lock, or by a bucket's or line's owner. */
+/*
+ * The start of every record. It is written under the registry lock, or by the thread that owns the
+ * bucket or thread_event. The enum above each kind of record names the words of its key.
+ */
 struct record {
 	uint32_t kind;
 	uint32_t serial; /* counts from 0 within the kind */
@@ -84,7 +91,10 @@ struct account {
 	struct record record;
 };
 
-/* The scopes whose rows many threads share. An orphan is in the first two only. */
+/*
+ * A row is one line of a summary table, and these are the kinds of row that threads share. An
+ * orphan counts in the first two only.
+ */
 enum scope { SCOPE_GLOBAL, SCOPE_POOL, SCOPE_ACCOUNT, SCOPE_USER, SCOPE_HOST, SCOPES };
 
 /* The extremes of a number of bytes during the epoch of the history that is still open. */
@@ -98,27 +108,29 @@ struct gauge {
 enum { ROW_SCOPE, ROW_SUBJECT, ROW_EVENT };
 
 /*
- * The watermarks of a shared row; its sums are in the buckets. Any thread writes, with atomics.
- * At all times: reserved - slack - frees waiting in batches <= the true level <= reserved.
+ * The high and low marks of a shared row. Its sums are in the buckets, and its level is their alloc
+ * - free. Any thread writes, with atomics. At all times:
+ *
+ * reserved - slack - frees waiting in batches <= level <= reserved
  */
 struct row {
 	struct record record;
-	struct shared_amount reserved;
-	struct shared_amount slack;
-	struct shared_amount high;   /* the largest `reserved` */
-	struct shared_amount low;    /* the smallest */
-	struct shared_amount widest; /* the largest `slack` */
-	struct shared_amount alloc_capacity;
+	struct shared_amount reserved;	     /* the level, with each meter counted at its ceiling */
+	struct shared_amount slack;	     /* the sum of the widths of the meters' windows */
+	struct shared_amount high;	     /* the largest `reserved` */
+	struct shared_amount low;	     /* the smallest */
+	struct shared_amount widest;	     /* the largest `slack` */
+	struct shared_amount alloc_capacity; /* see count/capacity.h */
 	struct shared_amount free_capacity;
 	struct shared_amount reset_free; /* the freed sums at the last reset; the resetter writes */
-	_Atomic int64_t reached_bytes;	 /* a level that it surely had, but for waiting frees */
+	_Atomic int64_t reached_bytes;	 /* a lower bound on the peak, ignoring unsent frees */
 	struct gauge gauge;		 /* in the global and pool scopes */
 };
 
 /* Account 0 is for blocks that no thread owns. */
 enum { ROUTE_POOL, ROUTE_ACCOUNT, ROUTE_EVENT };
 
-/* The shared rows in which a block counts. */
+/* One pool, account and event, with the shared rows in which their blocks count. */
 struct route {
 	struct record record;
 	ref rows[SCOPES];
@@ -128,31 +140,33 @@ struct route {
 };
 
 /*
- * Follows the level of a thread's row. An interval is the time for which the meter feeds one route.
- * During it, floor <= level <= ceiling, and the route's rows have reserved up to the ceiling.
- * The owner writes everything but the inbox and the reset_ fields.
+ * Tracks the level (the live blocks and bytes) and the high and low marks of one thread's row.
+ *
+ * The meter reserves a window, from floor to ceiling, in the shared rows of its route, and does not
+ * touch those rows while the level stays in the window. An interval is the time for which it uses
+ * one route. The owner writes everything but `removed` and the reset_ fields.
  */
 struct meter {
-	amount room; /* how far the level can rise before it meets the high mark or the ceiling */
-	amount span; /* the largest room before it meets the low mark or the floor */
-	amount top;  /* level + room */
+	amount room; /* top - level, which is how far the level can rise */
+	amount span; /* top - max(low, floor); a free may raise `room` up to this */
+	amount top;  /* min(high, ceiling) */
 	amount ceiling;
 	amount floor;
-	amount removed_seen;
+	amount removed_seen;	   /* the part of `removed` that is already out of the level */
 	struct shared_amount high; /* of this interval */
 	struct shared_amount low;
 	struct shared_amount start;
 	struct shared_amount past_high; /* of earlier intervals */
 	struct shared_amount past_low;
-	struct shared_amount removed; /* all that left the row without the owner's fast path */
+	struct shared_amount removed; /* all that has left the row other than through the meter */
 	struct shared_amount reset_level;
 	struct shared_amount reset_free;
 	struct shared_amount reset_by_others;
-	_Atomic int64_t reset_thread_id; /* whom the reset_ fields are about: meters are reused */
+	_Atomic int64_t reset_thread_id; /* the thread that the reset_ fields belong to */
 	_Atomic ref route;		 /* 0 between intervals */
 };
 
-/* Frees of another bucket's blocks that are not yet handed back. The freeing thread writes. */
+/* Remote frees of one bucket's blocks, not yet sent to that bucket. The freeing thread writes. */
 struct remote_batch {
 	struct shared_amount sum;
 	_Atomic owner_id_t owner_id;
@@ -163,26 +177,26 @@ struct remote_batch {
 /* The owner writes, unless a field says otherwise. The record is reused after the exit fold. */
 struct thread {
 	struct record record;
-	_Atomic int32_t
-		force_slow_path; /* anyone: sends the owner's next call down the slow path */
+	/* Any thread or process sets this to -1 to send the next call down the slow path. */
+	_Atomic int32_t force_slow_path;
 	_Atomic uint32_t reset_epoch;
 	_Atomic int64_t id; /* 0 while the record is spare */
 	amount unsent_room; /* what is left of unsent_budget */
 	struct meter total;
-	amount unsent_budget;
-	amount sent_sum;
+	amount unsent_budget; /* how much its batches may hold together */
+	amount sent_sum;      /* the remote frees that it has sent from its current pool */
 	_Atomic int64_t os_id;
-	_Atomic ref named_pool; /* anyone; the owner follows at its next call */
+	_Atomic ref named_pool; /* any thread writes; copied to `pool` at the next call */
 	ref pool;
 	ref account;
-	ref chosen_account; /* 0 follows the process's */
+	ref chosen_account; /* 0 means the process's account */
 	ref thread_events;
 	ref buckets;
-	_Atomic ref index; /* of its lines and buckets */
+	_Atomic ref index; /* the tree of its thread_events and buckets */
 	ref next_spare;
-	_Atomic char name[THREAD_NAME_BYTES]; /* anyone */
-	_Atomic uint64_t
-		stack_top; /* an address in the last page or two of its stack; 0 in version 1 */
+	_Atomic char name[THREAD_NAME_BYTES]; /* any thread writes */
+	/* An address in the last page or two of its stack. It is 0 in version 1. */
+	_Atomic uint64_t stack_top;
 	ref active_events; /* those of its thread_events that have a bucket */
 	_Alignas(LEDGER_UNIT_BYTES) struct remote_batch batches[THREAD_BATCHES];
 };
@@ -199,10 +213,10 @@ struct thread_event {
 	_Alignas(LEDGER_UNIT_BYTES) struct meter meter;
 };
 
-/* The sums that change under the bucket's lock. */
+/* Blocks that left a bucket other than by its owner's free. They change under its lock. */
 struct bucket_removals {
 	struct shared_amount by_others; /* freed by another thread while they had an owner */
-	struct shared_amount orphaned;	/* left their owner alive */
+	struct shared_amount orphaned;	/* still live at their owner's exit, or when disowned */
 	struct shared_amount orphans_freed;
 	struct shared_amount orphans_claimed;
 	struct shared_amount past_balanced; /* the part of the sums that is earlier owners' */
@@ -213,8 +227,9 @@ enum { BUCKET_ROUTE };
 
 /*
  * The sums of one route, for one thread at a time. They only grow, and stay here when the owner
- * exits, so a reader cannot miss them or meet them twice. A route's common bucket has no owner,
- * and any thread adds to it with atomics.
+ * exits, so a reader cannot miss them or count them twice. The exit advances the generation, and
+ * another thread may then take the bucket over. A route's common bucket has no owner, and any
+ * thread adds to it with atomics.
  */
 struct bucket {
 	struct record record;
@@ -234,6 +249,7 @@ struct bucket {
 
 enum { HANDOFF_FROM, HANDOFF_TO };
 
+/* Blocks that one pool allocated and another thread, of the same or another pool, freed. */
 struct handoff {
 	struct record record;
 	struct shared_amount sum;
@@ -325,7 +341,7 @@ struct ledger_header {
 	struct shared_amount unsent_budgets_high;
 	struct shared_amount inherited_free;
 
-	/* The program fills the one that is not current, then counts it. */
+	/* The program fills the copy that is not current, and then increments the count. */
 	_Atomic uint32_t allocator_stats_count;
 	struct allocator_stats allocator_stats[2];
 
@@ -342,7 +358,7 @@ struct ledger_header {
 	int32_t parent_pid;	  /* when the ledger was made */
 	uint16_t knows_inherited; /* 0 in a child of _Fork or clone, and in its descendants */
 	uint16_t records_mappings;
-	/* Set at precision 0 while the marks still come from the capacities of a lone thread. */
+	/* Set at precision 0 until the second thread starts. See ledger_allow_windows. */
 	_Atomic uint32_t has_windows;
 	/* For each long period of sampling: the newest stack when it last began. */
 	_Atomic uint32_t last_stack_by_period[LONG_PERIODS];

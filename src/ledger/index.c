@@ -12,7 +12,7 @@ static bool has_key(const struct record *record, const struct index_key *key)
 	return !key->text || !strcmp(((const struct name *)record)->text, key->text);
 }
 
-/* Returns the key's record or 0, and leaves `link` where it is or belongs. */
+/* Returns the key's record or 0. Sets `link` to the pointer that holds it, or that would. */
 static ref descend(const struct ledger *ledger, _Atomic ref **link, const struct index_key *key)
 {
 	uint64_t path = key->kind;

@@ -1,4 +1,4 @@
-/* Text and samples that the program leaves in the ledger for its readers. */
+/* Text and allocator statistics that the program leaves in the ledger for its readers. */
 #pragma once
 
 #include "ledger/records.h"
@@ -13,8 +13,8 @@ void note_get(const struct ledger_view *view, enum note_kind kind, const char *n
 /* One writer at a time. */
 void note_set_allocator_stats(struct ledger *ledger, const struct allocator_stats *stats);
 
-/* The latest whole sample. For any reader. */
+/* Returns the latest complete statistics. Any reader may call it. */
 struct allocator_stats note_get_allocator_stats(const struct ledger_view *view);
 
-/* A sample in which no figure is known. */
+/* Returns statistics in which no figure is known. */
 struct allocator_stats note_unknown_allocator_stats(void);

@@ -1,7 +1,7 @@
 /*
  * The records that version 2 added: call stacks, history, mappings and what a child inherited. They
- * are written under the process's recorder lock. Most are used again, unlike those of format.h, so
- * each has a way for readers to notice that.
+ * are written under the process's recorder lock. Most are reused, so each has a way for readers to
+ * notice that.
  */
 #pragma once
 
@@ -29,7 +29,7 @@ struct module_record {
 	char path[];
 };
 
-/* 1 + the module's serial, or 0 for none, above an address in that module's file. */
+/* The high bits are 1 + the module's serial, or 0. The low bits are an address in its file. */
 typedef uint64_t frame_t;
 
 enum { FRAME_OFFSET_BITS = 48, FRAMES_PER_BLOCK = 7 };
@@ -43,7 +43,7 @@ struct frame_block {
 
 enum { STACK_POOL, STACK_EVENT, STACK_KIND };
 
-/* What a stack's figures count: blocks, or one kind of mapping, of which none is left out. */
+/* What a stack's figures count: sampled blocks, or every mapping of one kind. */
 enum stack_kind { STACK_OF_HEAP, STACK_OF_ANONYMOUS, STACK_OF_SHARED, STACK_OF_FILE, STACK_KINDS };
 
 /* The id of a stack that sums up all those of its kind that were dropped. Readers show it as 0. */
@@ -105,13 +105,13 @@ enum range_kind {
 	RANGE_OF_PROGRAM,   /* a mapping that is in the figures of its stack */
 	RANGE_OF_ALLOCATOR, /* an allocator other than glibc's has mapped it */
 	/*
-	 * A large block, perhaps within the allocator's range. All that glibc has mapped singly
-	 * are.
+	 * A large block, perhaps inside an allocator's range. Each block that glibc gives its own
+	 * mmap is one.
 	 */
 	RANGE_OF_BLOCK,
 };
 
-/* Addresses that are in use. Readers need only the list; the branches make the program's tree. */
+/* A range of addresses in use. The program keeps them in a tree, and readers use the list. */
 struct range {
 	struct record record;
 	_Atomic uint64_t start, end;

@@ -1,7 +1,7 @@
 /*
- * A ledger as the process that counts into it holds it. Nothing in this layer calls the allocator
- * or knows about files. Functions that may take a lock say so; the caller sees to it that a signal
- * handler does not call them again on the same thread.
+ * The writing side of a ledger. Nothing in this layer calls the allocator or knows about files.
+ * Functions that may take a lock say so. The caller must keep a signal handler from calling them
+ * again on the same thread.
  */
 #pragma once
 
@@ -35,8 +35,8 @@ struct ledger {
 	int64_t single_thread_peak_bytes;
 	bool stacks_mark_peak; /* the stack table advances peak_number, and not the global row */
 
-	char rest_of_cache_line[LEDGER_UNIT_BYTES]; /* keeps the lock away from what every call
-						       reads */
+	/* Keeps the lock off the cache lines that every call reads. */
+	char rest_of_cache_line[LEDGER_UNIT_BYTES];
 
 	struct lock registry_lock;
 	ref spare_threads;
@@ -65,9 +65,9 @@ void ledger_mark_degraded(struct ledger *ledger, enum degraded_flag degraded_fla
  */
 bool ledger_is_full(const struct ledger *ledger);
 
-/* Room for a record, which readers do not see until it is published. Under the registry lock. */
+/* Makes room for a record, which readers see once it is published. Hold the registry lock. */
 ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_bytes);
 void ledger_publish(struct ledger *ledger, ref at);
 
-/* Both of those for a record that is valid while it is zero. It takes the registry lock itself. */
+/* Reserves and publishes a record that is valid while it is zero. Takes the registry lock. */
 ref ledger_add_record(struct ledger *ledger, enum record_kind kind);

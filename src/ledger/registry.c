@@ -6,7 +6,7 @@
 
 /* How to make a record that is missing. */
 struct record_spec {
-	const void *initial; /* the whole record, of which all after `struct record` is copied */
+	const void *initial; /* what follows its `struct record` is copied */
 	uint32_t *count;     /* of such records, if they are limited */
 	uint32_t limit;
 	enum degraded_flag degraded_flag;
@@ -61,7 +61,7 @@ static ref intern(struct ledger *ledger, const struct index_key *key,
 	return at;
 }
 
-/* Puts the text in `model`, which the key points into. */
+/* Copies the text into `initial`, which the returned key points into. */
 static struct index_key name_key(enum name_kind kind, const char *text, struct name *initial)
 {
 	size_t length = strnlen(text, NAME_BYTES - 1);
@@ -83,7 +83,7 @@ static ref intern_name(struct ledger *ledger, enum name_kind kind, const char *t
 
 	if (kind != NAME_POOL && kind != NAME_EVENT)
 		return intern(ledger, &key, &spec);
-	/* OVERFLOW_NAME is the one beyond the limit. */
+	/* The limit is one higher to leave room for OVERFLOW_NAME. */
 	spec.count = &ledger->name_counts[kind];
 	spec.limit = 1 + (kind == NAME_POOL ? LIMIT_POOLS : LIMIT_EVENTS);
 	spec.degraded_flag = kind == NAME_POOL ? DEGRADED_POOLS : DEGRADED_EVENTS;

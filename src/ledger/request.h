@@ -1,6 +1,6 @@
 /*
- * Nobody else writes a thread's counters, and nobody signals the program. What it should do is
- * posted in the ledger, and served by the next thread that allocates. No lock is taken.
+ * Requests to the program. The command never signals it or writes a thread's counters. It posts a
+ * request in the ledger instead, and the next thread that allocates serves it. No lock is taken.
  */
 #pragma once
 
@@ -14,9 +14,7 @@ enum request {
 	REQUEST_PROFILE_OFF = 1 << 3,
 	REQUEST_THRESHOLD = 1 << 4,   /* from the program itself */
 	REQUEST_FINISH_DUMP = 1 << 5, /* what a signal handler could not safely do */
-	/*
-	 * Posted along with REQUEST_ALLOCATOR_STATS: ask glibc even if that may stall the program.
-	 */
+	/* With REQUEST_ALLOCATOR_STATS: ask glibc even if that may stall the program. */
 	REQUEST_INSIST = 1 << 6,
 };
 

@@ -22,7 +22,7 @@ static ALWAYS_INLINE unsigned segment_of(size_t offset)
 	       (FIRST_SEGMENT_SHIFT - 1);
 }
 
-/* Unchecked: for the program, with a ref of its own making. */
+/* This checks nothing, so it is only for refs that the program has made itself. */
 static ALWAYS_INLINE void *view_at(const struct ledger_view *view, ref at)
 {
 	size_t offset = (size_t)at * LEDGER_UNIT_BYTES;
@@ -36,14 +36,14 @@ const char *view_open(struct ledger_view *view, void *memory, size_t bytes);
 /* The record at `at` if it is whole, in bounds and of this kind; otherwise NULL. */
 void *view_find(const struct ledger_view *view, ref at, enum record_kind kind);
 
-/* Walk the records of a kind, newest first. The walk always ends, at the latest at damage. */
+/* These walk the records of a kind, newest first. The walk ends early at a damaged record. */
 void *view_newest(const struct ledger_view *view, enum record_kind kind);
 void *view_older(const struct ledger_view *view, const struct record *record);
 
 #define view_each(view, kind, item) \
 	for ((item) = view_newest(view, kind); (item); (item) = view_older(view, &(item)->record))
 
-/* For text at the end of a record: the capacity that the record states, or 0 if that cannot be. */
+/* For text at the end of a record: returns `capacity`, or 0 if that is out of bounds. */
 size_t view_text_capacity(const struct ledger_view *view, const char *text, size_t capacity);
 
 /* How many bytes of a note's text may be read. */
