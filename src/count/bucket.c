@@ -36,6 +36,7 @@ ref bucket_common(struct ledger *ledger, ref pool, ref event)
 	return route->common_bucket ? route->common_bucket : ledger->overflow_bucket;
 }
 
+/* A seqlock: readers retry if the sequence is odd or has changed. */
 static void begin_change(struct bucket *bucket)
 {
 	lock_take(&bucket->lock);
@@ -68,7 +69,10 @@ ref bucket_acquire(struct ledger *ledger, ref route_at, ref thread_event)
 	return at;
 }
 
-/* The bucket's lock keeps the owner from folding, so its meters are still its own. */
+/*
+ * Adds the blocks to `removed` in the owner's meters. The bucket's lock keeps the owner from
+ * finishing its exit fold, so the meters cannot have been reused.
+ */
 static void notify_owner(struct ledger *ledger, const struct bucket *bucket, amount blocks)
 {
 	struct thread_event *thread_event = ledger_at(ledger, bucket->thread_event);
@@ -78,7 +82,7 @@ static void notify_owner(struct ledger *ledger, const struct bucket *bucket, amo
 	amount_add_atomically(&thread->total.removed, blocks);
 }
 
-/* Returns the scopes, beyond the owner's, whose rows the blocks leave. */
+/* Adds the blocks to the right sum. Returns the scopes that they leave, apart from accounts. */
 static unsigned record_removal(struct bucket *bucket, enum removal_kind how, bool owned,
 			       amount blocks)
 {
@@ -97,7 +101,7 @@ static unsigned record_removal(struct bucket *bucket, enum removal_kind how, boo
 	return 0;
 }
 
-/* Within the bucket's change, so that a reader who meets it half done looks again. */
+/* Call it while the bucket's sequence is odd, so that a reader who sees it half done retries. */
 static void empty_batch(struct ledger *ledger, struct remote_batch *batch, amount blocks)
 {
 	if (batch->handoff)

@@ -1,9 +1,9 @@
-/* Buckets: who owns one, and how blocks leave it other than by its owner's fast path. */
+/* Gives buckets to threads, and takes blocks out of them by any way but the owner's usual free. */
 #pragma once
 
 #include "ledger/records.h"
 
-/* How blocks leave. */
+/* Why blocks leave a bucket. CLAIMED and UNCLAIMED are changes of owner through the API. */
 enum removal_kind {
 	FREED_BY_OWNER, /* under a pool or account that the owner has left since */
 	FREED_BY_OTHER, /* while the owner lived */
@@ -13,9 +13,9 @@ enum removal_kind {
 };
 
 /*
- * Books frees by another thread. Those made while the owner lived may arrive after its exit fold,
- * which took the blocks for orphans: they are then moved to its balanced part. The reader applies
- * this to its copy, for the frees that still wait in batches.
+ * Records frees by another thread. A free made while the owner lived may arrive after the owner's
+ * exit fold has counted the block as an orphan, so that is undone here. The reader also applies
+ * this to its copy of the bucket, for the frees that still wait in batches.
  */
 static inline void bucket_add_remote_frees(struct bucket_removals *removals, enum removal_kind how,
 					   bool owner_lives, amount blocks)
@@ -54,18 +54,19 @@ static inline amount bucket_level(const struct bucket *bucket)
 /* The common bucket of a pool and event, or the overflow bucket. May take the registry lock. */
 ref bucket_common(struct ledger *ledger, ref pool, ref event);
 
-/* An empty bucket of the route for a thread's line, or 0. Takes the registry lock. */
+/* Returns an empty bucket of the route for a thread_event, or 0. Takes the registry lock. */
 ref bucket_acquire(struct ledger *ledger, ref route, ref thread_event);
 
 /*
- * Takes blocks out of the owner id's bucket, its owner's rows and the shared rows, as far as `how`
- * goes. If they waited in a batch, empties it in the same step. Takes the bucket's lock.
+ * Takes blocks out of the owner id's bucket, and out of the rows that `how` applies to. If they
+ * waited in a batch, empties it in the same step. Takes the bucket's lock.
  */
 void bucket_remove_blocks(struct ledger *ledger, owner_id_t owner_id, enum removal_kind how,
 			  amount blocks, struct remote_batch *batch);
 
 /*
- * The exit fold of one bucket: the balanced part stays with the account, user and host, and the
- * net contribution becomes orphans. Takes the bucket's lock, then the registry lock.
+ * The exit fold of one bucket. Blocks that were allocated and freed (the balanced part) stay in the
+ * sums of the account, user and host. Live blocks become orphans. Takes the bucket's lock, then the
+ * registry lock.
  */
 void bucket_fold(struct ledger *ledger, ref at);

@@ -23,11 +23,11 @@ static inline struct interval interval_of_one_step(amount change)
 }
 
 /*
- * The carry: a parent's capacity after a child's interval.
+ * Returns a shared row's capacity after an interval of one of its meters.
  *
- * If nothing else moved the parent meanwhile, the interval used up the parent's capacity first, and
- * only what overran it moves a mark; that is exact. Otherwise the interval's extremes may have met
- * everybody else's, so its capacities are added; that is safe, but drifts.
+ * If nothing else moved the row meanwhile (`alone`), a mark moves only by what exceeded the row's
+ * capacity, which is exact. Otherwise the meter's extremes may have coincided with those of all
+ * others, so its capacities are added. That never understates a peak, but the error accumulates.
  */
 static inline struct capacity capacity_carry(struct capacity parent, struct interval interval,
 					     bool alone)
@@ -48,8 +48,8 @@ struct collected_marks {
 };
 
 /*
- * Missing capacity: frees by others that the owner has not seen can put it below its own low mark.
- * It is then in net loss, and reports the free capacity that it lacked.
+ * Adds an open interval to the sum. Remote frees that the owner has not seen yet can put its level
+ * below its own low mark. The shortfall is noted as missing free capacity.
  */
 static inline void capacity_collect(struct collected_marks *sum, struct interval open)
 {
@@ -60,14 +60,14 @@ static inline void capacity_collect(struct collected_marks *sum, struct interval
 	sum->missing_free_capacity += amount_max(open.low - open.end, NOTHING);
 }
 
-/* The normalisation takes what was missing out of the collected low marks. */
+/* Lowers the summed low marks by the missing free capacity. */
 static inline struct interval capacity_normalise(const struct collected_marks *sum)
 {
 	return (struct interval){ sum->start, sum->current, sum->high,
 				  sum->low - sum->missing_free_capacity };
 }
 
-/* The clamp: summed capacities can exceed the level, but no row ever held less than nothing. */
+/* Summed capacities can exceed the level, so this keeps a low mark between 0 and the level. */
 static inline amount capacity_clamp_low(amount low, amount current)
 {
 	return amount_max(amount_min(low, current), NOTHING);

@@ -21,7 +21,10 @@ static struct route *route_of(const struct ledger *ledger, owner_id_t owner_id)
 	return bucket_route(ledger, ledger_at(ledger, owner_id_bucket(owner_id)));
 }
 
-/* A lone thread's marks are exact only if no change passes by one of its open intervals. */
+/*
+ * Call it before rows_step. A single thread's marks are exact only if no change bypasses a meter
+ * whose interval is open.
+ */
 static void close_meters_if_single_threaded(struct actor actor, const struct route *route)
 {
 	if (actor.thread && ledger_is_single_threaded(&actor.ledger->view))
@@ -29,11 +32,14 @@ static void close_meters_if_single_threaded(struct actor actor, const struct rou
 				    route->record.key[ROUTE_EVENT]);
 }
 
-/* The line through which the caller owns the owner id's blocks, or NULL. */
+/* Returns the thread_event through which the caller owns the owner id's blocks, or NULL. */
 static struct thread_event *own_thread_event(struct actor actor, owner_id_t owner_id)
 {
 	const struct bucket *bucket = ledger_at(actor.ledger, owner_id_bucket(owner_id));
-	/* In this order, a bucket that has just passed to the caller cannot look like its own. */
+	/*
+	 * This is read before the generation, so an orphan cannot look like the block of the
+	 * bucket's next owner.
+	 */
 	ref thread_event_at = bucket->thread_event;
 
 	if (!thread_event_at || !actor.thread ||
@@ -84,7 +90,7 @@ static void free_in_common(struct actor actor, struct bucket *bucket, amount blo
 	rows_step(actor.ledger, route, IN_ALL, -block);
 }
 
-/* Marks move before the sums here and after them in a free, so no reader finds current > high. */
+/* Marks move before the sums here and after them in a free, so no reader sees current > high. */
 owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes)
 {
 	struct ledger *ledger = actor.ledger;

@@ -3,7 +3,10 @@
 
 #include "count/meter.h"
 
-/* What the fast path needs of an active bucket. It holds until thread_catch_up returns true. */
+/*
+ * A bucket that takes the thread's new blocks, with the two meters that they count in: the event's
+ * and the thread's total. It is valid until thread_catch_up returns true.
+ */
 struct active_bucket {
 	struct bucket *bucket;
 	struct meter *meter;
@@ -11,8 +14,8 @@ struct active_bucket {
 };
 
 /*
- * amount_signs returns 0 to 3 and the flag is 0 or -1, so they are equal only when no limit is
- * passed and the flag is clear.
+ * Whether no distance is negative and force_slow_path is clear, in one comparison: amount_signs
+ * returns 0 to 3 and the flag is 0 or -1, so they are equal only if both are 0.
  */
 static ALWAYS_INLINE bool count_is_within_limits(struct active_bucket active, amount distances)
 {
@@ -76,20 +79,26 @@ struct actor {
 owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes);
 void count_free(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 
-/* The realloc rule: alloc(new) and then free(old), so a high mark sees both, even in place. */
+/* Counts alloc(new) and then free(old), as MySQL does, so a peak has both even if in place. */
 owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,
 			 uint64_t old_bytes);
 
-/* The exit fold for one block, and its reverse. Each returns the block's new owner id. */
+/*
+ * Unclaiming makes a block an orphan, and claiming makes the caller its owner. Each returns the
+ * block's new owner id.
+ */
 owner_id_t count_unclaim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 owner_id_t count_claim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 
 /* After count_try_new_high, in a ledger with windows_until_second_thread. */
 void count_note_single_thread_peak(struct ledger *ledger, const struct thread *thread);
 
-/* Whether the fast path may count for this owner id, and if so, with what. */
+/* Whether the owner id names an active bucket of the caller's. If so, fills in `active`. */
 bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bucket *active);
 
-/* For a signal handler that interrupted one of the above: no lock, and only the total is right. */
+/*
+ * These are for a signal handler that interrupted one of the above. They take no lock, and keep
+ * only the global total right.
+ */
 owner_id_t count_alloc_reentered(struct ledger *ledger, uint64_t bytes);
 void count_free_reentered(struct ledger *ledger, uint64_t bytes);

@@ -11,7 +11,7 @@ bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
 amount ledger_live(const struct ledger *ledger);
 
 /*
- * A lone thread's marks are exact at any precision, so a new ledger of precision 0 may count as
- * fast as any until it gets a second thread. The caller must see to thread_end_windows.
+ * A single thread's marks are exact at any precision, so a new ledger of precision 0 may use
+ * windows until it gets a second thread. Call thread_end_windows before that thread starts.
  */
 void ledger_allow_windows(struct ledger *ledger);

@@ -1,7 +1,8 @@
 /*
- * The fastest path. While a thread keeps to one bucket, its total and its row for the event move
- * alike, so the room of both meters can be put as two bounds on the bucket's own sums. A call then
- * makes one test and one store. The meters are behind meanwhile, so close it before using them.
+ * The fast path, which is open for one bucket at a time. While a thread uses only that bucket, its
+ * total and its row for the event change by the same amounts. So the limits of both meters can be
+ * turned into two bounds on the bucket's sums, and a call makes one test and one store. The meters
+ * are out of date meanwhile, so close the fast path before using them.
  */
 #pragma once
 
@@ -32,13 +33,14 @@ static ALWAYS_INLINE void fast_path_open(struct fast_path *path, struct active_b
 	path->most = path->net + amount_min(own->room, total->room);
 	path->least = path->net - amount_min(own->span - own->room, total->span - total->room);
 	/*
-	 * Every count_try function now fails, so their callers need not ask whether this is open.
+	 * These values make every count_try function fail, so that their callers need not check
+	 * whether the fast path is open.
 	 */
 	total->room = (amount){ none, none };
 	total->span = 2 * total->room;
 }
 
-/* Doing this twice does no harm, which matters if a signal handler cuts in. */
+/* Updates the meters. It is idempotent, because a signal handler may interrupt and repeat it. */
 static ALWAYS_INLINE void fast_path_close(const struct fast_path *path)
 {
 	amount moved = bucket_net(path->active.bucket) - path->net;
@@ -74,7 +76,7 @@ static ALWAYS_INLINE bool fast_path_try_free(const struct fast_path *path, amoun
 	return true;
 }
 
-/* The realloc rule: both blocks must fit under the high mark together. */
+/* As in count_realloc, the old and the new block must fit under the high mark together. */
 static ALWAYS_INLINE bool fast_path_try_realloc(const struct fast_path *path, amount block,
 						amount old)
 {

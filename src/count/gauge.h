@@ -1,4 +1,4 @@
-/* The level that a gauge follows, for the history and for its reader. */
+/* A gauge keeps the low and high of a row or stack during the history's current epoch. */
 #pragma once
 
 #include "ledger/recorder_format.h"

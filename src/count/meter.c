@@ -2,10 +2,13 @@
 
 #include "count/watermark.h"
 
-/* Beyond its marks, a meter reserves this fraction of their distance: small rows stay sharp. */
+/*
+ * A window reaches past the marks by at most this fraction of their distance, so that a small row
+ * has a small error.
+ */
 enum { GROWTH_DIVISOR = 8 };
 
-/* Lets the fast path run for as long as the level meets no mark, ceiling or floor. */
+/* Sets the limits so that calls avoid the slow path until they pass a mark or leave the window. */
 static void set_level(struct meter *meter, amount level)
 {
 	amount top = amount_min(amount_load(&meter->high), meter->ceiling);
@@ -27,8 +30,9 @@ static void move_high(struct meter *meter, amount level)
 }
 
 /*
- * Returns the level, less what has left the row behind the owner's back. Whoever filled the inbox
- * has lowered the shared rows already, so the window just moves along.
+ * Returns the level, less the blocks that bucket_remove_blocks has taken out since the last call.
+ * That function has lowered the shared rows already, so the window moves down without touching
+ * them.
  */
 static amount apply_removals(struct meter *meter)
 {
@@ -91,7 +95,7 @@ static int64_t stop_at_threshold(struct ledger *ledger, const struct meter *mete
 	return ceiling_bytes < limit ? ceiling_bytes : limit;
 }
 
-/* Puts a new window round the level, in each measure that has left its own. */
+/* If the level has left the window in blocks or bytes, reserves a new window in that measure. */
 static ALWAYS_INLINE void update_window(struct ledger *ledger, struct meter *meter, amount level)
 {
 	amount outside = ((meter->ceiling - level) | (level - meter->floor)) >> 63;
@@ -116,7 +120,7 @@ static ALWAYS_INLINE void update_window(struct ledger *ledger, struct meter *met
 	set_level(meter, level);
 }
 
-/* One side at a time: an allocation can only move the high mark. */
+/* An allocation can move only the high mark. */
 void meter_alloc(struct ledger *ledger, struct meter *meter, ref route, amount block)
 {
 	amount level = open_level(meter, route) + block;
@@ -125,7 +129,7 @@ void meter_alloc(struct ledger *ledger, struct meter *meter, ref route, amount b
 	update_window(ledger, meter, level);
 }
 
-/* One side at a time: a free can only move the low mark. */
+/* A free can move only the low mark. */
 void meter_free(struct ledger *ledger, struct meter *meter, ref route, amount block)
 {
 	amount level = open_level(meter, route) - block;

@@ -1,18 +1,19 @@
 /*
- * A meter keeps the marks of one of a thread's rows, and holds slack in the shared rows so that
- * most calls touch nothing shared. Only the owner may call, and no lock is taken.
+ * A meter keeps the marks of one of a thread's rows. It reserves a window in the shared rows, so
+ * that most calls touch nothing shared (see struct meter). Only the owner may call these, and they
+ * take no lock.
  */
 #pragma once
 
 #include "ledger/records.h"
 
-/* The commonest overrun is a new high mark with nothing else to do. This is how far it moves. */
+/* How far the block would take the level past `top`. This is usually just a new high mark. */
 static ALWAYS_INLINE amount meter_overrun(const struct meter *meter, amount block)
 {
 	return -amount_negative_part(meter->room - block);
 }
 
-/* Negative if the overrun needs meter_alloc: it leaves the window, or the inbox has news. */
+/* Negative if meter_alloc is needed: the block leaves the window, or there are unseen removals. */
 static ALWAYS_INLINE amount meter_distance_to_limit(const struct meter *meter, amount overrun)
 {
 	return (meter->ceiling - meter->top - overrun) |
@@ -33,20 +34,18 @@ static ALWAYS_INLINE amount meter_unused(const struct meter *meter)
 	return meter->ceiling - meter->top + meter->room;
 }
 
-/* For a new owner. */
+/* Zeroes the meter for a new owner. */
 void meter_clear(struct meter *meter);
 
 /* Each starts an interval on `route` unless one is open. */
 void meter_alloc(struct ledger *ledger, struct meter *meter, ref route, amount block);
 void meter_free(struct ledger *ledger, struct meter *meter, ref route, amount block);
 
-/*
- * Ends the interval, if one is open: returns the slack, and carries the capacities to the parents.
- */
+/* Ends any open interval: gives up the window, and carries the capacities to the shared rows. */
 void meter_close(struct ledger *ledger, struct meter *meter);
 
-/* Raises the thread's own row and no shared one. The meter must be closed. */
+/* Adds a claimed block to the thread's own row and to no shared one. The meter must be closed. */
 void meter_adopt(struct meter *meter, amount block);
 
-/* Low = high = the level. */
+/* Sets the low and high marks to the current level. */
 void meter_reset(struct meter *meter);

@@ -3,7 +3,10 @@
 #include "count/bucket.h"
 #include "ledger/registry.h"
 
-/* The budget is earned, up to the precision, so a few remote frees blur no mark. */
+/*
+ * A thread's budget is this fraction of what it has sent so far, up to the precision. So a thread
+ * with few remote frees sends each at once, and adds no error to the marks.
+ */
 enum { BUDGET_DIVISOR = 16 };
 
 static void open_batch(struct ledger *ledger, struct remote_batch *batch, owner_id_t owner_id,

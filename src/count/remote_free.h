@@ -1,7 +1,8 @@
 /*
- * Remote frees. They are never charged to the freeing thread: it notes them in a batch of its own,
- * which readers add up, and hands them back to the owner in batches. All of a thread's batches
- * share one budget, which bounds how far any mark can lag.
+ * A remote free is a free by a thread that does not own the block. It counts against the owner. To
+ * avoid a lock on each one, the freeing thread adds it to one of its own batches, which readers
+ * include in their sums. The batches are sent to the owners' buckets when together they exceed the
+ * thread's budget, so the budget bounds how far a mark can lag.
  */
 #pragma once
 
@@ -15,7 +16,10 @@ static ALWAYS_INLINE struct remote_batch *remote_batch_for(struct thread *thread
 				32];
 }
 
-/* The fast path. Changes nothing unless it returns true. Any value is safe as the owner id. */
+/*
+ * Adds the free to a batch that is already open for this owner id. It takes no lock, and changes
+ * nothing unless it returns true. Any value is safe as the owner id.
+ */
 static ALWAYS_INLINE bool remote_try_free(const struct ledger *ledger, struct thread *thread,
 					  owner_id_t owner_id, amount block)
 {
@@ -41,8 +45,8 @@ static ALWAYS_INLINE bool remote_try_free(const struct ledger *ledger, struct th
 
 void remote_free(struct ledger *ledger, struct thread *thread, owner_id_t owner_id, amount block);
 
-/* For a caller without batches, which belongs to `pool`. */
+/* Sends one free without batching it. `pool` is the caller's. */
 void remote_free_at_once(struct ledger *ledger, ref pool, owner_id_t owner_id, amount block);
 
-/* Hands everything back and gives up the budget: before a change of pool, and at exit. */
+/* Sends all batches and gives up the budget. Call it before a change of pool, and at exit. */
 void remote_close(struct ledger *ledger, struct thread *thread);

@@ -67,9 +67,7 @@ int64_t sample_draw_distance(uint64_t *state, uint64_t period_bytes)
 		log = 2 * log + (mantissa >> 63);
 		mantissa >>= mantissa >> 63;
 	}
-	/*
-	 * Random bits take the place of those that were not worked out, so every byte can be hit.
-	 */
+	/* The bits that were not computed are random, so that any byte can be hit. */
 	uint64_t minus_log = (((uint64_t)(zeros + 1) << LOG_BITS) - log - 1) << LOG_BITS |
 			     next_random(state) >> (64 - LOG_BITS);
 

@@ -5,7 +5,7 @@
 
 #define NO_MOVE INT64_MIN
 
-/* Only a reset lowers the high mark, and then the level was reached before the reset. */
+/* Raises reached_bytes. A value above the high mark must be from before a reset, so is dropped. */
 static void note_reached(struct row *row, int64_t bytes)
 {
 	if (counter_raise(&row->reached_bytes, bytes) && bytes > row->high.of[BYTES])
@@ -18,7 +18,7 @@ static void note_peak(struct ledger *ledger)
 
 	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME), memory_order_relaxed);
 	atomic_store_explicit(&header->high_realloc_bytes, 0, memory_order_relaxed);
-	/* Two threads that advance it to the same number have still advanced it. */
+	/* This need not be an atomic add, since it matters only that the number changes. */
 	if (!ledger->stacks_mark_peak)
 		atomic_store_explicit(&header->peak_number, header->peak_number + 1,
 				      memory_order_release);
@@ -85,7 +85,7 @@ static ALWAYS_INLINE int64_t shift_and_mark(const struct ledger_header *header,
 	return NO_MOVE;
 }
 
-/* Slack grows before the reservation and shrinks after it, so the invariant of a row holds. */
+/* Slack grows before the reservation and shrinks after it, to keep struct row's invariant. */
 static ALWAYS_INLINE void reserve_measure(struct ledger *ledger, struct row *row,
 					  const struct reservation *change, enum measure measure)
 {
@@ -95,7 +95,7 @@ static ALWAYS_INLINE void reserve_measure(struct ledger *ledger, struct row *row
 
 	if (widen > 0)
 		counter_raise(&row->widest.of[measure], counter_add(slack, widen));
-	/* One side at a time: a rise can only move the high mark, a fall only the low mark. */
+	/* A rise can move only the high mark, and a fall only the low mark. */
 	if (shift < 0) {
 		shift_and_mark(header, reserved, &row->low.of[measure], shift);
 	} else if (shift > 0) {
@@ -121,7 +121,7 @@ static ALWAYS_INLINE void update_gauge(struct row *row)
 static ALWAYS_INLINE void reserve(struct ledger *ledger, struct row *row,
 				  const struct reservation *change)
 {
-	/* A lone thread's plain step that meets no mark: most calls, at precision 0. */
+	/* With one thread, a change that passes no mark needs no locked instruction. */
 	if (__libc_single_threaded && amount_is_zero(change->widen)) {
 		amount reserved = amount_load(&row->reserved) + change->shift;
 
@@ -143,7 +143,7 @@ void rows_reserve(struct ledger *ledger, const struct route *route, struct reser
 		reserve(ledger, ledger_at(ledger, route->rows[scope]), &change);
 }
 
-/* Even a lone thread needs the locked add here, because a reset from outside writes too. */
+/* This needs the locked add even with one thread, because a reset from outside writes too. */
 static void add_capacity(struct shared_amount *capacity, amount change)
 {
 	for (enum measure measure = COUNT; measure < MEASURES; measure++)
@@ -157,7 +157,10 @@ static void carry(struct ledger *ledger, struct row *row, struct interval interv
 				   amount_load(&row->free_capacity) };
 
 	acquire_fence();
-	/* Asked last, and applied as a difference: a second thread may start at any moment. */
+	/*
+	 * A second thread may start at any moment. So the thread count is read after the
+	 * capacities, and the result is added as a difference instead of stored.
+	 */
 	struct capacity after =
 		capacity_carry(before, interval, ledger_is_single_threaded(&ledger->view));
 

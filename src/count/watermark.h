@@ -19,13 +19,13 @@ struct reservation {
 	int64_t surplus_bytes; /* from the new floor to the meter's level */
 };
 
-/* Applies it to the route's own rows. */
+/* Applies the change to the route's rows, but not to those of its total. */
 void rows_reserve(struct ledger *ledger, const struct route *route, struct reservation change);
 
 /* Carries a finished interval to the route's own rows. */
 void rows_carry(struct ledger *ledger, const struct route *route, struct interval interval);
 
-/* A change that passes no meter, for the route's rows and its total's. */
+/* Applies a change that bypasses the meters to the route's rows and to those of its total. */
 void rows_step(struct ledger *ledger, const struct route *route, unsigned scopes, amount change);
 
 /*
@@ -36,8 +36,7 @@ int64_t rows_watch_threshold(struct ledger *ledger, int64_t surplus_bytes);
 
 /*
  * These two are for a ledger with windows_until_second_thread. The first notes the time of a new
- * peak, given how far the lone thread is below its reservation. The second needs every meter
- * closed.
+ * peak, given how far the one thread is below its ceiling. The second needs every meter closed.
  */
 void rows_note_single_thread_level(struct ledger *ledger, int64_t unused_bytes);
 void rows_end_windows(struct ledger *ledger);

@@ -17,8 +17,9 @@
 enum { LEDGER_NAME_BYTES = 32, DEFAULT_DIRECTORY_BYTES = 48 };
 
 /*
- * Opens the directory for this user's ledgers, making it if need be. It must be no symbolic link,
- * and the user's own to write. Returns a descriptor, or -1 after writing the reason.
+ * Opens the directory for this user's ledgers, making it if need be. It must not be a symbolic
+ * link, and only the user may be able to write to it. Returns a descriptor, or -1 after writing the
+ * reason.
  */
 int directory_open(const char *path, struct writer *why);
 
@@ -40,7 +41,7 @@ int64_t directory_name_pid(const char *name);
 /* Whether somebody holds an exclusive flock on an open file. For overlayfs, see lock_file.h. */
 bool directory_is_alive(int fd);
 
-/* Whether `pid` is running, and was already when CLOCK_BOOTTIME showed `boot_ns`. 0 is oneself. */
+/* Whether `pid` is running, and started by `boot_ns` of CLOCK_BOOTTIME. Pid 0 is this process. */
 bool directory_pid_ran_at(int64_t pid, int64_t boot_ns);
 
 /* The same for the time at which a ledger began. False if the machine has restarted since. */

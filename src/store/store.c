@@ -24,7 +24,10 @@ enum {
 	DIRECTORY_TRIES = 16,
 };
 
-/* Touching a hole in a file on a full file system is SIGBUS; asking the kernel is an error. */
+/*
+ * Allocates the pages with a system call, which fails on a full file system. Just touching them
+ * would raise SIGBUS there.
+ */
 static bool populate(char *start, size_t bytes)
 {
 	long result = os_call(SYS_madvise, start, bytes, MADV_POPULATE_WRITE);
@@ -107,8 +110,8 @@ bool store_create_private(struct store *store, int64_t precision_bytes)
 }
 
 /*
- * Whether the file is what this process left behind when it called exec, or is finished with. It is
- * not inlined, so that its copy of the header is not on a small stack during a sweep.
+ * Whether the file is the ledger of a process that exited, or of this one before it called exec. It
+ * is not inlined, so that its copy of the header is not on a small stack during a sweep.
  */
 static NOINLINE bool is_obsolete(int directory, const char *name)
 {
@@ -239,8 +242,8 @@ static long create_in(struct creation *creation, const char *path)
 }
 
 /*
- * Anybody can take a name in /dev/shm, and a user who is root in a user namespace takes root's
- * without meaning to. The next names are then tried.
+ * Another user may own the directory's name: anybody can create it in /dev/shm, and root in a user
+ * namespace uses root's name by accident. So this tries numbered names too.
  */
 static long create_in_default(struct creation *creation, int64_t uid)
 {

@@ -36,7 +36,10 @@ struct dead_ledger {
 	int64_t bytes;
 };
 
-/* The start time comes last, because the server that matters is often the one that began first. */
+/*
+ * Prefers the later death, then the higher peak. The start time only breaks ties, because the
+ * server that matters is often the one that began first.
+ */
 static bool outranks(const struct dead_ledger *a, const struct dead_ledger *b)
 {
 	if (a->found_dead_ns != b->found_dead_ns)
@@ -94,7 +97,7 @@ static bool read_dead(int fd, struct ledger_header *header, struct stat *status)
 	return !directory_is_alive(fd) && !lock_file_is_held(status, header->store.lock_key);
 }
 
-/* The time is limited, because the pid in a dead container's ledger may be another process here. */
+/* This holds only for a while, because a dead container's pid may be another process's here. */
 static bool may_be_in_exec(const struct sweep *sweep, const char *name,
 			   const struct ledger_header *header)
 {
@@ -146,7 +149,7 @@ static void examine(struct sweep *sweep, const char *name)
 	os_close(fd);
 }
 
-/* The newest always stays: it may be all that is left of a server. */
+/* The first ledger is always kept, since it may be all that is left of a server. */
 static void limit_bytes(const struct sweep *sweep, const struct kept_list *list,
 			int64_t *total_bytes)
 {
@@ -189,7 +192,7 @@ static bool one_start_in(int64_t starts)
 	return starts <= 1 || os_clock_ns(CLOCK_MONOTONIC) / 1000 % starts == 0;
 }
 
-/* A sweep opens every entry, so the more there are, the fewer starts make one. */
+/* A sweep opens every entry, so in a larger directory fewer of the starting processes run one. */
 static bool is_due(const struct stat *status, const struct file_system *file_system)
 {
 	bool is_in_memory = file_system->kind == FILE_SYSTEM_MEMORY;
@@ -199,7 +202,9 @@ static bool is_due(const struct stat *status, const struct file_system *file_sys
 		return false;
 	if (file_system->free_bytes < share || file_system->free_bytes < NO_ROOM_BYTES)
 		return true;
-	/* On a small file system, a few ledgers can pass the share. A disk does not tell how many.
+	/*
+	 * On a small file system, a few ledgers can exceed their share. Only on tmpfs does the
+	 * directory's size give the number of entries.
 	 */
 	if (share < DEAD_BYTES_KEPT && file_system->size_bytes - file_system->free_bytes > share)
 		return !is_in_memory || one_start_in(entries / 8);

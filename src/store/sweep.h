@@ -1,4 +1,4 @@
-/* Bounds the dead ledgers in a directory. It runs in a process that is starting, without heap. */
+/* Removes dead ledgers from a directory. It runs in a starting process, and uses no heap. */
 #pragma once
 
 #include "store/directory.h"
