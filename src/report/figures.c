@@ -12,7 +12,7 @@ static amount clamp(amount value, amount least, amount most)
 	return amount_max(amount_min(value, most), least);
 }
 
-/* Far beyond any true figure, and small enough that no difference of two overflows. */
+/* Clamps to a range that holds any true figure, and in which no difference overflows. */
 static amount plausible(amount value)
 {
 	const int64_t most = INT64_MAX / 4;
@@ -29,15 +29,15 @@ struct bounds {
 	amount least, most;
 };
 
-/* Sums wrap round, and their differences stay right. One that has no room stops at the largest. */
+/* A sum may wrap, which keeps differences right. This shows a wrapped sum as INT64_MAX. */
 static amount saturate(amount sum)
 {
 	return (sum | sum >> 63) & INT64_MAX;
 }
 
 /*
- * A running program's sums were read at slightly different moments. If their difference is out of
- * bounds, the sum that was read too early is moved on.
+ * A running program's sums are read at slightly different moments. If their difference is out of
+ * bounds, the sum that was read too early is increased to fit.
  */
 static void fill(struct tally *tally, const struct sums *sums, amount reset_free,
 		 struct marks marks, struct bounds bounds, struct summary_row *out)
@@ -74,7 +74,10 @@ static amount unsent_bound(const struct tally *tally, const struct sums *sums)
 			  saturate(sums->by_others));
 }
 
-/* The first source of marks: sharp for small rows, and exact for a lone thread, but it drifts. */
+/*
+ * Marks from the capacities. They are exact for one thread and tight for small rows, but their
+ * error accumulates.
+ */
 static struct marks marks_by_capacity(const struct row_tally *shared, bool is_single_threaded)
 {
 	amount current = sums_current(&shared->sums);
@@ -86,11 +89,11 @@ static struct marks marks_by_capacity(const struct row_tally *shared, bool is_si
 	return (struct marks){ current + all.alloc, current - all.free, current };
 }
 
-/* The second source is the reservations. They give an interval that holds the truth. */
+/* The reservations give a range that holds the true marks. This clamps the capacities' into it. */
 static struct marks shared_marks(const struct tally *tally, const struct row_tally *shared)
 {
 	const struct row *row = shared->row;
-	/* A reset can come between a thread's look at the high mark and its reservation. */
+	/* A reset can come between a thread's read of the high mark and its reservation. */
 	amount high = amount_max(amount_load(&row->high), amount_load(&row->reserved));
 	amount low = amount_load(&row->low);
 
@@ -137,7 +140,7 @@ void figures_of_shared_row(struct tally *tally, const struct row_tally *shared,
 
 	struct bounds bounds = bounds_by_reservation(tally, shared);
 
-	/* If little has moved, the sums are the better evidence. */
+	/* If little has moved, the sums are more accurate than the bounds. */
 	fill(tally, sums, amount_load(&shared->row->reset_free), shared_marks(tally, shared),
 	     tally->has_moved_much ? bounds : no_bounds, out);
 	int64_t above = bounds.most[BYTES] - out->current_bytes;

@@ -1,4 +1,4 @@
-/* Turns a row's sums and marks into MySQL's ten columns and the error. The second half. */
+/* The second step of reading: turns a row's sums and marks into MySQL's columns and the error. */
 #pragma once
 
 #include "report/snapshot.h"
@@ -9,5 +9,5 @@ void figures_of_shared_row(struct tally *tally, const struct row_tally *shared,
 void figures_of_thread_row(struct tally *tally, const struct meter_tally *own,
 			   struct summary_row *out);
 
-/* No part ever held more than the whole, whose high mark may be the sharper one. */
+/* Caps a row's high mark at that of the whole process, which may be the tighter bound. */
 void figures_fit_into(struct summary_row *part, const struct summary_row *whole);

@@ -56,7 +56,7 @@ static void write_unnamed_frames(struct writer *out, const struct snapshot *snap
 	}
 }
 
-/* Untouched memory costs nothing, whereas each growth of the text would leave a copy behind. */
+/* Reserves generously: untouched pages are free, but each growth leaves a copy in the arena. */
 static void make_room(struct writer *out, const struct snapshot *snapshot)
 {
 	enum { COLUMN_BYTES = 48 };

@@ -8,7 +8,7 @@
 const char *notes_copy_text(struct snapshot *snapshot, const char *text, size_t limit);
 const char *notes_copy_time(struct snapshot *snapshot, int64_t unix_ns);
 
-/* A lack of memory shows in the snapshot's arena. */
+/* If memory runs out, it sets the `failed` flag of the snapshot's arena. */
 void notes_read(struct snapshot *snapshot, const struct ledger_view *view);
 
 /* There is room for SPARE_WARNINGS of these after notes_read. The text is not copied. */

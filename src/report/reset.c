@@ -8,9 +8,7 @@
 
 enum { SLEEP_NS = 1000000, MAX_SLEEPS = 1000, ATTEMPTS = 4 };
 
-/*
- * These read the level anew at each try, so a thread that is moving it cannot leave a stale mark.
- */
+/* These reread the level at each try, so a concurrent change cannot leave a stale mark. */
 static void raise_to(_Atomic int64_t *mark, const _Atomic int64_t *level)
 {
 	for (int64_t old = *mark, now; old < (now = *level);)
@@ -29,7 +27,7 @@ static void restart_row(const struct row_tally *shared)
 {
 	struct row *row = shared->row;
 	amount reserved = amount_load(&row->reserved);
-	/* Waiting frees will add to the capacity when they arrive, but they are from before. */
+	/* Unsent frees will add to the capacity when they arrive, but they predate the reset. */
 	amount past_capacity = shared->earlier_capacity + shared->sums.unsent;
 
 	amount_store(&row->high, reserved);
@@ -47,7 +45,7 @@ static void restart_row(const struct row_tally *shared)
 	}
 }
 
-/* The sums themselves are their writers' alone, so readers subtract a baseline from them. */
+/* Only the owner may write the sums, so a reset stores baselines that readers subtract. */
 static void set_baselines(const struct meter_tally *meters, size_t count)
 {
 	for (const struct meter_tally *own = meters; own < meters + count; own++) {
@@ -62,9 +60,9 @@ static void set_baselines(const struct meter_tally *meters, size_t count)
 }
 
 /*
- * Two resets at once would both take the same capacity out of a row, so they take turns. Whoever
- * has the turn may have been stopped or killed, so after a while it is taken from them. Naps are
- * counted because processes in different time namespaces share no clock.
+ * Two resets at once would both take the same capacity out of a row, so they take turns. The holder
+ * of the turn may have been stopped or killed, so the turn is taken over after a timeout. That is
+ * counted in sleeps, because processes in different time namespaces share no clock.
  */
 static uint32_t take_turn(_Atomic uint32_t *turn, int max_sleeps)
 {
@@ -104,7 +102,7 @@ static const char *restart(const struct ledger_view *view, struct arena *scratch
 	return NULL;
 }
 
-/* One that lost its turn may have written stale figures since. A whole reset puts those right. */
+/* A reset that lost its turn may have written stale figures, so it starts again. */
 const char *reset_ledger(const struct ledger_view *view, struct arena *scratch)
 {
 	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {

@@ -125,7 +125,7 @@ static enum table_id table_of(const struct row *row)
 	return scope < SCOPES ? 2 * scope + (row->record.key[ROW_EVENT] != 0) : TABLE_COUNT;
 }
 
-/* False for a row that was made in readiness and never used. */
+/* Returns false for a row that was made in advance and never used. */
 static bool is_used(const struct tally *tally, const struct row_tally *shared, enum table_id table)
 {
 	return shared->sums.lifetime_alloc[COUNT] || shared->sums.alloc[COUNT] ||
@@ -227,7 +227,7 @@ static void add_handoffs(struct reading *reading)
 	}
 }
 
-/* A small ledger that moved much while it was being read is worth a few more readings. */
+/* If a small ledger changed much while it was read, this reads it again and keeps the best. */
 static const char *tally_steadily(struct tally *best, const struct ledger_view *view,
 				  struct snapshot *snapshot)
 {

@@ -3,10 +3,10 @@
 #include "base/sort.h"
 #include "count/bucket.h"
 
-/* A reader never waits: after this many looks at a moving target, it takes what it saw. */
+/* A reader never waits. After MAX_READS tries at changing figures, it keeps the last. */
 enum { MAX_READS = 4, STEADY_BLOCKS = 64 };
 
-/* Buckets share the slots in which the reader keeps their levels for a second look. */
+/* The buckets' levels are summed into this many slots, to measure how far they move. */
 enum { LEVEL_SLOTS = 1024 };
 
 struct bucket_copy {
@@ -16,7 +16,7 @@ struct bucket_copy {
 	long thread_event_index, thread_index;
 	ref event;
 	amount alloc, free, claimed;
-	int64_t bucket_level_bytes;	/* before the waiting frees are taken off */
+	int64_t bucket_level_bytes;	/* before the unsent frees are taken off */
 	amount unsent, unsent_of_owner; /* the latter will still reach the account's rows */
 	struct bucket_removals removals;
 };
@@ -80,7 +80,7 @@ static struct batch_list list_batches(const struct tally *tally, struct arena *a
 	return list;
 }
 
-/* Books the frees that wait in a batch into the copy of their bucket. */
+/* Adds the frees that wait in a batch to the copy of their bucket. */
 static void add_batch(const struct tally *tally, const struct remote_batch *batch,
 		      struct bucket_copy *copy)
 {
@@ -250,7 +250,7 @@ static void add_to_owner(struct tally *tally, const struct bucket_copy *copy)
 	thread_event->event = copy->event;
 }
 
-/* An owner that has not noticed a reset yet has been idle since, or as good as. */
+/* If the owner has not applied the last reset, it has been idle, so the baseline is its marks. */
 static void read_marks(const struct tally *tally, struct meter_tally *own)
 {
 	const struct meter *meter = own->meter;
@@ -363,7 +363,8 @@ static const char *lay_out(struct tally *tally, struct record *newest[], struct 
 	size_t *counts = tally->counts;
 
 	/*
-	 * A record names only records of later kinds that exist already, so those are counted too.
+	 * A record refers only to existing records of later kinds. Counting in this order therefore
+	 * includes every record that a counted one refers to.
 	 */
 	for (enum record_kind kind = RECORD_BUCKET; kind <= RECORD_NOTE; kind++) {
 		ref at = tally->view->header->newest[kind];

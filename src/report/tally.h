@@ -1,11 +1,11 @@
-/* Adds a ledger's buckets and batches up into the sums of every row. The first half of reading. */
+/* The first step of reading a ledger: adds its buckets and batches up into each row's sums. */
 #pragma once
 
 #include "base/arena.h"
 #include "count/capacity.h"
 #include "ledger/view.h"
 
-/* Since the process began: no reset is applied. */
+/* A row's sums since the process began. No reset is applied. */
 struct sums {
 	amount alloc;
 	amount free;

@@ -17,7 +17,7 @@ bool cxx_operators_are_replaced(const struct link_map *definer);
 /* The same question for a module that dlopen has loaded. */
 bool cxx_plugin_has_own_operators(const struct link_map *map);
 
-/* name, the parameters after the first, the same as arguments, and the alignment */
+/* Each FORM gets the mangled name, the parameter list, the argument list and the alignment. */
 /* clang-format off */
 #define ALIGNED size_t alignment
 #define NOTHROW const void *nothrow

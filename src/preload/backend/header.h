@@ -1,4 +1,4 @@
-/* The header that says whose a block is, and where to find it. */
+/* The header that holds a block's size and tag, and how to find it. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,17 +13,18 @@
 enum { HEADER_BYTES = 16, SIZE_BITS = 48 };
 
 /*
- * Over jemalloc, larger blocks all use the side table, so that realloc never has to move one for
- * the header's sake. This is also the largest size that jemalloc's thread cache serves.
+ * Over jemalloc, larger blocks all use the side table, so that realloc never has to move one to
+ * make room for a header. This is also the largest size in jemalloc's thread cache.
  */
 enum { JEMALLOC_INLINE_BYTES = 32 << 10 };
 
-/* Over jemalloc, the side table also serves blocks that are aligned to only this. */
+/* Over jemalloc, a block with only this alignment may be in the side table too. */
 enum { SIDE_TABLE_UNIT_BYTES = 1024 };
 
 /*
- * Blocks from this size on take the general paths. It is just under glibc's least size for a
- * mapping of a block's own, and a reader needs to know those to tell them from the program's.
+ * Blocks from this size on take the general paths (track/alloc.h), which record their addresses. It
+ * is just under glibc's lowest mmap threshold, because a reader must tell the blocks that glibc
+ * maps from the program's own mappings.
  */
 enum { LARGE_BLOCK_BYTES = (128 << 10) - 64 };
 
@@ -31,15 +32,15 @@ enum { LARGE_BLOCK_BYTES = (128 << 10) - 64 };
 #define MAX_BLOCK_BYTES ((UINT64_C(1) << SIZE_BITS) - 1)
 
 /*
- * It lies in one of three places:
+ * A header is in one of three places:
  *
- * Just before the block. This is the usual one, and the only one that the fast paths know.
+ * Just before the block. This is the usual place, and the only one that the fast paths handle.
  *
- * In the side table, for a block that starts a page or fills a size class of jemalloc's, since a
- * header before it would cost far more than 16 bytes.
+ * In the side table, which is indexed by address. This is for a block that starts a page or fills a
+ * size class of jemalloc's, since a header before it would cost far more than 16 bytes.
  *
- * At the end of the block's usable bytes, if the allocator has functions of its own that the
- * program may give the block to.
+ * At the end of the block's usable bytes, if the program may pass the block to the allocator's
+ * native API (native_api.h).
  */
 struct header {
 	/*
@@ -63,7 +64,7 @@ static ALWAYS_INLINE struct header *header_before(const void *block)
 	return (struct header *)block - 1;
 }
 
-/* NULL unless the block was sampled. A sampled block is special. */
+/* Returns NULL unless the block was sampled. A sampled block has TAG_SPECIAL. */
 static inline struct sample *header_sample(const struct header *header)
 {
 	return header->size & SIZE_IS_SAMPLE ? (struct sample *)(header->size & MAX_BLOCK_BYTES) :

@@ -1,6 +1,6 @@
 /*
- * Lays a block and its header out in what the backend is asked for, and calls the backend. Nothing
- * is counted here. The backend must be resolved, and sizes must be at most MAX_BLOCK_BYTES.
+ * Decides where a block and its header go in the backend's allocation, and calls the backend.
+ * Nothing is counted here. The backend must be resolved, and sizes must be at most MAX_BLOCK_BYTES.
  */
 #pragma once
 
@@ -38,10 +38,8 @@ size_t layout_usable_size(const void *block, const struct header *header);
 /* The backend's realloc, for a pointer of its own. */
 void *layout_realloc_base(void *base, size_t bytes, struct alloc_request request);
 
-/* What layout_usable_size would give at least for a new block, and over jemalloc exactly. */
+/* A lower bound on layout_usable_size for a new block. Over jemalloc it is exact. */
 size_t layout_usable_size_for(struct alloc_request request);
 
-/*
- * For a size above the backend's fast_limit: true if it surely has the usual header all the same.
- */
+/* Whether a size above the backend's fast_limit is still sure to get the usual header. */
 bool layout_is_plain(size_t size);

@@ -1,6 +1,6 @@
 /*
- * Allocators such as mimalloc and tcmalloc have names of their own, such as mi_free, that take
- * malloc's blocks and do not come through our hooks.
+ * Allocators such as mimalloc and tcmalloc have a native API, such as mi_free, that accepts
+ * malloc's blocks and bypasses our hooks.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 bool native_api_is_defined_by(const struct link_map *map);
 
 /*
- * Returns one of those names that the module imports, and that frees or resizes a block or offers
- * the header's bytes to the program. Returns NULL if there is none.
+ * Returns a function of that API which the module imports, and which frees or resizes a block or
+ * would report the header's bytes as usable. Returns NULL if there is none.
  */
 const char *native_api_used_by(const struct link_map *map);

@@ -82,7 +82,10 @@ static bool redirect_all(const struct link_map *map, int memory)
 		done &= redirect(map, names[i], memory);
 	for (int i = 0; map != backend.libc && i < CXX_OPERATOR_COUNT; i++)
 		done &= redirect(map, cxx_operator_names[i], memory);
-	/* These two install seccomp filters. An interposer of theirs would be sent back to us. */
+	/*
+	 * These two install seccomp filters. They are patched only if nothing else interposes them,
+	 * since an interposer that looked up the original would get our hook and loop.
+	 */
 	if ((void *)backend.prctl == loader_address(map, "prctl"))
 		done &= redirect(map, "prctl", memory);
 	if ((void *)backend.syscall == loader_address(map, "syscall"))

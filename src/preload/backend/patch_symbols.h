@@ -9,7 +9,7 @@
 void patch_allocator_symbols(void);
 
 /*
- * In a host without C++, a plugin's own operator new would have served the plugin, but ours comes
- * first in every look-up. This takes ours out of all later look-ups.
+ * Hides our operator new and delete from all later look-ups. In a host without C++, a plugin that
+ * defines its own would use those, but ours come first in the search order.
  */
 void patch_withdraw_operators(void);

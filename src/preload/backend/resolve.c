@@ -172,7 +172,7 @@ void backend_resolve(void)
 	backend.new_is_replaced = backend.ahead || cxx_operators_are_replaced(definer);
 	if (!backend.new_is_replaced)
 		backend.new_fast_limit = backend.fast_limit;
-	/* Another interposer may look the originals up later, and would be sent back to us. */
+	/* Another interposer may look the originals up later, and would loop if it got ours. */
 	if (!backend.ahead && kind != BACKEND_OTHER)
 		patch_allocator_symbols();
 }

@@ -20,7 +20,8 @@ struct backend {
 	size_t fast_limit;
 	size_t new_fast_limit; /* stays 0 if the program has replaced operator new or delete */
 	/*
-	 * A block with none of these bits in its address takes the general paths. It is 0 at first.
+	 * A block with none of these bits in its address may have its header in the side table. The
+	 * mask is 0 until the backend is resolved, which sends every free to the general path.
 	 */
 	uintptr_t side_table_mask;
 	void *(*malloc)(size_t size);
@@ -47,10 +48,7 @@ struct backend {
 
 	enum backend_kind kind;
 	enum header_place header_place;
-	/*
-	 * For HEADER_NOWHERE: a module that calls the allocator by a name of its own, and that
-	 * name.
-	 */
+	/* For HEADER_NOWHERE: a module that uses the native API, and the symbol that it imports. */
 	const struct link_map *native_api_user;
 	const char *native_api_symbol;
 	bool new_is_replaced;
@@ -58,7 +56,7 @@ struct backend {
 	const struct link_map *map;
 	const struct link_map *libc;
 	const struct link_map *ahead;	   /* a module before ours that has a malloc of its own */
-	void (*program_free)(void *block); /* the first free in line: ours, or that module's */
+	void (*program_free)(void *block); /* the free that the program calls */
 	void *(*program_realloc)(void *block, size_t size);
 	const struct link_map *valgrind; /* its tool's module, which takes over even our hooks */
 	struct module code;		 /* of the allocator that the program really uses */

@@ -34,7 +34,7 @@ bool profile_is_possible(void)
 	return is_possible;
 }
 
-/* A note would need the registry lock, which the interrupted code may hold. */
+/* This sets a flag, because a note needs the registry lock, which interrupted code may hold. */
 void profile_note_skipped(struct process *process)
 {
 	if (was_on)
@@ -125,7 +125,7 @@ static long create_file(struct process *process, char *path, size_t capacity)
 	return fd < 0 ? fd : 0;
 }
 
-/* jemalloc takes a short write for a whole one. One more byte tells if the disk was full. */
+/* jemalloc ignores a short write, so this appends one byte to learn whether the disk is full. */
 static long check_for_room(const char *path)
 {
 	char text[2];

@@ -3,22 +3,22 @@
 
 #include "preload/state/process.h"
 
-/* Notes whether profiling was on when we last looked. Does not call the allocator. */
+/* Writes the last known profiling state to the ledger. Does not call the allocator. */
 void profile_publish_state(struct process *process);
 
-/* For the constructor: looks, and warns if profiles are asked for but cannot be had. */
+/* Reads the profiling state at startup, and warns if profiles are wanted but unavailable. */
 void profile_init(struct process *process);
 
 /* Whether jemalloc was started with profiling. Does not call the allocator. */
 bool profile_is_possible(void);
 
-/* Looks again, since the program can switch it too. */
+/* Asks jemalloc each time, since the program can switch profiling too. */
 bool profile_is_on(struct process *process);
 
-/* Whether the calling thread is so far gone that jemalloc would write no profile for it. */
+/* Whether the thread is so far into its exit that jemalloc would write no profile for it. */
 bool profile_thread_is_exiting(void);
 
-/* On failure, each writes the cause and the cure to `message`, and warns of it in summaries. */
+/* On failure, each writes the cause and the fix to `message`, and warns of it in summaries. */
 bool profile_switch(struct process *process, bool on, struct writer *message);
 
 /* On success, writes the path. */

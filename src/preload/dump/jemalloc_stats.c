@@ -8,7 +8,7 @@
 
 enum { SMALL, LARGE, HUGE };
 
-/* What jemalloc calls huge when it is told to keep no arena for it. */
+/* The threshold for huge blocks if opt.oversize_threshold is off. */
 enum { DEFAULT_HUGE_BYTES = 8 << 20 };
 
 enum { EPOCH_TRIES = 4 };

@@ -15,10 +15,10 @@ enum { MAX_UNREAD_BYTES = 64 << 20 };
 /* More than a program ever writes. */
 enum { MAX_NOTES = 128 };
 
-/* This is not a snapshot, so the run knows that one is missing. */
+/* Written in place of a message that could not be sent, so the run knows that one is missing. */
 static const char loss_mark[] = "!\n";
 
-/* A path may come from a ledger, so it must lead to nothing but a file that anybody may write. */
+/* The path may come from an untrusted ledger, so only a file with the inbox's mode is accepted. */
 static bool is_inbox(const struct stat *status)
 {
 	return status->st_mode == (S_IFREG | OPTION_COLLECT_MODE);
@@ -90,7 +90,7 @@ struct removed_ledger {
 	bool called_exec, has_exited;
 };
 
-/* The numbers in the file serve only as offsets for pread, so no damage can lead it astray. */
+/* The file's numbers are used only as offsets for pread, so damage cannot cause a bad access. */
 static bool read_inbox_path(const struct removed_ledger *removed, char path[OPTION_PATH_BYTES])
 {
 	ref at = removed->newest_note;
@@ -126,7 +126,7 @@ static bool append_ledger(int fd, const struct removed_ledger *removed)
 
 	if (!message)
 		return false;
-	/* The first newline ends whatever a process left that was killed while it wrote. */
+	/* The first newline ends any partial line from a process that was killed while writing. */
 	writer_print(message, INBOX_HEADING_BYTES, "\n" INBOX_LEDGER_WORD " %zu %d\n",
 		     removed->bytes, removed->called_exec ? INBOX_AFTER_EXEC : 0);
 	char *body = message + strlen(message), *end = body + removed->bytes;

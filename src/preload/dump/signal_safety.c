@@ -32,7 +32,10 @@ static bool is_idle(const struct registers *registers)
 	return false;
 }
 
-/* glibc's allocator has no module of its own, and one in the executable would match every stack. */
+/*
+ * Whether a frame's module can show that it is in the allocator. glibc's allocator shares libc, and
+ * one in the executable would match every stack.
+ */
 static bool has_own_module(void)
 {
 	return (backend.ahead ? backend.ahead : backend.map) != backend.libc &&
@@ -47,7 +50,10 @@ bool signal_walk_may_be_in_allocator(const struct walk *walk)
 	return walk->has_crossed_signal;
 }
 
-/* A handler runs with its signal blocked, so a walk that ends early is in doubt only if one is. */
+/*
+ * An incomplete walk may have missed a signal frame. A handler runs with its signal blocked, so
+ * that is possible only if some signal is blocked.
+ */
 static bool is_safe(const struct walk *walk, uint64_t blocked, bool has_had_handler)
 {
 	return !signal_walk_may_be_in_allocator(walk) &&

@@ -1,7 +1,7 @@
 /*
- * Whether the allocator may be asked for statistics, which takes its locks. The fast paths leave no
- * trace to tell by, so this walks the stack, and says no when in doubt. `has_had_handler` is
- * whether the program has ever set a signal handler.
+ * Decides whether the allocator may be asked for statistics, which takes its locks. The fast paths
+ * set no flag, so this walks the stack, and says no when in doubt. `has_had_handler` is whether the
+ * program has ever set a signal handler.
  */
 #pragma once
 

@@ -138,7 +138,7 @@ bool summary_write(struct process *process, struct arena *scratch, const char *r
 
 void summary_write_continuation(struct process *process, struct arena *scratch)
 {
-	/* JSON stays at one line for each signal; the next one has the sample. */
+	/* JSON keeps to one line for each signal, so the statistics appear in the next one. */
 	if (config.options.output != OUTPUT_NONE && !options_want_json(&config.options))
 		with_snapshot(process, scratch, "signal", write_continuation);
 }
@@ -153,7 +153,7 @@ static void run_dump(struct process *process, struct arena *scratch, void *conte
 {
 	struct dump_job *job = context;
 
-	/* The allocator's statistics come with the resident size, and otherwise it is read here. */
+	/* Reading the allocator's statistics also reads the RSS. Without them, it is read here. */
 	if (!job->may_call_allocator)
 		resident_note(process);
 	if (job->may_call_allocator && !process->heap_may_be_locked) {

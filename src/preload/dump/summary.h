@@ -21,5 +21,5 @@ void summary_flush_profile(struct process *process);
 /* Returns whether it was delivered. */
 bool summary_write(struct process *process, struct arena *scratch, const char *reason);
 
-/* The part of a text summary that its signal handler had to leave out. */
+/* Writes the allocator's statistics, which a summary from a signal handler had to leave out. */
 void summary_write_continuation(struct process *process, struct arena *scratch);

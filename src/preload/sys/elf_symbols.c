@@ -144,7 +144,7 @@ static bool find_symbol_table(struct elf_file *file, ElfW(Shdr) * table)
 	return true;
 }
 
-/* The nearest symbol is mostly wrong in a stripped file, so it has to hold the address. */
+/* A symbol must contain the address, because in a stripped file the nearest is mostly wrong. */
 static void answer_queries(const ElfW(Sym) * symbol, struct elf_query *const *queries, size_t count)
 {
 	uint64_t bytes = symbol->st_size ? symbol->st_size : 1;

@@ -48,7 +48,7 @@ static bool read_headers(const struct link_map *map, uintptr_t start, struct ima
 	return true;
 }
 
-/* The modules of the start are never unloaded, so their part of the list needs no lock. */
+/* Modules loaded at startup are never unloaded, so their part of the list needs no lock. */
 static bool search_startup_modules(uintptr_t address, struct image *image)
 {
 	const struct link_map *map = loader_first_module();
@@ -62,7 +62,7 @@ static bool search_startup_modules(uintptr_t address, struct image *image)
 
 static bool read_object(const struct loaded_object *found, uintptr_t address, struct image *image)
 {
-	/* Of a loader with gaps between its segments, only the one segment's range is known. */
+	/* If ld.so has gaps between its segments, `found` covers only one of them. */
 	bool is_loader = found->map->l_addr == _r_debug.r_ldbase;
 
 	return read_headers(found->map, is_loader ? found->map->l_addr : found->start, image) &&
@@ -79,13 +79,14 @@ bool image_find_code(uintptr_t address, struct image *image)
 }
 
 /*
- * The loader unmaps a module before _dl_find_object forgets it. So each side raises its own count
- * and then looks at the other's: a reader gives way, and dlclose waits.
+ * The loader unmaps a module before _dl_find_object forgets it. So a reader and dlclose each
+ * increment their own count and then check the other's. If they collide, the reader gives up or
+ * dlclose waits.
  */
 static _Atomic int held_images, unloads;
 static THREAD_LOCAL int own_unloads;
 
-/* The loader's state also tells of the modules that libc closes for itself, past our hook. */
+/* The loader's state also shows the modules that libc closes for itself, bypassing our hook. */
 static bool may_be_unmapping(void)
 {
 	return unloads > own_unloads || loader_is_unloading();
@@ -111,7 +112,7 @@ enum image_answer image_hold_code(uintptr_t address, struct image *image)
 		return IMAGE_NONE;
 	if (is_startup_module(found.map))
 		return read_object(&found, address, image) ? IMAGE_HELD : IMAGE_NONE;
-	/* Without this first look, readers that only give way could keep dlclose waiting. */
+	/* Without this early check, a stream of readers that give up could keep dlclose waiting. */
 	if (may_be_unmapping())
 		return IMAGE_BUSY;
 	held_images++;

@@ -18,7 +18,7 @@ struct image {
 
 /*
  * For an address whose module cannot be unloaded meanwhile, such as the caller's. Returns false if
- * it is in no module's code. Before glibc 2.35, it finds only the modules of the start.
+ * it is in no module's code. Before glibc 2.35, it finds only the modules loaded at startup.
  */
 bool image_find_code(uintptr_t address, struct image *image);
 
@@ -32,7 +32,7 @@ enum image_answer {
 enum image_answer image_hold_code(uintptr_t address, struct image *image);
 void image_release(const struct image *image);
 
-/* These go round dlclose. The first waits for the images that are held, for a second at most. */
+/* Call these before and after dlclose. The first waits up to a second for held images. */
 void image_begin_unload(void);
 void image_end_unload(void);
 

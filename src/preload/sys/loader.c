@@ -37,7 +37,10 @@ static struct symbol_table table_of(const struct link_map *map)
 	return table;
 }
 
-/* Keeps the default version. glibc's debugging allocator has none, and is still bound to. */
+/*
+ * Prefers the default version, but accepts another, since glibc's debugging allocator has no
+ * default.
+ */
 static void consider(const struct symbol_table *table, uint32_t index, const char *name,
 		     ElfW(Sym) * *best)
 {
@@ -139,7 +142,7 @@ void *loader_next(const char *name)
 {
 	const struct link_map *map = loader_module_defining(loader_own_module()->l_next, name);
 
-	/* Loaded after libc, the library is passed over, but must still be able to start. */
+	/* If we are loaded after libc, no later module has it, but the library must still start. */
 	return loader_address(map ? map : loader_module_defining(loader_first_module(), name),
 			      name);
 }
@@ -149,7 +152,7 @@ struct symbol_search {
 	void *address;
 };
 
-/* dl_iterate_phdr holds the lock that keeps the list still. */
+/* This runs under dl_iterate_phdr, whose lock keeps the list from changing. */
 static int search_list(struct dl_phdr_info *info, size_t size, void *context)
 {
 	struct symbol_search *search = context;
@@ -255,7 +258,7 @@ struct new_module_search {
 	void *context;
 };
 
-/* New modules are at the end of the list, which dl_iterate_phdr keeps still meanwhile. */
+/* New modules are at the end of the list, which cannot change during dl_iterate_phdr. */
 static int visit_new_modules(struct dl_phdr_info *info, size_t size, void *context)
 {
 	static unsigned long long visited;

@@ -16,7 +16,7 @@ struct module {
 /* The range of ld.so itself. */
 extern struct module dynamic_loader __attribute__((visibility("hidden")));
 
-/* Must come first, and before any dlopen. */
+/* Call it before the other functions, and before any dlopen. */
 void loader_start(void);
 
 /* How many modules there were at that time. They are first in the list, and are never unloaded. */
@@ -53,7 +53,7 @@ void *loader_address(const struct link_map *map, const char *name);
 /* The first module from `map` on that defines the symbol, or NULL. */
 const struct link_map *loader_module_defining(const struct link_map *map, const char *name);
 
-/* The definition that ours hides. Without a lock, so only for what libc is sure to define. */
+/* Like dlsym(RTLD_NEXT). It takes no lock, so use it only for what libc is sure to define. */
 void *loader_next(const char *name);
 
 /* The same for a hook: looked up at its first use, and typed as `name` is declared. */
@@ -65,7 +65,7 @@ void *loader_next(const char *name);
 		(__typeof__(&(name)))next_definition;         \
 	})
 
-/* As loader_next, but safe among modules that come and go, and passing over allocators. */
+/* Like loader_next, but it is safe during dlopen and dlclose, and skips allocators. */
 void *loader_next_locked(const char *name);
 
 /* The first symbol that the module imports and that is wanted, or NULL. */

@@ -61,7 +61,7 @@ static bool jump_is_taken(uint16_t code, uint32_t value, uint32_t operand)
 	}
 }
 
-/* Knows the instructions that filters are made of in practice; any other counts as fatal. */
+/* Interprets the BPF that filters use in practice. Any other instruction counts as a denial. */
 static uint32_t run(const struct filter *filter, const struct seccomp_data *call)
 {
 	uint32_t value = 0;
@@ -103,7 +103,7 @@ static bool filters_allow(long number, const long arguments[6])
 	return !(in_force & ALLOWS_NOTHING);
 }
 
-/* Returns 0, -EFAULT if a part cannot be read, or another error if there is no telling. */
+/* Returns 0, -EFAULT if a part cannot be read, or another error if it cannot tell. */
 static long probe_range(const void *start, size_t bytes)
 {
 	uintptr_t last = (uintptr_t)start + bytes - sizeof(uint64_t);

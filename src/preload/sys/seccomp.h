@@ -1,6 +1,6 @@
 /*
  * A program that confines itself must not be killed for a system call of ours. So we keep a copy of
- * each filter that it installs, and run our calls past it first.
+ * each filter that it installs, and make only the calls that the copies allow.
  */
 #pragma once
 

@@ -37,7 +37,7 @@ static bool is_original_stderr(int fd)
 
 void stderr_keep(void)
 {
-	/* Out of the way of what exit handlers open, unless the limit is low. */
+	/* A high number avoids those that exit handlers open. A low RLIMIT_NOFILE may forbid it. */
 	const int preferred = 63;
 
 	if (is_original_stderr(original_stderr.duplicate) || !is_original_stderr(STDERR_FILENO))

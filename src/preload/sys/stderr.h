@@ -3,14 +3,14 @@
 
 #include "base/writer.h"
 
-/* Notes which file stderr is. If the program later gives the number to another, we stay silent. */
+/* Notes which file stderr is, so that nothing is written if descriptor 2 becomes another file. */
 void stderr_remember(void);
 
-/* At the start of exit: some programs close stderr in an exit handler. */
+/* Duplicates stderr at the start of exit, because some programs close it in an exit handler. */
 void stderr_keep(void);
 
 /* Returns 0 or a negative errno value. SIGPIPE and SIGXFSZ must be blocked. */
 long stderr_write(const struct writer *text);
 
-/* One line on stderr, at any time. */
+/* Writes one line on stderr. It is safe at any time. */
 void stderr_complain(const char *format, ...) PRINTF_LIKE(1);
