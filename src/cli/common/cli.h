@@ -50,5 +50,5 @@ int cli_misuse(const struct command *command, const char *format, ...) PRINTF_LI
 /* Only on a terminal, and never with NO_COLOR. */
 bool cli_use_colour(FILE *stream);
 
-/* Passes an allocation through, or ends the command if it failed. */
+/* Returns its argument, or exits with "out of memory" if that is NULL. */
 void *cli_must(void *allocation) __attribute__((returns_nonnull));

@@ -7,7 +7,7 @@
 /* FIGURE_NULL if the process is gone. */
 int64_t proc_resident_bytes(int64_t pid);
 
-/* False from early in its exit. */
+/* Returns false once the process has released its memory, which it does early in its exit. */
 bool proc_has_memory(int64_t pid);
 
 /* 0 if the process is gone, or its parent is outside our pid namespace. */

@@ -8,7 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Or a file of ours would take its number. The stand-in fails in the same way, and ends at exec. */
+/*
+ * Keeps a file of ours from getting the number of a closed stream. /dev/null is opened in the wrong
+ * direction, so using the stream still fails, and it closes at exec.
+ */
 static void fill_if_closed(int fd)
 {
 	if (fcntl(fd, F_GETFD) < 0)

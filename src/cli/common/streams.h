@@ -4,5 +4,8 @@
 /* Call it first. It replaces stderr, which then has no fileno. */
 void streams_prepare(void);
 
-/* Lets the other ends of pipes notice when a child closes them. Keeps stdout if `path` is that. */
+/*
+ * Points stdin and stdout at /dev/null, so that the other end of a pipe notices when the child
+ * closes it. Keeps stdout if `path` is that file.
+ */
 void streams_detach(const char *path);

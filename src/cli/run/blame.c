@@ -207,7 +207,7 @@ static int compare_texts(const void *left, const void *right)
 	return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-/* It covers the stacks that are not shown too, so that the lines are enough to pass. */
+/* It includes the stacks that are not shown, so that these lines are enough to pass the gate. */
 static void print_suppressions(const struct blame *blame, bool all_rows)
 {
 	enum { LINES_SHOWN = 20 };

@@ -14,7 +14,7 @@
 
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128 };
 
-/* Our own faults are not the program's, and the terminal stops the whole job by itself. */
+/* Forwards every signal but our own faults and those that the terminal sends the whole job. */
 static void choose_signals(sigset_t *held)
 {
 	static const int own[] = { SIGSEGV, SIGBUS, SIGFPE,  SIGILL,
@@ -70,16 +70,17 @@ int child_start(struct child *child, char **words, bool adopts_orphans)
 	return error ? explain_failure(words[0], error) : 0;
 }
 
-/* A second Ctrl-C makes many programs give up their orderly shutdown. */
+/*
+ * Whether forwarding would deliver the signal twice, or back to its sender. A second Ctrl-C makes
+ * many programs give up their orderly shutdown.
+ */
 static bool child_also_received(pid_t pid, const siginfo_t *info)
 {
 	int number = info->si_signo;
 
 	if (info->si_code != SI_KERNEL)
 		return info->si_pid == pid || info->si_pid == getpid();
-	/*
-	 * The terminal signals its whole foreground group, but a hangup only the session's leader.
-	 */
+	/* The terminal signals its foreground group, but sends SIGHUP to the session leader. */
 	return getpgid(pid) == getpgrp() &&
 	       (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH ||
 		(number == SIGHUP && getsid(0) != getpid()));
@@ -150,8 +151,8 @@ static void follow_stop(struct child *child)
 }
 
 /*
- * Reaps adopted orphans too: as the first process of a container, this one has them unasked.
- * Returns whether any child is left.
+ * Reaps orphans too, which this process inherits anyway if it is pid 1 of a container. Returns
+ * whether any child is left.
  */
 static bool reap(struct child *child)
 {

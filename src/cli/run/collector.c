@@ -12,7 +12,7 @@
 #include "cli/target/locate.h"
 #include "ledger/note.h"
 
-/* Less than a batch waits for the end, so that a short run's summaries follow its output. */
+/* Under BATCH_BYTES, the inbox is read at the end, so a short run's summaries come last. */
 enum { BATCH_BYTES = 1 << 20, POLLS_PER_SECOND = 5 };
 
 bool collector_open(struct collector *collector, bool wants_all)
@@ -71,7 +71,7 @@ static void gather_own_ledger(struct collector *collector, const struct located 
 			      struct ledger_file *file)
 {
 	struct snapshot snapshot = { 0 };
-	/* The state is read after the lock, so that a process that exits just now is not dead. */
+	/* The lock was tested first, so a process that exits just now is not called dead. */
 	enum ending ending = file->view.header->state == LEDGER_EXITED ? ENDING_NOT_COLLECTED :
 			     place->alive			       ? ENDING_RUNNING :
 									 ENDING_DEAD;
@@ -115,8 +115,10 @@ bool collector_finish(struct collector *collector)
 	if (!collector->visit) {
 		inbox_remove(&collector->inbox);
 	} else {
-		/* A ledger that is swept between the removal and the search is lost, so they are
-		 * adjacent. */
+		/*
+		 * A ledger that is swept after the inbox is removed and before the search is lost,
+		 * so nothing comes between those two steps.
+		 */
 		gather_inbox(collector);
 		inbox_remove(&collector->inbox);
 		locate_all(gather_ledger, collector);

@@ -16,8 +16,7 @@ struct collector {
 	void *context;
 	pthread_t reader;
 	bool has_reader;
-	/* The reader holds it while it works: only one thread at a time may find names for stacks.
-	 */
+	/* The reader holds it while it works, since only one thread may name stacks at a time. */
 	pthread_mutex_t busy;
 	sem_t finishing;
 	bool complete;

@@ -3,5 +3,5 @@
 
 #include "cli/run/outcome.h"
 
-/* Prints nothing if the program exited, handed in its figures and left no process behind. */
+/* Prints nothing if the program exited, sent its figures and left no process behind. */
 void explain_ending(const struct outcome *outcome);

@@ -1,5 +1,4 @@
-/* Checks each process of a run against --max-leak, --max-peak and --max-rss. Nothing here prints.
- */
+/* Checks each process against --max-leak, --max-peak and --max-rss. Nothing here prints. */
 #pragma once
 
 #include "cli/run/blame.h"
@@ -42,7 +41,10 @@ struct gates {
 	bool allows_peak_error; /* the user chose the precision */
 
 	int64_t suppressed_bytes; /* over all processes */
-	/* Each has a pid of 0 unless some process kept within --max-peak in this way. */
+	/*
+	 * Processes that passed --max-peak with a caveat: only thanks to the peak's error, or with
+	 * an RSS far above the heap. The pid is 0 if there is none.
+	 */
 	struct measurement within_by_error, far_below_resident;
 };
 

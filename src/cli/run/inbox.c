@@ -41,7 +41,7 @@ static bool create_in(struct inbox *inbox, const char *parent, const char *suffi
 	chmod(inbox->directory, 0711);
 	if (fstat(fd, &status) == 0 && status.st_mode == (S_IFREG | OPTION_COLLECT_MODE))
 		return true;
-	/* The library would not know the file on a file system without modes. */
+	/* The library recognises the inbox by its mode, which this file system does not keep. */
 	inbox_remove(inbox);
 	fclose(inbox->file);
 	return false;

@@ -8,9 +8,8 @@
 
 enum ending {
 	ENDING_EXIT,	      /* it has written its summary to the output file, if there is one */
-	ENDING_NOT_COLLECTED, /* it exited out of the collector's reach, and printed its own summary
-			       */
-	ENDING_REPLACED,      /* only its peak counts: it called exec, and is due no summary */
+	ENDING_NOT_COLLECTED, /* it could not reach the inbox, and printed its own summary */
+	ENDING_REPLACED,      /* it called exec, so only its peak counts */
 	ENDING_DEAD,	      /* killed, crashed, or replaced by a program that is not counted */
 	ENDING_RUNNING,
 };

@@ -67,8 +67,7 @@ static void sort_stacks(struct leaks *leaks, struct search *search)
 		else
 			leaks->stacks[leaks->stack_count++] = row;
 	}
-	/* The two sums differ if the stacks ran out of memory, or if threads ran during the exit.
-	 */
+	/* The sums differ if the stacks ran out of memory, or threads ran during the exit. */
 	leaks->bytes =
 		MAX(leaks->bytes, in_stacks_bytes) - leaks->runtime_bytes - leaks->suppressed_bytes;
 }

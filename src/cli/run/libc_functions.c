@@ -106,8 +106,7 @@ static uint64_t jump_target(int machine, const uint8_t *code, size_t length, uin
 	return word >> ARM_OPCODE_SHIFT == ARM_BRANCH ? address + (int32_t)(word << 6) / 16 : 0;
 }
 
-/* Every byte is tried as a jump. One that is none will hardly lead exactly to a function's start.
- */
+/* Every byte is tried as a jump, since a false one will hardly land on a function's start. */
 static void label_tail_calls(struct libc_functions *functions, Elf *elf, const GElf_Sym *symbol,
 			     uint8_t label)
 {

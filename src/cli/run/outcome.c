@@ -184,7 +184,7 @@ void outcome_follow(struct outcome *outcome, struct collector *collector)
 	collector_start(collector, take_process, outcome);
 }
 
-/* A gate that passed for want of figures would guard nothing. */
+/* Returns why figures are missing, or NULL. A gate must not pass just because they are. */
 static const char *find_loss(const struct outcome *outcome)
 {
 	if (!outcome->complete)
@@ -202,7 +202,7 @@ static void finish_gates(struct outcome *outcome)
 				       .kernel_peak_bytes = outcome->child->peak_resident_bytes,
 				       .kernel_floor_bytes = outcome->child->own_resident_bytes };
 
-	/* A child that left no figures cannot be ruled out, unless the two figures agree. */
+	/* A child may have left no figures, so the process's peak RSS must be near the kernel's. */
 	if (!ending.loss && outcome->snapshot_count == 1 &&
 	    (outcome->main_ending == ENDING_DEAD ||
 	     snapshot_global(&outcome->main)->high_resident_bytes > ending.kernel_peak_bytes / 2))

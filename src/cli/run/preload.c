@@ -19,7 +19,7 @@
 #define BUILT_IN "/src/cli"
 #define SEPARATORS " :"
 
-/* The way from where the command is installed to where the library is, such as ../lib64. */
+/* Writes the relative path from the command's directory to the library's, such as ../lib64. */
 static void write_relative_libdir(struct writer *out)
 {
 	const char *from = INSTALL_BINDIR "/", *to = INSTALL_LIBDIR "/";
@@ -58,8 +58,8 @@ static bool find_library(char path[PATH_MAX])
 }
 
 /*
- * LD_PRELOAD has no quoting, so such a path needs another name. The link outlives this command,
- * as a daemon may.
+ * LD_PRELOAD has no quoting, so a path with a separator in it needs a symbolic link. The link is
+ * left in place, because a daemon may outlive this command.
  */
 static bool replace_with_link(char path[PATH_MAX])
 {
@@ -95,7 +95,7 @@ static bool loader_finds_jemalloc(void)
 	int ends[2];
 	pid_t loader;
 
-	/* When it cannot be asked, the loader says so itself as the program starts. */
+	/* If this fails, the loader reports a missing library when the program starts. */
 	if (pipe2(ends, O_CLOEXEC) < 0 ||
 	    asprintf(&search_path, "LD_LIBRARY_PATH=%s", inherited ? inherited : "") < 0)
 		return true;

@@ -13,8 +13,7 @@ static const struct libc_rule {
 	const char *functions;	 /* patterns of exported names, each followed by a space */
 	size_t min_depth;	 /* nearer to the allocator, a block is the caller's to free */
 	size_t max_result_bytes; /* unless it is larger than this, if this is set */
-	size_t max_depth;	 /* if it is set: further away, a block may be a constructor's or
-				    callback's */
+	size_t max_depth;	 /* if set, deeper blocks may be a constructor's or callback's */
 } libc_rules[] = {
 	/* The buffers of streams. A stream that is never closed shows by its FILE. */
 	{ .functions = "_IO_*doalloc* _IO_*default_pbackfail " },
@@ -116,8 +115,7 @@ bool runtime_c_keeps(const struct snapshot *snapshot, const struct stack_row *ro
 		const struct module_row *module = module_of_address(snapshot, address);
 
 		only_runtime_so_far &= module && !user_frame(NULL, module->module, NULL);
-		/* These are the loader's tables, thread-local storage, and the runtimes'
-		 * constructors. */
+		/* The loader allocates tables and TLS, and runs the runtimes' constructors. */
 		if (only_runtime_so_far && is_module(module, "ld-linux"))
 			return true;
 		uint8_t label = is_module(module, "libc.so") ?

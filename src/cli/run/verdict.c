@@ -29,7 +29,7 @@ static struct writer add_warning(struct warnings *warnings)
 	return writer_fixed(warnings->texts[warnings->count++], MESSAGE_BYTES);
 }
 
-/* These say what a pass does not prove. */
+/* These warnings say what a passed gate does not prove. */
 static void find_warnings(struct warnings *warnings, const struct gates *gates,
 			  const struct survivors *survivors)
 {

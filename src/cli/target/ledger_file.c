@@ -41,7 +41,10 @@ int file_open_regular(int directory, const char *path, int flags, struct stat *s
 	return fd;
 }
 
-/* Zeros take the place of a file that shrank, so its reader runs to the end and is told then. */
+/*
+ * The SIGBUS handler. It maps zeros over a file that shrank, so that the reader can finish and then
+ * learn of it from ledger_file_shrank.
+ */
 static void replace_with_zeros(int number, siginfo_t *info, void *context)
 {
 	(void)context;
@@ -125,7 +128,7 @@ bool ledger_file_shrank(const struct ledger_file *file)
 {
 	struct stat status;
 
-	/* A cut within a page raises no signal. */
+	/* The size is checked too, because truncation within a page raises no SIGBUS. */
 	return file->faulted || fstat(file->fd, &status) < 0 ||
 	       (size_t)status.st_size < file->file_bytes;
 }

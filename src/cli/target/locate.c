@@ -135,8 +135,8 @@ static int64_t innermost_pid(int64_t pid)
 }
 
 /*
- * The plain path serves even after a chroot, and root/ in another mount namespace. map_files needs
- * privilege, but reaches any file, even a deleted one.
+ * Tries three paths. The plain one works even after a chroot, and root/ works in another mount
+ * namespace. map_files needs privilege, but reaches any file, even a deleted one.
  */
 static int open_mapping(const char *task, const char *range, const char *path, ino_t inode,
 			struct located *ledger)
@@ -225,7 +225,7 @@ int locate_running(int64_t pid, struct located *ledger)
 
 	if (!threads)
 		return ESRCH;
-	/* The first thread serves, unless main has left by pthread_exit. */
+	/* The first thread's maps are enough, unless main has called pthread_exit. */
 	while (result == ESRCH && (thread = readdir(threads)))
 		if (thread->d_name[0] != '.')
 			result = search_maps(thread->d_name, own_pid, ledger);
@@ -272,7 +272,7 @@ static void search_directory(struct search *search, const char *path, bool is_de
 	DIR *directory = cli_must(fdopendir(fd));
 	bool trusted = fstat(fd, &status) == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH));
 
-	/* What a user made as root of a user namespace has root's name. */
+	/* A directory that a user made as root of a user namespace has uid 0 in its name. */
 	if (trusted && is_default)
 		trusted =
 			status.st_uid == directory_default_uid(path) || status.st_uid == geteuid();

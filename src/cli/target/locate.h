@@ -27,8 +27,8 @@ bool locate_describe(struct located *ledger);
 bool locate_is_in_use(const struct located *ledger);
 
 /*
- * The ledger that a running process counts into, wherever it is. Returns 0, or ESRCH for no such
- * process, EACCES for one that is closed to this user, ESTALE if its ledger was deleted, or ENOENT.
+ * Finds the ledger of a running process, wherever it is. Returns 0, or ESRCH for no such process,
+ * EACCES if this user may not inspect it, ESTALE if its ledger was deleted, or ENOENT.
  */
 int locate_running(int64_t pid, struct located *ledger);
 

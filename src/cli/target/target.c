@@ -287,7 +287,7 @@ size_t target_snapshot_number(const struct target *target, size_t index)
 static const char *read_ledger(struct target *target, struct snapshot *snapshot)
 {
 	const struct ledger_view *view = &target->file.view;
-	/* In this order, so that a process that exits just now is not called dead. */
+	/* The lock is tested first, so that a process that exits just now is not called dead. */
 	const char *reason = target_is_alive(target)		  ? "live" :
 			     view->header->state == LEDGER_EXITED ? "exit" :
 								    "dead";
@@ -349,7 +349,7 @@ static bool has_old_library(const struct target *target)
 	return target_view(target) && target->file.view.header->version == 1;
 }
 
-/* glibc walks its free chunks, which are no more than the frees, or the most blocks at once. */
+/* mallinfo2 walks the free chunks, whose number is at most the frees or the peak of blocks. */
 static bool has_few_free_chunks(const struct snapshot *snapshot)
 {
 	enum { FEW_BLOCKS = 30000 };

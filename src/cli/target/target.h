@@ -20,7 +20,7 @@ bool target_is_pid(const char *name);
 /* TARGET_WRITE needs a running process's ledger. */
 struct target *target_open(const char *name, enum target_access access);
 
-/* A running process's ledger, or NULL without a word: for waiting until a new one has it. */
+/* Opens a running process's ledger, or returns NULL silently. Use it to poll a new process. */
 struct target *target_try_pid(int64_t pid);
 
 void target_close(struct target *target);
@@ -54,7 +54,7 @@ bool target_is_alive(const struct target *target);
 /* Whether target_pid is our number for a running process that counts into this ledger. */
 bool target_pid_is_visible(const struct target *target);
 
-/* For a ledger that was in sight and is no longer alive: whether its process goes on. */
+/* For a ledger whose pid was visible and that is no longer alive: whether the process lives. */
 bool target_called_exec(const struct target *target);
 
 /* A ledger has one snapshot, taken anew at each read. A dump may hold several. */
@@ -71,7 +71,7 @@ bool target_read(struct target *target, struct snapshot *snapshot);
 
 /*
  * Posts requests (see ledger/request.h) to a running process, and waits for up to `wait_ms`.
- * Returns false, without a word, if they are still pending or could not be made.
+ * Returns false, and prints nothing, if they are still pending or could not be made.
  */
 bool target_request(struct target *target, unsigned requests, int wait_ms);
 
