@@ -108,8 +108,8 @@ struct gauge {
 enum { ROW_SCOPE, ROW_SUBJECT, ROW_EVENT };
 
 /*
- * The high and low marks of a shared row. Its sums are in the buckets, and its level is their alloc
- * - free. Any thread writes, with atomics. At all times:
+ * The high and low marks of a shared row. Its level, the live blocks and bytes, is summed from the
+ * buckets. Any thread writes, with atomics. At all times:
  *
  * reserved - slack - frees waiting in batches <= level <= reserved
  */
