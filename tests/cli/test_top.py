@@ -92,6 +92,7 @@ def test_allocator_view_asks_for_a_sample(terminal):
     with Puppet(jemalloc=True) as puppet:
         puppet.tell("cache", "hold", 4, 16 * MIB)
         terminal.start("--view", "allocator", puppet.pid)
+        terminal.resize(80, 40)
         terminal.expect(r"not sampled[\s\S]*waits for the next allocation")
         # It asks again every few seconds, so one allocation would not do on a slow machine.
         terminal.expect(r"^RESIDENT MEMORY[\s\S]*^jemalloc 5[\s\S]*^huge +\d\d\.\d MiB +4 +0",
@@ -383,7 +384,7 @@ def test_top_ends_when_its_terminal_goes_without_a_signal(server):
 
 @pytest.mark.parametrize("flag, status, word", [
     ("--interval=1", 1, "heapledger report"), ("--interval=0", 2, "0.1"),
-    ("--interval=nan", 2, "nan"), ("--interval=1x", 2, "1x"), ("--view=pool", 2, "pools|threads"),
+    ("--interval=nan", 2, "nan"), ("--interval=1x", 2, "1x"), ("--view=pool", 2, "pools, threads"),
     ("--sort=size", 2, "LIVE, PEAK"), ("--filter=" + "x" * 200, 2, "127"),
 ])
 def test_bad_usage_names_the_cure(server, flag, status, word):

@@ -145,9 +145,9 @@ def test_programs_that_loaded_the_same_data_each_count_and_share_a_stack(family)
     other.fork().touch()
     other.kill()
     snapshot = tree(root.pid)
-    stack = row(snapshot, "memory_stacks", function="load_block")
+    stack = row(snapshot, "memory_stacks", function="load_block", pool="red")
     assert (stack[LIVE], stack["inherited_bytes"], stack["count_alloc"]) == (8 * MIB, 8 * MIB, 16)
-    assert row(tree(root.pid), "memory_stacks", function="load_block") == stack
+    assert row(tree(root.pid), "memory_stacks", function="load_block", pool="red") == stack
 
 
 def test_an_inherited_mapping_counts_once(family):

@@ -79,13 +79,16 @@ static void print_tree(struct tree *tree, const struct report_options *options)
 	}
 }
 
-static bool report_tree(const struct report_options *options)
+static bool report_tree(struct report_options *options)
 {
 	struct tree tree = { .insists = options->insists };
 	bool done = tree_read_named(&tree, options->target);
+	struct target *first = tree_open_first(&tree);
 
+	options->names.target = first;
 	if (done)
 		print_tree(&tree, options);
+	target_close(first);
 	tree_release(&tree);
 	return done;
 }

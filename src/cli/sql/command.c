@@ -10,7 +10,7 @@
 
 #define SPACES " \t\r\n"
 
-enum { FLAG_FORMAT, FLAG_ALL_SNAPSHOTS, FLAG_NO_SAMPLE, FLAG_SAMPLE, FLAG_NAMES };
+enum { FLAG_FORMAT, FLAG_ALL_SNAPSHOTS, FLAG_NO_SAMPLE, FLAG_SAMPLE, FLAG_TREE, FLAG_NAMES };
 
 static sqlite3 *load(const struct invocation *call, const char *query,
 		     const struct name_request *names)
@@ -19,12 +19,17 @@ static sqlite3 *load(const struct invocation *call, const char *query,
 				       .may_ask = !call->values[FLAG_NO_SAMPLE],
 				       .insists = call->values[FLAG_SAMPLE] != NULL,
 				       .names = *names };
+	bool is_tree = call->values[FLAG_TREE];
 	sqlite3 *database = NULL;
 
-	if (sql_sources_read(&sources, call->operands, call->operand_count - 1, query))
-		database = sql_database_build(sources.items, sources.count,
-					      sources.count > 1 || sources.all_snapshots,
-					      strcasestr(query, "vacuum"));
+	if (is_tree ? sql_sources_read_tree(&sources, call->operands[0], query) :
+		      sql_sources_read(&sources, call->operands, call->operand_count - 1, query))
+		database = sql_database_build(&(struct sql_contents){
+			.sources = sources.items,
+			.count = sources.count,
+			.tree = is_tree ? &sources.tree.merged : NULL,
+			.labelled = sources.count > 1 || sources.all_snapshots || is_tree,
+			.is_portable = strcasestr(query, "vacuum") });
 	sql_sources_release(&sources);
 	return database;
 }
@@ -50,7 +55,8 @@ static char *translate(const char **query)
 		return cli_must(sqlite3_mprintf(
 			"select 'performance_schema' as table_schema, name as table_name "
 			"from performance_schema.sqlite_master "
-			"union select 'sys', name from sys.sqlite_master order by 1, 2"));
+			"union select 'sys', name from sys.sqlite_master "
+			"union select 'tree', name from tree.sqlite_master order by 1, 2"));
 	}
 	text = *query;
 	if (!take_word(&text, "describe") && !take_word(&text, "desc"))
@@ -70,10 +76,12 @@ static int explain_failure(sqlite3 *database, const char *statement)
 {
 	const char *message = sqlite3_errmsg(database), *cure = "";
 
-	if (strstr(message, "no such table"))
+	if (strstr(message, "no such table: tree."))
+		cure = ": the schema tree needs --tree, and 'show tables' lists its tables";
+	else if (strstr(message, "no such table"))
 		cure = ": the query 'show tables' lists them";
 	else if (strstr(message, "no such column: pid"))
-		cure = ": give several targets, or --all-snapshots";
+		cure = ": give several targets, --tree or --all-snapshots";
 	else if (strstr(message, "no such column"))
 		cure = ": the query 'describe TABLE' lists a table's columns";
 	else if (take_word(&statement, "truncate"))
@@ -155,6 +163,10 @@ static int answer(const struct invocation *call, char *query)
 				  name);
 	if (call->values[FLAG_SAMPLE] && call->values[FLAG_NO_SAMPLE])
 		return cli_misuse(call->command, "give either --sample or --no-sample");
+	if (call->values[FLAG_TREE] && call->operand_count > 2)
+		return cli_misuse(call->command, "--tree takes one TARGET, the root of the tree");
+	if (call->values[FLAG_TREE] && call->values[FLAG_ALL_SNAPSHOTS])
+		return cli_misuse(call->command, "give either --tree or --all-snapshots");
 	if (!name_flags_read(call, FLAG_NAMES, &names))
 		return STATUS_USAGE;
 	sqlite3 *database = load(call, query, &names);
@@ -181,7 +193,8 @@ static const struct flag flags[] = {
 	[FLAG_ALL_SNAPSHOTS] = { "all-snapshots", NULL,
 				 "load every snapshot of a dump, not only each process's last, and always add pid and snapshot_id" },
 	[FLAG_NO_SAMPLE] = { "no-sample", NULL, "never ask a process for fresh allocator figures" },
-	[FLAG_SAMPLE] = { "sample", NULL, "ask for them even if that may stall the process" },
+	[FLAG_SAMPLE] = { "sample", NULL, "get them, and PSS, even if that may stall the process" },
+	[FLAG_TREE] = { "tree", NULL, "take the process with all its descendants" },
 	NAME_FLAGS(FLAG_NAMES),
 	{ 0 },
 };
@@ -194,13 +207,16 @@ const struct command sql_command = {
 		"Runs QUERY, in SQLite's dialect, on a copy of the tables. They also answer to\n"
 		"performance_schema.TABLE, and MySQL's memory views to sys.VIEW. 'show tables'\n"
 		"and 'describe TABLE' list the names. With several processes, every table starts\n"
-		"with the columns pid and snapshot_id. A QUERY of - is read from standard input.\n",
+		"with the columns pid and snapshot_id. A QUERY of - is read from standard input.\n\n"
+		"With --tree, the table processes lists the processes, and tree.TABLE has the\n"
+		"totals, in which an inherited block counts once.\n",
 	.examples =
 		"  heapledger sql 4121 'select * from sys.memory_global_by_current_bytes'\n"
 		"  heapledger sql 4121 'select * from performance_schema.malloc_stats_summary'\n"
 		"  heapledger sql 4121 'select function, line, bytes_at_peak from memory_stacks'\n"
 		"  heapledger sql --format csv dump.json 'select * from memory_summary_by_pool'\n"
-		"  heapledger sql $(pidof nginx) 'select * from memory_global_total'\n",
+		"  heapledger sql $(pidof nginx) 'select * from memory_global_total'\n"
+		"  heapledger sql --tree nginx 'select pid, state, pss_bytes from processes'\n",
 	.flags = flags,
 	.min_operands = 2,
 	.max_operands = -1,

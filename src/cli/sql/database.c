@@ -80,29 +80,29 @@ static void execute(sqlite3 *database, sqlite3_str *text)
 	sqlite3_finalize(statement);
 }
 
-static void create_table(sqlite3 *database, const struct table_spec *spec, bool labelled,
-			 bool is_portable)
+static void create_table(sqlite3 *database, const char *schema, const struct table_spec *spec,
+			 bool labelled, bool is_portable)
 {
 	sqlite3_str *text = sqlite3_str_new(database);
 
-	sqlite3_str_appendf(text, "create table performance_schema.%s (%s", spec->name,
+	sqlite3_str_appendf(text, "create table %s.%s (%s", schema, spec->name,
 			    labelled ? "pid integer, snapshot_id integer, " : "");
 	for (size_t i = 0; i < spec->column_count; i++) {
 		sqlite3_str_appendf(text, "%s%s %s", i ? ", " : "", spec->columns[i].name,
 				    spec->columns[i].type == COLUMN_TEXT ? "text" : "integer");
-		if (!is_portable && spec == &table_specs[TABLE_RESIDENT] &&
-		    !strcmp(spec->columns[i].name, "part"))
+		if (!is_portable && !strcmp(spec->columns[i].name, "part"))
 			sqlite3_str_appendall(text, " collate resident_part");
 	}
 	sqlite3_str_appendall(text, ")");
 	execute(database, text);
 }
 
-static sqlite3_stmt *prepare_insert(sqlite3 *database, const char *table, size_t column_count)
+static sqlite3_stmt *prepare_insert(sqlite3 *database, const char *schema, const char *table,
+				    size_t column_count)
 {
 	sqlite3_str *text = sqlite3_str_new(database);
 
-	sqlite3_str_appendf(text, "insert into %s values (?", table);
+	sqlite3_str_appendf(text, "insert into %s.%s values (?", schema, table);
 	for (size_t i = 1; i < column_count; i++)
 		sqlite3_str_appendall(text, ", ?");
 	sqlite3_str_appendall(text, ")");
@@ -125,30 +125,60 @@ static void bind_column(sqlite3_stmt *insert, int place, const struct column *co
 		sqlite3_bind_int64(insert, place, *column_integer(column, row));
 }
 
-static void add_table(sqlite3 *database, enum table_id table, const struct sql_source *sources,
-		      size_t count, bool labelled, bool is_portable)
+static void insert_rows(sqlite3_stmt *insert, const struct table_spec *spec,
+			const struct snapshot *snapshot, enum table_id table, int label_count)
+{
+	for (size_t row = 0; row < snapshot->tables[table].count; row++) {
+		void *values = table_row(snapshot, table, row);
+
+		if (label_count && table == TABLE_PROCESSES)
+			sqlite3_bind_int64(insert, 1, ((const struct process_row *)values)->pid);
+		for (size_t i = 0; i < spec->column_count; i++)
+			bind_column(insert, label_count + (int)i + 1, &spec->columns[i], values);
+		insert_row(insert);
+	}
+}
+
+static void add_table(sqlite3 *database, enum table_id table, const struct sql_contents *contents)
+{
+	struct table_spec spec = table_specs[table];
+	int label_count = contents->labelled ? 2 : 0;
+
+	/* Its first column is a pid already, which takes the place of the label. */
+	if (contents->labelled && table == TABLE_PROCESSES) {
+		spec.columns++;
+		spec.column_count--;
+	}
+	create_table(database, "performance_schema", &spec, contents->labelled,
+		     contents->is_portable);
+	sqlite3_stmt *insert = prepare_insert(database, "performance_schema", spec.name,
+					      label_count + spec.column_count);
+
+	for (size_t i = 0; i < contents->count; i++) {
+		if (contents->labelled) {
+			sqlite3_bind_int64(insert, 1, contents->sources[i].pid);
+			sqlite3_bind_int64(insert, 2, (int64_t)i + 1);
+		}
+		insert_rows(insert, &spec, &contents->sources[i].snapshot, table, label_count);
+	}
+	sqlite3_finalize(insert);
+}
+
+/* The other tables have no meaning for a tree as a whole. */
+static bool is_merged(enum table_id table)
+{
+	return table < TABLE_THREAD || table == TABLE_HANDOFFS ||
+	       (table >= TABLE_VARIABLES && table != TABLE_HISTORY);
+}
+
+static void add_merged_table(sqlite3 *database, enum table_id table, const struct snapshot *merged)
 {
 	const struct table_spec *spec = &table_specs[table];
-	int label_count = labelled ? 2 : 0;
 
-	create_table(database, spec, labelled, is_portable);
-	sqlite3_stmt *insert =
-		prepare_insert(database, spec->name, label_count + spec->column_count);
+	create_table(database, "tree", spec, false, true);
+	sqlite3_stmt *insert = prepare_insert(database, "tree", spec->name, spec->column_count);
 
-	for (size_t source = 0; source < count; source++) {
-		const struct snapshot *snapshot = &sources[source].snapshot;
-
-		if (labelled) {
-			sqlite3_bind_int64(insert, 1, sources[source].pid);
-			sqlite3_bind_int64(insert, 2, (int64_t)source + 1);
-		}
-		for (size_t row = 0; row < snapshot->tables[table].count; row++) {
-			for (size_t i = 0; i < spec->column_count; i++)
-				bind_column(insert, label_count + (int)i + 1, &spec->columns[i],
-					    table_row(snapshot, table, row));
-			insert_row(insert);
-		}
-	}
+	insert_rows(insert, spec, merged, table, 0);
 	sqlite3_finalize(insert);
 }
 
@@ -159,7 +189,7 @@ static void add_snapshots_table(sqlite3 *database, const struct sql_source *sour
 				     "snapshot_id integer, command text, time text, reason text, "
 				     "start_time text, reset_time text, target text)",
 				     NULL, NULL, NULL));
-	sqlite3_stmt *insert = prepare_insert(database, "snapshots", 8);
+	sqlite3_stmt *insert = prepare_insert(database, "performance_schema", "snapshots", 8);
 
 	for (size_t source = 0; source < count; source++) {
 		const struct snapshot *snapshot = &sources[source].snapshot;
@@ -167,6 +197,9 @@ static void add_snapshots_table(sqlite3 *database, const struct sql_source *sour
 					snapshot->reason,     snapshot->start_time,
 					snapshot->reset_time, sources[source].target };
 
+		/* A process of a tree that has no ledger is in the table of processes alone. */
+		if (!snapshot->tables[TABLE_GLOBAL].count)
+			continue;
 		sqlite3_bind_int64(insert, 1, sources[source].pid);
 		sqlite3_bind_int64(insert, 2, (int64_t)source + 1);
 		for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
@@ -237,8 +270,7 @@ static int compare_parts(void *unused, int a_length, const void *a, int b_length
 	return order ? order : a_length - b_length;
 }
 
-sqlite3 *sql_database_build(const struct sql_source *sources, size_t count, bool labelled,
-			    bool is_portable)
+sqlite3 *sql_database_build(const struct sql_contents *contents)
 {
 	sqlite3 *database;
 	int opened = sqlite3_open(":memory:", &database);
@@ -256,14 +288,18 @@ sqlite3 *sql_database_build(const struct sql_source *sources, size_t count, bool
 				     "pragma temp_store = memory;"
 				     "attach ':memory:' as performance_schema;"
 				     "attach ':memory:' as sys;"
+				     "attach ':memory:' as tree;"
 				     "begin",
 				     NULL, NULL, NULL));
-	for (enum table_id table = 0; table < TABLE_COUNT; table++)
-		add_table(database, table, sources, count, labelled, is_portable);
-	add_snapshots_table(database, sources, count);
+	for (enum table_id table = 0; table < TABLE_COUNT; table++) {
+		add_table(database, table, contents);
+		if (contents->tree && is_merged(table))
+			add_merged_table(database, table, contents->tree);
+	}
+	add_snapshots_table(database, contents->sources, contents->count);
 	for (size_t i = 0; i < ARRAY_LENGTH(sys_views); i++) {
-		add_sys_view(database, &sys_views[i], false, labelled);
-		add_sys_view(database, &sys_views[i], true, labelled);
+		add_sys_view(database, &sys_views[i], false, contents->labelled);
+		add_sys_view(database, &sys_views[i], true, contents->labelled);
 	}
 	check(database, sqlite3_exec(database,
 				     "create view performance_schema.malloc_stats_totals as "

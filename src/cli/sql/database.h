@@ -11,10 +11,14 @@ struct sql_source {
 	struct snapshot snapshot;
 };
 
-/*
- * With `labelled`, every table starts with the columns pid and snapshot_id. The database holds
- * copies, so the sources may be released. Ends the command if SQLite runs out of memory. A portable
- * database has no collation of ours, without which no other program could query a copy of it.
+struct sql_contents {
+	const struct sql_source *sources;
+	size_t count;
+	const struct snapshot *tree; /* the merged figures, for the schema "tree"; or NULL */
+	bool labelled;		     /* every table starts with the columns pid and snapshot_id */
+	bool is_portable; /* it has no collation of ours, so other programs can query a copy */
+};
+
+/* It holds copies, so the contents may be released. Ends the command if SQLite runs out of memory.
  */
-sqlite3 *sql_database_build(const struct sql_source *sources, size_t count, bool labelled,
-			    bool is_portable);
+sqlite3 *sql_database_build(const struct sql_contents *contents);

@@ -6,7 +6,7 @@
 #include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/resident/resident.h"
-#include "cli/target/target.h"
+#include "cli/tree/tree.h"
 #include "ledger/request.h"
 #include "report/stack_text.h"
 #include "report/text.h"
@@ -16,6 +16,7 @@ enum { STATS_WAIT_MS = 500 };
 /* What takes time, and is therefore done only for a query that names a table which shows it. */
 struct needs {
 	bool allocator_stats, parts, resident, stacks, names, all_names, frames, history, accounts;
+	bool processes, merged;
 };
 
 /* `vacuum into` copies every table without naming any. */
@@ -39,6 +40,8 @@ static struct needs needs_of(const char *query)
 		.history = all || history,
 		.accounts = all || strcasestr(query, "by_account") ||
 			    strcasestr(query, "by_user") || strcasestr(query, "by_host"),
+		.processes = strcasestr(query, "processes"),
+		.merged = strcasestr(query, "tree"),
 	};
 }
 
@@ -109,6 +112,20 @@ static void await_stats(const struct sql_sources *sources, struct target *target
 			 target_pid(target));
 }
 
+static void find_names(const struct sql_sources *sources, struct snapshot *snapshot,
+		       const struct target *target, struct needs needs)
+{
+	struct name_request names = sources->names;
+
+	names.target = target;
+	names.frames = needs.frames;
+	/* The history needs the names of its few stacks only. A count of 0 would mean all. */
+	names.largest = !needs.all_names;
+	names.series = !needs.all_names;
+	if (needs.names)
+		stacks_name(snapshot, &names);
+}
+
 static bool read_target(struct sql_sources *sources, struct target *target, const char *name,
 			struct needs needs)
 {
@@ -134,15 +151,8 @@ static bool read_target(struct sql_sources *sources, struct target *target, cons
 		source.pid = target_pid(target);
 		*place_for(sources, first, &source.snapshot) = source;
 	}
-	struct name_request names = sources->names;
-
-	names.target = target;
-	names.frames = needs.frames;
-	/* The history needs the names of its few stacks only. A count of 0 would mean all. */
-	names.largest = !needs.all_names;
-	names.series = !needs.all_names;
-	for (size_t i = first; read && needs.names && i < sources->count; i++)
-		stacks_name(&sources->items[i].snapshot, &names);
+	for (size_t i = first; read && i < sources->count; i++)
+		find_names(sources, &sources->items[i].snapshot, target, needs);
 	return read;
 }
 
@@ -162,6 +172,14 @@ static void warn_of(const struct sql_source *source, struct needs needs)
 	if ((needs.all_names || (needs.stacks && !needs.history)) && stack_text_absence(snapshot))
 		cli_warn("process %ld has no call stacks: %s", source->pid,
 			 stack_text_absence(snapshot));
+}
+
+static bool has_processes(const struct sql_sources *sources)
+{
+	for (size_t i = 0; i < sources->count; i++)
+		if (sources->items[i].snapshot.tables[TABLE_PROCESSES].count)
+			return true;
+	return false;
 }
 
 /* One target is open at a time, so that thousands fit any limit on files or address space. */
@@ -186,7 +204,103 @@ bool sql_sources_read(struct sql_sources *sources, char *const *names, int count
 	free(was_asked);
 	for (size_t i = 0; read && i < sources->count; i++)
 		warn_of(&sources->items[i], needs);
+	if (read && needs.processes && !has_processes(sources))
+		cli_warn("the table processes has rows only with --tree");
 	return read;
+}
+
+/* All members are asked before any is waited for, so that idle ones share one wait. */
+static void refresh_stats_of_members(const struct sql_sources *sources)
+{
+	const struct tree *tree = &sources->tree;
+	bool *was_asked = cli_must(calloc(tree->count + 1, sizeof(bool)));
+
+	for (size_t i = 0; i < tree->count; i++) {
+		struct target *target = tree_open_member(&tree->members[i]);
+
+		if (target)
+			ask(sources, target, 0);
+		was_asked[i] = target && target_is_writable(target);
+		target_close(target);
+	}
+	int64_t asked_ns = os_clock_ns(CLOCK_MONOTONIC);
+
+	for (size_t i = 0; i < tree->count; i++) {
+		struct target *target = tree_open_member(&tree->members[i]);
+
+		if (target)
+			await_stats(sources, target, was_asked[i], asked_ns);
+		target_close(target);
+	}
+	free(was_asked);
+}
+
+static bool read_tree(struct sql_sources *sources, const char *name, struct needs needs)
+{
+	/* The table of processes has each one's trend, and the merged total has its mappings. */
+	unsigned needed = (needs.processes ? OMIT_HISTORY : 0) | (needs.merged ? OMIT_STACKS : 0);
+	struct tree later = { .omitted = omissions_of(needs) & ~needed,
+			      .insists = sources->insists };
+
+	sources->tree = later;
+	if (!tree_read_named(&sources->tree, name))
+		return false;
+	if (!needs.allocator_stats || !tree_is_running(&sources->tree))
+		return true;
+	refresh_stats_of_members(sources);
+	if (tree_read_again(&later, &sources->tree)) {
+		tree_release(&sources->tree);
+		sources->tree = later;
+	}
+	return true;
+}
+
+/* The source takes over the member's snapshot. */
+static void add_member(struct sql_sources *sources, const struct tree_member *member,
+		       const char *name, struct needs needs)
+{
+	struct sql_source *source = &sources->items[sources->count++];
+
+	*source = (struct sql_source){ .target = name, .pid = member->row->pid };
+	if (member->snapshot) {
+		struct target *target =
+			needs.resident || needs.names ? tree_open_member(member) : NULL;
+
+		source->snapshot = *member->snapshot;
+		*member->snapshot = (struct snapshot){ 0 };
+		if (target && needs.resident)
+			resident_read(target, &source->snapshot);
+		find_names(sources, &source->snapshot, target, needs);
+		target_close(target);
+		warn_of(source, needs);
+	}
+	source->snapshot.tables[TABLE_PROCESSES] = (struct table){ member->row, 1 };
+}
+
+bool sql_sources_read_tree(struct sql_sources *sources, const char *name, const char *query)
+{
+	struct needs needs = needs_of(query);
+	struct tree *tree = &sources->tree;
+
+	needs.allocator_stats &= sources->may_ask;
+	if (!read_tree(sources, name, needs))
+		return false;
+	if (needs.merged) {
+		struct target *first = tree_open_first(tree);
+
+		find_names(sources, &tree->merged, first, needs);
+		target_close(first);
+	}
+	sources->items = cli_must(calloc(tree->count + 1, sizeof(*sources->items)));
+	for (size_t i = 0; i < tree->count; i++)
+		add_member(sources, &tree->members[i], name, needs);
+	if (!tree->count) {
+		/* A saved tree has only its merged figures, which the tree goes on owning. */
+		sources->items[0] = (struct sql_source){ name, tree->merged.pid, tree->merged };
+		sources->items[sources->count++].snapshot.arena = (struct arena){ 0 };
+		find_names(sources, &sources->items[0].snapshot, NULL, needs);
+	}
+	return true;
 }
 
 void sql_sources_release(struct sql_sources *sources)
@@ -194,4 +308,5 @@ void sql_sources_release(struct sql_sources *sources)
 	for (size_t i = 0; i < sources->count; i++)
 		snapshot_release(&sources->items[i].snapshot);
 	free(sources->items);
+	tree_release(&sources->tree);
 }

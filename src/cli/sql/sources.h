@@ -3,6 +3,7 @@
 
 #include "cli/sql/database.h"
 #include "cli/symbols/stack_names.h"
+#include "cli/tree/members.h"
 
 struct sql_sources {
 	struct sql_source *items;
@@ -11,10 +12,14 @@ struct sql_sources {
 	bool may_ask;		   /* a running process may be asked for its allocator's figures */
 	bool insists;		   /* even if that may stall it */
 	struct name_request names; /* how to look for them, and how to spell them */
+	struct tree tree;	   /* if one was read, the items are its members */
 };
 
 /* Returns false after telling the user why. The caller releases the sources either way. */
 bool sql_sources_read(struct sql_sources *sources, char *const *names, int count,
 		      const char *query);
+
+/* The same for a process with all its descendants. */
+bool sql_sources_read_tree(struct sql_sources *sources, const char *name, const char *query);
 
 void sql_sources_release(struct sql_sources *sources);

@@ -11,7 +11,10 @@
 #include "cli/top/screen.h"
 #include "cli/top/terminal.h"
 
-enum { FLAG_INTERVAL, FLAG_VIEW, FLAG_SORT, FLAG_FILTER, FLAG_SAMPLE };
+#define VIEW_NAMES \
+	"pools, threads, events, handoffs, allocator, accounts, stacks, mappings or processes"
+
+enum { FLAG_INTERVAL, FLAG_VIEW, FLAG_SORT, FLAG_FILTER, FLAG_SAMPLE, FLAG_TREE };
 enum { NS_PER_MS = 1000000, SAMPLE_WAIT_MS = 50 };
 
 /* A sample takes the allocator's locks, so it is asked for seldom, and only while it is shown. */
@@ -43,7 +46,8 @@ static void read_if_due(struct ui_state *ui, struct schedule *schedule)
 		schedule->reading_due_ns = 0;
 		return;
 	}
-	if (ui->view == VIEW_ALLOCATOR && now_ns >= schedule->sample_due_ns) {
+	if (ui->view == VIEW_ALLOCATOR && !ui->poller.is_tree &&
+	    now_ns >= schedule->sample_due_ns) {
 		struct target *target = ui->poller.target;
 		bool is_answered =
 			schedule->insists ?
@@ -141,10 +145,14 @@ static int apply_flags(const struct invocation *call, struct ui_state *ui, int64
 		return cli_misuse(call->command,
 				  "--interval takes seconds from 0.1 to 3600, not '%s'", interval);
 	*interval_ns = (int64_t)(seconds * NS_PER_SECOND);
+	if (!view && call->values[FLAG_TREE])
+		ui->view = VIEW_PROCESSES;
 	while (view && strcasecmp(view, views[ui->view].name) != 0)
 		if (++ui->view == VIEWS)
-			return cli_misuse(call->command, "--view takes %s, not '%s'",
-					  call->command->flags[FLAG_VIEW].argument, view);
+			return cli_misuse(call->command, "--view takes %s, not '%s'", VIEW_NAMES,
+					  view);
+	if (ui->view == VIEW_PROCESSES && !call->values[FLAG_TREE])
+		return cli_misuse(call->command, "the view 'processes' needs --tree");
 	if (filter && !writer_print(ui_pane(ui)->filter, FILTER_BYTES, "%s", filter))
 		return cli_misuse(call->command, "--filter takes at most %d bytes",
 				  FILTER_BYTES - 1);
@@ -161,13 +169,13 @@ static int run_top(const struct invocation *call)
 
 	if (status != STATUS_OK)
 		return status;
-	struct target *target = target_open(call->operands[0], TARGET_READ);
+	const char *name = call->operands[0];
+	bool is_tree = call->values[FLAG_TREE], insists = call->values[FLAG_SAMPLE];
+	struct target *target = is_tree ? NULL : target_open(name, TARGET_READ);
+	bool has_started = is_tree ? poller_start_tree(&ui.poller, name, insists) :
+				     target && poller_start(&ui.poller, target);
 
-	if (!target)
-		return STATUS_FAILED;
-	status = poller_start(&ui.poller, target) ?
-			 show(&ui, interval_ns, call->values[FLAG_SAMPLE]) :
-			 STATUS_FAILED;
+	status = has_started ? show(&ui, interval_ns, insists) : STATUS_FAILED;
 	ui_release(&ui);
 	poller_stop(&ui.poller);
 	target_close(target);
@@ -176,12 +184,14 @@ static int run_top(const struct invocation *call)
 
 static const struct flag flags[] = {
 	[FLAG_INTERVAL] = { "interval", "SECONDS", "time between readings (default: 1)" },
-	[FLAG_VIEW] = { "view", "pools|threads|events|handoffs|allocator|accounts|stacks|mappings",
-			"the view to start in (default: pools)" },
+	[FLAG_VIEW] = { "view", "NAME",
+			"start in one of " VIEW_NAMES
+			" (default: pools, or with --tree processes)" },
 	[FLAG_SORT] = { "sort", "COLUMN", "the column to sort that view by, such as growth" },
 	[FLAG_FILTER] = { "filter", "TEXT", "show only that view's rows whose name holds TEXT" },
 	[FLAG_SAMPLE] = { "sample", NULL,
-			  "in the allocator view, ask glibc even if that may stall the program" },
+			  "get glibc's figures and PSS even if that may stall the program" },
+	[FLAG_TREE] = { "tree", NULL, "take the process with all its descendants" },
 	{ 0 },
 };
 
@@ -196,6 +206,7 @@ const struct command top_command = {
 	.examples = "  heapledger top 4121\n"
 		    "  heapledger top --view threads --sort growth --filter worker 4121\n"
 		    "  heapledger top --view stacks --sort trend 4121\n"
+		    "  heapledger top --tree nginx\n"
 		    "  heapledger top --interval 10 $(pidof mariadbd)\n",
 	.flags = flags,
 	.min_operands = 1,

@@ -5,9 +5,18 @@
 #include "base/compiler.h"
 #include "base/os.h"
 #include "cli/common/proc.h"
+#include "cli/tree/shares.h"
+#include "cli/tree/tree.h"
 
 /* Trends change slowly, and the history behind them takes longer to read than the rest. */
 #define TREND_INTERVAL_NS (5 * NS_PER_SECOND)
+
+static void release_reading(struct reading *reading)
+{
+	/* The members lie in the snapshot's arena. */
+	tree_release(&reading->tree);
+	snapshot_release(&reading->snapshot);
+}
 
 static struct reading *spare_reading(struct poller *poller)
 {
@@ -16,7 +25,7 @@ static struct reading *spare_reading(struct poller *poller)
 	while (reading == poller->latest || reading == poller->previous ||
 	       reading == poller->baseline || reading == poller->with_trends)
 		reading++;
-	snapshot_release(&reading->snapshot);
+	release_reading(reading);
 	return reading;
 }
 
@@ -47,11 +56,94 @@ static bool read_process(const struct poller *poller, struct reading *reading, b
 	if (!(reading->omitted & OMIT_RESIDENT) &&
 	    resident_read_details(poller->target, snapshot, &details)) {
 		reading->details = details;
-	} else if (alive && poller->is_in_sight) {
+	} else if (alive && poller->is_pid_visible) {
 		total->resident_bytes = proc_resident_bytes(target_pid(poller->target));
 		total->resident_time = snapshot->time;
 	}
 	return true;
+}
+
+static void make_latest(struct poller *poller, struct reading *reading, bool alive)
+{
+	poller->state = alive ? POLLER_RUNNING : POLLER_ENDED;
+	poller->previous = alive ? poller->latest : NULL;
+	poller->latest = reading;
+	if (!(reading->omitted & OMIT_HISTORY))
+		poller->with_trends = reading;
+	const struct summary_row *total = snapshot_global(&reading->snapshot);
+	int64_t bytes = total->current_bytes;
+
+	/* When the owner of a block dies, a tree still holds the block, as an inherited one. */
+	if (poller->is_tree)
+		figure_add(&bytes, total->inherited_bytes);
+	poller->history[poller->point_count++ % POLLER_HISTORY] =
+		(struct history_point){ reading->clock_ns, bytes };
+}
+
+static void stop_polling(struct poller *poller, enum poller_state state)
+{
+	poller->state = state;
+	poller->previous = NULL;
+}
+
+static void advance_process(struct poller *poller, struct reading *reading, unsigned unneeded)
+{
+	/* Asked first, so that the last reading is taken after the process's last write. */
+	bool alive = target_is_alive(poller->target);
+
+	/* The last reading has to serve every view. */
+	reading->omitted = alive ? unneeded : 0;
+	reading->snapshot.omitted = reading->omitted & ~OMIT_RESIDENT;
+	if (read_process(poller, reading, alive))
+		make_latest(poller, reading, alive);
+	else
+		stop_polling(poller, POLLER_UNREADABLE);
+}
+
+static bool has_member(const struct tree *tree, const struct snapshot *wanted)
+{
+	for (size_t i = 0; i < tree->count; i++) {
+		const struct snapshot *snapshot = tree->members[i].snapshot;
+
+		if (snapshot && snapshot->pid == wanted->pid &&
+		    snapshot->start_ns == wanted->start_ns)
+			return true;
+	}
+	return false;
+}
+
+static bool has_lost_process(const struct tree *tree, const struct tree *earlier)
+{
+	for (size_t i = 0; i < earlier->count; i++)
+		if (earlier->members[i].snapshot && !has_member(tree, earlier->members[i].snapshot))
+			return true;
+	return false;
+}
+
+static void take_tree(struct poller *poller, struct reading *reading)
+{
+	struct tree *tree = &reading->tree;
+
+	reading->omitted = tree->omitted;
+	reading->snapshot = tree->merged;
+	tree->merged = (struct snapshot){ 0 };
+	reading->has_lost_process = poller->latest && has_lost_process(tree, &poller->latest->tree);
+	if (!poller->target || !target_is_alive(poller->target)) {
+		target_close(poller->target);
+		poller->target = tree_open_first(tree);
+	}
+	make_latest(poller, reading, tree_is_running(tree));
+}
+
+/* A tree that ends in good order leaves no ledger, so any reading may have to serve every view. */
+static void advance_tree(struct poller *poller, struct reading *reading, unsigned unneeded)
+{
+	reading->tree =
+		(struct tree){ .omitted = unneeded & OMIT_HISTORY, .insists = poller->insists };
+	if (tree_read_again(&reading->tree, &poller->latest->tree))
+		take_tree(poller, reading);
+	else
+		stop_polling(poller, POLLER_GONE);
 }
 
 void poller_advance(struct poller *poller, unsigned unneeded)
@@ -59,38 +151,40 @@ void poller_advance(struct poller *poller, unsigned unneeded)
 	if (poller->state != POLLER_RUNNING)
 		return;
 	struct reading *reading = spare_reading(poller);
-	/* Asked first, so that the last reading is taken after the process's last write. */
-	bool alive = target_is_alive(poller->target);
 
 	if (has_fresh_trends(poller, unneeded))
 		unneeded |= OMIT_HISTORY;
-	/* The last reading has to serve every view. */
-	reading->omitted = alive ? unneeded : 0;
-	reading->snapshot.omitted = reading->omitted & ~OMIT_RESIDENT;
 	reading->clock_ns = os_clock_ns(CLOCK_MONOTONIC);
-	if (!read_process(poller, reading, alive)) {
-		poller->state = POLLER_UNREADABLE;
-		poller->previous = NULL;
-		return;
-	}
-	poller->state = alive ? POLLER_RUNNING : POLLER_ENDED;
-	poller->previous = alive ? poller->latest : NULL;
-	poller->latest = reading;
-	if (!(reading->omitted & OMIT_HISTORY))
-		poller->with_trends = reading;
-	poller->history[poller->point_count++ % POLLER_HISTORY] = (struct history_point){
-		reading->clock_ns,
-		snapshot_global(&reading->snapshot)->current_bytes,
-	};
+	if (poller->is_tree)
+		advance_tree(poller, reading, unneeded);
+	else
+		advance_process(poller, reading, unneeded);
 }
 
 bool poller_start(struct poller *poller, struct target *target)
 {
-	*poller = (struct poller){ .target = target, .state = POLLER_RUNNING };
-	poller->is_in_sight = target_is_alive(target) && target_pid_is_visible(target);
+	*poller = (struct poller){ .target = target,
+				   .is_dump = !target_view(target),
+				   .state = POLLER_RUNNING };
+	poller->is_pid_visible = target_is_alive(target) && target_pid_is_visible(target);
 	poller_advance(poller, OMIT_RESIDENT);
 	poller->baseline = poller->latest;
 	return poller->latest != NULL;
+}
+
+bool poller_start_tree(struct poller *poller, const char *name, bool insists)
+{
+	struct reading *reading = poller->readings;
+
+	*poller = (struct poller){ .is_tree = true, .insists = insists };
+	reading->tree.insists = insists;
+	reading->clock_ns = os_clock_ns(CLOCK_MONOTONIC);
+	if (!tree_read_named(&reading->tree, name))
+		return false;
+	poller->is_dump = !reading->tree.root.own_pid;
+	take_tree(poller, reading);
+	poller->baseline = reading;
+	return true;
 }
 
 const struct history_point *poller_point(const struct poller *poller, size_t age)
@@ -111,5 +205,7 @@ int64_t poller_rate(const struct poller *poller, int64_t change)
 void poller_stop(struct poller *poller)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(poller->readings); i++)
-		snapshot_release(&poller->readings[i].snapshot);
+		release_reading(&poller->readings[i]);
+	if (poller->is_tree)
+		target_close(poller->target);
 }

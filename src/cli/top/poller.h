@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/resident/resident.h"
+#include "cli/tree/members.h"
 
 enum { POLLER_HISTORY = 512 };
 
@@ -13,6 +14,9 @@ struct reading {
 	int64_t clock_ns;		 /* monotonic */
 	unsigned omitted;		 /* snapshot_omission bits, and OMIT_RESIDENT */
 	struct resident_details details; /* zero unless the parts were read from outside */
+	struct tree
+		tree; /* zero for one process; otherwise `snapshot` has taken over its merged one */
+	bool has_lost_process; /* one has left the tree since the reading before, with its sums */
 };
 
 struct history_point {
@@ -20,12 +24,14 @@ struct history_point {
 	int64_t live_bytes;
 };
 
-enum poller_state { POLLER_RUNNING, POLLER_ENDED, POLLER_UNREADABLE };
+/* A tree is gone once it has no ledger left. Its last reading is then from before the end. */
+enum poller_state { POLLER_RUNNING, POLLER_ENDED, POLLER_GONE, POLLER_UNREADABLE };
 
 /* The four pointers may be equal. Each points into `readings`, so a poller is never copied. */
 struct poller {
-	struct target *target;
-	bool is_in_sight;
+	struct target *target; /* of a tree: a running process, for finding names; or NULL */
+	bool is_tree, is_dump, is_pid_visible;
+	bool insists; /* on the PSS of a tree's processes */
 	enum poller_state state;
 	struct reading *latest;
 	const struct reading *previous;	   /* NULL when there is no rate to tell */
@@ -38,6 +44,9 @@ struct poller {
 
 /* Takes the first reading, which omits nothing but OMIT_RESIDENT. Stop the poller either way. */
 bool poller_start(struct poller *poller, struct target *target);
+
+/* The same for a process with all its descendants. It tells the user why if it fails. */
+bool poller_start_tree(struct poller *poller, const char *name, bool insists);
 
 /*
  * Takes another reading while the process runs. It may leave out the parts in `unneeded`, which has

@@ -16,6 +16,11 @@ enum { LEAST_COLUMNS = 30, LEAST_LINES = 8, LINES_FOR_GRAPH = 20, MOST_WARNINGS 
 enum { GRAPH_LINES = 3, GRAPH_LEFT = 10, EIGHTHS = 8 };
 enum { PLACE_COLUMNS = 20, TITLE_COLUMNS = 7 };
 
+static bool is_of_tree(const struct snapshot *snapshot)
+{
+	return snapshot->tables[TABLE_PROCESSES].count;
+}
+
 static void draw_title(const struct ui_state *ui)
 {
 	const struct poller *poller = &ui->poller;
@@ -24,20 +29,23 @@ static void draw_title(const struct ui_state *ui)
 	int x = terminal_print(0, 0, STYLE_STRONG, "%s",
 			       snapshot->command ? snapshot->command : "?");
 
-	x = terminal_print(0, x, STYLE_PLAIN, "  pid %ld  ", target_pid(poller->target));
+	x = terminal_print(0, x, STYLE_PLAIN, "  pid %ld%s  ",
+			   poller->is_tree ? snapshot->pid : target_pid(poller->target),
+			   is_of_tree(snapshot) ? " and its tree" : "");
 	if (poller->state == POLLER_UNREADABLE)
 		x = terminal_print(0, x, STYLE_ALARM, "unreadable: these are the last figures");
-	else if (!target_view(poller->target))
+	else if (poller->is_dump)
 		x = terminal_print(0, x, STYLE_STRONG, "dump");
 	else if (poller->state == POLLER_ENDED)
 		x = terminal_print(0, x, STYLE_ALARM, "ended: these are its last figures");
+	else if (poller->state == POLLER_GONE)
+		x = terminal_print(0, x, STYLE_ALARM, "ended: this is the last reading");
 	else if (ui->paused)
 		x = terminal_print(0, x, STYLE_ALARM, "paused: Space goes on");
 	else
 		x = terminal_print(0, x, STYLE_GOOD, "running");
 	/* A ledger does not know when its process died. */
-	bool dated = poller->point_count > 1 || poller->state == POLLER_RUNNING ||
-		     !target_view(poller->target);
+	bool dated = poller->point_count > 1 || poller->state != POLLER_ENDED || poller->is_dump;
 
 	if (dated && COLS - terminal_width(clock.text) > x)
 		terminal_print(0, COLS - terminal_width(clock.text), STYLE_FAINT, "%s", clock.text);
@@ -78,9 +86,10 @@ static int draw_beyond_heap(const struct snapshot *snapshot, int y)
 		const char *label;
 		int64_t bytes;
 	} figures[] = {
-		{ "RSS", time_text_if_earlier(snapshot, total->resident_time).text[0] ?
-				 FIGURE_NULL :
-				 total->resident_bytes },
+		{ is_of_tree(snapshot) ? "PSS" : "RSS",
+		  time_text_if_earlier(snapshot, total->resident_time).text[0] ?
+			  FIGURE_NULL :
+			  total->resident_bytes },
 		{ "Mapped", total->mapped_bytes },
 		{ "Inherited", total->inherited_bytes > 0 ? total->inherited_bytes : FIGURE_NULL },
 	};
@@ -172,11 +181,11 @@ static void draw_path(const struct ui_state *ui, int y)
  */
 static unsigned unnamed_views(const struct ui_state *ui)
 {
-	static const int order[] = { VIEW_ACCOUNTS, VIEW_HANDOFFS, VIEW_THREADS };
+	static const int order[] = { VIEW_ACCOUNTS, VIEW_HANDOFFS, VIEW_THREADS, VIEW_ALLOCATOR };
 	unsigned unnamed = 0;
 	int columns = 0;
 
-	for (int view = 0; view < VIEWS; view++)
+	for (int view = 0; view < ui_view_count(ui); view++)
 		columns += (int)(strlen("[1 ]") + strlen(views[view].name));
 	for (size_t i = 0; i < ARRAY_LENGTH(order) && columns > COLS; i++) {
 		unnamed |= 1U << order[i];
@@ -194,7 +203,7 @@ static void draw_tabs(const struct ui_state *ui, int y)
 		draw_path(ui, y);
 		return;
 	}
-	for (int view = 0, x = 0; view < VIEWS; view++) {
+	for (int view = 0, x = 0; view < ui_view_count(ui); view++) {
 		if (view == ui->view)
 			x = terminal_print(y, x, STYLE_STRONG, "[%d %s]", view + 1,
 					   views[view].name);
@@ -220,7 +229,7 @@ static void draw_footer(struct ui_state *ui, int y)
 		model->view->inner ? "Enter open" : NULL,
 		view_leads_to_stacks(model->view) ? "s stacks" : NULL,
 		running ? "Space pause" : NULL,
-		running && ui->view == VIEW_ALLOCATOR &&
+		running && ui->view == VIEW_ALLOCATOR && !ui->poller.is_tree &&
 				request_is_pending(target_view(ui->poller.target),
 						   REQUEST_ALLOCATOR_STATS) ?
 			"(a sample waits for the next allocation)" :
@@ -285,7 +294,11 @@ static void draw_figures(struct ui_state *ui, const char *error)
 		terminal_print(y++, 0, STYLE_ALARM, "Warning: %s", ui->names.warning);
 	draw_tabs(ui, y++);
 	ui->page_rows = LINES - y - 2;
-	if (ui->view == VIEW_ALLOCATOR)
+	if (is_of_tree(&poller->latest->snapshot) &&
+	    (ui->view == VIEW_ALLOCATOR || ui->view == VIEW_THREADS))
+		terminal_print(y + 1, 0, STYLE_PLAIN,
+			       "This view is of one process: run 'heapledger top PID'.");
+	else if (ui->view == VIEW_ALLOCATOR)
 		allocator_draw(poller->latest, ui_pane(ui), y, ui->page_rows + 1);
 	else
 		table_view_draw(&ui->model, ui_pane(ui), y, ui->page_rows);

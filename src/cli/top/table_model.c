@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/writer.h"
 #include "cli/common/cli.h"
@@ -34,6 +35,9 @@ static const char *key_of(struct arena *arena, enum table_id table, void *row)
 	/* The mappings that have no stack share an id. */
 	if (table == TABLE_MAPPINGS)
 		writer_text(&out, or_blank(((const struct mapping_row *)row)->kind));
+	/* A pid may be used again. */
+	if (table == TABLE_PROCESSES)
+		writer_text(&out, or_blank(((const struct process_row *)row)->start_time));
 	return arena_text(arena, key);
 }
 
@@ -76,6 +80,7 @@ static const void *lookup_find(const struct lookup *lookup, const char *key)
 		struct handoff_row handoff;
 		struct stack_row stack;
 		struct mapping_row mapping;
+		struct process_row process;
 	} nothing;
 	const struct keyed_row wanted = { .key = key };
 	const struct keyed_row *found =
@@ -87,7 +92,8 @@ static const void *lookup_find(const struct lookup *lookup, const char *key)
 /* The rate of a sum that should only rise. */
 static int64_t rise(const struct poller *poller, int64_t now, int64_t before)
 {
-	return now < before ? FIGURE_NULL : poller_rate(poller, now - before);
+	return now < before || poller->latest->has_lost_process ? FIGURE_NULL :
+								  poller_rate(poller, now - before);
 }
 
 static void fill_allocation_rates(int64_t *figures, const struct poller *poller,
@@ -127,6 +133,7 @@ static void fill_summary(struct model_row *row, const struct poller *poller, enu
 					FIGURE_NULL;
 	fill_allocation_rates(figures, poller, table, now, before);
 	row->peak_error = now->high_bytes_error;
+	row->peak_is_floor = poller->latest->snapshot.tables[TABLE_PROCESSES].count > 1;
 }
 
 static void fill_handoff(struct model_row *row, const struct poller *poller,
@@ -160,14 +167,15 @@ static void name_summary(struct model_row *row, const struct view *view,
 
 static bool passes(const struct model_row *row, const struct view *view, const char *filter)
 {
-	char tid[24] = "";
+	char id[24] = "";
 
-	if (view->table == TABLE_THREAD)
-		writer_print(tid, sizeof(tid), "%ld", row->figures[FIELD_TID]);
+	if (view->table == TABLE_THREAD || view->table == TABLE_PROCESSES)
+		writer_print(id, sizeof(id), "%ld",
+			     row->figures[view->table == TABLE_THREAD ? FIELD_TID : FIELD_PID]);
 	for (int i = 0; i < TEXT_FIELDS; i++)
 		if (strcasestr(or_blank(row->texts[i]), filter))
 			return true;
-	return !strcmp(tid, filter);
+	return !strcmp(id, filter);
 }
 
 /* Names and ids rise, and figures fall. Ties go by key, so that equal rows keep their places. */
@@ -189,6 +197,13 @@ static int compare_rows(const void *first, const void *second, void *context)
 }
 
 /* The rate if the series grows, 0 if it is steady, and otherwise FIGURE_NULL. */
+static int64_t figure_of_trend(const char *trend, int64_t bytes_per_second)
+{
+	if (!strcmp(or_blank(trend), trend_name(TREND_GROWING)))
+		return bytes_per_second;
+	return !strcmp(or_blank(trend), trend_name(TREND_STEADY)) ? 0 : FIGURE_NULL;
+}
+
 static int64_t trend_figure(const struct poller *poller, const char *scope, const char *name,
 			    int64_t stack_id)
 {
@@ -200,9 +215,7 @@ static int64_t trend_figure(const struct poller *poller, const char *scope, cons
 		    (name ? strcmp(or_blank(rows[i].name), name) != 0 :
 			    rows[i].stack_id != stack_id))
 			continue;
-		if (!strcmp(or_blank(rows[i].trend), trend_name(TREND_GROWING)))
-			return rows[i].growth_bytes_per_second;
-		return !strcmp(or_blank(rows[i].trend), trend_name(TREND_STEADY)) ? 0 : FIGURE_NULL;
+		return figure_of_trend(rows[i].trend, rows[i].growth_bytes_per_second);
 	}
 	return FIGURE_NULL;
 }
@@ -251,6 +264,55 @@ static void add_summary_rows(struct table_model *model, const struct poller *pol
 				trend_figure(poller, model->view->trend_scope, row.texts[0], 0);
 		}
 		add_row(model, &row, request->filter);
+	}
+}
+
+static void fill_process(struct model_row *row, const struct poller *poller,
+			 const struct process_row *now, const struct process_row *before,
+			 const struct process_row *baseline)
+{
+	int64_t *figures = row->figures;
+
+	row->texts[0] = or_blank(now->command);
+	row->texts[1] = or_blank(now->state);
+	figures[FIELD_PID] = now->pid;
+	figures[FIELD_PARENT] = now->parent_pid;
+	figures[FIELD_LIVE] = now->current_bytes;
+	figures[FIELD_INHERITED] = now->inherited_bytes;
+	figures[FIELD_PEAK] = now->high_bytes;
+	figures[FIELD_MAPPED] = now->mapped_bytes;
+	figures[FIELD_RSS] = now->rss_bytes;
+	figures[FIELD_PSS] = now->pss_bytes;
+	figures[FIELD_GROWTH] = figures[FIELD_CHANGE] = FIGURE_NULL;
+	if (now->current_bytes == FIGURE_NULL || poller->point_count == 1)
+		return;
+	/* A process that had no ledger yet stood at zero. */
+	figures[FIELD_CHANGE] = now->current_bytes - MAX(baseline->current_bytes, 0);
+	if (!strcmp(row->texts[1], "running"))
+		figures[FIELD_GROWTH] =
+			poller_rate(poller, now->current_bytes - MAX(before->current_bytes, 0));
+}
+
+static void add_process_rows(struct table_model *model, const struct poller *poller,
+			     const char *filter)
+{
+	const struct snapshot *latest = &poller->latest->snapshot;
+	struct arena *arena = &model->arena;
+	struct lookup previous = lookup_make(arena, poller->previous, TABLE_PROCESSES);
+	struct lookup baseline = lookup_make(arena, poller->baseline, TABLE_PROCESSES);
+	struct lookup trends = lookup_make(arena, poller->with_trends, TABLE_PROCESSES);
+
+	make_room(model, latest->tables[TABLE_PROCESSES].count);
+	for (size_t i = 0; i < latest->tables[TABLE_PROCESSES].count; i++) {
+		void *now = table_row(latest, TABLE_PROCESSES, i);
+		struct model_row row = { .key = key_of(arena, TABLE_PROCESSES, now) };
+		const struct process_row *judged = lookup_find(&trends, row.key);
+
+		fill_process(&row, poller, now, lookup_find(&previous, row.key),
+			     lookup_find(&baseline, row.key));
+		row.figures[FIELD_TREND] =
+			figure_of_trend(judged->trend, judged->growth_bytes_per_second);
+		add_row(model, &row, filter);
 	}
 }
 
@@ -374,6 +436,8 @@ void table_model_fill(struct table_model *model, struct poller *poller, struct n
 		add_stack_rows(model, poller, names, request);
 	else if (model->view->table == TABLE_STACK_FRAMES)
 		add_frame_rows(model, names, request->filter);
+	else if (model->view->table == TABLE_PROCESSES)
+		add_process_rows(model, poller, request->filter);
 	else if (model->view->fields[0])
 		add_summary_rows(model, poller, request);
 	cli_must(model->arena.failed ? NULL : model);

@@ -12,6 +12,7 @@ struct model_row {
 	int64_t figures[FIELD_COUNT]; /* FIGURE_NULL where unknown */
 	int64_t stack_id;
 	int64_t peak_error;
+	bool peak_is_floor;	      /* of several processes, the true peak may be higher */
 	struct phrase relative_error; /* what FIELD_ERROR shows */
 };
 

@@ -34,6 +34,8 @@ struct phrase table_view_figure(const struct model_row *row, enum field field)
 		return human_count(value);
 	if (field == FIELD_PEAK && row->peak_error > value / ROUGH_PEAK_DIVISOR)
 		mark = terminal_has_unicode() ? "≤" : "<";
+	if (field == FIELD_PEAK && row->peak_is_floor)
+		mark = terminal_has_unicode() ? "≥" : ">";
 	if (unit == UNIT_ID)
 		writer_print(phrase.text, sizeof(phrase.text), "%ld", value);
 	else

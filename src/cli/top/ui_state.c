@@ -12,12 +12,12 @@
 enum { CONTROL_L = 12, CONTROL_U = 21, ESCAPE = 27, DELETE = 127, FAR = 1 << 24 };
 
 const struct key_help ui_keys[] = {
-	{ "1 to 8, Tab", "choose a view" },
+	{ "1 to 9, Tab", "choose a view" },
 	{ "Up, Down, j, k", "move; also PgUp, PgDn, Home and End" },
 	{ "Enter", "open the row: its events or pools, stacks, then frames" },
 	{ "s", "show the stacks of a pool or an event" },
 	{ "Left, Right, <, >", "choose the column to sort by; r reverses the order" },
-	{ "/", "filter by name or TID" },
+	{ "/", "filter by name, TID or PID" },
 	{ "Esc", "drop the filter, or go back" },
 	{ "z", "measure CHANGE from now" },
 	{ "Space, g", "pause or go on; hide or show the graph" },
@@ -35,6 +35,11 @@ void ui_init(struct ui_state *ui)
 {
 	for (int view = 0; view < VIEWS; view++)
 		ui->panes[view].order = views[view].usual_order;
+}
+
+int ui_view_count(const struct ui_state *ui)
+{
+	return ui->poller.latest->snapshot.tables[TABLE_PROCESSES].count ? VIEWS : VIEW_PROCESSES;
 }
 
 static const struct view *view_at(const struct ui_state *ui, int level_count)
@@ -151,7 +156,7 @@ static void close_level(struct ui_state *ui)
 
 static void choose_view(struct ui_state *ui, int view)
 {
-	ui->view = view % VIEWS;
+	ui->view = view % ui_view_count(ui);
 	while (ui->level_count)
 		close_level(ui);
 }
@@ -210,7 +215,7 @@ static wint_t press_special(struct ui_state *ui, wint_t key)
 	if (key == KEY_LEFT || key == KEY_RIGHT)
 		move_order(ui, key == KEY_LEFT ? -1 : 1);
 	if (key == KEY_BTAB && !ui->editing_filter)
-		choose_view(ui, ui->view + VIEWS - 1);
+		choose_view(ui, ui->view + ui_view_count(ui) - 1);
 	if (key == KEY_ENTER)
 		return '\n';
 	return key == KEY_BACKSPACE ? DELETE : 0;
@@ -218,7 +223,7 @@ static wint_t press_special(struct ui_state *ui, wint_t key)
 
 static void press_character(struct ui_state *ui, wint_t key)
 {
-	if (key >= '1' && key < '1' + VIEWS) {
+	if (key >= '1' && key < '1' + (wint_t)ui_view_count(ui)) {
 		choose_view(ui, (int)key - '1');
 	} else if (key == '\t') {
 		choose_view(ui, ui->view + 1);

@@ -55,6 +55,9 @@ extern const struct key_help ui_keys[];
 /* For a state that is zeroed apart from its poller. */
 void ui_init(struct ui_state *ui);
 
+/* One process has all the views but the last. */
+int ui_view_count(const struct ui_state *ui);
+
 /* The view that is shown, and its pane. */
 const struct view *ui_view(const struct ui_state *ui);
 struct pane *ui_pane(struct ui_state *ui);

@@ -27,6 +27,10 @@ const struct field_spec field_specs[FIELD_COUNT] = {
 	[FIELD_MAPPED] = { "MAPPED", UNIT_BYTES, 0 },
 	[FIELD_RESIDENT] = { "RESIDENT", UNIT_BYTES, 0 },
 	[FIELD_RANGES] = { "COUNT", UNIT_COUNT, 8 },
+	[FIELD_PID] = { "PID", UNIT_ID, 8 },
+	[FIELD_PARENT] = { "PARENT", UNIT_ID, 8 },
+	[FIELD_RSS] = { "RSS", UNIT_BYTES, 0 },
+	[FIELD_PSS] = { "PSS", UNIT_BYTES, 0 },
 };
 
 /* clang-format off */
@@ -68,6 +72,10 @@ const struct view views[VIEWS] = {
 	[VIEW_MAPPINGS] = { "mappings", TABLE_MAPPINGS, FIELD_MAPPED, { "FUNCTION", "SOURCE", "KIND" },
 		{ FIELD_NAME, FIELD_DETAIL, FIELD_PLACE, FIELD_MAPPED, FIELD_RESIDENT, FIELD_TREND,
 		  FIELD_CHANGE, FIELD_RANGES }, &frames_of_stack, "mapping" },
+	[VIEW_PROCESSES] = { "processes", TABLE_PROCESSES, FIELD_LIVE, { "COMMAND", "STATE" },
+		{ FIELD_NAME, FIELD_DETAIL, FIELD_PID, FIELD_LIVE, FIELD_INHERITED, FIELD_PSS,
+		  FIELD_GROWTH, FIELD_CHANGE, FIELD_PEAK, FIELD_RSS, FIELD_MAPPED, FIELD_PARENT,
+		  FIELD_TREND }, NULL, "global" },
 };
 /* clang-format on */
 

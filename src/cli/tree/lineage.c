@@ -161,6 +161,17 @@ struct node *lineage_of_pid(const struct census *census, int64_t pid)
 	return latest;
 }
 
+struct node *lineage_of_start(const struct census *census, int64_t own_pid, int64_t ticks,
+			      int64_t start_ns)
+{
+	for (struct node *node = census_bucket(census, own_pid); node; node = node->next_in_bucket)
+		if (node->own_pid == own_pid &&
+		    ((ticks != TICKS_UNKNOWN && node->ticks == ticks) ||
+		     (node->ledger && node->ledger->header.start_ns == start_ns)))
+			return node;
+	return NULL;
+}
+
 static bool is_of_program(const struct node *node, const char *program)
 {
 	return node->ledger && !strcmp(node->ledger->header.command, program);

@@ -9,6 +9,10 @@ void lineage_link(struct census *census);
 /* The process that runs with this pid, or else the last that is known to have had it; or NULL. */
 struct node *lineage_of_pid(const struct census *census, int64_t pid);
 
+/* The process with that pid of its own, by its start time or else by its ledger's; or NULL. */
+struct node *lineage_of_start(const struct census *census, int64_t own_pid, int64_t ticks,
+			      int64_t start_ns);
+
 /*
  * The root of the running processes of a program or, if none runs, of its newest ledger. NULL if
  * there is none, or if several run that do not belong together.

@@ -27,6 +27,13 @@ struct tree {
 	unsigned omitted; /* snapshot_omission bits */
 	bool insists;	  /* read PSS even where that may stall a process for some milliseconds */
 
+	/* The process at the top. It may be gone without a ledger, and is then no member. */
+	struct tree_root {
+		int64_t own_pid;
+		int64_t ticks;	  /* its start time as in /proc/PID/stat, or negative */
+		int64_t start_ns; /* of its ledger, or 0 */
+	} root;
+
 	struct tree_member *members; /* each before its descendants */
 	size_t count;
 

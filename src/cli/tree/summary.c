@@ -80,7 +80,7 @@ static void write_resident(struct summary *summary)
 	}
 	if (pss_bytes && !unknown)
 		paragraph_write(&summary->out, summary->bold, "memory",
-				"%s (PSS, which counts shared pages once; RSS adds up to %s)",
+				"%s PSS, with shared pages once; RSS adds up to %s",
 				human_bytes(pss_bytes).text, human_bytes(rss_bytes).text);
 	else if (rss_bytes)
 		paragraph_write(&summary->out, summary->bold, "memory",

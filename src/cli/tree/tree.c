@@ -144,6 +144,9 @@ static bool read_from(struct tree *tree, struct census *census, struct node *roo
 		if (node->member)
 			member_join_family(tree, node->member, origin_of(node, root), origins);
 	}
+	if (root)
+		tree->root = (struct tree_root){ root->own_pid, root->ticks,
+						 root->ledger ? root->ledger->header.start_ns : 0 };
 	free(origins);
 	census_release(census);
 	if (finish(tree))
@@ -233,6 +236,51 @@ bool tree_read_named(struct tree *tree, const char *name)
 
 	target_close(target);
 	return done;
+}
+
+bool tree_read_again(struct tree *tree, const struct tree *earlier)
+{
+	const struct tree_root *root = &earlier->root;
+	const char *path = NULL;
+
+	for (size_t i = 0; !path && i < earlier->count; i++)
+		path = earlier->members[i].path;
+	struct census *census = take_census(path);
+
+	return read_from(tree, census,
+			 lineage_of_start(census, root->own_pid, root->ticks, root->start_ns));
+}
+
+static bool is_running(const struct tree_member *member)
+{
+	return member->path && !strcmp(member->row->state, "running");
+}
+
+bool tree_is_running(const struct tree *tree)
+{
+	for (size_t i = 0; i < tree->count; i++)
+		if (is_running(&tree->members[i]))
+			return true;
+	return false;
+}
+
+struct target *tree_open_member(const struct tree_member *member)
+{
+	struct target *target = is_running(member) ? target_try_pid(member->row->pid) : NULL;
+
+	if (!target || target_view(target)->header->start_ns == member->snapshot->start_ns)
+		return target;
+	target_close(target);
+	return NULL;
+}
+
+struct target *tree_open_first(const struct tree *tree)
+{
+	struct target *target = NULL;
+
+	for (size_t i = 0; !target && i < tree->count; i++)
+		target = tree_open_member(&tree->members[i]);
+	return target;
 }
 
 void tree_release(struct tree *tree)

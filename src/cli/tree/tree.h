@@ -10,7 +10,7 @@
 
 /*
  * Each fills a tree that is zeroed but for its first two fields, or returns false after telling the
- * user why. Release the tree either way. To refresh a tree, release it and read it again.
+ * user why. Release the tree either way.
  *
  * Of a dump, the tree is the last snapshot of each of its processes. A dump that `report --tree`
  * wrote gives its merged snapshot again, and no members.
@@ -25,6 +25,21 @@ bool tree_read_named(struct tree *tree, const char *name);
 
 /* For a pid, with or without a ledger. It says nothing if no process of the tree has one. */
 bool tree_try_pid(struct tree *tree, int64_t pid);
+
+/*
+ * The present state of an earlier tree, even if its root has gone or its pid was used again. It
+ * says nothing if no process of the tree has a ledger any more.
+ */
+bool tree_read_again(struct tree *tree, const struct tree *earlier);
+
+/* Whether a process with a ledger was running when the tree was read. False for a dump. */
+bool tree_is_running(const struct tree *tree);
+
+/* The target of a member that is still running, or NULL without a word. */
+struct target *tree_open_member(const struct tree_member *member);
+
+/* The same for the first such member. In a name_request, it shows where the program's files are. */
+struct target *tree_open_first(const struct tree *tree);
 
 /* Keeps the first two fields. */
 void tree_release(struct tree *tree);
