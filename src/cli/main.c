@@ -24,12 +24,12 @@ static const struct command *const commands[] = {
 static void print_overview(FILE *stream)
 {
 	fputs("Usage: heapledger COMMAND [ARGUMENT...]\n\n"
-	      "Which thread, pool and library holds a program's heap memory, and its true peak.\n\n"
+	      "A flight recorder for a program's memory: what holds it, what grows, and where.\n\n"
 	      "Commands:\n",
 	      stream);
 	for (const struct command *const *command = commands; *command; command++)
 		fprintf(stream, "  %-9s%s\n", (*command)->name, (*command)->summary);
-	fputs("\nA TARGET is a pid (running or dead), a ledger file or a JSON dump.\n"
+	fputs("\nA TARGET is a pid or a program's name (running or dead), a ledger or a JSON dump.\n"
 	      "'heapledger COMMAND --help' has more, and 'heapledger --version' the version.\n\n"
 	      "Examples:\n"
 	      "  heapledger run -- ./server --port 8080\n"

@@ -7,7 +7,7 @@ from programs import workloads
 def time_gates(bench: Bench) -> None:
     # The limits are never reached, but the leak gate sorts every live stack all the same.
     command = (str(bench.build / "src/cli/heapledger"), "run", "--output=none")
-    valgrind = ("valgrind", "--leak-check=full", "--undef-value-errors=no", "--trace-children=yes")
+    valgrind = ("valgrind", "--leak-check=full", "--undef-value-errors=no")
     contenders = [
         Contender("bare"),
         *(Contender(flag, launcher=(*command, f"{flag}=100G", "--"))
@@ -18,8 +18,5 @@ def time_gates(bench: Bench) -> None:
     columns = [contender.name for contender in contenders]
     print_heading("time under a gate", columns)
     for name, words in workloads(bench).items():
-        # heaptrack follows no child and no exec, so it would not see these programs' work.
-        is_wrapper = words[0] in ("env", "gcc")
-        able = [one for one in contenders if not (is_wrapper and one.name == "heaptrack")]
-        figures = bench.alternate(able, lambda one: run(one, *words).seconds, share=1 / 3)
+        figures = bench.alternate(contenders, lambda one: run(one, *words).seconds, share=1 / 3)
         print_row(name, cells(figures, columns, " s"))

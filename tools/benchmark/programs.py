@@ -1,11 +1,13 @@
 """Real programs, chosen because they allocate a great deal."""
 
 import json
+import os
 import statistics
 from collections import defaultdict
+from pathlib import Path
 
 from calls import chosen
-from harness import Bench, cells, print_heading, print_row, ratios, run
+from harness import Bench, Contender, cells, print_heading, print_row, ratios, run
 
 SQL = """
 create table t(id integer primary key, name text, score real);
@@ -37,18 +39,23 @@ int main() { std::map<std::string, int> words; for (std::string w; std::cin >> w
 
 
 def workloads(bench: Bench) -> dict[str, list[object]]:
-    rows, source = bench.scratch / "rows.json", bench.scratch / "many.c"
-    rows.write_text(json.dumps([{"group": i % 997, "name": f"name-{i}", "tags": [i, str(i)]}
-                                for i in range(30_000)]))
-    source.write_text("".join(C_FUNCTION.format(i) for i in range(60)))
-    (bench.scratch / "words.cc").write_text(CXX_SOURCE)
+    """heaptrack follows no child or exec, and fails on an argument with a newline in it."""
+    def saved(name: str, text: str) -> Path:
+        (bench.scratch / name).write_text(text)
+        return bench.scratch / name
+
+    rows = [{"group": i % 997, "name": f"name-{i}", "tags": [i, str(i)]} for i in range(30_000)]
+    functions = "".join(C_FUNCTION.format(i) for i in range(60))
+    compiler = run(Contender("gcc"), "gcc", "-print-prog-name=cc1").output.strip()
+    os.environ["PYTHONMALLOC"] = "malloc"
     return {
-        "sqlite3": ["sqlite3", ":memory:", SQL],
-        "jq": ["jq", JQ, rows],
-        "perl": ["perl", "-e", PERL],
-        "Python": ["env", "PYTHONMALLOC=malloc", "python3", "-c", PYTHON],
-        "gcc": ["gcc", "-O2", "-S", source, "-o", "/dev/null"],
-        "clang++": ["clang++", "-O2", "-S", bench.scratch / "words.cc", "-o", "/dev/null"],
+        "sqlite3": ["sqlite3", ":memory:", f".read '{saved('load.sql', SQL)}'"],
+        "jq": ["jq", JQ, saved("rows.json", json.dumps(rows))],
+        "perl": ["perl", saved("load.pl", PERL)],
+        "Python": ["python3", saved("load.py", PYTHON)],
+        "gcc": [compiler, "-quiet", "-nostdinc", "-O2", saved("many.c", functions), "-o",
+                "/dev/null"],
+        "clang++": ["clang++", "-O2", "-S", saved("words.cc", CXX_SOURCE), "-o", "/dev/null"],
     }
 
 
