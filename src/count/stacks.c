@@ -46,17 +46,22 @@ void stacks_note_period(struct stack_table *table, uint64_t period_bytes)
 		table->ledger->view.header->last_stack_by_period[i] = (uint32_t)table->last_id;
 }
 
-/* Stacks are told apart by this alone. Among a million, two are alike with a chance of 3e-8. */
+/*
+ * Stacks are told apart by this alone. Among a million, two are alike with a chance of 3e-8. Each
+ * multiplication waits for the one before, so it takes in two frames.
+ */
 static uint64_t hash_of(const struct stack_key *key)
 {
 	const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
 	uint64_t hash =
 		((uint64_t)key->pool << 32 | key->event) * odd + 2 * key->kind + key->is_complete;
 
-	for (size_t i = 0; i < key->depth; i++) {
-		unsigned __int128 product = (unsigned __int128)(hash ^ key->frames[i]) * odd;
+	for (size_t i = 0; i < key->depth; i += 2) {
+		uint64_t second = i + 1 < key->depth ? key->frames[i + 1] : 0;
+		unsigned __int128 product =
+			(unsigned __int128)(hash ^ key->frames[i]) * (second ^ odd);
 
-		hash = (uint64_t)product + (uint64_t)(product >> 64) + i;
+		hash = (uint64_t)product ^ (uint64_t)(product >> 64);
 	}
 	return hash;
 }
