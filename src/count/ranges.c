@@ -232,3 +232,21 @@ void ranges_add(struct range_table *table, struct stack_table *stacks,
 	else if (add_record(table, stacks->ledger, change))
 		account(stacks, change, 1, bytes);
 }
+
+void ranges_replace(struct range_table *table, struct stack_table *stacks,
+		    const struct range_change *old, const struct range_change *new)
+{
+	struct stack *stack =
+		new->stack.at ? stacks_resolve(stacks, new->stack, new->stack_kind) : NULL;
+	int64_t low_bytes = stack ? counter_load(&stack->gauge.low_bytes) : 0;
+
+	ranges_remove(table, stacks, old);
+	ranges_add(table, stacks, new);
+	if (!stack)
+		return;
+	int64_t level_bytes = counter_load(&stack->current.of[BYTES]);
+
+	atomic_store_explicit(&stack->gauge.low_bytes,
+			      level_bytes < low_bytes ? level_bytes : low_bytes,
+			      memory_order_relaxed);
+}

@@ -37,6 +37,13 @@ void ranges_add(struct range_table *table, struct stack_table *stacks,
 void ranges_remove(struct range_table *table, struct stack_table *stacks,
 		   const struct range_change *change);
 
+/*
+ * Removes `old`, which may be empty, and adds `new`. The kernel does that in one step, so the new
+ * range's stack gets no low in its history from the moment between.
+ */
+void ranges_replace(struct range_table *table, struct stack_table *stacks,
+		    const struct range_change *old, const struct range_change *new);
+
 /* The mapping that holds the address, or NULL. */
 const struct range *ranges_find(struct range_table *table, const struct ledger *ledger,
 				uint64_t address);

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "breakpoint.h"
@@ -193,5 +194,55 @@ static void holder_may_not_wake(void)
 	interrupt_each_call(contend_with_plain_thread, SIGTERM, HAD_TO_WAIT);
 }
 
+/* A garbage collector stops the other threads by a signal, and may then map memory. */
+static void *map_while_stopped(void *unused)
+{
+	const size_t bytes = 16 << 20;
+	char byte;
+
+	waiter_id = gettid();
+	CHECK(read(start_pipe[0], &byte, 1) == 1);
+	waiter_has_started = true;
+	char *start = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	start = mremap(start, bytes, 2 * bytes, MREMAP_MAYMOVE);
+	CHECK(munmap(start + bytes / 2, bytes) == 0);
+	waiter_is_done = true;
+	return unused;
+}
+
+static void stop_until_mapped(int number)
+{
+	(void)number;
+	if (!is_armed)
+		return;
+	for (start_waiter(); !waiter_is_done;)
+		usleep(100);
+}
+
+static void be_stopped(void)
+{
+	CHECK(pipe(start_pipe) == 0);
+	pthread_t collector = start_thread(map_while_stopped, NULL);
+
+	while (!waiter_id)
+		usleep(100);
+	is_armed = true;
+	heapledger_event("event");
+	take(1 << 20);
+	is_armed = false;
+	if (!waiter_has_started)
+		_exit(0);
+	join_thread(collector);
+	take(1 << 20);
+	_exit(HAD_TO_WAIT);
+}
+
+static void stopped_world(void)
+{
+	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = stop_until_mapped }, NULL);
+	interrupt_each_call(be_stopped, SIGTERM, HAD_TO_WAIT);
+}
+
 SCENES(SCENE(exit_in_handler), SCENE(dump_signal), SCENE(real_time_waiter),
-       SCENE(holder_may_not_wake));
+       SCENE(holder_may_not_wake), SCENE(stopped_world));

@@ -7,7 +7,7 @@ import pytest
 from hosts import HOSTS, event, live
 from stack_sums import check_stack_sums
 from subject import as_root
-from support import LIBRARY, check_relations, preloaded, read_dumps, run
+from support import LIBRARY, check_relations, preloaded, read_dumps, run, total
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="sets x86 breakpoints")
 
@@ -60,3 +60,9 @@ def test_real_time_waiter_lends_its_priority_to_the_holder(over_glibc):
 def test_waiter_goes_on_although_a_filter_keeps_the_holder_from_waking_it(over_glibc):
     _, waited, _ = interrupt(over_glibc, "holder_may_not_wake", "lock_release", output="none")
     assert waited >= 2
+
+
+def test_mmap_does_not_wait_for_a_thread_that_a_signal_has_stopped(over_glibc):
+    _, stopped, dumps = interrupt(over_glibc, "stopped_world", "lock_release")
+    assert [total(one)["mapped_bytes"] for one in dumps].count(16 << 20) == stopped >= 3
+    assert not any(one["warnings"] for one in dumps)

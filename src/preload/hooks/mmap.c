@@ -36,7 +36,7 @@ static ALWAYS_INLINE long after_mmap(long result, size_t bytes, int flags, uintp
 	if (result != -1)
 		mappings_add(&(struct new_mapping){ result,
 						    end_of(result, bytes, page_bytes_for(flags)),
-						    kind, false, return_address });
+						    kind, false, return_address, NULL });
 	return result;
 }
 
@@ -47,31 +47,19 @@ static long after_munmap(long result, uintptr_t start, size_t bytes, uint64_t st
 	return result;
 }
 
-struct remap {
-	uintptr_t start;
-	size_t old_bytes, new_bytes;
-	int flags;
-	enum stack_kind kind;
-	uint64_t stamp;
-};
-
-static struct remap before_mremap(uintptr_t start, size_t old_bytes, size_t new_bytes, int flags)
+static struct old_mapping before_mremap(uintptr_t start, size_t bytes, int flags)
 {
-	return (struct remap){
-		start, old_bytes, new_bytes, flags, mappings_kind_at(start), mappings_stamp()
-	};
+	return mappings_before_move(
+		start, flags & MREMAP_DONTUNMAP ? start : end_of(start, bytes, os_page_bytes()));
 }
 
 /* As after a realloc, the whole new range is charged to the call stack of this call. */
-static long after_mremap(long result, const struct remap *remap, uintptr_t return_address)
+static long after_mremap(long result, size_t bytes, const struct old_mapping *old,
+			 uintptr_t return_address)
 {
-	if (result == -1)
-		return result;
-	if (!(remap->flags & MREMAP_DONTUNMAP))
-		after_munmap(0, remap->start, remap->old_bytes, remap->stamp);
-	mappings_add(&(struct new_mapping){ result,
-					    end_of(result, remap->new_bytes, os_page_bytes()),
-					    remap->kind, false, return_address });
+	if (result != -1)
+		mappings_add(&(struct new_mapping){ result, end_of(result, bytes, os_page_bytes()),
+						    old->kind, false, return_address, old });
 	return result;
 }
 
@@ -104,7 +92,7 @@ EXPORT int munmap(void *addr, size_t len)
 
 EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
 {
-	struct remap remap = before_mremap((uintptr_t)addr, old_len, new_len, flags);
+	struct old_mapping old = before_mremap((uintptr_t)addr, old_len, flags);
 	va_list arguments;
 
 	va_start(arguments, flags);
@@ -112,27 +100,28 @@ EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
 
 	va_end(arguments);
 	return (void *)after_mremap((long)NEXT(mremap)(addr, old_len, new_len, flags, wanted),
-				    &remap, RETURN_ADDRESS);
+				    new_len, &old, RETURN_ADDRESS);
 }
 
 long mmap_hooks_syscall(long number, const long a[6], uintptr_t return_address)
 {
-	struct remap remap = number == SYS_mremap ? before_mremap(a[0], a[1], a[2], (int)a[3]) :
-						    (struct remap){ .stamp = mappings_stamp() };
+	struct old_mapping old = number == SYS_mremap ?
+					 before_mremap(a[0], a[1], (int)a[3]) :
+					 (struct old_mapping){ .stamp = mappings_stamp() };
 	long result = backend.syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 
 	if (number == SYS_mmap)
 		return after_mmap(result, a[1], (int)a[3], return_address);
 	if (number == SYS_munmap)
-		return after_munmap(result, a[0], a[1], remap.stamp);
-	return after_mremap(result, &remap, return_address);
+		return after_munmap(result, a[0], a[1], old.stamp);
+	return after_mremap(result, a[2], &old, return_address);
 }
 
 static void after_break(uintptr_t old, uintptr_t new, uint64_t stamp, uintptr_t return_address)
 {
 	if (new > old)
 		mappings_add(&(struct new_mapping){ old, new, STACK_OF_ANONYMOUS, true,
-						    return_address });
+						    return_address, NULL });
 	else
 		mappings_remove(new, old, stamp);
 }

@@ -15,7 +15,8 @@ enum { QUEUE_SLOTS = 512 };
 /* One call that maps or unmaps a range. */
 struct call {
 	struct range_change change;
-	bool adds;
+	struct range_change moved_from; /* empty except for mremap */
+	bool adds, lacks_kind;
 	uintptr_t return_address;
 };
 
@@ -26,6 +27,7 @@ struct call {
 static struct {
 	_Atomic uint32_t next_to_fill, next_to_apply;
 	_Atomic bool has_overflowed;
+	_Atomic int64_t vain_wait_ns; /* the longest wait for a lock that is still held */
 	struct {
 		_Atomic bool is_filled;
 		struct call call;
@@ -58,15 +60,34 @@ static void enqueue(const struct call *call)
 			return;
 		}
 	} while (!atomic_compare_exchange_weak(&queue.next_to_fill, &number, number + 1));
+	mappings_waiting++;
 	queue.slots[number % QUEUE_SLOTS].call = *call;
 	queue.slots[number % QUEUE_SLOTS].is_filled = true;
-	mappings_waiting++;
 }
 
 static void apply(struct recorder *recorder, const struct call *call)
 {
-	(call->adds ? ranges_add : ranges_remove)(&recorder->ranges, &recorder->stacks,
-						  &call->change);
+	if (call->adds) {
+		ranges_replace(&recorder->ranges, &recorder->stacks, &call->moved_from,
+			       &call->change);
+		return;
+	}
+	ranges_remove(&recorder->ranges, &recorder->stacks, &call->moved_from);
+	ranges_remove(&recorder->ranges, &recorder->stacks, &call->change);
+}
+
+/* Under the recorder lock. */
+static const struct range *range_at(struct process *process, uintptr_t address)
+{
+	return ranges_find(&process->recorder.ranges, process_ledger(process), address);
+}
+
+/* For a queued mremap. Another thread may have used the old address since, and we must guess. */
+static enum stack_kind kind_of_moved(struct process *process, const struct range_change *from)
+{
+	const struct range *range = range_at(process, from->start);
+
+	return range && range->stamp < from->stamp ? range->stack_kind : STACK_OF_ANONYMOUS;
 }
 
 /* The stack of a queued call was not walked, so it has one frame: the call site. */
@@ -99,6 +120,8 @@ static void apply_waiting(struct process *process)
 		if (!queue.slots[number % QUEUE_SLOTS].is_filled)
 			continue;
 		if (call->change.end) {
+			if (call->lacks_kind)
+				call->change.stack_kind = kind_of_moved(process, &call->moved_from);
 			if (call->adds && call->change.kind == RANGE_OF_PROGRAM)
 				call->change.stack = stack_of_waiting(process, call);
 			apply(&process->recorder, call);
@@ -125,12 +148,77 @@ void mappings_catch_up(struct process *process)
 /* Only the forking thread exists in the child, so a slot that another was filling is emptied. */
 void mappings_after_fork(void)
 {
+	mappings_waiting = 0;
 	for (uint32_t number = queue.next_to_apply; number != queue.next_to_fill; number++) {
 		if (!queue.slots[number % QUEUE_SLOTS].is_filled) {
 			queue.slots[number % QUEUE_SLOTS].call.change.end = 0;
 			queue.slots[number % QUEUE_SLOTS].is_filled = true;
 		}
+		mappings_waiting += queue.slots[number % QUEUE_SLOTS].call.change.end != 0;
 	}
+}
+
+static bool comes_free(struct lock *lock, int64_t patience_ns)
+{
+	if (!atomic_load_explicit(&lock->holder, memory_order_relaxed))
+		return true;
+	if (!lock_try(lock) && !lock_take_within(lock, patience_ns))
+		return false;
+	lock_release(lock);
+	return true;
+}
+
+/*
+ * A garbage collector stops the other threads wherever they are, and may then map memory. So this
+ * checks that none has been stopped with a lock that we may need. It waits long only if the queue
+ * is filling up, and does not repeat a wait that was in vain.
+ */
+static bool locks_come_free(struct process *process)
+{
+	int64_t wanted_ns =
+		mappings_waiting < QUEUE_SLOTS / 2 ? NS_PER_SECOND / 20 : 2 * NS_PER_SECOND;
+	int64_t vain_ns = queue.vain_wait_ns, patience_ns = wanted_ns > vain_ns ? wanted_ns : 0;
+	bool are_free = comes_free(&process->recorder.lock, patience_ns) &&
+			comes_free(&process_ledger(process)->registry_lock, patience_ns) &&
+			comes_free(&process->lock, patience_ns);
+
+	if (unlikely(are_free ? vain_ns : patience_ns))
+		queue.vain_wait_ns = are_free ? 0 : patience_ns;
+	return are_free;
+}
+
+/* Enters MODE_COUNTING, unless the call must be queued. It leaves the thread's record alone. */
+static bool enter(struct process *process)
+{
+	if (!tls_mark_inside())
+		return false;
+	if (unlikely(!locks_come_free(process))) {
+		tls_mark_outside();
+		return false;
+	}
+	process_keep_history(process);
+	return true;
+}
+
+/*
+ * The same, but the ledger and the thread's record are made or brought up to date if need be. Only
+ * then is the fast path closed, which would shift the marks if a signal had interrupted malloc.
+ */
+static bool enter_with_record(struct actor *actor)
+{
+	struct process *process = process_peek();
+	const struct thread_state *state = tls.state;
+
+	if (!process)
+		return enter_ledger(actor);
+	if (!enter(process))
+		return false;
+	if (likely(state->thread && !state->thread->force_slow_path)) {
+		*actor = (struct actor){ state->ledger, state->thread_at, 0 };
+		return true;
+	}
+	tls_mark_outside();
+	return enter_ledger(actor);
 }
 
 /* Applies the call and releases the lock, if the lock has been taken, and leaves MODE_COUNTING. */
@@ -141,6 +229,9 @@ static void apply_and_leave(struct process *process, const struct call *call, bo
 			apply_waiting(process);
 		apply(&process->recorder, call);
 		lock_release(&process->recorder.lock);
+		/* These were queued because of us, and there may be no later call. */
+		if (unlikely(mappings_waiting))
+			mappings_catch_up(process);
 	} else {
 		enqueue(call);
 	}
@@ -152,12 +243,10 @@ static void record_without_stack(const struct call *call)
 {
 	struct process *process = process_peek();
 
-	if (!process || !tls_mark_inside()) {
+	if (process && enter(process))
+		apply_and_leave(process, call, recorder_lock(&process->recorder));
+	else
 		enqueue(call);
-		return;
-	}
-	process_keep_history(process);
-	apply_and_leave(process, call, recorder_lock(&process->recorder));
 }
 
 static void record_with_stack(struct call *call)
@@ -165,7 +254,7 @@ static void record_with_stack(struct call *call)
 	struct cached_bucket entry;
 	struct actor actor;
 
-	if (!enter_ledger(&actor)) {
+	if (call->lacks_kind || !enter_with_record(&actor)) {
 		enqueue(call);
 		return;
 	}
@@ -201,7 +290,14 @@ void mappings_add(const struct new_mapping *mapping)
 					 .joins_previous = mapping->is_from_break },
 			     .adds = is_of_allocator || mapping->kind != STACK_KINDS,
 			     .return_address = mapping->return_address };
+	const struct old_mapping *old = mapping->moved_from;
 
+	if (old) {
+		call.moved_from = (struct range_change){ .start = old->start,
+							 .end = old->end,
+							 .stamp = old->stamp };
+		call.lacks_kind = !old->has_kind && !is_of_allocator;
+	}
 	if (call.adds && !is_of_allocator)
 		record_with_stack(&call);
 	else
@@ -219,32 +315,25 @@ void mappings_remove(uintptr_t start, uintptr_t end, uint64_t stamp)
 		&(struct call){ .change = { .start = start, .end = end, .stamp = stamp } });
 }
 
-enum stack_kind mappings_kind_at(uintptr_t address)
+struct old_mapping mappings_before_move(uintptr_t start, uintptr_t end)
 {
+	struct old_mapping old = { start, end, mappings_stamp(), STACK_OF_ANONYMOUS, false };
 	struct actor actor;
 
-	if (!is_on())
-		return STACK_KINDS;
-	/*
-	 * enter_ledger fails in a signal handler that interrupted us, and in a call from the
-	 * backend. Those hardly ever remap a file.
-	 */
-	if (!enter_ledger(&actor))
-		return STACK_OF_ANONYMOUS;
+	if (!is_on() || !enter_with_record(&actor))
+		return old;
 	struct process *process = process_peek();
-
-	enum stack_kind kind = STACK_OF_ANONYMOUS;
 
 	if (recorder_lock(&process->recorder)) {
 		apply_waiting(process);
-		const struct range *range =
-			ranges_find(&process->recorder.ranges, actor.ledger, address);
+		const struct range *range = range_at(process, start);
 
-		kind = range ? range->stack_kind : STACK_KINDS;
+		old.kind = range ? range->stack_kind : STACK_KINDS;
+		old.has_kind = true;
 		lock_release(&process->recorder.lock);
 	}
 	tls_mark_outside();
-	return kind;
+	return old;
 }
 
 static void record_block(const void *block, size_t offset, size_t size, bool adds)

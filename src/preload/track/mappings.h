@@ -1,7 +1,7 @@
 /*
  * Records the address ranges that the program and the allocator map, and the large blocks. Each
- * function preserves errno, and is safe in a signal handler, under the allocator's locks and during
- * its start.
+ * function preserves errno, and is safe in a signal handler, under the allocator's locks, during
+ * its start, and while the program keeps its other threads stopped.
  */
 #pragma once
 
@@ -10,19 +10,27 @@
 /* A number for struct range_change: take it before a call that unmaps. */
 uint64_t mappings_stamp(void);
 
+/* What mremap is about to move or resize. */
+struct old_mapping {
+	uintptr_t start, end;
+	uint64_t stamp;
+	enum stack_kind kind;
+	bool has_kind; /* false if the ranges could not be searched */
+};
+
+struct old_mapping mappings_before_move(uintptr_t start, uintptr_t end);
+
 struct new_mapping {
 	uintptr_t start, end;
 	enum stack_kind kind; /* STACK_KINDS if it is not recorded, and only replaces others */
 	bool is_from_break;
 	uintptr_t return_address;
+	const struct old_mapping *moved_from; /* may be NULL */
 };
 
 /* After the system call has succeeded. */
 void mappings_add(const struct new_mapping *mapping);
 void mappings_remove(uintptr_t start, uintptr_t end, uint64_t stamp);
-
-/* The kind of the mapping at an address, or STACK_KINDS if it is none of those recorded. */
-enum stack_kind mappings_kind_at(uintptr_t address);
 
 /*
  * For a block of LARGE_BLOCK_BYTES or more: after it was allocated, and before it is freed or
