@@ -98,6 +98,8 @@ static void use_heap(const struct order *order)
 			slots[i] = cache_block(order->bytes);
 		else if (!strcmp(order->verb, "resize"))
 			slots[i] = resize_block(slots[i], order->bytes);
+		else if (!strcmp(order->verb, "claim"))
+			heapledger_claim(slots[i]);
 		else
 			free(slots[i]);
 	}

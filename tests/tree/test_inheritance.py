@@ -83,6 +83,16 @@ def test_realloc_turns_an_inherited_block_into_the_childs_own(family):
     assert total(report(child.pid))["inherited_free_bytes"] == 60_000
 
 
+def test_claimed_blocks_are_inherited_in_the_pool_that_claimed_them(family):
+    parent = family.start().use("load", range(100), 1000, where="leaving", pool="red", event="rows")
+    parent.order("main", "claim", "green", slots=range(60))
+    for slot in range(60):
+        parent.own[slot] = parent.own[slot]._replace(pool="green")
+    child = parent.use("free", range(10)).fork().touch()
+    check_rows(child, report(child.pid))
+    check_rows(child.use("free", range(10, 80)), report(child.pid))
+
+
 def test_inheritance_passes_through_a_child_that_only_forks(family):
     first = family.start(stacks="all").use("load", range(100), 1000, pool="red")
     second = first.fork()

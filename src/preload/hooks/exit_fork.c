@@ -128,22 +128,41 @@ static void note_ancestors(struct process *process, struct arena *scratch, void 
 
 static void before_fork(void)
 {
-	struct actor actor;
-
 	/*
 	 * A server's master process may never allocate again, so its ancestors are noted now. A
 	 * reader needs them to group it with its workers.
 	 */
 	if (enter_and_leave() && !process_peek()->is_noting_ancestors)
 		side_stack_run(process_peek(), note_ancestors, NULL);
-	if (enter_ledger(&actor)) {
-		if (mappings_waiting)
-			mappings_catch_up(process_peek());
-		tls.inheritance = fork_copy_make(process_peek());
-		tls_mark_outside();
-	}
 	/* jemalloc holds all its locks while handlers that were registered before its own run. */
 	tls.is_forking = true;
+}
+
+/* Before our constructor there is no handler that would release the copy, so none is made. */
+static void copy_for_child(void)
+{
+	struct actor actor;
+
+	if (!tls.is_forking || !enter_ledger(&actor))
+		return;
+	if (mappings_waiting)
+		mappings_catch_up(process_peek());
+	tls.inheritance = fork_copy_make(process_peek());
+	tls_mark_outside();
+}
+
+/*
+ * pthread_atfork calls this. The handler that is registered first runs last before a fork, and that
+ * must be copy_for_child, since the others may allocate, free and wait.
+ */
+EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+			     void *module)
+{
+	static _Atomic bool has_copy_handler;
+
+	if (!atomic_exchange(&has_copy_handler, true))
+		NEXT(__register_atfork)(copy_for_child, NULL, NULL, NULL);
+	return NEXT(__register_atfork)(prepare, parent, child, module);
 }
 
 static void after_fork_in_parent(void)

@@ -113,7 +113,9 @@ static void copy_buckets(struct copying *copying)
 	for (ref at = newest; at; at = ((const struct record *)ledger_at(ledger, at))->older) {
 		const struct bucket *bucket = ledger_at(ledger, at);
 		const struct record *route = ledger_at(ledger, bucket->record.key[BUCKET_ROUTE]);
-		amount blocks = bucket_level(bucket);
+		/* A claim gives a block the tag of another bucket. */
+		amount blocks = bucket_level(bucket) + amount_load(&bucket->claimed) -
+				amount_load(&bucket->removals.orphans_claimed);
 
 		if (!amount_is_zero(blocks))
 			to->buckets[to->bucket_count++] = describe_bucket(
