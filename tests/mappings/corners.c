@@ -86,9 +86,19 @@ static void copies(void)
 	mapped_pages += 2 + 2 + 3;
 }
 
+static char *cache;
+
+static void replace_cache(void)
+{
+	unmap(cache, 100);
+	map(7);
+}
+
 /* This runs before the constructors of the library and of the allocator. */
 static void before_everything(int argc, char **argv, char **environment)
 {
+	if (argc == 2 && !strcmp(argv[1], "fork_handler"))
+		CHECK(pthread_atfork(replace_cache, NULL, NULL) == 0);
 	if (argc < 2 || strcmp(argv[1], "early") != 0)
 		return;
 	unmap(map(5), 2);
@@ -139,6 +149,49 @@ static void handlers(void)
 	signal(SIGALRM, SIG_IGN);
 }
 
+static void map_briefly(int number)
+{
+	unmap(map(1), 1);
+	signals_handled++;
+}
+
+/* The heap's peak is 100 blocks of 100 bytes. The signals mostly interrupt the fast paths. */
+static void marks(void)
+{
+	void *blocks[100];
+
+	map(1);
+	signal(SIGALRM, map_briefly);
+	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 100 }, { 0, 100 } }, NULL);
+	while (signals_handled < 3000) {
+		for (int i = 0; i < 100; i++)
+			blocks[i] = malloc(100);
+		for (int i = 0; i < 100; i++)
+			free(blocks[i]);
+	}
+	signal(SIGALRM, SIG_IGN);
+}
+
+static void remapped(void)
+{
+	char *start = map(1000);
+
+	for (int i = 0; i < 60; i++, usleep(10000)) {
+		start = mremap(start, bytes_of(mapped_pages), bytes_of(mapped_pages + 100),
+			       MREMAP_MAYMOVE);
+		CHECK(start != MAP_FAILED);
+		mapped_pages += 100;
+	}
+}
+
+static void replaced(void)
+{
+	char *start = map(1000);
+
+	for (int i = 0; i < 60; i++, usleep(10000))
+		CHECK(mmap(start, bytes_of(1000), PROT_NONE, PRIVATE | MAP_FIXED, -1, 0) == start);
+}
+
 /* The child's mappings are the parent's. */
 static void after_vfork(void)
 {
@@ -154,6 +207,21 @@ static void after_vfork(void)
 	wait_for_success(child);
 }
 
+/* The child maps enough to make the first survey due. */
+static void survey_after_vfork(void)
+{
+	/* NOLINTBEGIN(clang-analyzer-*fork) */
+	pid_t child = vfork();
+
+	if (!child) {
+		map(5000);
+		_exit(0);
+	}
+	/* NOLINTEND(clang-analyzer-*fork) */
+	wait_for_success(child);
+	map(5000);
+}
+
 static void in_child(void)
 {
 	char *start = map(10);
@@ -165,6 +233,12 @@ static void in_child(void)
 	}
 	unmap(start + bytes_of(2), 3);
 	map(20);
+}
+
+static void fork_handler(void)
+{
+	cache = map(100);
+	in_child();
 }
 
 static void in_child_that_only_unmaps(void)
@@ -229,9 +303,13 @@ int main(int argc, char **argv)
 		{ "early", nothing },
 		{ "handlers", handlers },
 		{ "vfork", after_vfork },
+		{ "vfork_survey", survey_after_vfork },
 		{ "child", in_child },
 		{ "child_unmaps", in_child_that_only_unmaps },
-
+		{ "fork_handler", fork_handler },
+		{ "marks", marks },
+		{ "remapped", remapped },
+		{ "replaced", replaced },
 		{ "parent", in_parent },
 		{ "many", many },
 		{ "too_many", too_many },

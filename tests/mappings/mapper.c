@@ -37,6 +37,12 @@ static NOINLINE void allocate_blocks(size_t count, size_t bytes)
 	}
 }
 
+static void allocate_aligned(size_t count, size_t alignment)
+{
+	while (count--)
+		kept = touch(memalign(alignment, 100), 100);
+}
+
 /* Of each `period` blocks, the first stays. */
 static void thin_out(size_t period, size_t unused)
 {
@@ -170,6 +176,7 @@ static const struct verb {
 	void (*run)(size_t, size_t);
 } verbs[] = {
 	{ "blocks", allocate_blocks },
+	{ "aligned", allocate_aligned },
 	{ "thin", thin_out },
 	{ "free", free_all },
 	{ "trim", trim },

@@ -1,12 +1,14 @@
 """The ledger has exactly the ranges that the program has mapped, whenever and however it did."""
 
+import mmap
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from mappings import HERE, MIB, Reading, mapper, read_at_rest, started
-from support import LIBRARY, preloaded, read_dumps, run, total
+from support import LIBRARY, preloaded, read_dumps, row, run, total
 
 KINDS = {1: "anonymous", 2: "shared", 3: "file"}
 allocators = pytest.mark.parametrize("jemalloc", [False, True], ids=["glibc", "jemalloc"])
@@ -52,9 +54,10 @@ def test_ranges_match_a_model_and_the_kernel(seed, jemalloc):
 
 @allocators
 @pytest.mark.parametrize("case", ["failures", "copies", "early", "handlers", "vfork", "child",
-                                  "child_unmaps", "parent", "many"])
+                                  "child_unmaps", "fork_handler", "parent", "many"])
 def test_mapped_bytes_are_exact_at_awkward_moments(case, jemalloc):
-    with started(HERE / "corners", case, env=preloaded(jemalloc)) as program:
+    # Nobody reads stderr meanwhile, and the summaries of many children would fill its pipe.
+    with started(HERE / "corners", case, env=preloaded(jemalloc, output="none")) as program:
         pid, expected = map(int, program.until_ready()[0].split())
         reading = read_at_rest(pid)
         assert not reading.snapshot["warnings"]
@@ -64,6 +67,35 @@ def test_mapped_bytes_are_exact_at_awkward_moments(case, jemalloc):
             assert [(one["count"], one["resident_bytes"]) for one in reading.mappings] == [
                 (60000, expected)]
         program.finish()
+
+
+def test_mmap_in_a_signal_handler_leaves_the_heaps_marks_exact():
+    with started(HERE / "corners", "marks", env=preloaded()) as program:
+        program.until_ready()
+        one = row(Reading(program.pid).snapshot, "memory_summary_global_by_event_name",
+                  event_name="memory/corners")
+        assert (one["low_count_used"], one["high_count_used"]) == (0, 100)
+        assert one["high_number_of_bytes_used"] == 100 * 100
+
+
+@pytest.mark.parametrize("case", ["remapped", "replaced"])
+def test_a_mapping_that_is_moved_or_replaced_does_not_dip_in_its_history(case):
+    with started(HERE / "corners", case, env=preloaded()) as program:
+        _, expected = map(int, program.until_ready()[0].split())
+        reading = Reading(program.pid)
+    mapping, = reading.mappings
+    epochs = [one for one in reading.tables["memory_history"]
+              if one["stack_id"] == mapping["stack_id"]]
+    assert len(epochs) >= 3 and max(one["high_bytes"] for one in epochs) == expected
+    assert min(one["low_bytes"] for one in epochs[2:]) >= 1000 * mmap.PAGESIZE
+
+
+def test_a_child_of_vfork_does_not_note_its_own_ancestors_as_the_parents(ledger_dir):
+    with started(HERE / "corners", "vfork_survey", env=preloaded()) as program:
+        program.until_ready()
+        with open(ledger_dir / f"{program.pid}.ledger", "rb") as ledger:
+            nearest = re.search(rb"ancestors\0+(\d+):", ledger.read(MIB))[1]
+        assert int(nearest) == os.getpid()
 
 
 @pytest.mark.parametrize("setting", ["off", None])
@@ -135,3 +167,21 @@ def test_glibc_walks_millions_of_free_chunks_only_if_the_user_insists(blocks, re
         summary, = Reading(program.pid).tables["malloc_stats_summary"]
         assert summary["sample_time"] and (summary["allocated"] is None) == (calls == 0)
         assert program.finish().splitlines().count("mallinfo2") == calls
+
+
+def test_the_free_chunks_that_aligned_blocks_leave_are_not_walked_either():
+    env = {**preloaded(), "LD_PRELOAD": f"{LIBRARY} {HERE}/count_mallinfo.so"}
+    with mapper(env) as program:
+        program.do("aligned", 100_000, 256)
+        summary = program.finish()
+    assert "heapledger" in summary and "mallinfo2" not in summary.splitlines()
+
+
+def test_nor_are_those_that_a_child_leaves_of_its_inherited_blocks():
+    env = {**preloaded(), "LD_PRELOAD": f"{LIBRARY} {HERE}/count_mallinfo.so"}
+    with mapper(env) as program:
+        program.do("blocks", 200_000, 16)
+        program.do("fork")
+        program.do("thin", 2)
+        child, parent = program.finish().split("heapledger: mapper")[:2]
+    assert "mallinfo2" not in child and parent.endswith("mallinfo2\n")

@@ -16,6 +16,13 @@ struct layout {
 	size_t bytes;
 };
 
+static _Atomic unsigned aligned_count;
+
+unsigned layout_aligned_count(void)
+{
+	return aligned_count;
+}
+
 /* Whether a block over jemalloc starts a page, with its header in the side table. */
 static bool suits_side_table(size_t size, size_t alignment)
 {
@@ -72,6 +79,8 @@ static void *backend_alloc(struct alloc_request request, struct layout layout)
 					backend.malloc(layout.bytes);
 	if (backend.posix_memalign(&base, layout.alignment, layout.bytes) != 0)
 		return NULL;
+	if (aligned_count < MANY_ALIGNED_BLOCKS)
+		aligned_count++;
 	if (!request.zeroed)
 		return base;
 	/* A later rallocx with MALLOCX_ZERO copies the spare bytes too, and they must be zero. */

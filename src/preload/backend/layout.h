@@ -43,3 +43,11 @@ size_t layout_usable_size_for(struct alloc_request request);
 
 /* Whether a size above the backend's fast_limit is still sure to get the usual header. */
 bool layout_is_plain(size_t size);
+
+enum { MANY_ALIGNED_BLOCKS = 1 << 16 };
+
+/*
+ * How many blocks have come from the backend's posix_memalign since the last exec. It stops at
+ * MANY_ALIGNED_BLOCKS, so that threads do not keep writing to it.
+ */
+unsigned layout_aligned_count(void);

@@ -8,7 +8,7 @@
 #include "count/create.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
-#include "preload/backend/header.h"
+#include "preload/backend/layout.h"
 #include "preload/backend/mallctl.h"
 #include "preload/backend/resolve.h"
 #include "preload/dump/jemalloc_profile.h"
@@ -102,16 +102,18 @@ bool allocator_stats_are_cheap(const struct process *process)
 	enum { FEW_BLOCKS = 30000 };
 	const struct ledger *ledger = &process->store.ledger;
 	const struct ledger_header *header = ledger->view.header;
-	int64_t frees = 0;
+	int64_t frees = header->inherited_free.of[COUNT];
 	const struct bucket *bucket;
 
 	if (!uses_glibc())
 		return true;
-	if (header->is_forked && !process->inherited_small_heap)
+	if (header->is_forked && (!process->inherited_small_heap || frees > FEW_BLOCKS))
 		return false;
 	if (!header->reset_epoch && ledger->global_row->high.of[COUNT] <= FEW_BLOCKS)
 		return true;
-	/* Nor can there be more of them than there were frees. */
+	/* Nor can there be more than there were frees, and gaps left before aligned blocks. */
+	_Static_assert((int)MANY_ALIGNED_BLOCKS > FEW_BLOCKS, "the count goes far enough");
+	frees += layout_aligned_count();
 	view_each(&ledger->view, RECORD_BUCKET, bucket) {
 		frees += 1 + bucket->free.of[COUNT] + bucket->removals.by_others.of[COUNT] +
 			 bucket->removals.orphans_freed.of[COUNT];

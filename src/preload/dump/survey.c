@@ -33,7 +33,8 @@ void survey_take(struct process *process)
 	int64_t now_ns = process_ledger(process)->view.header->last_active_ns;
 	int64_t level_bytes = survey_level_bytes(process);
 
-	if (atomic_exchange(&plan->is_under_way, true))
+	/* For a child of vfork, /proc describes the child, and the ledger is the parent's. */
+	if (process_is_vfork_child() || atomic_exchange(&plan->is_under_way, true))
 		return;
 	if (!plan->first_ns)
 		plan->first_ns = now_ns;
