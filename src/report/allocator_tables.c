@@ -47,6 +47,20 @@ static int64_t take(int64_t *available, int64_t wanted)
 }
 
 /*
+ * If the heap is clearly larger than the anonymous pages that are left, an unknown part of it is
+ * not resident. Those pages may then just as well belong to the program's own mappings.
+ */
+static bool may_be_mappings(const struct snapshot *snapshot, int64_t heap_bytes,
+			    int64_t anonymous_bytes)
+{
+	enum { TOLERANCE_DIVISOR = 8, TOLERANCE_BYTES = 4 << 20 };
+	int64_t tolerance = anonymous_bytes / TOLERANCE_DIVISOR + TOLERANCE_BYTES;
+
+	return snapshot_global(snapshot)->mapped_bytes > tolerance && heap_bytes > tolerance &&
+	       heap_bytes - tolerance > anonymous_bytes;
+}
+
+/*
  * The kernel does not say whose pages are resident. So the anonymous ones are dealt out in turn:
  * to live blocks, to their headers, and then to what else the allocator has taken from the system.
  */
@@ -59,8 +73,12 @@ static void add_resident(struct snapshot *snapshot, const struct allocator_stats
 	int64_t anonymous = take(&other, stats->process_anonymous_bytes);
 	int64_t held = stats->resident >= 0 ? stats->resident : stats->mapped;
 	int64_t headers = take(&anonymous, stats->header_bytes);
-	int64_t live = take(&anonymous, stats->live_bytes);
-	int64_t unused = take(&anonymous, held - stats->live_bytes - stats->header_bytes);
+	int64_t held_unused = held - stats->live_bytes - stats->header_bytes;
+	bool knows_live = !may_be_mappings(snapshot, stats->live_bytes, anonymous);
+	int64_t live = knows_live ? take(&anonymous, stats->live_bytes) : FIGURE_NULL;
+	bool knows_unused =
+		knows_live && held >= 0 && !may_be_mappings(snapshot, held_unused, anonymous);
+	int64_t unused = knows_unused ? take(&anonymous, held_unused) : FIGURE_NULL;
 
 	if (!rows)
 		return;
@@ -68,8 +86,7 @@ static void add_resident(struct snapshot *snapshot, const struct allocator_stats
 	rows[RESIDENT_HEAPLEDGER] =
 		(struct resident_row){ "heapledger", headers + ledger, false, time };
 	rows[RESIDENT_ALLOCATOR_UNUSED] =
-		(struct resident_row){ "allocator_unused", held >= 0 ? unused : FIGURE_NULL, true,
-				       time };
+		(struct resident_row){ "allocator_unused", unused, true, time };
 	rows[RESIDENT_OTHER] = (struct resident_row){ "other", other + anonymous, true, time };
 }
 

@@ -9,6 +9,7 @@ core_sources += files(
   'paragraph.c',
   'ranking.c',
   'reset.c',
+  'resident_lead.c',
   'resident_parts.c',
   'resident_text.c',
   'snapshot.c',

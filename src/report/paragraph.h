@@ -25,7 +25,6 @@ void paragraph_colour(struct writer *out, const char *colour);
 
 struct text_style {
 	bool colour;
-	bool all_rows; /* instead of the few that fit one screen */
-	/* What the command has read from outside along with the resident parts; otherwise 0. */
-	int64_t swap_bytes, huge_bytes, hugetlb_bytes;
+	bool all_rows;				 /* instead of the few that fit one screen */
+	const struct resident_details *resident; /* NULL unless they were just read from outside */
 };

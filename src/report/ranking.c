@@ -61,20 +61,42 @@ static bool is_idle(enum table_id table, const struct summary_row *row)
 	       !row->count_alloc && row->inherited_bytes <= 0;
 }
 
+static int64_t bytes_in_mappings(const struct snapshot *snapshot)
+{
+	const struct resident_row *parts = snapshot->tables[TABLE_RESIDENT].rows;
+
+	return resident_is_from_outside(snapshot) ? parts[PART_MAPPINGS].bytes :
+						    snapshot_global(snapshot)->mapped_bytes;
+}
+
 /* Mappings and inherited blocks take lines from the rest only if they are a fair share. */
 static bool is_minor(const struct section *section, const struct snapshot *snapshot)
 {
-	enum { SHARE_DIVISOR = 10, LEAST_MAPPED_BYTES = 1 << 20 };
+	enum { SHARE_DIVISOR = 10, LEAST_MAPPED_BYTES = 2 << 20 };
 	const struct summary_row *total = snapshot_global(snapshot);
-	const struct resident_row *parts = snapshot->tables[TABLE_RESIDENT].rows;
 	int64_t share = MAX(total->current_bytes, total->inherited_bytes) / SHARE_DIVISOR;
 
 	if (section->order == STACKS_BY_INHERITED_BYTES)
 		return total->inherited_bytes < share;
 	return section->table == TABLE_MAPPINGS &&
-	       (resident_is_from_outside(snapshot) ?
-			parts[PART_MAPPINGS].bytes :
-			total->mapped_bytes) < MAX(share, LEAST_MAPPED_BYTES);
+	       bytes_in_mappings(snapshot) < MAX(share, LEAST_MAPPED_BYTES);
+}
+
+/* Mapped bytes alone may be a mere reservation, so it takes resident ones to outrank the heap. */
+static void put_mappings_first_if_larger(struct section *sections, const struct snapshot *snapshot)
+{
+	const struct resident_row *parts = snapshot->tables[TABLE_RESIDENT].rows;
+	size_t at = 0;
+
+	if (!resident_is_from_outside(snapshot) ||
+	    parts[PART_MAPPINGS].bytes <= parts[PART_HEAP_BLOCKS].bytes)
+		return;
+	while (sections[at].table != TABLE_MAPPINGS)
+		at++;
+	struct section mappings = sections[at];
+
+	memmove(sections + 1, sections, at * sizeof(*sections));
+	sections[0] = mappings;
 }
 
 static void rank(struct section *section, const struct snapshot *snapshot, struct arena *arena,
@@ -345,6 +367,7 @@ void ranking_write(struct writer *out, const struct snapshot *snapshot, struct t
 	struct writer functions = writer_fixed(thread_functions, sizeof(thread_functions));
 	long gaps = 1;
 
+	put_mappings_first_if_larger(sections, snapshot);
 	stack_text_thread_functions(&functions, snapshot);
 	for (size_t i = 0; i < count; i++) {
 		rank(&sections[i], snapshot, out->arena, style.all_rows);

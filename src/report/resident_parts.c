@@ -2,6 +2,16 @@
 
 #include <string.h>
 
+int64_t resident_sum_of_parts(const struct snapshot *snapshot)
+{
+	const struct table *table = &snapshot->tables[TABLE_RESIDENT];
+	int64_t sum = 0;
+
+	for (size_t i = 0; i < table->count && i < OUTSIDE_PARTS; i++)
+		sum += resident_bounded(((const struct resident_row *)table->rows)[i].bytes);
+	return sum;
+}
+
 bool resident_fold(const struct snapshot *snapshot, struct resident_row folded[RESIDENT_PARTS])
 {
 	static const enum outside_part others[] = { PART_MAPPINGS, PART_THREAD_STACKS, PART_FILES };

@@ -3,34 +3,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/escape.h"
 #include "report/resident_parts.h"
-#include "report/stack_text.h"
 #include "report/tables.h"
 #include "report/time_text.h"
-
-/* Code and stacks outweigh the heap of any small program, which is not worth a remark. */
-enum { LEAST_NOT_HEAP_BYTES = 32 << 20 };
-
-/* Our header, and the allocator's record and rounding. */
-enum { OVERHEAD_BYTES_PER_BLOCK = 32 };
-
-enum { LEAD_BYTES = 1024 };
-
-/* A dump may hold any figure, so this keeps sums in range. What is not known counts as 0. */
-static int64_t bounded(int64_t figure)
-{
-	return MAX(MIN(figure, INT64_C(1) << 55), 0);
-}
-
-static int64_t sum_of_parts(const struct snapshot *snapshot)
-{
-	const struct table *table = &snapshot->tables[TABLE_RESIDENT];
-	int64_t sum = 0;
-
-	for (size_t i = 0; i < table->count && i < OUTSIDE_PARTS; i++)
-		sum += bounded(((const struct resident_row *)table->rows)[i].bytes);
-	return sum;
-}
 
 int64_t resident_text_rss(const struct snapshot *snapshot, const char **time)
 {
@@ -44,171 +20,146 @@ int64_t resident_text_rss(const struct snapshot *snapshot, const char **time)
 		return FIGURE_NULL;
 	/* The first release has RSS only as the sum of its parts. */
 	*time = ((const struct resident_row *)parts->rows)->sample_time;
-	return sum_of_parts(snapshot);
+	return resident_sum_of_parts(snapshot);
 }
 
-static bool is_most(int64_t bytes, int64_t of_bytes)
+/* Items that are never broken between two lines, where a figure would be read with the wrong name.
+ */
+struct item_list {
+	struct writer *out;
+	int column; /* 0 before the first item */
+};
+
+static void add_item(struct item_list *list, const char *before, int64_t bytes, const char *name)
 {
-	return bytes >= LEAST_NOT_HEAP_BYTES && bytes > of_bytes / 2;
-}
+	char item[SCREEN_COLUMNS - LABEL_COLUMNS];
 
-static bool is_cpython(const struct snapshot *snapshot)
-{
-	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
-
-	for (size_t i = 0; i < snapshot->tables[TABLE_MODULES].count; i++) {
-		const char *name = modules[i].module ? strrchr(modules[i].module, '/') : NULL;
-
-		if (name && (strstr(name, "/python3") || strstr(name, "/libpython3")))
-			return true;
-	}
-	return snapshot->command && !strncmp(snapshot->command, "python", strlen("python"));
-}
-
-static const struct mapping_row *largest_mapping(const struct snapshot *snapshot)
-{
-	const void *row = NULL;
-
-	stack_ranking_fill(snapshot, MAPPINGS_BY_SIZE, &row, 1);
-	return row;
-}
-
-static void name_largest_mapping(struct writer *text, const struct snapshot *snapshot)
-{
-	const struct mapping_row *row = largest_mapping(snapshot);
-
-	if (!row || !row->stack.id)
+	if (bytes == FIGURE_NULL || !name)
 		return;
-	writer_text(text, ", the most by ");
-	stack_text_short_label(text, snapshot, &row->stack);
+	writer_print(item, sizeof(item), "%s%s %s", before, human_bytes(bytes).text, name);
+	bool fits = list->column + (int)strlen(", ,") + escape_width(item) <= SCREEN_COLUMNS;
+
+	if (list->column)
+		writer_text(list->out, fits ? ", " : ",\n");
+	if (list->column && fits) {
+		list->column += strlen(", ");
+	} else {
+		writer_repeat(list->out, ' ', LABEL_COLUMNS);
+		list->column = LABEL_COLUMNS;
+	}
+	int columns = MIN(escape_width(item), SCREEN_COLUMNS - LABEL_COLUMNS - 1);
+
+	escape_column(list->out, item, columns);
+	list->column += columns;
 }
 
-static void advise_on_cpython(struct writer *text, const struct snapshot *snapshot)
+static void end_list(struct item_list *list)
 {
-	if (is_cpython(snapshot))
-		writer_text(text,
-			    "; CPython maps its small objects, unless PYTHONMALLOC=malloc is set");
+	writer_text(list->out, list->column ? "\n" : "");
 }
 
-static void describe_from_outside(struct writer *text, const struct snapshot *snapshot)
+static void write_unused(struct writer *out, const struct snapshot *snapshot,
+			 const struct resident_details *details)
 {
-	static const struct {
-		enum outside_part part;
-		const char *words;
-	} owners[] = {
-		{ PART_MAPPINGS, "was mapped by the program itself" },
-		{ PART_THREAD_STACKS, "is thread stacks" },
-		{ PART_FILES, "is code and data of files" },
-		{ PART_OTHER, "has no known owner" },
+	const char *allocator = table_variable(snapshot, "allocator");
+	struct item_list list = { out, 0 };
+
+	if (details->fragmented_bytes == FIGURE_NULL) {
+		if (allocator && !strcmp(allocator, "jemalloc"))
+			paragraph_write(
+				out, NULL, "",
+				"heap unused: gaps between blocks, or pages that jemalloc has yet to return; only fresh figures of jemalloc's tell which");
+		return;
+	}
+	add_item(&list, "heap unused: ~", details->fragmented_bytes, "between live blocks");
+	if (details->returnable_bytes)
+		add_item(&list, "~", details->returnable_bytes, "that jemalloc has yet to return");
+	add_item(&list, "~", details->overhead_bytes, "overhead");
+	end_list(&list);
+}
+
+static void write_thread_stacks(struct writer *out, const struct resident_details *details,
+				bool all_rows)
+{
+	enum { MOST_POOLS = 3 };
+	size_t count = details->stack_pool_count;
+	struct item_list list = { out, 0 };
+	char name[SCREEN_COLUMNS];
+
+	for (size_t i = 0; i < (all_rows ? count : MIN(count, MOST_POOLS)); i++) {
+		writer_print(name, sizeof(name), "in %s (%ld)", details->stacks[i].pool,
+			     details->stacks[i].threads);
+		add_item(&list, i ? "" : "thread stacks: ", details->stacks[i].resident_bytes,
+			 name);
+	}
+	end_list(&list);
+}
+
+/* What is a fair share of a process that is not small gets a line of its own. */
+static int64_t least_bytes_for_a_line(const struct snapshot *snapshot, struct text_style style)
+{
+	enum { SHARE_DIVISOR = 5, LEAST_BYTES = 8 << 20 };
+
+	return style.all_rows ? 1 :
+				MAX(resident_sum_of_parts(snapshot) / SHARE_DIVISOR, LEAST_BYTES);
+}
+
+static void write_outside_parts(struct writer *out, const struct snapshot *snapshot,
+				struct text_style style)
+{
+	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
+	int64_t least_bytes = least_bytes_for_a_line(snapshot, style);
+	struct item_list list = { out, 0 };
+
+	for (const struct resident_row *row = rows; row < rows + OUTSIDE_PARTS; row++)
+		add_item(&list, row->estimated == 1 ? "~" : "", row->bytes, row->part);
+	end_list(&list);
+	if (style.resident && rows[PART_HEAP_UNUSED].bytes >= least_bytes)
+		write_unused(out, snapshot, style.resident);
+	if (style.resident && rows[PART_THREAD_STACKS].bytes >= least_bytes)
+		write_thread_stacks(out, style.resident, style.all_rows);
+}
+
+/*
+ * The library's estimate can take the pages of a mapping for heap. So it is shown only if it has
+ * found much unused memory that no mapping could account for, or if there is nothing better.
+ */
+static bool shows_library_parts(const struct snapshot *snapshot, struct text_style style)
+{
+	enum { MAPPED_DIVISOR = 8 };
+	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
+	int64_t mapped_bytes = snapshot_global(snapshot)->mapped_bytes;
+
+	if (snapshot->tables[TABLE_RESIDENT].count != RESIDENT_PARTS)
+		return false;
+	int64_t unused_bytes = rows[RESIDENT_ALLOCATOR_UNUSED].bytes;
+
+	return snapshot->ledger_version <= 1 ||
+	       (unused_bytes >= least_bytes_for_a_line(snapshot, style) &&
+		mapped_bytes != FIGURE_NULL && mapped_bytes < unused_bytes / MAPPED_DIVISOR);
+}
+
+static void write_library_parts(struct writer *out, const struct snapshot *snapshot)
+{
+	static const char *const names[RESIDENT_PARTS] = {
+		[RESIDENT_LIVE_BLOCKS] = "live blocks",
+		[RESIDENT_HEAPLEDGER] = "heapledger",
+		[RESIDENT_ALLOCATOR_UNUSED] = "held unused by malloc",
+		[RESIDENT_OTHER] = "stacks, files, mmap",
 	};
 	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
-	const struct mapping_row *mapping = largest_mapping(snapshot);
-	int64_t not_heap = 0;
-	size_t largest = 0;
+	struct phrase when = time_text_if_earlier(snapshot, rows->sample_time);
+	struct item_list list = { out, 0 };
+	char name[SCREEN_COLUMNS];
 
-	for (size_t i = 0; i < ARRAY_LENGTH(owners); i++) {
-		/* If the heap's extent is not known, "other" may be heap. */
-		if (owners[i].part == PART_OTHER && rows[PART_HEAP_UNUSED].bytes == FIGURE_NULL)
-			continue;
-		not_heap += bounded(rows[owners[i].part].bytes);
-		if (rows[owners[i].part].bytes > rows[owners[largest].part].bytes)
-			largest = i;
+	for (int part = 0; part < RESIDENT_PARTS; part++) {
+		writer_print(name, sizeof(name), "%s%s", names[part],
+			     part != RESIDENT_OTHER ? "" :
+			     *when.text		    ? when.text :
+						      " (~ estimates)");
+		add_item(&list, rows[part].estimated == 1 ? "~" : "", rows[part].bytes, name);
 	}
-	if (!is_most(not_heap, sum_of_parts(snapshot)))
-		return;
-	enum outside_part part = owners[largest].part;
-
-	writer_format(text, "most is not heap: of %s resident, %s %s",
-		      human_bytes(sum_of_parts(snapshot)).text, human_bytes(rows[part].bytes).text,
-		      owners[largest].words);
-	if (part == PART_MAPPINGS)
-		name_largest_mapping(text, snapshot);
-	if (part == PART_MAPPINGS ?
-		    mapping && mapping->kind && !strcmp(mapping->kind, "anonymous") :
-		    part == PART_OTHER && rows[PART_MAPPINGS].bytes == FIGURE_NULL)
-		advise_on_cpython(text, snapshot);
-}
-
-static int64_t with_overhead(int64_t bytes, int64_t count)
-{
-	return bounded(bytes) + bounded(count) * OVERHEAD_BYTES_PER_BLOCK;
-}
-
-/* The ledger does not know which pages are resident, so this compares sizes and blames nobody. */
-static void describe_from_ledger(struct writer *text, const struct snapshot *snapshot)
-{
-	const struct summary_row *total = snapshot_global(snapshot);
-	const char *forked = table_variable(snapshot, "forked");
-	int64_t inherited = with_overhead(total->inherited_bytes, total->inherited_count);
-	int64_t at_fork =
-		inherited + with_overhead(total->inherited_free_bytes, total->inherited_free_count);
-	int64_t beyond_peak = bounded(total->high_resident_bytes) - at_fork -
-			      with_overhead(total->high_bytes, total->high_count);
-	int64_t beyond_live = bounded(total->resident_bytes) - inherited -
-			      with_overhead(total->current_bytes, total->current_count);
-	bool peak_is_beyond =
-		!snapshot->reset_time && is_most(beyond_peak, total->high_resident_bytes);
-	bool has_mapped_enough = total->mapped_bytes > MAX(beyond_live, LEAST_NOT_HEAP_BYTES) / 2;
-
-	if (table_variable(snapshot, "heap_hidden") ||
-	    (forked && !strcmp(forked, "ON") && total->inherited_bytes == FIGURE_NULL))
-		return;
-	if (peak_is_beyond) {
-		writer_format(text, "most is not heap: RSS reached %s, and the heap only %s",
-			      human_bytes(total->high_resident_bytes).text,
-			      human_bytes(bounded(total->high_bytes) +
-					  bounded(total->inherited_bytes) +
-					  bounded(total->inherited_free_bytes))
-				      .text);
-		if (has_mapped_enough) {
-			writer_format(text, "; the program itself has mapped %s",
-				      human_bytes(total->mapped_bytes).text);
-			name_largest_mapping(text, snapshot);
-		}
-		advise_on_cpython(text, snapshot);
-	} else if (has_mapped_enough && is_most(beyond_live, total->resident_bytes)) {
-		writer_format(
-			text,
-			"most is not live heap: RSS is %s%s, and the rest may be freed heap or lie in the %s that the program itself has mapped",
-			human_bytes(total->resident_bytes).text,
-			time_text_if_earlier(snapshot, total->resident_time).text,
-			human_bytes(total->mapped_bytes).text);
-	}
-}
-
-void resident_text_write_lead(struct writer *out, const struct snapshot *snapshot,
-			      struct text_style style)
-{
-	char lead[LEAD_BYTES];
-	struct writer text = writer_fixed(lead, sizeof(lead));
-
-	if (resident_is_from_outside(snapshot))
-		describe_from_outside(&text, snapshot);
-	else
-		describe_from_ledger(&text, snapshot);
-	if (text.length)
-		paragraph_write(out, style.colour ? "1;33" : NULL, "memory", "%s", lead);
-}
-
-/* A part is not broken between two lines, since a figure would be read with the wrong name. */
-static void write_parts(struct writer *out, const struct resident_row *rows)
-{
-	const int room = SCREEN_COLUMNS - LABEL_COLUMNS - (int)strlen(",");
-	char text[2 * SCREEN_COLUMNS], item[SCREEN_COLUMNS / 2];
-	struct writer line = writer_fixed(text, sizeof(text));
-
-	for (const struct resident_row *row = rows; row < rows + OUTSIDE_PARTS; row++) {
-		if (row->bytes == FIGURE_NULL || !row->part)
-			continue;
-		writer_print(item, sizeof(item), "%s%s %s", row->estimated == 1 ? "~" : "",
-			     human_bytes(row->bytes).text, row->part);
-		if ((int)(line.length + strlen(", ") + strlen(item)) > room) {
-			paragraph_write(out, NULL, "", "%s,", text);
-			line = writer_fixed(text, sizeof(text));
-		}
-		writer_format(&line, "%s%s", line.length ? ", " : "", item);
-	}
-	paragraph_write(out, NULL, "", "%s", text);
+	end_list(&list);
 }
 
 static void add_if_it_matters(struct writer *text, int64_t bytes, int64_t resident_bytes,
@@ -224,7 +175,7 @@ void resident_text_write(struct writer *out, const struct snapshot *snapshot,
 			 struct text_style style)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
-	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
+	const struct resident_details *details = style.resident;
 	const char *time;
 	int64_t bytes = resident_text_rss(snapshot, &time);
 	char line[256];
@@ -235,13 +186,16 @@ void resident_text_write(struct writer *out, const struct snapshot *snapshot,
 	writer_format(&text, "%s (RSS)", human_bytes(bytes).text);
 	if (total->high_resident_bytes >= bytes)
 		writer_format(&text, ", peak %s", human_bytes(total->high_resident_bytes).text);
-	writer_text(&text, time_text_if_earlier(snapshot, time).text);
-	add_if_it_matters(&text, style.huge_bytes, bytes, "of it in huge pages");
-	add_if_it_matters(&text, style.swap_bytes, bytes, "more in swap");
-	add_if_it_matters(&text, style.hugetlb_bytes, bytes, "more in hugetlb pages");
-	if (time_text_has_reason(snapshot, "dead"))
-		writer_text(&text, ", as last read before its death");
+	if (time_text_has_reason(snapshot, "dead") || *time_text_if_earlier(snapshot, time).text)
+		writer_format(&text, "; last read at %s", time_text_clock(snapshot, time).text);
+	if (details) {
+		add_if_it_matters(&text, details->huge_bytes, bytes, "of it in huge pages");
+		add_if_it_matters(&text, details->swap_bytes, bytes, "more in swap");
+		add_if_it_matters(&text, details->hugetlb_bytes, bytes, "more in hugetlb pages");
+	}
 	paragraph_write(out, style.colour ? "1" : NULL, "resident", "%s", line);
 	if (resident_is_from_outside(snapshot))
-		write_parts(out, rows);
+		write_outside_parts(out, snapshot, style);
+	else if (shows_library_parts(snapshot, style))
+		write_library_parts(out, snapshot);
 }

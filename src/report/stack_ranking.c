@@ -112,15 +112,34 @@ const struct trend_row *stack_ranking_fastest(const struct snapshot *snapshot, c
 	return fastest;
 }
 
+static const struct mapping_row *mapping_of(const struct snapshot *snapshot, int64_t stack_id)
+{
+	const struct mapping_row *rows = snapshot->tables[TABLE_MAPPINGS].rows;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_MAPPINGS].count; i++)
+		if (rows[i].stack.id == stack_id)
+			return &rows[i];
+	return NULL;
+}
+
 const struct mapping_row *stack_ranking_growing_mapping(const struct snapshot *snapshot)
 {
 	const struct trend_row *trend = stack_ranking_fastest(snapshot, "mapping");
-	const struct mapping_row *rows = snapshot->tables[TABLE_MAPPINGS].rows;
 
-	for (size_t i = 0; trend && i < snapshot->tables[TABLE_MAPPINGS].count; i++)
-		if (rows[i].stack.id == trend->stack_id)
-			return &rows[i];
-	return NULL;
+	return trend ? mapping_of(snapshot, trend->stack_id) : NULL;
+}
+
+const struct mapping_row *stack_ranking_highest_mapping(const struct snapshot *snapshot,
+							int64_t *high_bytes)
+{
+	const struct history_row *rows = snapshot->tables[TABLE_HISTORY].rows, *highest = NULL;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_HISTORY].count; i++)
+		if (rows[i].high_bytes > (highest ? highest->high_bytes : 0) &&
+		    rows[i].stack_id > 0 && rows[i].scope && !strcmp(rows[i].scope, "mapping"))
+			highest = &rows[i];
+	*high_bytes = highest ? highest->high_bytes : 0;
+	return highest ? mapping_of(snapshot, highest->stack_id) : NULL;
 }
 
 static bool comes_first(const void *a, const void *b)
@@ -151,19 +170,26 @@ static bool has_lower_id(const void *a, const void *b)
 	return ((const struct call_stack *)a)->id < ((const struct call_stack *)b)->id;
 }
 
+static size_t add_once(const void **rows, size_t count, const void *row)
+{
+	for (size_t i = 0; i < count; i++)
+		if (rows[i] == row)
+			return count;
+	rows[count] = row;
+	return count + (row != NULL);
+}
+
 size_t stack_ranking_choose_with_mappings(const struct snapshot *snapshot,
 					  struct call_stack *chosen[STACKS_CHOSEN])
 {
-	const void *growing = stack_ranking_growing_mapping(snapshot);
 	const void *rows[STACKS_CHOSEN] = { 0 };
 	struct stack_row *of_heap[STACKS_CHOSEN];
 	size_t count = stack_ranking_fill(snapshot, MAPPINGS_BY_SIZE, rows, STACKS_RANKED);
+	int64_t high_bytes;
 
 	count = count < STACKS_RANKED ? count : STACKS_RANKED;
-	for (size_t i = 0; i < count; i++)
-		growing = rows[i] == growing ? NULL : growing;
-	if (growing)
-		rows[count++] = growing;
+	count = add_once(rows, count, stack_ranking_growing_mapping(snapshot));
+	count = add_once(rows, count, stack_ranking_highest_mapping(snapshot, &high_bytes));
 	for (size_t i = stack_ranking_choose(snapshot, of_heap); i > 0; i--)
 		rows[count++] = of_heap[i - 1];
 	sort_pointers(rows, count, has_lower_id);

@@ -11,13 +11,12 @@ enum stack_order {
 	STACKS_BY_PEAK_BYTES, /* empty while at least half of the peak is still live */
 	STACKS_OF_STD_THREAD, /* the complete stacks of that pool, for their thread functions */
 	STACKS_BY_INHERITED_BYTES,
-	/* Its rows are of TABLE_MAPPINGS: by resident bytes where known, or else by mapped bytes.
-	 */
+	/* Rows of TABLE_MAPPINGS, by resident bytes where known, or else by mapped bytes. */
 	MAPPINGS_BY_SIZE,
 	STACK_ORDERS
 };
 
-enum { STACKS_RANKED = 6, STACKS_CHOSEN = STACK_ORDERS * STACKS_RANKED + 2 };
+enum { STACKS_RANKED = 6, STACKS_CHOSEN = STACK_ORDERS * STACKS_RANKED + 3 };
 
 /*
  * Stores the largest stacks in `rows`, up to `limit` of them, and leaves out those of 0 bytes.
@@ -32,8 +31,14 @@ const struct trend_row *stack_ranking_fastest(const struct snapshot *snapshot, c
 /* The row of the fastest series in the scope "mapping", or NULL. */
 const struct mapping_row *stack_ranking_growing_mapping(const struct snapshot *snapshot);
 
-/* Stores the stacks of the heap that a summary of one screen may name, by rising id. Returns how
- * many. */
+/*
+ * Finds the most that one stack has had mapped according to the history, or 0. Returns the stack's
+ * row, or NULL if there is none.
+ */
+const struct mapping_row *stack_ranking_highest_mapping(const struct snapshot *snapshot,
+							int64_t *high_bytes);
+
+/* Stores the heap's stacks that one screen may name, by rising id. Returns how many. */
 size_t stack_ranking_choose(const struct snapshot *snapshot,
 			    struct stack_row *chosen[STACKS_CHOSEN]);
 

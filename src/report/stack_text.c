@@ -233,7 +233,7 @@ static void write_label(struct writer *out, const struct row_texts *texts,
 		writer_text(out, " ");
 		columns -= 1 + paragraph_write_end(out, texts->source, columns - 1);
 	}
-	if (caller && caller->function &&
+	if (caller && caller->function && strcmp(caller->function, "_start") != 0 &&
 	    columns - 3 >= MIN(escape_width(caller->function), LEAST_CALLER_COLUMNS)) {
 		writer_text(out, " < ");
 		columns -= 3 + paragraph_write_end(out, caller->function, columns - 3);

@@ -7,6 +7,7 @@
 #include "base/human.h"
 #include "report/paragraph.h"
 #include "report/ranking.h"
+#include "report/resident_lead.h"
 #include "report/resident_text.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
@@ -226,6 +227,27 @@ static void write_mapping_growth(struct writer *out, const struct snapshot *snap
 			trend->since ? time_text_clock(snapshot, trend->since).text : "");
 }
 
+static int64_t fastest_rate(const struct snapshot *snapshot, const char *scope)
+{
+	const struct trend_row *trend = stack_ranking_fastest(snapshot, scope);
+
+	return trend ? trend->growth_bytes_per_second : 0;
+}
+
+static void write_faster_growth_first(struct writer *out, const struct snapshot *snapshot,
+				      struct text_style style)
+{
+	bool heap_is_faster =
+		fastest_rate(snapshot, "mapping") <=
+		MAX(fastest_rate(snapshot, "global"), fastest_rate(snapshot, "stack"));
+
+	if (heap_is_faster)
+		write_growth(out, snapshot, style);
+	write_mapping_growth(out, snapshot, style);
+	if (!heap_is_faster)
+		write_growth(out, snapshot, style);
+}
+
 static void add_figure(struct writer *list, int64_t bytes, const char *before, const char *after)
 {
 	if (bytes != FIGURE_NULL)
@@ -243,21 +265,17 @@ bool text_glibc_was_not_asked(const struct snapshot *snapshot)
 	       !strcmp(name, "glibc");
 }
 
-static void write_why_not_sampled(struct writer *out, const struct snapshot *snapshot,
-				  struct text_style style)
+static const char *why_not_sampled(const struct snapshot *snapshot, const char *allocator)
 {
-	const char *name = table_variable(snapshot, "allocator");
-	bool runs = !has_ended(snapshot);
-
 	if (text_glibc_was_not_asked(snapshot))
-		paragraph_write(out, bold(style), "allocator",
-				"%s: not asked, as that might stall the program%s", name,
-				runs ? "; --sample insists" : "");
-	else
-		paragraph_write(out, bold(style), "allocator", "%s: not sampled%s", name,
-				runs && snapshot->ledger_version == 1 && !strcmp(name, "glibc") ?
-					"; --sample insists, and might stall the program" :
-					"");
+		return has_ended(snapshot) ?
+			       "not asked, as that might stall the program" :
+			       "not asked, as that might stall the program; --sample insists";
+	if (has_ended(snapshot))
+		return "not sampled";
+	if (snapshot->ledger_version == 1 && !strcmp(allocator, "glibc"))
+		return "not sampled; --sample insists, and might stall the program";
+	return "not sampled; it can answer only when the program allocates";
 }
 
 static void write_malloc_summary(struct writer *out, const struct snapshot *snapshot,
@@ -272,7 +290,8 @@ static void write_malloc_summary(struct writer *out, const struct snapshot *snap
 	if (!name)
 		return;
 	if (!row || !row->sample_time || text_glibc_was_not_asked(snapshot)) {
-		write_why_not_sampled(out, snapshot, style);
+		paragraph_write(out, bold(style), "allocator", "%s: %s", name,
+				why_not_sampled(snapshot, name));
 		return;
 	}
 	add_figure(&list, row->allocated, "", " allocated");
@@ -336,12 +355,11 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 	size_t start = out->length;
 
 	write_title(out, snapshot, style);
-	resident_text_write_lead(out, snapshot, style);
+	resident_lead_write(out, snapshot, style);
 	write_live(out, snapshot, style);
 	write_inherited(out, snapshot, style);
 	write_peak(out, snapshot, style);
-	write_growth(out, snapshot, style);
-	write_mapping_growth(out, snapshot, style);
+	write_faster_growth_first(out, snapshot, style);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		paragraph_write(out, style.colour ? "1;33" : NULL, "warning", "%s",
 				snapshot->warnings[i]);

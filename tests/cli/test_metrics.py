@@ -19,6 +19,7 @@ from pathlib import Path
 
 import pytest
 
+from mappings import MIB, PARTS, kernel_bytes, mapper, mib
 from puppet import Puppet
 from subject import VERSION_AT, paused, used_part
 from support import BUILD, COMMAND, SOURCE, heapledger, run, wait_for
@@ -240,6 +241,44 @@ def test_the_allocator_is_sampled_seldom(jemalloc):
             return scrape("--sample-every", 1).value("sample_time_seconds")
 
         wait_for(lambda: sample_time() > first.value("sample_time_seconds"))
+
+
+def test_an_idle_process_has_its_resident_parts_under_the_new_and_the_released_names():
+    with mapper() as program:
+        program.do("blocks", 40_000, 1000)
+        program.do("thin", 2)
+        program.do("private", 64 * MIB, 30 * MIB)
+        found = scrape().check()
+        assert found.value("rss_bytes") == mib(kernel_bytes(program.pid, "VmRSS") / MIB)
+    parts = {part: found.value("rss_part_bytes", part=part) for part in PARTS}
+    assert sum(parts.values()) == sum(found.values("resident_bytes")) == found.value("rss_bytes")
+    assert (found.value("mapped_bytes"), parts["mappings"]) == (64 * MIB, 30 * MIB)
+    assert found.value("resident_bytes", part="live_blocks") == parts["heap blocks"] == mib(19)
+    assert found.value("resident_bytes", part="allocator_unused") == parts["heap unused"] == mib(20)
+    assert found.value("resident_bytes", part="other") == mib(32, 2)
+    assert not found.values("inherited_bytes")
+
+
+def test_pss_counts_the_pages_of_a_parent_and_its_children_once():
+    with mapper() as program:
+        parent = program.pid
+        program.do("blocks", 60, MIB)
+        for _ in range(2):
+            program.do("fork")
+            program.do("blocks", 5, MIB)
+        found = scrape().check()
+    assert sum(found.values("rss_bytes")) > 195 * MIB
+    assert len(found.values("pss_bytes")) == 3 and sum(found.values("pss_bytes")) == mib(72, 3)
+    assert sum(found.values("live_bytes")) == mib(70, 0.1)
+    assert found.value("inherited_bytes", pid=program.pid, pool="main") == mib(65, 0.1)
+    assert not found.values("inherited_bytes", pid=parent)
+
+
+def test_the_pss_of_a_process_with_a_large_mapping_takes_sample():
+    with mapper() as program:
+        program.do("private", 600 * MIB, 600 * MIB)
+        assert not scrape().values("pss_bytes")
+        assert scrape("--sample").value("pss_bytes") == mib(601, 2)
 
 
 @pytest.mark.parametrize("address", ["0", ":0", "localhost:0", "127.0.0.1:0"])

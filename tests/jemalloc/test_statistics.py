@@ -189,9 +189,17 @@ def test_parts_add_up_to_the_kernels_figure(jemalloc):
 
 @both_allocators
 def test_text_splits_resident_memory_and_marks_the_estimates(jemalloc):
-    assert re.search(r"resident \S+ MiB: ~15.\d MiB live blocks, ~[45]\d.\d MiB held unused by "
-                     r"malloc, \d+ KiB heapledger, ~\S+ [KM]iB stacks, files, mmap \(",
-                     text_of(f"{FRAGMENT} dump", preloaded(jemalloc)))
+    assert re.search(r"resident \S+ MiB \(RSS\), peak \S+ MiB ~15.\d MiB live blocks, \d+ KiB "
+                     r"heapledger, ~[45]\d.\d MiB held unused by malloc, ~\S+ [KM]iB stacks, "
+                     r"files, mmap \(", text_of(f"{FRAGMENT} dump", preloaded(jemalloc)))
+    assert "held unused" not in text_of(f"{FRAGMENT} map 1 {32 * MIB} dump", preloaded(jemalloc))
+
+
+@both_allocators
+def test_the_library_does_not_take_a_mapping_for_untouched_blocks(jemalloc):
+    parts = resident(last_snapshot(f"reserve 1 {200 * MIB} map 1 {150 * MIB}", jemalloc))
+    assert parts["live_blocks"] is parts["allocator_unused"] is None
+    assert 150 * MIB < parts["other"] < 170 * MIB
 
 
 def test_only_the_program_itself_has_a_fragmented_glibc_heap_walked():

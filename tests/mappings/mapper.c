@@ -171,6 +171,16 @@ static void call_malloc(size_t unused, size_t unused_too)
 	free(kept = malloc(1));
 }
 
+static void grow_block(size_t old_bytes, size_t new_bytes)
+{
+	kept = touch(realloc(touch(malloc(old_bytes), old_bytes), new_bytes), new_bytes);
+}
+
+static void unmap_last(size_t bytes, size_t unused)
+{
+	CHECK(munmap(last_mapping, bytes) == 0);
+}
+
 static const struct verb {
 	const char *name;
 	void (*run)(size_t, size_t);
@@ -194,6 +204,8 @@ static const struct verb {
 	{ "fork", fork_and_wait },
 	{ "leave", leave_main_thread },
 	{ "malloc", call_malloc },
+	{ "realloc", grow_block },
+	{ "unmap", unmap_last },
 	{ NULL, NULL },
 };
 

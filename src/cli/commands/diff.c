@@ -258,6 +258,20 @@ static void print_side(const char *label, const struct snapshot *side)
 	arena_release(&arena);
 }
 
+/* The last RSS in a dead ledger can be older than that of a report from before the death. */
+static bool can_compare_rss(const struct snapshot sides[SIDES])
+{
+	const struct summary_row *old = snapshot_global(&sides[OLD]);
+	const struct summary_row *new = snapshot_global(&sides[NEW]);
+
+	if (old->resident_bytes == FIGURE_NULL || !old->resident_time ||
+	    new->resident_bytes == FIGURE_NULL || !new->resident_time)
+		return false;
+	return !snapshot_same_process(&sides[OLD], &sides[NEW]) ||
+	       (strcmp(old->resident_time, new->resident_time) < 0) ==
+		       (strcmp(sides[OLD].time, sides[NEW].time) < 0);
+}
+
 static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 {
 	const struct summary_row *old = snapshot_global(&sides[OLD]);
@@ -280,7 +294,7 @@ static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 	if (have_mappings(sides) && (old->mapped_bytes || new->mapped_bytes))
 		print_figures("mapped, outside the heap",
 			      (int64_t[]){ old->mapped_bytes, new->mapped_bytes }, NULL);
-	if (old->resident_bytes != FIGURE_NULL && new->resident_bytes != FIGURE_NULL)
+	if (can_compare_rss(sides))
 		print_figures("resident, as last read",
 			      (int64_t[]){ old->resident_bytes, new->resident_bytes }, NULL);
 	if (!why_no_lines(sides))

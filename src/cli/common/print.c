@@ -73,13 +73,7 @@ void print_snapshot_with_details(FILE *stream, const struct snapshot *snapshot,
 				 const struct resident_details *details, bool json, bool all_rows)
 {
 	struct arena arena = { 0 };
-	struct text_style style = { .colour = cli_use_colour(stream), .all_rows = all_rows };
-
-	if (details) {
-		style.swap_bytes = details->swap_bytes;
-		style.huge_bytes = details->huge_bytes;
-		style.hugetlb_bytes = details->hugetlb_bytes;
-	}
+	struct text_style style = { cli_use_colour(stream), all_rows, details };
 	struct writer out = render(&arena, snapshot, json, style);
 
 	fwrite(out.text, 1, out.length, stream);
