@@ -116,3 +116,14 @@ class Family:
         for root in self.roots:
             root.wait(120)
         self.listener.close()
+
+
+def start_workers(family, count):
+    """A master with 8 MiB, and workers that have inherited that and filled a cache of 2 MiB."""
+    master = family.start().use("load", range(8), MIB)
+    return master, [master.fork().use("cache", range(100, 164), MIB // 32) for _ in range(count)]
+
+
+def start_leaking(process):
+    """It leaks about 2 MiB a second until its next order."""
+    process.order("none", "leak", size=4096)

@@ -87,8 +87,23 @@ def exited(parts, seconds, directory, **how):
     return path
 
 
-def explain(target):
-    return json.loads(heapledger("explain", target, "--format", "json").stdout)
+def explain(target, *flags):
+    return json.loads(heapledger("explain", target, *flags, "--format", "json").stdout)
+
+
+def answer_of(target, *flags):
+    """The first finding, once the text is known to fit a screen and to end in its next step."""
+    answer = explain(target, *flags)["findings"][0]
+    text = heapledger("explain", target, *flags).stdout
+    assert len(text.splitlines()) <= 23
+    assert all(len(line) <= 80 or line.startswith("  heapledger ") for line in text.splitlines())
+    ending = f"Next: {answer['next_step']} {answer['next_command'] or ''}"
+    assert text.split("\n\n")[-1].split() == ending.split()
+    return answer
+
+
+def kinds(explanation):
+    return [one["kind"] for one in explanation["findings"]]
 
 
 def finding(explanation, kind):
@@ -115,7 +130,7 @@ def line_of_malloc(function, source):
 
 
 def assert_accuses_nobody(explanation):
-    kinds = [one["kind"] for one in explanation["findings"]]
-    assert kinds[0] == "steady" and set(kinds) <= {"steady", "past_spike"}, explanation
+    first, *others = kinds(explanation)
+    assert first == "steady" and set(others) <= {"past_spike"}, explanation
     for one in explanation["findings"]:
         assert "growing" not in [holder["trend"] for holder in one["holders"]], one

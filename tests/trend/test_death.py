@@ -98,8 +98,9 @@ def test_real_oom_kill_is_told_from_a_plain_kill(in_small_cgroup):
     assert explanation["killed_for_memory"] is False and explanation["new_oom_kills"] == 0
 
 
-def test_real_oom_kill_with_a_small_heap_is_put_down_to_other_memory(in_small_cgroup):
+def test_real_oom_kill_with_a_small_heap_is_put_down_to_its_mappings(in_small_cgroup):
     mapping = leak(MIB, function="map_pages", block=64 * KIB)
     explanation = explain(killed([cache(MIB, 1), mapping], 200, before=in_small_cgroup))
-    assert explanation["killed_for_memory"] is None and explanation["new_oom_kills"] == 1
-    assert explanation["findings"][0]["kind"] == "outside_heap"
+    assert explanation["killed_for_memory"] is True and explanation["new_oom_kills"] == 1
+    answer = explanation["findings"][0]
+    assert (answer["kind"], answer["holders"][0]["name"]) == ("mapping_growth", "map_pages")

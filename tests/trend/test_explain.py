@@ -9,20 +9,9 @@ import subprocess
 import pytest
 from pytest import approx
 from support import BUILD, COMMAND, SOURCE, heapledger, preloaded, wait_for
-from trend import (DAY, HOUR, KIB, MIB, assert_accuses_nobody, cache, draining_queue, exited,
+from trend import (DAY, HOUR, MIB, answer_of, assert_accuses_nobody, cache, draining_queue, exited,
                    explain, finding, killed, leak, line_of_malloc, part, seconds_before_end,
                    serving, spike)
-
-
-def answer_of(target):
-    """The first finding, once the text is known to fit a screen and to end in its next step."""
-    answer = explain(target)["findings"][0]
-    text = heapledger("explain", target).stdout
-    assert len(text.splitlines()) <= 23
-    assert all(len(line) <= 80 or line.startswith("  heapledger ") for line in text.splitlines())
-    ending = f"Next: {answer['next_step']} {answer['next_command'] or ''}"
-    assert text.split("\n\n")[-1].split() == ending.split()
-    return answer
 
 
 def on_a_terminal(*words):
@@ -96,16 +85,6 @@ def test_threads_that_pile_up_are_found_and_a_fixed_pool_is_not():
         assert answer["kind"] == "threads" and "Pool client" in answer["text"]
         assert_accuses_nobody(explain(other.pid))
     assert "250 of them in pool client" in finding(explain(other.pid), "many_threads")["text"]
-
-
-@pytest.mark.slow
-def test_growth_outside_a_flat_heap_is_found():
-    mapped = part("runtime", "map_pages", [(0, 40 * MIB), (60, 280 * MIB)], block=64 * KIB)
-    with serving([cache(4 * MIB, 0.1), mapped], 2.5, ending="stay", simulated=False) as process:
-        assert process.stdout.readline() == "ready\n"
-        answer = explain(process.pid)["findings"][0]
-    assert answer["kind"] == "outside_heap" and "The heap itself is steady" in answer["text"]
-    assert answer["growth_bytes_per_second"] == approx(4 * MIB, rel=0.25)
 
 
 def test_dump_gives_the_same_answer_as_its_ledger(tmp_path):

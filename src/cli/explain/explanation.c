@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/os.h"
 
@@ -21,6 +22,14 @@ struct finding *explanation_add(struct explanation *explanation, const char *kin
 		.bytes_per_second = FIGURE_NULL,
 	};
 	return finding;
+}
+
+const struct finding *explanation_find(const struct explanation *explanation, const char *kind)
+{
+	for (size_t i = 0; i < explanation->finding_count; i++)
+		if (!strcmp(explanation->findings[i].kind, kind))
+			return &explanation->findings[i];
+	return NULL;
 }
 
 int64_t explanation_part(const struct explanation *explanation, enum outside_part part)

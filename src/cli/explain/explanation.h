@@ -25,7 +25,7 @@ struct holder {
 	double rank; /* the highest comes first */
 };
 
-enum { MOST_HOLDERS = 5, MOST_FINDINGS = 12 };
+enum { MOST_HOLDERS = 5, MOST_FINDINGS = 16 };
 
 struct finding {
 	const char *kind; /* docs/explain.md lists them */
@@ -65,6 +65,9 @@ struct explanation {
 };
 
 struct finding *explanation_add(struct explanation *explanation, const char *kind);
+
+/* NULL if there is none of that kind. */
+const struct finding *explanation_find(const struct explanation *explanation, const char *kind);
 
 /* FIGURE_NULL if it is not known. */
 int64_t explanation_part(const struct explanation *explanation, enum outside_part part);

@@ -161,14 +161,30 @@ static void say_no_history(struct explanation *explanation, struct finding *find
 	    explanation->target);
 }
 
+static int64_t inherited_bytes(const struct explanation *explanation)
+{
+	int64_t bytes = snapshot_global(explanation->snapshot)->inherited_bytes;
+
+	return bytes > 0 ? bytes : 0;
+}
+
+/* The flag of `profile top` for a process that inherited most of its heap. */
+static const char *telling_figure(const struct explanation *explanation)
+{
+	return inherited_bytes(explanation) > explanation->heap_bytes ?
+		       " --figure inherited-bytes" :
+		       "";
+}
+
 static void say_too_short(struct explanation *explanation, struct finding *finding)
 {
 	say(&finding->text, "That is too little history to tell what grows.");
 	say(&finding->next_step, explanation->can_watch ?
 					 "Ask again after a few more seconds under load:" :
 					 "See what holds its memory:");
-	say(&finding->next_command, "heapledger %s %s",
-	    explanation->can_watch ? "explain" : "profile top", explanation->target);
+	say(&finding->next_command, "heapledger %s %s%s",
+	    explanation->can_watch ? "explain" : "profile top", explanation->target,
+	    explanation->can_watch ? "" : telling_figure(explanation));
 }
 
 static bool any_series_grows(const struct snapshot *snapshot)
@@ -210,7 +226,8 @@ static void say_steady(struct explanation *explanation, struct finding *finding,
 		    "A leak shows only while its code runs, so ask again under the usual load.");
 	say(&finding->next_step, "To use less memory, start with the largest stacks:");
 	say(&finding->next_command, "heapledger profile top %s%s", explanation->target,
-	    explanation->state == STATE_EXITED ? " --figure peak-bytes" : "");
+	    explanation->state == STATE_EXITED ? " --figure peak-bytes" :
+						 telling_figure(explanation));
 }
 
 void find_the_rest(struct explanation *explanation)
@@ -218,7 +235,7 @@ void find_the_rest(struct explanation *explanation)
 	struct trend whole = trend_of(explanation->global, TREND_COUNTED_ERROR_BYTES);
 	struct finding *finding = explanation_add(explanation, "other_holders");
 	bool has_answer = explanation->finding_count > 1;
-	int64_t least_bytes = explanation->heap_bytes / 10;
+	int64_t least_bytes = explanation->heap_bytes / 10 + inherited_bytes(explanation) / 10;
 
 	holders_offer_largest(explanation, finding,
 			      has_answer && least_bytes < LEAST_OTHER_BYTES ? LEAST_OTHER_BYTES :

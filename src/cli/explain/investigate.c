@@ -68,10 +68,15 @@ void explanation_complete(struct explanation *explanation, struct target *target
 	find_piling_threads(explanation);
 	explanation_find_causes(explanation);
 	find_memory_outside_heap(explanation);
+	/* A peak that has passed is the answer only for a program that has run to its end. */
+	if (explanation->state == STATE_EXITED)
+		find_peak_outside_heap(explanation);
 	find_the_rest(explanation);
 	find_inherited(explanation);
 	find_many_threads(explanation);
 	find_past_spike(explanation);
+	if (explanation->state != STATE_EXITED)
+		find_peak_outside_heap(explanation);
 	find_realloc_in_peak(explanation);
 	names.target = target;
 	holders_name(explanation, names);

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "cli/common/cli.h"
+#include "cli/explain/coverage.h"
 #include "cli/explain/holders.h"
 #include "cli/explain/output.h"
 
@@ -102,6 +103,8 @@ void explanation_print_json(const struct explanation *explanation, const struct 
 	const struct snapshot *snapshot = explanation->snapshot;
 	const struct summary_row *total = snapshot_global(snapshot);
 	const struct cgroup_evidence *cgroup = &explanation->cgroup;
+	struct coverage coverage = coverage_of(explanation);
+	bool has_rss = coverage.resident > 0;
 	json_t *root = cli_must(json_object()), *findings = json_array(), *warnings = json_array();
 
 	for (size_t i = 0; i < explanation->finding_count; i++)
@@ -118,6 +121,10 @@ void explanation_print_json(const struct explanation *explanation, const struct 
 	put(root, "mapped_bytes", figure(total->mapped_bytes));
 	put(root, "resident_bytes", figure(total->resident_bytes));
 	put(root, "resident_time", json_string(total->resident_time));
+	put(root, "resident_heap_bytes", has_rss ? figure(whole_bytes(coverage.heap)) : NULL);
+	put(root, "resident_mapped_bytes",
+	    has_rss && total->mapped_bytes != FIGURE_NULL ? figure(whole_bytes(coverage.mappings)) :
+							    NULL);
 	put(root, "cgroup_limit_bytes", figure(cgroup->limit_bytes));
 	put(root, "new_oom_kills", figure(cgroup->new_kills));
 	put(root, "killed_for_memory",

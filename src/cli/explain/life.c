@@ -6,6 +6,7 @@
 
 #include "base/memory_cgroup.h"
 #include "base/os.h"
+#include "cli/explain/coverage.h"
 #include "cli/explain/finders.h"
 #include "report/tables.h"
 
@@ -113,7 +114,7 @@ static void describe_end(struct explanation *explanation)
 static void describe_resident(struct explanation *explanation)
 {
 	const struct summary_row *total = snapshot_global(explanation->snapshot);
-	struct coverage coverage = resident_coverage(explanation);
+	struct coverage coverage = coverage_of(explanation);
 	struct writer *text = &explanation->opening;
 	const char *bound = explanation->has_parts ? "" : "up to ";
 

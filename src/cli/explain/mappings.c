@@ -1,9 +1,10 @@
 /* What the program took by mmap or sbrk: whether it grew, and who holds it. */
+#include "cli/explain/mappings.h"
+
 #include <string.h>
 
 #include "cli/common/cli.h"
 #include "cli/explain/finders.h"
-#include "cli/explain/holders.h"
 #include "cli/symbols/namer.h"
 
 enum { LEAST_GROWN_BYTES = 4 << 20, PYTHON_ARENA_BYTES = 256 << 10 };
@@ -38,31 +39,70 @@ struct series mappings_series(const struct explanation *explanation)
 }
 
 /* An extension module, such as numpy or mmap, has "cpython" in its name. */
-static bool is_python_arena(const struct snapshot *snapshot, const struct mapping_row *row)
+static bool is_python(const struct module_row *module)
 {
-	const struct module_row *module =
-		row->stack.depth ? module_of_address(snapshot, row->stack.addresses[0]) : NULL;
 	const char *name = module && module->module ? basename(module->module) : "";
 
-	return (!strncmp(name, "python", 6) || !strncmp(name, "libpython", 9)) && row->kind &&
+	return !strncmp(name, "python", 6) || !strncmp(name, "libpython", 9);
+}
+
+static bool is_python_arena(const struct snapshot *snapshot, const struct mapping_row *row)
+{
+	return row->stack.depth &&
+	       is_python(module_of_address(snapshot, row->stack.addresses[0])) && row->kind &&
 	       !strcmp(row->kind, "anonymous") && row->mapped_bytes % PYTHON_ARENA_BYTES == 0;
+}
+
+static bool runs_python(const struct snapshot *snapshot)
+{
+	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_MODULES].count; i++)
+		if (is_python(&modules[i]))
+			return true;
+	return snapshot->command && !strncmp(snapshot->command, "python", 6);
+}
+
+bool mappings_advise_on_python(const struct explanation *explanation, struct finding *finding)
+{
+	const struct mapping_row *first = finding->holder_count ? finding->holders->mapping : NULL;
+
+	if (first ? !is_python_arena(explanation->snapshot, first) :
+		    !runs_python(explanation->snapshot))
+		return false;
+	say(&finding->text,
+	    first ? "These are Python's arenas, which hold its small objects." :
+		    "Python keeps its small objects in arenas that it maps itself.");
+	say(&finding->next_step,
+	    "Run it with PYTHONMALLOC=malloc, so that each object is a block with its own stack. For lines of Python, use tracemalloc.");
+	return true;
 }
 
 void mappings_advise(const struct explanation *explanation, struct finding *finding)
 {
-	const struct mapping_row *first = finding->holder_count ? finding->holders->mapping : NULL;
-
-	if (first && is_python_arena(explanation->snapshot, first)) {
-		say(&finding->text, "These are Python's arenas, which hold its small objects.");
-		say(&finding->next_step,
-		    "Restart it with PYTHONMALLOC=malloc, so that each object is a block with its own stack. For lines of Python, use tracemalloc.");
+	if (mappings_advise_on_python(explanation, finding))
 		return;
-	}
 	say(&finding->next_step,
 	    "Find what should unmap the first stack's pages. If they are a runtime's own heap, use that runtime's tools. For all mappings:");
-	say(&finding->next_command,
-	    "heapledger sql %s 'select * from memory_mappings order by mapped_bytes desc'",
-	    explanation->target);
+	say(&finding->next_command, "heapledger profile top %s --figure %s", explanation->target,
+	    explanation->has_parts ? "resident-bytes" : "mapped-bytes");
+}
+
+void mappings_offer_highest(const struct explanation *explanation, struct finding *finding,
+			    int64_t least_bytes)
+{
+	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);) {
+		if (!series_has_scope(series, "mapping"))
+			continue;
+		struct holder holder = holder_of_series(explanation->snapshot, series);
+
+		holder.bytes = series_highest_between(series, 0, INT64_MAX);
+		holder.rank = (double)holder.bytes;
+		holder.measure = HELD_AT_PEAK;
+		holder.trend.kind = TREND_UNKNOWN;
+		if (holder.mapping && holder.bytes >= least_bytes)
+			finding_offer(finding, holder);
+	}
 }
 
 void mappings_offer_largest(const struct explanation *explanation, struct finding *finding,
@@ -122,6 +162,7 @@ void find_growing_mappings(struct explanation *explanation)
 {
 	struct trend whole = trend_of(mappings_series(explanation), TREND_COUNTED_ERROR_BYTES);
 	int64_t resident = explanation_part(explanation, PART_MAPPINGS);
+	int64_t mapped = snapshot_global(explanation->snapshot)->mapped_bytes;
 	bool whole_grows = matters(explanation, grown_in_memory(explanation, whole, resident));
 	struct finding *finding = explanation_add(explanation, "mapping_growth");
 
@@ -132,6 +173,9 @@ void find_growing_mappings(struct explanation *explanation)
 	}
 	struct trend trend = whole_grows ? whole : finding->holders->trend;
 
+	/* The fitted line may rise past the last level if the growth has just paused. */
+	if (mapped != FIGURE_NULL && trend.grown_bytes > mapped)
+		trend.grown_bytes = mapped;
 	if (!finding->holder_count)
 		mappings_offer_largest(explanation, finding, trend.grown_bytes / 100);
 	finding->bytes = grown_in_memory(explanation, trend, resident);

@@ -1,5 +1,6 @@
 command_sources += files(
   'command.c',
+  'coverage.c',
   'doubling.c',
   'explanation.c',
   'growth.c',
@@ -9,9 +10,10 @@ command_sources += files(
   'json.c',
   'life.c',
   'mappings.c',
-  'resident.c',
+  'outside.c',
   'service.c',
   'spike.c',
   'text.c',
   'threads.c',
+  'unused.c',
 )

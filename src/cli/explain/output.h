@@ -1,5 +1,4 @@
-/* The two forms of an explanation. With --tree it is of the chosen process; else `service` is NULL.
- */
+/* The two forms of an explanation. `service` is NULL without --tree. */
 #pragma once
 
 #include "cli/explain/service.h"

@@ -32,13 +32,15 @@ static bool is_judged(const struct tree_member *member)
 	return member->snapshot && (member->row->in_total || is_in_state(member, "dead"));
 }
 
+/* A sudden rise is a request under way in a running process, but may be why another died. */
 static const struct finding *find_growing(const struct explanation *explanation)
 {
 	for (size_t i = 0; i < explanation->finding_count; i++) {
 		const char *kind = explanation->findings[i].kind;
 
 		if (!strcmp(kind, "growth") || !strcmp(kind, "mapping_growth") ||
-		    !strcmp(kind, "doubling"))
+		    !strcmp(kind, "doubling") ||
+		    (!strcmp(kind, "final_spike") && explanation->state == STATE_DEAD))
 			return &explanation->findings[i];
 	}
 	return NULL;

@@ -1,6 +1,5 @@
 /* A sudden rise that the process ended in, and a peak that has passed. */
 #include <math.h>
-#include <string.h>
 
 #include "base/os.h"
 #include "cli/common/array.h"
@@ -33,10 +32,7 @@ static int64_t usual_high(struct series series, int64_t before_ns)
 /* Each doubling is a sudden rise, and has a peak while the old and the new array both exist. */
 static bool has_doubling_array(const struct explanation *explanation)
 {
-	for (size_t i = 0; i < explanation->finding_count; i++)
-		if (!strcmp(explanation->findings[i].kind, "doubling"))
-			return true;
-	return false;
+	return explanation_find(explanation, "doubling");
 }
 
 /* Of each series, it takes what it has gained since that time. */

@@ -4,8 +4,7 @@
 
 #include "base/escape.h"
 #include "cli/common/cli.h"
-#include "cli/explain/finders.h"
-#include "cli/explain/holders.h"
+#include "cli/explain/mappings.h"
 #include "cli/explain/output.h"
 #include "report/paragraph.h"
 
@@ -53,7 +52,8 @@ static void write_chart(struct writer *out, const struct explanation *explanatio
 {
 	static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
 	const struct finding *answer = explanation->findings;
-	bool is_mapped = !strcmp(answer->kind, "mapping_growth");
+	bool is_mapped = !strcmp(answer->kind, "mapping_growth") ||
+			 (answer->holder_count && answer->holders->mapping);
 	struct series series = is_mapped ? mappings_series(explanation) : explanation->global;
 	int64_t from_ns = explanation->start_ns, end_ns = explanation->end_ns;
 

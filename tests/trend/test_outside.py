@@ -1,0 +1,148 @@
+"""What `explain` says of memory that is not live heap."""
+
+import json
+import shlex
+import time
+
+import pytest
+from mappings import mapper, mib, started
+from pytest import approx
+from support import heapledger, preloaded, run, wait_for
+from trend import (KIB, MIB, answer_of, assert_accuses_nobody, cache, explain, finding, killed,
+                   kinds, leak, part, serving)
+
+PYTHON = "/usr/bin/python3"
+SMALL_OBJECTS = "k = [{'a': i} for i in range(500000)]"
+
+
+def test_growing_mapping_of_a_dead_process_is_named_with_its_stack_and_its_share_of_rss():
+    pid = killed([cache(4 * MIB, 1), leak(MIB, function="map_pages", block=64 * KIB)], 60)
+    answer, explanation = answer_of(pid), explain(pid)
+    assert (answer["kind"], answer["bytes"]) == ("mapping_growth", mib(60, 3))
+    assert answer["growth_bytes_per_second"] == approx(MIB, rel=0.1)
+    [holder] = answer["holders"]
+    assert (holder["name"], holder["pool"], holder["bytes"], holder["mapping_kind"]) == (
+        "map_pages", "worker", 60 * MIB, "anonymous")
+    assert [frame["function"] for frame in holder["frames"][:2]] == ["map_pages", "serve"]
+    assert "map_pages" in heapledger(*shlex.split(answer["next_command"])[1:]).stdout
+    assert "outside_heap" not in kinds(explanation)
+
+    assert explanation["resident_bytes"] == mib(65, 8)
+    assert explanation["resident_heap_bytes"] == mib(4)
+    assert explanation["resident_mapped_bytes"] == mib(60, 8)
+    share = round(100 * explanation["resident_mapped_bytes"] / explanation["resident_bytes"])
+    assert "when last read" in explanation["text"] and f"{share}% mappings" in explanation["text"]
+
+
+@pytest.mark.parametrize("rate, order", [(20 * KIB, ["outside_heap", "growth"]),
+                                         (400 * KIB, ["growth", "outside_heap"])])
+def test_memory_that_is_mostly_mapped_leads_unless_much_of_the_heap_is_new(rate, order):
+    pid = killed([part("runtime", "map_pages", [(0, 100 * MIB)], block=MIB), leak(rate)], 60)
+    explanation = explain(pid)
+    assert kinds(explanation)[:2] == order and answer_of(pid)["kind"] == order[0]
+    assert finding(explanation, "outside_heap")["holders"][0]["name"] == "map_pages"
+    assert finding(explanation, "growth")["holders"][0]["name"] == "session_open"
+
+
+@pytest.mark.slow
+def test_growth_outside_a_flat_heap_is_found_with_and_without_the_record_of_mappings():
+    mapped = part("runtime", "map_pages", [(0, 40 * MIB), (60, 280 * MIB)], block=64 * KIB)
+    script = [cache(4 * MIB, 0.1), mapped], 2.5
+    with serving(*script, ending="stay", simulated=False, mappings="off") as off, \
+            serving(*script, ending="stay", simulated=False) as on:
+        assert off.stdout.readline() == on.stdout.readline() == "ready\n"
+        watched, recorded = (explain(one.pid)["findings"][0] for one in (off, on))
+    assert watched["kind"] == "outside_heap" and "The heap itself is steady" in watched["text"]
+    assert (recorded["kind"], recorded["holders"][0]["name"]) == ("mapping_growth", "map_pages")
+    for answer in watched, recorded:
+        assert answer["growth_bytes_per_second"] == approx(4 * MIB, rel=0.25)
+
+
+def test_address_space_that_is_never_touched_is_not_growth():
+    with mapper(output="none") as program:
+        for _ in range(60):
+            program.do("reserve", 16 * MIB, 0)
+            time.sleep(0.04)
+        running = explain(program.pid)
+    assert running["mapped_bytes"] == 960 * MIB
+    assert_accuses_nobody(running)
+    assert_accuses_nobody(explain(program.pid))
+
+
+def test_pythons_small_objects_lead_after_a_kill_and_after_an_exit(tmp_path):
+    def dump_of(**variables):
+        path = tmp_path / f"{len(variables)}.json"
+        run(PYTHON, "-c", SMALL_OBJECTS, env={**preloaded(output=path), **variables})
+        return path
+
+    with started(PYTHON, "-uc", f"{SMALL_OBJECTS}; print('ready'); input()",
+                 env=preloaded(output="none")) as program:
+        program.until_ready()
+    for target in program.pid, dump_of():
+        answer = answer_of(target)
+        assert answer["kind"] in ("outside_heap", "mapping_growth", "outside_peak")
+        assert answer["bytes"] > 80 * MIB and "PYTHONMALLOC=malloc" in answer["next_step"]
+    assert "PYTHONMALLOC" not in heapledger("explain", dump_of(PYTHONMALLOC="malloc")).stdout
+
+
+def test_pythons_own_call_of_mmap_is_not_taken_for_its_arenas():
+    script = "import mmap; m = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)"
+    with started(PYTHON, "-uc", f"{script}; print('ready'); input()",
+                 env=preloaded(output="none")) as program:
+        program.until_ready()
+    answer = answer_of(program.pid)
+    assert answer["holders"][0]["bytes"] == 64 * MIB and "Python" not in json.dumps(answer)
+
+
+def thin_out(program, kept_one_in):
+    program.do("blocks", 100_000, 1000)
+    program.do("thin", kept_one_in, 0)
+
+
+def test_fragmentation_over_glibc_gets_a_remedy_that_works():
+    with mapper(output="none") as program:
+        thin_out(program, 100)
+        answer = answer_of(program.pid)
+        assert (answer["kind"], answer["bytes"]) == ("fragmentation", mib(97, 4))
+        assert "malloc_trim" in answer["next_step"] and "probably" not in answer["text"]
+        program.do("trim", 0, 0)
+        assert not {"fragmentation", "outside_heap"} & set(kinds(explain(program.pid)))
+
+
+@pytest.mark.parametrize("jemalloc, kind", [(False, "fragmentation"), (True, "unreturned")])
+def test_dead_process_is_only_probably_fragmented_and_over_jemalloc_not_even_that(jemalloc, kind):
+    """The library reads RSS in a heap call, and a young process does so about once a second."""
+    env = {**preloaded(jemalloc, output="none"), "MALLOC_CONF": "dirty_decay_ms:-1"}
+    with mapper(env) as program:
+        thin_out(program, 100)
+        time.sleep(1.5)
+        program.do("blocks", 4, MIB)
+    answer = answer_of(program.pid)
+    assert (answer["kind"], answer["bytes"]) == (kind, mib(100, 10))
+    assert "probably" in answer["text"]
+    assert ("fragmentation" in answer["text"]) == ("malloc_trim" in answer["next_step"]) != jemalloc
+
+
+@pytest.mark.parametrize("kept_one_in, kind, remedy", [(100_000, "unreturned", "background_thread"),
+                                                       (4, "fragmentation", "long-lived blocks")])
+def test_pages_that_jemalloc_has_yet_to_return_are_not_fragmentation(kept_one_in, kind, remedy):
+    """The program gives jemalloc's statistics at its next heap call after `explain` has asked."""
+    def answer_with_statistics():
+        program.do("malloc", 0, 0)
+        answer = explain(program.pid)["findings"][0]
+        return "or gaps" not in answer["text"] and answer
+
+    with mapper({**preloaded(True, output="none"), "MALLOC_CONF": "dirty_decay_ms:-1"}) as program:
+        thin_out(program, kept_one_in)
+        answer = wait_for(answer_with_statistics)
+    assert answer["kind"] == kind and remedy in answer["next_step"]
+    assert answer["bytes"] == mib(98 - 98 / kept_one_in, 10)
+
+
+def test_old_block_of_a_realloc_is_told_from_the_peak(tmp_path):
+    script = "b = bytearray(100 << 20); b.append(0)"
+    run(PYTHON, "-c", script, env=preloaded(output=tmp_path / "dump.json"))
+    note = finding(explain(tmp_path / "dump.json"), "realloc_peak")
+    assert note["bytes"] == mib(100) and "--max-rss" in note["text"]
+    assert "old block of a realloc" in " ".join(
+        heapledger("explain", tmp_path / "dump.json").stdout.split())
