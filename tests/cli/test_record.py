@@ -107,7 +107,8 @@ def test_after_a_clean_exit_the_page_has_more_stacks_than_the_summary(tmp_path):
 def test_the_allocator_is_asked_for_its_figures_unless_that_is_forbidden(tmp_path):
     def has_figures(*flags):
         heapledger("record", program.pid, "--html", tmp_path / "page.html", *flags)
-        return page_data(tmp_path / "page.html")["last"]["tables"]["memory_resident"]["count"] > 0
+        tables = page_data(tmp_path / "page.html")["last"]["tables"]
+        return any("allocated" in row for row in tables["malloc_stats_summary"]["rows"])
 
     with paused("busy") as program:
         assert not has_figures("--duration=1.2", "--no-sample")

@@ -38,9 +38,9 @@ def holders(*names):
 
 
 @contextmanager
-def recorder(program, page, **arguments):
+def recorder(program, page, *flags, **arguments):
     """The command, once it is ready for signals."""
-    with started(COMMAND, "record", program.pid, "--html", page, stderr=subprocess.PIPE,
+    with started(COMMAND, "record", program.pid, "--html", page, *flags, stderr=subprocess.PIPE,
                  **arguments) as command:
         assert "recording process" in command.stderr.readline()
         yield command

@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -6,11 +7,12 @@
 
 #include "base/os.h"
 #include "cli/common/commands.h"
+#include "cli/page/descendants.h"
 #include "cli/page/recording.h"
 #include "cli/target/target.h"
 #include "ledger/request.h"
 
-enum { FLAG_HTML, FLAG_DURATION, FLAG_SAMPLE, FLAG_NO_SAMPLE };
+enum { FLAG_HTML, FLAG_DURATION, FLAG_TREE, FLAG_SAMPLE, FLAG_NO_SAMPLE };
 
 enum { LAST_REQUEST_WAIT_MS = 300, LAST_SAMPLES_MS = 30 };
 
@@ -23,6 +25,7 @@ struct plan {
 static const struct flag flags[] = {
 	[FLAG_HTML] = { "html", "FILE", "where to write the page" },
 	[FLAG_DURATION] = { "duration", "TIME", "stop after this long: 90, 30s, 10m, 1.5h, 2d" },
+	[FLAG_TREE] = { "tree", NULL, "cover all its descendants too" },
 	[FLAG_SAMPLE] = { "sample", NULL,
 			  "ask for glibc's figures even if that stalls the program" },
 	[FLAG_NO_SAMPLE] = { "no-sample", NULL,
@@ -82,6 +85,17 @@ static int64_t least(int64_t a, int64_t b)
 	return a < b ? a : b;
 }
 
+/* Waits for the time of the next sample. Returns false if the recording is to end instead. */
+static bool await_sample(const struct recording *recording, const sigset_t *stop_signals,
+			 int64_t start_ns, const struct plan *plan)
+{
+	int64_t elapsed_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;
+	int64_t rest_ns = least(recording_interval_ms(recording) * (NS_PER_SECOND / 1000),
+				plan->limit_ns - elapsed_ns);
+
+	return rest_ns > 0 && rest(stop_signals, rest_ns);
+}
+
 static void note_ending(struct recording *recording, const struct target *target, bool was_in_sight)
 {
 	bool called_exec = was_in_sight && target_called_exec(target);
@@ -134,11 +148,7 @@ static bool record_process(struct recording *recording, struct target *target,
 	while (target_is_alive(target)) {
 		if (!recording_sample(recording, target, plan->path))
 			return false;
-		int64_t elapsed_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;
-		int64_t rest_ns = least(recording_interval_ms(recording) * (NS_PER_SECOND / 1000),
-					plan->limit_ns - elapsed_ns);
-
-		if (rest_ns <= 0 || !rest(&stop_signals, rest_ns))
+		if (!await_sample(recording, &stop_signals, start_ns, plan))
 			break;
 	}
 	if (!ask_for_last_figures(recording, target, plan->path))
@@ -181,17 +191,118 @@ static bool is_same_file(const char *one, const char *other)
 	       a.st_ino == b.st_ino;
 }
 
-static int make_page(struct target *target, const struct plan *plan)
+static int refuse_to_replace(const struct invocation *call, const struct plan *plan)
 {
-	struct recording *recording = recording_new();
-	bool is_whole = target_is_alive(target) ? record_process(recording, target, plan) :
-						  replay(recording, target);
+	return cli_misuse(call->command, "the page would replace '%s' itself: give it another name",
+			  plan->path);
+}
+
+/* Frees the recording. */
+static int write_page(struct recording *recording, bool is_whole, const struct plan *plan)
+{
 	bool is_written = recording_write_page(recording, plan->path);
 
 	if (is_written)
 		cli_warn("wrote '%s'", plan->path);
 	recording_free(recording);
 	return is_whole && is_written ? STATUS_OK : STATUS_FAILED;
+}
+
+static int page_of_process(const struct invocation *call, const struct plan *plan)
+{
+	struct target *target = target_open(call->operands[0], TARGET_READ);
+	int status;
+
+	if (!target)
+		return STATUS_FAILED;
+	if (is_same_file(plan->path, target_path(target))) {
+		status = refuse_to_replace(call, plan);
+	} else {
+		struct recording *recording = recording_new();
+		bool is_whole = target_is_alive(target) ? record_process(recording, target, plan) :
+							  replay(recording, target);
+
+		status = write_page(recording, is_whole, plan);
+	}
+	target_close(target);
+	return status;
+}
+
+static bool record_tree(struct recording *recording, int64_t pid, const struct plan *plan)
+{
+	struct descendants *descendants = descendants_new(pid, pid);
+	struct tree tree = { .insists = plan->requests & REQUEST_INSIST };
+	sigset_t stop_signals = block_stop_signals();
+	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
+
+	recording_set_requests(recording, plan->requests);
+	recording_sample_tree(recording, descendants, plan->path);
+	cli_warn("recording process %ld and its descendants into '%s'; Ctrl-C ends the recording",
+		 pid, plan->path);
+	while (descendants_are_running(descendants) &&
+	       await_sample(recording, &stop_signals, start_ns, plan))
+		recording_sample_tree(recording, descendants, plan->path);
+	bool is_read = descendants_read(descendants, &tree);
+
+	if (!descendants_are_running(descendants)) {
+		cli_warn("process %ld and its descendants have ended", pid);
+		recording_set_called_exec(recording, false);
+	}
+	if (is_read)
+		recording_add_tree(recording, &tree, descendants_any_target(descendants));
+	tree_release(&tree);
+	descendants_free(descendants);
+	return is_read;
+}
+
+/* A dump may say that its processes are running, but it has no ledgers. */
+static bool is_running(const struct tree *tree)
+{
+	for (size_t i = 0; i < tree->count; i++)
+		if (tree->members[i].path && !strcmp(tree->members[i].row->state, "running"))
+			return true;
+	return false;
+}
+
+static bool is_source(const char *path, const char *name, const struct tree *tree)
+{
+	char file[PATH_MAX];
+
+	snprintf(file, sizeof(file), "%s", name);
+	if (strrchr(file, '@'))
+		*strrchr(file, '@') = '\0';
+	for (size_t i = 0; i < tree->count; i++)
+		if (tree->members[i].path && is_same_file(path, tree->members[i].path))
+			return true;
+	return is_same_file(path, name) || is_same_file(path, file);
+}
+
+static int page_of_tree(const struct invocation *call, const struct plan *plan)
+{
+	const char *name = call->operands[0];
+	struct tree tree = { 0 };
+	int status;
+
+	if (!tree_read_named(&tree, name)) {
+		status = STATUS_FAILED;
+	} else if (is_source(plan->path, name, &tree)) {
+		status = refuse_to_replace(call, plan);
+	} else {
+		struct recording *recording = recording_new();
+		/* The first member is not the root if that has exited. */
+		int64_t pid = target_is_pid(name) ? strtol(name, NULL, 10) : tree.merged.pid;
+		bool is_whole = true;
+
+		if (is_running(&tree)) {
+			tree_release(&tree);
+			is_whole = record_tree(recording, pid, plan);
+		} else {
+			recording_add_tree(recording, &tree, NULL);
+		}
+		status = write_page(recording, is_whole, plan);
+	}
+	tree_release(&tree);
+	return status;
 }
 
 static int record(const struct invocation *call)
@@ -213,19 +324,7 @@ static int record(const struct invocation *call)
 		plan.requests = 0;
 	if (!recording_check_path(plan.path))
 		return STATUS_FAILED;
-	struct target *target = target_open(call->operands[0], TARGET_READ);
-	int status = STATUS_FAILED;
-
-	if (!target)
-		return status;
-	if (is_same_file(plan.path, target_path(target)))
-		status = cli_misuse(call->command,
-				    "the page would replace '%s' itself: give it another name",
-				    plan.path);
-	else
-		status = make_page(target, &plan);
-	target_close(target);
-	return status;
+	return (call->values[FLAG_TREE] ? page_of_tree : page_of_process)(call, &plan);
 }
 
 const struct command record_command = {
@@ -239,7 +338,8 @@ const struct command record_command = {
 		"The curves begin with the ledger's own history, so a dead process or a JSON dump\n"
 		"gives a whole page too.\n",
 	.examples = "  heapledger record 4121 --html server.html\n"
-		    "  heapledger record 4121 --html night.html --duration 12h\n",
+		    "  heapledger record 4121 --html night.html --duration 12h\n"
+		    "  heapledger record --tree nginx --html nginx.html\n",
 	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,

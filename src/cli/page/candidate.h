@@ -10,7 +10,7 @@ enum { MAX_SHOWN_SERIES = 16 }; /* of one kind, such as pools */
 struct candidate {
 	struct trend trend;
 	int64_t most_bytes;
-	size_t first, count; /* where the caller finds its figures */
+	size_t first; /* where the caller finds its figures */
 };
 
 /*

@@ -27,6 +27,14 @@ static int by_handed_bytes(const void *left, const void *right)
 	return descending(a->bytes, b->bytes);
 }
 
+static int by_held_bytes(const void *left, const void *right)
+{
+	const struct process_row *a = *(void *const *)left, *b = *(void *const *)right;
+	int order = descending(a->in_total, b->in_total);
+
+	return order ? order : descending(a->high_bytes, b->high_bytes);
+}
+
 static const struct shown_table {
 	enum table_id id;
 	int (*compare)(const void *left, const void *right); /* of pointers to rows, or NULL */
@@ -41,6 +49,7 @@ static const struct shown_table {
 	{ TABLE_MALLOC_SUMMARY, NULL },
 	{ TABLE_RESIDENT, NULL },
 	{ TABLE_VARIABLES, NULL },
+	{ TABLE_PROCESSES, by_held_bytes },
 };
 
 /* What is not known is left out. */

@@ -6,7 +6,7 @@
 #include "cli/page/candidate.h"
 #include "cli/page/stacks.h"
 
-static const char *const scopes[] = { "global", "pool", "event", "stack", "mapping" };
+static const char *const scopes[] = { "global", "pool", "event", "stack", "mapping", "process" };
 
 static json_t *epochs_to_json(struct series series, int64_t origin_ns)
 {
@@ -39,53 +39,51 @@ static void add_name(json_t *object, const struct snapshot *snapshot, struct nam
 	json_object_set_new(object, "stack", stack);
 }
 
-static struct candidate candidate_of(const struct snapshot *snapshot, struct series series)
+static struct candidate candidate_of(const struct judged_series *one, size_t index)
 {
-	const struct history_row *rows = snapshot->tables[TABLE_HISTORY].rows;
-	struct candidate candidate = { .trend = trend_in(snapshot, series),
-				       .first = (size_t)(series.epochs - rows),
-				       .count = series.count };
+	struct candidate candidate = { .trend = one->trend, .first = index };
 
-	for (size_t i = 0; i < series.count; i++)
-		if (series.epochs[i].high_bytes > candidate.most_bytes)
-			candidate.most_bytes = series.epochs[i].high_bytes;
+	for (size_t i = 0; i < one->series.count; i++)
+		if (one->series.epochs[i].high_bytes > candidate.most_bytes)
+			candidate.most_bytes = one->series.epochs[i].high_bytes;
 	return candidate;
 }
 
-static json_t *scope_to_json(const struct snapshot *snapshot, struct namer *namer,
-			     const char *scope, int64_t origin_ns)
+static json_t *series_to_json(const struct snapshot *snapshot, struct namer *namer,
+			      const struct judged_series *one, int64_t origin_ns)
 {
-	const struct history_row *rows = snapshot->tables[TABLE_HISTORY].rows;
-	json_t *list = cli_must(json_array());
-	struct candidate *candidates = NULL;
-	size_t count = 0;
+	json_t *object = epochs_to_json(one->series, origin_ns);
 
-	for (struct series series = { 0 }; series_next(snapshot, &series);) {
-		if (strcmp(series.epochs->scope, scope) != 0)
-			continue;
-		candidates = array_grow(candidates, count, sizeof(*candidates));
-		candidates[count++] = candidate_of(snapshot, series);
-	}
-	count = candidates ? candidates_choose(candidates, count) : 0;
-	for (size_t i = 0; i < count; i++) {
-		struct series series = { &rows[candidates[i].first], candidates[i].count };
-		json_t *object = epochs_to_json(series, origin_ns);
-
-		add_name(object, snapshot, namer, series.epochs);
-		json_object_set_new(object, "trend",
-				    candidate_trend_to_json(candidates[i].trend, origin_ns));
-		json_array_append_new(list, object);
-	}
-	free(candidates);
-	return list;
+	add_name(object, snapshot, namer, one->series.epochs);
+	json_object_set_new(object, "trend", candidate_trend_to_json(one->trend, origin_ns));
+	if (one->fastest_process)
+		json_object_set_new(object, "growers",
+				    json_pack("{sI ss}", "count",
+					      (json_int_t)one->growing_processes, "fastest",
+					      one->fastest_process));
+	return object;
 }
 
-json_t *history_to_json(const struct snapshot *snapshot, struct namer *namer, int64_t origin_ns)
+json_t *history_to_json(const struct snapshot *snapshot, struct namer *namer,
+			struct judged_list all, int64_t origin_ns)
 {
+	struct candidate *candidates = cli_must(calloc(all.count + 1, sizeof(*candidates)));
 	json_t *history = cli_must(json_object());
 
-	for (size_t i = 0; i < ARRAY_LENGTH(scopes); i++)
-		json_object_set_new(history, scopes[i],
-				    scope_to_json(snapshot, namer, scopes[i], origin_ns));
+	for (size_t scope = 0; scope < ARRAY_LENGTH(scopes); scope++) {
+		json_t *list = cli_must(json_array());
+		size_t count = 0;
+
+		for (size_t i = 0; i < all.count; i++)
+			if (!strcmp(all.list[i].series.epochs->scope, scopes[scope]))
+				candidates[count++] = candidate_of(&all.list[i], i);
+		count = candidates_choose(candidates, count);
+		for (size_t i = 0; i < count; i++)
+			json_array_append_new(list, series_to_json(snapshot, namer,
+								   &all.list[candidates[i].first],
+								   origin_ns));
+		json_object_set_new(history, scopes[scope], list);
+	}
+	free(candidates);
 	return history;
 }

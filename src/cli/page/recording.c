@@ -2,16 +2,19 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/common/proc.h"
 #include "cli/explain/finders.h"
+#include "cli/page/descendants.h"
 #include "cli/page/document.h"
 #include "cli/page/excerpt.h"
 #include "cli/page/heap_profiles.h"
 #include "cli/page/history.h"
+#include "cli/page/left_out.h"
 #include "cli/page/stacks.h"
 #include "cli/page/timeline.h"
 #include "cli/resident/resident.h"
@@ -26,6 +29,7 @@ enum {
 	SHORTEST_INTERVAL_MS = 10,
 	LONGEST_INTERVAL_MS = 1000,
 	INTERVALS_IN_ELAPSED = 100,
+	TREE_INTERVALS_IN_ELAPSED = 25, /* the kernel walks every page table for PSS */
 	REST_PER_WORK = 10, /* a huge ledger is read less often, and takes a tenth of a core */
 
 	/* The allocator's figures are the only ones that take work from the program. */
@@ -58,6 +62,9 @@ struct recording {
 	json_t *last;
 	json_t *highest;
 	int64_t highest_bytes;
+	bool is_tree;
+	int64_t covered_bytes; /* the peak, with what was inherited */
+	struct left_out left_out;
 
 	json_t *details; /* the stacks and the history; NULL until a whole snapshot is added */
 	struct heap_profiles profiles;
@@ -165,8 +172,12 @@ static void add_figures(struct recording *recording, const struct snapshot *snap
 	int64_t pid = is_running ? target_pid(target) : 0;
 	int64_t live_bytes = snapshot_global(snapshot)->current_bytes;
 
+	recording->is_tree = snapshot->tables[TABLE_PROCESSES].count;
+	recording->covered_bytes = MAX(recording->covered_bytes, left_out_peak_of(snapshot));
 	timeline_add(recording->timeline, recording->elapsed_ms, snapshot,
-		     pid ? proc_resident_bytes(pid) : FIGURE_NULL);
+		     pid		? proc_resident_bytes(pid) :
+		     recording->is_tree ? snapshot_global(snapshot)->resident_bytes :
+					  FIGURE_NULL);
 	json_decref(recording->last);
 	recording->last = excerpt_of(snapshot);
 	share_split(recording, snapshot);
@@ -197,8 +208,9 @@ static json_t *cgroup_to_json(struct snapshot *snapshot)
 			 "killed_for_memory", explanation.cgroup.verdict == OOM_YES);
 }
 
+/* Frees the list of series. */
 static void add_details(struct recording *recording, struct snapshot *snapshot,
-			const struct target *target, bool is_offline)
+			struct judged_list series, const struct target *target, bool is_offline)
 {
 	struct binary_search search = { .offline = is_offline };
 	struct namer *namer = namer_begin(snapshot, target, &search);
@@ -208,10 +220,19 @@ static void add_details(struct recording *recording, struct snapshot *snapshot,
 	json_decref(recording->details);
 	recording->details = cli_must(json_pack(
 		"{so so so so ss?}", "cgroup", cgroup_to_json(snapshot), "history",
-		history_to_json(snapshot, namer, origin_ns), "stacks",
+		history_to_json(snapshot, namer, series, origin_ns), "stacks",
 		stacks_to_json(snapshot, namer), "mappings", mappings_to_json(snapshot, namer),
 		"why_no_stacks", stack_text_absence(snapshot)));
 	namer_end(namer);
+	free(series.list);
+}
+
+static void add_details_of_process(struct recording *recording, struct snapshot *snapshot,
+				   struct target *target, bool is_offline)
+{
+	add_details(recording, snapshot, judged_series_of_process(snapshot), target, is_offline);
+	if (target)
+		left_out_look(&recording->left_out, target);
 }
 
 void recording_add(struct recording *recording, const struct snapshot *snapshot)
@@ -226,8 +247,21 @@ void recording_add_whole(struct recording *recording, struct snapshot *snapshot,
 	advance_time(recording, snapshot);
 	if (target)
 		read_split(recording, snapshot, target);
-	add_details(recording, snapshot, target, false);
+	add_details_of_process(recording, snapshot, target, false);
 	add_figures(recording, snapshot, target);
+}
+
+void recording_add_tree(struct recording *recording, struct tree *tree, const struct target *target)
+{
+	advance_time(recording, &tree->merged);
+	add_details(recording, &tree->merged, judged_series_of_tree(tree), target, false);
+	add_figures(recording, &tree->merged, NULL);
+}
+
+void recording_note_left_out(struct recording *recording, const char *command, int64_t pid,
+			     int64_t peak_bytes)
+{
+	left_out_offer(&recording->left_out, command, pid, peak_bytes);
 }
 
 static int64_t work_clock_ms(void)
@@ -239,7 +273,10 @@ bool recording_ask(const struct recording *recording, struct target *target)
 {
 	if (!recording->requests || !target_is_alive(target))
 		return false;
-	target_request(target, recording->requests, 0);
+	if (recording->requests & REQUEST_INSIST)
+		target_insist_on_allocator_stats(target, 0);
+	else
+		target_ask_for_allocator_stats(target, 0);
 	return true;
 }
 
@@ -250,6 +287,17 @@ static void ask_if_due(struct recording *recording, struct target *target)
 	recording_ask(recording, target);
 	recording->next_request_ms =
 		recording->elapsed_ms + clamp(3 * recording->elapsed_ms, 0, LONGEST_REQUEST_GAP_MS);
+}
+
+static void end_sample(struct recording *recording, bool saves, const char *path, int64_t start_ms)
+{
+	if (!saves) {
+		recording->work_ms = work_clock_ms() - start_ms;
+		return;
+	}
+	recording_write_page(recording, path);
+	recording->next_save_ms =
+		recording->elapsed_ms + clamp(recording->elapsed_ms, 0, LONGEST_SAVE_GAP_MS);
 }
 
 bool recording_sample(struct recording *recording, struct target *target, const char *path)
@@ -271,18 +319,33 @@ bool recording_sample(struct recording *recording, struct target *target, const 
 	/* A slow debuginfod server must not hold up the samples, or the signals that run passes on.
 	 */
 	if (saves)
-		add_details(recording, &snapshot, target, true);
+		add_details_of_process(recording, &snapshot, target, true);
+	else if (!recording->sample_count && proc_first_child(target_pid(target)))
+		left_out_look(&recording->left_out, target);
 	add_figures(recording, &snapshot, target);
 	snapshot_release(&snapshot);
-	if (saves) {
-		recording_write_page(recording, path);
-		recording->next_save_ms = recording->elapsed_ms +
-					  clamp(recording->elapsed_ms, 0, LONGEST_SAVE_GAP_MS);
-	} else {
-		recording->work_ms = work_clock_ms() - start_ms;
-	}
+	end_sample(recording, saves, path, start_ms);
 	ask_if_due(recording, target);
 	return true;
+}
+
+void recording_sample_tree(struct recording *recording, struct descendants *descendants,
+			   const char *path)
+{
+	bool saves = recording->elapsed_ms >= recording->next_save_ms;
+	struct tree tree = { .omitted = saves ? 0 : OMIT_STACKS | OMIT_HISTORY,
+			     .insists = recording->requests & REQUEST_INSIST };
+	int64_t start_ms = work_clock_ms();
+
+	if (descendants_read(descendants, &tree) && has_reason(&tree.merged, "live")) {
+		advance_time(recording, &tree.merged);
+		if (saves)
+			add_details(recording, &tree.merged, judged_series_of_tree(&tree),
+				    descendants_any_target(descendants), true);
+		add_figures(recording, &tree.merged, NULL);
+		end_sample(recording, saves, path, start_ms);
+	}
+	tree_release(&tree);
 }
 
 void recording_set_requests(struct recording *recording, unsigned requests)
@@ -292,17 +355,18 @@ void recording_set_requests(struct recording *recording, unsigned requests)
 
 int recording_interval_ms(const struct recording *recording)
 {
-	int64_t interval_ms = clamp(recording->elapsed_ms / INTERVALS_IN_ELAPSED,
-				    SHORTEST_INTERVAL_MS, LONGEST_INTERVAL_MS);
+	int intervals = recording->is_tree ? TREE_INTERVALS_IN_ELAPSED : INTERVALS_IN_ELAPSED;
+	int64_t interval_ms =
+		clamp(recording->elapsed_ms / intervals, SHORTEST_INTERVAL_MS, LONGEST_INTERVAL_MS);
 
 	return (int)clamp(recording->work_ms * REST_PER_WORK, interval_ms, INT32_MAX);
 }
 
 static json_t *recording_to_json(struct recording *recording)
 {
-	json_t *data = cli_must(json_pack("{s{s[] s[] s[] s[] s[]} sn sn sn}", "history", "global",
-					  "pool", "event", "stack", "mapping", "stacks", "mappings",
-					  "why_no_stacks"));
+	json_t *data = cli_must(json_pack("{s{s[] s[] s[] s[] s[] s[]} sn sn sn}", "history",
+					  "global", "pool", "event", "stack", "mapping", "process",
+					  "stacks", "mappings", "why_no_stacks"));
 
 	json_object_update(data, recording->details);
 	json_object_set_new(data, "version", json_string(HEAPLEDGER_VERSION));
@@ -313,6 +377,8 @@ static json_t *recording_to_json(struct recording *recording)
 	json_object_set(data, "last", recording->last);
 	json_object_set(data, "highest",
 			recording->highest == recording->last ? json_null() : recording->highest);
+	json_object_set_new(data, "left_out",
+			    left_out_to_json(&recording->left_out, recording->covered_bytes));
 	json_object_set_new(data, "profiles", heap_profiles_to_json(&recording->profiles));
 	return data;
 }

@@ -1,13 +1,15 @@
 /*
- * One process's figures over time, and the report page that is made from them. Its size is bounded
- * however long it runs. A function that returns false has told the user why.
+ * The figures of a process or a tree over time, and the report page that is made from them. Its
+ * size is bounded however long it runs. A function that returns false has told the user why.
  */
 #pragma once
 
 #include "report/snapshot.h"
 
+struct descendants;
 struct recording;
 struct target;
+struct tree;
 
 /* Whether a page could be written there. Changes nothing: call it before the recording starts. */
 bool recording_check_path(const char *path);
@@ -31,6 +33,16 @@ void recording_add_whole(struct recording *recording, struct snapshot *snapshot,
  * `path`, because the OOM killer may take this command along with the program.
  */
 bool recording_sample(struct recording *recording, struct target *target, const char *path);
+
+/* The two above, for a process with its descendants. The target shows where their files are. */
+void recording_add_tree(struct recording *recording, struct tree *tree,
+			const struct target *target);
+void recording_sample_tree(struct recording *recording, struct descendants *descendants,
+			   const char *path);
+
+/* Tells of a process that has ended unrecorded. The page warns if that held more than it shows. */
+void recording_note_left_out(struct recording *recording, const char *command, int64_t pid,
+			     int64_t peak_bytes);
 
 /* How to ask for the allocator's figures (see ledger/request.h), or 0 never to ask. */
 void recording_set_requests(struct recording *recording, unsigned requests);

@@ -24,6 +24,7 @@ enum {
 	FLAG_MAX_RSS,
 	FLAG_WAIT_ALL,
 	FLAG_HTML,
+	FLAG_TREE,
 	FLAG_CHILDREN,
 	FLAG_ALL,
 	OWN_FLAGS
@@ -43,6 +44,7 @@ static struct flag flags[OWN_FLAGS + OPTION_COUNT + 1] = {
 			   "fail if the peak RSS of any one process passes SIZE" },
 	[FLAG_WAIT_ALL] = { "wait-all", NULL, "wait for every descendant, daemons too" },
 	[FLAG_HTML] = { "html", "FILE", "also write a report page, with the figures over time" },
+	[FLAG_TREE] = { "tree", NULL, "make the page of --html cover all descendants too" },
 	[FLAG_CHILDREN] = { "children", NULL,
 			    "print the summary of each child process, not a line for each program" },
 	[FLAG_ALL] = { "all", NULL, "show every row of a summary, not only one screen" },
@@ -107,6 +109,8 @@ static int read_options(const struct invocation *call, struct options *options)
 	if (call->values[FLAG_HTML] && options->directory == DIRECTORY_NONE)
 		return cli_misuse(call->command,
 				  "--html reads the ledger file: leave out --dir none");
+	if (call->values[FLAG_TREE] && !call->values[FLAG_HTML])
+		return cli_misuse(call->command, "--tree serves only --html: add that");
 	export_path_options(options);
 	return STATUS_OK;
 }
@@ -132,14 +136,31 @@ static int update_page(struct run_page *page, struct collector *collector)
 	return wait_ms;
 }
 
-static void wait_for_orphans(struct child *child, const struct options *options)
+/* Like child_wait_for_orphans, while the page, if there is one, goes on recording. */
+static bool record_orphans(struct child *child, struct run_page *page, struct collector *collector,
+			   int wait_ms)
+{
+	if (!page)
+		return child_wait_for_orphans(child, wait_ms);
+	for (int64_t waited_ms = 0; wait_ms < 0 || waited_ms < wait_ms;) {
+		int step_ms = update_page(page, collector);
+
+		if (child_wait_for_orphans(child, step_ms))
+			return true;
+		waited_ms += step_ms;
+	}
+	return false;
+}
+
+static void wait_for_orphans(struct child *child, const struct options *options,
+			     struct run_page *page, struct collector *collector)
 {
 	enum { SILENT_MS = 1000 };
 	struct survivors orphans = { 0 };
 	char who[128];
 	struct writer out = writer_fixed(who, sizeof(who));
 
-	if (child_wait_for_orphans(child, SILENT_MS))
+	if (record_orphans(child, page, collector, SILENT_MS))
 		return;
 	child_list_orphans(child, &orphans);
 	if (orphans.count && options->output != OUTPUT_NONE) {
@@ -147,7 +168,7 @@ static void wait_for_orphans(struct child *child, const struct options *options)
 		cli_warn("waiting for %s", who);
 	}
 	survivors_release(&orphans);
-	child_wait_for_orphans(child, -1);
+	record_orphans(child, page, collector, -1);
 }
 
 static void print_verdict(const struct outcome *outcome)
@@ -161,6 +182,25 @@ static void print_verdict(const struct outcome *outcome)
 	if (style.with_passes)
 		fputc('\n', stderr);
 	verdict_print(outcome->gates, &outcome->survivors, style);
+}
+
+/* An orphan that this command adopts may not know that it descends from the child. */
+static pid_t tree_root(const struct invocation *call, const struct child *child)
+{
+	if (!call->values[FLAG_TREE])
+		return 0;
+	return call->values[FLAG_WAIT_ALL] ? getpid() : child->pid;
+}
+
+static bool finish_page(struct run_page *page, struct outcome *outcome)
+{
+	int64_t pid, peak_bytes;
+	const char *command = outcome_largest_child(outcome, &pid, &peak_bytes);
+
+	if (command)
+		run_page_note_child(page, command, pid, peak_bytes);
+	return run_page_finish(page, &outcome->main, outcome->child->wait_status,
+			       outcome->options->output == OUTPUT_NONE);
 }
 
 static int supervise(const struct invocation *call, const struct options *options,
@@ -189,17 +229,18 @@ static int supervise(const struct invocation *call, const struct options *option
 	}
 	streams_detach(options->output == OUTPUT_FILE ? options->output_path : "");
 	outcome_follow(&outcome, &collector);
-	struct run_page *page = page_path ? run_page_new(page_path, child.pid) : NULL;
+	struct run_page *page =
+		page_path ? run_page_new(page_path, child.pid, tree_root(call, &child)) : NULL;
 
 	while (!child_wait(&child, page ? update_page(page, &collector) : -1))
 		continue;
 	if (call->values[FLAG_WAIT_ALL])
-		wait_for_orphans(&child, options);
+		wait_for_orphans(&child, options, call->values[FLAG_TREE] ? page : NULL,
+				 &collector);
 	outcome_report(&outcome, &collector);
 	if (options->output != OUTPUT_NONE)
 		explain_ending(&outcome);
-	bool passed = !page || run_page_finish(page, &outcome.main, child.wait_status,
-					       options->output == OUTPUT_NONE);
+	bool passed = !page || finish_page(page, &outcome);
 
 	if (gates_any_is_set(gates))
 		print_verdict(&outcome);

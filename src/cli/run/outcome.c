@@ -241,6 +241,20 @@ void outcome_report(struct outcome *outcome, struct collector *collector)
 		print_programs(outcome);
 }
 
+const char *outcome_largest_child(const struct outcome *outcome, int64_t *pid, int64_t *peak_bytes)
+{
+	const struct program_total *largest = outcome->programs;
+
+	if (!outcome->program_count)
+		return NULL;
+	for (size_t i = 1; i < outcome->program_count; i++)
+		if (outcome->programs[i].peak_bytes > largest->peak_bytes)
+			largest = &outcome->programs[i];
+	*pid = largest->pid;
+	*peak_bytes = largest->peak_bytes;
+	return largest->name;
+}
+
 void outcome_release(struct outcome *outcome)
 {
 	snapshot_release(&outcome->main);

@@ -32,4 +32,7 @@ void outcome_follow(struct outcome *outcome, struct collector *collector);
 /* Gathers the rest, finishes the gates, and writes what the processes have not written. */
 void outcome_report(struct outcome *outcome, struct collector *collector);
 
+/* The name of the child with the highest peak, or NULL if there was none. */
+const char *outcome_largest_child(const struct outcome *outcome, int64_t *pid, int64_t *peak_bytes);
+
 void outcome_release(struct outcome *outcome);

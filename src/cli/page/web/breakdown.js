@@ -1,6 +1,7 @@
 // Two views of one snapshot: the split of resident memory, and who frees whose memory.
 
 const MOST_HANDOFFS = 6;
+const MOST_RESIDENT_PROCESSES = 6;
 
 /** @type {Map<Row[string], {name: string, meaning: string, colour: string}>} */
 const RESIDENT_PARTS = new Map([
@@ -30,22 +31,11 @@ function describeAllocator(snapshot) {
     ` ${name ? formatName(name) : "The allocator"} reports ${figures.join(", ")}.`;
 }
 
-/** @type {(snapshot: Snapshot) => void} */
-function showResident(snapshot) {
-  const parts = snapshot.tables.memory_resident.rows.map((row) => ({
-    ...RESIDENT_PARTS.get(row.part) ||
-      { name: formatName(row.part), meaning: "", colour: OTHER_COLOUR },
-    bytes: Number(row.bytes || 0),
-    text: row.bytes === undefined ? "in Other" :
-      `${row.estimated ? "≈ " : ""}${formatBytes(row.bytes)}`,
-    time: elapsedAt(row.sample_time),
-  }));
-  if (parts.length === 0) {
-    fill(byId("resident"), note("The parts can be read only while the process runs, and were not."));
-    return;
-  }
+/** @typedef {{name: string, meaning: string, colour: string, bytes: number, text: string}} Part */
+
+/** @type {(parts: Part[], ...remark: Child[]) => void} */
+function showParts(parts, ...remark) {
   const total = parts.reduce((sum, part) => sum + part.bytes, 0);
-  const { time } = parts[0];
 
   fill(byId("resident"),
     html("div", { class: "split" }, ...parts.map((part) =>
@@ -56,9 +46,57 @@ function showResident(snapshot) {
       part.text,
       formatShare(part.bytes, total),
     ]), 2),
-    note(`${formatBytes(total)} in all, measured `,
-      time >= startTime ? `at ${formatMoment(time)}.` : "before the recording.",
-      describeAllocator(snapshot)));
+    note(`${formatBytes(total)} in all`, ...remark));
+}
+
+/** @type {(snapshot: Snapshot) => void} */
+function showResidentOfTree(snapshot) {
+  const total = Number(globalRow(snapshot).resident_bytes || 0);
+  /** @type {(name: string, meaning: string, bytes: number) => Part} */
+  const partOf = (name, meaning, bytes) => ({
+    name: formatName(name), meaning, bytes, text: formatBytes(bytes),
+    colour: (seriesBy.process.find((one) => one.name === name) || { colour: OTHER_COLOUR }).colour,
+  });
+  const parts = snapshot.tables.processes.rows.filter((row) => row.pss_bytes)
+    .map((row) =>
+      partOf(processName(row), `RSS ${formatBytes(row.rss_bytes)}`, Number(row.pss_bytes)))
+    .sort((a, b) => b.bytes - a.bytes).slice(0, MOST_RESIDENT_PROCESSES);
+  const rest = parts.reduce((left, part) => left - part.bytes, total);
+
+  if (total === 0) {
+    fill(byId("resident"), note(snapshot.reason === "live" ?
+      "PSS is not known. Only record --sample reads that of a very large process." :
+      "PSS can be read only while the processes run."));
+    return;
+  }
+  showParts(rest > 0 ? [...parts, partOf("all others", "", rest)] : parts,
+    ", as PSS, which divides a shared page among its processes. The page of one process shows ",
+    "what its pages are.");
+}
+
+/** @type {(snapshot: Snapshot) => void} */
+function showResident(snapshot) {
+  if (isTree) {
+    showResidentOfTree(snapshot);
+    return;
+  }
+  const parts = snapshot.tables.memory_resident.rows.map((row) => ({
+    ...RESIDENT_PARTS.get(row.part) ||
+      { name: formatName(row.part), meaning: "", colour: OTHER_COLOUR },
+    bytes: Number(row.bytes || 0),
+    text: row.bytes === undefined ? "in Other" :
+      `${row.estimated ? "≈ " : ""}${formatBytes(row.bytes)}`,
+    time: elapsedAt(row.sample_time),
+  }));
+  if (parts.length === 0) {
+    fill(byId("resident"), note("The parts can be read only while the process runs."));
+    return;
+  }
+  const { time } = parts[0];
+
+  showParts(parts, ", measured ",
+    time >= startTime ? `at ${formatMoment(time)}.` : "before the recording.",
+    describeAllocator(snapshot));
 }
 
 /** @type {(snapshot: Snapshot) => void} */

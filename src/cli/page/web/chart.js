@@ -8,9 +8,9 @@
 
 /** @type {Line[]} */
 const TOTAL_LINES = [
-  { name: "resident (RSS)", ...timeline.resident, kind: "resident" },
+  { name: `resident (${isTree ? "PSS" : "RSS"})`, ...timeline.resident, kind: "resident" },
   { name: "peak so far", ...timeline.high, kind: "high" },
-].filter((line) => highestOf(line.bytes) > 0);
+].filter((line) => highestOf(line.bytes) > 0 && !(isTree && line.kind === "high"));
 
 /** @type {(span: Span) => number} the point that a legend shows unasked */
 function restingPoint({ first, last }) {
@@ -19,7 +19,8 @@ function restingPoint({ first, last }) {
 }
 
 /** @type {Partial<Record<Dimension, string>>} */
-const CHART_TITLES = { stack: "By call stack", mapping: "Outside the heap: mappings by call stack" };
+const CHART_TITLES =
+  { stack: "By call stack", mapping: "Outside the heap: mappings by call stack" };
 
 class Chart {
   /**
@@ -224,7 +225,8 @@ function showCharts() {
     return;
   }
   fill(byId("charts"), ...charts.map((chart) => chart.node),
-    recording.history.global.length > 0 && note("Call stacks, and any time when nothing was ",
+    recording.history.global.length > 0 && note(isTree ? "Processes, call" : "Call",
+      " stacks, and any time when nothing was ",
       "recording, come from the ledger's history, which keeps a low and a high for each span of ",
       "time. The colours follow the lows, and the pale area reaches the highs of the total."));
   actions.zoom(wholeSpan);

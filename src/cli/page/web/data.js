@@ -22,8 +22,9 @@
 /**
  * The ledger's own history: bounds for each epoch. `time_ms` also has the end of the last one.
  * @typedef {{time_ms: number[], low: number[], high: number[], trend: Trend}} Epochs
- * @typedef {Epochs & {name: string, stack?: Stack}} HistorySeries
- * @typedef {Record<"global" | "pool" | "event" | "stack" | "mapping", HistorySeries[]>}
+ * @typedef {{count: number, fastest: string}} Growers the processes in which a sum grows
+ * @typedef {Epochs & {name: string, stack?: Stack, growers?: Growers}} HistorySeries
+ * @typedef {Record<"global" | "pool" | "event" | "stack" | "mapping" | "process", HistorySeries[]>}
  *   LedgerHistory
  */
 
@@ -73,6 +74,11 @@
  */
 
 /**
+ * The largest process that the page does not cover, and the most that all such held at once.
+ * @typedef {{command: string, pid: number, bytes: number, together_bytes: number}} LeftOut
+ */
+
+/**
  * @typedef {object} Recording
  * @property {string} version
  * @property {number} start_unix_ms
@@ -84,6 +90,7 @@
  * @property {string | null} why_no_stacks
  * @property {{limit_bytes: number | null, killed_for_memory: boolean} | null} cgroup
  * @property {Ending | null} ending
+ * @property {LeftOut | null} left_out
  * @property {Snapshot} last
  * @property {Snapshot | null} highest the sample with the most live bytes, unless that is the last
  * @property {Profile[]} profiles the newest of jemalloc's, and perhaps a fuller one
@@ -98,9 +105,15 @@ const globalRow = (snapshot) => snapshot.tables.memory_summary_global.rows[0];
 /** @type {(row: Row) => number} */
 const liveBytes = (row) => Number(row.current_number_of_bytes_used || 0);
 
+/** @type {(row: {command?: Row[string], pid?: Row[string]}) => string} as the history names it */
+const processName = ({ command, pid }) => `${command} [${pid}]`;
+
 /** @type {(name: string) => Row[string]} */
 const variable = (name) =>
   (recording.last.tables.variables.rows.find((row) => row.variable_name === name) || {}).value;
+
+/** The figures are then sums, resident memory is PSS, and a peak is only a lower bound. */
+const isTree = recording.last.tables.processes.count > 0;
 
 const peakBytes = Number(globalRow(recording.last).high_number_of_bytes_used);
 

@@ -157,7 +157,9 @@ function viewsOfStacks({ flames }) {
     "from every block" : "estimated from a sample of the blocks";
   return [
     flameView("Live", flames.live, "Live bytes at the end", source),
-    flameView("At the peak", flames.peak, "Live bytes at the peak", source),
+    flameView("At the peak", flames.peak, isTree ?
+      "Live bytes at the highest peak of one process, or at the end if that is more" :
+      "Live bytes at the peak", source),
     flameView("Allocated", flames.allocated, "Bytes allocated, whether freed or not", source),
     ...viewIfAny("Inherited", flames.inherited, "Bytes still held from before the fork", source),
   ];

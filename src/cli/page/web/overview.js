@@ -4,10 +4,12 @@
 function describeHowItEnded() {
   const { signal, signal_name: name, status, called_exec: calledExec } = recording.ending || {};
   const { reason } = recording.last;
+  if (isTree && reason === "live") return "Still running";
   if (signal !== undefined) return `Killed by ${name ? `SIG${name}` : `signal ${signal}`}`;
   if (status !== undefined) return `Exited with status ${status}`;
   if (reason === "exit") return "Exited";
   if (reason !== "dead") return "Still running";
+  if (isTree) return "Died";
   if (calledExec === undefined) return "Died or called exec";
   return calledExec ? "Called exec" : "Died";
 }
@@ -37,18 +39,21 @@ function showEnding() {
     wasWatched ? ` on ${when}${holding}.` :
       when ? `. It last used the heap on ${when}${holding}.` :
         `, ${holding}. Its ledger does not say when.`,
-    describeCgroup());
+    ...describeDeaths(), describeCgroup());
 }
 
 function showHeading() {
   const { command, pid, warnings, reset_time: reset } = recording.last;
+  const { count } = recording.last.tables.processes;
 
   document.title = `${formatName(command)} (${pid}) · heapledger`;
   fill(byId("heading"),
-    html("h1", {}, nameTag(command || undefined), html("small", {}, `pid ${pid}`)),
+    html("h1", {}, nameTag(command || undefined), html("small", {}, `pid ${pid}`,
+      isTree && ` and its descendants: ${formatCount(count)} process${count === 1 ? "" : "es"}`)),
     html("p", { id: "ending" }));
   showEnding();
   fill(byId("warnings"),
+    warnOfLeftOut(),
     ...warnings.map((warning) => html("p", {}, `Warning: ${formatName(warning)}`)),
     reset !== null &&
       note(`Peaks and sums count from the reset of ${formatDate(elapsedAt(reset))}.`));
@@ -62,7 +67,8 @@ function describePeak(row) {
   const oldBlock = Number(row.high_realloc_bytes) > peakBytes / 10 ?
     `; ${formatBytes(row.high_realloc_bytes)} is the old block of a realloc` : "";
   if (Number.isNaN(time)) return error + oldBlock;
-  return `${time < startTime ? "before sampling" : `at ${formatMoment(time)}`}, ${error}${oldBlock}`;
+  const when = time < startTime ? "before sampling" : `at ${formatMoment(time)}`;
+  return `${when}, ${error}${oldBlock}`;
 }
 
 function showFigures() {
@@ -71,24 +77,29 @@ function showFigures() {
   const change = liveBytes(row) - firstLive;
   const resident = timeline.resident.bytes.filter((bytes) => bytes !== null);
   const lastResident = resident.length > 0 ? resident[resident.length - 1] : row.resident_bytes;
-  const threads = recording.last.tables.memory_summary_by_thread;
+  const highestResident =
+    highestOf([...resident, Number(lastResident), Number(row.high_resident_bytes || 0)]);
   const pools = recording.last.tables.memory_summary_by_pool;
+  const threadCount = isTree ? pools.rows.reduce((sum, one) => sum + Number(one.threads_live), 0) :
+    recording.last.tables.memory_summary_by_thread.count;
   const figures = [
     [recording.last.reason === "exit" ? "Live at exit" : "Live at the end",
       formatBytes(liveBytes(row)), `in ${formatCounted(row.current_count_used, "block")}`],
     recording.sample_count > 1 &&
       ["Change while recording", `${change < 0 ? "−" : "+"}${formatBytes(Math.abs(change))}`,
         `from ${formatBytes(firstLive)}`],
-    [recording.last.reset_time ? "Peak since the reset" : "Peak",
-      formatBytes(row.high_number_of_bytes_used), describePeak(row)],
+    isTree ? ["Peak, at least", formatBytes(Math.max(peakBytes, ...recording.timeline.live)),
+      "of one process, or of all in one sample"] :
+      [recording.last.reset_time ? "Peak since the reset" : "Peak",
+        formatBytes(row.high_number_of_bytes_used), describePeak(row)],
     Number(row.inherited_bytes) > 0 && ["Inherited at the fork", formatBytes(row.inherited_bytes),
       `in ${formatCounted(row.inherited_count, "block")} not yet freed`],
     Number(row.mapped_bytes) >= MIB &&
       ["Mapped", formatBytes(row.mapped_bytes), "by mmap and sbrk"],
-    lastResident !== undefined && ["Resident, last seen", formatBytes(lastResident),
-      `highest ${formatBytes(Math.max(highestOf(resident), Number(row.high_resident_bytes || 0)))}`],
+    lastResident !== undefined && [`${isTree ? "PSS" : "Resident"}, last seen`,
+      formatBytes(lastResident), `highest ${formatBytes(highestResident)}`],
     ["Allocations", formatCount(row.count_alloc),
-      `${formatCounted(threads.count, "live thread")}, ${formatCounted(pools.count, "pool")}`],
+      `${formatCounted(threadCount, "live thread")}, ${formatCounted(pools.count, "pool")}`],
   ];
   fill(byId("figures"), ...figures.map((figure) => figure && html("div", {},
     html("dt", {}, figure[0]),

@@ -6,8 +6,9 @@ const SURE_GROWERS = 4; // have a colour of their own, however small they are
 const OTHER_COLOUR = "var(--other)";
 
 /**
- * @typedef {"pool" | "stack" | "event" | "account" | "mapping"} Dimension
- * @typedef {Curve & {name: string, colour: string, trend?: Trend, stack?: Stack}} Series
+ * @typedef {"pool" | "stack" | "event" | "account" | "mapping" | "process"} Dimension
+ * @typedef {Curve & {name: string, colour: string, trend?: Trend, stack?: Stack,
+ *   growers?: Growers}} Series
  */
 
 /** @type {(values: Values) => number} */
@@ -30,6 +31,10 @@ const growersIn = (list) => list.filter(rateOf).sort((a, b) => rateOf(b) - rateO
 function lastBytesOf(dimension, { name, stack }) {
   const { tables } = recording.last;
   if (dimension === "stack" || dimension === "mapping") return stack && stack.bytes;
+  if (dimension === "process") {
+    const process = tables.processes.rows.find((one) => processName(one) === name);
+    return process && (process.in_total ? liveBytes(process) : 0);
+  }
   const row = dimension === "pool" ?
     tables.memory_summary_by_pool.rows.find((one) => one.pool === name) :
     tables.memory_summary_global_by_event_name.rows.find((one) => one.event_name === name);
@@ -41,7 +46,7 @@ function lastBytesOf(dimension, { name, stack }) {
  * @type {(dimension: Dimension, sampled: SampledSeries[], history: HistorySeries) => Series}
  */
 function joinSeries(dimension, sampled, history) {
-  const { name, trend, stack } = history;
+  const { name, trend, stack, growers } = history;
   const same = sampled.find(({ keys }) => keys[0] === name);
   const curve = curveOf(same && same.bytes, history);
   const lastBytes = lastBytesOf(dimension, history);
@@ -49,12 +54,12 @@ function joinSeries(dimension, sampled, history) {
     curve.bytes[wholeSpan.last] = lastBytes;
     curve.bounds[wholeSpan.last] = null;
   }
-  return { ...curve, name, trend, stack, colour: OTHER_COLOUR };
+  return { ...curve, name, trend, stack, growers, colour: OTHER_COLOUR };
 }
 
 /** @type {(dimension: Dimension) => Series[]} */
 function rankSeries(dimension) {
-  const sampled = dimension === "stack" || dimension === "mapping" ?
+  const sampled = dimension === "stack" || dimension === "mapping" || dimension === "process" ?
     [] : recording.timeline[dimension];
   const history = dimension === "account" ? [] : recording.history[dimension];
   const all = [
@@ -72,6 +77,7 @@ function rankSeries(dimension) {
 
 /** @type {Record<Dimension, Series[]>} */
 const seriesBy = {
+  process: rankSeries("process"),
   pool: rankSeries("pool"),
   stack: rankSeries("stack"),
   event: rankSeries("event"),
@@ -84,13 +90,14 @@ const totalSeries = {
   ...timeline.live, name: "live bytes", colour: "var(--text)",
   trend: recording.history.global.length > 0 ?
     recording.history.global[0].trend : recording.timeline.trends.live,
+  growers: recording.history.global.length > 0 ? recording.history.global[0].growers : undefined,
 };
 
 /**
  * A program that sets no accounts has one, which would only repeat the total.
  * @type {Dimension[]}
  */
-const dimensions = /** @type {Dimension[]} */ (["pool", "stack", "event", "account", "mapping"])
+const dimensions = /** @type {Dimension[]} */ (Object.keys(seriesBy))
   .filter((one) => seriesBy[one].length > (one === "account" ? 1 : 0));
 
 /**

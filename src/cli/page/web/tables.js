@@ -37,8 +37,19 @@ const SUMMARY_COLUMNS = [
   countColumn("Allocations", "count_alloc"),
 ];
 
+/** @type {View} */
+const PROCESS_VIEW = {
+  title: "Processes", table: "processes",
+  names: [{ title: "Pid", key: "pid" }, { title: "Parent", key: "parent_pid" },
+    { title: "Command", key: "command" }, { title: "State", key: "state" }],
+  figures: [...SUMMARY_COLUMNS.slice(0, 3), bytesColumn("Inherited", "inherited_bytes"),
+    bytesColumn("Mapped", "mapped_bytes"), bytesColumn("RSS", "rss_bytes"),
+    bytesColumn("PSS", "pss_bytes")],
+};
+
 /** @type {View[]} */
 const VIEWS = [
+  ...(isTree ? [PROCESS_VIEW] : []),
   {
     title: "Pools", table: "memory_summary_by_pool", names: [POOL_COLUMN],
     figures: [...SUMMARY_COLUMNS, ...INHERITED_COLUMNS, ORPHAN_COLUMN,
@@ -68,7 +79,7 @@ const VIEWS = [
     names: [{ title: "Allocated by", key: "from_pool" }, { title: "Freed by", key: "to_pool" }],
     figures: [bytesColumn("Bytes", "bytes"), countColumn("Blocks", "count")],
   },
-];
+].filter(({ title }) => !isTree || title !== "Threads");
 
 /** @type {(a: Row[string], b: Row[string]) => number} */
 const compareCells = (a, b) => (typeof a === "string" || typeof b === "string" ?

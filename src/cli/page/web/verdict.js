@@ -1,5 +1,13 @@
 // The sentences at the top of the page: what was growing at the end, and who had the peak.
 
+/** @type {Map<Row[string], string>} parts of resident memory */
+const NOT_LIVE_HEAP = new Map([
+  ["mappings", "what the program took by mmap or sbrk"],
+  ["heap unused", "what malloc holds unused"],
+  ["thread stacks", "thread stacks"],
+  ["files", "code and other files"],
+]);
+
 /** @type {(stack: Stack) => HTMLElement} */
 const frameList = (stack) =>
   html("ol", { class: "frames" }, ...stack.frames.map((frame) => html("li", {}, nameTag(frame))));
@@ -27,9 +35,11 @@ function describeGrowth(finding, others) {
     html("span", {},
       `It gained ${formatBytes(trend.grown_bytes)} in the last `,
       formatDuration(endTime - trend.since_ms),
-      stack !== undefined && ` and held ${formatBytes(stack.bytes)}${formatError(stack)}`,
+      stack !== undefined && stack.bytes > 0 &&
+        ` and held ${formatBytes(stack.bytes)}${formatError(stack)}`,
       ...(part === undefined ? [] : [stack ? ", in pool " : ", mostly in ", nameTag(part)]),
       kind === "resident" ? ": look for fragmentation, or for memory mapped without malloc." : ".",
+      ...describeGrowers(series),
       others > 0 && ` ${formatCounted(others, `other ${kind}`)} grew too.`),
     stack !== undefined && frameList(stack),
   ];
@@ -37,6 +47,7 @@ function describeGrowth(finding, others) {
 
 /** @type {() => Child[]} */
 function describePeakHolder() {
+  if (isTree) return describeLargestProcess();
   const holder = recording.stacks && recording.stacks.peak_holder;
   if (holder && holder.bytes > 0) {
     const isExact = variable("heapledger_stacks") === "all";
@@ -82,6 +93,29 @@ const tellingGrowth = (() => {
   return kinds.find(([first]) => rateOf(first) >= fastest / 3);
 })();
 
+/**
+ * The charts show only the process's own blocks, which may be a small part of its memory.
+ * @type {() => Child[]}
+ */
+function describeTheRest() {
+  const row = globalRow(recording.last);
+  const inherited = Number(row.inherited_bytes || 0);
+  const { rows } = (hasCleanedUp && recording.highest || recording.last).tables.memory_resident;
+  /** @type {(list: Row[]) => number} */
+  const sum = (list) => list.reduce((all, one) => all + Number(one.bytes || 0), 0);
+  const [largest] = rows.filter(({ part }) => NOT_LIVE_HEAP.has(part))
+    .sort((a, b) => sum([b]) - sum([a]));
+  const isMost = largest !== undefined && sum([largest]) >= Math.max(32 * MIB, sum(rows) / 3);
+  return [
+    isMost && html("span", { id: "outside" }, `Of ${formatBytes(sum(rows))} resident, `,
+      html("b", {}, `${formatBytes(largest.bytes)} is not live heap`),
+      `, but ${NOT_LIVE_HEAP.get(largest.part)}.`),
+    inherited >= Math.max(MIB, liveBytes(row)) && html("span", { id: "inherited" },
+      "Most of its heap, ", html("b", {}, formatBytes(inherited)),
+      ", is from before a fork. The charts leave that out, and the flame graph has it."),
+  ];
+}
+
 function showVerdict() {
   const telling = tellingGrowth;
   const hasPassedPeak = peakBytes > 1.5 * liveBytes(globalRow(recording.last));
@@ -89,5 +123,6 @@ function showVerdict() {
   byId("verdict").className = telling ? "growing" : "";
   fill(byId("verdict"),
     ...(telling ? describeGrowth(telling[0], telling.length - 1) : describeNoGrowth()),
+    ...describeTheRest(),
     (!telling || hasPassedPeak) && html("span", { id: "peak" }, ...describePeakHolder()));
 }

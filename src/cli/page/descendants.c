@@ -1,0 +1,253 @@
+#include "cli/page/descendants.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/common/cli.h"
+#include "cli/common/proc.h"
+#include "cli/explain/explanation.h"
+#include "cli/tree/membership.h"
+#include "cli/tree/merge.h"
+#include "cli/tree/shares.h"
+
+/* Each open ledger takes a file descriptor. */
+enum { MOST_OPEN = 512, MOST_ENDED = 64 };
+
+struct descendants {
+	int64_t root_pid, first_pid;
+	bool are_running;
+	struct target *open[MOST_OPEN]; /* the oldest first */
+	size_t open_count;
+	struct ended {
+		struct target *target;
+		int64_t size_bytes;
+	} ended[MOST_ENDED];
+	size_t ended_count;
+};
+
+struct descendants *descendants_new(int64_t root_pid, int64_t first_pid)
+{
+	struct descendants *descendants = cli_must(calloc(1, sizeof(*descendants)));
+
+	descendants->root_pid = root_pid;
+	descendants->first_pid = first_pid;
+	return descendants;
+}
+
+void descendants_free(struct descendants *descendants)
+{
+	if (!descendants)
+		return;
+	for (size_t i = 0; i < descendants->open_count; i++)
+		target_close(descendants->open[i]);
+	for (size_t i = 0; i < descendants->ended_count; i++)
+		target_close(descendants->ended[i].target);
+	free(descendants);
+}
+
+static int64_t size_of(const struct snapshot *snapshot)
+{
+	const struct summary_row *total = snapshot_global(snapshot);
+	int64_t bytes = total->high_bytes;
+
+	figure_add(&bytes, total->inherited_bytes);
+	return bytes > total->high_resident_bytes ? bytes : total->high_resident_bytes;
+}
+
+/* After an exec, the ledger looks like that of a killed process, but its file is gone or new. */
+static bool has_ended(const struct target *target, const struct snapshot *snapshot)
+{
+	return !strcmp(snapshot->reason, "exit") ||
+	       (!target_called_exec(target) && access(target_path(target), F_OK) == 0);
+}
+
+/* Takes over the target. */
+static void remember(struct descendants *descendants, struct target *target)
+{
+	struct snapshot snapshot = { .omitted = OMIT_STACKS | OMIT_HISTORY | OMIT_ACCOUNTS };
+	bool is_wanted = target_read(target, &snapshot) && has_ended(target, &snapshot);
+	struct ended newest = { target, is_wanted ? size_of(&snapshot) : 0 };
+	struct ended *list = descendants->ended, *smallest = list;
+
+	snapshot_release(&snapshot);
+	if (is_wanted && descendants->ended_count < MOST_ENDED) {
+		list[descendants->ended_count++] = newest;
+		return;
+	}
+	for (size_t i = 0; i < descendants->ended_count; i++)
+		smallest = list[i].size_bytes < smallest->size_bytes ? &list[i] : smallest;
+	if (is_wanted && newest.size_bytes >= smallest->size_bytes) {
+		target = smallest->target;
+		*smallest = newest;
+	}
+	target_close(target);
+}
+
+static void note_endings(struct descendants *descendants)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < descendants->open_count; i++) {
+		if (target_is_alive(descendants->open[i]))
+			descendants->open[kept++] = descendants->open[i];
+		else
+			remember(descendants, descendants->open[i]);
+	}
+	descendants->open_count = kept;
+}
+
+static bool is_open(const struct descendants *descendants, int64_t pid)
+{
+	for (size_t i = 0; i < descendants->open_count; i++)
+		if (target_pid(descendants->open[i]) == pid)
+			return true;
+	return false;
+}
+
+static void note_newcomers(struct descendants *descendants, const struct tree *tree)
+{
+	for (const struct tree_member *one = tree->members; one < tree->members + tree->count;
+	     one++) {
+		if (strcmp(one->row->state, "running") != 0)
+			continue;
+		descendants->are_running = true;
+		if (!one->snapshot || descendants->open_count == MOST_OPEN ||
+		    is_open(descendants, one->row->pid))
+			continue;
+		struct target *target = target_try_pid(one->row->pid);
+
+		if (target)
+			descendants->open[descendants->open_count++] = target;
+	}
+}
+
+static bool has_pid(const struct tree *tree, int64_t pid)
+{
+	for (size_t i = 0; i < tree->count; i++)
+		if (tree->members[i].row->pid == pid)
+			return true;
+	return false;
+}
+
+/* The root's pid may lead elsewhere once the root is gone. The oldest survivor then stands in. */
+static void read_present(struct descendants *descendants, struct tree *tree)
+{
+	struct target *oldest = descendants->open_count ? descendants->open[0] : NULL;
+
+	tree_try_pid(tree, descendants->root_pid);
+	if (!oldest || has_pid(tree, target_pid(oldest)) || !target_is_alive(oldest))
+		return;
+	tree_release(tree);
+	tree_try_pid(tree, target_pid(oldest));
+}
+
+static const struct tree_member *moved(const struct tree *to, const struct tree *from,
+				       const struct tree_member *member)
+{
+	return member ? &to->members[member - from->members] : NULL;
+}
+
+static void take_members(struct tree *to, struct tree *from)
+{
+	for (struct tree_member *old = from->members; old < from->members + from->count; old++) {
+		struct tree_member *member =
+			member_add(to, old->snapshot, moved(to, from, old->parent));
+
+		*member->row = *old->row;
+		if (!old->snapshot)
+			member->row->command = arena_text(&to->merged.arena, old->row->command);
+		member->forked_from = moved(to, from, old->forked_from);
+		member->family = old->family;
+		old->snapshot = NULL;
+	}
+}
+
+static void add_ended(struct tree *tree, struct target *target)
+{
+	struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+
+	if (!has_pid(tree, target_pid(target)) && target_read(target, snapshot)) {
+		member_add(tree, snapshot, NULL)->row->pid = target_pid(target);
+		return;
+	}
+	snapshot_release(snapshot);
+	free(snapshot);
+}
+
+/* The last to exit is usually a shell, and says nothing of the program that it ran. */
+static void choose_among_exited(struct tree *tree)
+{
+	const struct tree_member *end = tree->members + tree->count, *chosen = NULL;
+	int64_t end_ns = 0;
+
+	for (const struct tree_member *one = tree->members; one < end; one++) {
+		int64_t active_ns = time_parse(one->row->last_active_time);
+
+		if (one->row->in_total && strcmp(one->row->state, "exited") != 0)
+			return;
+		end_ns = active_ns > end_ns ? active_ns : end_ns;
+	}
+	for (const struct tree_member *one = tree->members; one < end; one++)
+		if (one->snapshot &&
+		    time_parse(one->row->last_active_time) >= end_ns - NEAR_THE_END_NS &&
+		    (!chosen || size_of(one->snapshot) > size_of(chosen->snapshot)))
+			chosen = one;
+	for (const struct tree_member *one = tree->members; one < end; one++)
+		one->row->in_total = one == chosen;
+}
+
+/* A process that has exited is not the first member, but the tree keeps its name. */
+static void name_after(struct tree *tree, int64_t pid)
+{
+	for (size_t i = 0; i < tree->count; i++) {
+		const struct process_row *row = tree->members[i].row;
+
+		if (row->pid != pid)
+			continue;
+		tree->merged.pid = row->pid;
+		tree->merged.command = row->command;
+		tree->merged.start_time = row->start_time;
+		return;
+	}
+}
+
+static void add_remembered(const struct descendants *descendants, struct tree *tree)
+{
+	struct tree present = *tree;
+
+	*tree = (struct tree){ .insists = present.insists };
+	members_reserve(tree, present.count + descendants->ended_count);
+	take_members(tree, &present);
+	tree_release(&present);
+	for (size_t i = 0; i < descendants->ended_count; i++)
+		add_ended(tree, descendants->ended[i].target);
+	if (!tree->count)
+		return;
+	members_choose_total(tree);
+	choose_among_exited(tree);
+	merge_members(tree);
+	name_after(tree, descendants->first_pid);
+}
+
+bool descendants_read(struct descendants *descendants, struct tree *tree)
+{
+	read_present(descendants, tree);
+	note_endings(descendants);
+	/* In the middle of an exec, the root has no ledger. */
+	descendants->are_running = !tree->count && proc_has_memory(descendants->root_pid);
+	note_newcomers(descendants, tree);
+	if (!tree->omitted && descendants->ended_count)
+		add_remembered(descendants, tree);
+	return tree->count;
+}
+
+bool descendants_are_running(const struct descendants *descendants)
+{
+	return descendants->are_running;
+}
+
+const struct target *descendants_any_target(const struct descendants *descendants)
+{
+	return descendants->open_count ? descendants->open[descendants->open_count - 1] : NULL;
+}

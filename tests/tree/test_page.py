@@ -1,0 +1,107 @@
+"""The data of pages that cover a tree, or leave one out. cli/test_page.py looks at such pages."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from page import GROWER, HOLDERS, page_data, recorder, started
+from support import COMMAND, heapledger, wait_for
+
+from tree import LIVE, MIB, is_running, start_workers
+
+
+@pytest.fixture
+def page(tmp_path):
+    return tmp_path / "page.html"
+
+
+def record(target, page, *flags):
+    heapledger("record", target, "--html", page, "--duration=50ms", *flags)
+    return page_data(page)
+
+
+def table(data, name):
+    return data["last"]["tables"][name]["rows"]
+
+
+def states(data):
+    return {row["pid"]: row["state"] for row in table(data, "processes")}
+
+
+def test_tree_sums_its_processes_and_counts_inherited_blocks_once(family, page):
+    master, workers = start_workers(family, 3)
+    data = record(master.pid, page, "--tree")
+    [total] = table(data, "memory_summary_global")
+    assert states(data) == {one.pid: "running" for one in family.members}
+    assert set(data["timeline"]["live"]) == {total[LIVE]}
+    assert total[LIVE] + total["inherited_bytes"] == pytest.approx((8 + 3 * 2) * MIB, abs=MIB / 8)
+    assert all(14 * MIB < pss < 24 * MIB for pss in data["timeline"]["resident"])
+    assert {one["name"] for one in data["history"]["process"]} == {
+        f"family [{one.pid}]" for one in family.members}
+    [summed] = data["history"]["global"]
+    assert 13 * MIB < summed["low"][-1] <= total[LIVE] <= summed["high"][-1] < 16 * MIB
+    [cache] = [one for one in data["history"]["stack"] if one["name"].startswith("cache_block")]
+    assert cache["low"][-1] == pytest.approx(6 * MIB, rel=0.35)
+    assert data["left_out"] is None
+
+
+def test_recording_follows_the_tree_past_its_root_and_remembers_what_exited(family, page):
+    master, (first, second) = start_workers(family, 2)
+    with recorder(master, page, "--tree") as command:
+        master.exit()
+        first.use("load", range(200, 230), MIB).exit()
+        wait_for(page.exists)
+        assert command.poll() is None
+        second.kill()
+        assert command.wait(60) == 0
+    data = page_data(page)
+    assert states(data) == {master.pid: "exited", first.pid: "exited", second.pid: "dead"}
+    assert (data["last"]["pid"], data["last"]["reason"]) == (master.pid, "dead")
+    assert table(data, "memory_summary_global")[0]["high_number_of_bytes_used"] // MIB == 32
+
+
+def test_dead_tree_and_its_dump_give_a_page_at_once(family, page, tmp_path):
+    master, [worker] = start_workers(family, 1)
+    dump = tmp_path / "tree.json"
+    dump.write_text(heapledger("report", "--tree", "--format=json", master.pid).stdout)
+    worker.kill()
+    master.kill()
+    for target, state in (master.pid, "dead"), (dump, "running"):
+        assert "recording" not in heapledger("record", "--tree", target, "--html", page).stderr
+        assert states(page_data(page)) == {master.pid: state, worker.pid: state}
+    assert "itself" in heapledger("record", "--tree", dump, "--html", dump, status=2).stderr
+
+
+def test_page_of_one_process_tells_of_children_only_if_they_held_more(family, page):
+    parent = family.start().use("load", range(8), MIB)
+    child = parent.fork("spawn").use("load", range(6), MIB)
+    assert record(parent.pid, page)["left_out"] is None
+    parent.fork("spawn").use("load", range(5), MIB)
+    left_out = record(parent.pid, page)["left_out"]
+    assert (left_out["pid"], left_out["bytes"] // MIB, left_out["together_bytes"] // MIB) == (
+        child.pid, 6, 11)
+
+
+def test_run_tells_of_a_child_that_was_too_brief_to_be_seen(page):
+    heapledger("run", "--html", page, "--", "sh", "-c", f"{HOLDERS} a b; true")
+    left_out = page_data(page)["left_out"]
+    assert (left_out["command"], left_out["bytes"] // MIB) == ("holders", 3)
+
+
+def test_run_that_waits_for_all_records_a_daemon(page):
+    with started(COMMAND, "run", "--html", page, "--tree", "--wait-all", "--output=none", "--",
+                 "sh", "-c", f"{GROWER} leak & echo $!", stdout=subprocess.PIPE) as command:
+        daemon = int(min(command.stdout.readline(), command.stdout.readline()))
+        try:
+            wait_for(page.exists)
+        finally:
+            os.kill(daemon, signal.SIGKILL)
+        assert command.wait(60) == 0 and not is_running(daemon)
+    data = page_data(page)
+    assert states(data)[daemon] == "dead"
+    assert data["timeline"]["live"][-2] > 6 * MIB
+
+
+def test_tree_without_a_page_is_bad_usage():
+    assert "--html" in heapledger("run", "--tree", "--", "true", status=2).stderr
