@@ -118,6 +118,14 @@ def test_sampled_stacks_are_inherited_within_their_error(family):
             < 2 * stack_sum(before, "load_block", "current_bytes_error"))
 
 
+def test_forks_of_one_parent_do_not_all_sample_the_same_block(family):
+    """Each block is sampled with a chance of a half. A tree's error needs independent draws."""
+    parent = family.start(stacks="1M").touch()
+    children = [parent.fork().touch().use("cache", range(1), 726_817) for _ in range(24)]
+    assert {stack_sum(report(child.pid, "--no-sample"), "cache_block", "samples")
+            for child in children} == {0, 1}
+
+
 def test_a_child_of_fork_without_handlers_does_not_know_and_nor_do_its_children(family):
     child = family.start().use("load", range(100), 1000).fork("_Fork").touch()
     for process in child, child.fork().touch():

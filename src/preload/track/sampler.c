@@ -31,6 +31,27 @@ static uint64_t period_bytes_of(unsigned shift)
 	return config.options.stacks == STACKS_BY_PERIOD ? config.options.stacks_period_bytes : 0;
 }
 
+static int64_t draw_distance(struct thread_sampler *own, const struct recorder *recorder)
+{
+	own->period_shift = recorder->period_shift;
+	if (config.options.stacks == STACKS_OFF)
+		return INT64_MAX / 2;
+	return sample_draw_distance(&own->random, period_bytes_of(own->period_shift));
+}
+
+/*
+ * A forked child must not repeat its parent's draws, nor share the pending one with its siblings:
+ * they would all sample the same block. A sample that is due now is still taken.
+ */
+static void draw_anew(struct thread_sampler *own, const struct process *process)
+{
+	own->random += (uint64_t)process->pid << 32;
+	if (!own->countdown_limit_bytes || own->countdown_bytes + own->further_bytes < 0)
+		return;
+	own->countdown_bytes = 0;
+	own->further_bytes = draw_distance(own, &process->recorder);
+}
+
 void sampler_start(struct process *process)
 {
 	struct recorder *recorder = &process->recorder;
@@ -44,8 +65,7 @@ void sampler_start(struct process *process)
 	 */
 	stacks_start(&recorder->stacks, process_ledger(process), &recorder->history,
 		     mode == STACKS_ALL ? 0 : period_bytes_of(recorder->period_shift) / 16 + 1);
-	/* A forked child must not repeat its parent's draws. */
-	tls.sampler.random += (uint64_t)process->pid << 32;
+	draw_anew(&tls.sampler, process);
 }
 
 /* Under the recorder lock. */
@@ -155,14 +175,6 @@ static ALWAYS_INLINE struct sample *take_sample(struct actor actor, ref event, u
 	}
 	lock_release(&recorder->lock);
 	return sample;
-}
-
-static int64_t draw_distance(struct thread_sampler *own, const struct recorder *recorder)
-{
-	own->period_shift = recorder->period_shift;
-	if (config.options.stacks == STACKS_OFF)
-		return INT64_MAX / 2;
-	return sample_draw_distance(&own->random, period_bytes_of(own->period_shift));
 }
 
 /*
