@@ -9,6 +9,7 @@ import corners
 import gates
 import programs
 import servers
+import tree
 from harness import Bench
 
 SECTIONS = {
@@ -26,6 +27,7 @@ SECTIONS = {
     "life": calls.time_life,
     "memory": calls.measure_memory,
     "readers": servers.time_readers,
+    "tree": tree.time_tree,
 }
 
 
