@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from terminal import Terminal
+
 
 @pytest.fixture(autouse=True)
 def ledger_dir(monkeypatch):
@@ -18,3 +20,10 @@ def ledger_dir(monkeypatch):
     monkeypatch.setenv("HEAPLEDGER_DIR", str(path))
     yield path
     shutil.rmtree(path)
+
+
+@pytest.fixture
+def terminal(tmp_path_factory):
+    terminal = Terminal(tmp_path_factory.mktemp("tmux") / "socket")
+    yield terminal
+    terminal.tmux("kill-server", status=None)

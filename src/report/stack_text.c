@@ -241,6 +241,15 @@ static void write_label(struct writer *out, const struct row_texts *texts,
 	writer_repeat(out, ' ', columns);
 }
 
+void stack_text_write_label(struct writer *out, const struct snapshot *snapshot,
+			    const struct stack_row *row, int columns)
+{
+	struct row_texts texts;
+
+	describe(&texts, snapshot, STACKS_BY_LIVE_BYTES, row);
+	write_label(out, &texts, nth_user_frame(snapshot, &row->stack, 1), columns);
+}
+
 struct columns {
 	int label, pool;
 };

@@ -31,6 +31,10 @@ void stack_text_pool(struct writer *out, const struct snapshot *snapshot,
 void stack_text_short_label(struct writer *out, const struct snapshot *snapshot,
 			    const struct call_stack *stack);
 
+/* The function, its source and its caller, escaped and made to fill so many columns. */
+void stack_text_write_label(struct writer *out, const struct snapshot *snapshot,
+			    const struct stack_row *row, int columns);
+
 /* The functions that the threads of the pool std::thread run, with commas between them. */
 void stack_text_thread_functions(struct writer *out, const struct snapshot *snapshot);
 

@@ -3,13 +3,13 @@
 import json
 import os
 import re
-import shutil
 import struct
 import time
 
 import pytest
 
-from support import SOURCE, heapledger, row, total, wait_for
+from subject import used_part
+from support import heapledger, row, total, wait_for
 from tree import LIVE, MIB, held, processes, report, stack_sum, states, tree
 
 PARENT_PID_OFFSET, PID_OFFSET = 864, 16
@@ -63,14 +63,15 @@ def test_the_ledgers_are_found_beside_the_roots(family, monkeypatch):
 
 def renumber(path, old, new):
     """Rewrites a dead ledger as if the process `old` had had the pid `new`."""
-    data = bytearray(path.read_bytes())
+    data = bytearray(used_part(path))
     for layout, offset in ("q", PID_OFFSET), ("i", PARENT_PID_OFFSET):
         if struct.unpack_from(layout, data, offset)[0] == old:
             struct.pack_into(layout, data, offset, new)
     for note in re.finditer(rb"(?<=\0)%d(:[0-9: ]*\0)" % old, bytes(data)):
         text = b"%d%s" % (new, note[1])
         data[note.start():note.start() + len(text)] = text
-    path.write_bytes(data)
+    with path.open("r+b") as file:
+        file.write(data)
 
 
 @pytest.mark.parametrize("successor_dies", [False, True])
@@ -160,6 +161,7 @@ def test_an_inherited_mapping_counts_once(family):
         snapshot = tree(root.pid)
         assert [one["mapped_bytes"] for one in snapshot["tables"]["memory_mappings"]] == [5 * MIB]
         assert total(snapshot)["mapped_bytes"] == 5 * MIB
+    assert "5.00 MiB, of which 5.00 MiB by map_pages family.c:" in screen(root.pid)
 
 
 def test_peaks_are_not_added_up_and_the_dead_hold_nothing(family):
@@ -209,7 +211,7 @@ def test_many_workers_fit_one_screen_and_the_large_one_has_its_own_line(family):
     assert re.search(r"^ +28 x family +running 2.73 MiB +8.0\d MiB +100 KiB", text, re.M), text
     assert re.search(rf"^ *{workers[7].pid} family +running 20.1 MiB", text, re.M)
     assert re.search(rf"^ *{workers[8].pid} family +dead ", text, re.M)
-    assert re.search(r"^  load_block family.c:\d+ +8.00 MiB", text, re.M)
+    assert re.search(r"^  load_block family.c:\d+ < use_heap +8.00 MiB", text, re.M)
     assert text.endswith(f"heapledger report --tree {root.pid} --all\n")
     everything = screen(root.pid, "--all")
     assert all(f"{worker.pid} family" in everything for worker in workers)

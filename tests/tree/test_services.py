@@ -1,5 +1,6 @@
 """Real services of several processes, each on a Unix socket."""
 
+import json
 import os
 import signal
 import subprocess
@@ -56,7 +57,18 @@ def test_nginx_through_a_reload_and_a_killed_worker():
         check_counted_once(snapshot, server.pid)
         text = server.heapledger("report", "--tree", "nginx").stdout
         print(text)
-        assert "4 running, 1 dead" in text and "ngx_" in text
+        assert "4 running, 1 dead" in text
+        # Debian's nginx names only its exported functions.
+        assert "ngx_spawn_process" in {
+            one["function"] for one in snapshot["tables"]["memory_stack_frames"]}
+        listed = [json.loads(line) for line in
+                  server.heapledger("list", "--format=json").stdout.splitlines()]
+        assert [(one["pid"], one["state"], one["forked"]) for one in listed[:1] + listed[4:]] == [
+            (server.pid, "running", False), (second[0], "dead", True)]
+        assert sorted(one["pid"] for one in listed[1:4]) == third
+        assert all(one["parent_pid"] == server.pid and one["inherited_bytes"] > 100_000
+                   for one in listed[1:])
+        assert "5 ledgers are of nginx" in server.heapledger("report", "nginx").stderr
 
 
 def test_daemonised_redis_during_a_background_save():

@@ -8,6 +8,7 @@
 #include "base/escape.h"
 #include "base/human.h"
 #include "base/os.h"
+#include "cli/common/array.h"
 #include "cli/common/commands.h"
 #include "cli/common/print.h"
 #include "cli/common/proc.h"
@@ -29,6 +30,7 @@ struct entry {
 	int64_t pid, start_ns, live_bytes, peak_bytes;
 	int64_t parent_pid, inherited_bytes, rss_bytes; /* these may be FIGURE_NULL */
 	bool is_forked;
+	int64_t family_start_ns; /* the start of its farthest listed ancestor by fork, or its own */
 	struct phrase age, end;
 };
 
@@ -130,13 +132,36 @@ static const char *state_of(const struct entry *entry)
 	return strcmp(entry->reason, "exit") != 0 ? "dead" : "exited";
 }
 
-/* The running first, and the newest first within each state. */
+static const struct entry *forked_from(const struct listing *listing, const struct entry *child)
+{
+	const struct entry *parent = NULL, *end = listing->entries + listing->count;
+
+	for (const struct entry *entry = listing->entries; child->is_forked && entry < end; entry++)
+		if (entry->pid == child->parent_pid && entry->start_ns < child->start_ns &&
+		    (!parent || entry->start_ns > parent->start_ns))
+			parent = entry;
+	return parent;
+}
+
+static void find_families(struct listing *listing)
+{
+	for (size_t i = 0; i < listing->count; i++)
+		for (const struct entry *above = &listing->entries[i]; above;
+		     above = forked_from(listing, above))
+			listing->entries[i].family_start_ns = above->start_ns;
+}
+
+/* The running first, and the newest first within each state. Forks follow their parent. */
 static int compare_entries(const void *first, const void *second)
 {
 	const struct entry *a = first, *b = second;
 	int by_state = strcmp(state_of(b), state_of(a));
 
-	return by_state ? by_state : (a->start_ns < b->start_ns) - (a->start_ns > b->start_ns);
+	if (by_state)
+		return by_state;
+	return a->family_start_ns != b->family_start_ns ?
+		       ORDER(b->family_start_ns, a->family_start_ns) :
+		       ORDER(a->start_ns, b->start_ns);
 }
 
 static bool has_families(const struct listing *listing)
@@ -281,6 +306,7 @@ static int list_ledgers(struct listing *listing, bool json)
 		explain_empty_list();
 	if (!listing->count)
 		return STATUS_OK;
+	find_families(listing);
 	qsort(listing->entries, listing->count, sizeof(struct entry), compare_entries);
 	for (size_t i = 0; i < listing->count; i++) {
 		describe_age_and_end(&listing->entries[i]);

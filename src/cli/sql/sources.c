@@ -94,19 +94,26 @@ static void warn_of_not_asking(int64_t pid)
 		pid);
 }
 
-static void await_stats(const struct sql_sources *sources, struct target *target, bool was_asked,
-			int64_t asked_ns)
+/* Returns false if the figures of a running process are not fresh. */
+static bool wait_for_stats(const struct sql_sources *sources, struct target *target, bool was_asked,
+			   int64_t asked_ns)
 {
 	int waited_ms = (int)((os_clock_ns(CLOCK_MONOTONIC) - asked_ns) / 1000000);
 	bool is_fresh = was_asked ? target_await(target, REQUEST_ALLOCATOR_STATS,
 						 STATS_WAIT_MS - waited_ms) :
 				    ask(sources, target, STATS_WAIT_MS);
 
-	if (!target_is_alive(target))
+	return is_fresh || !target_is_alive(target);
+}
+
+static void await_stats(const struct sql_sources *sources, struct target *target, bool was_asked,
+			int64_t asked_ns)
+{
+	if (wait_for_stats(sources, target, was_asked, asked_ns))
 		return;
-	if (!is_fresh && !sources->insists && target_may_stall(target))
+	if (!sources->insists && target_may_stall(target))
 		warn_of_not_asking(target_pid(target));
-	else if (!is_fresh)
+	else
 		cli_warn("process %ld has given no fresh allocator figures, which it does at its "
 			 "next allocation: see sample_time",
 			 target_pid(target));
@@ -214,6 +221,7 @@ static void refresh_stats_of_members(const struct sql_sources *sources)
 {
 	const struct tree *tree = &sources->tree;
 	bool *was_asked = cli_must(calloc(tree->count + 1, sizeof(bool)));
+	size_t stale = 0;
 
 	for (size_t i = 0; i < tree->count; i++) {
 		struct target *target = tree_open_member(&tree->members[i]);
@@ -228,10 +236,14 @@ static void refresh_stats_of_members(const struct sql_sources *sources)
 	for (size_t i = 0; i < tree->count; i++) {
 		struct target *target = tree_open_member(&tree->members[i]);
 
-		if (target)
-			await_stats(sources, target, was_asked[i], asked_ns);
+		stale += target && !wait_for_stats(sources, target, was_asked[i], asked_ns);
 		target_close(target);
 	}
+	if (stale)
+		cli_warn(
+			"%zu of the processes gave no fresh allocator figures, as an idle one cannot: "
+			"see sample_time",
+			stale);
 	free(was_asked);
 }
 

@@ -153,6 +153,7 @@ struct candidate {
 struct name_search {
 	const char *program;
 	struct choice choice;
+	bool with_exited_forks;
 	struct candidate *candidates; /* as many as the choice counts */
 };
 
@@ -162,7 +163,8 @@ static void keep_if_named(const struct located *ledger, void *context)
 	const struct ledger_header *header = &ledger->header;
 	size_t count = search->choice.candidates;
 
-	if (strncmp(header->command, search->program, sizeof(header->command)) != 0) {
+	if (strncmp(header->command, search->program, sizeof(header->command)) != 0 ||
+	    (header->is_forked && header->state == LEDGER_EXITED && !search->with_exited_forks)) {
 		close(ledger->fd);
 		return;
 	}
@@ -292,6 +294,9 @@ static bool choose_among_several(struct name_search *search)
 	else
 		cli_fail("several processes are called %s: give the pid of one", search->program);
 	list_candidates(search->candidates, count);
+	if (is_chosen && search->candidates[1].alive)
+		fprintf(stderr, "  'heapledger report --tree %ld' takes them together\n",
+			chosen->pid);
 	return is_chosen;
 }
 
@@ -299,7 +304,12 @@ bool choose_by_name(const char *program, struct located *chosen)
 {
 	struct name_search search = { .program = program, .choice.best = chosen };
 
+	/* As in `list`, the old workers that a reload leaves behind count only if there is no
+	 * other. */
 	locate_all(keep_if_named, &search);
+	search.with_exited_forks = true;
+	if (!search.choice.candidates)
+		locate_all(keep_if_named, &search);
 	size_t count = search.choice.candidates;
 	bool is_chosen = count == 1 || (count && choose_among_several(&search));
 

@@ -1,6 +1,7 @@
 command_sources += files(
   'allocator.c',
   'command.c',
+  'lookup.c',
   'name_cache.c',
   'poller.c',
   'screen.c',

@@ -6,6 +6,8 @@
 
 #include "base/writer.h"
 #include "cli/common/cli.h"
+#include "cli/top/lookup.h"
+#include "cli/tree/process_lines.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
 #include "report/trend.h"
@@ -13,80 +15,6 @@
 static const char *or_blank(const char *text)
 {
 	return text ? text : "";
-}
-
-/* A row's values in the key columns of a table. The lengths keep any two names apart. */
-static const char *key_of(struct arena *arena, enum table_id table, void *row)
-{
-	const struct table_spec *spec = &table_specs[table];
-	char key[2048];
-	struct writer out = writer_fixed(key, sizeof(key));
-
-	for (const struct column *column = spec->columns; column < spec->columns + spec->key_count;
-	     column++) {
-		if (column->type == COLUMN_INTEGER) {
-			writer_format(&out, "%020ld", *column_integer(column, row));
-			continue;
-		}
-		const char *text = or_blank(*column_text(column, row));
-
-		writer_format(&out, "%s %zu ", text, strlen(text));
-	}
-	/* The mappings that have no stack share an id. */
-	if (table == TABLE_MAPPINGS)
-		writer_text(&out, or_blank(((const struct mapping_row *)row)->kind));
-	/* A pid may be used again. */
-	if (table == TABLE_PROCESSES)
-		writer_text(&out, or_blank(((const struct process_row *)row)->start_time));
-	return arena_text(arena, key);
-}
-
-struct keyed_row {
-	const char *key;
-	const void *row;
-};
-
-/* One table of an earlier reading, sorted by key. */
-struct lookup {
-	struct keyed_row *rows;
-	size_t count;
-};
-
-static int compare_keys(const void *a, const void *b)
-{
-	return strcmp(((const struct keyed_row *)a)->key, ((const struct keyed_row *)b)->key);
-}
-
-static struct lookup lookup_make(struct arena *arena, const struct reading *reading,
-				 enum table_id table)
-{
-	struct lookup lookup = { .count = reading ? reading->snapshot.tables[table].count : 0 };
-
-	lookup.rows = cli_must(arena_array(arena, lookup.count + 1, sizeof(*lookup.rows)));
-	for (size_t i = 0; i < lookup.count; i++) {
-		void *row = table_row(&reading->snapshot, table, i);
-
-		lookup.rows[i] = (struct keyed_row){ key_of(arena, table, row), row };
-	}
-	qsort(lookup.rows, lookup.count, sizeof(*lookup.rows), compare_keys);
-	return lookup;
-}
-
-/* A row that did not exist yet stood at zero. */
-static const void *lookup_find(const struct lookup *lookup, const char *key)
-{
-	static const union {
-		struct summary_row summary;
-		struct handoff_row handoff;
-		struct stack_row stack;
-		struct mapping_row mapping;
-		struct process_row process;
-	} nothing;
-	const struct keyed_row wanted = { .key = key };
-	const struct keyed_row *found =
-		bsearch(&wanted, lookup->rows, lookup->count, sizeof(wanted), compare_keys);
-
-	return found ? found->row : &nothing;
 }
 
 /* The rate of a sum that should only rise. */
@@ -223,7 +151,7 @@ static int64_t trend_figure(const struct poller *poller, const char *scope, cons
 static bool is_in_opened_row(struct arena *arena, const struct model_request *request, void *row)
 {
 	return !request->outer ||
-	       !strcmp(key_of(arena, request->outer->table, row), request->opened_key);
+	       !strcmp(lookup_key(arena, request->outer->table, row), request->opened_key);
 }
 
 static void make_room(struct table_model *model, size_t count)
@@ -252,7 +180,7 @@ static void add_summary_rows(struct table_model *model, const struct poller *pol
 
 		if (!is_in_opened_row(arena, request, now))
 			continue;
-		struct model_row row = { .key = key_of(arena, table, now) };
+		struct model_row row = { .key = lookup_key(arena, table, now) };
 
 		if (table == TABLE_HANDOFFS) {
 			fill_handoff(&row, poller, now, lookup_find(&previous, row.key));
@@ -288,7 +216,7 @@ static void fill_process(struct model_row *row, const struct poller *poller,
 		return;
 	/* A process that had no ledger yet stood at zero. */
 	figures[FIELD_CHANGE] = now->current_bytes - MAX(baseline->current_bytes, 0);
-	if (!strcmp(row->texts[1], "running"))
+	if (process_has_state(now, "running"))
 		figures[FIELD_GROWTH] =
 			poller_rate(poller, now->current_bytes - MAX(before->current_bytes, 0));
 }
@@ -304,8 +232,12 @@ static void add_process_rows(struct table_model *model, const struct poller *pol
 
 	make_room(model, latest->tables[TABLE_PROCESSES].count);
 	for (size_t i = 0; i < latest->tables[TABLE_PROCESSES].count; i++) {
-		void *now = table_row(latest, TABLE_PROCESSES, i);
-		struct model_row row = { .key = key_of(arena, TABLE_PROCESSES, now) };
+		struct process_row *now = table_row(latest, TABLE_PROCESSES, i);
+
+		/* The old workers that each reload leaves behind would bury the others. */
+		if (poller->state == POLLER_RUNNING && process_has_state(now, "exited"))
+			continue;
+		struct model_row row = { .key = lookup_key(arena, TABLE_PROCESSES, now) };
 		const struct process_row *judged = lookup_find(&trends, row.key);
 
 		fill_process(&row, poller, now, lookup_find(&previous, row.key),
@@ -391,7 +323,7 @@ static void add_stack_rows(struct table_model *model, struct poller *poller,
 	for (size_t i = 0; i < count; i++) {
 		const struct code_names *names = name_cache_find(cache, stacks[i]->id);
 		void *now = (void *)stacks[i];
-		struct model_row row = { .key = key_of(arena, table, now),
+		struct model_row row = { .key = lookup_key(arena, table, now),
 					 .texts = { names->function, names->source,
 						    names->place } };
 

@@ -6,6 +6,7 @@ command_sources += files(
   'merge.c',
   'merge_stacks.c',
   'process_lines.c',
+  'pss.c',
   'shares.c',
   'summary.c',
   'tree.c',

@@ -12,7 +12,7 @@ enum { PID_COLUMNS = 7, COMMAND_COLUMNS = 15, STATE_COLUMNS = 7, FIGURE_COLUMNS 
 enum { OUTLIER_FACTOR = 2, OUTLIER_BYTES = 1 << 20 };
 
 /* Each level puts more processes on one line than the level before. */
-enum grouping { GROUP_NONE, GROUP_SIBLINGS, GROUP_PROGRAM };
+enum grouping { GROUP_NONE, GROUP_EXITED, GROUP_SIBLINGS, GROUP_PROGRAM };
 
 struct line {
 	struct process_row row;
@@ -39,8 +39,11 @@ static const char *or_unknown(const char *text)
 static bool are_alike(const struct process_row *a, const struct process_row *b,
 		      enum grouping grouping)
 {
-	return (grouping == GROUP_PROGRAM ||
-		(grouping == GROUP_SIBLINGS && a->parent_pid == b->parent_pid)) &&
+	/* Each reload leaves old workers behind, which are of little interest. */
+	if (grouping == GROUP_EXITED &&
+	    (!process_has_state(a, "exited") || a->in_total == 1 || b->in_total == 1))
+		return false;
+	return (grouping == GROUP_PROGRAM || a->parent_pid == b->parent_pid) &&
 	       process_is_growing(a) == process_is_growing(b) &&
 	       !strcmp(or_unknown(a->state), or_unknown(b->state)) &&
 	       !strcmp(or_unknown(a->command), or_unknown(b->command));
@@ -152,7 +155,7 @@ bool process_lines_write(struct writer *out, const struct snapshot *merged, size
 {
 	const struct table *table = &merged->tables[TABLE_PROCESSES];
 	struct line *lines = cli_must(calloc(table->count, sizeof(*lines)));
-	size_t count = group(table, GROUP_NONE, lines);
+	size_t count = group(table, style.all_rows ? GROUP_NONE : GROUP_EXITED, lines);
 	bool has_group = false;
 
 	for (enum grouping grouping = GROUP_SIBLINGS;

@@ -13,8 +13,8 @@
 
 /* A 24-line terminal, less the prompt. */
 enum { SCREEN_LINES = 23, MOST_PROCESS_LINES = 8, FEWEST_PROCESS_LINES = 3, MOST_STACKS = 6 };
-enum { COMMAND_COLUMNS = 16, NAME_COLUMNS = 48, FIGURE_COLUMNS = 10, SOURCE_COLUMNS = 22 };
-enum { SECONDS_PER_HOUR = 3600, FAST_BYTES_PER_SECOND = 256 << 10 };
+enum { COMMAND_COLUMNS = 16, NAME_COLUMNS = 48, FIGURE_COLUMNS = 10 };
+enum { SECONDS_PER_HOUR = 3600, FAST_BYTES_PER_SECOND = 256 << 10, NOTABLE_MAPPED_BYTES = 1 << 20 };
 
 struct ranking {
 	enum table_id table;
@@ -121,26 +121,56 @@ static void write_heap(struct summary *summary)
 			summary->process_count > 1 && !*when && !*inherited ?
 				", with each inherited block counted once" :
 				"");
-	if (total->mapped_bytes > 0)
-		paragraph_write(&summary->out, summary->bold, "mapped", "%s by the program itself",
-				human_bytes(total->mapped_bytes).text);
 }
 
-static void write_stack_name(struct writer *out, const struct snapshot *merged,
-			     const struct call_stack *stack)
+static const struct mapping_row *largest_mapping(const struct snapshot *merged)
 {
-	stack_text_function(out, merged, stack);
-	writer_text(out, stack->file ? " " : "");
-	stack_text_source(out, stack->file, stack->line);
+	const void *row = NULL;
+
+	stack_ranking_fill(merged, MAPPINGS_BY_SIZE, &row, 1);
+	return row;
+}
+
+static void write_mapped(struct summary *summary)
+{
+	const struct mapping_row *largest = largest_mapping(summary->merged);
+	int64_t bytes = snapshot_global(summary->merged)->mapped_bytes;
+	char name[STACK_LABEL_BYTES];
+	struct writer label = writer_fixed(name, sizeof(name));
+
+	if (!largest || bytes < NOTABLE_MAPPED_BYTES)
+		return;
+	stack_text_short_label(&label, summary->merged, &largest->stack);
+	paragraph_write(&summary->out, summary->bold, "mapped", "%s, of which %s by %s",
+			human_bytes(bytes).text, human_bytes(largest->mapped_bytes).text, name);
+}
+
+/* The stack of a series in the scope "stack" or "mapping", or NULL. */
+static const struct call_stack *stack_of(const struct snapshot *merged,
+					 const struct trend_row *trend)
+{
+	enum table_id table = strcmp(trend->scope, "mapping") ? TABLE_STACKS : TABLE_MAPPINGS;
+
+	for (size_t i = 0; i < merged->tables[table].count; i++) {
+		const struct call_stack *stack = table_row(merged, table, i);
+
+		if (stack->id == trend->stack_id)
+			return stack;
+	}
+	return NULL;
 }
 
 static const struct trend_row *fastest_trend(const struct snapshot *merged)
 {
-	const struct trend_row *trend = stack_ranking_fastest(merged, "stack");
+	const struct trend_row *heap = stack_ranking_fastest(merged, "stack");
+	const struct trend_row *mapping = stack_ranking_fastest(merged, "mapping");
 
-	return trend && series_stack(merged, trend->stack_id) ?
-		       trend :
-		       stack_ranking_fastest(merged, "global");
+	if (!heap || !stack_of(merged, heap))
+		heap = stack_ranking_fastest(merged, "global");
+	if (!mapping || !stack_of(merged, mapping))
+		return heap;
+	return heap && heap->growth_bytes_per_second >= mapping->growth_bytes_per_second ? heap :
+											   mapping;
 }
 
 static void write_growth(struct summary *summary)
@@ -152,14 +182,16 @@ static void write_growth(struct summary *summary)
 
 	if (!trend)
 		return;
-	const struct stack_row *row = series_stack(summary->merged, trend->stack_id);
+	const struct call_stack *stack = stack_of(summary->merged, trend);
 	const struct tree_growth *growth =
 		summary->tree->growth ? &summary->tree->growth[trend - trends] : NULL;
 	int64_t rate = MAX(trend->growth_bytes_per_second, 0);
 	bool is_fast = rate >= FAST_BYTES_PER_SECOND;
 
-	if (row)
-		write_stack_name(&label, summary->merged, &row->stack);
+	if (!strcmp(trend->scope, "mapping"))
+		writer_text(&label, "the mappings of ");
+	if (stack)
+		stack_text_short_label(&label, summary->merged, stack);
 	else
 		writer_text(&label, "the heap");
 	if (growth && growth->growing == 1)
@@ -204,12 +236,16 @@ static void name_stacks(struct snapshot *merged, struct name_request names,
 {
 	const struct trend_row *trend = fastest_trend(merged);
 	size_t count = all_rows ? stacks->count : MIN(stacks->count, MOST_STACKS);
-	int64_t *ids = cli_must(calloc(count + 1, sizeof(*ids)));
+	int64_t *ids = cli_must(calloc(count + 2, sizeof(*ids)));
 
 	for (size_t i = 0; i < count; i++)
 		ids[i] = ((const struct call_stack *)stacks->rows[i].row)->id;
 	if (trend)
 		ids[count++] = trend->stack_id;
+	if (largest_mapping(merged))
+		ids[count++] = largest_mapping(merged)->stack.id;
+	names.frames = true;
+	names.skip_runtime = !all_rows;
 	names.stack_ids = ids;
 	names.stack_id_count = count;
 	stacks_name(merged, &names);
@@ -226,19 +262,9 @@ static void write_figures(struct writer *out, int64_t live_bytes, int64_t inheri
 
 static void write_stack(struct summary *summary, const struct stack_row *row)
 {
-	char function[STACK_LABEL_BYTES], source[STACK_LABEL_BYTES];
-	struct writer first = writer_fixed(function, sizeof(function));
-	struct writer second = writer_fixed(source, sizeof(source));
 	struct writer *out = &summary->out;
-	int columns = NAME_COLUMNS - 1;
 
-	stack_text_function(&first, summary->merged, &row->stack);
-	stack_text_source(&second, row->stack.file, row->stack.line);
-	columns -= paragraph_write_end(out, function,
-				       columns - MIN(escape_width(source), SOURCE_COLUMNS));
-	writer_text(out, " ");
-	writer_repeat(out, ' ',
-		      columns - (*source ? paragraph_write_end(out, source, columns) : 0));
+	stack_text_write_label(out, summary->merged, row, NAME_COLUMNS);
 	write_figures(out, row->current_bytes, row->inherited_bytes,
 		      row->current_bytes ? stack_text_error(summary->merged, row).text : "-");
 }
@@ -341,7 +367,7 @@ void tree_print_summary(FILE *stream, struct tree *tree, struct name_request nam
 					      .all_rows = all_rows },
 				   .bold = cli_use_colour(stream) ? "1" : NULL };
 	struct ranking rankings[] = {
-		{ .table = TABLE_STACKS, .heading = "STACK" },
+		{ .table = TABLE_STACKS, .heading = "STACK (function < caller)" },
 		{ .table = TABLE_POOL, .heading = "POOL" },
 		{ .table = TABLE_GLOBAL_BY_EVENT, .heading = "EVENT (who called)" },
 	};
@@ -352,6 +378,7 @@ void tree_print_summary(FILE *stream, struct tree *tree, struct name_request nam
 	write_title(&summary);
 	write_resident(&summary);
 	write_heap(&summary);
+	write_mapped(&summary);
 	write_growth(&summary);
 	for (size_t i = 0; i < merged->warning_count; i++)
 		paragraph_write(&summary.out, summary.bold ? "1;33" : NULL, "warning", "%s",

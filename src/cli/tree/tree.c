@@ -8,12 +8,12 @@
 
 #include "cli/common/cli.h"
 #include "cli/common/proc.h"
-#include "cli/resident/resident.h"
 #include "cli/target/ledger_file.h"
 #include "cli/tree/from_dump.h"
 #include "cli/tree/lineage.h"
 #include "cli/tree/membership.h"
 #include "cli/tree/merge.h"
+#include "cli/tree/pss.h"
 #include "report/notes.h"
 
 static const char *read_open_ledger(struct located *place, struct snapshot *snapshot)
@@ -106,10 +106,8 @@ static struct tree_member *add_node(struct tree *tree, const struct node *node,
 		member->path = arena_text(&tree->merged.arena, node->ledger->path);
 	else
 		row->command = notes_copy_text(&tree->merged, node->command, NAME_BYTES);
-	if (node->in_proc && !strcmp(row->state, "running")) {
+	if (node->in_proc && !strcmp(row->state, "running"))
 		row->rss_bytes = rss_bytes;
-		row->pss_bytes = resident_pss_bytes(node->pid, tree->insists);
-	}
 	return member;
 }
 
@@ -149,6 +147,8 @@ static bool read_from(struct tree *tree, struct census *census, struct node *roo
 						 root->ledger ? root->ledger->header.start_ns : 0 };
 	free(origins);
 	census_release(census);
+	if (has_figures(tree))
+		pss_read(tree);
 	if (finish(tree))
 		return true;
 	tree_release(tree);
