@@ -42,7 +42,7 @@ void pages_close(struct pagemap *pagemap)
 static uint64_t scan_step(const struct pagemap *pagemap, uint64_t start, uint64_t end,
 			  struct page_count *count)
 {
-	static struct scan_run runs[512];
+	struct scan_run runs[512];
 	struct scan_request request = {
 		.size = sizeof(request),
 		.start = start,
@@ -73,7 +73,7 @@ static uint64_t scan_step(const struct pagemap *pagemap, uint64_t start, uint64_
 static uint64_t read_step(const struct pagemap *pagemap, uint64_t start, uint64_t end,
 			  struct page_count *count)
 {
-	static uint64_t entries[8192];
+	uint64_t entries[8192];
 	size_t page_bytes = os_page_bytes(), pages = (end - start) / page_bytes;
 	size_t wanted = pages < ARRAY_LENGTH(entries) ? pages : ARRAY_LENGTH(entries);
 	ssize_t got = pread(pagemap->fd, entries, wanted * sizeof(*entries),
