@@ -23,9 +23,11 @@ def test_a_running_process_is_read_and_a_clean_exit_leaves_nothing(ledger_dir):
         snapshot = report(process.pid)
         assert (snapshot["reason"], live_and_peak(snapshot)) == ("live", (100, 150))
         by_path = report(ledger_dir / f"{process.pid}.ledger")["tables"]
-        # The history of a running process ends at the time of the reading.
-        assert [name for name, rows in snapshot["tables"].items()
-                if rows != by_path[name] and name != "memory_history"] == []
+        # The history of a running process ends at the time of the reading, when RSS is read too.
+        for tables in snapshot["tables"], by_path:
+            del tables["memory_history"], tables["memory_summary_global"][0]["resident_time"]
+            assert all(one.pop("sample_time") for one in tables["memory_resident"])
+        assert snapshot["tables"] == by_path
         process.stdin.close()
         assert process.wait() == 0
     assert not list(ledger_dir.iterdir())
@@ -130,7 +132,7 @@ def test_a_forked_child_has_a_ledger_once_it_allocates_or_forks_and_says_that_it
         assert live_and_peak(report(master)) == (0, 0)
         assert live_and_peak(report(only_child(master))) == (10, 10)
         text = heapledger("report", "--no-sample", master).stdout
-        assert "before the fork are in no row" in text and "no call of malloc" not in text
+        assert "inherited 1.00 MiB in 1 block" in text and "no call of malloc" not in text
         assert "fork" not in heapledger("report", "--no-sample", process.pid).stdout
 
 
@@ -145,8 +147,8 @@ def test_the_pid_of_run_stands_for_its_program_and_other_wrappers_name_theirs():
 def test_a_dead_process_says_that_its_sample_is_older_than_its_death():
     with paused("busy") as process:
         wait_for(lambda: heapledger("report", process.pid).stderr == "")
-        assert "death" not in heapledger("report", process.pid).stdout
-    assert "from the last sample, not from its death" in heapledger("report", process.pid).stdout
+        assert "last read" not in heapledger("report", process.pid).stdout
+    assert "; last read at " in heapledger("report", process.pid).stdout
 
 
 def test_a_reader_is_not_taken_for_the_process_that_it_reads():
@@ -199,11 +201,12 @@ def test_report_says_when_a_sample_stays_pending():
         return report(process.pid)["tables"]["malloc_stats_summary"][0]["allocated"] or 0
 
     with paused("hold", 64 * MIB, "pause", "hold", 1) as process:
-        warning = heapledger("report", process.pid).stderr
+        text = heapledger("report", process.pid).stdout
         pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
-        figure, unit = re.search(r"([\d.]+) ([KM])iB is resident now; .* pending", warning).groups()
+        figure, unit = re.search(r"^resident +([\d.]+) ([KM])iB", text, re.M).groups()
         assert float(figure) * {"K": 1024, "M": MIB}[unit] == pytest.approx(
             pages * os.sysconf("SC_PAGESIZE"), rel=0.2)
+        assert "pending" in heapledger("report", "--sample", process.pid).stderr
         assert sampled() < 64 * MIB
         resume(process)
         assert sampled() >= 64 * MIB
