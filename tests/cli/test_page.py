@@ -4,17 +4,20 @@ import json
 import random
 import re
 import signal
+import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
+from mappings import mapper
 from page import (GROWER, HOLDERS, KIB, MIB, add_stacks, holders, line_in_grower, page_data,
-                  page_of, ready, recorder, remembered, sampled, snapshot)
+                  page_of, ready, recorder, remembered, sampled, snapshot, started)
 from page.browser import Browser, chromium
 from subject import SUBJECT, paused, resume
-from support import heapledger, wait_for
+from support import COMMAND, heapledger, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -101,7 +104,11 @@ def test_the_page_requests_nothing_but_itself(browser, tmp_path):
 
 def test_a_real_program_is_shown_with_its_exact_figures(browser, tmp_path):
     page = tmp_path / "page.html"
-    heapledger("run", "--html", page, "--", HOLDERS, "small", "large")
+    with started(COMMAND, "run", "--html", page, "--", HOLDERS, "small", "large",
+                 stdin=subprocess.PIPE) as command:
+        wait_for(page.exists)
+        command.stdin.close()
+        assert command.wait(60) == 0
     browser.open(page)
     assert browser.text("h1 .name") == "holders"
     assert "Exited with status 0" in browser.text("#ending")
@@ -110,7 +117,7 @@ def test_a_real_program_is_shown_with_its_exact_figures(browser, tmp_path):
     assert ["large", "main", "", "4.00 KiB"] in browser.rows("#handoffs tr")
     assert browser.rows("#tables tbody tr")[0][:3] == ["large", "2.00 MiB", "1"]
     assert [row[0] for row in browser.rows("#resident tr")] == [
-        "Live blocks", "heapledger", "Allocator", "Other"]
+        "Heap blocks", "Heap unused", "Mappings", "Thread stacks", "Files", "heapledger", "Other"]
 
 
 def test_the_page_leads_with_the_signal_that_ended_the_program(browser, tmp_path):
@@ -264,24 +271,98 @@ def test_the_history_shows_bounds_and_fills_the_gaps_between_samples(browser, tm
     assert "all others" not in browser.legend("pool")
 
 
-@pytest.mark.parametrize("shape, verdict", [
-    ("mapped", "Resident memory beyond the live blocks grew"),
-    ("leak", "Memory from leak_block"),
-    ("shrink", "Nothing was growing")])
-def test_resident_growth_is_named_only_if_live_bytes_do_not_explain_it(
-        browser, tmp_path, shape, verdict):
+def test_resident_growth_is_named_only_if_live_bytes_do_not_explain_it(browser, tmp_path):
+    def record_growth(shape, mappings):
+        page = tmp_path / f"{shape} {mappings}.html"
+
+        def has_seen_growth():
+            heapledger("record", program.pid, "--html", page, "--duration", 3)
+            trends = page_data(page)["timeline"]["trends"]
+            return trends["resident" if shape == "leak" else "beyond_live"]["kind"] == "growing"
+
+        with ready(GROWER, shape, mappings=mappings) as program:
+            wait_for(has_seen_growth)
+        return page
+
+    verdicts = {("mapped", "off"): "Resident memory beyond the live blocks grew",
+                ("leak", "on"): "Memory from leak_block",
+                ("shrink", "on"): "Nothing was growing",
+                ("mapped", "on"): "Memory mapped by map_pages grower.c"}
+    with ThreadPoolExecutor(len(verdicts)) as pool:
+        pages = list(pool.map(record_growth, *zip(*verdicts)))
+    for page, ((shape, _), verdict) in zip(pages, verdicts.items()):
+        browser.open(page)
+        assert verdict in browser.text("#verdict")
+        assert ("beyond" in browser.text("#growth")) == (shape == "mapped")
+    [name] = browser.texts("#chart-mapping .name:has(+ .badge)")
+    assert browser.text("#flame [aria-pressed=true]") == "Mapped"
+    assert name in browser.texts(".flame button")
+
+
+def test_resident_parts_tell_a_mapping_from_what_malloc_holds_unused(browser, tmp_path):
     page = tmp_path / "page.html"
-
-    def has_seen_growth():
-        heapledger("record", program.pid, "--html", page, "--duration", 3)
-        trends = page_data(page)["timeline"]["trends"]
-        return trends["resident" if shape == "leak" else "beyond_live"]["kind"] == "growing"
-
-    with ready(GROWER, shape) as program:
-        wait_for(has_seen_growth)
+    with mapper(output="none") as program:
+        program.do("blocks", 20_000, 1000)
+        program.do("thin", 100, 0)
+        program.do("private", 500 * MIB, 60 * MIB)
+        heapledger("record", program.pid, "--html", page, "--duration=1ms")
     browser.open(page)
-    assert verdict in browser.text("#verdict")
-    assert ("beyond" in browser.text("#growth")) == ("beyond" in verdict)
+    parts = {row[0]: row[2] for row in browser.rows("#resident tr")}
+    assert parts["Mappings"] == "60.0 MiB"
+    assert re.fullmatch(r"(≈ )?19\.\d MiB", parts["Heap unused"])
+    assert re.search("60.0 MiB is not live heap, but .* mmap", browser.text("#outside"))
+    for view, size in ("Mapped", "500 MiB"), ("Mapped and resident", "60.0 MiB"):
+        browser.press("#flame", view)
+        assert browser.text(".status") == f"{size}, 100%: all"
+
+
+def test_a_forked_child_opens_at_what_it_inherited(browser, tmp_path):
+    page = tmp_path / "page.html"
+    with mapper(output="none", stacks="all") as program:
+        program.do("blocks", 40, MIB)
+        program.do("fork", 0, 0)
+        program.do("malloc", 0, 0)
+        heapledger("record", program.pid, "--html", page, "--duration=1ms")
+    browser.open(page)
+    assert "40.0 MiB from before its fork" in browser.text("#ending")
+    assert "40.0 MiB" in browser.text("#inherited") and not browser.all("#outside")
+    assert browser.text("#flame [aria-pressed=true]") == "Inherited"
+    assert any(name.startswith("allocate_blocks") for name in browser.texts(".flame button"))
+
+
+def test_a_server_behind_a_shell_script_is_covered_by_tree_and_otherwise_missed_aloud(
+        browser, tmp_path):
+    def record(*flags):
+        page = tmp_path / f"{len(flags)}.html"
+        heapledger("run", "--html", page, *flags, "--", "sh", "-c", f"{GROWER} brief; true")
+        return page
+
+    with ThreadPoolExecutor(2) as pool:
+        alone, tree = pool.map(lambda flags: record(*flags), [[], ["--tree"]])
+    browser.open(alone)
+    assert re.fullmatch(r"This page is about sh alone\. Its children held more: grower \[\d+\] had "
+                        r"16\.0 MiB\. Add --tree to cover them\.", browser.text("#left-out"))
+    browser.open(tree)
+    leak = f"leak_block {line_in_grower('the leak')}"
+    assert_blames(browser, f"Memory from {leak}", 4, "MiB/s", 0.25)
+    [grower] = browser.texts("#chart-process .name:has(+ .badge)")
+    assert f"It grew only in {grower}." in browser.text("#verdict")
+    assert browser.text("h1 .name") == "sh" and not browser.all("#left-out")
+    assert re.fullmatch(r"Exited with status 0 on .*, holding 16\.0 MiB\.", browser.text("#ending"))
+    assert [row[2:5] for row in browser.rows("#tables tbody tr")][0] == [
+        "grower", "exited", "16.0 MiB"]
+    assert leak in browser.texts(".flame button")
+    assert not re.search("NaN|undefined|null", browser.text("main"))
+
+
+def test_markup_in_the_name_of_a_child_stays_text(browser, tmp_path):
+    name, page = "<img src=x>", tmp_path / "page.html"
+    (tmp_path / name).symlink_to(HOLDERS)
+    with ready("sh", "-c", '"$0" a b c; true', tmp_path / name) as shell:
+        for flags, places in ([], ["#left-out"]), (["--tree"], ["#resident", "#tables", "#peak"]):
+            heapledger("record", shell.pid, "--html", page, "--duration=1ms", *flags)
+            browser.open(page)
+            assert all(name in browser.text(place) for place in places) and not browser.all("img")
 
 
 def test_the_legend_keeps_the_last_rss_of_a_process_that_has_ended(browser, tmp_path):

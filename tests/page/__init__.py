@@ -26,8 +26,8 @@ def started(*words, **arguments):
 
 
 @contextmanager
-def ready(*words):
-    with started(*words, env=preloaded(output="none"), stdin=subprocess.PIPE,
+def ready(*words, **options):
+    with started(*words, env=preloaded(output="none", **options), stdin=subprocess.PIPE,
                  stdout=subprocess.PIPE) as program:
         assert program.stdout.readline() == "ready\n"
         yield program

@@ -45,7 +45,9 @@ class Browser:
         return self.driver.find_elements(By.CSS_SELECTOR, selector)
 
     def texts(self, selector):
-        return [element.get_attribute("textContent") for element in self.all(selector)]
+        return self.driver.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map(one => one.textContent)",
+            selector)
 
     def text(self, selector):
         return "\n".join(self.texts(selector))
@@ -56,7 +58,10 @@ class Browser:
             ".map(row => [...row.children].map(cell => cell.textContent))", selector)
 
     def press(self, within, label):
-        next(one for one in self.all(f"{within} button") if one.text.startswith(label)).click()
+        self.driver.execute_script(
+            "return [...document.querySelectorAll(arguments[0])]"
+            ".find(one => one.innerText.startsWith(arguments[1]))", f"{within} button", label
+        ).click()
 
     def narrow(self, width):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {

@@ -1,8 +1,9 @@
 /*
- * Usage: grower leak | mapped | shrink | spike | stacks
+ * Usage: grower leak | mapped | shrink | brief | spike | stacks
  * The first three change by 4 MiB a second until they are killed, or for two minutes: leak by lost
- * blocks, mapped by mmap, and shrink by frees whose pages stay resident. spike keeps 8 MiB in the
- * pool "cache", holds 200 MiB for an instant in the pool "burst", frees everything and exits.
+ * blocks, mapped by mmap, and shrink by frees whose pages stay resident. brief leaks for four
+ * seconds and exits. spike keeps 8 MiB in the pool "cache", holds 200 MiB for an instant in the
+ * pool "burst", frees everything and exits.
  * stacks waits for the end of its input, allocates and frees from 4,096 call stacks, and exits.
  */
 #include <pthread.h>
@@ -37,14 +38,14 @@ static void free_block(int step)
 }
 
 /* The steps go by the clock, so that the rate holds on a loaded machine. */
-static void repeat(void (*act)(int step))
+static void repeat(void (*act)(int step), int steps)
 {
 	struct timespec next;
 
 	puts("ready");
 	fflush(stdout);
 	clock_gettime(CLOCK_MONOTONIC, &next);
-	for (int step = 0; step < STEPS; step++) {
+	for (int step = 0; step < steps; step++) {
 		act(step);
 		next.tv_nsec += 1000000000 / STEPS_PER_SECOND;
 		next.tv_sec += next.tv_nsec / 1000000000;
@@ -97,13 +98,15 @@ int main(int argc, char **argv)
 	const char *shape = argc == 2 ? argv[1] : "";
 
 	if (!strcmp(shape, "leak")) {
-		repeat(leak_block);
+		repeat(leak_block, STEPS);
+	} else if (!strcmp(shape, "brief")) {
+		repeat(leak_block, 4 * STEPS_PER_SECOND);
 	} else if (!strcmp(shape, "mapped")) {
-		repeat(map_pages);
+		repeat(map_pages, STEPS);
 	} else if (!strcmp(shape, "shrink")) {
 		for (int step = 0; step <= SHRINK_STEPS; step++)
 			leak_block(step);
-		repeat(free_block);
+		repeat(free_block, STEPS);
 	} else if (!strcmp(shape, "spike")) {
 		run_thread(fill_cache);
 		run_thread(burst);
