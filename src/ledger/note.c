@@ -39,11 +39,11 @@ static void add(struct ledger *ledger, enum note_kind kind, const char *name, co
 	ledger_publish(ledger, at);
 }
 
-void note_set(struct ledger *ledger, enum note_kind kind, const char *name, const char *text)
+/* Under the registry lock, which it releases. */
+static void set_and_unlock(struct ledger *ledger, enum note_kind kind, const char *name,
+			   const char *text)
 {
 	size_t length = strnlen(text, NOTE_TEXT_BYTES - 1);
-
-	lock_take(&ledger->registry_lock);
 	struct note *note = find(&ledger->view, kind, name);
 
 	if (note && length < note->record.key[NOTE_CAPACITY]) {
@@ -54,6 +54,21 @@ void note_set(struct ledger *ledger, enum note_kind kind, const char *name, cons
 		add(ledger, kind, name, text, length);
 	}
 	lock_release(&ledger->registry_lock);
+}
+
+void note_set(struct ledger *ledger, enum note_kind kind, const char *name, const char *text)
+{
+	lock_take(&ledger->registry_lock);
+	set_and_unlock(ledger, kind, name, text);
+}
+
+bool note_try_set(struct ledger *ledger, enum note_kind kind, const char *name, const char *text)
+{
+	if (!lock_try(&ledger->registry_lock) &&
+	    !lock_take_within(&ledger->registry_lock, NS_PER_SECOND / 20))
+		return false;
+	set_and_unlock(ledger, kind, name, text);
+	return true;
 }
 
 void note_get(const struct ledger_view *view, enum note_kind kind, const char *name,

@@ -220,10 +220,46 @@ static void stop_until_mapped(int number)
 		usleep(100);
 }
 
+/* So much growth makes the first survey due. */
+static void *grow_while_stopped(void *unused)
+{
+	char byte;
+
+	churn(1 << 20);
+	waiter_id = gettid();
+	CHECK(read(start_pipe[0], &byte, 1) == 1);
+	waiter_has_started = true;
+	take(16 << 20);
+	while (!waiter_is_done)
+		usleep(100);
+	return unused;
+}
+
+static void acknowledge(int number)
+{
+	(void)number;
+	waiter_is_done = true;
+}
+
+/* The collector lets no thread go on until each has taken its signal. */
+static void stop_until_acknowledged(int number)
+{
+	(void)number;
+	if (!is_armed)
+		return;
+	start_waiter();
+	while (*stat_field(waiter_id, 3) != 'S')
+		usleep(100);
+	for (CHECK(tgkill(getpid(), waiter_id, SIGURG) == 0); !waiter_is_done;)
+		usleep(100);
+}
+
+static void *(*while_stopped)(void *unused);
+
 static void be_stopped(void)
 {
 	CHECK(pipe(start_pipe) == 0);
-	pthread_t collector = start_thread(map_while_stopped, NULL);
+	pthread_t other = start_thread(while_stopped, NULL);
 
 	while (!waiter_id)
 		usleep(100);
@@ -233,16 +269,25 @@ static void be_stopped(void)
 	is_armed = false;
 	if (!waiter_has_started)
 		_exit(0);
-	join_thread(collector);
+	join_thread(other);
 	take(1 << 20);
 	_exit(HAD_TO_WAIT);
 }
 
 static void stopped_world(void)
 {
+	while_stopped = map_while_stopped;
 	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = stop_until_mapped }, NULL);
 	interrupt_each_call(be_stopped, SIGTERM, HAD_TO_WAIT);
 }
 
+static void stop_during_survey(void)
+{
+	while_stopped = grow_while_stopped;
+	sigaction(SIGURG, &(struct sigaction){ .sa_handler = acknowledge }, NULL);
+	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = stop_until_acknowledged }, NULL);
+	interrupt_each_call(be_stopped, SIGTERM, HAD_TO_WAIT);
+}
+
 SCENES(SCENE(exit_in_handler), SCENE(dump_signal), SCENE(real_time_waiter),
-       SCENE(holder_may_not_wake), SCENE(stopped_world));
+       SCENE(holder_may_not_wake), SCENE(stopped_world), SCENE(stop_during_survey));

@@ -66,3 +66,8 @@ def test_mmap_does_not_wait_for_a_thread_that_a_signal_has_stopped(over_glibc):
     _, stopped, dumps = interrupt(over_glibc, "stopped_world", "lock_release")
     assert [total(one)["mapped_bytes"] for one in dumps].count(16 << 20) == stopped >= 3
     assert not any(one["warnings"] for one in dumps)
+
+
+def test_survey_does_not_block_signals_while_it_waits_for_a_stopped_thread(over_glibc):
+    _, stopped, _ = interrupt(over_glibc, "stop_during_survey", "lock_release", stacks="off")
+    assert stopped >= 3

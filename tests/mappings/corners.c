@@ -141,7 +141,7 @@ static void handlers(void)
 {
 	pthread_t thread;
 
-	signal(SIGALRM, on_alarm);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 200 }, { 0, 200 } }, NULL);
 	CHECK(pthread_create(&thread, NULL, churn, NULL) == 0);
 	churn(NULL);
@@ -161,7 +161,7 @@ static void marks(void)
 	void *blocks[100];
 
 	map(1);
-	signal(SIGALRM, map_briefly);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = map_briefly }, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 100 }, { 0, 100 } }, NULL);
 	while (signals_handled < 3000) {
 		for (int i = 0; i < 100; i++)

@@ -55,7 +55,11 @@ void ancestors_note(struct process *process)
 	if (!process->ancestors[0]) {
 		while (pid > 1 && out.length + ENTRY_BYTES < sizeof(text))
 			pid = append_entry(&out, pid);
-		ancestors_inherit(process, text);
+		if (!note_try_set(process_ledger(process), NOTE_ANSWER, ANSWER_ANCESTORS, text)) {
+			process->is_noting_ancestors = false;
+			return;
+		}
+		memcpy(process->ancestors, text, sizeof(text));
 	}
 	/* For a child, the farthest give way if there is no room. */
 	writer_print(text, sizeof(text), "%s%s", own, process->ancestors);

@@ -5,7 +5,7 @@
 
 /*
  * The first call writes ANSWER_ANCESTORS, and leaves in process->ancestors the text for a child. It
- * needs 2 KiB of stack, and takes the registry lock.
+ * needs 2 KiB of stack, and leaves the work to a later call if the registry lock stays taken.
  */
 void ancestors_note(struct process *process);
 

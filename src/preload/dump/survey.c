@@ -20,10 +20,8 @@ static void survey(struct process *process, struct arena *scratch, void *context
 	(void)scratch;
 	(void)context;
 	resident_note(process);
-	if (now_ns < process->survey.cgroup_due_ns)
-		return;
-	process->survey.cgroup_due_ns = now_ns + CGROUP_INTERVAL_NS;
-	cgroup_note(process);
+	if (now_ns >= process->survey.cgroup_due_ns && cgroup_note(process))
+		process->survey.cgroup_due_ns = now_ns + CGROUP_INTERVAL_NS;
 	ancestors_note(process);
 }
 
