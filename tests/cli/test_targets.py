@@ -1,6 +1,7 @@
 """A program's name as a TARGET, and targets under limits on files and memory."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -56,6 +57,16 @@ def test_a_file_comes_before_a_program_of_its_name(tmp_path, ledger_dir):
     (tmp_path / "subject").write_bytes(used_part(ledger_dir / f"{killed('hold', 1)}.ledger"))
     with paused("hold", 2):
         assert live_and_peak(report("subject", cwd=tmp_path)) == (1, 1)
+
+
+@pytest.mark.parametrize("make", [lambda path: shutil.copy(SUBJECT, path), os.mkdir])
+def test_the_programs_own_file_or_a_directory_does_not_hide_its_name(tmp_path, make):
+    make(tmp_path / "subject")
+    assert "neither a ledger" in heapledger("report", "subject", cwd=tmp_path, status=1).stderr
+    with paused("hold", 2):
+        for words in ["report"], ["report", "--tree"], ["profile", "top"]:
+            heapledger(*words, "subject", cwd=tmp_path)
+        assert live_and_peak(report("subject", cwd=tmp_path)) == (2, 2)
 
 
 def test_a_name_may_have_any_characters(tmp_path):

@@ -189,6 +189,21 @@ def test_a_service_that_was_killed_is_found_by_name_with_what_it_held(family):
     assert "10.0 MiB live when they died" in screen("family")
 
 
+def test_a_worker_that_died_long_before_the_rest_is_not_added_to_them(family, tmp_path):
+    root = loaded(family)
+    workers = [root.fork().use("cache", range(10, 11), size * MIB, pool="red") for size in (5, 1)]
+    for process in root, *workers:
+        process.kill()
+    snapshots = [report(process.pid) for process in (root, *workers)]
+    for hour, snapshot in enumerate(snapshots[:2]):
+        snapshot["start_time"] = f"2020-01-01T0{hour}:00:00.000Z"
+        total(snapshot)["last_active_time"] = snapshot["start_time"]
+    dump = tmp_path / "dump.json"
+    dump.write_text("".join(json.dumps(one) + "\n" for one in snapshots))
+    assert held(pool(tree(dump))) == pool(tree(dump))["high_number_of_bytes_used"] == 9 * MIB
+    assert "9.00 MiB live in the last 2 to die" in screen(dump)
+
+
 def test_a_name_of_two_services_is_refused_with_their_pids(family):
     roots = loaded(family), loaded(family)
     complaint = heapledger("report", "--tree", "family", status=1).stderr

@@ -13,7 +13,7 @@ bool source_is_jemalloc_file(const char *name)
 	char start[sizeof("heap_v2") - 1];
 	struct stat status;
 
-	if (target_is_pid(name))
+	if (target_is_pid(name) || target_is_program_name(name))
 		return false;
 	if (stat(name, &status) != 0)
 		return !strchr(name, '@');

@@ -284,9 +284,36 @@ static void add_member(struct sql_sources *sources, const struct tree_member *me
 			resident_read(target, &source->snapshot);
 		find_names(sources, &source->snapshot, target, needs);
 		target_close(target);
-		warn_of(source, needs);
 	}
 	source->snapshot.tables[TABLE_PROCESSES] = (struct table){ member->row, 1 };
+}
+
+static bool warn_alike(const struct snapshot *a, const struct snapshot *b)
+{
+	if (a->ledger_version != b->ledger_version || a->warning_count != b->warning_count ||
+	    !stack_text_absence(a) != !stack_text_absence(b) ||
+	    text_glibc_was_not_asked(a) != text_glibc_was_not_asked(b))
+		return false;
+	for (size_t i = 0; i < a->warning_count; i++)
+		if (strcmp(a->warnings[i], b->warnings[i]) != 0)
+			return false;
+	return true;
+}
+
+/* The workers of a service would all repeat the same. */
+static void warn_of_members(const struct sql_sources *sources, struct needs needs)
+{
+	const struct snapshot *previous = NULL;
+
+	for (size_t i = 0; i < sources->count; i++) {
+		const struct snapshot *snapshot = &sources->items[i].snapshot;
+
+		if (!snapshot->tables[TABLE_GLOBAL].count)
+			continue;
+		if (!previous || !warn_alike(previous, snapshot))
+			warn_of(&sources->items[i], needs);
+		previous = snapshot;
+	}
 }
 
 bool sql_sources_read_tree(struct sql_sources *sources, const char *name, const char *query)
@@ -306,6 +333,7 @@ bool sql_sources_read_tree(struct sql_sources *sources, const char *name, const 
 	sources->items = cli_must(calloc(tree->count + 1, sizeof(*sources->items)));
 	for (size_t i = 0; i < tree->count; i++)
 		add_member(sources, &tree->members[i], name, needs);
+	warn_of_members(sources, needs);
 	if (!tree->count) {
 		/* A saved tree has only its merged figures, which the tree goes on owning. */
 		sources->items[0] = (struct sql_source){ name, tree->merged.pid, tree->merged };

@@ -316,7 +316,9 @@ bool choose_by_name(const char *program, struct located *chosen)
 	if (!count)
 		cli_fail("cannot read %s: %s, and no program of that name has a ledger "
 			 "(" TARGET_KINDS ")",
-			 program, strerror(ENOENT));
+			 program,
+			 access(program, F_OK) ? strerror(ENOENT) :
+						 "it is neither a ledger nor a dump");
 	else if (is_chosen && !chosen->alive && chosen->status.st_uid != geteuid())
 		cli_warn("this ledger is another user's: %s", chosen->path);
 	free(search.candidates);

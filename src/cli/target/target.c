@@ -146,13 +146,29 @@ static struct target *open_file_or_snapshot(const char *name)
 	return NULL;
 }
 
-/* A file comes first, so a word is a program's name only if it cannot be meant as a path. */
-static bool may_be_program(const char *name)
+static bool is_executable(const char *path)
+{
+	struct stat status;
+	char start[4] = "";
+	int fd = file_open_regular(AT_FDCWD, path, 0, &status);
+
+	if (fd < 0)
+		return false;
+	bool has_start = read(fd, start, sizeof(start)) == sizeof(start);
+
+	close(fd);
+	return has_start && (!memcmp(start, "\177ELF", 4) || !memcmp(start, "#!", 2));
+}
+
+bool target_is_program_name(const char *name)
 {
 	struct stat status;
 
-	return *name && !strchr(name, '/') && !snapshot_mark(name) && lstat(name, &status) < 0 &&
-	       errno == ENOENT;
+	if (!*name || strchr(name, '/') || snapshot_mark(name) || target_is_pid(name))
+		return false;
+	if (lstat(name, &status) < 0)
+		return errno == ENOENT;
+	return S_ISDIR(status.st_mode) || is_executable(name);
 }
 
 static struct target *open_any(const char *name)
@@ -161,7 +177,7 @@ static struct target *open_any(const char *name)
 
 	if (target_is_pid(name))
 		return choose_by_pid(name, &place) ? open_ledger(&place) : NULL;
-	if (may_be_program(name))
+	if (target_is_program_name(name))
 		return choose_by_name(name, &place) ? open_ledger(&place) : NULL;
 	return open_file_or_snapshot(name);
 }

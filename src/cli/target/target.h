@@ -17,6 +17,9 @@ enum target_access { TARGET_READ, TARGET_WRITE };
 
 bool target_is_pid(const char *name);
 
+/* A file of that name comes first, unless it is a directory or the program itself. */
+bool target_is_program_name(const char *name);
+
 /* TARGET_WRITE needs a running process's ledger. */
 struct target *target_open(const char *name, enum target_access access);
 

@@ -41,7 +41,7 @@ struct tree {
 	 * It can be shown and named like any snapshot, and has rows in TABLE_PROCESSES.
 	 *
 	 * - Current figures are sums over the members with in_total: those that run; if none does,
-	 *   those that were killed; if none was, the last to exit.
+	 *   the last that were killed; if none was, the last to exit.
 	 * - inherited_bytes is only what no such member counts as its own, and counts it once. So
 	 *   the tree holds current_bytes + inherited_bytes, just as a single process does.
 	 * - A high mark is the largest of any one member, or the current sum if that is more. The

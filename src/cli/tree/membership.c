@@ -1,9 +1,13 @@
 #include "cli/tree/membership.h"
 
 #include <string.h>
+#include <sys/param.h>
+#include <time.h>
 
 #include "cli/common/cli.h"
 #include "report/tables.h"
+
+enum { TOGETHER_SECONDS = 10 };
 
 void members_reserve(struct tree *tree, size_t capacity)
 {
@@ -100,12 +104,50 @@ static bool choose_state(struct tree *tree, const char *state)
 	return has_any;
 }
 
+/* 0 if the time is not known. */
+static int64_t seconds_of(const char *text)
+{
+	struct tm date = { 0 };
+
+	return text && strptime(text, "%Y-%m-%dT%H:%M:%S", &date) ? timegm(&date) : 0;
+}
+
+/*
+ * A ledger does not know when its process died. One that last used the heap long before the
+ * youngest began may have died before that, so it is left out unless one that stays descends from
+ * it.
+ */
+static void leave_out_earlier_deaths(struct tree *tree)
+{
+	struct tree_member *end = tree->members + tree->count;
+	int64_t youngest = 0;
+
+	for (const struct tree_member *member = tree->members; member < end; member++)
+		if (member->row->in_total)
+			youngest = MAX(youngest, seconds_of(member->row->start_time));
+	for (const struct tree_member *member = tree->members; member < end; member++) {
+		int64_t last_active = seconds_of(member->row->last_active_time);
+
+		if (last_active && last_active + TOGETHER_SECONDS < youngest) {
+			member->row->in_total = 0;
+			continue;
+		}
+		for (const struct tree_member *above = member->parent;
+		     above && member->row->in_total; above = above->parent)
+			above->row->in_total = !strcmp(above->row->state, "dead");
+	}
+}
+
 void members_choose_total(struct tree *tree)
 {
 	const struct tree_member *last = NULL;
 
-	if (choose_state(tree, "running") || choose_state(tree, "dead"))
+	if (choose_state(tree, "running"))
 		return;
+	if (choose_state(tree, "dead")) {
+		leave_out_earlier_deaths(tree);
+		return;
+	}
 	for (size_t i = 0; i < tree->count; i++)
 		if (tree->members[i].snapshot &&
 		    (!last || strcmp(tree->members[i].snapshot->time, last->snapshot->time) > 0))

@@ -105,15 +105,21 @@ static int64_t held_bytes(int64_t current_bytes, int64_t inherited_bytes)
 static void write_heap(struct summary *summary)
 {
 	const struct summary_row *total = snapshot_global(summary->merged);
-	const char *reason = summary->merged->reason, *when = "";
-	char inherited[80] = "";
+	const char *reason = summary->merged->reason;
+	char when[64] = "", inherited[80] = "";
+	int64_t in_total = 0;
 
-	if (!strcmp(reason, "dead"))
-		when = " when they died";
+	for (size_t i = 0; i < summary->process_count; i++)
+		in_total += summary->processes[i].in_total == 1;
+	if (!strcmp(reason, "dead") && in_total < count_state(summary, "dead"))
+		writer_print(when, sizeof(when), " in the last %ld to die", in_total);
+	else if (!strcmp(reason, "dead"))
+		writer_print(when, sizeof(when), " when they died");
 	else if (!strcmp(reason, "exit"))
-		when = " in the last to exit";
+		writer_print(when, sizeof(when), " in the last to exit");
 	if (total->inherited_bytes > 0)
-		writer_print(inherited, sizeof(inherited), ", of which %s only as inherited",
+		writer_print(inherited, sizeof(inherited), ": %s their own, %s inherited",
+			     human_bytes(total->current_bytes).text,
 			     human_bytes(total->inherited_bytes).text);
 	paragraph_write(&summary->out, summary->bold, "heap", "%s live%s%s%s",
 			human_bytes(held_bytes(total->current_bytes, total->inherited_bytes)).text,

@@ -1,6 +1,5 @@
 #include "cli/tree/tree.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -216,9 +215,7 @@ bool tree_try_pid(struct tree *tree, int64_t pid)
 
 static bool try_program(struct tree *tree, const char *name)
 {
-	struct stat status;
-
-	if (strchr(name, '/') || lstat(name, &status) == 0 || errno != ENOENT)
+	if (!target_is_program_name(name))
 		return false;
 	struct census *census = take_census(NULL);
 
