@@ -274,11 +274,35 @@ def test_pss_counts_the_pages_of_a_parent_and_its_children_once():
     assert not found.values("inherited_bytes", pid=parent)
 
 
-def test_the_pss_of_a_process_with_a_large_mapping_takes_sample():
+def may_count_users_of_pages():
+    """That takes /proc/kpagecount, and CAP_SYS_ADMIN for the numbers of the frames."""
+    capabilities = re.search(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())[1]
+    with contextlib.suppress(OSError), open("/proc/kpagecount", "rb") as counts:
+        return bool(int(capabilities, 16) >> 21 & 1 and counts.read(8))
+    return False
+
+
+@pytest.mark.parametrize("privileged", sorted({False, may_count_users_of_pages()}))
+def test_the_pss_of_a_large_process_is_counted_without_smaps_or_left_out(privileged, tmp_path):
+    def pss(*flags):
+        drop = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin"]
+        words = ["strace", "-o", tmp_path / "calls", "-e", "trace=openat", COMMAND, "metrics"]
+        done = run(*(drop if may_count_users_of_pages() and not privileged else []), *words, *flags,
+                   env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+        assert ("smaps" in (tmp_path / "calls").read_text()) == bool(flags)
+        return Scrape(done.stdout).values("pss_bytes")
+
     with mapper() as program:
-        program.do("private", 600 * MIB, 600 * MIB)
-        assert not scrape().values("pss_bytes")
-        assert scrape("--sample").value("pss_bytes") == mib(601, 2)
+        program.do("private", 400 * MIB, 300 * MIB)
+        assert pss() == [mib(kernel_bytes(program.pid, "Pss", "smaps_rollup") / MIB)]
+        program.do("fork")
+        program.do("malloc")
+        program.do("write", 100 * MIB)
+        program.do("fork")
+        program.do("malloc")
+        shares = [mib(100 + 200 / 3, 2), mib(50 + 200 / 3, 2), mib(50 + 200 / 3, 2)]
+        assert sorted(pss("--sample"), reverse=True) == shares
+        assert sorted(pss(), reverse=True) == (shares if privileged else [])
 
 
 @pytest.mark.parametrize("address", ["0", ":0", "localhost:0", "127.0.0.1:0"])

@@ -74,7 +74,7 @@ def test_a_large_process_is_read_without_smaps(mode, tmp_path):
         run("strace", "-o", tmp_path / "calls", "-e", "trace=openat", HERE / "probe", program.pid,
             env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
     assert reading.parts["mappings"] == 600 * MIB and reading.parts["heap blocks"] == mib(19)
-    assert reading.parts["other"] < 2 * MIB and reading.rest["pss"] is None
+    assert reading.parts["other"] < 2 * MIB and reading.rest["pss"] == mib(621, 2)
     calls = (tmp_path / "calls").read_text()
     assert '"pagemap"' in calls and "smaps" not in calls
 

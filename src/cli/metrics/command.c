@@ -17,7 +17,7 @@ static const struct flag flags[FLAG_COUNT + 1] = {
 	[FLAG_MAX_PROCESSES] = { "max-processes", "N",
 				 "export only the N oldest processes (default 500)" },
 	[FLAG_SAMPLE] = { "sample", NULL,
-			  "also get the figures that may stall a program: glibc's, and the PSS of huge mappings" },
+			  "also get the figures that may stall a program: glibc's, and the kernel's PSS of a large process" },
 };
 
 static int run(const struct invocation *call)

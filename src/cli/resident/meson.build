@@ -1,6 +1,7 @@
 command_sources += files(
   'claims.c',
   'pages.c',
+  'pss.c',
   'regions.c',
   'resident.c',
 )

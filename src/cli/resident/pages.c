@@ -25,7 +25,9 @@ enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO_PAGE = 1 << 5, IS_HUGE 
 enum { SCAN_STEP_BYTES = 64 << 20 };
 
 /* The bits of an entry in the file. */
-enum { BIT_EXCLUSIVE = 56, BIT_FILE = 61, BIT_SWAPPED = 62, BIT_PRESENT = 63 };
+enum { FRAME_BITS = 55, BIT_EXCLUSIVE = 56, BIT_FILE = 61, BIT_SWAPPED = 62, BIT_PRESENT = 63 };
+
+enum { STEP_PAGES = 8192 };
 
 struct pagemap pages_open(int process)
 {
@@ -70,18 +72,25 @@ static uint64_t scan_step(const struct pagemap *pagemap, uint64_t start, uint64_
 	return run_count < 0 ? 0 : request.walk_end;
 }
 
+/* Fills `entries` for the first pages of a range, and returns for how many. */
+static size_t read_entries(const struct pagemap *pagemap, uint64_t start, uint64_t end,
+			   uint64_t entries[STEP_PAGES])
+{
+	size_t pages = (end - start) / os_page_bytes();
+	size_t wanted = pages < STEP_PAGES ? pages : STEP_PAGES;
+	ssize_t got = pread(pagemap->fd, entries, wanted * sizeof(*entries),
+			    (off_t)(start / os_page_bytes() * sizeof(*entries)));
+
+	return got > 0 ? got / sizeof(*entries) : 0;
+}
+
 static uint64_t read_step(const struct pagemap *pagemap, uint64_t start, uint64_t end,
 			  struct page_count *count)
 {
-	uint64_t entries[8192];
-	size_t page_bytes = os_page_bytes(), pages = (end - start) / page_bytes;
-	size_t wanted = pages < ARRAY_LENGTH(entries) ? pages : ARRAY_LENGTH(entries);
-	ssize_t got = pread(pagemap->fd, entries, wanted * sizeof(*entries),
-			    (off_t)(start / page_bytes * sizeof(*entries)));
+	uint64_t entries[STEP_PAGES];
+	size_t page_bytes = os_page_bytes(), pages = read_entries(pagemap, start, end, entries);
 
-	if (got <= 0)
-		return 0;
-	for (size_t i = 0; i < got / sizeof(*entries); i++) {
+	for (size_t i = 0; i < pages; i++) {
 		bool is_sure = (entries[i] >> BIT_EXCLUSIVE | entries[i] >> BIT_FILE) & 1;
 
 		if (entries[i] >> BIT_PRESENT && (is_sure || !pagemap->skips_shared))
@@ -89,7 +98,7 @@ static uint64_t read_step(const struct pagemap *pagemap, uint64_t start, uint64_
 		else if (entries[i] >> BIT_SWAPPED & 1)
 			count->swap_bytes += (int64_t)page_bytes;
 	}
-	return start + got / sizeof(*entries) * page_bytes;
+	return pages ? start + pages * page_bytes : 0;
 }
 
 /* Runtimes reserve terabytes, and the file has an entry for each page of them. */
@@ -120,4 +129,63 @@ struct page_count pages_count(struct pagemap *pagemap, const struct region *regi
 		start = next;
 	}
 	return count;
+}
+
+static bool is_shared(uint64_t entry)
+{
+	return entry >> BIT_PRESENT && !(entry >> BIT_EXCLUSIVE & 1);
+}
+
+/* It is 0 for a reader without CAP_SYS_ADMIN. */
+static uint64_t frame_of(uint64_t entry)
+{
+	return entry & ((UINT64_C(1) << FRAME_BITS) - 1);
+}
+
+/* Adds the first of these pages and those in the frames that follow it. Returns how many. */
+static size_t add_shared_run(const uint64_t *run, size_t limit, int users_fd,
+			     struct page_shares *shares)
+{
+	uint64_t users[STEP_PAGES];
+	uint64_t frame = frame_of(*run);
+	size_t pages = 1;
+
+	while (pages < limit && is_shared(run[pages]) && frame_of(run[pages]) == frame + pages)
+		pages++;
+	ssize_t bytes = (ssize_t)(pages * sizeof(*users));
+
+	if (!frame || users_fd < 0 ||
+	    pread(users_fd, users, bytes, (off_t)(frame * sizeof(*users))) != bytes) {
+		shares->unknown_bytes += (int64_t)(pages * os_page_bytes());
+		return pages;
+	}
+	/* The page of zeros has no users, and is not resident. */
+	for (size_t i = 0; i < pages; i++)
+		if (users[i])
+			shares->known_bytes += (double)os_page_bytes() / (double)users[i];
+	return pages;
+}
+
+void pages_add_shares(struct pagemap *pagemap, const struct region *region, int users_fd,
+		      struct page_shares *shares)
+{
+	const uint64_t step_bytes = STEP_PAGES * os_page_bytes();
+	uint64_t entries[STEP_PAGES];
+
+	if (is_reservation(region))
+		return;
+	for (uint64_t start = region->start, end; start < region->end; start = end) {
+		end = region->end - start > step_bytes ? start + step_bytes : region->end;
+		if (!pages_count(pagemap, region, start, end).resident_bytes)
+			continue;
+		size_t pages = read_entries(pagemap, start, end, entries);
+
+		pagemap->has_failed |= start + pages * os_page_bytes() != end;
+		for (size_t i = 0; i < pages;) {
+			if (is_shared(entries[i]))
+				i += add_shared_run(entries + i, pages - i, users_fd, shares);
+			else if (entries[i++] >> BIT_PRESENT)
+				shares->known_bytes += (double)os_page_bytes();
+		}
+	}
 }

@@ -21,6 +21,16 @@ void pages_close(struct pagemap *pagemap);
 struct page_count pages_count(struct pagemap *pagemap, const struct region *region, uint64_t start,
 			      uint64_t end);
 
+/* Resident pages by how they are shared. */
+struct page_shares {
+	double known_bytes;    /* each page divided by the number of its users */
+	int64_t unknown_bytes; /* pages that have more than one user, without a number */
+};
+
+/* Adds those of a region. `users_fd` is /proc/kpagecount, which only root can open; or -1. */
+void pages_add_shares(struct pagemap *pagemap, const struct region *region, int users_fd,
+		      struct page_shares *shares);
+
 static inline void pages_add(struct page_count *sum, struct page_count more)
 {
 	sum->resident_bytes += more.resident_bytes;

@@ -5,8 +5,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* While the kernel writes one entry of smaps, it holds a lock that mmap and brk need. */
-enum { QUICK_SMAPS_BYTES = 512 << 20 };
+/*
+ * While the kernel writes one entry of smaps, it holds a lock that mmap and brk need. For this many
+ * resident bytes that takes about 5 ms.
+ */
+enum { QUICK_SMAPS_BYTES = 256 << 20 };
 
 struct page_count {
 	int64_t resident_bytes, swap_bytes, huge_bytes;

@@ -20,7 +20,8 @@ bool resident_read_details(struct target *target, struct snapshot *snapshot,
 			   struct resident_details *details);
 
 /*
- * The kernel's PSS of any process, or FIGURE_NULL. The kernel locks a whole mapping while it works
- * that out. So it is also null if one mapping has over 512 MiB resident, unless the caller insists.
+ * The PSS of any process, or FIGURE_NULL. If one mapping has over QUICK_SMAPS_BYTES resident,
+ * asking the kernel would stall the process. Unless the caller insists, the pages are then counted
+ * here, which takes root for a process that shares more than a little.
  */
 int64_t resident_pss_bytes(int64_t pid, bool insists);
