@@ -1,6 +1,7 @@
 /*
- * jemalloc calls an extent hook with its arena's lock held. This one pauses there, so that the test
- * can post a request, and then allocates and maps. Usage: extent_hook mallocx|purge
+ * jemalloc calls an extent hook with locks held: during arenas.create, the very one that its
+ * statistics need. This hook pauses so that the test can post a request, then allocates and maps,
+ * and pauses again. Usage: extent_hook create|mallocx|purge
  */
 #include <jemalloc/jemalloc.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ static void work_in_hook(void)
 	for (int i = 0; i < 100; i++)
 		free(malloc(100));
 	CHECK(munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1) == 0);
+	check_pause();
 }
 
 static void *allocate_extent(extent_hooks_t *own, void *at, size_t bytes, size_t alignment,
@@ -48,6 +50,7 @@ int main(int argc, char **argv)
 	hooks.alloc = allocate_extent;
 	hooks.dalloc = free_extent;
 	size = sizeof(arena);
+	is_armed = !strcmp(argv[1], "create");
 	CHECK(mallctl("arenas.create", &arena, &size, &chosen, sizeof(void *)) == 0);
 	free(malloc(100));
 	is_armed = !strcmp(argv[1], "mallocx");

@@ -143,11 +143,14 @@ def test_with_mappings_off_none_is_recorded(tmp_path):
     assert (snapshot["tables"]["memory_mappings"], total(snapshot)["mapped_bytes"]) == ([], None)
 
 
-@pytest.mark.parametrize("call", ["mallocx", "purge"])
+@pytest.mark.parametrize("call", ["create", "mallocx", "purge"])
 def test_a_request_that_meets_an_extent_hook_is_served_after_it(call):
     with started(HERE / "extent_hook", call, env=preloaded()) as program:
         program.until_ready()
-        assert Reading(program.pid, "ask").tables["malloc_stats_summary"][0]["active"] is None
+        Reading(program.pid, "ask")
+        program.resume()
+        program.until_ready()
+        assert Reading(program.pid).tables["malloc_stats_summary"][0]["active"] is None
         program.resume()
         program.until_ready()
         assert Reading(program.pid).tables["malloc_stats_summary"][0]["active"] > 0
