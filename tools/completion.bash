@@ -15,7 +15,7 @@ _heapledger_offer_files() {
 # Takes a pattern for the state.
 _heapledger_offer_pids() {
 	_heapledger_offer -W "$("$program" list 2>/dev/null |
-		sed -nE "s/^ *([0-9]+) +($1) .*/\1/p")"
+		sed -nE "s/^ *([0-9]+) +([0-9]+ +|unknown +)?($1) .*/\1/p")"
 }
 
 # Anybody can choose a program's name, and compgen expands its words, so only plain ones are taken.

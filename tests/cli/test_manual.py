@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from puppet import Puppet
-from subject import SUBJECT, started
+from subject import SUBJECT, only_child, paused, started
 from support import COMMAND, SOURCE, heapledger, preloaded, run
 
 PAGES = SOURCE / "docs/man"
@@ -88,7 +88,7 @@ def test_completion_offers_each_command_and_exactly_its_flags():
     ("top --view=a", {"allocator", "accounts"}),
     ("top --interval ", set()),
     ("run --output ", {"a dump.json"}),
-    ("run --precision 0 --max", {"--max-peak"}),
+    ("run --precision 0 --max", {"--max-peak", "--max-leak", "--max-rss"}),
     ("run --jemalloc -- mkfif", {"mkfifo"}),
     ("run --format=json mkfif", {"mkfifo"}),
     ("run ls --", set()),
@@ -109,6 +109,11 @@ def test_completion_offers_a_dead_process_only_where_it_is_of_use():
         assert complete("report ") == {str(running.pid), str(dead.pid)}
         assert complete("reset ") == {str(running.pid)}
         assert complete(f"top {running.pid} ") == set()
+
+
+def test_completion_offers_pids_also_when_list_shows_parents():
+    with paused("hold", 1, "detach", "hold", 1) as parent:
+        assert complete("reset ") == {str(parent.pid), str(only_child(parent.pid))}
 
 
 def test_completion_offers_plain_names_of_programs_and_runs_no_other(tmp_path):

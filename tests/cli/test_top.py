@@ -341,7 +341,7 @@ def test_top_ends_when_its_terminal_goes_without_a_signal(server):
 
 @pytest.mark.parametrize("flag, status, word", [
     ("--interval=1", 1, "heapledger report"), ("--interval=0", 2, "0.1"),
-    ("--interval=nan", 2, "nan"), ("--interval=1x", 2, "1x"), ("--view=pool", 2, "pools, threads"),
+    ("--interval=nan", 2, "nan"), ("--interval=1x", 2, "1x"), ("--view=pool", 2, "pools|threads"),
     ("--sort=size", 2, "LIVE, PEAK"), ("--filter=" + "x" * 200, 2, "127"),
 ])
 def test_bad_usage_names_the_cure(server, flag, status, word):

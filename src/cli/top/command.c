@@ -11,8 +11,7 @@
 #include "cli/top/screen.h"
 #include "cli/top/terminal.h"
 
-#define VIEW_NAMES \
-	"pools, threads, events, handoffs, allocator, accounts, stacks, mappings or processes"
+#define VIEW_NAMES "pools|threads|events|handoffs|allocator|accounts|stacks|mappings"
 
 enum { FLAG_INTERVAL, FLAG_VIEW, FLAG_SORT, FLAG_FILTER, FLAG_SAMPLE, FLAG_TREE };
 enum { NS_PER_MS = 1000000, SAMPLE_WAIT_MS = 50 };
@@ -149,8 +148,8 @@ static int apply_flags(const struct invocation *call, struct ui_state *ui, int64
 		ui->view = VIEW_PROCESSES;
 	while (view && strcasecmp(view, views[ui->view].name) != 0)
 		if (++ui->view == VIEWS)
-			return cli_misuse(call->command, "--view takes %s, not '%s'", VIEW_NAMES,
-					  view);
+			return cli_misuse(call->command, "--view takes %s|processes, not '%s'",
+					  VIEW_NAMES, view);
 	if (ui->view == VIEW_PROCESSES && !call->values[FLAG_TREE])
 		return cli_misuse(call->command, "the view 'processes' needs --tree");
 	if (filter && !writer_print(ui_pane(ui)->filter, FILTER_BYTES, "%s", filter))
@@ -184,9 +183,8 @@ static int run_top(const struct invocation *call)
 
 static const struct flag flags[] = {
 	[FLAG_INTERVAL] = { "interval", "SECONDS", "time between readings (default: 1)" },
-	[FLAG_VIEW] = { "view", "NAME",
-			"start in one of " VIEW_NAMES
-			" (default: pools, or with --tree processes)" },
+	[FLAG_VIEW] = { "view", VIEW_NAMES,
+			"the view to start in (default: pools); --tree adds processes, and starts there" },
 	[FLAG_SORT] = { "sort", "COLUMN", "the column to sort that view by, such as growth" },
 	[FLAG_FILTER] = { "filter", "TEXT", "show only that view's rows whose name holds TEXT" },
 	[FLAG_SAMPLE] = { "sample", NULL,
