@@ -1,9 +1,12 @@
 """`explain` on a daemon, and `explain --tree` on services."""
 
+import json
 import shlex
 import time
 
 import pytest
+from page import page_data
+from programs.servers import nginx
 from support import heapledger, wait_for
 from trend import answer_of, explain, finding, kinds
 
@@ -79,6 +82,25 @@ def test_worker_that_died_of_a_sudden_rise_is_chosen_over_a_larger_one(family):
     assert (explanation["pid"], explanation["state"]) == (victim.pid, "dead")
     assert explanation["findings"][0]["kind"] == "final_spike"
     assert "1 dead" in explanation["tree"]["text"]
+
+
+@pytest.mark.slow
+def test_nginx_under_load_is_accused_neither_in_words_nor_on_the_page(tmp_path):
+    page = tmp_path / "page.html"
+    with nginx(3) as server:
+        deadline = time.monotonic() + 3
+        while time.monotonic() < deadline:
+            with server.connect() as client:
+                client.write(b"GET /nginx.conf HTTP/1.0\r\nAccept-Encoding: gzip\r\n\r\n")
+                client.flush()
+                assert b" 200 OK" in client.read()
+        text = server.heapledger("explain", "--tree", "nginx", "--format=json").stdout
+        server.heapledger("record", "--tree", "nginx", "--html", page, "--duration=1ms")
+    service, data = json.loads(text)["tree"], page_data(page)
+    assert (service["pid"], service["process_count"], service["kind"]) == (server.pid, 4, "steady")
+    assert len(data["history"]["process"]) == 4
+    assert {one["trend"]["kind"] for scope in ("global", "process")
+            for one in data["history"][scope]} == {"steady"}
 
 
 def test_tree_of_sums_is_refused_with_the_reason(family, tmp_path):

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 from page import GROWER, HOLDERS, page_data, recorder, started
@@ -105,3 +106,16 @@ def test_run_that_waits_for_all_records_a_daemon(page):
 
 def test_tree_without_a_page_is_bad_usage():
     assert "--html" in heapledger("run", "--tree", "--", "true", status=2).stderr
+
+
+def test_history_of_a_tree_counts_an_inherited_mapping_once(family, page):
+    master = family.start()
+    master.order("main", "map", size=64 * MIB)
+    workers = [master.fork().touch() for _ in range(3)]
+    time.sleep(0.3)
+    workers[0].order("main", "map", size=32 * MIB)
+    time.sleep(0.3)
+    data = record(master.pid, page, "--tree")
+    [mapped] = data["history"]["mapping"]
+    assert table(data, "memory_summary_global")[0]["mapped_bytes"] == 96 * MIB
+    assert mapped["low"][-1] == max(mapped["high"]) == 96 * MIB

@@ -42,7 +42,7 @@ def test_death_while_a_queue_is_as_full_as_usual_is_no_spike():
 def test_array_that_keeps_doubling_is_named_until_it_is_overdue(seconds, full_at, kind):
     array = part("worker", "append_to_array", [(0, 0), (full_at, full_at * MIB)])
     answer, *others = explain(killed([array, cache(MIB, 1)], seconds, tick=0.1))["findings"]
-    assert kind == "steady" or not others
+    assert kind == "steady" or [one["kind"] for one in others] == ["realloc_peak"]
     assert (answer["kind"], answer["holders"][0]["name"]) == (kind, "append_to_array")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from programs.servers import redis
@@ -32,16 +33,14 @@ def explain_after_load(*flags, seconds=8, **variables):
 
 
 @pytest.mark.slow
-def test_redis_without_a_limit_grows_at_the_rate_that_it_reports():
-    explanation, rate = explain_after_load()
+def test_redis_grows_at_the_rate_that_it_reports_unless_it_has_reached_maxmemory():
+    with ThreadPoolExecutor() as pool:
+        limited = pool.submit(explain_after_load, "--maxmemory", "16mb", "--maxmemory-policy",
+                              "allkeys-lru")
+        explanation, rate = explain_after_load()
     answer = explanation["findings"][0]
     assert answer["kind"] == "growth", explanation
     assert answer["growth_bytes_per_second"] == approx(rate, rel=0.25)
     assert answer["holders"][0]["scope"] == "stack"
     assert answer["holders"][0]["growth_bytes_per_second"] > rate / 2
-
-
-@pytest.mark.slow
-def test_redis_that_has_reached_maxmemory_is_not_accused():
-    explanation, _ = explain_after_load("--maxmemory", "16mb", "--maxmemory-policy", "allkeys-lru")
-    assert_accuses_nobody(explanation)
+    assert_accuses_nobody(limited.result()[0])

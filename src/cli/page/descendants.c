@@ -193,8 +193,8 @@ static void choose_among_exited(struct tree *tree)
 		    time_parse(one->row->last_active_time) >= end_ns - NEAR_THE_END_NS &&
 		    (!chosen || size_of(one->snapshot) > size_of(chosen->snapshot)))
 			chosen = one;
-	for (const struct tree_member *one = tree->members; one < end; one++)
-		one->row->in_total = one == chosen;
+	for (size_t i = 0; chosen && i < tree->count; i++)
+		tree->members[i].row->in_total = &tree->members[i] == chosen;
 }
 
 /* A process that has exited is not the first member, but the tree keeps its name. */

@@ -5,6 +5,7 @@
 
 #include "base/writer.h"
 #include "cli/common/array.h"
+#include "cli/explain/holders.h"
 #include "cli/page/descendants.h"
 #include "cli/tree/shares.h"
 #include "report/tables.h"
@@ -121,6 +122,15 @@ static int compare_keys(const void *left, const void *right)
 	return order ? order : ORDER(a->stack_id, b->stack_id);
 }
 
+/* Within one key the oldest comes first, so that its mappings are in the sum before their heirs. */
+static int compare_summands(const void *left, const void *right)
+{
+	const struct summand *a = left, *b = right;
+	int order = compare_keys(a, b);
+
+	return order ? order : ORDER(a->series.epochs->start_ns, b->series.epochs->start_ns);
+}
+
 static int64_t end_of(struct series series)
 {
 	return series.epochs[series.count - 1].end_ns;
@@ -144,10 +154,30 @@ static void lay_out_epochs(struct summing *summing)
 	}
 }
 
-/* A member in the total keeps its level after its last activity, and any other then holds nothing.
+/*
+ * A ledger does not say which mappings were inherited. What a forked process starts with is taken
+ * to be so, as far as its parent, or without that an older process, had it at the time.
  */
+static int64_t inherited_level(const struct summand *one, const struct summand *first,
+			       const struct summand *end)
+{
+	const struct tree_member *parent = one->member->forked_from;
+	const struct history_row *start = one->series.epochs;
+	int64_t most = 0;
+
+	if (strcmp(one->scope, "mapping") != 0 ||
+	    compare_texts(table_variable(one->member->snapshot, "forked"), "ON"))
+		return 0;
+	for (const struct summand *other = first; other < end; other++)
+		if (parent ? other->member == parent :
+			     other->series.epochs->start_ns < start->start_ns)
+			most = MAX(most, series_highest_between(other->series, 0, start->end_ns));
+	return MAX(MIN(most, start->high_bytes), 0);
+}
+
+/* A member in the total keeps its last level to the end. Any other then holds nothing. */
 static void add_levels(const struct summing *summing, const struct summand *summand,
-		       struct history_row *sums)
+		       int64_t inherited_bytes, struct history_row *sums)
 {
 	const struct history_row *at = summand->series.epochs;
 	const struct history_row *last = at + summand->series.count - 1;
@@ -167,8 +197,12 @@ static void add_levels(const struct summing *summing, const struct summand *summ
 			low = MIN(low, one->low_bytes);
 			high = MAX(high, one->high_bytes);
 		}
-		figure_add(&sum->low_bytes, low);
-		figure_add(&sum->high_bytes, high);
+		low = MAX(low, 0);
+		figure_add(&sum->low_bytes, MAX(low - inherited_bytes, 0));
+		figure_add(&sum->high_bytes, MAX(high - inherited_bytes, 0));
+		/* The inherited part stays when the process that it came from has ended. */
+		sum->low_bytes = MAX(sum->low_bytes, low);
+		sum->high_bytes = MAX(sum->high_bytes, high);
 	}
 }
 
@@ -201,7 +235,7 @@ static struct judged_series sum_up(struct summing *summing, const struct summand
 						.start_ns = summing->times_ns[i],
 						.end_ns = summing->times_ns[i + 1] };
 	for (const struct summand *one = first; one < end; one++) {
-		add_levels(summing, one, sums);
+		add_levels(summing, one, inherited_level(one, first, end), sums);
 		if (!one->member->row->in_total &&
 		    end_of(one->series) < summing->times_ns[count] - NEAR_THE_END_NS)
 			continue;
@@ -225,7 +259,7 @@ struct judged_list judged_series_of_tree(struct tree *tree)
 	for (size_t i = 0; i < tree->count; i++)
 		if (tree->members[i].snapshot)
 			collect(&summing, &tree->members[i]);
-	array_sort(summing.summands, summing.count, sizeof(struct summand), compare_keys);
+	array_sort(summing.summands, summing.count, sizeof(struct summand), compare_summands);
 	lay_out_epochs(&summing);
 	for (size_t first = 0, end = 0; summing.epoch_count && first < summing.count; first = end) {
 		while (end < summing.count &&
