@@ -15,6 +15,7 @@ static void *volatile latest;
 static volatile int left_turns, right_turns;
 
 /* Each bit of the path chooses one of two calls, and so another stack. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static __attribute__((noinline)) void allocate_by(unsigned path, int bits)
 {
 	if (!bits) {
