@@ -261,7 +261,7 @@ bool text_glibc_was_not_asked(const struct snapshot *snapshot)
 	const struct malloc_summary_row *row = table->rows;
 	const char *name = table_variable(snapshot, "allocator");
 
-	return table->count && row->sample_time && row->allocated == FIGURE_NULL && name &&
+	return table->count && row && row->sample_time && row->allocated == FIGURE_NULL && name &&
 	       !strcmp(name, "glibc");
 }
 

@@ -7,9 +7,9 @@
 
 /*
  * While the kernel writes one entry of smaps, it holds a lock that mmap and brk need. For this many
- * resident bytes that takes about 5 ms.
+ * resident bytes that takes up to 6 ms.
  */
-enum { QUICK_SMAPS_BYTES = 256 << 20 };
+enum { QUICK_SMAPS_BYTES = 128 << 20 };
 
 struct page_count {
 	int64_t resident_bytes, swap_bytes, huge_bytes;
