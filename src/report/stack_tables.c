@@ -169,7 +169,9 @@ static void add_mapping_row(struct reading *reading, struct stack_copy *copy)
 	struct mapping_row *row = (struct mapping_row *)table->rows + table->count;
 	int64_t is_complete;
 
-	if (copy->current[BYTES] <= 0 || !read_call_stack(reading, copy, &row->stack, &is_complete))
+	/* A stack that has unmapped everything keeps its row while the history refers to it. */
+	if ((copy->current[BYTES] <= 0 && !copy->has_series) ||
+	    !read_call_stack(reading, copy, &row->stack, &is_complete))
 		return;
 	row->kind = kinds[copy->kind];
 	row->count = at_least_zero(copy->current[COUNT] / COUNT_UNIT);

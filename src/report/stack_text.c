@@ -273,9 +273,11 @@ static struct columns lay_out(const struct snapshot *snapshot, enum stack_order 
 	return (struct columns){ room - pool, pool };
 }
 
+/* One sample of a small heap can weigh more than all of it, so the exact total limits it. */
 static void write_figures(struct writer *out, const struct snapshot *snapshot,
 			  enum stack_order order, const void *any)
 {
+	const struct summary_row *total = snapshot_global(snapshot);
 	const struct mapping_row *mapping = any;
 	const struct stack_row *row = any;
 	struct phrase bytes;
@@ -289,14 +291,16 @@ static void write_figures(struct writer *out, const struct snapshot *snapshot,
 		return;
 	}
 	if (order == STACKS_BY_LIVE_BYTES) {
-		writer_format(out, "%*s%*s\n", BYTES_COLUMNS, human_bytes(row->current_bytes).text,
+		writer_format(out, "%*s%*s\n", BYTES_COLUMNS,
+			      human_bytes(MIN(row->current_bytes, total->current_bytes)).text,
 			      ERROR_COLUMNS, stack_text_error(snapshot, row).text);
 		return;
 	}
 	/* The ledger keeps no error for these estimates. */
 	writer_print(bytes.text, sizeof(bytes.text), "%s%s", is_setting(snapshot, "all") ? "" : "~",
-		     human_bytes(order == STACKS_BY_PEAK_BYTES ? row->bytes_at_peak :
-								 row->inherited_bytes)
+		     human_bytes(order == STACKS_BY_PEAK_BYTES ?
+					 MIN(row->bytes_at_peak, total->high_bytes) :
+					 MIN(row->inherited_bytes, total->inherited_bytes))
 			     .text);
 	writer_format(out, "%*s\n", BYTES_COLUMNS, bytes.text);
 }

@@ -48,6 +48,15 @@ def test_max_rss_catches_what_max_peak_only_warns_of():
     words = [sys.executable, "-c", "k = [{'a': i} for i in range(500000)]"]
     assert re.search(r"whose RSS reached \d+ MiB: --max-rss", gate("--max-peak=20M", *words))
     assert "most was not heap blocks" in gate("--max-rss=20M", *words, status=1)
+    # Python unmaps its arenas before it exits.
+    stacks = verdict("--max-rss=20M", *words, status=1)["max-rss"]["violations"][0]["stacks"]
+    assert stacks[0]["kind"] == "mapping"
+    assert sum(one["bytes"] for one in stacks if one["kind"] == "mapping") > 80 * MIB
+
+
+def test_a_failed_max_rss_names_the_line_that_mapped():
+    assert re.search(r"  64.0 MiB mapped at most.*\n +\w+ +cases.c:\d+",
+                     gate("--max-rss=30M", CASES, "mapping", status=1))
 
 
 @pytest.mark.parametrize("script, blamed", [

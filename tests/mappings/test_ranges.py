@@ -83,7 +83,7 @@ def test_a_mapping_that_is_moved_or_replaced_does_not_dip_in_its_history(case):
     with started(HERE / "corners", case, env=preloaded()) as program:
         _, expected = map(int, program.until_ready()[0].split())
         reading = Reading(program.pid)
-    mapping, = reading.mappings
+    mapping, = [one for one in reading.mappings if one["mapped_bytes"]]
     epochs = [one for one in reading.tables["memory_history"]
               if one["stack_id"] == mapping["stack_id"]]
     assert len(epochs) >= 3 and max(one["high_bytes"] for one in epochs) == expected

@@ -9,6 +9,7 @@ import struct
 
 import pytest
 
+from subject import SUBJECT
 from summary import SERVER, Server, line_of
 from support import BUILD, heapledger, preloaded, run
 
@@ -35,6 +36,14 @@ def test_the_peak_is_named_when_it_has_been_freed():
     text = summary_at_exit("spike")
     assert re.search(r"AT PEAK\n  load_everything < main +main +~64.\d MiB\n", text), text
     assert_fits_a_screen(text)
+
+
+@pytest.mark.parametrize("step", ["hold", "spike"])
+def test_no_stack_is_shown_to_hold_more_than_the_whole_heap(step):
+    # The block is sampled in 63% of the runs, and then stands for 6.18 KiB.
+    texts = [run(SUBJECT, step, 4000, env=preloaded(stacks=4000)).stderr for _ in range(20)]
+    shown = re.findall(r"^STACK.*\n.* main +~?([\d.]+ KiB)", "".join(texts), re.MULTILINE)
+    assert set(shown) == {"3.91 KiB"}
 
 
 def test_run_gives_the_file_and_line():

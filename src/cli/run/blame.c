@@ -28,13 +28,20 @@ static bool is_user_frame(const struct stack_frame_row *frame)
 	       user_frame(frame->function, frame->module, frame->file);
 }
 
-static struct blamed_stack copy_stack(struct blame *blame, const struct snapshot *snapshot,
-				      const struct stack_row *row)
-{
-	struct blamed_stack copy = { .pool = copy_text(blame, row->stack.pool) };
-	const struct stack_frame_row *frames =
-		stack_text_frames(snapshot, row->stack.id, &copy.frame_count);
+/* A stack that may be blamed. Its call stack is in the snapshot. */
+struct suspect {
+	const struct call_stack *stack;
+	struct blamed_stack figures;
+};
 
+static struct blamed_stack copy_stack(struct blame *blame, const struct snapshot *snapshot,
+				      const struct suspect *suspect)
+{
+	struct blamed_stack copy = suspect->figures;
+	const struct stack_frame_row *frames =
+		stack_text_frames(snapshot, suspect->stack->id, &copy.frame_count);
+
+	copy.pool = copy_text(blame, suspect->stack->pool);
 	copy.frames = cli_must(arena_array(&blame->arena, copy.frame_count + 1, sizeof(*frames)));
 	for (size_t i = 0; i < copy.frame_count; i++)
 		copy.frames[i] =
@@ -48,19 +55,36 @@ static struct blamed_stack copy_stack(struct blame *blame, const struct snapshot
 	return copy;
 }
 
-static void copy_stacks(struct blame *blame, struct snapshot *snapshot,
-			const struct stack_row **rows, size_t count)
+static int largest_first(const void *left, const void *right)
 {
+	const struct suspect *a = left, *b = right;
+
+	return a->figures.bytes != b->figures.bytes ? ORDER(b->figures.bytes, a->figures.bytes) :
+						      ORDER(a->stack->id, b->stack->id);
+}
+
+/* Keeps the largest suspects, up to `limit` of them. */
+static void copy_stacks(struct blame *blame, struct snapshot *snapshot, struct suspect *suspects,
+			size_t count, size_t limit)
+{
+	array_sort(suspects, count, sizeof(*suspects), largest_first);
+	count = MIN(count, limit);
 	int64_t *ids = cli_must(arena_array(&blame->arena, count + 1, sizeof(*ids)));
 
 	for (size_t i = 0; i < count; i++)
-		ids[i] = rows[i]->stack.id;
+		ids[i] = suspects[i].stack->id;
 	stacks_name(snapshot, &(struct name_request){
 				      .stack_ids = ids, .stack_id_count = count, .frames = true });
 	blame->stacks = cli_must(arena_array(&blame->arena, count + 1, sizeof(*blame->stacks)));
 	blame->count = count;
 	for (size_t i = 0; i < count; i++)
-		blame->stacks[i] = copy_stack(blame, snapshot, rows[i]);
+		blame->stacks[i] = copy_stack(blame, snapshot, &suspects[i]);
+}
+
+static struct suspect *room_for_suspects(struct snapshot *snapshot)
+{
+	return cli_must(arena_array(&snapshot->arena, table_call_stack_count(snapshot) + 1,
+				    sizeof(struct suspect)));
 }
 
 /* The narrowest pattern that is at hand: the function, or else the module, or else the program. */
@@ -83,54 +107,78 @@ static const char *suggest_suppression(struct blame *blame, const struct blamed_
 	return out.text;
 }
 
-static int more_live_first(const void *left, const void *right)
-{
-	const struct stack_row *a = *(void *const *)left, *b = *(void *const *)right;
-
-	return a->current_bytes != b->current_bytes ? ORDER(b->current_bytes, a->current_bytes) :
-						      ORDER(a->stack.id, b->stack.id);
-}
-
 void blame_leaks(struct blame *blame, struct snapshot *snapshot, const struct stack_row **rows,
 		 size_t count)
 {
-	array_sort(rows, count, sizeof(void *), more_live_first);
-	copy_stacks(blame, snapshot, rows, count);
-	for (size_t i = 0; i < count; i++) {
-		struct blamed_stack *stack = &blame->stacks[i];
+	struct suspect *suspects = room_for_suspects(snapshot);
 
-		stack->bytes = rows[i]->current_bytes;
-		stack->count = rows[i]->current_count;
+	for (size_t i = 0; i < count; i++)
+		suspects[i] = (struct suspect){ &rows[i]->stack,
+						{ .bytes = rows[i]->current_bytes,
+						  .count = rows[i]->current_count } };
+	copy_stacks(blame, snapshot, suspects, count, count);
+	for (struct blamed_stack *stack = blame->stacks; stack < blame->stacks + count; stack++)
 		stack->suppression = suggest_suppression(blame, stack, snapshot->command);
-	}
 }
 
-static int more_at_peak_first(const void *left, const void *right)
+/* These two return how many suspects they have stored. */
+static size_t suspect_heap(const struct snapshot *snapshot, struct suspect *suspects)
 {
-	const struct stack_row *a = *(void *const *)left, *b = *(void *const *)right;
+	const char *setting = table_variable(snapshot, "heapledger_stacks");
+	size_t count = 0;
 
-	return ORDER(b->bytes_at_peak, a->bytes_at_peak);
+	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++) {
+		const struct stack_row *row = table_row(snapshot, TABLE_STACKS, i);
+
+		suspects[count] = (struct suspect){
+			&row->stack,
+			{ .bytes = MIN(row->bytes_at_peak, snapshot_global(snapshot)->high_bytes),
+			  .count = FIGURE_NULL,
+			  .is_estimated = !setting || strcmp(setting, "all") != 0 }
+		};
+		count += row->bytes_at_peak > 0;
+	}
+	return count;
+}
+
+/* A program may unmap everything before it exits, so the history tells what it had. */
+static size_t suspect_mappings(const struct snapshot *snapshot, struct suspect *suspects)
+{
+	const struct history_row *epochs = snapshot->tables[TABLE_HISTORY].rows;
+	size_t count = 0;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_MAPPINGS].count; i++) {
+		const struct mapping_row *row = table_row(snapshot, TABLE_MAPPINGS, i);
+		int64_t bytes = row->mapped_bytes;
+
+		for (size_t at = 0; at < snapshot->tables[TABLE_HISTORY].count; at++)
+			if (epochs[at].stack_id == row->stack.id)
+				bytes = MAX(bytes, epochs[at].high_bytes);
+		suspects[count] = (struct suspect){
+			&row->stack, { .bytes = bytes, .count = FIGURE_NULL, .is_mapping = true }
+		};
+		count += bytes > 0;
+	}
+	return count;
 }
 
 void blame_peak(struct blame *blame, struct snapshot *snapshot)
 {
-	const struct table *stacks = &snapshot->tables[TABLE_STACKS];
-	const struct stack_row **rows =
-		cli_must(arena_array(&snapshot->arena, stacks->count + 1, sizeof(void *)));
-	const char *setting = table_variable(snapshot, "heapledger_stacks");
-	size_t count = 0;
+	struct suspect *suspects = room_for_suspects(snapshot);
 
-	for (size_t i = 0; i < stacks->count; i++) {
-		rows[count] = table_row(snapshot, TABLE_STACKS, i);
-		count += rows[count]->bytes_at_peak > 0;
-	}
-	array_sort(rows, count, sizeof(void *), more_at_peak_first);
-	copy_stacks(blame, snapshot, rows, MIN(count, PEAK_STACKS_KEPT));
-	blame->is_estimated = !setting || strcmp(setting, "all") != 0;
-	for (size_t i = 0; i < blame->count; i++) {
-		blame->stacks[i].bytes = rows[i]->bytes_at_peak;
-		blame->stacks[i].count = FIGURE_NULL;
-	}
+	copy_stacks(blame, snapshot, suspects, suspect_heap(snapshot, suspects), PEAK_STACKS_KEPT);
+}
+
+void blame_resident(struct blame *blame, struct snapshot *snapshot)
+{
+	const struct summary_row *total = snapshot_global(snapshot);
+	struct suspect *suspects = room_for_suspects(snapshot);
+	size_t count = suspect_heap(snapshot, suspects);
+
+	/* Mappings may be mere reservations, so they must not hide a heap that explains the RSS. */
+	if (total->high_bytes < total->high_resident_bytes / 2)
+		count += suspect_mappings(snapshot, suspects + count);
+	copy_stacks(blame, snapshot, suspects, count, PEAK_STACKS_KEPT);
 }
 
 static void print_escaped(const char *text)
@@ -186,10 +234,12 @@ static void print_frames(const struct blamed_stack *stack, bool all_rows)
 	free(shown);
 }
 
-static void print_stack(const struct blame *blame, const struct blamed_stack *stack, bool all_rows)
+static void print_stack(const struct blamed_stack *stack, bool all_rows)
 {
-	fprintf(stderr, "\n  %s%s", blame->is_estimated ? "~" : "", human_bytes(stack->bytes).text);
-	if (stack->count == FIGURE_NULL)
+	fprintf(stderr, "\n  %s%s", stack->is_estimated ? "~" : "", human_bytes(stack->bytes).text);
+	if (stack->is_mapping)
+		fputs(" mapped at most, resident or not", stderr);
+	else if (stack->count == FIGURE_NULL)
 		fputs(" at the heap's peak", stderr);
 	else
 		fprintf(stderr, " in %s block%s", human_count(stack->count).text,
@@ -236,6 +286,7 @@ void blame_print(const struct blame *blame, bool all_rows)
 {
 	/* At a peak, a stack of under 1% of the largest would only distract. */
 	enum { PEAK_SHARE_DIVISOR = 100 };
+	bool has_estimate = false;
 	size_t shown = 0;
 
 	if (!blame->count)
@@ -244,13 +295,15 @@ void blame_print(const struct blame *blame, bool all_rows)
 	int64_t least_bytes = is_peak ? blame->stacks[0].bytes / PEAK_SHARE_DIVISOR : 0;
 
 	while (shown < blame->count &&
-	       (all_rows || (shown < STACKS_SHOWN && blame->stacks[shown].bytes >= least_bytes)))
-		print_stack(blame, &blame->stacks[shown++], all_rows);
+	       (all_rows || (shown < STACKS_SHOWN && blame->stacks[shown].bytes >= least_bytes))) {
+		has_estimate |= blame->stacks[shown].is_estimated;
+		print_stack(&blame->stacks[shown++], all_rows);
+	}
 	if (shown < blame->count && !is_peak)
 		fprintf(stderr, "\n  And %zu more, which --all shows.\n", blame->count - shown);
 	if (!is_peak)
 		print_suppressions(blame, all_rows);
-	else if (blame->is_estimated)
+	else if (has_estimate)
 		fputs("\n  ~ marks an estimate from a sample: --stacks all makes it exact.\n",
 		      stderr);
 	fputc('\n', stderr);
@@ -268,17 +321,17 @@ static json_t *frame_to_json(const struct stack_frame_row *frame)
 			 "offset", (json_int_t)frame->offset);
 }
 
-static json_t *stack_to_json(const struct blame *blame, const struct blamed_stack *stack)
+static json_t *stack_to_json(const struct blamed_stack *stack)
 {
 	const struct stack_frame_row *own = &stack->frames[stack->user_depth];
 	json_t *frames = json_array();
 
 	for (size_t i = 0; i < stack->frame_count; i++)
 		json_array_append_new(frames, frame_to_json(&stack->frames[i]));
-	return json_pack("{s:I, s:o, s:b, s:s?, s:s?, s:s?, s:o, s:s?, s:o}", "bytes",
-			 (json_int_t)stack->bytes, "count", figure_to_json(stack->count),
-			 "estimated", blame->is_estimated, "pool", stack->pool, "function",
-			 own->function, "file", own->file, "line",
+	return json_pack("{s:s, s:I, s:o, s:b, s:s?, s:s?, s:s?, s:o, s:s?, s:o}", "kind",
+			 stack->is_mapping ? "mapping" : "heap", "bytes", (json_int_t)stack->bytes,
+			 "count", figure_to_json(stack->count), "estimated", stack->is_estimated,
+			 "pool", stack->pool, "function", own->function, "file", own->file, "line",
 			 figure_to_json(own->file ? own->line : FIGURE_NULL), "suppression",
 			 stack->suppression, "frames", frames);
 }
@@ -288,7 +341,7 @@ json_t *blame_to_json(const struct blame *blame)
 	json_t *stacks = json_array();
 
 	for (size_t i = 0; i < blame->count; i++)
-		json_array_append_new(stacks, stack_to_json(blame, &blame->stacks[i]));
+		json_array_append_new(stacks, stack_to_json(&blame->stacks[i]));
 	return stacks;
 }
 

@@ -7,7 +7,9 @@
 
 struct blamed_stack {
 	int64_t bytes;
-	int64_t count; /* FIGURE_NULL at a peak */
+	int64_t count;	 /* FIGURE_NULL at a peak */
+	bool is_mapping; /* then `bytes` is the most that it had mapped at once */
+	bool is_estimated;
 	const char *pool;
 	struct stack_frame_row *frames; /* innermost first; none for "(other)" */
 	size_t frame_count;
@@ -18,7 +20,6 @@ struct blamed_stack {
 struct blame {
 	struct blamed_stack *stacks; /* largest first */
 	size_t count;
-	bool is_estimated;
 	struct arena arena;
 };
 
@@ -26,6 +27,9 @@ struct blame {
 void blame_leaks(struct blame *blame, struct snapshot *snapshot, const struct stack_row **rows,
 		 size_t count);
 void blame_peak(struct blame *blame, struct snapshot *snapshot);
+
+/* The stacks at the heap's peak, together with those of the mappings. */
+void blame_resident(struct blame *blame, struct snapshot *snapshot);
 
 /* Prints the largest stacks on stderr, and the lines that would suppress them. */
 void blame_print(const struct blame *blame, bool all_rows);

@@ -105,7 +105,7 @@ static void check_resident(struct gate *gate, struct snapshot *snapshot, int64_t
 	struct blame *blame = compare(gate, measure(snapshot, bytes));
 
 	if (blame)
-		blame_peak(blame, snapshot);
+		blame_resident(blame, snapshot);
 }
 
 void gates_check_peaks(struct gates *gates, struct snapshot *snapshot)

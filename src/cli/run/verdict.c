@@ -107,8 +107,8 @@ static void print_details(enum gate_kind kind, const struct violation *violation
 	if (kind == GATE_RSS && worst->pid)
 		fprintf(stderr, "  Its heap peaked at %s%s.\n", human_bytes(worst->peak_bytes).text,
 			worst->peak_bytes < worst->bytes / 2 ?
-				", so most was not heap blocks: see its own mmap, its\n"
-				"  thread stacks and files, and what malloc held unused" :
+				", so most was not heap blocks, but mappings,\n"
+				"  thread stacks, files or what malloc held unused" :
 				"");
 	if (kind == GATE_RSS && !worst->pid)
 		fputs("  No summary has that figure: see the processes that were killed or not counted.\n",
