@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from page import GROWER, HOLDERS, page_data, recorder, started
+from page import GROWER, HOLDERS, page_data, ready, recorder, started
 from support import COMMAND, heapledger, wait_for
 
 from tree import LIVE, MIB, is_running, start_workers
@@ -60,6 +60,18 @@ def test_recording_follows_the_tree_past_its_root_and_remembers_what_exited(fami
     assert states(data) == {master.pid: "exited", first.pid: "exited", second.pid: "dead"}
     assert (data["last"]["pid"], data["last"]["reason"]) == (master.pid, "dead")
     assert table(data, "memory_summary_global")[0]["high_number_of_bytes_used"] // MIB == 32
+
+
+def test_recording_follows_a_script_that_ends_in_exec(page):
+    with ready("sh", "-c", f"echo ready; read line; exec {HOLDERS} a b") as program, \
+            recorder(program, page, "--tree") as command:
+        print(file=program.stdin, flush=True)
+        assert program.stdout.readline() == "ready\n"
+        wait_for(lambda: page.exists() and page_data(page)["last"]["command"] == "holders")
+        program.stdin.close()
+        assert command.wait(60) == 0
+    data = page_data(page)
+    assert states(data) == {program.pid: "exited"} and data["timeline"]["live"][-1] // MIB == 3
 
 
 def test_dead_tree_and_its_dump_give_a_page_at_once(family, page, tmp_path):

@@ -228,9 +228,11 @@ static int page_of_process(const struct invocation *call, const struct plan *pla
 	return status;
 }
 
-static bool record_tree(struct recording *recording, int64_t pid, const struct plan *plan)
+static bool record_tree(struct recording *recording, const struct tree *first,
+			const struct plan *plan)
 {
-	struct descendants *descendants = descendants_new(pid, pid);
+	struct descendants *descendants = descendants_of_tree(first);
+	int64_t pid = first->merged.pid;
 	struct tree tree = { .insists = plan->requests & REQUEST_INSIST };
 	sigset_t stop_signals = block_stop_signals();
 	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
@@ -253,15 +255,6 @@ static bool record_tree(struct recording *recording, int64_t pid, const struct p
 	tree_release(&tree);
 	descendants_free(descendants);
 	return is_read;
-}
-
-/* A dump may say that its processes are running, but it has no ledgers. */
-static bool is_running(const struct tree *tree)
-{
-	for (size_t i = 0; i < tree->count; i++)
-		if (tree->members[i].path && !strcmp(tree->members[i].row->state, "running"))
-			return true;
-	return false;
 }
 
 static bool is_source(const char *path, const char *name, const struct tree *tree)
@@ -289,16 +282,12 @@ static int page_of_tree(const struct invocation *call, const struct plan *plan)
 		status = refuse_to_replace(call, plan);
 	} else {
 		struct recording *recording = recording_new();
-		/* The first member is not the root if that has exited. */
-		int64_t pid = target_is_pid(name) ? strtol(name, NULL, 10) : tree.merged.pid;
 		bool is_whole = true;
 
-		if (is_running(&tree)) {
-			tree_release(&tree);
-			is_whole = record_tree(recording, pid, plan);
-		} else {
+		if (tree_is_running(&tree))
+			is_whole = record_tree(recording, &tree, plan);
+		else
 			recording_add_tree(recording, &tree, NULL);
-		}
 		status = write_page(recording, is_whole, plan);
 	}
 	tree_release(&tree);

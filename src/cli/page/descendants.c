@@ -16,6 +16,7 @@ enum { MOST_OPEN = 512, MOST_ENDED = 64 };
 
 struct descendants {
 	int64_t root_pid, first_pid;
+	const struct tree *earlier; /* or NULL */
 	bool are_running;
 	struct target *open[MOST_OPEN]; /* the oldest first */
 	size_t open_count;
@@ -26,12 +27,21 @@ struct descendants {
 	size_t ended_count;
 };
 
-struct descendants *descendants_new(int64_t root_pid, int64_t first_pid)
+struct descendants *descendants_of_pid(int64_t root_pid, int64_t first_pid)
 {
 	struct descendants *descendants = cli_must(calloc(1, sizeof(*descendants)));
 
 	descendants->root_pid = root_pid;
 	descendants->first_pid = first_pid;
+	return descendants;
+}
+
+struct descendants *descendants_of_tree(const struct tree *earlier)
+{
+	struct descendants *descendants =
+		descendants_of_pid(earlier->merged.pid, earlier->merged.pid);
+
+	descendants->earlier = earlier;
 	return descendants;
 }
 
@@ -112,10 +122,9 @@ static void note_newcomers(struct descendants *descendants, const struct tree *t
 		if (strcmp(one->row->state, "running") != 0)
 			continue;
 		descendants->are_running = true;
-		if (!one->snapshot || descendants->open_count == MOST_OPEN ||
-		    is_open(descendants, one->row->pid))
+		if (descendants->open_count == MOST_OPEN || is_open(descendants, one->row->pid))
 			continue;
-		struct target *target = target_try_pid(one->row->pid);
+		struct target *target = tree_open_member(one);
 
 		if (target)
 			descendants->open[descendants->open_count++] = target;
@@ -128,18 +137,6 @@ static bool has_pid(const struct tree *tree, int64_t pid)
 		if (tree->members[i].row->pid == pid)
 			return true;
 	return false;
-}
-
-/* The root's pid may lead elsewhere once the root is gone. The oldest survivor then stands in. */
-static void read_present(struct descendants *descendants, struct tree *tree)
-{
-	struct target *oldest = descendants->open_count ? descendants->open[0] : NULL;
-
-	tree_try_pid(tree, descendants->root_pid);
-	if (!oldest || has_pid(tree, target_pid(oldest)) || !target_is_alive(oldest))
-		return;
-	tree_release(tree);
-	tree_try_pid(tree, target_pid(oldest));
 }
 
 static const struct tree_member *moved(const struct tree *to, const struct tree *from,
@@ -232,7 +229,10 @@ static void add_remembered(const struct descendants *descendants, struct tree *t
 
 bool descendants_read(struct descendants *descendants, struct tree *tree)
 {
-	read_present(descendants, tree);
+	if (descendants->earlier)
+		tree_read_again(tree, descendants->earlier);
+	else
+		tree_try_pid(tree, descendants->root_pid);
 	note_endings(descendants);
 	/* In the middle of an exec, the root has no ledger. */
 	descendants->are_running = !tree->count && proc_has_memory(descendants->root_pid);

@@ -11,9 +11,13 @@
 
 struct descendants;
 
-/* The tree is named after `first_pid`. That differs from the root only if this command is the root.
+/* For a root whose pid cannot be used again: this command or its child. `first_pid` names the tree.
  */
-struct descendants *descendants_new(int64_t root_pid, int64_t first_pid);
+struct descendants *descendants_of_pid(int64_t root_pid, int64_t first_pid);
+
+/* Keeps `earlier`. */
+struct descendants *descendants_of_tree(const struct tree *earlier);
+
 void descendants_free(struct descendants *descendants);
 
 /*

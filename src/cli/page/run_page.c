@@ -22,7 +22,7 @@ struct run_page *run_page_new(const char *path, pid_t pid, pid_t tree_root)
 	struct run_page *page = cli_must(calloc(1, sizeof(*page)));
 
 	*page = (struct run_page){ .path = path, .pid = pid, .recording = recording_new() };
-	page->descendants = tree_root ? descendants_new(tree_root, pid) : NULL;
+	page->descendants = tree_root ? descendants_of_pid(tree_root, pid) : NULL;
 	return page;
 }
 

@@ -65,7 +65,7 @@ function showResidentOfTree(snapshot) {
 
   if (total === 0) {
     fill(byId("resident"), note(snapshot.reason === "live" ?
-      "PSS is not known. Only record --sample reads that of a very large process." :
+      "PSS is not known. That of a very large process takes root, or record --sample." :
       "PSS can be read only while the processes run."));
     return;
   }
