@@ -59,7 +59,7 @@ def test_tree_accuses_nobody_then_one_worker_then_the_line_that_all_share(family
     start_leaking(workers[1])
     one = tree_that_says(master, "Only one of them grew")
     assert (one["tree"]["kind"], one["tree"]["growing_pids"]) == ("one_grows", [workers[1].pid])
-    answer = answer_of(master.pid, "--tree")
+    answer = one["findings"][0]
     assert (one["pid"], answer["holders"][0]["name"]) == (workers[1].pid, "leak_blocks")
     assert answer["next_command"].endswith(f" {workers[1].pid}")
 
@@ -68,6 +68,7 @@ def test_tree_accuses_nobody_then_one_worker_then_the_line_that_all_share(family
     shared = tree_that_says(master, "4 of them grew in the same place, leak_blocks")["tree"]
     assert sorted(shared["growing_pids"]) == sorted(worker.pid for worker in workers)
     assert shared["kind"] == "shared_growth"
+    assert answer_of(master.pid, "--tree")["kind"] == "growth"
 
 
 @pytest.mark.slow

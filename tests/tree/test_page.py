@@ -32,6 +32,7 @@ def states(data):
 
 def test_tree_sums_its_processes_and_counts_inherited_blocks_once(family, page):
     master, workers = start_workers(family, 3)
+    time.sleep(0.4)  # The epoch in which a level was reached still has the earlier low.
     data = record(master.pid, page, "--tree")
     [total] = table(data, "memory_summary_global")
     assert states(data) == {one.pid: "running" for one in family.members}
