@@ -76,7 +76,7 @@ static void the_largest_come_first_and_the_cut_is_named(void **state)
 
 	assert_non_null(strstr(text, "\nlive      1.25 TiB in 50 blocks\npeak      1.25 TiB"));
 	assert_true(strstr(text, "50.0 GiB") < strstr(text, "49.0 GiB"));
-	assert_non_null(strstr(text, "not shown 48 pools, "));
+	assert_non_null(strstr(text, "not shown 47 pools, "));
 	assert_non_null(strstr(text, "heapledger report 0 --all\n"));
 	assert_null(strstr(summary(true), "not shown"));
 	assert_non_null(strstr(summary(true), " 1.00 GiB"));
@@ -164,7 +164,7 @@ static void the_largest_stacks_have_a_name_or_else_an_address(void **state)
 		render(false),
 		"\n  session_open session.c:88                              login    39.0 MiB   10%"
 		"\n  server+0xbeef                                          worker   38.0 MiB   10%\n");
-	assert_has(render(false), "not shown 36 stacks");
+	assert_has(render(false), "not shown 35 stacks");
 	assert_null(strstr(render(false), "AT PEAK"));
 	assert_has(render(true), "worker   1.00 MiB");
 	assert_null(strstr(render(true), "worker        0 B"));
