@@ -42,14 +42,45 @@ def refusal(target):
 @pytest.mark.parametrize("content", [LEDGER, DUMP], ids=["ledger", "dump"])
 def test_version_1_is_read_exactly(content, saved):
     snapshot = report(saved(content))
-    for table, rows in json.loads(DUMP)["tables"].items():
-        assert [{name: one[name] for name in expected} for one, expected
-                in zip(snapshot["tables"][table], rows, strict=True)] == rows
+    assert_has_tables(snapshot, json.loads(DUMP)["tables"])
     pools = {one["pool"]: (one["current_number_of_bytes_used"], one["high_number_of_bytes_used"],
                            one["orphan_bytes"])
              for one in snapshot["tables"]["memory_summary_by_pool"]}
     assert (pools["reader"], pools["loader"]) == ((7000, 10000, 0), (1500, 1500, 1500))
     assert row(snapshot, "memory_handoffs", from_pool="reader", to_pool="writer")["bytes"] == 3000
+
+
+def assert_has_tables(snapshot, tables, ignored=()):
+    """A later version may add tables and columns."""
+    for table, rows in tables.items():
+        for one, expected in zip(snapshot["tables"][table], rows, strict=True):
+            expected = {name: expected[name] for name in expected if name not in ignored}
+            assert {name: one[name] for name in expected} == expected, table
+
+
+def version_2(suffix):
+    return gzip.decompress((FIXTURES / f"version2.{suffix}.gz").read_bytes())
+
+
+@pytest.mark.parametrize("suffix", ["json", "tree.json"])
+def test_dumps_of_version_2_are_read_whole_with_their_names(suffix, saved):
+    snapshot = report(saved(version_2(suffix)))
+    assert_has_tables(snapshot, json.loads(version_2(suffix))["tables"])
+    assert row(snapshot, "memory_stacks", function="leak")["line"] == 29
+
+
+def test_a_ledger_of_version_2_is_read_exactly(saved):
+    """Its program is gone, so it has no names, and no frames for inlined calls."""
+    snapshot, tables = report(saved(version_2("ledger"))), json.loads(version_2("json"))["tables"]
+    frames = tables.pop("memory_stack_frames")
+    assert_has_tables(snapshot, tables, ignored={"function", "file", "line", "name"})
+    found, expected = ({(one["stack_id"], one["build_id"], one["offset"]) for one in rows}
+                       for rows in (snapshot["tables"]["memory_stack_frames"], frames))
+    assert found == expected
+    whole = row(snapshot, "memory_summary_global")
+    assert (whole["inherited_bytes"], whole["mapped_bytes"]) == (4 << 20, 8 << 20)
+    assert row(snapshot, "memory_summary_by_pool", pool="worker")["orphan_bytes"] == 399 * 20000
+    assert row(snapshot, "memory_trends", scope="pool", name="worker")["trend"] == "growing"
 
 
 @pytest.mark.parametrize("sampled, ending", [

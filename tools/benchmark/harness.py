@@ -31,7 +31,6 @@ class Contender:
 class Outcome:
     output: str
     seconds: float
-    peak_resident_bytes: int
 
 
 @dataclass(frozen=True)
@@ -85,10 +84,9 @@ def run(contender: Contender, *words: object) -> Outcome:
                           stderr=subprocess.DEVNULL) as child:
         assert child.stdout
         output = child.stdout.read()
-        _, child.returncode, usage = os.wait4(child.pid, 0)
     if child.returncode:
         raise SystemExit(f"bench: {words[0]} failed under {contender.name}: {child.returncode}")
-    return Outcome(output, time.perf_counter() - start, usage.ru_maxrss * 1024)
+    return Outcome(output, time.perf_counter() - start)
 
 
 def printed_figure(contender: Contender, *words: object) -> float:

@@ -84,11 +84,19 @@ def time_peers(bench: Bench) -> None:
     compare(bench, "over jemalloc", True, ["bare", "heapledger", "jemalloc prof"], 1 / 3)
 
 
+def peak_resident_bytes(bench: Bench, contender: Contender, words: list[object]) -> int:
+    """A child's peak starts at its parent's RSS, so the parent must be smaller than Python."""
+    figure = bench.scratch / "peak"
+    settings = [f"{name}={value}" for name, value in contender.environment.items()]
+    run(Contender(contender.name), "time", "-f%M", "-o", figure, "env", *settings, *words)
+    return int(figure.read_text()) * 1024
+
+
 def measure_peaks(bench: Bench) -> None:
     columns = ["bare", "heapledger", "8-byte tag"]
     print_heading("peak RSS", columns)
     for name, words in workloads(bench).items():
-        peaks = {one.name: run(one, *words).peak_resident_bytes
+        peaks = {one.name: peak_resident_bytes(bench, one, words)
                  for one in chosen(bench, False, columns)}
         print_row(name, [f"{peaks['bare'] / 2**20:.0f} MiB",
                          *(f"{peaks[one] / peaks['bare'] - 1:+.0%}" for one in columns[1:])])
