@@ -104,12 +104,14 @@ static void read_timeline(struct reading *reading, const struct timeline *timeli
 
 /* A low that is negative means that the epoch is not known. */
 static struct level_range range_in(const struct epoch_copy *epoch, struct record *subject,
-				   const struct series_record *series)
+				   const struct series_record *series, struct level_range past)
 {
 	if (epoch->slot == PAUSE)
 		return gauge_level_now(subject);
 	if (epoch->slot == OPEN_EPOCH)
 		return gauge_extremes(subject);
+	if (!series)
+		return past;
 	return (struct level_range){ series->epochs[epoch->slot].low_bytes,
 				     series->epochs[epoch->slot].high_bytes };
 }
@@ -126,8 +128,7 @@ static void add_series(struct reading *reading, struct history_row model, struct
 	reading->series_left--;
 	for (size_t i = 0; i < reading->epoch_count; i++) {
 		const struct epoch_copy *epoch = reading->epochs[i];
-		struct level_range range =
-			series || epoch->slot < 0 ? range_in(epoch, subject, series) : past;
+		struct level_range range = range_in(epoch, subject, series, past);
 
 		if (range.low_bytes < 0 || range.high_bytes < range.low_bytes) {
 			reading->names.is_damaged |= range.low_bytes >= 0;

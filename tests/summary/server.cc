@@ -27,9 +27,11 @@ extern "C" OWN_FRAME void *xmalloc(size_t bytes)
 
 namespace store
 {
-template <class Item> struct Cache {
+template <class Item> class Cache
+{
 	std::vector<Item> items;
 
+      public:
 	OWN_FRAME void insert(size_t count)
 	{
 		items.resize(count); // insert's line

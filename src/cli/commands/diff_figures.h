@@ -23,7 +23,8 @@ static inline struct phrase with_sign(struct phrase (*spell)(int64_t), int64_t v
 	return phrase;
 }
 
-static inline void add_json_figures(json_t *row, const int64_t bytes[SIDES], const int64_t count[SIDES])
+static inline void add_json_figures(json_t *row, const int64_t bytes[SIDES],
+				    const int64_t count[SIDES])
 {
 	json_object_set_new(row, "old_bytes", json_integer(bytes[OLD]));
 	json_object_set_new(row, "new_bytes", json_integer(bytes[NEW]));

@@ -68,7 +68,7 @@ static bool has_lower_address(const void *a, const void *b)
 static void read_module(const struct naming *naming, const struct module_row *module)
 {
 	struct elf_query **queries = naming->queries;
-	const char *function = NULL;
+	const char *path = module->module, *function = NULL;
 	size_t count = 0;
 
 	for (size_t i = 0; i < naming->count; i++) {
@@ -77,7 +77,7 @@ static void read_module(const struct naming *naming, const struct module_row *mo
 			queries[count++] = &naming->frames[i].query;
 		}
 	}
-	if (!open_same_build(naming->file, module->module, module) &&
+	if (!open_same_build(naming->file, path, module) &&
 	    !open_same_build(naming->file, OWN_EXECUTABLE, module))
 		return;
 	sort_pointers((const void **)queries, count, has_lower_address);

@@ -207,12 +207,15 @@ static ALWAYS_INLINE uint64_t tag_resized_block(size_t size, uintptr_t return_ad
 						struct header old)
 {
 	const struct ledger *ledger = tls.state->ledger;
-	int64_t peak_bytes = ledger ? ledger->single_thread_peak_bytes : 0;
+
+	if (!ledger)
+		return slow_path_realloc(size, return_address, old);
+	int64_t peak_bytes = ledger->single_thread_peak_bytes;
 	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
 
 	if (!entry)
 		return slow_path_realloc(size, return_address, old);
-	if (ledger && ledger->single_thread_peak_bytes > peak_bytes)
+	if (ledger->single_thread_peak_bytes > peak_bytes)
 		ledger->view.header->high_realloc_bytes = (int64_t)header_size(&old);
 	/* A realloc counts the new block first, and only then frees the old one. */
 	uint64_t tag = entry->key.tag;

@@ -3,9 +3,9 @@
 /* The low half of an encoding is the value's format, and the high half what it is relative to. */
 enum {
 	FORMAT_MASK = 0x0f,
-	FORMAT_POINTER = 0x00,
 	FORMAT_ULEB = 0x01,
 	FORMAT_UNSIGNED_16 = 0x02,
+	FORMAT_UNSIGNED_32 = 0x03,
 	FORMAT_UNSIGNED_64 = 0x04,
 	FORMAT_SIGNED = 0x08,
 	FORMAT_SIGNED_32 = 0x0b,
@@ -29,9 +29,7 @@ static uint64_t read_value(struct cursor *cursor, unsigned encoding)
 	if (format == FORMAT_ULEB)
 		return cursor_leb(cursor, is_signed);
 	cursor->failed |= format > FORMAT_UNSIGNED_64;
-	unsigned bytes = format == FORMAT_POINTER || cursor->failed ?
-				 8 :
-				 2U << (format - FORMAT_UNSIGNED_16);
+	unsigned bytes = format == FORMAT_UNSIGNED_16 ? 2 : format == FORMAT_UNSIGNED_32 ? 4 : 8;
 	uint64_t value = cursor_unsigned(cursor, bytes);
 
 	return is_signed ? (uint64_t)sign_extend(value, 8 * bytes) : value;
