@@ -23,7 +23,7 @@ def time_corners(bench: Bench) -> None:
     copies.mkdir(exist_ok=True)
     for number in range(MODULES):
         shutil.copy(bench.program("libmodule0.so"), copies / f"{number}.so")
-    loads = {
+    loads: dict[str, tuple[object, ...]] = {
         **{f"a malloc and a free, {count} modules in turn": ("modules", count, copies)
            for count in (4, 13, 100)},
         **{f"the same, {count} pages of run-time code": ("generated", count) for count in (1, 2)},

@@ -3,6 +3,7 @@
 /* The low half of an encoding is the value's format, and the high half what it is relative to. */
 enum {
 	FORMAT_MASK = 0x0f,
+	FORMAT_POINTER = 0x00,
 	FORMAT_ULEB = 0x01,
 	FORMAT_UNSIGNED_16 = 0x02,
 	FORMAT_UNSIGNED_32 = 0x03,
