@@ -164,7 +164,7 @@ static void the_largest_stacks_have_a_name_or_else_an_address(void **state)
 		render(false),
 		"\n  session_open session.c:88                              login    39.0 MiB   10%"
 		"\n  server+0xbeef                                          worker   38.0 MiB   10%\n");
-	assert_has(render(false), "not shown 35 stacks");
+	assert_has(render(false), "not shown 34 stacks");
 	assert_null(strstr(render(false), "AT PEAK"));
 	assert_has(render(true), "worker   1.00 MiB");
 	assert_null(strstr(render(true), "worker        0 B"));

@@ -30,9 +30,11 @@ void survey_take(struct process *process)
 	struct survey_plan *plan = &process->survey;
 	int64_t now_ns = process_ledger(process)->view.header->last_active_ns;
 	int64_t level_bytes = survey_level_bytes(process);
+	/* Nobody can read a private ledger after a kill. */
+	bool is_wanted = process->store.path[0];
 
 	/* For a child of vfork, /proc describes the child, and the ledger is the parent's. */
-	if (process_is_vfork_child() || atomic_exchange(&plan->is_under_way, true))
+	if ((is_wanted && process_is_vfork_child()) || atomic_exchange(&plan->is_under_way, true))
 		return;
 	if (!plan->first_ns)
 		plan->first_ns = now_ns;
@@ -41,8 +43,7 @@ void survey_take(struct process *process)
 	plan->due_ns =
 		now_ns + (interval_ns < LONGEST_INTERVAL_NS ? interval_ns : LONGEST_INTERVAL_NS);
 	plan->due_level_bytes = level_bytes + level_bytes / GROWTH_DIVISOR;
-	/* Nobody can read a private ledger after a kill. */
-	if (process->store.path[0])
+	if (is_wanted)
 		side_stack_run(process, survey, NULL);
 	plan->is_under_way = false;
 }
