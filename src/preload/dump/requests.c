@@ -57,7 +57,7 @@ bool requests_serve(struct process *process)
 {
 	unsigned wanted = process_ledger(process)->view.header->requests_pending;
 
-	/* The other threads have been alarmed too. */
+	/* The request has sent the other threads to the slow path too, so one of them serves it. */
 	if (!process->heap_may_be_locked && profile_thread_is_exiting())
 		return true;
 	if (wanted & (REQUEST_ALLOCATOR_STATS | REQUEST_INSIST | DUMP_REQUESTS) &&

@@ -153,6 +153,9 @@ void image_end_unload(void)
 
 void image_forget_threads(void)
 {
+	/* A needless store would copy a page, in a child that may only call exec. */
+	if (!held_images && unloads == own_unloads)
+		return;
 	held_images = 0;
 	unloads = own_unloads;
 }

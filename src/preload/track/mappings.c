@@ -148,6 +148,9 @@ void mappings_catch_up(struct process *process)
 /* Only the forking thread exists in the child, so a slot that another was filling is emptied. */
 void mappings_after_fork(void)
 {
+	/* A needless store would copy a page, in a child that may only call exec. */
+	if (!mappings_waiting && queue.next_to_apply == queue.next_to_fill)
+		return;
 	mappings_waiting = 0;
 	for (uint32_t number = queue.next_to_apply; number != queue.next_to_fill; number++) {
 		if (!queue.slots[number % QUEUE_SLOTS].is_filled) {
