@@ -1,11 +1,14 @@
 """A tree in `sql`, `top` and `list`."""
 
 import json
+import os
 import re
+import subprocess
+import termios
 
 import pytest
 
-from support import heapledger
+from support import COMMAND, heapledger
 from tree import LIVE, MIB, tree
 
 
@@ -128,3 +131,28 @@ def test_list_puts_forks_after_their_parent(family):
     assert re.search(r"PARENT .* INHERITED +RSS", lines[0])
     assert re.search(rf"{worker.pid} +{root.pid} running .* 0 B .* 8\.0\d MiB +[\d.]+ MiB",
                      lines[3])
+
+
+def list_on_terminal(columns):
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, columns))
+    subprocess.run([COMMAND, "list"], stdout=theirs, env={**os.environ, "NO_COLOR": "1"},
+                   check=True)
+    os.write(theirs, b"\0")
+    text = b""
+    while not text.endswith(b"\0"):
+        text += os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    return text[:-1].decode().splitlines()
+
+
+def test_list_leaves_out_columns_to_fit_a_terminal(family):
+    root = family.start().use("load", range(8), MIB)
+    root.fork().touch()
+    root.fork().touch().kill()
+    every_column = heapledger("list").stdout.splitlines()[0].split()
+    assert list_on_terminal(120)[0].split() == every_column
+    lines = list_on_terminal(80)
+    assert len(lines) == 4 and len(set(map(len, lines))) == 1 and len(lines[0]) <= 80
+    assert {"USER", "PEAK", "INHERITED", "AGE", "END"} <= set(lines[0].split())

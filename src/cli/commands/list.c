@@ -2,6 +2,8 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,6 +20,7 @@
 
 enum { FLAG_FORMAT, FLAG_PATHS, FLAG_ALL };
 enum { USER_COLUMNS = 9, COMMAND_COLUMNS = 18, REASON_COLUMNS = 9, SECONDS_LENGTH = 19 };
+enum { PID_COLUMNS = 7, STATE_COLUMNS = 7, FIGURE_COLUMNS = 9 };
 enum { DAY_SECONDS = 24 * 60 * 60 };
 
 struct entry {
@@ -37,7 +40,8 @@ struct entry {
 struct listing {
 	struct entry *entries;
 	size_t count;
-	int user_columns, command_columns, age_columns;
+	int pid_columns, user_columns, command_columns, age_columns;
+	bool with_parent, with_rss, with_end;
 	bool with_paths, with_exited_forks;
 	bool has_families; /* it lists a fork, or a process along with its parent */
 	size_t left_out;
@@ -225,19 +229,55 @@ static void describe_age_and_end(struct entry *entry)
 	entry->end = is_upper_bound ? (struct phrase){ "unknown" } : end;
 }
 
+static int line_columns(const struct listing *listing)
+{
+	int figures = 2 + listing->has_families + listing->with_rss + listing->with_end;
+
+	return listing->pid_columns + listing->with_parent * (1 + PID_COLUMNS) + 1 + STATE_COLUMNS +
+	       1 + listing->user_columns + 1 + listing->command_columns +
+	       figures * (1 + FIGURE_COLUMNS) + 1 + listing->age_columns;
+}
+
+/* A pipe gets every column, so that scripts do not depend on a terminal's width. */
+static void choose_columns(struct listing *listing)
+{
+	struct winsize terminal;
+	bool has_ended = false;
+
+	listing->pid_columns = PID_COLUMNS;
+	listing->with_parent = listing->has_families;
+	listing->with_rss = listing->with_end = true;
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) < 0 || !terminal.ws_col ||
+	    line_columns(listing) <= terminal.ws_col)
+		return;
+	listing->pid_columns = sizeof("PID") - 1;
+	for (const struct entry *one = listing->entries; one < listing->entries + listing->count;
+	     one++) {
+		listing->pid_columns =
+			MAX(listing->pid_columns, snprintf(NULL, 0, "%ld", one->pid));
+		has_ended |= !is_running(one);
+	}
+	listing->with_end = has_ended;
+	bool *optional[] = { &listing->with_parent, &listing->with_rss, &listing->with_end };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(optional) && line_columns(listing) > terminal.ws_col;
+	     i++)
+		*optional[i] = false;
+}
+
 static void print_bytes(int64_t bytes)
 {
-	printf(" %9s", bytes == FIGURE_NULL ? "unknown" : human_bytes(bytes).text);
+	printf(" %*s", FIGURE_COLUMNS, bytes == FIGURE_NULL ? "unknown" : human_bytes(bytes).text);
 }
 
 static void print_ledger(const struct listing *listing, const struct entry *entry)
 {
-	printf("%7ld ", entry->pid);
-	if (listing->has_families && entry->parent_pid == FIGURE_NULL)
-		printf("%7s ", "unknown");
-	else if (listing->has_families)
-		printf("%7ld ", entry->parent_pid);
-	printf("%-7s ", state_of(entry));
+	printf("%*ld ", listing->pid_columns, entry->pid);
+	if (listing->with_parent && entry->parent_pid == FIGURE_NULL)
+		printf("%*s ", PID_COLUMNS, "unknown");
+	else if (listing->with_parent)
+		printf("%*ld ", PID_COLUMNS, entry->parent_pid);
+	printf("%-*s ", STATE_COLUMNS, state_of(entry));
 	print_name(stdout, entry->user, listing->user_columns);
 	putchar(' ');
 	print_name(stdout, entry->command, listing->command_columns);
@@ -246,9 +286,12 @@ static void print_ledger(const struct listing *listing, const struct entry *entr
 	if (entry->is_forked)
 		print_bytes(entry->inherited_bytes);
 	else if (listing->has_families)
-		printf(" %9s", "-");
-	print_bytes(entry->rss_bytes);
-	printf(" %*s %9s", listing->age_columns, entry->age.text, entry->end.text);
+		printf(" %*s", FIGURE_COLUMNS, "-");
+	if (listing->with_rss)
+		print_bytes(entry->rss_bytes);
+	printf(" %*s", listing->age_columns, entry->age.text);
+	if (listing->with_end)
+		printf(" %*s", FIGURE_COLUMNS, entry->end.text);
 	if (listing->with_paths) {
 		fputs("  ", stdout);
 		print_name(stdout, entry->path, escape_width(entry->path));
@@ -313,12 +356,14 @@ static int list_ledgers(struct listing *listing, bool json)
 		widen(&listing->age_columns, listing->entries[i].age.text, INT_MAX);
 	}
 	listing->has_families = has_families(listing);
+	choose_columns(listing);
 	if (!json)
-		print_heading(stdout, "%7s %s%-7s %-*s %-*s %9s %9s %s%9s %*s %9s%s", "PID",
-			      listing->has_families ? " PARENT " : "", "STATE",
-			      listing->user_columns, "USER", listing->command_columns, "COMMAND",
-			      "LIVE", "PEAK", listing->has_families ? "INHERITED " : "", "RSS",
-			      listing->age_columns, "AGE", "END (UTC)",
+		print_heading(stdout, "%*s %s%-7s %-*s %-*s %9s %9s %s%s%*s%s%s",
+			      listing->pid_columns, "PID", listing->with_parent ? " PARENT " : "",
+			      "STATE", listing->user_columns, "USER", listing->command_columns,
+			      "COMMAND", "LIVE", "PEAK", listing->has_families ? "INHERITED " : "",
+			      listing->with_rss ? "      RSS " : "", listing->age_columns, "AGE",
+			      listing->with_end ? " END (UTC)" : "",
 			      listing->with_paths ? "  LEDGER" : "");
 	bool is_any_end_unknown = false;
 
@@ -405,6 +450,7 @@ const struct command list_command = {
 	.details = "A dead process was killed or crashed, and its figures are those of its last\n"
 		   "moment. END is when it last used the heap, and its AGE stops there.\n"
 		   "INHERITED is what a fork still holds from before it began, besides LIVE.\n"
+		   "A terminal that is too narrow loses PARENT, RSS and END; a pipe gets all.\n"
 		   "If HEAPLEDGER_DIR is set, only the ledgers there are listed.\n"
 		   "Given a JSON dump, it lists the snapshots in it.\n",
 	.examples = "  heapledger list\n"
