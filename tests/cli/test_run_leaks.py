@@ -113,6 +113,11 @@ def test_patterns_mean_what_they_mean_to_leak_sanitizer(pattern, matches, tmp_pa
     assert (found["suppressed_bytes"] > 0) == matches
 
 
+def test_a_second_suppression_file_does_not_silently_replace_the_first(tmp_path):
+    flags = suppressing(tmp_path, "leak:a")
+    assert "takes one file" in gate(*flags, *flags[1:], "true", status=2)
+
+
 def test_a_suppression_file_opens_as_people_save_it(tmp_path):
     content = "\ufeffleak:^leak_text$ \r\n\r\n  # caf\u00e9\r\n\tleak: leak_block$\t# until 2.0"
     stacks = blamed_stacks(*suppressing(tmp_path, content), CASES, "strdup", "malloc", "asprintf")

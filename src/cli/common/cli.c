@@ -152,6 +152,8 @@ int cli_run(const struct command *command, int argc, char **argv)
 		if (code == '?')
 			return cli_misuse(command, "%s has no option %s", command->name,
 					  argv[optind - 1]);
+		call.is_repeated[code - FIRST_FLAG_CODE] =
+			call.values[code - FIRST_FLAG_CODE] != NULL;
 		call.values[code - FIRST_FLAG_CODE] = optarg ? optarg : "";
 	}
 	call.operands = argv + optind;

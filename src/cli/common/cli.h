@@ -19,6 +19,7 @@ enum { MAX_FLAGS = 24 };
 struct invocation {
 	const struct command *command;
 	const char *values[MAX_FLAGS]; /* by position in the command's flags; NULL if absent */
+	bool is_repeated[MAX_FLAGS];   /* the value is then the last one */
 	char **operands;	       /* ends with NULL */
 	int operand_count;
 };

@@ -267,6 +267,8 @@ static int read_gates(const struct invocation *call, struct gates *gates)
 	}
 	if (suppressions && !call->values[FLAG_MAX_LEAK])
 		return cli_misuse(call->command, "--suppress serves only --max-leak: add that");
+	if (call->is_repeated[FLAG_SUPPRESS])
+		return cli_misuse(call->command, "--suppress takes one file: join them into one");
 	if (suppressions && !suppressions_read(&gates->suppressions, suppressions))
 		return STATUS_USAGE;
 	gates->allows_peak_error = has_flag(call, "precision");
