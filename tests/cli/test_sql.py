@@ -248,3 +248,17 @@ def test_bad_usage_is_refused(server, tmp_path):
     assert "csv" in heapledger("sql", "--format", "xml", server.pid, "select 1", status=2).stderr
     done = heapledger("sql", server.pid, tmp_path / "gone.json", "select 1", status=1)
     assert "gone.json" in done.stderr and done.stdout == ""
+
+
+def test_a_part_of_rss_that_this_target_calls_otherwise_gets_a_warning(tmp_path):
+    def warning(target, *parts):
+        return heapledger("sql", target, "select bytes from memory_resident where part in "
+                          f"({', '.join(map(repr, parts))})").stderr
+
+    with Puppet() as puppet:
+        assert "'heap unused'" in warning(puppet.pid, "allocator_unused")
+        assert warning(puppet.pid, "heap unused") == ""
+        assert warning(puppet.pid, "heap unused", "allocator_unused") == ""
+    heapledger("run", "--output", tmp_path / "dump.json", "ls")
+    assert "'live_blocks'" in warning(tmp_path / "dump.json", "heap blocks")
+    assert warning(tmp_path / "dump.json", "live_blocks") == ""

@@ -17,6 +17,7 @@ enum { STATS_WAIT_MS = 500 };
 struct needs {
 	bool allocator_stats, parts, resident, stacks, names, all_names, frames, history, accounts;
 	bool processes, merged;
+	bool part_of_four, part_of_seven; /* it names a part of RSS that only that split has */
 };
 
 /* `vacuum into` copies every table without naming any. */
@@ -42,6 +43,8 @@ static struct needs needs_of(const char *query)
 			    strcasestr(query, "by_user") || strcasestr(query, "by_host"),
 		.processes = strcasestr(query, "processes"),
 		.merged = strcasestr(query, "tree"),
+		.part_of_four = strstr(query, "live_blocks") || strstr(query, "allocator_unused"),
+		.part_of_seven = strstr(query, "heap blocks") || strstr(query, "heap unused"),
 	};
 }
 
@@ -163,6 +166,24 @@ static bool read_target(struct sql_sources *sources, struct target *target, cons
 	return read;
 }
 
+/* A query for a part by its name in the other split would find no row, without a word. */
+static void warn_of_part_names(const struct sql_source *source, struct needs needs)
+{
+	const struct table *table = &source->snapshot.tables[TABLE_RESIDENT];
+	const struct resident_row *rows = table->rows;
+
+	if (!needs.parts || needs.part_of_four == needs.part_of_seven)
+		return;
+	for (size_t i = 0; i < table->count; i++)
+		if (rows[i].part &&
+		    !strcmp(rows[i].part, needs.part_of_four ? "heap blocks" : "live_blocks"))
+			cli_warn(
+				"process %ld: the heap's parts in memory_resident are called %s here",
+				source->pid,
+				needs.part_of_four ? "'heap blocks' and 'heap unused'" :
+						     "'live_blocks' and 'allocator_unused'");
+}
+
 static void warn_of(const struct sql_source *source, struct needs needs)
 {
 	const struct snapshot *snapshot = &source->snapshot;
@@ -172,6 +193,7 @@ static void warn_of(const struct sql_source *source, struct needs needs)
 		warn_of_not_asking(source->pid);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		cli_warn("process %ld: %s", source->pid, snapshot->warnings[i]);
+	warn_of_part_names(source, needs);
 	if (needs.history && snapshot->ledger_version <= 1)
 		cli_warn(
 			"process %ld has no history: it ran under an older library, which keeps none",
