@@ -109,3 +109,10 @@ def test_tree_of_sums_is_refused_with_the_reason(family, tmp_path):
     dump = tmp_path / "tree.json"
     dump.write_text(heapledger("report", "--tree", "--format=json", master.pid).stdout)
     assert "no history" in heapledger("explain", "--tree", dump, status=1).stderr
+
+
+def test_tree_names_the_worker_that_holds_most_though_it_has_noted_no_rss(family):
+    master = family.start().use("load", range(1), 100_000)
+    heapledger("report", master.pid)
+    worker = master.touch().fork().use("cache", range(10, 11), 1_500_000)
+    assert explain(master.pid, "--tree")["pid"] == worker.pid

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -58,6 +59,10 @@ def test_nginx_through_a_reload_and_a_killed_worker():
         text = server.heapledger("report", "--tree", "nginx").stdout
         print(text)
         assert "4 running, 1 dead" in text
+        said = server.heapledger("explain", "--tree", "nginx").stdout
+        count, *by_state = re.search(r"has (\d+) processes \((\d+) running, (\d+) dead"
+                                     r"(?:, (\d+) exited)?\)", " ".join(said.split())).groups("0")
+        assert int(count) == sum(map(int, by_state))
         # Debian's nginx names only its exported functions.
         assert "ngx_spawn_process" in {
             one["function"] for one in snapshot["tables"]["memory_stack_frames"]}

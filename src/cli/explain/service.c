@@ -17,7 +17,7 @@ struct grower {
 struct survey {
 	struct grower *growers;
 	size_t count;
-	size_t judged, too_young, running, dead;
+	size_t judged, too_young, running, dead, exited;
 };
 
 static bool is_in_state(const struct tree_member *member, const char *state)
@@ -95,7 +95,10 @@ static void say_members(struct service *service, const struct survey *survey)
 	figure_add(&heap_bytes, total->inherited_bytes);
 	say(&service->text, "The tree of %s [%ld] has %s process%s", tree->merged.command,
 	    tree->merged.pid, human_count((int64_t)tree->count).text, tree->count == 1 ? "" : "es");
-	if (survey->running < tree->count)
+	if (survey->exited)
+		say(&service->text, "(%ld running, %ld dead, %ld exited)", (long)survey->running,
+		    (long)survey->dead, (long)survey->exited);
+	else if (survey->running < tree->count)
 		say(&service->text, "(%ld running, %ld dead)", (long)survey->running,
 		    (long)survey->dead);
 	if (total->resident_bytes != FIGURE_NULL)
@@ -132,10 +135,13 @@ static void say_growers(struct service *service, const struct survey *survey)
 		say(&service->text, "This one grew most:");
 }
 
+/* The kernel's RSS counts too, since an idle worker may never have noted its own. */
 static int64_t held_bytes(const struct tree_member *member)
 {
-	return explanation_held_bytes(&(struct explanation){
+	int64_t bytes = explanation_held_bytes(&(struct explanation){
 		.snapshot = member->snapshot, .heap_bytes = member->row->current_bytes });
+
+	return member->row->rss_bytes > bytes ? member->row->rss_bytes : bytes;
 }
 
 static void say_no_growers(struct service *service, const struct survey *survey)
@@ -171,6 +177,7 @@ struct service service_judge(struct tree *tree, struct name_request names)
 	     one++) {
 		survey.running += is_in_state(one, "running");
 		survey.dead += is_in_state(one, "dead");
+		survey.exited += is_in_state(one, "exited");
 		if (is_judged(one))
 			judge_member(&survey, one, names);
 	}
