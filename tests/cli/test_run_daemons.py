@@ -46,6 +46,7 @@ def test_names_the_root_of_several_processes(tmp_path):
     with daemon(tmp_path / "log", "sh", "-c", script) as (process, pid):
         assert process.wait() == 0
         assert f"subject [{pid}] and 2 more processes carry on" in (tmp_path / "log").read_text()
+        assert f"'heapledger report --tree {pid}'" in (tmp_path / "log").read_text()
         assert live_and_peak(report(pid)) == (5, 5)
 
 

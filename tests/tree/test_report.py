@@ -310,3 +310,25 @@ def test_only_sample_asks_glibc_about_a_heap_of_many_blocks(family):
     assert allocated() is None
     assert wait_for(lambda: allocated("--sample")) > 10_000 * 24
     heapledger("report", "--sample", "--no-sample", root.pid, status=2)
+
+
+def test_a_daemons_inherited_stacks_are_marked_as_estimates_and_blocks_are_its_own(family):
+    parent = family.start().use("load", range(8), MIB, pool="red")
+    daemon = parent.fork().use("cache", range(10, 13), MIB, pool="red")
+    parent.exit()
+    text = screen(daemon.pid)
+    assert re.search(r"^  load_block .* 0 B +~[\d.]+ MiB +-$", text, re.M), text
+    assert re.search(r"^  red +3.00 MiB +8.00 MiB +3$", text, re.M), text
+
+
+def test_a_gap_follows_the_processes_even_without_stacks(family):
+    assert "\n\nPOOL " in screen(family.start(stacks="off").use("load", range(8), MIB).pid)
+
+
+def test_the_name_of_a_tree_points_to_the_flag_whether_it_runs_or_is_dead(family):
+    root = loaded(family)
+    worker = root.fork().touch()
+    assert "--tree takes them together in explain" in heapledger("explain", "family").stderr
+    worker.kill()
+    root.kill()
+    assert "--tree takes them together in explain" in heapledger("explain", "family").stderr

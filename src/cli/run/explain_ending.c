@@ -98,6 +98,8 @@ static void point_to_survivors(const struct outcome *outcome)
 	cli_warn("%s %s on", who, outcome->survivors.count > 1 ? "carry" : "carries");
 	if (outcome->options->directory == DIRECTORY_NONE)
 		cli_warn("to look at it, leave out --dir none; to wait for it, add --wait-all");
+	else if (outcome->survivors.count > 1)
+		cli_warn("look at its tree with 'heapledger report --tree %ld', or with top", pid);
 	else
 		cli_warn("look at it with 'heapledger top %ld' or 'heapledger report %ld'", pid,
 			 pid);

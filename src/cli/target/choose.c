@@ -261,15 +261,15 @@ static void replace_if_wanted(const struct located *ledger, void *context)
 	memcpy(chosen, ledger, sizeof(*ledger));
 }
 
-/* Returns the words for what it has chosen. */
-static const char *go_to_dead_root(const struct name_search *search, struct located *chosen)
+/* Returns false if the chosen ledger stays as it was. */
+static bool go_to_dead_root(const struct name_search *search, struct located *chosen)
 {
 	const struct candidate *root = dead_root(search, chosen);
 
 	if (root)
 		locate_in_directories(root->pid, replace_if_wanted,
 				      &(struct replacement){ root->start_ns, chosen });
-	return root && chosen->pid == root->pid ? "the root of the newest tree" : "the newest";
+	return root && chosen->pid == root->pid;
 }
 
 static bool choose_among_several(struct name_search *search)
@@ -279,14 +279,15 @@ static bool choose_among_several(struct name_search *search)
 
 	array_sort(search->candidates, count, sizeof(struct candidate), compare_candidates);
 	const char *which = "which is running";
-	bool is_chosen = true;
+	bool is_chosen = true, is_root = search->candidates[1].alive;
 
-	if (search->candidates[1].alive) {
+	if (is_root) {
 		close(chosen->fd);
 		is_chosen = !locate_running(only_root(search), chosen);
 		which = "the parent of those that run";
 	} else if (!chosen->alive) {
-		which = go_to_dead_root(search, chosen);
+		is_root = go_to_dead_root(search, chosen);
+		which = is_root ? "the root of the newest tree" : "the newest";
 	}
 	if (is_chosen)
 		cli_warn("%zu ledgers are of %s: this is %ld, %s; give a pid for another", count,
@@ -294,9 +295,9 @@ static bool choose_among_several(struct name_search *search)
 	else
 		cli_fail("several processes are called %s: give the pid of one", search->program);
 	list_candidates(search->candidates, count);
-	if (is_chosen && search->candidates[1].alive)
-		fprintf(stderr, "  'heapledger report --tree %ld' takes them together\n",
-			chosen->pid);
+	if (is_chosen && is_root)
+		fputs("  --tree takes them together in explain, report, top, sql and record\n",
+		      stderr);
 	return is_chosen;
 }
 

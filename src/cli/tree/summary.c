@@ -259,29 +259,35 @@ static void name_stacks(struct snapshot *merged, struct name_request names,
 }
 
 static void write_figures(struct writer *out, int64_t live_bytes, int64_t inherited_bytes,
-			  const char *last)
+			  bool is_estimate, const char *last)
 {
+	struct phrase inherited = { "-" };
+
+	if (inherited_bytes > 0)
+		writer_print(inherited.text, sizeof(inherited.text), "%s%s", is_estimate ? "~" : "",
+			     human_bytes(inherited_bytes).text);
 	writer_format(out, "%*s%*s%*s\n", FIGURE_COLUMNS, human_bytes(live_bytes).text,
-		      FIGURE_COLUMNS, inherited_bytes > 0 ? human_bytes(inherited_bytes).text : "-",
-		      FIGURE_COLUMNS, last);
+		      FIGURE_COLUMNS, inherited.text, FIGURE_COLUMNS, last);
 }
 
 static void write_stack(struct summary *summary, const struct stack_row *row)
 {
 	struct writer *out = &summary->out;
+	const char *stacks = table_variable(summary->merged, "heapledger_stacks");
 
 	stack_text_write_label(out, summary->merged, row, NAME_COLUMNS);
 	write_figures(out, row->current_bytes, row->inherited_bytes,
+		      !stacks || strcmp(stacks, "all") != 0,
 		      row->current_bytes ? stack_text_error(summary->merged, row).text : "-");
 }
 
-static void write_ranking(struct summary *summary, const struct ranking *ranking)
+static void write_ranking(struct summary *summary, const struct ranking *ranking, bool is_first)
 {
 	struct writer *out = &summary->out;
 
 	if (!ranking->shown)
 		return;
-	writer_text(out, summary->style.all_rows || ranking->table == TABLE_STACKS ? "\n" : "");
+	writer_text(out, summary->style.all_rows || is_first ? "\n" : "");
 	paragraph_colour(out, summary->bold);
 	writer_format(out, "%-*s%*s%*s%*s", 2 + NAME_COLUMNS, ranking->heading, FIGURE_COLUMNS,
 		      "LIVE", FIGURE_COLUMNS, "INHERITED", FIGURE_COLUMNS,
@@ -298,9 +304,8 @@ static void write_ranking(struct summary *summary, const struct ranking *ranking
 		}
 		escape_column(out, ranking->table == TABLE_POOL ? row->pool : row->event_name,
 			      NAME_COLUMNS);
-		write_figures(
-			out, row->current_bytes, row->inherited_bytes,
-			human_count(held_bytes(row->current_count, row->inherited_count)).text);
+		write_figures(out, row->current_bytes, row->inherited_bytes, false,
+			      human_count(row->current_count).text);
 	}
 }
 
@@ -350,8 +355,8 @@ static void write_tables(struct summary *summary, struct ranking *rankings, size
 		rankings[i].shown = rankings[i].count;
 	if (!summary->style.all_rows)
 		shows_all &= share_lines(rankings, count, lines_left(out) - 2);
-	for (size_t i = 0; i < count; i++)
-		write_ranking(summary, &rankings[i]);
+	for (size_t i = 0, shown = 0; i < count; shown += rankings[i++].shown)
+		write_ranking(summary, &rankings[i], !shown);
 	if (shows_all || !summary->merged->target)
 		return;
 	/* It is never wrapped, so that it can be pasted. */
