@@ -116,3 +116,12 @@ def test_tree_names_the_worker_that_holds_most_though_it_has_noted_no_rss(family
     heapledger("report", master.pid)
     worker = master.touch().fork().use("cache", range(10, 11), 1_500_000)
     assert explain(master.pid, "--tree")["pid"] == worker.pid
+
+
+def test_a_saved_tree_is_not_explained_as_one_process(family, tmp_path):
+    root = family.start().use("load", range(8), MIB)
+    root.fork().touch()
+    saved = tmp_path / "tree.json"
+    saved.write_text(heapledger("report", "--tree", "--format=json", root.pid).stdout)
+    for flags in [], ["--tree"]:
+        assert "only the sums of a tree" in heapledger("explain", *flags, saved, status=1).stderr

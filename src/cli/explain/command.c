@@ -28,6 +28,13 @@ static void explain_snapshot(const struct plan *plan, struct snapshot *snapshot,
 	(plan->json ? explanation_print_json : explanation_print_text)(&explanation, plan->service);
 }
 
+static void refuse_sums(const struct plan *plan)
+{
+	cli_fail(
+		"'%s' has only the sums of a tree, and no history: explain the ledgers, or a dump of each process",
+		plan->name);
+}
+
 static bool explain_target(const struct plan *plan, struct target *target)
 {
 	struct snapshot snapshot = { .omitted = OMIT_ACCOUNTS };
@@ -35,6 +42,10 @@ static bool explain_target(const struct plan *plan, struct target *target)
 	target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS);
 	bool done = target_read(target, &snapshot);
 
+	if (done && snapshot.tables[TABLE_PROCESSES].count) {
+		refuse_sums(plan);
+		done = false;
+	}
 	if (done)
 		explain_snapshot(plan, &snapshot, target);
 	snapshot_release(&snapshot);
@@ -66,9 +77,7 @@ static bool explain_tree(const struct plan *plan)
 	if (done && tree.count)
 		explain_members(*plan, &tree);
 	else if (done)
-		cli_fail(
-			"'%s' has only the sums of a tree, and no history: explain the ledgers, or a dump of each process",
-			plan->name);
+		refuse_sums(plan);
 	done &= tree.count > 0;
 	tree_release(&tree);
 	return done;
