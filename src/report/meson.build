@@ -1,9 +1,11 @@
 core_sources += files(
   'allocator_tables.c',
   'figures.c',
+  'growth_text.c',
   'history_table.c',
   'inherited.c',
   'json.c',
+  'mapping_sum.c',
   'names.c',
   'notes.c',
   'paragraph.c',

@@ -5,6 +5,7 @@
 
 #include "base/escape.h"
 #include "base/human.h"
+#include "report/growth_text.h"
 #include "report/paragraph.h"
 #include "report/ranking.h"
 #include "report/resident_lead.h"
@@ -12,12 +13,10 @@
 #include "report/stack_text.h"
 #include "report/tables.h"
 #include "report/time_text.h"
-#include "report/trend.h"
 
 /* A 24-line terminal, less the prompt. */
 enum { SCREEN_LINES = 23 };
 enum { COMMAND_COLUMNS = 22, DEAD_COMMAND_COLUMNS = 16 };
-enum { SECONDS_PER_HOUR = 3600, FAST_BYTES_PER_SECOND = 256 << 10 };
 
 static const char *bold(struct text_style style)
 {
@@ -143,111 +142,6 @@ static void write_peak(struct writer *out, const struct snapshot *snapshot, stru
 			"no call of malloc or new; memory from mmap or a private allocator is not in these figures");
 }
 
-/* A slow leak is easier to judge by the hour. */
-static struct phrase rate_of(const struct trend_row *trend)
-{
-	int64_t rate = trend->growth_bytes_per_second;
-	bool fast = rate >= FAST_BYTES_PER_SECOND;
-	struct phrase phrase = { "under 1 B/s" };
-
-	if (rate)
-		writer_print(phrase.text, sizeof(phrase.text), fast ? "%s/s" : "%s an hour",
-			     human_bytes(fast ? rate : rate * SECONDS_PER_HOUR).text);
-	return phrase;
-}
-
-static bool rates_differ(const struct trend_row *a, const struct trend_row *b)
-{
-	int64_t lower = MIN(a->growth_bytes_per_second, b->growth_bytes_per_second);
-	int64_t higher = MAX(a->growth_bytes_per_second, b->growth_bytes_per_second);
-
-	return higher - lower > higher / 4;
-}
-
-/* Names the most specific series that grows, and returns its trend; or returns NULL. */
-static const struct trend_row *name_growing_part(struct writer *out,
-						 const struct snapshot *snapshot)
-{
-	const struct trend_row *trend = stack_ranking_fastest(snapshot, "stack");
-	const struct stack_row *row = trend ? series_stack(snapshot, trend->stack_id) : NULL;
-
-	if (row) {
-		stack_text_label(out, snapshot, &row->stack);
-		return trend;
-	}
-	trend = stack_ranking_fastest(snapshot, "pool");
-	if (!trend)
-		trend = stack_ranking_fastest(snapshot, "event");
-	if (trend)
-		writer_format(out, "%s %s", trend->scope, trend->name ? trend->name : "?");
-	return trend;
-}
-
-static void write_growth(struct writer *out, const struct snapshot *snapshot,
-			 struct text_style style)
-{
-	char name[STACK_LABEL_BYTES], text[STACK_LABEL_BYTES];
-	struct writer part_name = writer_fixed(name, sizeof(name));
-	struct writer line = writer_fixed(text, sizeof(text));
-	const struct trend_row *whole = stack_ranking_fastest(snapshot, "global");
-	const struct trend_row *part = name_growing_part(&part_name, snapshot);
-
-	if (!whole && !part)
-		return;
-	if (part) {
-		paragraph_write_end(&line, name, SCREEN_COLUMNS - LABEL_COLUMNS);
-		writer_text(&line, " ");
-	}
-	const struct trend_row *first = part ? part : whole;
-
-	writer_format(&line, "by %s", rate_of(first).text);
-	if (first->since)
-		writer_format(&line, " since %s", time_text_clock(snapshot, first->since).text);
-	paragraph_write(out, style.colour ? "1;33" : NULL, has_ended(snapshot) ? "grew" : "growing",
-			"%s", text);
-	if (part && whole && rates_differ(part, whole))
-		paragraph_write(out, NULL, "", "in all by %s", rate_of(whole).text);
-}
-
-/* The heap's series leave the mappings out, so these get a line of their own. */
-static void write_mapping_growth(struct writer *out, const struct snapshot *snapshot,
-				 struct text_style style)
-{
-	const struct trend_row *trend = stack_ranking_fastest(snapshot, "mapping");
-	const struct mapping_row *row = stack_ranking_growing_mapping(snapshot);
-	char name[STACK_LABEL_BYTES];
-	struct writer label = writer_fixed(name, sizeof(name));
-
-	if (!row)
-		return;
-	stack_text_short_label(&label, snapshot, &row->stack);
-	paragraph_write(out, style.colour ? "1;33" : NULL, has_ended(snapshot) ? "grew" : "growing",
-			"mappings of %s by %s%s%s", name, rate_of(trend).text,
-			trend->since ? " since " : "",
-			trend->since ? time_text_clock(snapshot, trend->since).text : "");
-}
-
-static int64_t fastest_rate(const struct snapshot *snapshot, const char *scope)
-{
-	const struct trend_row *trend = stack_ranking_fastest(snapshot, scope);
-
-	return trend ? trend->growth_bytes_per_second : 0;
-}
-
-static void write_faster_growth_first(struct writer *out, const struct snapshot *snapshot,
-				      struct text_style style)
-{
-	bool heap_is_faster =
-		fastest_rate(snapshot, "mapping") <=
-		MAX(fastest_rate(snapshot, "global"), fastest_rate(snapshot, "stack"));
-
-	if (heap_is_faster)
-		write_growth(out, snapshot, style);
-	write_mapping_growth(out, snapshot, style);
-	if (!heap_is_faster)
-		write_growth(out, snapshot, style);
-}
-
 static void add_figure(struct writer *list, int64_t bytes, const char *before, const char *after)
 {
 	if (bytes != FIGURE_NULL)
@@ -359,7 +253,7 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 	write_live(out, snapshot, style);
 	write_inherited(out, snapshot, style);
 	write_peak(out, snapshot, style);
-	write_faster_growth_first(out, snapshot, style);
+	growth_text_write(out, snapshot, style, has_ended(snapshot) ? "grew" : "growing");
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		paragraph_write(out, style.colour ? "1;33" : NULL, "warning", "%s",
 				snapshot->warnings[i]);

@@ -18,6 +18,7 @@ from page import (GROWER, HOLDERS, KIB, MIB, add_stacks, holders, line_in_grower
 from page.browser import Browser, chromium
 from subject import SUBJECT, paused, resume
 from support import COMMAND, heapledger, wait_for
+import trend
 
 pytestmark = pytest.mark.slow
 
@@ -297,6 +298,35 @@ def test_resident_growth_is_named_only_if_live_bytes_do_not_explain_it(browser, 
     [name] = browser.texts("#chart-mapping .name:has(+ .badge)")
     assert browser.text("#flame [aria-pressed=true]") == "Mapped"
     assert name in browser.texts(".flame button")
+
+
+@pytest.mark.parametrize("flags", [[], ["--tree"]])
+def test_mappings_that_grow_only_in_sum_outrank_a_slow_leak(browser, tmp_path, flags):
+    pid = trend.killed([*trend.scattered_arenas(), trend.leak(20 * KIB)], 60, tick=0.1)
+    heapledger("record", pid, *flags, "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    assert browser.text("#verdict strong").startswith("Memory mapped outside the heap grew")
+    assert "mapped bytes" in browser.text("#growth")
+
+
+def test_a_stack_never_gains_more_than_it_holds(browser, tmp_path):
+    pid = trend.killed([trend.slowing_leak()], 60, stacks="all")
+    heapledger("record", pid, "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    assert re.search("gained 58.0 MiB in .* held 58.0 MiB", browser.text("#verdict"))
+    assert set(re.findall(r"\+(\S+) MiB", browser.text("#growth"))) == {"58.0"}
+
+
+def test_every_view_rounds_a_stacks_error_alike(browser, tmp_path):
+    pid = trend.killed([trend.leak(MIB)], 10)
+    dump = json.loads(heapledger("report", pid, "--format", "json").stdout)
+    for row in dump["tables"]["memory_stacks"]:
+        row["current_bytes_error"] = int(0.032 * row["current_number_of_bytes_used"])
+    browser.open(page_of(tmp_path, [dump]))
+    assert "(±3%)" in browser.text("#verdict")
+    (tmp_path / "dump.json").write_text(json.dumps(dump) + "\n")
+    assert "(±3%)" in heapledger("explain", tmp_path / "dump.json").stdout
+    assert re.search("session_open .* 3%\n", heapledger("report", tmp_path / "dump.json").stdout)
 
 
 def test_resident_parts_tell_a_mapping_from_what_malloc_holds_unused(browser, tmp_path):

@@ -219,9 +219,13 @@ def test_debuginfod_is_asked_only_when_the_variable_is_set(loader, plugin, tmp_p
 @pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
 def test_a_rust_program_is_charged_past_its_standard_library(flags, tmp_path):
     run("rustc", "-O", "-g", *flags, HERE / "leak.rs", "-o", tmp_path / "leak")
-    stack = stack_holding(named(killed(tmp_path / "leak")), MIB)
+    pid = killed(tmp_path / "leak")
+    stack = stack_holding(named(pid), MIB)
     assert (stack["function"], stack["line"]) == ("<leak::Shelf<> as leak::Stock>::stock",
                                                   line_of("the leak", "leak.rs"))
+    frames = [line.split()[-1] for line in heapledger("explain", pid).stdout.splitlines()
+              if line.startswith("      ")]
+    assert frames[1].startswith("leak.rs:") and all(one.startswith("leak") for one in frames)
 
 
 @pytest.mark.slow

@@ -13,8 +13,8 @@ from contextlib import suppress
 import pytest
 
 from hoard import folded, leaf_holding
-from names import (HERE, LEAK, SESSION_BYTES, build_server, frames_of, line_of, named, running,
-                   save, serve, stack_holding)
+from names import (HERE, LEAK, SESSION_BYTES, build_server, frames_of, line_of, made_up, named,
+                   running, save, serve, stack_holding)
 from subject import started
 from support import COMMAND, heapledger, preloaded, run
 
@@ -140,6 +140,16 @@ def test_diff_names_the_line_that_grew_in_one_run_or_between_two(server, tmp_pat
         assert leaf_holding(folded(process.pid, "--base", before, "--lines"), LEAKED) == LEAK_LINE
     assert growth(before, killed_after(LOGINS + 10, server))[0] == (LEAK, line_of("the leak"),
                                                                     LEAKED)
+
+
+def test_growth_within_the_sampling_error_is_marked_as_such(tmp_path):
+    def top(parsed):
+        new = save(tmp_path / "new.json", made_up([(9000, 100, "load"), (parsed, 100, "parse")]))
+        return heapledger("profile", "top", new, "--base", old).stdout
+
+    old = save(tmp_path / "old.json", made_up([(1000, 100, "load"), (1000, 100, "parse")]))
+    assert "1 of these changed by less than its ERROR" in top(1050)
+    assert "less than" not in top(2000)
 
 
 def test_diff_compares_functions_when_a_new_build_has_moved_the_lines(server, tmp_path):

@@ -25,6 +25,11 @@ def leak(rate, start=0, pool="worker", function="session_open", **how):
     return part(pool, function, [(0, 0), (start, 0), (start + 100 * DAY, 100 * DAY * rate)], **how)
 
 
+def slowing_leak():
+    """The line that fits its first minute rises by more than the 58 MiB that it then holds."""
+    return part("worker", "session_open", [(0, 0), (57, 57.5 * MIB), (59.5, 58 * MIB)])
+
+
 def cache(size, full_at, pool="cache", turnover=8, **how):
     return part(pool, "cache_insert", [(0, 0), (full_at, size)], turnover=turnover, **how)
 
@@ -32,6 +37,16 @@ def cache(size, full_at, pool="cache", turnover=8, **how):
 def spike(size, start, seconds, pool="report"):
     points = [(0, 0), (start, 0), (start, size), (start + seconds, size), (start + seconds, 0)]
     return part(pool, "load_report", points, block=MIB)
+
+
+def scattered_arenas():
+    """Maps 1 MiB a second for a minute, from so many stacks that none takes over three steps."""
+    def steps(first):
+        return [(first + 20 * turn + 0.5, (turn + rise) * MIB)
+                for turn in range(3) for rise in (0, 1)]
+
+    return [part(f"arena{chr(97 + i)}", "map_pages", [(0, 0), *steps(i)], block=MIB)
+            for i in range(20)]
 
 
 def draining_queue(size, period, life):

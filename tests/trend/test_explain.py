@@ -11,7 +11,7 @@ from pytest import approx
 from support import BUILD, COMMAND, SOURCE, heapledger, preloaded, wait_for
 from trend import (DAY, HOUR, MIB, answer_of, assert_accuses_nobody, cache, draining_queue, exited,
                    explain, finding, killed, leak, line_of_malloc, part, seconds_before_end,
-                   serving, spike)
+                   serving, slowing_leak, spike)
 
 
 def on_a_terminal(*words):
@@ -44,6 +44,21 @@ def test_array_that_keeps_doubling_is_named_until_it_is_overdue(seconds, full_at
     answer, *others = explain(killed([array, cache(MIB, 1)], seconds, tick=0.1))["findings"]
     assert kind == "steady" or [one["kind"] for one in others] == ["realloc_peak"]
     assert (answer["kind"], answer["holders"][0]["name"]) == (kind, "append_to_array")
+
+
+def test_heap_never_gains_more_than_it_holds():
+    explanation = explain(killed([slowing_leak()], 60))
+    answer = explanation["findings"][0]
+    assert answer["bytes"] == explanation["heap_bytes"] and "58.0 MiB in all" in answer["text"]
+
+
+def test_pool_stays_on_one_line_with_its_name():
+    text = heapledger("explain", killed([leak(MIB, pool="fifteen_letters")], 10)).stdout
+    assert "a second,\n  pool fifteen_letters\n" in text
+
+
+def test_a_life_of_minutes_keeps_its_seconds():
+    assert "1 min 35 s after its start" in explain(killed([leak(MIB)], 95.5, tick=0.1))["text"]
 
 
 def test_short_life_is_too_little_to_tell():

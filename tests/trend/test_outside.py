@@ -1,6 +1,7 @@
 """What `explain` says of memory that is not live heap."""
 
 import json
+import re
 import shlex
 import time
 
@@ -9,7 +10,7 @@ from mappings import mapper, mib, started
 from pytest import approx
 from support import heapledger, preloaded, run, wait_for
 from trend import (KIB, MIB, answer_of, assert_accuses_nobody, cache, explain, finding, killed,
-                   kinds, leak, part, serving)
+                   kinds, leak, part, scattered_arenas, serving)
 
 PYTHON = "/usr/bin/python3"
 SMALL_OBJECTS = "k = [{'a': i} for i in range(500000)]"
@@ -32,6 +33,19 @@ def test_growing_mapping_of_a_dead_process_is_named_with_its_stack_and_its_share
     assert explanation["resident_mapped_bytes"] == mib(60, 8)
     share = round(100 * explanation["resident_mapped_bytes"] / explanation["resident_bytes"])
     assert "when last read" in explanation["text"] and f"{share}% mappings" in explanation["text"]
+
+
+def test_mappings_that_grow_only_in_sum_lead_and_a_large_one_at_rest_is_not_blamed():
+    at_rest = part("runtime", "map_pages", [(0, 30 * MIB)], block=MIB)
+    pid = killed([*scattered_arenas(), at_rest, leak(20 * KIB)], 60, tick=0.1)
+    answer = answer_of(pid)
+    assert answer["kind"] == "mapping_growth" and "spread over" in answer["text"]
+    assert {(one["pool"][:5], one["bytes"]) for one in answer["holders"]} == {("arena", 3 * MIB)}
+    assert "steady" not in heapledger("explain", pid).stdout
+
+    first, second = re.findall(r"^grew +(.*) by (\S+ \S+)", heapledger("report", pid).stdout, re.M)
+    assert first[0] == "mappings" and re.fullmatch(r"1\.0\d MiB/s|(9[5-9].|10..) KiB/s", first[1])
+    assert second[0].startswith("session_open") and second[1].endswith(" KiB/s")
 
 
 @pytest.mark.parametrize("rate, order", [(20 * KIB, ["outside_heap", "growth"]),

@@ -249,8 +249,11 @@ static void what_grows_is_named_with_its_rate(void **state)
 		"\ngrew      pool worker by 1.00 MiB/s since 22:10:07\n          in all by 2.00 MiB/s\n");
 	snapshot.tables[TABLE_TRENDS].count = 4;
 	name_stack(19, "leak", "leak.c", "worker");
-	assert_has(render(false),
-		   "\ngrew      leak leak.c:88 by 3.52 MiB an hour since 22:10:07\n");
+	assert_has(render(false), "\ngrew      leak leak.c:88 by 1.00 KiB/s since 22:10:07\n"
+				  "          in all by 2.00 MiB/s\n");
+	trends[0].growth_bytes_per_second = 2048;
+	assert_has(render(false), "\ngrew      leak leak.c:88 by 3.52 MiB an hour since 22:10:07\n"
+				  "          in all by 7.03 MiB an hour\n");
 	assert_int_equal(stack_ranking_choose(&snapshot, chosen), STACKS_RANKED + 1);
 	assert_ptr_equal(chosen[0], &stacks[19]);
 }

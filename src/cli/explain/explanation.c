@@ -86,13 +86,16 @@ struct phrase explanation_clock(const struct explanation *explanation, int64_t t
 }
 
 void say_growth(const struct explanation *explanation, struct finding *finding, const char *subject,
-		struct trend trend)
+		struct trend trend, int64_t held_bytes)
 {
+	/* The fitted line may rise past the last level if the growth has just slowed. */
+	bool overshoots = held_bytes != FIGURE_NULL && held_bytes < trend.grown_bytes;
+
 	say(&finding->text, "%s grew by %s from %s %s, %s in all.", subject,
 	    rate_phrase(explanation, trend, trend.since_ns).text,
 	    explanation_clock(explanation, trend.since_ns).text,
 	    explanation->can_watch ? "UTC until now" : "until the end",
-	    human_bytes(trend.grown_bytes).text);
+	    human_bytes(overshoots ? held_bytes : trend.grown_bytes).text);
 }
 
 int64_t time_parse(const char *text)
@@ -101,6 +104,17 @@ int64_t time_parse(const char *text)
 	const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S.", &date) : NULL;
 
 	return rest ? timegm(&date) * NS_PER_SECOND + strtol(rest, NULL, 10) * 1000000 : 0;
+}
+
+struct phrase duration_phrase(int64_t length_ns)
+{
+	int64_t seconds = length_ns / NS_PER_SECOND;
+	struct phrase phrase = human_duration(length_ns);
+
+	if (seconds > 60 && seconds < 3600 && seconds % 60)
+		writer_print(phrase.text, sizeof(phrase.text), "%ld min %ld s", seconds / 60,
+			     seconds % 60);
+	return phrase;
 }
 
 struct phrase rate_phrase(const struct explanation *explanation, struct trend trend,

@@ -86,7 +86,7 @@ struct phrase explanation_clock(const struct explanation *explanation, int64_t t
 
 /* "SUBJECT grew by 3 MiB an hour from 22:10 until the end, 15 MiB in all." */
 void say_growth(const struct explanation *explanation, struct finding *finding, const char *subject,
-		struct trend trend);
+		struct trend trend, int64_t held_bytes);
 
 /* The reverse of human_time, or 0. */
 int64_t time_parse(const char *text);
@@ -94,3 +94,6 @@ int64_t time_parse(const char *text);
 /* "382 MiB an hour", in a unit of time that suits a growth that began at `since_ns`. */
 struct phrase rate_phrase(const struct explanation *explanation, struct trend trend,
 			  int64_t since_ns);
+
+/* As human_duration, but minutes keep their seconds, so that a rate times a length comes out. */
+struct phrase duration_phrase(int64_t length_ns);

@@ -1,5 +1,6 @@
 /* What was still growing at the end, or else that nothing was. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/os.h"
 #include "cli/explain/finders.h"
@@ -125,15 +126,17 @@ void find_growth(struct explanation *explanation)
 	if (!whole_grows && !found.holder_count)
 		return;
 	struct trend trend = whole_grows ? whole : found.holders[0].trend;
+	int64_t held = whole_grows ? explanation->heap_bytes : found.holders[0].bytes;
 	bool is_shift = !whole_grows && grows_at_others_expense(explanation, trend);
 	struct finding *finding = explanation_add(explanation, is_shift ? "shift" : "growth");
 
 	for (size_t i = 0; i < found.holder_count; i++)
 		finding_offer(finding, found.holders[i]);
-	finding->bytes = trend.grown_bytes;
+	finding->bytes = MIN(trend.grown_bytes, held);
 	finding->since_ns = trend.since_ns;
 	finding->bytes_per_second = trend.bytes_per_second;
-	say_growth(explanation, finding, whole_grows ? "The heap" : "One part of the heap", trend);
+	say_growth(explanation, finding, whole_grows ? "The heap" : "One part of the heap", trend,
+		   held);
 	if (replaced >= trend.grown_bytes / 2)
 		say(&finding->text,
 		    "It has also freed %s that it inherited, so it may only be replacing those blocks.",

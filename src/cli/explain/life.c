@@ -90,7 +90,7 @@ static void describe_end(struct explanation *explanation)
 	const struct snapshot *snapshot = explanation->snapshot;
 	struct writer *text = &explanation->opening;
 	struct phrase end = human_time(explanation->end_ns);
-	struct phrase life = human_duration(explanation->end_ns - explanation->start_ns);
+	struct phrase life = duration_phrase(explanation->end_ns - explanation->start_ns);
 
 	*strchrnul(end.text, '.') = '\0';
 	*strchrnul(end.text, 'T') = ' ';

@@ -3,39 +3,16 @@
 
 #include <string.h>
 
-#include "cli/common/cli.h"
+#include "base/os.h"
 #include "cli/explain/finders.h"
 #include "cli/symbols/namer.h"
+#include "report/mapping_sum.h"
 
-enum { LEAST_GROWN_BYTES = 4 << 20, PYTHON_ARENA_BYTES = 256 << 10 };
-
-static int64_t add_bytes(int64_t sum, int64_t bytes)
-{
-	return bytes <= 0 || __builtin_add_overflow(sum, bytes, &bytes) ? sum : bytes;
-}
+enum { PYTHON_ARENA_BYTES = 256 << 10 };
 
 struct series mappings_series(const struct explanation *explanation)
 {
-	size_t count = explanation->global.count;
-	struct history_row *sums =
-		cli_must(arena_array(&explanation->snapshot->arena, count + 1, sizeof(*sums)));
-
-	for (size_t i = 0; i < count; i++) {
-		sums[i] = explanation->global.epochs[i];
-		sums[i].low_bytes = sums[i].high_bytes = 0;
-	}
-	for (struct series one = { 0 }; series_next(explanation->snapshot, &one);) {
-		for (size_t i = 0, at = 0; series_has_scope(one, "mapping") && i < count; i++) {
-			while (at + 1 < one.count && one.epochs[at].end_ns <= sums[i].start_ns)
-				at++;
-			if (one.epochs[at].start_ns >= sums[i].end_ns)
-				continue;
-			sums[i].low_bytes = add_bytes(sums[i].low_bytes, one.epochs[at].low_bytes);
-			sums[i].high_bytes =
-				add_bytes(sums[i].high_bytes, one.epochs[at].high_bytes);
-		}
-	}
-	return (struct series){ sums, count };
+	return mapping_sum(explanation->snapshot, &explanation->snapshot->arena);
 }
 
 /* An extension module, such as numpy or mmap, has "cpython" in its name. */
@@ -138,7 +115,8 @@ static int64_t grown_in_memory(const struct explanation *explanation, struct tre
 
 static bool matters(const struct explanation *explanation, int64_t grown_bytes)
 {
-	return grown_bytes >= LEAST_GROWN_BYTES && grown_bytes >= explanation->heap_bytes / 100;
+	return grown_bytes >= MAPPING_SUM_LEAST_GROWN_BYTES &&
+	       grown_bytes >= explanation->heap_bytes / 100;
 }
 
 static void offer_growing(const struct explanation *explanation, struct finding *finding)
@@ -157,7 +135,42 @@ static void offer_growing(const struct explanation *explanation, struct finding 
 	}
 }
 
-/* Each arena of a runtime may come from another stack, so the sum is judged as well. */
+/* Offers the stacks that have their part in the growth of the sum, but do not grow by themselves.
+ */
+static bool offer_risen(const struct explanation *explanation, struct finding *finding,
+			struct trend whole)
+{
+	int64_t middle_ns = whole.since_ns / 2 + explanation->end_ns / 2;
+	double seconds = (double)(explanation->end_ns - middle_ns) / NS_PER_SECOND;
+	bool has_offered = false;
+
+	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);) {
+		if (!series_has_scope(series, "mapping"))
+			continue;
+		struct holder holder = holder_of_series(explanation->snapshot, series);
+		/* The earlier half may hold what the program mapped once, at its start. */
+		int64_t risen = holder.bytes - series_lowest_since(series, middle_ns);
+
+		if (!holder.mapping || holder.trend.kind == TREND_GROWING ||
+		    risen <= whole.grown_bytes / 100)
+			continue;
+		holder.trend = (struct trend){ .kind = TREND_UNKNOWN };
+		holder.rank = (double)risen / seconds;
+		finding_offer(finding, holder);
+		has_offered = true;
+	}
+	return has_offered;
+}
+
+static double rate_of_holders(const struct finding *finding)
+{
+	double sum = 0;
+
+	for (size_t i = 0; i < finding->holder_count; i++)
+		sum += finding->holders[i].rank;
+	return sum;
+}
+
 void find_growing_mappings(struct explanation *explanation)
 {
 	struct trend whole = trend_of(mappings_series(explanation), TREND_COUNTED_ERROR_BYTES);
@@ -173,19 +186,24 @@ void find_growing_mappings(struct explanation *explanation)
 	}
 	struct trend trend = whole_grows ? whole : finding->holders->trend;
 
-	/* The fitted line may rise past the last level if the growth has just paused. */
-	if (mapped != FIGURE_NULL && trend.grown_bytes > mapped)
-		trend.grown_bytes = mapped;
+	bool is_spread = whole_grows &&
+			 rate_of_holders(finding) < (double)whole.bytes_per_second * 2 / 3 &&
+			 offer_risen(explanation, finding, trend);
+
 	if (!finding->holder_count)
 		mappings_offer_largest(explanation, finding, trend.grown_bytes / 100);
 	finding->bytes = grown_in_memory(explanation, trend, resident);
+	if (mapped != FIGURE_NULL && finding->bytes > mapped)
+		finding->bytes = mapped;
 	finding->since_ns = trend.since_ns;
 	finding->bytes_per_second = trend.bytes_per_second;
 	say_growth(explanation, finding,
 		   whole_grows ? "What it maps by mmap or sbrk, outside the heap," :
 				 "One of its mappings, outside the heap,",
-		   trend);
-	if (finding->bytes < trend.grown_bytes / 2)
+		   trend, mapped);
+	if (is_spread)
+		say(&finding->text, "It is spread over several stacks.");
+	if (grown_in_memory(explanation, trend, resident) < trend.grown_bytes / 2)
 		say(&finding->text, "Only %s of that %s resident.",
 		    human_bytes(finding->bytes).text,
 		    resident != FIGURE_NULL ? "is" : "or less was");

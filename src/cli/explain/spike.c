@@ -81,7 +81,7 @@ void find_final_spike(struct explanation *explanation)
 	say(&finding->text, "The heap rose suddenly by %s, from %s at %s, in its last %s.",
 	    human_bytes(finding->bytes).text, human_bytes(first->low_bytes).text,
 	    explanation_clock(explanation, first->start_ns).text,
-	    human_duration(explanation->end_ns - first->start_ns).text);
+	    duration_phrase(explanation->end_ns - first->start_ns).text);
 	offer_risen(explanation->snapshot, finding, "stack");
 	if (!finding->holder_count)
 		offer_risen(explanation->snapshot, finding, "pool");

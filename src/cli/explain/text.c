@@ -7,6 +7,7 @@
 #include "cli/explain/mappings.h"
 #include "cli/explain/output.h"
 #include "report/paragraph.h"
+#include "report/user_frame.h"
 
 /* A 24-line terminal, less the prompt. */
 enum { SCREEN_LINES = 23, CHART_COLUMNS = 30, FUNCTION_COLUMNS = 44, FRAME_INDENT = 6 };
@@ -22,7 +23,7 @@ static const struct detail details[] = {
 	{ 2, 3, 1, 1 }, { 1, 3, 1, 1 }, { 1, 3, 1, 0 },
 };
 
-/* Breaks at spaces, but not between a number and its unit. */
+/* Breaks at spaces, but not between a number and its unit, or before the name of a pool. */
 static void write_wrapped(struct writer *out, int indent, const char *text)
 {
 	int column = 0;
@@ -30,7 +31,9 @@ static void write_wrapped(struct writer *out, int indent, const char *text)
 	while (*text) {
 		const char *end = strchrnul(text, ' ');
 
-		if (*end && end > text && end[-1] >= '0' && end[-1] <= '9')
+		if (*end && end > text &&
+		    ((end[-1] >= '0' && end[-1] <= '9') ||
+		     !strncmp(text, "pool ", strlen("pool "))))
 			end = strchrnul(end + 1, ' ');
 		char *word = cli_must(arena_array(out->arena, (size_t)(end - text) + 1, 1));
 		int width = escape_width(memcpy(word, text, (size_t)(end - text)));
@@ -88,13 +91,30 @@ static bool is_startup(const struct stack_frame_row *frame)
 	       (frame->function && !strcmp(frame->function, "_start"));
 }
 
-static void write_frames(struct writer *out, struct frames frames, size_t most)
+static bool is_users(const struct stack_frame_row *frame)
 {
+	return user_frame(frame->function, frame->module, frame->file);
+}
+
+/* The callers in a standard library would push the program's own off the screen. */
+static struct frames telling_frames(struct arena *arena, struct frames all, size_t most)
+{
+	struct stack_frame_row *rows = cli_must(arena_array(arena, most, sizeof(*rows)));
+	size_t count = 0;
+
+	while (all.count > 1 && is_startup(&all.rows[all.count - 1]))
+		all.count--;
+	for (size_t i = 0; i < all.count && count < most; i++)
+		if (is_users(&all.rows[i]) || !is_users(&all.rows[0]))
+			rows[count++] = all.rows[i];
+	return (struct frames){ rows, count };
+}
+
+static void write_frames(struct writer *out, struct frames all, size_t most)
+{
+	struct frames frames = telling_frames(out->arena, all, most);
 	int columns = 0;
 
-	while (frames.count > 1 && is_startup(&frames.rows[frames.count - 1]))
-		frames.count--;
-	frames.count = frames.count < most ? frames.count : most;
 	for (size_t i = 0; i < frames.count; i++)
 		if (frames.rows[i].function)
 			columns = (int)fmax(columns, escape_width(frames.rows[i].function));
@@ -134,8 +154,9 @@ static void write_blocks(struct writer *line, const struct stack_row *stack)
 
 	if (is_estimate)
 		writer_format(line, " (±%ld%%)",
-			      lround(ceil(100.0 * (double)stack->current_bytes_error /
-					  (double)stack->current_bytes)));
+			      lround(fmax(100.0 * (double)stack->current_bytes_error /
+						  (double)stack->current_bytes,
+					  1)));
 	writer_format(line, " in %s%s block%s", is_estimate ? "~" : "", human_count(count).text,
 		      count == 1 ? "" : "s");
 }

@@ -6,7 +6,8 @@
 #include "cli/page/candidate.h"
 #include "cli/page/stacks.h"
 
-static const char *const scopes[] = { "global", "pool", "event", "stack", "mapping", "process" };
+static const char *const scopes[] = { "global",	 "pool",   "event",  "stack",
+				      "mapping", "mapped", "process" };
 
 static json_t *epochs_to_json(struct series series, int64_t origin_ns)
 {

@@ -8,6 +8,7 @@
 #include "cli/explain/holders.h"
 #include "cli/page/descendants.h"
 #include "cli/tree/shares.h"
+#include "report/mapping_sum.h"
 #include "report/tables.h"
 
 /* The epochs of a sum are equal, except that they narrow towards the end. */
@@ -35,13 +36,24 @@ static void append(struct judged_list *all, struct judged_series one)
 	all->list[all->count++] = one;
 }
 
-struct judged_list judged_series_of_process(const struct snapshot *snapshot)
+/* It is empty for a process without mappings. */
+static struct series mapped_series(const struct snapshot *snapshot, struct arena *arena)
 {
+	return snapshot->tables[TABLE_MAPPINGS].count ? mapping_sum(snapshot, arena) :
+							(struct series){ 0 };
+}
+
+struct judged_list judged_series_of_process(struct snapshot *snapshot)
+{
+	struct series mapped = mapped_series(snapshot, &snapshot->arena);
 	struct judged_list all = { 0 };
 
 	for (struct series series = { 0 }; series_next(snapshot, &series);)
 		append(&all, (struct judged_series){ .series = series,
 						     .trend = trend_in(snapshot, series) });
+	if (mapped.count)
+		append(&all, (struct judged_series){ .series = mapped,
+						     .trend = trend_in(snapshot, mapped) });
 	return all;
 }
 
@@ -99,6 +111,11 @@ static void add_summand(struct summing *summing, struct summand summand)
 
 static void collect(struct summing *summing, const struct tree_member *member)
 {
+	struct series mapped = mapped_series(member->snapshot, &summing->tree->merged.arena);
+
+	if (mapped.count)
+		add_summand(summing,
+			    (struct summand){ member, mapped, "mapped", NULL, FIGURE_NULL });
 	for (struct series series = { 0 }; series_next(member->snapshot, &series);) {
 		const struct history_row *first = series.epochs;
 		int64_t id = id_in_tree(summing->tree, member->snapshot, first);
@@ -165,7 +182,7 @@ static int64_t inherited_level(const struct summand *one, const struct summand *
 	const struct history_row *start = one->series.epochs;
 	int64_t most = 0;
 
-	if (strcmp(one->scope, "mapping") != 0 ||
+	if ((strcmp(one->scope, "mapping") != 0 && strcmp(one->scope, "mapped") != 0) ||
 	    compare_texts(table_variable(one->member->snapshot, "forked"), "ON"))
 		return 0;
 	for (const struct summand *other = first; other < end; other++)

@@ -18,7 +18,7 @@ struct judged_list {
 	size_t count;
 };
 
-struct judged_list judged_series_of_process(const struct snapshot *snapshot);
+struct judged_list judged_series_of_process(struct snapshot *snapshot);
 
 /*
  * The lows and the highs of the members are added up, so they still bound the truth. A sum grows if

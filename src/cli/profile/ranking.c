@@ -268,6 +268,19 @@ static void print_rows(const struct layout *layout, const struct tally *tallies,
 	}
 }
 
+/* Two samples of the same memory differ, so a small change is no evidence against a function. */
+static void print_doubt(const struct tally *tallies, size_t count, FILE *out)
+{
+	size_t doubtful = 0;
+
+	for (const struct tally *row = tallies; row < tallies + count; row++)
+		doubtful += row->self && fabs((double)row->self) < sqrt(row->self_variance);
+	if (doubtful)
+		fprintf(out,
+			"\n%zu of these changed by less than %s ERROR, so perhaps not at all.\n",
+			doubtful, doubtful == 1 ? "its" : "their");
+}
+
 static const char *explain_no_rows(const struct layout *layout)
 {
 	if (layout->profile->has_base)
@@ -313,6 +326,8 @@ static void print_table(const struct named_profile *profile, const struct rankin
 		print_rows(&layout, tallies, shown);
 	else
 		fprintf(out, "\n%s\n", explain_no_rows(&layout));
+	if (profile->has_base && layout.has_errors)
+		print_doubt(tallies, shown, out);
 	if (shown < count)
 		fprintf(out, "\n%s more; --limit 0 shows all.\n",
 			human_count((int64_t)(count - shown)).text);

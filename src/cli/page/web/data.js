@@ -24,8 +24,8 @@
  * @typedef {{time_ms: number[], low: number[], high: number[], trend: Trend}} Epochs
  * @typedef {{count: number, fastest: string}} Growers the processes in which a sum grows
  * @typedef {Epochs & {name: string, stack?: Stack, growers?: Growers}} HistorySeries
- * @typedef {Record<"global" | "pool" | "event" | "stack" | "mapping" | "process", HistorySeries[]>}
- *   LedgerHistory
+ * @typedef {Record<"global" | "pool" | "event" | "stack" | "mapping" | "mapped" | "process",
+ *   HistorySeries[]>} LedgerHistory
  */
 
 /**

@@ -24,6 +24,22 @@ function findResidentGrowth() {
 }
 
 /**
+ * The sum of the mappings, which can grow while no one stack does.
+ * @type {() => Finding[]}
+ */
+const findMappedGrowth = () => findingsOf("mapped", growersIn(recording.history.mapped)
+  .filter(({ trend }) => trend.grown_bytes >= 4 * MIB)
+  .map((sum) => ({ ...curveOf(undefined, sum), name: "mapped bytes", colour: "var(--text)",
+    trend: sum.trend, growers: sum.growers })));
+
+/**
+ * The fitted line may rise past the last level if the growth has just slowed.
+ * @type {(finding: Finding) => number}
+ */
+const gainOf = ({ series, trend }) =>
+  Math.min(trend.grown_bytes, series.bytes[wholeSpan.last] || Infinity);
+
+/**
  * Whether it has a fair share of the memory, and came to it well after the start, as a cache does.
  * @type {(series: Series) => boolean}
  */
@@ -60,7 +76,7 @@ function growthCells(finding) {
     sparkline(series.bytes, wholeSpan, series.colour),
     html("span", isGrowing ? { class: "badge" } : {}, trend.kind),
     trend.since_ms > startTime ? formatMoment(trend.since_ms) : "the start",
-    isGrowing && `+${formatBytes(trend.grown_bytes)}`,
+    isGrowing && `+${formatBytes(gainOf(finding))}`,
     isGrowing && formatRate(trend),
   ];
 }
@@ -72,6 +88,7 @@ function showGrowth() {
   const rows = [
     ...findingsOf("total", growersIn([totalSeries])),
     ...ofEachKind(growersIn),
+    ...findMappedGrowth(),
     ...findResidentGrowth(),
     ...ofEachKind((list) => list.filter(hasLevelledOff)),
   ].map(growthCells);

@@ -14,7 +14,7 @@ const frameList = (stack) =>
 
 /** @type {(stack: Stack) => string} */
 const formatError = ({ bytes, error_bytes: error }) =>
-  (error > 0 && bytes > 0 ? ` (±${Math.ceil((100 * error) / bytes)}%)` : "");
+  (error > 0 && bytes > 0 ? ` (±${Math.max(1, Math.round((100 * error) / bytes))}%)` : "");
 
 /** @type {(finding: Finding, others: number) => Child[]} */
 function describeGrowth(finding, others) {
@@ -25,6 +25,7 @@ function describeGrowth(finding, others) {
   const subjects = {
     stack: ["Memory from ", nameTag(series.name)],
     mapping: ["Memory mapped by ", nameTag(series.name)],
+    mapped: ["Memory mapped outside the heap"],
     pool: ["Pool ", nameTag(series.name)],
     event: ["Event ", nameTag(series.name)],
     total: ["The heap"],
@@ -33,7 +34,7 @@ function describeGrowth(finding, others) {
   return [
     html("strong", {}, ...subjects[kind], ` grew to the end, by ${formatRate(trend)}.`),
     html("span", {},
-      `It gained ${formatBytes(trend.grown_bytes)} in the last `,
+      `It gained ${formatBytes(gainOf(finding))} in the last `,
       formatDuration(endTime - trend.since_ms),
       stack !== undefined && stack.bytes > 0 &&
         ` and held ${formatBytes(stack.bytes)}${formatError(stack)}`,
@@ -87,6 +88,7 @@ const tellingGrowth = (() => {
     findingsOf("event", growersIn(seriesBy.event)),
     findingsOf("total", growersIn([totalSeries])),
     findingsOf("mapping", growersIn(seriesBy.mapping).filter((series) => series.stack)),
+    findMappedGrowth(),
     findResidentGrowth(),
   ].filter((findings) => findings.length > 0);
   const fastest = Math.max(...kinds.map(([first]) => rateOf(first)));
