@@ -256,7 +256,7 @@ def test_a_part_of_rss_that_this_target_calls_otherwise_gets_a_warning(tmp_path)
                           f"({', '.join(map(repr, parts))})").stderr
 
     with Puppet() as puppet:
-        assert "'heap unused'" in warning(puppet.pid, "allocator_unused")
+        assert warning(puppet.pid, "allocator_unused") == ""
         assert warning(puppet.pid, "heap unused") == ""
         assert warning(puppet.pid, "heap unused", "allocator_unused") == ""
     heapledger("run", "--output", tmp_path / "dump.json", "ls")

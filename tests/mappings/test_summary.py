@@ -175,6 +175,11 @@ def test_queries_find_the_parts_under_their_released_names_too():
             assert query(program.pid, "select bytes, sample_time is not null as timed from "
                          f"memory_resident where part = '{name}'") == [
                 {"bytes": mib(size, 0.5), "timed": 1}]
+        released = query(program.pid, "select part, bytes from memory_resident where part in "
+                         "('live_blocks', 'heapledger', 'allocator_unused', 'other')")
+        assert [one["part"] for one in released] == [
+            "live_blocks", "heapledger", "allocator_unused", "other"]
+        assert sum(one["bytes"] for one in released) == mib(sum(parts.values()) / MIB, 0.1)
 
 
 @pytest.fixture

@@ -28,8 +28,7 @@ static sqlite3 *load(const struct invocation *call, const char *query,
 			.sources = sources.items,
 			.count = sources.count,
 			.tree = is_tree ? &sources.tree.merged : NULL,
-			.labelled = sources.count > 1 || sources.all_snapshots || is_tree,
-			.is_portable = strcasestr(query, "vacuum") });
+			.labelled = sources.count > 1 || sources.all_snapshots || is_tree });
 	sql_sources_release(&sources);
 	return database;
 }

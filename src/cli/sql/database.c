@@ -81,18 +81,15 @@ static void execute(sqlite3 *database, sqlite3_str *text)
 }
 
 static void create_table(sqlite3 *database, const char *schema, const struct table_spec *spec,
-			 bool labelled, bool is_portable)
+			 bool labelled)
 {
 	sqlite3_str *text = sqlite3_str_new(database);
 
 	sqlite3_str_appendf(text, "create table %s.%s (%s", schema, spec->name,
 			    labelled ? "pid integer, snapshot_id integer, " : "");
-	for (size_t i = 0; i < spec->column_count; i++) {
+	for (size_t i = 0; i < spec->column_count; i++)
 		sqlite3_str_appendf(text, "%s%s %s", i ? ", " : "", spec->columns[i].name,
 				    spec->columns[i].type == COLUMN_TEXT ? "text" : "integer");
-		if (!is_portable && !strcmp(spec->columns[i].name, "part"))
-			sqlite3_str_appendall(text, " collate resident_part");
-	}
 	sqlite3_str_appendall(text, ")");
 	execute(database, text);
 }
@@ -149,8 +146,7 @@ static void add_table(sqlite3 *database, enum table_id table, const struct sql_c
 		spec.columns++;
 		spec.column_count--;
 	}
-	create_table(database, "performance_schema", &spec, contents->labelled,
-		     contents->is_portable);
+	create_table(database, "performance_schema", &spec, contents->labelled);
 	sqlite3_stmt *insert = prepare_insert(database, "performance_schema", spec.name,
 					      label_count + spec.column_count);
 
@@ -175,7 +171,7 @@ static void add_merged_table(sqlite3 *database, enum table_id table, const struc
 {
 	const struct table_spec *spec = &table_specs[table];
 
-	create_table(database, "tree", spec, false, true);
+	create_table(database, "tree", spec, false);
 	sqlite3_stmt *insert = prepare_insert(database, "tree", spec->name, spec->column_count);
 
 	insert_rows(insert, spec, merged, table, 0);
@@ -245,31 +241,6 @@ static void format_bytes(sqlite3_context *context, int count, sqlite3_value **va
 				    SQLITE_TRANSIENT);
 }
 
-static void respell_part(const void **text, int *length)
-{
-	static const char *const spellings[][2] = { { "live_blocks", "heap blocks" },
-						    { "allocator_unused", "heap unused" } };
-
-	for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
-		if ((size_t)*length == strlen(spellings[i][0]) &&
-		    !memcmp(*text, spellings[i][0], *length)) {
-			*text = spellings[i][1];
-			*length = (int)strlen(spellings[i][1]);
-		}
-	}
-}
-
-/* The library and the command each have their own name for two parts, and either finds both. */
-static int compare_parts(void *unused, int a_length, const void *a, int b_length, const void *b)
-{
-	(void)unused;
-	respell_part(&a, &a_length);
-	respell_part(&b, &b_length);
-	int order = memcmp(a, b, a_length < b_length ? a_length : b_length);
-
-	return order ? order : a_length - b_length;
-}
-
 sqlite3 *sql_database_build(const struct sql_contents *contents)
 {
 	sqlite3 *database;
@@ -279,8 +250,6 @@ sqlite3 *sql_database_build(const struct sql_contents *contents)
 	check(database, sqlite3_create_function(database, "format_bytes", 1,
 						SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
 						format_bytes, NULL, NULL));
-	check(database, sqlite3_create_collation(database, "resident_part", SQLITE_UTF8, NULL,
-						 compare_parts));
 	/*
 	 * A name without a schema is looked for in all of them, so one copy serves both spellings.
 	 */

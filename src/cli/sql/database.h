@@ -16,7 +16,6 @@ struct sql_contents {
 	size_t count;
 	const struct snapshot *tree; /* the merged figures, for the schema "tree"; or NULL */
 	bool labelled;		     /* every table starts with the columns pid and snapshot_id */
-	bool is_portable; /* it has no collation of ours, so other programs can query a copy */
 };
 
 /* It holds copies, so the contents may be released. Ends the command if SQLite runs out of memory.

@@ -8,6 +8,7 @@
 #include "cli/resident/resident.h"
 #include "cli/tree/tree.h"
 #include "ledger/request.h"
+#include "report/resident_parts.h"
 #include "report/stack_text.h"
 #include "report/text.h"
 
@@ -136,6 +137,17 @@ static void find_names(const struct sql_sources *sources, struct snapshot *snaps
 		stacks_name(snapshot, &names);
 }
 
+/* A query that names only parts of the four-part split was written for that, so it gets that. */
+static void fold_parts_if_named(struct snapshot *snapshot, struct needs needs)
+{
+	struct table *table = &snapshot->tables[TABLE_RESIDENT];
+	struct resident_row folded[RESIDENT_PARTS];
+
+	if (needs.part_of_four && !needs.part_of_seven && resident_fold(snapshot, folded))
+		*table = (struct table){ memcpy(table->rows, folded, sizeof(folded)),
+					 RESIDENT_PARTS };
+}
+
 static bool read_target(struct sql_sources *sources, struct target *target, const char *name,
 			struct needs needs)
 {
@@ -158,30 +170,13 @@ static bool read_target(struct sql_sources *sources, struct target *target, cons
 			source.snapshot.omitted = omissions_of(needs);
 			read = target_read_at(target, i, &source.snapshot);
 		}
+		fold_parts_if_named(&source.snapshot, needs);
 		source.pid = target_pid(target);
 		*place_for(sources, first, &source.snapshot) = source;
 	}
 	for (size_t i = first; read && i < sources->count; i++)
 		find_names(sources, &sources->items[i].snapshot, target, needs);
 	return read;
-}
-
-/* A query for a part by its name in the other split would find no row, without a word. */
-static void warn_of_part_names(const struct sql_source *source, struct needs needs)
-{
-	const struct table *table = &source->snapshot.tables[TABLE_RESIDENT];
-	const struct resident_row *rows = table->rows;
-
-	if (!needs.parts || needs.part_of_four == needs.part_of_seven)
-		return;
-	for (size_t i = 0; i < table->count; i++)
-		if (rows[i].part &&
-		    !strcmp(rows[i].part, needs.part_of_four ? "heap blocks" : "live_blocks"))
-			cli_warn(
-				"process %ld: the heap's parts in memory_resident are called %s here",
-				source->pid,
-				needs.part_of_four ? "'heap blocks' and 'heap unused'" :
-						     "'live_blocks' and 'allocator_unused'");
 }
 
 static void warn_of(const struct sql_source *source, struct needs needs)
@@ -193,7 +188,12 @@ static void warn_of(const struct sql_source *source, struct needs needs)
 		warn_of_not_asking(source->pid);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		cli_warn("process %ld: %s", source->pid, snapshot->warnings[i]);
-	warn_of_part_names(source, needs);
+	if (needs.part_of_seven && !needs.part_of_four &&
+	    snapshot->tables[TABLE_RESIDENT].count == RESIDENT_PARTS)
+		cli_warn(
+			"process %ld: the heap's parts in memory_resident are called 'live_blocks' "
+			"and 'allocator_unused' here",
+			source->pid);
 	if (needs.history && snapshot->ledger_version <= 1)
 		cli_warn(
 			"process %ld has no history: it ran under an older library, which keeps none",
@@ -304,6 +304,7 @@ static void add_member(struct sql_sources *sources, const struct tree_member *me
 		*member->snapshot = (struct snapshot){ 0 };
 		if (target && needs.resident)
 			resident_read(target, &source->snapshot);
+		fold_parts_if_named(&source->snapshot, needs);
 		find_names(sources, &source->snapshot, target, needs);
 		target_close(target);
 	}
