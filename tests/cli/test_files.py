@@ -69,6 +69,15 @@ def test_dumps_of_version_2_are_read_whole_with_their_names(suffix, saved):
     assert row(snapshot, "memory_stacks", function="leak")["line"] == 29
 
 
+def test_diff_refuses_to_compare_a_tree_with_one_process(tmp_path):
+    tree, one = tmp_path / "tree.json", tmp_path / "json"
+    for path in tree, one:
+        path.write_bytes(version_2(path.name))
+    for sides in (tree, one), (one, tree):
+        assert f"{tree} is a tree" in heapledger("diff", *sides, status=1).stderr
+    heapledger("diff", tree, tree)
+
+
 def test_a_ledger_of_version_2_is_read_exactly(saved):
     """Its program is gone, so it has no names, and no frames for inlined calls."""
     snapshot, tables = report(saved(version_2("ledger"))), json.loads(version_2("json"))["tables"]

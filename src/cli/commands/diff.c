@@ -345,6 +345,19 @@ static struct target *read_side(const char *name, struct snapshot *side)
 	return NULL;
 }
 
+/* The sums of a tree beside one process would show a change that never happened. */
+static bool are_alike(const struct snapshot sides[SIDES], char *const names[SIDES])
+{
+	bool is_old_tree = sides[OLD].tables[TABLE_PROCESSES].count;
+
+	if (is_old_tree == (sides[NEW].tables[TABLE_PROCESSES].count > 0))
+		return true;
+	cli_fail("%s is a tree of processes, and %s is one process: save both with "
+		 "'heapledger report --tree --format json'",
+		 names[is_old_tree ? OLD : NEW], names[is_old_tree ? NEW : OLD]);
+	return false;
+}
+
 static int diff(const struct invocation *call)
 {
 	struct snapshot sides[SIDES] = { 0 };
@@ -357,7 +370,7 @@ static int diff(const struct invocation *call)
 		return STATUS_USAGE;
 	targets[OLD] = read_side(call->operands[OLD], &sides[OLD]);
 	targets[NEW] = targets[OLD] ? read_side(call->operands[NEW], &sides[NEW]) : NULL;
-	bool done = targets[NEW];
+	bool done = targets[NEW] && are_alike(sides, call->operands);
 
 	/* The new side is likelier to be running, and the files that it finds serve the old one
 	 * too. */
