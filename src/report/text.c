@@ -96,9 +96,10 @@ static void write_inherited(struct writer *out, const struct snapshot *snapshot,
 	if (!is_forked(snapshot) && total->inherited_free_count <= 0)
 		return;
 	if (total->inherited_free_count > 0)
-		writer_print(freed, sizeof(freed), "; it has freed %s %s",
-			     human_bytes(total->inherited_free_bytes).text,
-			     total->inherited_bytes == FIGURE_NULL ? "of them" : "more");
+		writer_print(freed, sizeof(freed),
+			     total->inherited_bytes == FIGURE_NULL ? "; it has freed %s of them" :
+								     ", after freeing %s",
+			     human_bytes(total->inherited_free_bytes).text);
 	if (total->inherited_bytes == FIGURE_NULL)
 		paragraph_write(out, bold(style), "forked",
 				"blocks from before the fork are in no row%s", freed);

@@ -88,6 +88,10 @@ void survivors_add_by_inbox(struct survivors *survivors, const char *inbox, int6
 	struct survivors first = { 0 };
 
 	search(&first, inbox, since_boot_ns);
+	/* A process may fork and exit during a search, which then finds neither it nor its child.
+	 */
+	if (!first.count)
+		search(&first, inbox, since_boot_ns);
 	if (first.count) {
 		usleep(SETTLE_MICROSECONDS);
 		search(survivors, inbox, since_boot_ns);

@@ -78,7 +78,7 @@ static void explain_no_ledger(const char *pid, int error)
 	else if (error == ESRCH)
 		cli_fail("there is no process %s, and no ledger of it: a clean exit leaves none, "
 			 "nor does a logout under systemd's RemoveIPC=yes; 'heapledger list' shows "
-			 "those that are kept",
+			 "those that are kept, and --tree finds its descendants",
 			 pid);
 	else if (error == EACCES)
 		cli_fail("process %s is closed to this user: %s", pid,
