@@ -294,6 +294,7 @@ def test_sigkill_at_any_moment_leaves_a_ledger_that_keeps_the_relations(kills, l
     assert allocations > 100 * kills
 
 
+@pytest.mark.slow
 def test_a_busy_process_keeps_the_relations_while_it_is_read_and_reset():
     with paused("busy") as process:
         for _ in range(20):

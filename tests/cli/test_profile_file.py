@@ -50,6 +50,7 @@ def write(tmp_path, text):
 @pytest.mark.parametrize("figure, flag", [
     ("live-bytes", "--inuse_space"), ("live-blocks", "--inuse_objects"),
     ("allocated-bytes", "--alloc_space"), ("allocated-blocks", "--alloc_objects")])
+@pytest.mark.slow
 def test_figures_agree_with_jeprof(program, sampled, figure, flag):
     theirs = run("jeprof", "--text", "--show_bytes", flag, program, sampled).stdout
     their_total = int(re.search(r"Total: (\d+)", theirs)[1])

@@ -11,6 +11,8 @@ import pytest
 from hoard import HOARD, build, folded, leaf_holding, parse_folded, take_profile
 from support import JEMALLOC, heapledger, run
 
+pytestmark = pytest.mark.slow
+
 HIDDEN_BYTES = 2 << 20
 OFFSET = re.compile(r"hoard\+0x[0-9a-f]+")
 

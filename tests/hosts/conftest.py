@@ -4,7 +4,8 @@ from hosts import Stage
 from stack_sums import SETTINGS
 
 
-@pytest.fixture(autouse=True, params=SETTINGS)
+@pytest.fixture(autouse=True, params=[
+    pytest.param(one, marks=[pytest.mark.slow] * (one == "all")) for one in SETTINGS])
 def stacks(request, monkeypatch, ledger_dir):
     """It comes after ledger_dir, which clears the environment."""
     monkeypatch.setenv("HEAPLEDGER_STACKS", request.param)

@@ -7,6 +7,8 @@ import pytest
 from hosts import BY_EVENT, HOSTS, documented_table, event, figures, live
 from support import row, total
 
+pytestmark = pytest.mark.slow
+
 OVERFLOW = "(other)"
 
 

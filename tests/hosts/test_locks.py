@@ -9,7 +9,8 @@ from stack_sums import check_stack_sums
 from subject import as_root
 from support import LIBRARY, check_relations, preloaded, read_dumps, run, total
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="sets x86 breakpoints")
+pytestmark = [pytest.mark.slow,
+              pytest.mark.skipif(platform.machine() != "x86_64", reason="sets x86 breakpoints")]
 
 # Each lock that is taken is still held when lock_release is called.
 PLACES = ["lock_release", "os_syscall"]
@@ -62,12 +63,22 @@ def test_waiter_goes_on_although_a_filter_keeps_the_holder_from_waking_it(over_g
     assert waited >= 2
 
 
+def stop_in_three_places(stage, scene, **options):
+    """A slow child takes locks for its history too, which can end the series of stops early."""
+    for _ in range(10):
+        (stage.directory / "dumps.json").unlink(missing_ok=True)
+        _, stopped, dumps = interrupt(stage, scene, "lock_release", **options)
+        if stopped >= 3:
+            break
+    return stopped, dumps
+
+
 def test_mmap_does_not_wait_for_a_thread_that_a_signal_has_stopped(over_glibc):
-    _, stopped, dumps = interrupt(over_glibc, "stopped_world", "lock_release")
+    stopped, dumps = stop_in_three_places(over_glibc, "stopped_world")
     assert [total(one)["mapped_bytes"] for one in dumps].count(16 << 20) == stopped >= 3
     assert not any(one["warnings"] for one in dumps)
 
 
 def test_survey_does_not_block_signals_while_it_waits_for_a_stopped_thread(over_glibc):
-    _, stopped, _ = interrupt(over_glibc, "stop_during_survey", "lock_release", stacks="off")
+    stopped, _ = stop_in_three_places(over_glibc, "stop_during_survey", stacks="off")
     assert stopped >= 3

@@ -8,6 +8,8 @@ import pytest
 from hosts import HOSTS, documented_table, figures
 from support import LIBRARY, SOURCE, preloaded, run
 
+pytestmark = pytest.mark.slow
+
 
 def documented_calls(*moments):
     """Those of the rows that begin with these words, or of all rows."""
