@@ -329,6 +329,21 @@ def test_every_view_rounds_a_stacks_error_alike(browser, tmp_path):
     assert re.search("session_open .* 3%\n", heapledger("report", tmp_path / "dump.json").stdout)
 
 
+def test_no_estimate_is_shown_above_the_exact_total(browser, tmp_path):
+    pid = trend.killed([trend.leak(MIB), trend.spike(100 * MIB, 2, 0.1)], 10)
+    dump = json.loads(heapledger("report", pid, "--format", "json").stdout)
+    for row in dump["tables"]["memory_stacks"]:
+        row["current_number_of_bytes_used"] *= 2
+        row["bytes_at_peak"] *= 2
+    browser.open(page_of(tmp_path, [dump]))
+    assert re.search("held (10.0|9.9.) MiB", browser.text("#verdict"))
+    (tmp_path / "dump.json").write_text(json.dumps(dump) + "\n")
+    explanation = trend.explain(tmp_path / "dump.json")
+    growth, spike = (trend.finding(explanation, kind) for kind in ("growth", "past_spike"))
+    assert growth["holders"][0]["bytes"] == explanation["heap_bytes"]
+    assert spike["holders"][0]["bytes"] == spike["bytes"]
+
+
 def test_resident_parts_tell_a_mapping_from_what_malloc_holds_unused(browser, tmp_path):
     page = tmp_path / "page.html"
     with mapper(output="none") as program:

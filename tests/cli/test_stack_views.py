@@ -165,11 +165,14 @@ def test_a_process_with_jemallocs_profiler_has_two_sources(server, tmp_path):
     with started(server, env=env) as process:
         serve(process, LOGINS)
         assert top_rows(process.pid, "--lines", "--source=ledger")[0] == (LEAKED, LEAK_LINE)
+        before = save(tmp_path / "before.json", named(process.pid))
+        serve(process, LOGINS)
+        assert leaf_holding(folded(process.pid, "--base", before, "--lines"), LEAKED) == LEAK_LINE
         assert "pending" in heapledger("profile", "top", "--wait=0", process.pid, status=1).stderr
         process.stdin.close()
         process.wait()
     profile = max(tmp_path.glob("jeprof*"), key=os.path.getmtime)
-    assert top_rows(profile, "--lines")[0] == (LOGINS * 4096, LEAK_LINE)
+    assert top_rows(profile, "--lines")[0] == (2 * LOGINS * 4096, LEAK_LINE)
 
 
 def test_a_profile_says_so_when_stacks_are_off(server):

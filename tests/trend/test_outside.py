@@ -138,6 +138,7 @@ def test_dead_process_is_only_probably_fragmented_and_over_jemalloc_not_even_tha
 
 
 @pytest.mark.parametrize("kept_one_in, kind, remedy", [(100_000, "unreturned", "background_thread"),
+                                                       (10, "unreturned", "background_thread"),
                                                        (4, "fragmentation", "long-lived blocks")])
 def test_pages_that_jemalloc_has_yet_to_return_are_not_fragmentation(kept_one_in, kind, remedy):
     """The program gives jemalloc's statistics at its next heap call after `explain` has asked."""
@@ -151,6 +152,7 @@ def test_pages_that_jemalloc_has_yet_to_return_are_not_fragmentation(kept_one_in
         answer = wait_for(answer_with_statistics)
     assert answer["kind"] == kind and remedy in answer["next_step"]
     assert answer["bytes"] == mib(98 - 98 / kept_one_in, 10)
+    assert bool(re.search(r"and \S+ MiB is gaps", answer["text"])) == (kept_one_in == 10)
 
 
 def test_old_block_of_a_realloc_is_told_from_the_peak(tmp_path):

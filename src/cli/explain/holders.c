@@ -134,6 +134,23 @@ void holders_offer_largest(const struct explanation *explanation, struct finding
 	}
 }
 
+void holders_limit_estimates(struct explanation *explanation)
+{
+	const struct summary_row *total = snapshot_global(explanation->snapshot);
+	const int64_t exact_bytes[] = { [HELD_AT_END] = total->current_bytes,
+					[HELD_AT_PEAK] = total->high_bytes,
+					[HELD_SINCE_FORK] = total->inherited_bytes };
+
+	for (size_t i = 0; i < explanation->finding_count; i++)
+		for (size_t j = 0; j < explanation->findings[i].holder_count; j++) {
+			struct holder *holder = &explanation->findings[i].holders[j];
+			int64_t most = exact_bytes[holder->measure];
+
+			if (holder->stack && most >= 0 && holder->bytes > most)
+				holder->bytes = most;
+		}
+}
+
 void holders_name(struct explanation *explanation, struct name_request request)
 {
 	int64_t ids[MOST_FINDINGS * MOST_HOLDERS];

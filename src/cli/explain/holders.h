@@ -44,3 +44,6 @@ struct frames {
 
 /* From the first frame that is the user's concern outwards. */
 struct frames holder_frames(const struct snapshot *snapshot, const struct holder *holder);
+
+/* A stack's bytes are an estimate, and none is shown above the exact total. */
+void holders_limit_estimates(struct explanation *explanation);

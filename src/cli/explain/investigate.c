@@ -78,6 +78,7 @@ void explanation_complete(struct explanation *explanation, struct target *target
 	if (explanation->state != STATE_EXITED)
 		find_peak_outside_heap(explanation);
 	find_realloc_in_peak(explanation);
+	holders_limit_estimates(explanation);
 	names.target = target;
 	holders_name(explanation, names);
 }

@@ -55,12 +55,17 @@ static void say_unreturned(const struct explanation *explanation, struct finding
 			   bool is_certain)
 {
 	bool is_jemalloc = uses(explanation, "jemalloc");
+	const char *allocator = is_jemalloc ? "jemalloc" : "the allocator";
+	const struct resident_details *details = &explanation->details;
 
-	say(&finding->text,
-	    is_certain ?
-		    "These are free pages that %s has yet to return." :
-		    "These are free pages that %s has yet to return, or gaps between live blocks.",
-	    is_jemalloc ? "jemalloc" : "the allocator");
+	if (is_certain && details->fragmented_bytes > finding->bytes / 10)
+		say(&finding->text,
+		    "Of that, %s is free pages that %s has yet to return, and %s is gaps between live blocks.",
+		    human_bytes(details->returnable_bytes).text, allocator,
+		    human_bytes(details->fragmented_bytes).text);
+	else
+		say(&finding->text, "These are free pages that %s has yet to return%s.", allocator,
+		    is_certain ? "" : ", or gaps between live blocks");
 	if (is_jemalloc)
 		say(&finding->next_step,
 		    "jemalloc returns pages only while the program allocates. Set MALLOC_CONF=background_thread:true, and for a quicker return add dirty_decay_ms:1000.");

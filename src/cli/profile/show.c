@@ -84,12 +84,22 @@ static int parse_ranking(const struct invocation *call, struct ranking *ranking)
 	return STATUS_OK;
 }
 
+/* A dump lists jemalloc's profiles too, but those are older than the dump, if there are any. */
+static bool has_dump_as_base(const struct invocation *call)
+{
+	const char *base = call->values[FLAG_BASE];
+
+	return base && !target_is_pid(base) && !target_is_program_name(base) &&
+	       !source_is_jemalloc_file(base) && !source_is_jemalloc_file(call->operands[1]);
+}
+
 /* What only a ledger has decides the source, unless the user has. */
 static int parse_source(const struct invocation *call, enum heap_figure figure, enum source *source)
 {
 	const char *word = call->values[FLAG_SOURCE];
 	bool needs_ledger = call->values[FLAG_POOL] || figure >= PEAK_BYTES;
-	int found = word ? find_word(sources, word) : needs_ledger ? SOURCE_LEDGER : SOURCE_ANY;
+	int by_default = needs_ledger || has_dump_as_base(call) ? SOURCE_LEDGER : SOURCE_ANY;
+	int found = word ? find_word(sources, word) : by_default;
 
 	if (found < 0)
 		return cli_misuse(call->command, "--source takes ledger or jemalloc, not '%s'",

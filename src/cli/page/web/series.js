@@ -30,7 +30,11 @@ const growersIn = (list) => list.filter(rateOf).sort((a, b) => rateOf(b) - rateO
 /** @type {(dimension: Dimension, history: HistorySeries) => number | undefined} */
 function lastBytesOf(dimension, { name, stack }) {
   const { tables } = recording.last;
-  if (dimension === "stack" || dimension === "mapping") return stack && stack.bytes;
+  if (dimension === "mapping") return stack && stack.bytes;
+  // A stack's bytes are an estimate, so the exact total limits them.
+  if (dimension === "stack") {
+    return stack && Math.min(stack.bytes, liveBytes(globalRow(recording.last)));
+  }
   if (dimension === "process") {
     const process = tables.processes.rows.find((one) => processName(one) === name);
     return process && (process.in_total ? liveBytes(process) : 0);

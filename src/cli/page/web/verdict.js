@@ -37,7 +37,7 @@ function describeGrowth(finding, others) {
       `It gained ${formatBytes(gainOf(finding))} in the last `,
       formatDuration(endTime - trend.since_ms),
       stack !== undefined && stack.bytes > 0 &&
-        ` and held ${formatBytes(stack.bytes)}${formatError(stack)}`,
+        ` and held ${formatBytes(Number(series.bytes[wholeSpan.last]))}${formatError(stack)}`,
       ...(part === undefined ? [] : [stack ? ", in pool " : ", mostly in ", nameTag(part)]),
       kind === "resident" ? ": look for fragmentation, or for memory mapped without malloc." : ".",
       ...describeGrowers(series),
