@@ -16,7 +16,7 @@ from hoard import folded, leaf_holding
 from names import (HERE, LEAK, SESSION_BYTES, build_server, frames_of, line_of, made_up, named,
                    running, save, serve, stack_holding)
 from subject import started
-from support import COMMAND, heapledger, preloaded, run
+from support import COMMAND, heapledger, preloaded, run, wait_for
 
 LOGINS = 1000
 LEAKED = LOGINS * SESSION_BYTES
@@ -169,6 +169,8 @@ def test_a_process_with_jemallocs_profiler_has_two_sources(server, tmp_path):
         serve(process, LOGINS)
         assert leaf_holding(folded(process.pid, "--base", before, "--lines"), LEAKED) == LEAK_LINE
         assert "pending" in heapledger("profile", "top", "--wait=0", process.pid, status=1).stderr
+        wait_for(lambda: f"profile top {process.pid} --source ledger"
+                 in heapledger("explain", process.pid).stdout)
         process.stdin.close()
         process.wait()
     profile = max(tmp_path.glob("jeprof*"), key=os.path.getmtime)

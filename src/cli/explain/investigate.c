@@ -5,6 +5,7 @@
 #include "cli/common/array.h"
 #include "cli/explain/finders.h"
 #include "cli/explain/holders.h"
+#include "cli/profile/process.h"
 #include "cli/target/target.h"
 
 static enum process_state state_of(const struct target *target, const struct snapshot *snapshot)
@@ -59,6 +60,17 @@ void explanation_find_causes(struct explanation *explanation)
 		   sizeof(struct finding), compare_bytes);
 }
 
+/* For a pid with jemalloc's profiler, `profile top` would read that, and not the ledger. */
+static void point_commands_to_ledger(struct explanation *explanation)
+{
+	for (size_t i = 0; i < explanation->finding_count; i++) {
+		struct writer *command = &explanation->findings[i].next_command;
+
+		if (command->length && strstr(command->text, " profile top "))
+			say(command, "--source ledger");
+	}
+}
+
 void explanation_complete(struct explanation *explanation, struct target *target,
 			  struct name_request names)
 {
@@ -78,6 +90,8 @@ void explanation_complete(struct explanation *explanation, struct target *target
 	if (explanation->state != STATE_EXITED)
 		find_peak_outside_heap(explanation);
 	find_realloc_in_peak(explanation);
+	if (target && profile_process_has_profiler(target, explanation->snapshot))
+		point_commands_to_ledger(explanation);
 	holders_limit_estimates(explanation);
 	names.target = target;
 	holders_name(explanation, names);
