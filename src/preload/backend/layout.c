@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "preload/backend/table.h"
-
 enum { MALLOCX_ZERO = 0x40 };
 
 /* With 4 KiB pages, jemalloc's largest size class that lies in a slab. */
@@ -229,10 +227,4 @@ size_t layout_usable_size_for(struct alloc_request request)
 	size_t usable = backend.nallocx(layout.bytes, jemalloc_flags(request, layout.alignment));
 
 	return usable ? usable - layout.offset : 0;
-}
-
-bool layout_is_plain(size_t size)
-{
-	return size - 1 < JEMALLOC_INLINE_BYTES && backend.kind == BACKEND_JEMALLOC &&
-	       (size - 1) % SIDE_TABLE_UNIT_BYTES < SIDE_TABLE_UNIT_BYTES - HEADER_BYTES;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "preload/backend/header.h"
+#include "preload/backend/table.h"
 
 struct alloc_request {
 	size_t size;
@@ -42,7 +43,11 @@ void *layout_realloc_base(void *base, size_t bytes, struct alloc_request request
 size_t layout_usable_size_for(struct alloc_request request);
 
 /* Whether a size above the backend's fast_limit is still sure to get the usual header. */
-bool layout_is_plain(size_t size);
+static ALWAYS_INLINE bool layout_is_plain(size_t size)
+{
+	return size - 1 < JEMALLOC_INLINE_BYTES && backend.kind == BACKEND_JEMALLOC &&
+	       (size - 1) % SIDE_TABLE_UNIT_BYTES < SIDE_TABLE_UNIT_BYTES - HEADER_BYTES;
+}
 
 enum { MANY_ALIGNED_BLOCKS = 1 << 16 };
 

@@ -158,7 +158,8 @@ EXPORT void *realloc(void *ptr, size_t size)
 		return allocate(size);
 	struct header *header = header_before(ptr);
 
-	if (unlikely(header_may_be_elsewhere(ptr) || size - 1 >= backend.fast_limit ||
+	if (unlikely(header_may_be_elsewhere(ptr) ||
+		     (size - 1 >= backend.fast_limit && !layout_is_plain(size)) ||
 		     !is_own_plain_block(header)))
 		return keep_frame(realloc_other_size(ptr, size, RETURN_ADDRESS));
 	uint64_t tag = header->tag;
@@ -177,9 +178,7 @@ EXPORT void *realloc(void *ptr, size_t size)
 	*moved = (struct header){ size, tag };
 	if (!sampler_skips(size))
 		return alloc_retag_and_sample(moved, RETURN_ADDRESS, old);
-	if (likely(cache->fast_key.tag == tag &&
-		   cache_key_covers(&cache->fast_key, RETURN_ADDRESS) &&
-		   fast_path_try_realloc(&cache->fast_path, one_block(size), one_block(old.size))))
+	if (likely(cache_try_realloc(cache, tag, RETURN_ADDRESS, size, old.size)))
 		return moved + 1;
 	return alloc_retag(moved, RETURN_ADDRESS, old);
 }

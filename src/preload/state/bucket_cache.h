@@ -118,6 +118,15 @@ static ALWAYS_INLINE void cache_key_retire(struct cache_key *key)
 	key->tag_key = 0;
 }
 
+/* Counts a realloc on the fast path, if that is open for both the old block and the caller. */
+static ALWAYS_INLINE bool cache_try_realloc(const struct bucket_cache *cache, uint64_t old_tag,
+					    uintptr_t return_address, size_t size, size_t old_size)
+{
+	return cache->fast_key.tag == old_tag &&
+	       cache_key_covers(&cache->fast_key, return_address) &&
+	       fast_path_try_realloc(&cache->fast_path, one_block(size), one_block(old_size));
+}
+
 /* The caller is in MODE_COUNTING, so that no signal handler closes it half-way. */
 void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket *entry);
 

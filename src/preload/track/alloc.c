@@ -207,7 +207,12 @@ static ALWAYS_INLINE uint64_t tag_resized_block(size_t size, uintptr_t return_ad
 						struct header old)
 {
 	const struct ledger *ledger = tls.state->ledger;
+	const struct bucket_cache *cache = &tls.state->cache;
 
+	/* The sampler may just have opened the fast path, and count_in_cache would close it. */
+	if (cache_try_realloc(cache, old.tag & ~TAG_SPECIAL, return_address, size,
+			      header_size(&old)))
+		return cache->fast_key.tag;
 	if (!ledger)
 		return slow_path_realloc(size, return_address, old);
 	int64_t peak_bytes = ledger->single_thread_peak_bytes;
