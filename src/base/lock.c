@@ -5,9 +5,13 @@
 #include <sched.h>
 
 #include "base/os.h"
+#include "base/signal_deferral.h"
 
 /* Every sleep has a timeout, because a seccomp filter may forbid the holder to wake us. */
 enum { FIRST_SLEEP_NS = 100000, LATER_SLEEP_NS = 10000000 };
+
+/* After so long a wait the holder has probably been stopped. */
+enum { LONGEST_WAIT_WITHOUT_SIGNALS_NS = 100000000 };
 
 /* If the thread's id is not known, this returns one that no thread has. */
 static uint32_t own_id(void)
@@ -43,7 +47,9 @@ static bool take_with_priority_inheritance(struct lock *lock)
 /* Only sleeps that time out count, so it keeps waiting while the lock is changing hands. */
 bool lock_take_within(struct lock *lock, int64_t timeout_ns)
 {
-	for (struct timespec sleep = { 0, FIRST_SLEEP_NS }; timeout_ns > 0;) {
+	int64_t waited_ns = 0;
+
+	for (struct timespec sleep = { 0, FIRST_SLEEP_NS }; waited_ns < timeout_ns;) {
 		lock->has_sleepers = true;
 		if (lock_try(lock))
 			return true;
@@ -52,7 +58,9 @@ bool lock_take_within(struct lock *lock, int64_t timeout_ns)
 			continue;
 		if (take_with_priority_inheritance(lock))
 			return true;
-		timeout_ns -= sleep.tv_nsec;
+		waited_ns += sleep.tv_nsec;
+		if (waited_ns > LONGEST_WAIT_WITHOUT_SIGNALS_NS)
+			signal_deferral_end_early();
 		sleep.tv_nsec = LATER_SLEEP_NS;
 	}
 	return false;

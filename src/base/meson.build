@@ -7,6 +7,7 @@ core_sources += files(
   'memory_cgroup.c',
   'options.c',
   'os.c',
+  'signal_deferral.c',
   'sort.c',
   'writer.c',
 )

@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -147,6 +148,40 @@ static void handlers(void)
 	churn(NULL);
 	pthread_join(thread, NULL);
 	signal(SIGALRM, SIG_IGN);
+}
+
+static sigjmp_buf before_calls;
+
+static void jump_back(int number)
+{
+	signals_handled++;
+	siglongjmp(before_calls, 1);
+}
+
+/* A timer's handler leaves each of the wrappers by siglongjmp, as a timeout does. */
+static void jumps(void)
+{
+	char *start = map(8);
+	sigset_t blocked;
+
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = jump_back }, NULL);
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGHUP);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
+	if (!sigsetjmp(before_calls, true))
+		setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 200 }, { 0, 200 } }, NULL);
+	while (signals_handled < 2000) {
+		CHECK(mmap(start, bytes_of(8), PROT_READ, PRIVATE | MAP_FIXED, -1, 0) == start);
+		CHECK(mremap(start, bytes_of(8), bytes_of(6), 0) == start);
+		CHECK(munmap(start + bytes_of(4), bytes_of(2)) == 0);
+		CHECK(syscall(SYS_munmap, start + bytes_of(2), bytes_of(2)) == 0);
+		CHECK(brk(sbrk(0)) == 0);
+	}
+	signal(SIGALRM, SIG_IGN);
+	CHECK(mmap(start, bytes_of(8), PROT_READ, PRIVATE | MAP_FIXED, -1, 0) == start);
+	map(3);
+	sigprocmask(SIG_SETMASK, NULL, &blocked);
+	CHECK(sigismember(&blocked, SIGHUP) && !sigismember(&blocked, SIGALRM));
 }
 
 static void map_briefly(int number)
@@ -302,6 +337,7 @@ int main(int argc, char **argv)
 		{ "copies", copies },
 		{ "early", nothing },
 		{ "handlers", handlers },
+		{ "jumps", jumps },
 		{ "vfork", after_vfork },
 		{ "vfork_survey", survey_after_vfork },
 		{ "child", in_child },

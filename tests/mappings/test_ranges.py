@@ -53,8 +53,8 @@ def test_ranges_match_a_model_and_the_kernel(seed, jemalloc):
 
 
 @allocators
-@pytest.mark.parametrize("case", ["failures", "copies", "early", "handlers", "vfork", "child",
-                                  "child_unmaps", "fork_handler", "parent", "many"])
+@pytest.mark.parametrize("case", ["failures", "copies", "early", "handlers", "jumps", "vfork",
+                                  "child", "child_unmaps", "fork_handler", "parent", "many"])
 def test_mapped_bytes_are_exact_at_awkward_moments(case, jemalloc):
     # Nobody reads stderr meanwhile, and the summaries of many children would fill its pipe.
     with started(HERE / "corners", case, env=preloaded(jemalloc, output="none")) as program:

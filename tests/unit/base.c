@@ -1,11 +1,14 @@
-/* Options, and text made without the heap. */
+/* Options, text made without the heap, and deferred signals. */
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/escape.h"
 #include "base/human.h"
+#include "base/lock.h"
 #include "base/options.h"
+#include "base/os.h"
+#include "base/signal_deferral.h"
 #include "common/testing.h"
 
 static char text[2048];
@@ -136,6 +139,25 @@ static void any_bytes_stay_text(void **state)
 	assert_string_equal(text, "\xe6\x97\xa5~ ");
 }
 
+static struct lock held_by_stopped_thread = { .holder = 1 };
+
+static void let_holder_go_on(int number)
+{
+	held_by_stopped_thread.holder = 0;
+}
+
+/* A garbage collector restarts the holder only after the waiting thread has taken its signal. */
+static void a_long_wait_for_a_lock_lets_deferred_signals_in(void **state)
+{
+	signal(SIGUSR1, let_holder_go_on);
+	uint64_t deferred = signal_deferral_begin();
+
+	raise(SIGUSR1);
+	assert_false(lock_take_within(&held_by_stopped_thread, NS_PER_SECOND / 100));
+	assert_true(lock_take_within(&held_by_stopped_thread, NS_PER_SECOND));
+	signal_deferral_end(deferred);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -147,6 +169,7 @@ int main(void)
 		cmocka_unit_test(numbers_read_well_at_every_boundary),
 		cmocka_unit_test(a_writer_formats_and_says_when_it_cut),
 		cmocka_unit_test(any_bytes_stay_text),
+		cmocka_unit_test(a_long_wait_for_a_lock_lets_deferred_signals_in),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
  * DIRECTORY holds 0.so, 1.so and so on, which are copies of one module.
  */
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,6 +105,13 @@ static double mapping(long others)
 	return (now_ns() - start) / PAIRS;
 }
 
+/* The same in a program with a signal handler, whose signals the library defers. */
+static double mapping_with_handler(long others)
+{
+	signal(SIGTERM, _Exit);
+	return mapping(others);
+}
+
 /* One step of a buffer that grows by pages to so many MiB. */
 static double growth(long mebibytes)
 {
@@ -175,9 +183,10 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		double (*measure)(long number);
-	} modes[] = { { "modules", modules }, { "generated", generated }, { "account", account },
-		      { "mapping", mapping }, { "growth", growth },	  { "deep", deep },
-		      { "latency", latency } };
+	} modes[] = { { "modules", modules }, { "generated", generated },
+		      { "account", account }, { "mapping", mapping },
+		      { "growth", growth },   { "deep", deep },
+		      { "latency", latency }, { "handled", mapping_with_handler } };
 
 	for (size_t i = 0; argc >= 3 && i < sizeof(modes) / sizeof(*modes); i++) {
 		if (!strcmp(argv[1], modes[i].name)) {

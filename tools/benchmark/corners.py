@@ -31,6 +31,7 @@ def time_corners(bench: Bench) -> None:
            for count in (5, MODULES)},
         **{f"an mmap and a munmap, beside {count:,} mappings": ("mapping", count)
            for count in (0, 60_000)},
+        "an mmap and a munmap, in a program with a signal handler": ("handled", 0),
     }
     columns = ["bare", "heapledger"]
     print_heading("nanoseconds, over glibc", columns)

@@ -4,12 +4,34 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/signal_deferral.h"
 #include "preload/backend/resolve.h"
+#include "preload/hooks/signal.h"
+#include "preload/state/config.h"
 #include "preload/track/mappings.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
 #endif
+
+static uint64_t defer_signals(void)
+{
+	return signal_program_has_had_handler() && config.options.mappings ?
+		       signal_deferral_begin() :
+		       0;
+}
+
+static void deliver_signals(const uint64_t *deferred)
+{
+	signal_deferral_end(*deferred);
+}
+
+/*
+ * Programs treat these functions as plain system calls, which a handler may leave by siglongjmp.
+ * So no handler runs between the system call and its record, or while we hold a lock.
+ */
+#define DEFER_SIGNALS_UNTIL_RETURN \
+	__attribute__((cleanup(deliver_signals), unused)) const uint64_t deferred = defer_signals()
 
 static uintptr_t end_of(uintptr_t start, size_t bytes, size_t page_bytes)
 {
@@ -71,6 +93,7 @@ void *hook_mmap64(void *start, size_t bytes, int protection, int flags, int fd,
 
 EXPORT void *hook_mmap(void *start, size_t bytes, int protection, int flags, int fd, off_t offset)
 {
+	DEFER_SIGNALS_UNTIL_RETURN;
 	long result = (long)NEXT(mmap)(start, bytes, protection, flags, fd, offset);
 
 	return (void *)after_mmap(result, bytes, flags, RETURN_ADDRESS);
@@ -78,6 +101,7 @@ EXPORT void *hook_mmap(void *start, size_t bytes, int protection, int flags, int
 
 EXPORT void *hook_mmap64(void *start, size_t bytes, int protection, int flags, int fd, off_t offset)
 {
+	DEFER_SIGNALS_UNTIL_RETURN;
 	long result = (long)NEXT(mmap64)(start, bytes, protection, flags, fd, offset);
 
 	return (void *)after_mmap(result, bytes, flags, RETURN_ADDRESS);
@@ -85,6 +109,7 @@ EXPORT void *hook_mmap64(void *start, size_t bytes, int protection, int flags, i
 
 EXPORT int munmap(void *addr, size_t len)
 {
+	DEFER_SIGNALS_UNTIL_RETURN;
 	uint64_t stamp = mappings_stamp();
 
 	return (int)after_munmap(NEXT(munmap)(addr, len), (uintptr_t)addr, len, stamp);
@@ -92,6 +117,7 @@ EXPORT int munmap(void *addr, size_t len)
 
 EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
 {
+	DEFER_SIGNALS_UNTIL_RETURN;
 	struct old_mapping old = before_mremap((uintptr_t)addr, old_len, flags);
 	va_list arguments;
 
@@ -105,6 +131,7 @@ EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
 
 long mmap_hooks_syscall(long number, const long a[6], uintptr_t return_address)
 {
+	DEFER_SIGNALS_UNTIL_RETURN;
 	struct old_mapping old = number == SYS_mremap ?
 					 before_mremap(a[0], a[1], (int)a[3]) :
 					 (struct old_mapping){ .stamp = mappings_stamp() };
@@ -128,6 +155,7 @@ static void after_break(uintptr_t old, uintptr_t new, uint64_t stamp, uintptr_t 
 
 EXPORT void *sbrk(intptr_t delta)
 {
+	DEFER_SIGNALS_UNTIL_RETURN;
 	uint64_t stamp = mappings_stamp();
 	void *old = NEXT(sbrk)(delta);
 
@@ -139,6 +167,7 @@ EXPORT void *sbrk(intptr_t delta)
 /* The break is read again, because brk(0) succeeds and moves nothing. */
 EXPORT int brk(void *addr)
 {
+	DEFER_SIGNALS_UNTIL_RETURN;
 	uint64_t stamp = mappings_stamp();
 	uintptr_t old = (uintptr_t)NEXT(sbrk)(0);
 	int result = NEXT(brk)(addr);

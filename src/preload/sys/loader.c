@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "base/signal_deferral.h"
+
 enum { VERSION_HIDDEN = 0x8000 };
 
 struct module dynamic_loader;
@@ -229,6 +231,7 @@ bool loader_find_module(uintptr_t address, struct module *module)
 	struct loaded_object found;
 
 	if (!find_object) {
+		signal_deferral_end_early();
 		module->start = address;
 		return dl_iterate_phdr(search_segments, module);
 	}
