@@ -106,10 +106,11 @@ def test_a_profile_with_a_base_has_the_growth(pair):
     lines = heapledger("profile", "top", new, "--base", old, "--exact").stdout.splitlines()
     assert lines[0].startswith(f"Live, since the base: +{5 * MIB} B in +1 block,")
     assert lines[1].startswith("Taken 20") and lines[2].startswith("Base  20")
-    assert [line.split()[:4] for line in lines[4:]] == [
+    assert [line.split()[:4] for line in lines[4:-2]] == [
         ["SELF", "ERROR", "TOTAL", "FUNCTION"],
         [f"+{4 * MIB}", f"{5 * MIB}", f"+{4 * MIB}", "cache"],
         [f"+{2 * MIB}", "13000", f"+{2 * MIB}", "leak"], [f"-{MIB}", "0", f"-{MIB}", "queue"]]
+    assert lines[-2:] == ["", "1 of these changed by less than its ERROR, so perhaps not at all."]
 
 
 def test_names_from_a_dump_stay_text(tmp_path):
