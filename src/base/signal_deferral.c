@@ -1,5 +1,6 @@
 #include "base/signal_deferral.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #include "base/os.h"
@@ -25,8 +26,12 @@ void signal_deferral_end(uint64_t deferred)
 {
 	if (!deferred)
 		return;
+	/* Without the deferral, the handlers would have run before libc set errno. */
+	int saved_errno = errno;
+
 	deferred_now &= ~deferred;
 	os_call(SYS_rt_sigprocmask, SIG_UNBLOCK, &deferred, NULL, sizeof(deferred));
+	errno = saved_errno;
 }
 
 void signal_deferral_end_early(void)

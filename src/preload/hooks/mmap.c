@@ -14,24 +14,16 @@
 #define MREMAP_DONTUNMAP 4
 #endif
 
-static uint64_t defer_signals(void)
-{
-	return signal_program_has_had_handler() && config.options.mappings ?
-		       signal_deferral_begin() :
-		       0;
-}
-
-static void deliver_signals(const uint64_t *deferred)
-{
-	signal_deferral_end(*deferred);
-}
-
 /*
  * Programs treat these functions as plain system calls, which a handler may leave by siglongjmp.
  * So no handler runs between the system call and its record, or while we hold a lock.
  */
-#define DEFER_SIGNALS_UNTIL_RETURN \
-	__attribute__((cleanup(deliver_signals), unused)) const uint64_t deferred = defer_signals()
+static uint64_t defer_signals(void)
+{
+	if (!signal_program_has_had_handler() || !config.options.mappings)
+		return 0;
+	return signal_deferral_begin();
+}
 
 static uintptr_t end_of(uintptr_t start, size_t bytes, size_t page_bytes)
 {
@@ -49,7 +41,7 @@ static size_t page_bytes_for(int flags)
 	return (size_t)1 << (shift ? shift : USUAL_HUGE_SHIFT);
 }
 
-static ALWAYS_INLINE long after_mmap(long result, size_t bytes, int flags, uintptr_t return_address)
+static ALWAYS_INLINE void after_mmap(long result, size_t bytes, int flags, uintptr_t return_address)
 {
 	enum stack_kind kind = !(flags & MAP_ANONYMOUS) ? STACK_OF_FILE :
 			       flags & MAP_SHARED	? STACK_OF_SHARED :
@@ -59,14 +51,12 @@ static ALWAYS_INLINE long after_mmap(long result, size_t bytes, int flags, uintp
 		mappings_add(&(struct new_mapping){ result,
 						    end_of(result, bytes, page_bytes_for(flags)),
 						    kind, false, return_address, NULL });
-	return result;
 }
 
-static long after_munmap(long result, uintptr_t start, size_t bytes, uint64_t stamp)
+static void after_munmap(long result, uintptr_t start, size_t bytes, uint64_t stamp)
 {
 	if (result == 0)
 		mappings_remove(start, end_of(start, bytes, os_page_bytes()), stamp);
-	return result;
 }
 
 static struct old_mapping before_mremap(uintptr_t start, size_t bytes, int flags)
@@ -76,13 +66,12 @@ static struct old_mapping before_mremap(uintptr_t start, size_t bytes, int flags
 }
 
 /* As after a realloc, the whole new range is charged to the call stack of this call. */
-static long after_mremap(long result, size_t bytes, const struct old_mapping *old,
+static void after_mremap(long result, size_t bytes, const struct old_mapping *old,
 			 uintptr_t return_address)
 {
 	if (result != -1)
 		mappings_add(&(struct new_mapping){ result, end_of(result, bytes, os_page_bytes()),
 						    old->kind, false, return_address, old });
-	return result;
 }
 
 /* These need assembler names, because with 64-bit offsets libc's headers rename mmap to mmap64. */
@@ -93,31 +82,38 @@ void *hook_mmap64(void *start, size_t bytes, int protection, int flags, int fd,
 
 EXPORT void *hook_mmap(void *start, size_t bytes, int protection, int flags, int fd, off_t offset)
 {
-	DEFER_SIGNALS_UNTIL_RETURN;
+	uint64_t deferred = defer_signals();
 	long result = (long)NEXT(mmap)(start, bytes, protection, flags, fd, offset);
 
-	return (void *)after_mmap(result, bytes, flags, RETURN_ADDRESS);
+	after_mmap(result, bytes, flags, RETURN_ADDRESS);
+	signal_deferral_end(deferred);
+	return (void *)result;
 }
 
 EXPORT void *hook_mmap64(void *start, size_t bytes, int protection, int flags, int fd, off_t offset)
 {
-	DEFER_SIGNALS_UNTIL_RETURN;
+	uint64_t deferred = defer_signals();
 	long result = (long)NEXT(mmap64)(start, bytes, protection, flags, fd, offset);
 
-	return (void *)after_mmap(result, bytes, flags, RETURN_ADDRESS);
+	after_mmap(result, bytes, flags, RETURN_ADDRESS);
+	signal_deferral_end(deferred);
+	return (void *)result;
 }
 
 EXPORT int munmap(void *addr, size_t len)
 {
-	DEFER_SIGNALS_UNTIL_RETURN;
+	uint64_t deferred = defer_signals();
 	uint64_t stamp = mappings_stamp();
+	int result = NEXT(munmap)(addr, len);
 
-	return (int)after_munmap(NEXT(munmap)(addr, len), (uintptr_t)addr, len, stamp);
+	after_munmap(result, (uintptr_t)addr, len, stamp);
+	signal_deferral_end(deferred);
+	return result;
 }
 
 EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
 {
-	DEFER_SIGNALS_UNTIL_RETURN;
+	uint64_t deferred = defer_signals();
 	struct old_mapping old = before_mremap((uintptr_t)addr, old_len, flags);
 	va_list arguments;
 
@@ -125,23 +121,29 @@ EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
 	void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
 
 	va_end(arguments);
-	return (void *)after_mremap((long)NEXT(mremap)(addr, old_len, new_len, flags, wanted),
-				    new_len, &old, RETURN_ADDRESS);
+	void *result = NEXT(mremap)(addr, old_len, new_len, flags, wanted);
+
+	after_mremap((long)result, new_len, &old, RETURN_ADDRESS);
+	signal_deferral_end(deferred);
+	return result;
 }
 
 long mmap_hooks_syscall(long number, const long a[6], uintptr_t return_address)
 {
-	DEFER_SIGNALS_UNTIL_RETURN;
+	uint64_t deferred = defer_signals();
 	struct old_mapping old = number == SYS_mremap ?
 					 before_mremap(a[0], a[1], (int)a[3]) :
 					 (struct old_mapping){ .stamp = mappings_stamp() };
 	long result = backend.syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 
 	if (number == SYS_mmap)
-		return after_mmap(result, a[1], (int)a[3], return_address);
-	if (number == SYS_munmap)
-		return after_munmap(result, a[0], a[1], old.stamp);
-	return after_mremap(result, a[2], &old, return_address);
+		after_mmap(result, a[1], (int)a[3], return_address);
+	else if (number == SYS_munmap)
+		after_munmap(result, a[0], a[1], old.stamp);
+	else
+		after_mremap(result, a[2], &old, return_address);
+	signal_deferral_end(deferred);
+	return result;
 }
 
 static void after_break(uintptr_t old, uintptr_t new, uint64_t stamp, uintptr_t return_address)
@@ -155,24 +157,26 @@ static void after_break(uintptr_t old, uintptr_t new, uint64_t stamp, uintptr_t 
 
 EXPORT void *sbrk(intptr_t delta)
 {
-	DEFER_SIGNALS_UNTIL_RETURN;
+	uint64_t deferred = defer_signals();
 	uint64_t stamp = mappings_stamp();
 	void *old = NEXT(sbrk)(delta);
 
 	if (old != (void *)-1)
 		after_break((uintptr_t)old, (uintptr_t)old + delta, stamp, RETURN_ADDRESS);
+	signal_deferral_end(deferred);
 	return old;
 }
 
 /* The break is read again, because brk(0) succeeds and moves nothing. */
 EXPORT int brk(void *addr)
 {
-	DEFER_SIGNALS_UNTIL_RETURN;
+	uint64_t deferred = defer_signals();
 	uint64_t stamp = mappings_stamp();
 	uintptr_t old = (uintptr_t)NEXT(sbrk)(0);
 	int result = NEXT(brk)(addr);
 
 	if (result == 0)
 		after_break(old, (uintptr_t)NEXT(sbrk)(0), stamp, RETURN_ADDRESS);
+	signal_deferral_end(deferred);
 	return result;
 }
