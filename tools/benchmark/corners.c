@@ -155,11 +155,13 @@ static int compare_times(const void *first, const void *second)
 	return (a > b) - (a < b);
 }
 
+enum { SLOTS = 1 << 16, TIMED = 2 * CALLS };
+
+static char *slots[SLOTS];
+
 /* The time that one call in so many exceeds, in a heap that grows. It includes the clock's own. */
 static double latency(long one_in)
 {
-	enum { SLOTS = 1 << 16, TIMED = 2 * CALLS };
-	static char *blocks[SLOTS];
 	static float times[TIMED];
 	uint32_t random = 1;
 
@@ -167,10 +169,10 @@ static double latency(long one_in)
 		random = next_random(random);
 		double start = now_ns();
 
-		free(blocks[random >> 16]);
+		free(slots[random >> 16]);
 		double middle = now_ns();
 
-		blocks[random >> 16] = malloc(small_size(random));
+		slots[random >> 16] = malloc(small_size(random));
 		times[i + 1] = (float)(now_ns() - middle);
 		times[i] = (float)(middle - start);
 	}
@@ -178,15 +180,27 @@ static double latency(long one_in)
 	return times[TIMED - TIMED / one_in];
 }
 
+/* The same after the heap's pages have been touched, so that page faults hide nothing. */
+static double warm_latency(long one_in)
+{
+	for (uint32_t random = 2, i = 0; i < TIMED; i++) {
+		random = next_random(random);
+		free(slots[random >> 16]);
+		slots[random >> 16] = memset(malloc(small_size(random)), 1, small_size(random));
+	}
+	return latency(one_in);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		double (*measure)(long number);
-	} modes[] = { { "modules", modules }, { "generated", generated },
-		      { "account", account }, { "mapping", mapping },
-		      { "growth", growth },   { "deep", deep },
-		      { "latency", latency }, { "handled", mapping_with_handler } };
+	} modes[] = { { "modules", modules },  { "generated", generated },
+		      { "account", account },  { "mapping", mapping },
+		      { "growth", growth },    { "deep", deep },
+		      { "latency", latency },  { "handled", mapping_with_handler },
+		      { "warm", warm_latency } };
 
 	for (size_t i = 0; argc >= 3 && i < sizeof(modes) / sizeof(*modes); i++) {
 		if (!strcmp(argv[1], modes[i].name)) {

@@ -26,7 +26,8 @@ def time_corners(bench: Bench) -> None:
     loads: dict[str, tuple[object, ...]] = {
         **{f"a malloc and a free, {count} modules in turn": ("modules", count, copies)
            for count in (4, 13, 100)},
-        **{f"the same, {count} pages of run-time code": ("generated", count) for count in (1, 2)},
+        **{f"the same, run-time code in {pages}": ("generated", count)
+           for count, pages in ((1, "one page"), (2, "two pages"))},
         **{f"a change of account and a block, after {count} modules": ("account", count, copies)
            for count in (5, MODULES)},
         **{f"an mmap and a munmap, beside {count:,} mappings": ("mapping", count)
@@ -52,10 +53,12 @@ def time_corners(bench: Bench) -> None:
 
 def time_latency(bench: Bench) -> None:
     columns = ["bare", "heapledger", "stacks off", "jemalloc prof"]
+    loads = {"median": ("warm", 2), "99.9th percentile": ("warm", 1000),
+             "99.9th percentile, in new pages": ("latency", 1000)}
     print_heading("nanoseconds for one call, with the clock's own", columns)
     for allocator, jemalloc in ALLOCATORS.items():
-        for name, one_in in {"median": 2, "99.9th percentile": 1000}.items():
-            figures = measure(bench, jemalloc, columns, "latency", one_in)
+        for name, load in loads.items():
+            figures = measure(bench, jemalloc, columns, *load)
             print_row(f"{allocator}, {name}",
                       [with_spread(figures[one], "") if one in figures else "" for one in columns])
 
