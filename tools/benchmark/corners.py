@@ -46,7 +46,7 @@ def time_corners(bench: Bench) -> None:
 
     shallow, deep = (statistics.median(measure(bench, False, ["stacks all"], "deep", frames)
                                        ["stacks all"]) for frames in (0, 100))
-    print_heading("with a stack for every block", ["nanoseconds"])
+    print_heading("the cost of a walk", ["nanoseconds"])
     print_row("a malloc and a free, 5 frames deep", [f"{shallow:.0f}"])
     print_row("each further frame", [f"{(deep - shallow) / 100:.1f}"])
 
