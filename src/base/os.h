@@ -16,6 +16,9 @@
 
 #define NS_PER_SECOND INT64_C(1000000000)
 
+/* In a set of signals as the kernel takes it. */
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+
 /* The smallest page of any machine. os_page_bytes gives that of this one. */
 enum { PAGE_BYTES = 4096 };
 

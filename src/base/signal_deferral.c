@@ -5,8 +5,6 @@
 
 #include "base/os.h"
 
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
-
 static THREAD_LOCAL uint64_t deferred_now;
 
 uint64_t signal_deferral_begin(void)

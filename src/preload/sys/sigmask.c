@@ -17,7 +17,7 @@ bool sigmask_block_all(struct sigmask_saved *before)
 
 void sigmask_restore(const struct sigmask_saved *before)
 {
-	const uint64_t from_writing = UINT64_C(1) << (SIGPIPE - 1) | UINT64_C(1) << (SIGXFSZ - 1);
+	const uint64_t from_writing = SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ);
 	uint64_t ours = from_writing & ~before->pending;
 
 	while (os_call(SYS_rt_sigtimedwait, &ours, NULL, &(struct timespec){ 0 }, sizeof(ours)) > 0)
