@@ -129,6 +129,8 @@ static void start_without_new_code(void)
 
 static void strict_mode(void)
 {
+	/* This block is sure to be sampled, while the library can still map memory for stacks. */
+	churn(32 << 20);
 	churn(100);
 	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0);
 	take(100);

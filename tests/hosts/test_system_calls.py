@@ -61,13 +61,7 @@ def test_program_that_allows_only_the_allocators_calls_leaves_its_ledger(stage, 
 
 
 def test_strict_mode_leaves_the_figures_in_the_ledger(over_glibc, ledger_dir):
-    outcome = over_glibc.play("sandbox", "strict_mode").add_dead_ledger(ledger_dir)
-    # By chance the first sample falls after the filter, when no memory can be mapped for it.
-    if outcome.last["warnings"]:
-        outcome.check_warning("some blocks are in no call stack")
-        assert figures(outcome.own()) == (*outcome.tally, 100)
-    else:
-        outcome.check(kept=100)
+    over_glibc.play("sandbox", "strict_mode").add_dead_ledger(ledger_dir).check(kept=100)
 
 
 def test_probing_for_seccomp_is_not_taken_for_a_filter(stage):
