@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mappings import HERE, MIB, PARTS, kernel_bytes, mapper, mib, started
+from mappings import HERE, MIB, PARTS, Reading, kernel_bytes, mapper, mib, started
 from support import COMMAND, LIBRARY, heapledger, preloaded, run, wait_for
 
 GROWING_LIST = """
@@ -148,6 +148,7 @@ def test_a_dead_ledger_says_when_its_rss_was_read_and_diff_does_not_go_back_in_t
 def test_the_old_block_of_a_realloc_is_named_in_the_peak():
     with mapper() as program:
         program.do("realloc", 40 * MIB, 60 * MIB)
+        assert Reading(program.pid).total["high_realloc_bytes"] == 40 * MIB
         text = in_one_line(program.finish())
     assert re.search(r"peak 100 MiB .* of which 40.0 MiB is the old block of a realloc; --max-rss",
                      text)
