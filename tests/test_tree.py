@@ -87,10 +87,16 @@ def test_the_rules_are_where_the_design_page_says():
     assert len(names) > 7 and [name for name in names if f"{name}(" not in code] == []
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
     pages = list((SOURCE / "docs").glob("*.md"))
     for page in [SOURCE / "README.md", *pages]:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+        for target, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists() and (not anchor or anchor in anchors_of(path)), (page, target)
     readme = (SOURCE / "README.md").read_text()
     assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []

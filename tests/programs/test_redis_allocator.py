@@ -1,4 +1,4 @@
-"""The walk-through of docs/jemalloc.md: Redis links jemalloc, and reports on it too."""
+"""Redis links jemalloc, and reports on it too."""
 
 import pytest
 
