@@ -205,7 +205,7 @@ static void assert_amount(int64_t count, int64_t bytes, amount expected)
 static void check_marks(const struct summary_row *row, const struct truth *truth, bool just_reset)
 {
 	bool solo = model.started + model.driver->strangers == 1;
-	int64_t limit = solo ? 0 : 4 * model.driver->precision_bytes * model.most_alive;
+	int64_t limit = solo ? 0 : 3 * model.driver->precision_bytes * model.most_alive;
 	amount low = model.was_reset ? truth->low : NOTHING;
 	amount leeway = model.was_reset ? (amount){ limit / 64, limit } : NOTHING;
 

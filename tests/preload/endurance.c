@@ -89,7 +89,7 @@ static void a_hundred_million_handoffs_leave_the_mark_where_a_million_did(void)
 	assert_int_equal(late.current_bytes, 0);
 	assert_in_range(early.high_bytes - RING_BYTES, 0, early.high_bytes_error);
 	assert_in_range(late.high_bytes - RING_BYTES, 0, late.high_bytes_error);
-	assert_in_range(late.high_bytes_error, 0, 4 * crew_precision_bytes() * 3);
+	assert_in_range(late.high_bytes_error, 0, 3 * crew_precision_bytes() * 3);
 	assert_int_equal(find_handoff(&snapshot, "producer", "consumer").count, 101000000);
 }
 

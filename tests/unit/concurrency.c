@@ -121,7 +121,7 @@ static void race(int64_t precision_bytes, bool resets)
 	assert_int_equal(total->lifetime_bytes_alloc, allocated_bytes);
 	assert_int_equal(total->lifetime_bytes_free, allocated_bytes);
 	assert_in_range(total->high_bytes - total->high_bytes_error, 0, most_live);
-	assert_in_range(total->high_bytes, SLOTS, most_live + 4 * precision_bytes * (WORKERS + 1));
+	assert_in_range(total->high_bytes, SLOTS, most_live + 3 * precision_bytes * (WORKERS + 1));
 	assert_relations_at_rest(&snapshot);
 	assert_all_rows_empty(&snapshot);
 	bare_exit(&sweeper);

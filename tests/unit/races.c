@@ -43,7 +43,7 @@ static void assert_peak(const struct summary_row *row, int64_t least, int64_t mo
 {
 	assert_true(row->high_bytes >= least);
 	assert_in_range(row->high_bytes - row->high_bytes_error, 0, most);
-	assert_in_range(row->high_bytes_error, 0, 2 * 4 * PRECISION);
+	assert_in_range(row->high_bytes_error, 0, 2 * 3 * PRECISION);
 }
 
 static void second_spikes(void)
