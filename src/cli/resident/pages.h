@@ -12,6 +12,9 @@ struct pagemap {
 	 */
 	bool skips_shared;
 	bool has_failed;
+	/* Unless NULL, pages_count calls it for each run of pages that it counts, in order. */
+	void (*on_run)(void *context, uint64_t start, uint64_t end);
+	void *context;
 };
 
 struct pagemap pages_open(int process);

@@ -118,19 +118,24 @@ static enum region_kind kind_of(const char *name)
 static void add_region(struct regions *regions, char *line)
 {
 	struct region region = { .start = strtoull(line, &line, 16) };
-	const struct region *last = regions->count ? &regions->list[regions->count - 1] : NULL;
 
 	region.end = strtoull(line + 1, &line, 16);
 	region.is_accessible = !starts_with(line, " ---");
-	for (int field = 0; field < 4; field++) {
+	region.is_readable = line[1] == 'r';
+	region.is_writable = line[2] == 'w';
+	region.is_executable = line[3] == 'x';
+	region.is_shared = line[4] == 's';
+	region.offset = strtoull(line + 5, &line, 16);
+	for (int field = 0; field < 2; field++) {
 		line += strspn(line, " ");
 		line += strcspn(line, " \n");
 	}
 	line[strcspn(line, "\n")] = '\0';
-	region.kind = kind_of(line + strspn(line, " "));
+	region.name = cli_must(strdup(line + strspn(line, " ")));
+	region.kind = kind_of(region.name);
 	/* A region that changes between two reads of the file can come twice. */
-	while (last && last->end > region.start)
-		last = --regions->count ? last - 1 : NULL;
+	while (regions->count && regions->list[regions->count - 1].end > region.start)
+		free((char *)regions->list[--regions->count].name);
 	regions->list = array_grow(regions->list, regions->count, sizeof(region));
 	regions->list[regions->count++] = region;
 }
@@ -153,6 +158,8 @@ static void read_map_line(char *line, void *context)
 	read_size(line, "AnonHugePages:", &region->count.huge_bytes);
 	if (!starts_with(line, "VmFlags:"))
 		return;
+	region->is_device = strstr(line, " io") || strstr(line, " pf");
+	region->is_not_forked = strstr(line, " wf") || strstr(line, " dc");
 	/* The library keeps its state in memory that is wiped on fork. */
 	if (region->kind == REGION_ANONYMOUS && strstr(line, " wf"))
 		region->kind = REGION_HEAPLEDGER;
@@ -160,10 +167,45 @@ static void read_map_line(char *line, void *context)
 		region->kind = REGION_HUGETLB;
 }
 
+/* Moves the names behind the list, so that one free releases both. */
+static void pack_names(struct regions *regions)
+{
+	size_t bytes = regions->count * sizeof(*regions->list);
+
+	for (size_t i = 0; i < regions->count; i++)
+		bytes += strlen(regions->list[i].name) + 1;
+	regions->list = cli_must(realloc(regions->list, bytes + 1));
+	char *next = (char *)(regions->list + regions->count);
+
+	for (size_t i = 0; i < regions->count; i++) {
+		char *name = (char *)regions->list[i].name;
+
+		regions->list[i].name = next;
+		next = stpcpy(next, name) + 1;
+		free(name);
+	}
+}
+
+const struct region *regions_find(const struct regions *regions, uint64_t address)
+{
+	for (size_t low = 0, high = regions->count; low < high;) {
+		size_t middle = (low + high) / 2;
+
+		if (address < regions->list[middle].start)
+			high = middle;
+		else if (address >= regions->list[middle].end)
+			low = middle + 1;
+		else
+			return &regions->list[middle];
+	}
+	return NULL;
+}
+
 struct regions regions_read(int process, bool from_smaps)
 {
 	struct regions regions = { 0 };
 
 	each_line(process, from_smaps ? "smaps" : "maps", read_map_line, &regions);
+	pack_names(&regions);
 	return regions;
 }

@@ -29,8 +29,12 @@ enum region_kind {
 struct region {
 	uint64_t start, end;
 	enum region_kind kind;
-	bool is_accessible;
-	bool is_counted; /* it was read from smaps, which gave the count */
+	uint64_t offset;  /* in its file */
+	const char *name; /* a path, a word such as "[stack]", or ""; freed with the list */
+	bool is_accessible, is_readable, is_writable, is_executable, is_shared;
+	bool is_device;	    /* from smaps: reading it may act on hardware */
+	bool is_not_forked; /* from smaps: a child gets zeros there, or nothing */
+	bool is_counted;    /* it was read from smaps, which gave the count */
 	struct page_count count;
 };
 
@@ -53,3 +57,6 @@ struct regions {
 
 /* The list is empty if it cannot be read. */
 struct regions regions_read(int process, bool from_smaps);
+
+/* NULL if nothing is mapped there. */
+const struct region *regions_find(const struct regions *regions, uint64_t address);
