@@ -49,6 +49,17 @@ struct stack_handle {
 	uint32_t id;
 };
 
+/*
+ * A sampled block's header points to this in place of holding the size. It lies in memory that a
+ * forked child inherits, along with the block.
+ */
+struct sample {
+	uint64_t size : 48;
+	uint64_t period_shift : 16; /* log2 of the period, or 0 if it is fixed */
+	struct stack_handle stack;
+	struct sample *next; /* while it is spare, or waits to be released */
+};
+
 /* The table must be zero. With a `variance_unit` of 0, it is to have every block. */
 void stacks_start(struct stack_table *table, struct ledger *ledger, struct history *history,
 		  uint32_t variance_unit);

@@ -6,9 +6,6 @@
 #include "base/os.h"
 #include "preload/backend/table.h"
 
-/* The side table is a tree of three levels, indexed by page number. Nodes are never freed. */
-enum { LEVEL_BITS = 12, LEVEL_SLOTS = 1 << LEVEL_BITS, LEVELS = 3 };
-
 enum { PROBES_REMEMBERED = 64 };
 
 static void *descend(void *_Atomic *link, size_t node_bytes, bool make)

@@ -4,15 +4,8 @@
 #include <stddef.h>
 
 #include "base/compiler.h"
+#include "ledger/block_header.h"
 #include "preload/sys/loader.h"
-
-enum backend_kind { BACKEND_UNRESOLVED, BACKEND_GLIBC, BACKEND_JEMALLOC, BACKEND_OTHER };
-
-enum header_place {
-	HEADER_BEFORE, /* or in the side table */
-	HEADER_AFTER,
-	HEADER_NOWHERE, /* nothing is counted */
-};
 
 /* Written once, by the first call into the library, which comes before any second thread. */
 struct backend {

@@ -3,17 +3,6 @@
 
 #include "count/ranges.h"
 
-/*
- * A sampled block's header points to this in place of holding the size. It lies in memory that a
- * forked child inherits, along with the block.
- */
-struct sample {
-	uint64_t size : 48;
-	uint64_t period_shift : 16; /* log2 of the period, or 0 if it is fixed */
-	struct stack_handle stack;
-	struct sample *next; /* while it is spare, or waits to be released */
-};
-
 /* Only its thread uses it. All zero at first. */
 struct thread_sampler {
 	/*

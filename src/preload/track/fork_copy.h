@@ -1,7 +1,7 @@
 /* The parent's half of inheritance: the copy that it makes just before a fork. */
 #pragma once
 
-#include "preload/state/inheritance.h"
+#include "count/inheritance.h"
 #include "preload/state/process.h"
 
 /* Returns NULL if there is no memory. The caller is in MODE_COUNTING. */

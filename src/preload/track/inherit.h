@@ -1,7 +1,7 @@
 /* The child's half of inheritance: what it holds from before the fork, and its frees of that. */
 #pragma once
 
-#include "preload/state/inheritance.h"
+#include "count/inheritance.h"
 #include "preload/state/process.h"
 
 /* Writes the parent's copy into the child's new ledger, before anything else is counted. */

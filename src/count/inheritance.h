@@ -8,7 +8,7 @@
 
 #include "base/arena.h"
 #include "count/ranges.h"
-#include "preload/state/tag.h"
+#include "ledger/block_header.h"
 
 /* The live blocks of one bucket, or of one pool and event that the parent itself inherited. */
 struct inherited_bucket {

@@ -1,0 +1,93 @@
+/*
+ * The header that the library gives each block. It lies in the program's memory and not in the
+ * ledger, but the command reads it there when it scans for leaks.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/os.h"
+#include "ledger/format.h"
+
+enum { HEADER_BYTES = 16, SIZE_BITS = 48 };
+
+/* Over jemalloc, a block with only this alignment may be in the side table too. */
+enum { SIDE_TABLE_UNIT_BYTES = 1024 };
+
+/* The side table is a tree of three levels, indexed by page number. Nodes are never freed. */
+enum { LEVEL_BITS = 12, LEVEL_SLOTS = 1 << LEVEL_BITS, LEVELS = 3 };
+
+enum backend_kind { BACKEND_UNRESOLVED, BACKEND_GLIBC, BACKEND_JEMALLOC, BACKEND_OTHER };
+
+enum header_place {
+	HEADER_BEFORE, /* or in the side table */
+	HEADER_AFTER,
+	HEADER_NOWHERE, /* nothing is counted */
+};
+
+#define SIZE_IS_SAMPLE (UINT64_C(1) << 63)
+#define MAX_BLOCK_BYTES ((UINT64_C(1) << SIZE_BITS) - 1)
+
+/*
+ * A header is in one of three places:
+ *
+ * Just before the block. This is the usual place, and the only one that the fast paths handle.
+ *
+ * In the side table, which is indexed by address. This is for a block that starts a page or fills a
+ * size class of jemalloc's, since a header before it would cost far more than 16 bytes.
+ *
+ * At the end of the block's usable bytes, if the program may pass the block to the allocator's
+ * native API (native_api.h).
+ */
+struct header {
+	/*
+	 * The low 48 bits are the bytes requested or, with SIZE_IS_SAMPLE, the address of a struct
+	 * sample that has them. The bits between are 0 for an offset of 16 from the backend's
+	 * pointer, and otherwise 1 + the offset.
+	 */
+	uint64_t size;
+	uint64_t tag;
+};
+
+_Static_assert(sizeof(struct header) == HEADER_BYTES, "a header keeps malloc's alignment");
+
+static inline size_t header_offset(const struct header *header)
+{
+	size_t field = (header->size & ~SIZE_IS_SAMPLE) >> SIZE_BITS;
+
+	return field ? field - 1 : HEADER_BYTES;
+}
+
+static inline uint64_t header_pack(uint64_t size, size_t offset)
+{
+	return offset == HEADER_BYTES ? size : size | (uint64_t)(offset + 1) << SIZE_BITS;
+}
+
+/*
+ * The tag is the word in a block's header that says whose the block is:
+ *
+ *	bits 49 to 63	TAG_MAGIC
+ *	bit 48		TAG_SPECIAL
+ *	bits 32 to 47	the bucket's generation
+ *	bits 22 to 31	how many forks lie between the last exec and the process that made the block
+ *	bits 0 to 21	the bucket's ref
+ *
+ * The magic and the fork count are the process's tag bias, and the rest is an owner id.
+ */
+
+/*
+ * The magic alone marks a block that is not counted. The tag lies where glibc keeps a chunk's size,
+ * which never has such high bits, so over glibc a foreign pointer is always told from ours.
+ */
+#define TAG_MAGIC UINT64_C(0xd69a000000000000)
+#define TAG_MAGIC_MASK UINT64_C(0xfffe000000000000)
+/*
+ * Sends a block's free and realloc to the general paths in track/alloc.c. It is set if the block is
+ * sampled, empty, large or the dynamic loader's, has mallocx flags, or has its header anywhere but
+ * in the first 16 bytes of the backend's block.
+ */
+#define TAG_SPECIAL (UINT64_C(1) << 48)
+#define TAG_FREED UINT64_C(0xffffffff9b3c5a71)
+
+enum { TAG_ID_RANGE = LEDGER_MAX_BYTES / LEDGER_UNIT_BYTES };
+enum { TAG_MAX_LEDGERS = (UINT64_C(1) << 32) / TAG_ID_RANGE };
