@@ -43,7 +43,8 @@ struct header {
 	/*
 	 * The low 48 bits are the bytes requested or, with SIZE_IS_SAMPLE, the address of a struct
 	 * sample that has them. The bits between are 0 for an offset of 16 from the backend's
-	 * pointer, and otherwise 1 + the offset.
+	 * pointer, and otherwise 1 + the offset. A header that follows its block has an offset of
+	 * 0, and keeps the gap between the two there instead (header_pack_trailing).
 	 */
 	uint64_t size;
 	uint64_t tag;
@@ -51,16 +52,49 @@ struct header {
 
 _Static_assert(sizeof(struct header) == HEADER_BYTES, "a header keeps malloc's alignment");
 
+enum { FIELD_IS_GAP = 1 << 14, GAP_IS_IN_PAGES = 1 << 13, MAX_GAP_UNITS = GAP_IS_IN_PAGES - 1 };
+
+static inline size_t header_field(const struct header *header)
+{
+	return (header->size & ~SIZE_IS_SAMPLE) >> SIZE_BITS;
+}
+
 static inline size_t header_offset(const struct header *header)
 {
-	size_t field = (header->size & ~SIZE_IS_SAMPLE) >> SIZE_BITS;
+	size_t field = header_field(header);
 
+	if (field & FIELD_IS_GAP)
+		return 0;
 	return field ? field - 1 : HEADER_BYTES;
 }
 
 static inline uint64_t header_pack(uint64_t size, size_t offset)
 {
 	return offset == HEADER_BYTES ? size : size | (uint64_t)(offset + 1) << SIZE_BITS;
+}
+
+/*
+ * A scan cannot ask the allocator where the block of a trailing header starts, so the header keeps
+ * the gap between them, rounded down. Every block is aligned to a word, and one with a gap of 64
+ * KiB or more is aligned to a page.
+ */
+static inline uint64_t header_pack_trailing(uint64_t size, uint64_t gap_bytes)
+{
+	uint64_t units = gap_bytes / sizeof(void *);
+
+	if (units > MAX_GAP_UNITS) {
+		units = gap_bytes / PAGE_BYTES;
+		units = GAP_IS_IN_PAGES | (units > MAX_GAP_UNITS ? MAX_GAP_UNITS : units);
+	}
+	return size | (FIELD_IS_GAP | units) << SIZE_BITS;
+}
+
+static inline uint64_t header_trailing_block(const struct header *header, uint64_t header_address,
+					     uint64_t size)
+{
+	uint64_t unit = header_field(header) & GAP_IS_IN_PAGES ? PAGE_BYTES : sizeof(void *);
+
+	return (header_address - size - (header_field(header) & MAX_GAP_UNITS) * unit) & -unit;
 }
 
 /*
@@ -91,3 +125,22 @@ static inline uint64_t header_pack(uint64_t size, size_t offset)
 
 enum { TAG_ID_RANGE = LEDGER_MAX_BYTES / LEDGER_UNIT_BYTES };
 enum { TAG_MAX_LEDGERS = (UINT64_C(1) << 32) / TAG_ID_RANGE };
+
+#define BLOCK_GUIDE_MAGIC UINT64_C(0x3165646975676c68)
+
+/*
+ * What a scan needs to know to find every block. The library keeps the only one in its data, where
+ * the command recognises it by its first two words. The magic changes with the layout of this file.
+ */
+struct block_guide {
+	uint64_t magic;
+	const struct block_guide *self;
+	uint64_t tag_bias; /* of the newest ledger */
+	enum backend_kind backend_kind;
+	enum header_place header_place;
+	/* The program has asked for a usable size, so it may keep pointers past a block's end. */
+	_Atomic bool knows_usable_sizes;
+	const struct inheritance *inheritance; /* see count/inheritance.h; NULL unless from fork */
+	/* Each quarter of a page has a tree, so that blocks of whole pages fill their leaves. */
+	void *_Atomic side_table[PAGE_BYTES / SIDE_TABLE_UNIT_BYTES];
+};

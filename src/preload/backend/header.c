@@ -24,8 +24,7 @@ static void *descend(void *_Atomic *link, size_t node_bytes, bool make)
 
 static struct header *side_header(const void *block, bool make)
 {
-	/* Each quarter of a page has a tree, so that blocks of whole pages fill their leaves. */
-	static void *_Atomic roots[PAGE_BYTES / SIDE_TABLE_UNIT_BYTES];
+	void *_Atomic *roots = block_guide.side_table;
 	const size_t branch_bytes = LEVEL_SLOTS * sizeof(void *);
 	/* With memory tagging, the top byte is no part of the address. */
 	uintptr_t page = ((uintptr_t)block << 8 >> 8) / PAGE_BYTES;

@@ -92,7 +92,9 @@ static struct placed_block place(char *base, size_t offset, size_t size)
 
 	if (!header)
 		return (struct placed_block){ base, NULL };
-	header->size = header_pack(size, offset);
+	header->size = backend.header_place == HEADER_BEFORE ?
+			       header_pack(size, offset) :
+			       header_pack_trailing(size, (uint64_t)((char *)header - base) - size);
 	return (struct placed_block){ base + offset, header };
 }
 

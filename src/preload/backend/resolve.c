@@ -160,6 +160,8 @@ void backend_resolve(void)
 		choose_header_place();
 	}
 	backend.kind = kind;
+	block_guide.backend_kind = kind;
+	block_guide.header_place = backend.header_place;
 	backend.side_table_mask =
 		(kind == BACKEND_JEMALLOC ? SIDE_TABLE_UNIT_BYTES : PAGE_BYTES) - HEADER_BYTES;
 	if (backend.header_place == HEADER_BEFORE)

@@ -1,5 +1,7 @@
 #include "preload/state/tag.h"
 
+struct block_guide block_guide = { .magic = BLOCK_GUIDE_MAGIC, .self = &block_guide };
+
 /* A child inherits this, and so gives its own blocks other tags than its parent's. */
 static uint64_t ledgers_made;
 
@@ -7,7 +9,9 @@ uint64_t tag_next_bias(void)
 {
 	if (ledgers_made == TAG_MAX_LEDGERS)
 		return 0;
-	return TAG_MAGIC + (uint32_t)(ledgers_made++ * TAG_ID_RANGE);
+	block_guide.inheritance = NULL;
+	block_guide.tag_bias = TAG_MAGIC + (uint32_t)(ledgers_made++ * TAG_ID_RANGE);
+	return block_guide.tag_bias;
 }
 
 uint64_t tag_ledgers_made(void)

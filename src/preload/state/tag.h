@@ -5,6 +5,8 @@
 
 #include "ledger/block_header.h"
 
+extern struct block_guide block_guide __attribute__((visibility("hidden")));
+
 /* Takes the bias for a new ledger. Returns 0 if the fork count has run out. */
 uint64_t tag_next_bias(void);
 

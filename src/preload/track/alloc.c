@@ -196,8 +196,16 @@ void alloc_free(void *block, int flags)
 	layout_free(block, header, flags);
 }
 
+/* It tests first, so that threads do not keep writing to one cache line. */
+static void note_usable_size_is_known(void)
+{
+	if (unlikely(!block_guide.knows_usable_sizes))
+		block_guide.knows_usable_sizes = true;
+}
+
 size_t alloc_usable_size(const void *block)
 {
+	note_usable_size_is_known();
 	backend_ensure();
 	return block ? layout_usable_size(block, header_find(block)) : 0;
 }
@@ -304,6 +312,7 @@ size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request req
 {
 	struct header *header = header_find(block);
 
+	note_usable_size_is_known();
 	if (backend.kind != BACKEND_JEMALLOC || request.size > MAX_BLOCK_BYTES)
 		return layout_usable_size(block, header);
 	size_t usable = layout_resize_in_place(block, header, extra, request);
@@ -322,5 +331,6 @@ size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request req
 
 size_t alloc_usable_size_for(struct alloc_request request)
 {
+	note_usable_size_is_known();
 	return request.size > MAX_BLOCK_BYTES ? 0 : layout_usable_size_for(request);
 }

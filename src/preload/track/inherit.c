@@ -54,6 +54,7 @@ void inherit_start(struct process *process, struct inheritance *from)
 	bool has_modules = add_modules(ledger, from);
 
 	process->inheritance = from;
+	block_guide.inheritance = from;
 	process->inherited_small_heap = from->has_small_heap;
 	ledger->view.header->parent_pid = from->parent_pid;
 	ledger->view.header->knows_inherited = from->is_known;
