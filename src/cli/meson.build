@@ -24,10 +24,12 @@ endif
 
 command_sources = files('main.c')
 subdir('common')
+subdir('os')
 subdir('symbols')
 subdir('target')
 subdir('resident')
 subdir('tree')
+subdir('output')
 subdir('profile')
 subdir('page')
 subdir('explain')

@@ -7,7 +7,7 @@
 #include "cli/commands/diff_lines.h"
 #include "cli/common/array.h"
 #include "cli/common/commands.h"
-#include "cli/common/print.h"
+#include "cli/output/print.h"
 #include "cli/resident/resident.h"
 #include "cli/symbols/name_flags.h"
 #include "cli/target/target.h"

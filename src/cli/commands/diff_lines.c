@@ -5,7 +5,7 @@
 
 #include "base/escape.h"
 #include "cli/common/array.h"
-#include "cli/common/print.h"
+#include "cli/output/print.h"
 #include "report/resident_parts.h"
 #include "report/stack_text.h"
 #include "report/tables.h"

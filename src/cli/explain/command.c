@@ -1,9 +1,9 @@
 #include "cli/common/commands.h"
-#include "cli/common/print.h"
 #include "cli/common/shell_word.h"
 #include "cli/explain/investigate.h"
 #include "cli/explain/output.h"
 #include "cli/explain/service.h"
+#include "cli/output/print.h"
 #include "cli/symbols/name_flags.h"
 #include "cli/target/target.h"
 

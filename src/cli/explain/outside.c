@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "cli/common/proc.h"
 #include "cli/explain/coverage.h"
 #include "cli/explain/finders.h"
 #include "cli/explain/mappings.h"
+#include "cli/os/proc.h"
 
 enum { LEAST_GAIN_BYTES = 1 << 20, WATCH_READINGS = 25, WATCH_INTERVAL_US = 100000 };
 

@@ -2,8 +2,8 @@
 
 #include "base/os.h"
 #include "cli/common/array.h"
-#include "cli/common/proc.h"
 #include "cli/metrics/process.h"
+#include "cli/os/proc.h"
 #include "cli/target/target.h"
 #include "ledger/note.h"
 #include "ledger/request.h"

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "cli/common/cli.h"
-#include "cli/common/proc.h"
 #include "cli/explain/explanation.h"
+#include "cli/os/proc.h"
 #include "cli/tree/membership.h"
 #include "cli/tree/merge.h"
 #include "cli/tree/shares.h"

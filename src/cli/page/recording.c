@@ -7,8 +7,8 @@
 
 #include "base/os.h"
 #include "cli/common/cli.h"
-#include "cli/common/proc.h"
 #include "cli/explain/finders.h"
+#include "cli/os/proc.h"
 #include "cli/page/descendants.h"
 #include "cli/page/document.h"
 #include "cli/page/excerpt.h"

@@ -1,7 +1,7 @@
 /* Whose each address of a process is, by its ledger and by the shape of its memory map. */
 #pragma once
 
-#include "cli/resident/regions.h"
+#include "cli/os/regions.h"
 #include "ledger/view.h"
 
 /* Where claims overlap, the earlier of these wins. */

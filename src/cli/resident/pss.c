@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/resident/pages.h"
+#include "cli/os/pages.h"
 #include "cli/resident/resident.h"
 
 static bool has_large_region(struct pagemap *pagemap, const struct regions *regions)

@@ -5,8 +5,8 @@
 
 #include "base/os.h"
 #include "cli/common/array.h"
+#include "cli/os/pages.h"
 #include "cli/resident/claims.h"
-#include "cli/resident/pages.h"
 #include "ledger/note.h"
 #include "ledger/recorder_format.h"
 #include "ledger/records.h"

@@ -6,7 +6,7 @@
 #include "base/escape.h"
 #include "base/human.h"
 #include "cli/common/array.h"
-#include "cli/common/print.h"
+#include "cli/output/print.h"
 #include "cli/symbols/stack_names.h"
 #include "report/stack_text.h"
 #include "report/tables.h"

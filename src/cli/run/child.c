@@ -10,7 +10,7 @@
 
 #include "base/os.h"
 #include "cli/common/cli.h"
-#include "cli/common/proc.h"
+#include "cli/os/proc.h"
 
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128 };
 

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/human.h"
-#include "cli/common/print.h"
+#include "cli/output/print.h"
 #include "cli/run/verdict.h"
 #include "cli/symbols/stack_names.h"
 

@@ -7,7 +7,7 @@
 #include "base/options.h"
 #include "base/os.h"
 #include "cli/common/array.h"
-#include "cli/common/proc.h"
+#include "cli/os/proc.h"
 #include "store/directory.h"
 
 /* Many daemons fork twice, and the process in the middle is gone after a moment. */

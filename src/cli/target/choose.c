@@ -6,7 +6,7 @@
 
 #include "base/human.h"
 #include "cli/common/array.h"
-#include "cli/common/proc.h"
+#include "cli/os/proc.h"
 #include "store/directory.h"
 
 #define REMOVE_IPC                                                                      \

@@ -11,7 +11,7 @@
 
 #include "base/options.h"
 #include "cli/common/array.h"
-#include "cli/target/holders.h"
+#include "cli/os/lock_holders.h"
 #include "cli/target/ledger_file.h"
 #include "store/directory.h"
 #include "store/file_system.h"

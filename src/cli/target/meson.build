@@ -3,7 +3,6 @@ command_sources += files(
   'dump.c',
   'dump_stacks.c',
   'dump_tables.c',
-  'holders.c',
   'ledger_file.c',
   'locate.c',
   'target.c',

@@ -9,7 +9,7 @@
 
 #include "base/os.h"
 #include "cli/common/cli.h"
-#include "cli/common/proc.h"
+#include "cli/os/proc.h"
 #include "cli/target/choose.h"
 #include "cli/target/dump.h"
 #include "cli/target/ledger_file.h"

@@ -4,7 +4,7 @@
 
 #include "base/compiler.h"
 #include "base/os.h"
-#include "cli/common/proc.h"
+#include "cli/os/proc.h"
 #include "cli/tree/shares.h"
 #include "cli/tree/tree.h"
 

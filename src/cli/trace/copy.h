@@ -1,7 +1,7 @@
 /* The memory and registers of a running process at one moment, to be read while it runs on. */
 #pragma once
 
-#include "cli/resident/regions.h"
+#include "cli/os/regions.h"
 #include "cli/trace/refusal.h"
 
 struct copied_thread {

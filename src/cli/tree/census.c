@@ -9,8 +9,8 @@
 
 #include "base/os.h"
 #include "cli/common/cli.h"
-#include "cli/common/proc.h"
-#include "cli/target/holders.h"
+#include "cli/os/lock_holders.h"
+#include "cli/os/proc.h"
 #include "cli/target/ledger_file.h"
 #include "ledger/note.h"
 #include "ledger/recorder_format.h"

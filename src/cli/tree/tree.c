@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/common/cli.h"
-#include "cli/common/proc.h"
+#include "cli/os/proc.h"
 #include "cli/target/ledger_file.h"
 #include "cli/tree/from_dump.h"
 #include "cli/tree/lineage.h"

@@ -1,4 +1,4 @@
-#include "cli/common/print.h"
+#include "cli/output/print.h"
 
 #include <string.h>
 #include <strings.h>

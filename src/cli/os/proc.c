@@ -1,4 +1,4 @@
-#include "cli/common/proc.h"
+#include "cli/os/proc.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "cli/resident/regions.h"
+#include "cli/os/regions.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "cli/target/holders.h"
+#include "cli/os/lock_holders.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "cli/resident/pages.h"
+#include "cli/os/pages.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>

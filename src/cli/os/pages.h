@@ -1,7 +1,7 @@
 /* Counts resident pages through /proc/PID/pagemap, in steps too short to hold up the program. */
 #pragma once
 
-#include "cli/resident/regions.h"
+#include "cli/os/regions.h"
 
 struct pagemap {
 	int fd;

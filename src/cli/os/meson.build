@@ -1,0 +1,6 @@
+command_sources += files(
+  'lock_holders.c',
+  'pages.c',
+  'proc.c',
+  'regions.c',
+)
