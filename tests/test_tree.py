@@ -75,6 +75,15 @@ def test_each_layer_uses_only_those_above_it(dependencies):
             assert not (module.startswith("cli/") and other.startswith("preload/")), module
 
 
+def test_no_folder_of_the_command_depends_on_itself_through_others(dependencies):
+    folders = {}
+    for module, used in dependencies.items():
+        folder = Path(module).parent
+        folders.setdefault(folder, set()).update({Path(one).parent for one in used} - {folder})
+    assert Path("cli/os") in folders[Path("cli/target")]
+    graphlib.TopologicalSorter(folders).prepare()
+
+
 def test_the_library_needs_libc_alone():
     needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", LIBRARY).stdout)
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]

@@ -7,7 +7,9 @@ core_sources += files(
   'memory_cgroup.c',
   'options.c',
   'os.c',
+  'proc_stat.c',
   'signal_deferral.c',
   'sort.c',
+  'text_table.c',
   'writer.c',
 )

@@ -3,13 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/file.h>
 
 #include "base/options.h"
 #include "base/os.h"
-
-enum { STAT_PATH_BYTES = 32, STAT_START_TIME_FIELD = 22 };
+#include "base/proc_stat.h"
 
 int directory_open_status(const char *path, struct stat *status, struct writer *why)
 {
@@ -99,21 +97,9 @@ bool directory_is_alive(int fd)
 
 bool directory_pid_ran_at(int64_t pid, int64_t boot_ns)
 {
-	char path[STAT_PATH_BYTES] = "/proc/self/stat", text[512];
+	struct proc_stat stat;
 
-	if (pid)
-		writer_print(path, sizeof(path), "/proc/%ld/stat", pid);
-	os_read_file(path, text, sizeof(text));
-	/* The second field is the command in brackets, and may hold anything. */
-	const char *field = strrchr(text, ')');
-
-	if (!field || !field[1] || field[2] == 'Z' || field[2] == 'X')
-		return false;
-	for (int number = 2; field && number < STAT_START_TIME_FIELD; number++)
-		field = strchr(field + 1, ' ');
-	if (!field++)
-		return false;
-	return read_digits(&field) * (NS_PER_SECOND / (int64_t)getauxval(AT_CLKTCK)) <= boot_ns;
+	return proc_stat_read(pid, &stat) && !stat.is_zombie && stat.start_boot_ns <= boot_ns;
 }
 
 bool directory_pid_predates(int64_t pid, const struct ledger_header *header)

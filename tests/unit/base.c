@@ -1,6 +1,7 @@
 /* Options, text made without the heap, and deferred signals. */
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/escape.h"
@@ -8,7 +9,9 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/os.h"
+#include "base/proc_stat.h"
 #include "base/signal_deferral.h"
+#include "base/text_table.h"
 #include "common/testing.h"
 
 static char text[2048];
@@ -158,6 +161,56 @@ static void a_long_wait_for_a_lock_lets_deferred_signals_in(void **state)
 	signal_deferral_end(deferred);
 }
 
+static const char *table_in(int line_width, bool wraps)
+{
+	static const char *const cells[] = { "parse\nheader a.c:7", "1", "22", "x", "333", "" };
+	struct arena arena = { 0 };
+	struct text_column columns[] = { { .title = "LINE", .fit = FIT_CODE },
+					 { .title = "N" },
+					 { .title = "EXTRA", .drop_rank = 1 } };
+	struct text_table table = { .arena = &arena,
+				    .columns = columns,
+				    .column_count = ARRAY_LENGTH(columns),
+				    .line_width = line_width,
+				    .indent = 2,
+				    .wraps = wraps };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(cells); i++)
+		text_table_add(&table, cells[i]);
+	text_table_write(fresh(), &table);
+	arena_release(&arena);
+	return text;
+}
+
+static void a_narrow_table_loses_columns_and_then_the_start_of_its_code(void **state)
+{
+	assert_string_equal(table_in(0, false), "LINE                      N EXTRA\n"
+						"  parse\\x0aheader a.c:7   1    22\n"
+						"  x                     333\n");
+	assert_string_equal(table_in(14, false), "LINE         N\n"
+						 "  ~r a.c:7   1\n"
+						 "  x        333\n");
+	assert_string_equal(table_in(14, true), "LINE         N\n"
+						"  parse\\x0aheader a.c:7\n"
+						"             1\n"
+						"  x        333\n");
+}
+
+static void a_process_is_read_whatever_its_name_holds(void **state)
+{
+	struct proc_stat stat;
+
+	prctl(PR_SET_NAME, "a) Z 7 (b");
+	assert_true(proc_stat_read(0, &stat));
+	assert_string_equal(stat.command, "a) Z 7 (b");
+	assert_false(stat.is_zombie);
+	assert_int_equal(stat.pid, getpid());
+	assert_int_equal(stat.parent_pid, getppid());
+	assert_int_equal(stat.thread_count, 1);
+	assert_in_range(os_clock_ns(CLOCK_BOOTTIME) - stat.start_boot_ns, 0, 600 * NS_PER_SECOND);
+	assert_false(proc_stat_read(INT32_MAX, &stat));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -169,6 +222,8 @@ int main(void)
 		cmocka_unit_test(numbers_read_well_at_every_boundary),
 		cmocka_unit_test(a_writer_formats_and_says_when_it_cut),
 		cmocka_unit_test(any_bytes_stay_text),
+		cmocka_unit_test(a_narrow_table_loses_columns_and_then_the_start_of_its_code),
+		cmocka_unit_test(a_process_is_read_whatever_its_name_holds),
 		cmocka_unit_test(a_long_wait_for_a_lock_lets_deferred_signals_in),
 	};
 

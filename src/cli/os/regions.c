@@ -1,30 +1,33 @@
 #include "cli/os/regions.h"
 
-#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/common/array.h"
+#include "cli/os/proc.h"
 #include "report/snapshot.h"
 #include "store/directory.h"
 
 typedef void line_fn(char *line, void *context);
 
-static void each_line(int process, const char *name, line_fn *read_line, void *context)
+/* Returns false if this user may not read the file. */
+static bool each_line(int process, const char *name, line_fn *read_line, void *context)
 {
 	int fd = openat(process, name, O_RDONLY | O_CLOEXEC);
 	char *line = NULL;
 	size_t capacity = 0;
 
 	if (fd < 0)
-		return;
+		return errno != EACCES && errno != EPERM;
 	FILE *file = cli_must(fdopen(fd, "r"));
 
 	while (getline(&line, &capacity, file) > 0)
 		read_line(line, context);
 	free(line);
 	fclose(file);
+	return true;
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -74,23 +77,18 @@ int regions_open_process(int64_t pid)
 {
 	char path[64];
 	struct memory_totals totals;
+	struct pid_list threads = proc_threads(pid);
 	int found = -1;
 
-	snprintf(path, sizeof(path), "/proc/%ld/task", pid);
-	DIR *threads = opendir(path);
-
-	if (!threads)
-		return -1;
-	for (const struct dirent *entry; found < 0 && (entry = readdir(threads));) {
-		if (entry->d_name[0] == '.')
-			continue;
-		found = openat(dirfd(threads), entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	for (size_t i = 0; found < 0 && i < threads.count; i++) {
+		snprintf(path, sizeof(path), "/proc/%ld/task/%ld", pid, threads.pids[i]);
+		found = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 		if (found >= 0 && !regions_read_totals(found, &totals)) {
 			close(found);
 			found = -1;
 		}
 	}
-	closedir(threads);
+	free(threads.pids);
 	return found;
 }
 
@@ -126,10 +124,7 @@ static void add_region(struct regions *regions, char *line)
 	region.is_executable = line[3] == 'x';
 	region.is_shared = line[4] == 's';
 	region.offset = strtoull(line + 5, &line, 16);
-	for (int field = 0; field < 2; field++) {
-		line += strspn(line, " ");
-		line += strcspn(line, " \n");
-	}
+	region.inode = strtoull(strchrnul(line + 1, ' '), &line, 10);
 	line[strcspn(line, "\n")] = '\0';
 	region.name = cli_must(strdup(line + strspn(line, " ")));
 	region.kind = kind_of(region.name);
@@ -205,7 +200,8 @@ struct regions regions_read(int process, bool from_smaps)
 {
 	struct regions regions = { 0 };
 
-	each_line(process, from_smaps ? "smaps" : "maps", read_map_line, &regions);
+	regions.is_forbidden =
+		!each_line(process, from_smaps ? "smaps" : "maps", read_map_line, &regions);
 	pack_names(&regions);
 	return regions;
 }

@@ -29,8 +29,8 @@ enum region_kind {
 struct region {
 	uint64_t start, end;
 	enum region_kind kind;
-	uint64_t offset;  /* in its file */
-	const char *name; /* a path, a word such as "[stack]", or ""; freed with the list */
+	uint64_t offset, inode; /* of its file */
+	const char *name;	/* a path, a word such as "[stack]", or ""; freed with the list */
 	bool is_accessible, is_readable, is_writable, is_executable, is_shared;
 	bool is_device;	    /* from smaps: reading it may act on hardware */
 	bool is_not_forked; /* from smaps: a child gets zeros there, or nothing */
@@ -53,6 +53,7 @@ int64_t regions_read_pss_bytes(int process);
 struct regions {
 	struct region *list; /* by address; the caller frees it */
 	size_t count;
+	bool is_forbidden; /* this user may not read the map */
 };
 
 /* The list is empty if it cannot be read. */

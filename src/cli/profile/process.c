@@ -5,6 +5,7 @@
 
 #include "base/escape.h"
 #include "cli/common/flag_number.h"
+#include "cli/os/proc.h"
 #include "cli/profile/flags.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
@@ -139,19 +140,10 @@ int profile_process_run(const struct invocation *call)
  */
 static bool was_started_with_profiler(int64_t pid)
 {
-	char path[64], *variable = NULL;
-	size_t capacity = 0;
-	bool found = false;
+	char *settings = proc_variable(pid, "MALLOC_CONF");
+	bool found = settings && strstr(settings, "prof:true");
 
-	snprintf(path, sizeof(path), "/proc/%ld/environ", pid);
-	FILE *in = fopen(path, "re");
-
-	while (in && !found && getdelim(&variable, &capacity, '\0', in) > 0)
-		found = !strncmp(variable, "MALLOC_CONF=", strlen("MALLOC_CONF=")) &&
-			strstr(variable, "prof:true");
-	free(variable);
-	if (in)
-		fclose(in);
+	free(settings);
 	return found;
 }
 

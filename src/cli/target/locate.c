@@ -12,6 +12,8 @@
 #include "base/options.h"
 #include "cli/common/array.h"
 #include "cli/os/lock_holders.h"
+#include "cli/os/proc.h"
+#include "cli/os/regions.h"
 #include "cli/target/ledger_file.h"
 #include "store/directory.h"
 #include "store/file_system.h"
@@ -114,26 +116,6 @@ static int open_ledger(int directory, const char *name, int flags, struct locate
 	return ENOENT;
 }
 
-/* The pid that a process knows itself by, or 0 if there is no such process. */
-static int64_t innermost_pid(int64_t pid)
-{
-	char path[64], *line = NULL;
-	size_t capacity = 0;
-	int64_t innermost = pid;
-
-	snprintf(path, sizeof(path), "/proc/%ld/status", pid);
-	FILE *status = fopen(path, "re");
-
-	if (!status)
-		return 0;
-	while (getline(&line, &capacity, status) > 0)
-		if (!strncmp(line, "NStgid:\t", strlen("NStgid:\t")))
-			innermost = strtol(strrchr(line, '\t'), NULL, 10);
-	free(line);
-	fclose(status);
-	return innermost;
-}
-
 /*
  * Tries three paths. The plain one works even after a chroot, and root/ works in another mount
  * namespace. map_files needs privilege, but reaches any file, even a deleted one.
@@ -165,71 +147,63 @@ static int open_mapping(const char *task, const char *range, const char *path, i
 	return result;
 }
 
-static int open_maps_line(const char *task, char *line, struct located *ledger)
+static int open_region(const char *task, const struct region *region, struct located *ledger)
 {
-	unsigned long start, end, offset, inode;
-	char range[64], *path = strchr(line, '/');
+	char range[64], path[PATH_MAX];
 
-	if (!path || !strstr(path, LEDGER_SUFFIX) ||
-	    sscanf(line, "%lx-%lx rw-s %lx %*s %lu", &start, &end, &offset, &inode) != 4 || offset)
+	if (region->kind != REGION_HEAPLEDGER || !region->is_writable || !region->is_shared ||
+	    region->offset)
 		return ENOENT;
-	char *deleted = strstr(path, DELETED_MARK "\n");
+	snprintf(path, sizeof(path), "%s", region->name);
+	char *deleted = strstr(basename(path), DELETED_MARK);
 
-	*(deleted ? deleted : strchrnul(path, '\n')) = '\0';
-	if (directory_name_pid(strrchr(path, '/') + 1) < 0)
+	if (deleted)
+		*deleted = '\0';
+	if (directory_name_pid(basename(path)) < 0)
 		return ENOENT;
-	snprintf(range, sizeof(range), "%lx-%lx", start, end);
-	int error = open_mapping(task, range, path, inode, ledger);
+	snprintf(range, sizeof(range), "%lx-%lx", region->start, region->end);
+	int error = open_mapping(task, range, path, region->inode, ledger);
 
 	return error && deleted ? ESTALE : error;
 }
 
 /* ESRCH if the thread has exited, and so has no mappings. */
-static int search_maps(const char *thread_id, int64_t own_pid, struct located *ledger)
+static int search_maps(int64_t thread_id, int64_t own_pid, struct located *ledger)
 {
-	char task[NAME_MAX + 8], path[sizeof(task) + 8], *line = NULL;
-	size_t capacity = 0;
-	int result = ESRCH;
+	char task[32];
 
-	snprintf(task, sizeof(task), "/proc/%s", thread_id);
-	snprintf(path, sizeof(path), "%s/maps", task);
-	FILE *maps = fopen(path, "re");
+	snprintf(task, sizeof(task), "/proc/%ld", thread_id);
+	int fd = open(task, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (!maps)
-		return errno == EACCES || errno == EPERM ? EACCES : ESRCH;
-	while (result && getline(&line, &capacity, maps) > 0) {
-		int error = open_maps_line(task, line, ledger);
+	if (fd < 0)
+		return errno == ENOENT ? ESRCH : EACCES;
+	struct regions regions = regions_read(fd, false);
+	int result = regions.count ? ENOENT : regions.is_forbidden ? EACCES : ESRCH;
+
+	for (size_t i = 0; result && i < regions.count; i++) {
+		int error = open_region(task, &regions.list[i], ledger);
 
 		/* It may be a reader, such as `top`, that has another process's ledger mapped. */
-		if (!error && ledger->pid != own_pid) {
+		if (!error && ledger->pid != own_pid)
 			close(ledger->fd);
-			error = ENOENT;
-		}
-		if (error != ENOENT || result == ESRCH)
+		else if (error != ENOENT)
 			result = error;
 	}
-	free(line);
-	fclose(maps);
+	free(regions.list);
+	close(fd);
 	return result;
 }
 
 int locate_running(int64_t pid, struct located *ledger)
 {
-	int64_t own_pid = innermost_pid(pid);
-	const struct dirent *thread;
-	char path[64];
-	int result = ESRCH;
-
-	snprintf(path, sizeof(path), "/proc/%ld/task", pid);
-	DIR *threads = own_pid ? opendir(path) : NULL;
-
-	if (!threads)
-		return ESRCH;
+	int64_t own_pid = proc_own_pid(pid);
+	int result = own_pid ? search_maps(pid, own_pid, ledger) : ESRCH;
 	/* The first thread's maps are enough, unless main has called pthread_exit. */
-	while (result == ESRCH && (thread = readdir(threads)))
-		if (thread->d_name[0] != '.')
-			result = search_maps(thread->d_name, own_pid, ledger);
-	closedir(threads);
+	struct pid_list threads = result == ESRCH ? proc_threads(pid) : (struct pid_list){ 0 };
+
+	for (size_t i = 1; result == ESRCH && i < threads.count; i++)
+		result = search_maps(threads.pids[i], own_pid, ledger);
+	free(threads.pids);
 	ledger->pid = pid;
 	return result;
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/proc_stat.h"
 #include "cli/common/cli.h"
 #include "cli/os/lock_holders.h"
 #include "cli/os/proc.h"
@@ -15,8 +16,6 @@
 #include "ledger/note.h"
 #include "ledger/recorder_format.h"
 #include "store/directory.h"
-
-enum { STAT_BYTES = 1024 };
 
 int64_t census_ticks(int64_t boot_ns)
 {
@@ -84,44 +83,27 @@ struct node *census_running(const struct census *census, int64_t pid)
 
 static void add_process(struct census *census, int64_t pid)
 {
-	char path[64], text[STAT_BYTES], state;
-	long parent, threads, ticks;
+	struct proc_stat stat;
 
-	snprintf(path, sizeof(path), "/proc/%ld/stat", pid);
-	os_read_file(path, text, sizeof(text));
-	/* The command is in brackets, and may hold anything. */
-	char *command = strchr(text, '('), *end = strrchr(text, ')');
-
-	if (!command || !end ||
-	    sscanf(end,
-		   ") %c %ld %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld %*s %ld",
-		   &state, &parent, &threads, &ticks) != 4)
+	if (!proc_stat_read_thread(pid, pid, &stat) || (stat.is_zombie && stat.thread_count <= 1))
 		return;
-	/* A process whose main thread has left by pthread_exit looks like a zombie too. */
-	if ((state == 'Z' || state == 'X') && threads <= 1)
-		return;
-	struct node *node = census_add_gone(census, pid, ticks);
+	struct node *node = census_add_gone(census, pid, stat.start_ticks);
 	struct node **head = &census->by_proc_pid[pid % CENSUS_BUCKETS];
 
-	*end = '\0';
-	node->command = arena_text(&census->arena, command + 1);
+	node->command = arena_text(&census->arena, stat.command);
 	node->in_proc = true;
-	node->proc_parent_pid = parent;
+	node->proc_parent_pid = stat.parent_pid;
 	node->next_in_proc = *head;
 	*head = node;
 }
 
 static void add_processes(struct census *census)
 {
-	DIR *proc = opendir("/proc");
-	const struct dirent *entry;
+	struct pid_list all = proc_processes();
 
-	if (!proc)
-		return;
-	while ((entry = readdir(proc)))
-		if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
-			add_process(census, strtol(entry->d_name, NULL, 10));
-	closedir(proc);
+	for (size_t i = 0; i < all.count; i++)
+		add_process(census, all.pids[i]);
+	free(all.pids);
 }
 
 struct node *census_find(const struct census *census, const struct ledger_header *header)

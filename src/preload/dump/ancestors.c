@@ -2,10 +2,8 @@
 
 #include <string.h>
 
+#include "base/proc_stat.h"
 #include "ledger/note.h"
-
-/* The fields of /proc/PID/stat. */
-enum { STAT_PARENT = 4, STAT_START_TICKS = 22 };
 
 /* Two numbers and their separators. */
 enum { ENTRY_BYTES = 32 };
@@ -13,28 +11,12 @@ enum { ENTRY_BYTES = 32 };
 /* Appends "PID:TICKS ", and returns the parent's pid, or 0. `pid` is 0 for oneself. */
 static long append_entry(struct writer *out, long pid)
 {
-	char path[ENTRY_BYTES] = "/proc/self/stat", text[512];
-	long parent = 0;
+	struct proc_stat stat;
 
-	if (pid)
-		writer_print(path, sizeof(path), "/proc/%ld/stat", pid);
-	os_read_file(path, text, sizeof(text));
-	/* The second field is the command in brackets, and may hold anything. */
-	const char *field = strrchr(text, ')');
-
-	for (int number = 3; field && number <= STAT_START_TICKS; number++) {
-		field = strchr(field + 1, ' ');
-		for (const char *at = field;
-		     field && number == STAT_PARENT && *++at >= '0' && *at <= '9';)
-			parent = parent * 10 + (*at - '0');
-	}
-	if (!field)
+	if (!proc_stat_read(pid, &stat))
 		return 0;
-	writer_bytes(out, text, strcspn(text, " "));
-	writer_text(out, ":");
-	writer_bytes(out, field + 1, strcspn(field + 1, " "));
-	writer_text(out, " ");
-	return parent;
+	writer_format(out, "%ld:%ld ", stat.pid, stat.start_ticks);
+	return stat.parent_pid;
 }
 
 void ancestors_inherit(struct process *process, const char *of_parent)

@@ -1,0 +1,63 @@
+#include "base/proc_stat.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "base/os.h"
+#include "base/writer.h"
+
+enum { FIELD_PARENT = 4, FIELD_THREADS = 20, FIELD_START = 22, PATH_BYTES = 64 };
+
+static int64_t number_at(const char *text)
+{
+	int64_t number = 0;
+
+	for (; *text >= '0' && *text <= '9'; text++)
+		number = number * 10 + (*text - '0');
+	return number;
+}
+
+static bool read_stat(const char *path, struct proc_stat *stat)
+{
+	char text[512];
+
+	os_read_file(path, text, sizeof(text));
+	/* The second field is the command in brackets, and may hold anything. */
+	char *command = strchr(text, '('), *field = strrchr(text, ')');
+
+	if (!command || !field || !field[1])
+		return false;
+	*field++ = '\0';
+	stat->pid = number_at(text);
+	stat->is_zombie = field[1] == 'Z' || field[1] == 'X';
+	writer_print(stat->command, sizeof(stat->command), "%s", command + 1);
+	for (int number = FIELD_PARENT; number <= FIELD_START; number++) {
+		field = strchr(field + 1, ' ');
+		if (!field)
+			return false;
+		if (number == FIELD_PARENT)
+			stat->parent_pid = number_at(field + 1);
+		if (number == FIELD_THREADS)
+			stat->thread_count = number_at(field + 1);
+	}
+	stat->start_ticks = number_at(field + 1);
+	stat->start_boot_ns = stat->start_ticks * (NS_PER_SECOND / (int64_t)getauxval(AT_CLKTCK));
+	return true;
+}
+
+bool proc_stat_read(int64_t pid, struct proc_stat *stat)
+{
+	char path[PATH_BYTES] = "/proc/self/stat";
+
+	if (pid)
+		writer_print(path, sizeof(path), "/proc/%ld/stat", pid);
+	return read_stat(path, stat);
+}
+
+bool proc_stat_read_thread(int64_t pid, int64_t thread_id, struct proc_stat *stat)
+{
+	char path[PATH_BYTES];
+
+	writer_print(path, sizeof(path), "/proc/%ld/task/%ld/stat", pid, thread_id);
+	return read_stat(path, stat);
+}
