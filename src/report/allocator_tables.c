@@ -18,7 +18,7 @@ static void *add_rows(struct snapshot *snapshot, enum table_id table, size_t cou
 }
 
 static void add_classes(struct snapshot *snapshot, const struct allocator_stats *stats,
-			const char *time)
+			int64_t time)
 {
 	static const char *const types[SIZE_CLASSES] = { "small", "large", "huge" };
 	struct malloc_stats_row *rows = add_rows(snapshot, TABLE_MALLOC_STATS, SIZE_CLASSES);
@@ -65,7 +65,7 @@ static bool may_be_mappings(const struct snapshot *snapshot, int64_t heap_bytes,
  * to live blocks, to their headers, and then to what else the allocator has taken from the system.
  */
 static void add_resident(struct snapshot *snapshot, const struct allocator_stats *stats,
-			 const char *time)
+			 int64_t time)
 {
 	struct resident_row *rows = add_rows(snapshot, TABLE_RESIDENT, RESIDENT_PARTS);
 	int64_t other = stats->process_resident_bytes;
@@ -93,7 +93,7 @@ static void add_resident(struct snapshot *snapshot, const struct allocator_stats
 void allocator_tables_read(struct snapshot *snapshot, const struct ledger_view *view)
 {
 	struct allocator_stats stats = note_get_allocator_stats(view);
-	const char *time = notes_copy_time(snapshot, stats.time_ns);
+	int64_t time = stats.time_ns;
 	struct malloc_summary_row *summary = add_rows(snapshot, TABLE_MALLOC_SUMMARY, 1);
 
 	if (!time)

@@ -5,6 +5,7 @@
 #include "base/human.h"
 #include "report/mapping_sum.h"
 #include "report/stack_text.h"
+#include "report/tables.h"
 #include "report/time_text.h"
 
 enum { SECONDS_PER_HOUR = 3600, FAST_BYTES_PER_SECOND = 256 << 10 };
@@ -34,10 +35,10 @@ static void write_rates(const struct lines *lines, const char *name, const struc
 {
 	int64_t rate = trend->growth_bytes_per_second, higher = MAX(rate, whole_rate);
 
-	paragraph_write(lines->out, lines->colour, lines->label, "%s%sby %s%s%s", name,
-			*name ? " " : "", spell_rate(lines, rate).text,
-			trend->since ? " since " : "",
-			trend->since ? time_text_clock(lines->snapshot, trend->since).text : "");
+	paragraph_write(
+		lines->out, lines->colour, lines->label, "%s%sby %s%s%s", name, *name ? " " : "",
+		spell_rate(lines, rate).text, trend->since_ns ? " since " : "",
+		trend->since_ns ? time_text_clock(lines->snapshot, trend->since_ns).text : "");
 	if (whole_rate > 0 && higher - MIN(rate, whole_rate) > higher / 4)
 		paragraph_write(lines->out, NULL, "", "in all by %s",
 				spell_rate(lines, whole_rate).text);
@@ -47,18 +48,19 @@ static void write_rates(const struct lines *lines, const char *name, const struc
 static const struct trend_row *name_growing_part(struct writer *out,
 						 const struct snapshot *snapshot)
 {
-	const struct trend_row *trend = stack_ranking_fastest(snapshot, "stack");
+	const struct trend_row *trend = stack_ranking_fastest(snapshot, SERIES_STACK);
 	const struct stack_row *row = trend ? series_stack(snapshot, trend->stack_id) : NULL;
 
 	if (row) {
 		stack_text_label(out, snapshot, &row->stack);
 		return trend;
 	}
-	trend = stack_ranking_fastest(snapshot, "pool");
+	trend = stack_ranking_fastest(snapshot, SERIES_POOL);
 	if (!trend)
-		trend = stack_ranking_fastest(snapshot, "event");
+		trend = stack_ranking_fastest(snapshot, SERIES_EVENT);
 	if (trend)
-		writer_format(out, "%s %s", trend->scope, trend->name ? trend->name : "?");
+		writer_format(out, "%s %s", scope_words[trend->scope],
+			      trend->name ? trend->name : "?");
 	return trend;
 }
 
@@ -67,7 +69,7 @@ static void write_heap(const struct lines *lines)
 	char name[STACK_LABEL_BYTES], text[STACK_LABEL_BYTES];
 	struct writer part_name = writer_fixed(name, sizeof(name));
 	struct writer line = writer_fixed(text, sizeof(text));
-	const struct trend_row *whole = stack_ranking_fastest(lines->snapshot, "global");
+	const struct trend_row *whole = stack_ranking_fastest(lines->snapshot, SERIES_GLOBAL);
 	const struct trend_row *part = name_growing_part(&part_name, lines->snapshot);
 
 	if (!whole && !part)
@@ -86,12 +88,11 @@ static void write_mappings(const struct lines *lines, struct trend sum)
 	if (row) {
 		writer_text(&label, "mappings of ");
 		stack_text_short_label(&label, lines->snapshot, &row->stack);
-		write_rates(lines, name, stack_ranking_fastest(lines->snapshot, "mapping"),
+		write_rates(lines, name, stack_ranking_fastest(lines->snapshot, SERIES_MAPPING),
 			    sum.bytes_per_second);
 	} else if (sum.kind == TREND_GROWING) {
-		struct phrase since = human_time(sum.since_ns);
 		struct trend_row trend = { .growth_bytes_per_second = sum.bytes_per_second,
-					   .since = since.text };
+					   .since_ns = sum.since_ns };
 
 		write_rates(lines, "mappings", &trend, 0);
 	}
@@ -108,7 +109,7 @@ static struct trend trend_of_mappings(const struct snapshot *snapshot, struct ar
 	return trend.grown_bytes >= MAPPING_SUM_LEAST_GROWN_BYTES ? trend : unknown;
 }
 
-static int64_t fastest_rate(const struct snapshot *snapshot, const char *scope)
+static int64_t fastest_rate(const struct snapshot *snapshot, enum series_scope scope)
 {
 	const struct trend_row *trend = stack_ranking_fastest(snapshot, scope);
 
@@ -119,8 +120,9 @@ void growth_text_write(struct writer *out, const struct snapshot *snapshot, stru
 		       const char *label)
 {
 	struct trend sum = trend_of_mappings(snapshot, out->arena);
-	int64_t mapped_rate = MAX(fastest_rate(snapshot, "mapping"), sum.bytes_per_second);
-	int64_t heap_rate = MAX(fastest_rate(snapshot, "global"), fastest_rate(snapshot, "stack"));
+	int64_t mapped_rate = MAX(fastest_rate(snapshot, SERIES_MAPPING), sum.bytes_per_second);
+	int64_t heap_rate =
+		MAX(fastest_rate(snapshot, SERIES_GLOBAL), fastest_rate(snapshot, SERIES_STACK));
 	struct lines lines = { out, snapshot, style.colour ? "1;33" : NULL, label,
 			       MAX(mapped_rate, heap_rate) };
 

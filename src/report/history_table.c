@@ -1,7 +1,5 @@
 #include "report/history_table.h"
 
-#include <string.h>
-
 #include "base/os.h"
 #include "base/sort.h"
 #include "count/gauge.h"
@@ -18,7 +16,6 @@ enum { MAX_SERIES = LIMIT_SERIES + 64 };
 struct epoch_copy {
 	int64_t start_ns, end_ns; /* since 1970 */
 	int slot;		  /* or OPEN_EPOCH or PAUSE */
-	const char *start, *end;
 };
 
 struct reading {
@@ -44,14 +41,11 @@ static const struct epoch_copy *last_epoch(const struct reading *reading)
 static void append(struct reading *reading, struct epoch_copy *epoch)
 {
 	const struct epoch_copy *last = last_epoch(reading);
-	struct snapshot *snapshot = reading->names.snapshot;
 
 	if (last)
 		epoch->start_ns = last->end_ns;
 	if (epoch->start_ns <= 0 || epoch->end_ns <= epoch->start_ns)
 		return;
-	epoch->start = last ? last->end : notes_copy_time(snapshot, epoch->start_ns);
-	epoch->end = notes_copy_time(snapshot, epoch->end_ns);
 	reading->epochs[reading->epoch_count++] = epoch;
 }
 
@@ -60,8 +54,8 @@ static void append_open_epochs(struct reading *reading, int64_t offset_ns)
 {
 	const int64_t shortest_ns = NS_PER_SECOND / 1000;
 	const struct ledger_header *header = reading->names.view->header;
-	const char *reason = reading->names.snapshot->reason;
-	bool has_ended = header->state == LEDGER_EXITED || (reason && !strcmp(reason, "dead"));
+	bool has_ended =
+		header->state == LEDGER_EXITED || reading->names.snapshot->reason == REASON_DEAD;
 	struct epoch_copy *open = &reading->copies[HISTORY_EPOCHS], *pause = open + 1;
 	int64_t start_ns = last_epoch(reading) ? last_epoch(reading)->end_ns :
 						 header->open_epoch_ns + offset_ns;
@@ -135,8 +129,6 @@ static void add_series(struct reading *reading, struct history_row model, struct
 			table->count = first;
 			continue;
 		}
-		model.time = epoch->start;
-		model.end_time = epoch->end;
 		model.start_ns = epoch->start_ns;
 		model.end_ns = epoch->end_ns;
 		model.low_bytes = range.low_bytes;
@@ -154,9 +146,9 @@ static void add_row_series(struct reading *reading, struct row *row, bool is_tab
 {
 	const struct series_record *series = series_of(reading->names.view, &row->record);
 	ref pool = row->record.key[ROW_SUBJECT], event = row->record.key[ROW_EVENT];
-	struct history_row model = { .scope = pool  ? "pool" :
-					      event ? "event" :
-						      "global",
+	struct history_row model = { .scope = pool  ? SERIES_POOL :
+					      event ? SERIES_EVENT :
+						      SERIES_GLOBAL,
 				     .stack_id = FIGURE_NULL };
 
 	reading->names.is_damaged |= row->gauge.series && !series;
@@ -198,8 +190,8 @@ static void add_stacks(struct reading *reading)
 			add_series(reading,
 				   (struct history_row){ .scope = stack->record.key[STACK_KIND] ==
 										  STACK_OF_HEAP ?
-									  "stack" :
-									  "mapping",
+									  SERIES_STACK :
+									  SERIES_MAPPING,
 							 .stack_id = id },
 				   &stack->record, series, (struct level_range){ 0 });
 	}

@@ -14,12 +14,14 @@ static void write_text(struct writer *out, const char *separator, const char *ke
 
 static void write_row(struct writer *out, const struct table_spec *spec, void *row)
 {
+	struct phrase time;
+
 	for (size_t i = 0; i < spec->column_count; i++) {
 		const struct column *column = &spec->columns[i];
 		const char *separator = i ? "," : "{";
 
-		if (column->type == COLUMN_TEXT)
-			write_text(out, separator, column->name, *column_text(column, row));
+		if (column->type != COLUMN_INTEGER)
+			write_text(out, separator, column->name, column_spell(column, row, &time));
 		else if (*column_integer(column, row) == FIGURE_NULL)
 			write_text(out, separator, column->name, NULL);
 		else
@@ -70,14 +72,16 @@ static void make_room(struct writer *out, const struct snapshot *snapshot)
 
 void json_write_snapshot(struct writer *out, const struct snapshot *snapshot)
 {
+	struct phrase time;
+
 	make_room(out, snapshot);
 	writer_format(out, "{\"format\":\"" JSON_FORMAT_NAME "\",\"version\":%d,\"pid\":%ld",
 		      JSON_FORMAT_VERSION, snapshot->pid);
 	write_text(out, ",", "command", snapshot->command);
-	write_text(out, ",", "time", snapshot->time);
-	write_text(out, ",", "reason", snapshot->reason);
-	write_text(out, ",", "start_time", snapshot->start_time);
-	write_text(out, ",", "reset_time", snapshot->reset_time);
+	write_text(out, ",", "time", time_spell(snapshot->time_ns, &time));
+	write_text(out, ",", "reason", reason_words[snapshot->reason]);
+	write_text(out, ",", "start_time", time_spell(snapshot->start_ns, &time));
+	write_text(out, ",", "reset_time", time_spell(snapshot->reset_ns, &time));
 	writer_format(out, ",\"ledger_version\":%ld,\"clamps\":%ld,\"warnings\":[",
 		      snapshot->ledger_version, snapshot->clamps);
 	for (size_t i = 0; i < snapshot->warning_count; i++) {

@@ -7,11 +7,6 @@ static int64_t add_bytes(int64_t sum, int64_t bytes)
 	return bytes <= 0 || __builtin_add_overflow(sum, bytes, &bytes) ? sum : bytes;
 }
 
-static bool has_scope(struct series series, const char *scope)
-{
-	return series.epochs->scope && !strcmp(series.epochs->scope, scope);
-}
-
 static void add_series(struct history_row *sums, size_t count, struct series one)
 {
 	for (size_t i = 0, at = 0; i < count; i++) {
@@ -28,7 +23,7 @@ struct series mapping_sum(const struct snapshot *snapshot, struct arena *arena)
 {
 	struct series global = { 0 };
 
-	if (!series_next(snapshot, &global) || !has_scope(global, "global"))
+	if (!series_next(snapshot, &global) || global.epochs->scope != SERIES_GLOBAL)
 		return (struct series){ 0 };
 	struct history_row *sums = arena_array(arena, global.count, sizeof(*sums));
 
@@ -36,11 +31,11 @@ struct series mapping_sum(const struct snapshot *snapshot, struct arena *arena)
 		return (struct series){ 0 };
 	for (size_t i = 0; i < global.count; i++) {
 		sums[i] = global.epochs[i];
-		sums[i].scope = "mapped";
+		sums[i].scope = SERIES_MAPPED;
 		sums[i].low_bytes = sums[i].high_bytes = 0;
 	}
 	for (struct series one = global; series_next(snapshot, &one);)
-		if (has_scope(one, "mapping"))
+		if (one.epochs->scope == SERIES_MAPPING)
 			add_series(sums, global.count, one);
 	return (struct series){ sums, global.count };
 }

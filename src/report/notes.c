@@ -47,11 +47,6 @@ const char *notes_copy_text(struct snapshot *snapshot, const char *text, size_t 
 	return copy;
 }
 
-const char *notes_copy_time(struct snapshot *snapshot, int64_t unix_ns)
-{
-	return unix_ns ? arena_text(&snapshot->arena, human_time(unix_ns).text) : NULL;
-}
-
 static void add_degraded_warnings(struct snapshot *snapshot, uint32_t degraded_flags)
 {
 	char text[256];
@@ -99,7 +94,7 @@ static void add_note(struct snapshot *snapshot, const struct ledger_view *view,
 					       *text ? text : NULL };
 	else if (kind == NOTE_PROFILE)
 		((struct profile_row *)profiles->rows)[profiles->count++] =
-			(struct profile_row){ text, notes_copy_time(snapshot, note->time_ns) };
+			(struct profile_row){ text, note->time_ns };
 }
 
 void notes_read(struct snapshot *snapshot, const struct ledger_view *view)

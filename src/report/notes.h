@@ -6,7 +6,6 @@
 
 /* A copy, as valid UTF-8, of at most `limit` bytes of text in the ledger. */
 const char *notes_copy_text(struct snapshot *snapshot, const char *text, size_t limit);
-const char *notes_copy_time(struct snapshot *snapshot, int64_t unix_ns);
 
 /* If memory runs out, it sets the `failed` flag of the snapshot's arena. */
 void notes_read(struct snapshot *snapshot, const struct ledger_view *view);

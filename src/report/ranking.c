@@ -325,7 +325,7 @@ static void write_cuts(struct writer *out, const struct snapshot *snapshot,
 		writer_format(out, "%*sheapledger report ", LABEL_COLUMNS, "");
 		escape_terminal(out, snapshot->target);
 		writer_text(out, " --all\n");
-	} else if (snapshot->reason && !strcmp(snapshot->reason, "exit")) {
+	} else if (snapshot->reason == REASON_EXIT) {
 		paragraph_write(
 			out, NULL, "",
 			"HEAPLEDGER_OUTPUT=FILE.json, then heapledger report FILE.json --all");

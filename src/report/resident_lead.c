@@ -155,7 +155,7 @@ static void describe_from_ledger(struct writer *text, const struct snapshot *sna
 	if (table_variable(snapshot, "heap_hidden") ||
 	    (forked && !strcmp(forked, "ON") && total->inherited_bytes == FIGURE_NULL))
 		return;
-	if (!snapshot->reset_time && is_most(beyond_peak, total->high_resident_bytes))
+	if (!snapshot->reset_ns && is_most(beyond_peak, total->high_resident_bytes))
 		describe_peak(text, snapshot, beyond_peak);
 	else if (is_most(beyond_live, total->resident_bytes) &&
 		 total->mapped_bytes > beyond_live / 2)
@@ -163,7 +163,7 @@ static void describe_from_ledger(struct writer *text, const struct snapshot *sna
 			text,
 			"most is not live heap: RSS is %s%s, and the rest may be freed heap or lie in the %s that the program itself has mapped",
 			human_bytes(total->resident_bytes).text,
-			time_text_if_earlier(snapshot, total->resident_time).text,
+			time_text_if_earlier(snapshot, total->resident_ns).text,
 			human_bytes(total->mapped_bytes).text);
 }
 

@@ -8,18 +8,18 @@
 #include "report/tables.h"
 #include "report/time_text.h"
 
-int64_t resident_text_rss(const struct snapshot *snapshot, const char **time)
+int64_t resident_text_rss(const struct snapshot *snapshot, int64_t *time)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
 	const struct table *parts = &snapshot->tables[TABLE_RESIDENT];
 
-	*time = total->resident_time;
+	*time = total->resident_ns;
 	if (*time && total->resident_bytes != FIGURE_NULL)
 		return total->resident_bytes;
 	if (!parts->count)
 		return FIGURE_NULL;
 	/* The first release has RSS only as the sum of its parts. */
-	*time = ((const struct resident_row *)parts->rows)->sample_time;
+	*time = ((const struct resident_row *)parts->rows)->sample_ns;
 	return resident_sum_of_parts(snapshot);
 }
 
@@ -148,7 +148,7 @@ static void write_library_parts(struct writer *out, const struct snapshot *snaps
 		[RESIDENT_OTHER] = "stacks, files, mmap",
 	};
 	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
-	struct phrase when = time_text_if_earlier(snapshot, rows->sample_time);
+	struct phrase when = time_text_if_earlier(snapshot, rows->sample_ns);
 	struct item_list list = { out, 0 };
 	char name[SCREEN_COLUMNS];
 
@@ -176,7 +176,7 @@ void resident_text_write(struct writer *out, const struct snapshot *snapshot,
 {
 	const struct summary_row *total = snapshot_global(snapshot);
 	const struct resident_details *details = style.resident;
-	const char *time;
+	int64_t time;
 	int64_t bytes = resident_text_rss(snapshot, &time);
 	char line[256];
 	struct writer text = writer_fixed(line, sizeof(line));
@@ -186,7 +186,7 @@ void resident_text_write(struct writer *out, const struct snapshot *snapshot,
 	writer_format(&text, "%s (RSS)", human_bytes(bytes).text);
 	if (total->high_resident_bytes >= bytes)
 		writer_format(&text, ", peak %s", human_bytes(total->high_resident_bytes).text);
-	if (time_text_has_reason(snapshot, "dead") || *time_text_if_earlier(snapshot, time).text)
+	if (snapshot->reason == REASON_DEAD || *time_text_if_earlier(snapshot, time).text)
 		writer_format(&text, "; last read at %s", time_text_clock(snapshot, time).text);
 	if (details) {
 		add_if_it_matters(&text, details->huge_bytes, bytes, "of it in huge pages");

@@ -1,10 +1,10 @@
 #include "report/snapshot.h"
 
-#include <string.h>
+#include "base/os.h"
 
 bool snapshot_same_process(const struct snapshot *one, const struct snapshot *other)
 {
-	const char *a = one->start_time, *b = other->start_time;
+	const int64_t ms = NS_PER_SECOND / 1000;
 
-	return one->pid == other->pid && (a && b ? !strcmp(a, b) : a == b);
+	return one->pid == other->pid && one->start_ns / ms == other->start_ns / ms;
 }

@@ -11,8 +11,40 @@
 
 #include "base/arena.h"
 
-/* An integer that is not known. Text that is not known is NULL. */
+/*
+ * An integer that is not known. Text that is not known is NULL. A time is in nanoseconds since
+ * 1970, and 0 if it is not known.
+ */
 #define FIGURE_NULL INT64_MIN
+
+/* The occasion of a snapshot. The library takes the first four, and the command the others. */
+enum snapshot_reason {
+	REASON_API,
+	REASON_SIGNAL,
+	REASON_THRESHOLD,
+	REASON_EXIT,
+	REASON_LIVE,
+	REASON_DEAD,
+	REASONS
+};
+
+enum process_state { PROCESS_RUNNING, PROCESS_DEAD, PROCESS_EXITED, PROCESS_STATES };
+
+/* What a series in the history is of. */
+enum series_scope {
+	SERIES_GLOBAL,
+	SERIES_POOL,
+	SERIES_EVENT,
+	SERIES_STACK,
+	SERIES_MAPPING,
+	SERIES_OBJECT,
+	SERIES_RESIDENT, /* RSS */
+	SERIES_MAPPED,	 /* the sum of the mappings */
+	SERIES_SCOPES
+};
+
+/* TREND_NONE is the null of a column: nothing was judged. */
+enum trend_kind { TREND_NONE = -1, TREND_UNKNOWN, TREND_STEADY, TREND_GROWING, TREND_KINDS };
 
 /* One row of any of the twelve summary tables. A table uses the fields that are its columns. */
 struct summary_row {
@@ -44,18 +76,18 @@ struct summary_row {
 	int64_t threads_exited;
 	int64_t inherited_free_count;
 	int64_t inherited_free_bytes;
-	const char *high_time;
+	int64_t high_ns;
 
-	/* These may be FIGURE_NULL or NULL, as they are for a process of the first release. */
+	/* These may be unknown, as they are for a process of the first release. */
 	int64_t current_bytes_error; /* not 0 if threads moved memory while it was being read */
-	const char *last_active_time;
+	int64_t last_active_ns;
 	int64_t inherited_count; /* blocks from before the fork that this process has not freed */
 	int64_t inherited_bytes;
 	int64_t high_realloc_bytes;
 	int64_t mapped_bytes;	/* the sum of memory_mappings */
 	int64_t resident_bytes; /* the kernel's RSS, as last read */
 	int64_t high_resident_bytes;
-	const char *resident_time;
+	int64_t resident_ns;
 	int64_t parent_pid;
 
 	/*
@@ -87,7 +119,7 @@ struct malloc_summary_row {
 	int64_t resident;
 	int64_t retained;
 	int64_t metadata;
-	const char *sample_time;
+	int64_t sample_ns;
 };
 
 struct malloc_stats_row {
@@ -96,7 +128,7 @@ struct malloc_stats_row {
 	int64_t nmalloc;
 	int64_t ndalloc;
 	int64_t nrequests;
-	const char *sample_time;
+	int64_t sample_ns;
 };
 
 /* The parts of resident memory as the library estimates them. See report/resident_parts.h. */
@@ -125,13 +157,13 @@ struct resident_row {
 		*part; /* such as live_blocks in the first set, and "heap blocks" in the second */
 	int64_t bytes; /* null if it cannot be told from the part "other" */
 	int64_t estimated; /* 1 or 0 */
-	const char *sample_time;
+	int64_t sample_ns;
 };
 
 /* The most recent heap profiles, oldest first. */
 struct profile_row {
 	const char *path;
-	const char *time;
+	int64_t time_ns;
 };
 
 struct variable_row {
@@ -218,23 +250,21 @@ struct stack_frame_row {
  * the order of time, and leave no gap. The global series comes first.
  */
 struct history_row {
-	const char *scope; /* global, pool, event, stack or mapping */
-	const char *name;  /* NULL for global, and for a stack that has no name yet */
-	int64_t stack_id;  /* null unless the scope is stack or mapping */
-	const char *time;  /* when the epoch began */
+	enum series_scope scope;
+	const char *name; /* NULL for global, and for a stack that has no name yet */
+	int64_t stack_id; /* null unless the scope is stack or mapping */
+	int64_t start_ns, end_ns;
 	int64_t low_bytes;
 	int64_t high_bytes;
-	const char *end_time;
-	int64_t start_ns, end_ns; /* no columns: the same two times, since 1970 */
 };
 
 struct trend_row {
-	const char *scope;
+	enum series_scope scope;
 	const char *name;
 	int64_t stack_id;
-	const char *trend; /* growing, steady or unknown */
+	enum trend_kind trend;
 	int64_t growth_bytes_per_second;
-	const char *since;
+	int64_t since_ns;
 };
 
 /* One process of a tree. The figures of the heap are null if it has no ledger. */
@@ -242,7 +272,7 @@ struct process_row {
 	int64_t pid;
 	int64_t parent_pid; /* the process that started it, even if init has adopted it since */
 	const char *command;
-	const char *state; /* running, dead or exited */
+	enum process_state state;
 	int64_t rss_bytes; /* this and the next are null unless it is running */
 	int64_t pss_bytes;
 	int64_t current_count;
@@ -250,10 +280,10 @@ struct process_row {
 	int64_t high_bytes;
 	int64_t inherited_bytes;
 	int64_t mapped_bytes;
-	const char *trend;
+	enum trend_kind trend;
 	int64_t growth_bytes_per_second;
-	const char *start_time;
-	const char *last_active_time;
+	int64_t start_ns;
+	int64_t last_active_ns;
 	int64_t in_total; /* 1 if its blocks are in the current figures of the other tables */
 };
 
@@ -303,11 +333,10 @@ struct table {
 struct snapshot {
 	int64_t pid;
 	const char *command;
-	const char *time;
-	const char *start_time;
-	int64_t start_ns;	/* the same, finer; 0 if read from a dump */
-	const char *reset_time; /* NULL until a reset */
-	const char *reason;	/* exit, signal, api, threshold, live or dead */
+	int64_t time_ns;
+	int64_t start_ns; /* a dump has it only to the millisecond */
+	int64_t reset_ns; /* 0 until a reset */
+	enum snapshot_reason reason;
 	const char *target;	/* how the user named it, as a shell word; or NULL */
 	int64_t ledger_version; /* 1 has no stacks and no history; 0 if a dump does not say */
 	unsigned omitted; /* snapshot_omission bits, which the caller sets before it is taken */
@@ -327,6 +356,13 @@ struct snapshot {
 
 /* A pid alone does not tell: it is reused, kept across exec, and 1 in every container. */
 bool snapshot_same_process(const struct snapshot *one, const struct snapshot *other);
+
+static inline enum process_state snapshot_state(const struct snapshot *snapshot)
+{
+	return snapshot->reason == REASON_EXIT ? PROCESS_EXITED :
+	       snapshot->reason == REASON_DEAD ? PROCESS_DEAD :
+						 PROCESS_RUNNING;
+}
 
 static inline void snapshot_release(struct snapshot *snapshot)
 {

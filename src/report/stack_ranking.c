@@ -99,13 +99,13 @@ size_t stack_ranking_fill(const struct snapshot *snapshot, enum stack_order orde
 	return count;
 }
 
-const struct trend_row *stack_ranking_fastest(const struct snapshot *snapshot, const char *scope)
+const struct trend_row *stack_ranking_fastest(const struct snapshot *snapshot,
+					      enum series_scope scope)
 {
 	const struct trend_row *rows = snapshot->tables[TABLE_TRENDS].rows, *fastest = NULL;
 
 	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
-		if (rows[i].scope && !strcmp(rows[i].scope, scope) && rows[i].trend &&
-		    !strcmp(rows[i].trend, trend_name(TREND_GROWING)) &&
+		if (rows[i].scope == scope && rows[i].trend == TREND_GROWING &&
 		    rows[i].growth_bytes_per_second >
 			    (fastest ? fastest->growth_bytes_per_second : -1))
 			fastest = &rows[i];
@@ -124,7 +124,7 @@ static const struct mapping_row *mapping_of(const struct snapshot *snapshot, int
 
 const struct mapping_row *stack_ranking_growing_mapping(const struct snapshot *snapshot)
 {
-	const struct trend_row *trend = stack_ranking_fastest(snapshot, "mapping");
+	const struct trend_row *trend = stack_ranking_fastest(snapshot, SERIES_MAPPING);
 
 	return trend ? mapping_of(snapshot, trend->stack_id) : NULL;
 }
@@ -136,7 +136,7 @@ const struct mapping_row *stack_ranking_highest_mapping(const struct snapshot *s
 
 	for (size_t i = 0; i < snapshot->tables[TABLE_HISTORY].count; i++)
 		if (rows[i].high_bytes > (highest ? highest->high_bytes : 0) &&
-		    rows[i].stack_id > 0 && rows[i].scope && !strcmp(rows[i].scope, "mapping"))
+		    rows[i].stack_id > 0 && rows[i].scope == SERIES_MAPPING)
 			highest = &rows[i];
 	*high_bytes = highest ? highest->high_bytes : 0;
 	return highest ? mapping_of(snapshot, highest->stack_id) : NULL;
@@ -150,7 +150,7 @@ static bool comes_first(const void *a, const void *b)
 size_t stack_ranking_choose(const struct snapshot *snapshot,
 			    struct stack_row *chosen[STACKS_CHOSEN])
 {
-	const struct trend_row *growing = stack_ranking_fastest(snapshot, "stack");
+	const struct trend_row *growing = stack_ranking_fastest(snapshot, SERIES_STACK);
 	const void *rows[STACKS_CHOSEN] = { growing ? series_stack(snapshot, growing->stack_id) :
 						      NULL };
 	size_t count = 0;

@@ -26,7 +26,8 @@ size_t stack_ranking_fill(const struct snapshot *snapshot, enum stack_order orde
 			  const void **rows, size_t limit);
 
 /* Of the growing series in a scope, such as "pool", the one that grows fastest; or NULL. */
-const struct trend_row *stack_ranking_fastest(const struct snapshot *snapshot, const char *scope);
+const struct trend_row *stack_ranking_fastest(const struct snapshot *snapshot,
+					      enum series_scope scope);
 
 /* The row of the fastest series in the scope "mapping", or NULL. */
 const struct mapping_row *stack_ranking_growing_mapping(const struct snapshot *snapshot);

@@ -2,10 +2,20 @@
 
 #include <string.h>
 
+const char *const reason_words[REASONS + 1] = {
+	"api", "signal", "threshold", "exit", "live", "dead"
+};
+const char *const state_words[PROCESS_STATES + 1] = { "running", "dead", "exited" };
+const char *const scope_words[SERIES_SCOPES + 1] = { "global",	"pool",	  "event",    "stack",
+						     "mapping", "object", "resident", "mapped" };
+const char *const trend_words[TREND_KINDS + 1] = { "unknown", "steady", "growing" };
+
 /* clang-format off */
-#define INTEGER(row, field) { #field, COLUMN_INTEGER, offsetof(struct row, field) }
-#define TEXT(row, field) { #field, COLUMN_TEXT, offsetof(struct row, field) }
-#define FIGURE(name, field) { name, COLUMN_INTEGER, offsetof(struct summary_row, field) }
+#define INTEGER(row, field) { #field, COLUMN_INTEGER, offsetof(struct row, field), NULL }
+#define TEXT(row, field) { #field, COLUMN_TEXT, offsetof(struct row, field), NULL }
+#define TIME(name, row, field) { name, COLUMN_TIME, offsetof(struct row, field), NULL }
+#define ENUM(row, field) { #field, COLUMN_ENUM, offsetof(struct row, field), field##_words }
+#define FIGURE(name, field) { name, COLUMN_INTEGER, offsetof(struct summary_row, field), NULL }
 
 #define FIGURES \
 	FIGURE("count_alloc", count_alloc), \
@@ -31,12 +41,12 @@
 	INTEGER(summary_row, thread_os_id), TEXT(summary_row, thread_name), POOL, \
 	INTEGER(summary_row, count_free_by_others), INTEGER(summary_row, bytes_free_by_others)
 
-#define NAMED(name, row, field) { name, COLUMN_INTEGER, offsetof(struct row, field) }
-#define STACK_TEXT(field) { #field, COLUMN_TEXT, offsetof(struct call_stack, field) }
+#define NAMED(name, row, field) { name, COLUMN_INTEGER, offsetof(struct row, field), NULL }
+#define STACK_TEXT(field) { #field, COLUMN_TEXT, offsetof(struct call_stack, field), NULL }
 #define CALL_STACK \
 	NAMED("stack_id", call_stack, id), STACK_TEXT(pool), STACK_TEXT(event_name), \
 	STACK_TEXT(function)
-#define SERIES(row) TEXT(row, scope), TEXT(row, name), INTEGER(row, stack_id)
+#define SERIES(row) ENUM(row, scope), TEXT(row, name), INTEGER(row, stack_id)
 
 #define TABLE(name, row, keys, ...) { \
 	name, sizeof(struct row), keys, \
@@ -45,13 +55,13 @@
 #define SUMMARY(scope, keys, ...) TABLE("memory_summary_" scope, summary_row, keys, __VA_ARGS__)
 
 const struct table_spec table_specs[TABLE_COUNT] = {
-	[TABLE_GLOBAL] = SUMMARY("global", 0, FIGURES, ORPHANS, TEXT(summary_row, high_time),
+	[TABLE_GLOBAL] = SUMMARY("global", 0, FIGURES, ORPHANS, TIME("high_time", summary_row, high_ns),
 		INTEGER(summary_row, inherited_free_count),
 		INTEGER(summary_row, inherited_free_bytes),
-		INTEGER(summary_row, current_bytes_error), TEXT(summary_row, last_active_time),
+		INTEGER(summary_row, current_bytes_error), TIME("last_active_time", summary_row, last_active_ns),
 		INHERITED, INTEGER(summary_row, high_realloc_bytes), INTEGER(summary_row, mapped_bytes),
 		INTEGER(summary_row, resident_bytes), INTEGER(summary_row, high_resident_bytes),
-		TEXT(summary_row, resident_time), INTEGER(summary_row, parent_pid)),
+		TIME("resident_time", summary_row, resident_ns), INTEGER(summary_row, parent_pid)),
 	[TABLE_GLOBAL_BY_EVENT] = SUMMARY("global_by_event_name", 1, EVENT, FIGURES, ORPHANS,
 		INHERITED),
 	[TABLE_POOL] = SUMMARY("by_pool", 1, POOL, FIGURES, ORPHANS,
@@ -73,16 +83,16 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		INTEGER(malloc_summary_row, allocated), INTEGER(malloc_summary_row, active),
 		INTEGER(malloc_summary_row, mapped), INTEGER(malloc_summary_row, resident),
 		INTEGER(malloc_summary_row, retained), INTEGER(malloc_summary_row, metadata),
-		TEXT(malloc_summary_row, sample_time)),
+		TIME("sample_time", malloc_summary_row, sample_ns)),
 	[TABLE_MALLOC_STATS] = TABLE("malloc_stats", malloc_stats_row, 1,
 		TEXT(malloc_stats_row, type), INTEGER(malloc_stats_row, allocated),
 		INTEGER(malloc_stats_row, nmalloc), INTEGER(malloc_stats_row, ndalloc),
-		INTEGER(malloc_stats_row, nrequests), TEXT(malloc_stats_row, sample_time)),
+		INTEGER(malloc_stats_row, nrequests), TIME("sample_time", malloc_stats_row, sample_ns)),
 	[TABLE_RESIDENT] = TABLE("memory_resident", resident_row, 1,
 		TEXT(resident_row, part), INTEGER(resident_row, bytes),
-		INTEGER(resident_row, estimated), TEXT(resident_row, sample_time)),
+		INTEGER(resident_row, estimated), TIME("sample_time", resident_row, sample_ns)),
 	[TABLE_PROFILES] = TABLE("heap_profiles", profile_row, 1,
-		TEXT(profile_row, path), TEXT(profile_row, time)),
+		TEXT(profile_row, path), TIME("time", profile_row, time_ns)),
 	[TABLE_VARIABLES] = TABLE("variables", variable_row, 1,
 		TEXT(variable_row, variable_name), TEXT(variable_row, value)),
 	[TABLE_MODULES] = TABLE("memory_modules", module_row, 1,
@@ -104,28 +114,46 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		TEXT(stack_frame_row, file), INTEGER(stack_frame_row, line),
 		INTEGER(stack_frame_row, inlined)),
 	[TABLE_HISTORY] = TABLE("memory_history", history_row, 1,
-		SERIES(history_row), TEXT(history_row, time), INTEGER(history_row, low_bytes),
-		INTEGER(history_row, high_bytes), TEXT(history_row, end_time)),
+		SERIES(history_row), TIME("time", history_row, start_ns), INTEGER(history_row, low_bytes),
+		INTEGER(history_row, high_bytes), TIME("end_time", history_row, end_ns)),
 	[TABLE_TRENDS] = TABLE("memory_trends", trend_row, 1,
-		SERIES(trend_row), TEXT(trend_row, trend),
-		INTEGER(trend_row, growth_bytes_per_second), TEXT(trend_row, since)),
+		SERIES(trend_row), ENUM(trend_row, trend),
+		INTEGER(trend_row, growth_bytes_per_second), TIME("since", trend_row, since_ns)),
 	[TABLE_MAPPINGS] = TABLE("memory_mappings", mapping_row, 1,
 		CALL_STACK, TEXT(mapping_row, kind), INTEGER(mapping_row, count),
 		INTEGER(mapping_row, mapped_bytes), INTEGER(mapping_row, resident_bytes),
 		STACK_TEXT(file), INTEGER(call_stack, line)),
 	[TABLE_PROCESSES] = TABLE("processes", process_row, 1,
 		INTEGER(process_row, pid), INTEGER(process_row, parent_pid),
-		TEXT(process_row, command), TEXT(process_row, state),
+		TEXT(process_row, command), ENUM(process_row, state),
 		INTEGER(process_row, rss_bytes), INTEGER(process_row, pss_bytes),
 		NAMED("current_count_used", process_row, current_count),
 		NAMED("current_number_of_bytes_used", process_row, current_bytes),
 		NAMED("high_number_of_bytes_used", process_row, high_bytes),
 		INTEGER(process_row, inherited_bytes), INTEGER(process_row, mapped_bytes),
-		TEXT(process_row, trend), INTEGER(process_row, growth_bytes_per_second),
-		TEXT(process_row, start_time), TEXT(process_row, last_active_time),
+		ENUM(process_row, trend), INTEGER(process_row, growth_bytes_per_second),
+		TIME("start_time", process_row, start_ns), TIME("last_active_time", process_row, last_active_ns),
 		INTEGER(process_row, in_total)),
 };
 /* clang-format on */
+
+const char *time_spell(int64_t time_ns, struct phrase *buffer)
+{
+	if (!time_ns)
+		return NULL;
+	*buffer = human_time(time_ns);
+	return buffer->text;
+}
+
+const char *column_spell(const struct column *column, void *row, struct phrase *buffer)
+{
+	if (column->type == COLUMN_TIME)
+		return time_spell(*column_integer(column, row), buffer);
+	if (column->type == COLUMN_ENUM)
+		return *column_enum(column, row) < 0 ? NULL :
+						       column->words[*column_enum(column, row)];
+	return *column_text(column, row);
+}
 
 const char *table_variable(const struct snapshot *snapshot, const char *name)
 {

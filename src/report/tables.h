@@ -1,14 +1,17 @@
 /* The names and columns of the tables, declared once, as data that every output walks. */
 #pragma once
 
+#include "base/human.h"
 #include "report/snapshot.h"
 
-enum column_type { COLUMN_INTEGER, COLUMN_TEXT };
+/* Users see all but the first as text. */
+enum column_type { COLUMN_INTEGER, COLUMN_TEXT, COLUMN_TIME, COLUMN_ENUM };
 
 struct column {
 	const char *name;
 	enum column_type type;
-	size_t offset; /* of an int64_t or a const char * in the row */
+	size_t offset; /* in the row, of an int64_t, a const char *, an int64_t or an enum */
+	const char *const *words; /* for each value of the enum, and then NULL */
 };
 
 struct table_spec {
@@ -20,6 +23,10 @@ struct table_spec {
 };
 
 extern const struct table_spec table_specs[TABLE_COUNT];
+
+/* The words that users see for the enums of snapshot.h. Each list ends with NULL. */
+extern const char *const reason_words[], *const state_words[], *const scope_words[],
+								       *const trend_words[];
 
 static inline void *table_row(const struct snapshot *snapshot, enum table_id table, size_t index)
 {
@@ -35,6 +42,17 @@ static inline const char **column_text(const struct column *column, void *row)
 {
 	return (void *)((char *)row + column->offset);
 }
+
+static inline int *column_enum(const struct column *column, void *row)
+{
+	return (void *)((char *)row + column->offset);
+}
+
+/* The value of any column but an integer, or NULL. A time is written into `buffer`. */
+const char *column_spell(const struct column *column, void *row, struct phrase *buffer);
+
+/* The same for a time that is in no column. */
+const char *time_spell(int64_t time_ns, struct phrase *buffer);
 
 /* The value of a row of the variables table, or NULL. */
 const char *table_variable(const struct snapshot *snapshot, const char *name);

@@ -37,18 +37,15 @@ static int64_t known_if(bool is_known, int64_t figure)
 	return is_known && figure >= 0 ? figure : FIGURE_NULL;
 }
 
-static void describe_since_version_2(struct snapshot *snapshot, const struct ledger_header *header,
-				     struct summary_row *out)
+static void describe_since_version_2(const struct ledger_header *header, struct summary_row *out)
 {
 	bool is_new = header->version > 1, has_resident = is_new && header->resident_ns;
 	int64_t old_block_bytes = header->high_realloc_bytes;
 
 	if (is_new)
-		out->last_active_time =
-			notes_copy_time(snapshot, header->last_active_ns + header->clock_offset_ns);
+		out->last_active_ns = header->last_active_ns + header->clock_offset_ns;
 	if (has_resident)
-		out->resident_time =
-			notes_copy_time(snapshot, header->resident_ns + header->clock_offset_ns);
+		out->resident_ns = header->resident_ns + header->clock_offset_ns;
 	out->high_realloc_bytes = known_if(
 		is_new, old_block_bytes < out->high_bytes ? old_block_bytes : out->high_bytes);
 	out->mapped_bytes = known_if(is_new && header->records_mappings, header->mapped_bytes);
@@ -62,9 +59,9 @@ static void describe_process(struct reading *reading, struct summary_row *out)
 	const struct ledger_header *header = reading->tally.view->header;
 	amount inherited = amount_max(amount_load(&header->inherited_free), NOTHING);
 
-	out->high_time = notes_copy_time(reading->snapshot, header->high_ns);
+	out->high_ns = header->high_ns;
 
-	describe_since_version_2(reading->snapshot, header, out);
+	describe_since_version_2(header, out);
 	out->inherited_free_count = inherited[COUNT];
 	out->inherited_free_bytes = inherited[BYTES];
 }
@@ -248,7 +245,7 @@ static const char *tally_steadily(struct tally *best, const struct ledger_view *
 }
 
 const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *view,
-			  const char *reason)
+			  enum snapshot_reason reason)
 {
 	const struct ledger_header *header = view->header;
 	struct reading reading = { .snapshot = snapshot };
@@ -261,10 +258,9 @@ const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *v
 		return NO_MEMORY;
 	snapshot->pid = header->pid;
 	snapshot->command = notes_copy_text(snapshot, header->command, sizeof(header->command));
-	snapshot->time = notes_copy_time(snapshot, os_clock_ns(CLOCK_REALTIME));
-	snapshot->start_time = notes_copy_time(snapshot, header->start_ns);
+	snapshot->time_ns = os_clock_ns(CLOCK_REALTIME);
 	snapshot->start_ns = header->start_ns;
-	snapshot->reset_time = notes_copy_time(snapshot, header->reset_ns);
+	snapshot->reset_ns = header->reset_ns;
 	snapshot->reason = reason;
 	snapshot->ledger_version = header->version;
 	if (header->version > 1)

@@ -10,4 +10,4 @@
  * way.
  */
 const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *view,
-			  const char *reason);
+			  enum snapshot_reason reason);

@@ -25,38 +25,30 @@ static const char *bold(struct text_style style)
 
 static bool has_ended(const struct snapshot *snapshot)
 {
-	return time_text_has_reason(snapshot, "dead") || time_text_has_reason(snapshot, "exit");
+	return snapshot_state(snapshot) != PROCESS_RUNNING;
 }
 
-static const char *occasion(const char *reason)
-{
-	static const char *const words[][2] = {
-		{ "exit", "at exit" },	    { "signal", "on signal" }, { "api", "on request" },
-		{ "threshold", "growing" }, { "live", "running" },     { "dead", "dead" },
-	};
-
-	for (size_t i = 0; reason && i < ARRAY_LENGTH(words); i++)
-		if (!strcmp(reason, words[i][0]))
-			return words[i][1];
-	return "snapshot";
-}
+static const char *const occasions[REASONS] = {
+	[REASON_API] = "on request", [REASON_SIGNAL] = "on signal", [REASON_THRESHOLD] = "growing",
+	[REASON_EXIT] = "at exit",   [REASON_LIVE] = "running",	    [REASON_DEAD] = "dead",
+};
 
 static void write_title(struct writer *out, const struct snapshot *snapshot,
 			struct text_style style)
 {
 	const char *command = snapshot->command ? snapshot->command : "?";
-	const char *time = time_text_of_title(snapshot);
-	bool last_active = time && time_text_has_reason(snapshot, "dead");
+	int64_t time = time_text_of_title(snapshot);
+	bool last_active = time && snapshot->reason == REASON_DEAD;
 	int columns = last_active ? DEAD_COMMAND_COLUMNS : COMMAND_COLUMNS;
 
 	paragraph_colour(out, bold(style));
 	writer_text(out, "heapledger: ");
 	escape_column(out, command, MIN(escape_width(command), columns));
-	writer_format(out, " [%ld] %s", snapshot->pid, occasion(snapshot->reason));
+	writer_format(out, " [%ld] %s", snapshot->pid, occasions[snapshot->reason]);
 	paragraph_colour(out, style.colour ? "" : NULL);
 	if (time) {
 		writer_text(out, last_active ? ", last active " : ", ");
-		escape_terminal(out, time_text_clock(snapshot, time).text);
+		escape_terminal(out, time_text_date(time).text);
 		writer_text(out, " UTC");
 	}
 	writer_text(out, "\n");
@@ -123,11 +115,11 @@ static void write_peak(struct writer *out, const struct snapshot *snapshot, stru
 			      human_bytes(total->high_bytes_error).text);
 	else
 		writer_text(&rest, " (exact)");
-	if (total->high_time)
-		writer_format(&rest, " at %s", time_text_clock(snapshot, total->high_time).text);
-	if (snapshot->reset_time)
+	if (total->high_ns)
+		writer_format(&rest, " at %s", time_text_clock(snapshot, total->high_ns).text);
+	if (snapshot->reset_ns)
 		writer_format(&rest, ", since the reset at %s",
-			      time_text_clock(snapshot, snapshot->reset_time).text);
+			      time_text_clock(snapshot, snapshot->reset_ns).text);
 	if (total->high_realloc_bytes >=
 	    MAX(LEAST_REALLOC_BYTES, total->high_bytes / REALLOC_SHARE_DIVISOR))
 		writer_format(
@@ -136,7 +128,7 @@ static void write_peak(struct writer *out, const struct snapshot *snapshot, stru
 			human_bytes(total->high_realloc_bytes).text);
 	paragraph_write(out, bold(style), "peak", "%s%s", human_bytes(total->high_bytes).text,
 			text);
-	if (!total->high_count && !snapshot->reset_time && !snapshot->warning_count &&
+	if (!total->high_count && !snapshot->reset_ns && !snapshot->warning_count &&
 	    !is_forked(snapshot))
 		paragraph_write(
 			out, bold(style), "note",
@@ -156,7 +148,7 @@ bool text_glibc_was_not_asked(const struct snapshot *snapshot)
 	const struct malloc_summary_row *row = table->rows;
 	const char *name = table_variable(snapshot, "allocator");
 
-	return table->count && row && row->sample_time && row->allocated == FIGURE_NULL && name &&
+	return table->count && row && row->sample_ns && row->allocated == FIGURE_NULL && name &&
 	       !strcmp(name, "glibc");
 }
 
@@ -184,7 +176,7 @@ static void write_malloc_summary(struct writer *out, const struct snapshot *snap
 
 	if (!name)
 		return;
-	if (!row || !row->sample_time || text_glibc_was_not_asked(snapshot)) {
+	if (!row || !row->sample_ns || text_glibc_was_not_asked(snapshot)) {
 		paragraph_write(out, bold(style), "allocator", "%s: %s", name,
 				why_not_sampled(snapshot, name));
 		return;
@@ -200,7 +192,7 @@ static void write_malloc_summary(struct writer *out, const struct snapshot *snap
 	}
 	if (!list.length)
 		writer_text(&list, "no statistics");
-	writer_text(&list, time_text_if_earlier(snapshot, row->sample_time).text);
+	writer_text(&list, time_text_if_earlier(snapshot, row->sample_ns).text);
 	paragraph_write(out, bold(style), "allocator", "%s: %s", name, text);
 }
 

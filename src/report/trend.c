@@ -6,7 +6,6 @@
 
 #include <string.h>
 
-#include "base/human.h"
 #include "base/os.h"
 
 enum {
@@ -290,11 +289,6 @@ struct trend trend_of(struct series series, int64_t error_bytes)
 	return (struct trend){ TREND_STEADY, 0, steady_since_ns(&whole, error), 0 };
 }
 
-const char *trend_name(enum trend_kind kind)
-{
-	return kind == TREND_GROWING ? "growing" : kind == TREND_STEADY ? "steady" : "unknown";
-}
-
 const struct stack_row *series_stack(const struct snapshot *snapshot, int64_t stack_id)
 {
 	const struct stack_row *rows = snapshot->tables[TABLE_STACKS].rows;
@@ -320,7 +314,7 @@ static bool same_text(const char *a, const char *b)
 
 struct trend trend_in(const struct snapshot *snapshot, struct series series)
 {
-	if (!same_text(series.epochs->scope, "stack"))
+	if (series.epochs->scope != SERIES_STACK)
 		return trend_of(series, TREND_COUNTED_ERROR_BYTES);
 	const struct stack_row *row = series_stack(snapshot, series.epochs->stack_id);
 	struct trend trend = trend_of(series, row ? row->current_bytes_error : 0);
@@ -342,8 +336,7 @@ bool series_next(const struct snapshot *snapshot, struct series *series)
 	if (first >= count)
 		return false;
 	while (end < count && rows[end].stack_id == rows[first].stack_id &&
-	       same_text(rows[end].scope, rows[first].scope) &&
-	       same_text(rows[end].name, rows[first].name))
+	       rows[end].scope == rows[first].scope && same_text(rows[end].name, rows[first].name))
 		end++;
 	*series = (struct series){ &rows[first], end - first };
 	return true;
@@ -358,10 +351,9 @@ static struct trend_row row_of(struct snapshot *snapshot, struct series series)
 		.scope = series.epochs->scope,
 		.name = series.epochs->name,
 		.stack_id = series.epochs->stack_id,
-		.trend = trend_name(trend.kind),
+		.trend = trend.kind,
 		.growth_bytes_per_second = known ? trend.bytes_per_second : FIGURE_NULL,
-		.since = known ? arena_text(&snapshot->arena, human_time(trend.since_ns).text) :
-				 NULL,
+		.since_ns = trend.since_ns,
 	};
 }
 

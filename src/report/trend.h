@@ -6,8 +6,6 @@
 
 #include "report/snapshot.h"
 
-enum trend_kind { TREND_UNKNOWN, TREND_STEADY, TREND_GROWING };
-
 /* The lower bounds of the process, a pool or an event move by this much while the truth rests. */
 enum { TREND_COUNTED_ERROR_BYTES = 128 * 1024 };
 
@@ -35,9 +33,6 @@ struct trend trend_of(struct series series, int64_t error_bytes);
 
 /* The same for a series of the snapshot's history, with the error that belongs to it. */
 struct trend trend_in(const struct snapshot *snapshot, struct series series);
-
-/* "unknown", "steady" or "growing" */
-const char *trend_name(enum trend_kind kind);
 
 /* Steps through the series of TABLE_HISTORY, from a zeroed one. Returns false after the last. */
 bool series_next(const struct snapshot *snapshot, struct series *series);

@@ -255,7 +255,7 @@ def test_a_ledger_that_shrinks_while_it_is_read_is_named(size, saved):
 
 def test_names_stay_text_on_the_terminal(saved):
     def rename(snapshot):
-        snapshot["command"] = snapshot["time"] = first_pool(snapshot)["pool"] = "\033[2J\n"
+        snapshot["command"] = first_pool(snapshot)["pool"] = "\033[2J\n"
 
     (path := saved(edited(rename))).with_name("old").write_bytes(DUMP)
     for words in (["report", "--all"], ["list"], ["diff", path.with_name("old")]):

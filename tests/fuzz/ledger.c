@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	memcpy(copy, data, size);
 	if (!view_open(&view, copy, size)) {
-		if (!snapshot_take(&snapshot, &view, "dead"))
+		if (!snapshot_take(&snapshot, &view, REASON_DEAD))
 			write_outputs(&snapshot);
 		note_get(&view, NOTE_ANSWER, ANSWER_PROFILE, answer);
 		request_post(&view, REQUEST_ALLOCATOR_STATS);

@@ -40,7 +40,7 @@ const struct ledger_view *crew_ledger(void)
 void crew_snapshot(struct snapshot *snapshot)
 {
 	snapshot_release(snapshot);
-	assert_null(snapshot_take(snapshot, crew_ledger(), "live"));
+	assert_null(snapshot_take(snapshot, crew_ledger(), REASON_LIVE));
 }
 
 int64_t crew_precision_bytes(void)

@@ -124,8 +124,8 @@ static void a_collector_can_stop_the_world_during_dumps(void)
 	for (int k = 0; k < 2; k++)
 		pthread_join(threads[k], NULL);
 	crew_snapshot(&snapshot);
-	assert_non_null(((struct malloc_summary_row *)snapshot.tables[TABLE_MALLOC_SUMMARY].rows)
-				->sample_time);
+	assert_true(((struct malloc_summary_row *)snapshot.tables[TABLE_MALLOC_SUMMARY].rows)
+			    ->sample_ns);
 }
 
 static void allocate_under_a_lock(int number)

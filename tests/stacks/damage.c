@@ -31,7 +31,7 @@ static int start(void **state)
 static void read_ledger(void)
 {
 	snapshot_release(&snapshot);
-	assert_null(snapshot_take(&snapshot, &view, "dead"));
+	assert_null(snapshot_take(&snapshot, &view, REASON_DEAD));
 }
 
 /* Each stack gets one block, whose size tells the stack's number. Every other block is freed. */
@@ -80,7 +80,7 @@ static void check_history(void)
 {
 	const struct history_row *history = snapshot.tables[TABLE_HISTORY].rows;
 
-	assert_string_equal(history->scope, "global");
+	assert_int_equal(history->scope, SERIES_GLOBAL);
 	assert_int_equal(history->start_ns, 1000 * NS_PER_SECOND + recorder.wall_offset_ns);
 	for (size_t at = 0; at < snapshot.tables[TABLE_HISTORY].count;)
 		at += recorder_series_length(&snapshot, at);

@@ -112,7 +112,7 @@ static const struct history_row *history_row(size_t index)
 
 static const struct levels *levels_of(const struct history_row *row)
 {
-	if (!strcmp(row->scope, "pool"))
+	if (row->scope == SERIES_POOL)
 		return &model.holders[strtol(row->name, NULL, 10)].levels;
 	for (size_t i = 0; i < snapshot.tables[TABLE_STACKS].count; i++) {
 		const struct call_stack *stack = table_row(&snapshot, TABLE_STACKS, i);
@@ -149,10 +149,11 @@ static void check_row(const struct history_row *row, const struct levels *levels
 	struct level_range truth = extremes(levels, start_ns, end_ns);
 
 	if (row->low_bytes > truth.low_bytes || row->high_bytes < truth.high_bytes)
-		fail_msg("%s %s %ld at %s: %ld to %ld, but truly %ld to %ld", row->scope,
-			 row->name ? row->name : "", row->stack_id, row->time, row->low_bytes,
-			 row->high_bytes, truth.low_bytes, truth.high_bytes);
-	if (strcmp(row->scope, "global") != 0)
+		fail_msg("%s %s %ld at %s: %ld to %ld, but truly %ld to %ld",
+			 scope_words[row->scope], row->name ? row->name : "", row->stack_id,
+			 human_time(row->start_ns).text, row->low_bytes, row->high_bytes,
+			 truth.low_bytes, truth.high_bytes);
+	if (row->scope != SERIES_GLOBAL)
 		return;
 	/* The bounds are also no wider than the windows make them. */
 	int64_t slack_bytes = 3 * recorder.ledger->precision[BYTES] * model.holder_count;
@@ -169,7 +170,7 @@ static size_t check_history(void)
 
 	bare_snapshot(&snapshot);
 	assert_int_equal(snapshot.warning_count, 0);
-	assert_string_equal(history_row(0)->scope, "global");
+	assert_int_equal(history_row(0)->scope, SERIES_GLOBAL);
 	assert_int_equal(history_row(0)->start_ns,
 			 model.start_ns + recorder.ledger->view.header->clock_offset_ns);
 	int64_t end_ns = history_row(recorder_series_length(&snapshot, 0) - 1)->end_ns;

@@ -107,7 +107,7 @@ void recorder_change(struct stack_handle stack, int64_t bytes)
 
 static bool is_same_series(const struct history_row *one, const struct history_row *other)
 {
-	return !strcmp(one->scope, other->scope) && one->stack_id == other->stack_id &&
+	return one->scope == other->scope && one->stack_id == other->stack_id &&
 	       (!one->name || !strcmp(one->name, other->name));
 }
 

@@ -23,7 +23,8 @@ static void each_family_is_rarely_misjudged(void **state)
 }
 
 /* Point samples, 100 ms apart, that rise by a MiB each. */
-static struct series ramp(struct history_row *rows, size_t count, const char *scope, int64_t id)
+static struct series ramp(struct history_row *rows, size_t count, enum series_scope scope,
+			  int64_t id)
 {
 	for (size_t i = 0; i < count; i++)
 		rows[i] = (struct history_row){ .scope = scope,
@@ -40,8 +41,8 @@ static void under_two_seconds_is_too_little_to_tell(void **state)
 	struct history_row rows[20];
 
 	assert_int_equal(trend_of((struct series){ 0 }, 0).kind, TREND_UNKNOWN);
-	assert_int_equal(trend_of(ramp(rows, 19, "global", 0), 0).kind, TREND_UNKNOWN);
-	assert_int_equal(trend_of(ramp(rows, 20, "global", 0), 0).kind, TREND_GROWING);
+	assert_int_equal(trend_of(ramp(rows, 19, SERIES_GLOBAL, 0), 0).kind, TREND_UNKNOWN);
+	assert_int_equal(trend_of(ramp(rows, 20, SERIES_GLOBAL, 0), 0).kind, TREND_GROWING);
 }
 
 static void each_series_gets_a_row_and_a_stack_is_judged_by_its_own_error(void **state)
@@ -55,20 +56,20 @@ static void each_series_gets_a_row_and_a_stack_is_judged_by_its_own_error(void *
 		.tables = { [TABLE_HISTORY] = { rows, 150 }, [TABLE_STACKS] = { stacks, 2 } }
 	};
 
-	ramp(rows[0], 50, "global", FIGURE_NULL);
-	ramp(rows[1], 50, "stack", 4);
-	ramp(rows[2], 50, "stack", 9);
+	ramp(rows[0], 50, SERIES_GLOBAL, FIGURE_NULL);
+	ramp(rows[1], 50, SERIES_STACK, 4);
+	ramp(rows[2], 50, SERIES_STACK, 9);
 	trends_fill(&snapshot);
 	const struct trend_row *trends = snapshot.tables[TABLE_TRENDS].rows;
 
 	assert_int_equal(snapshot.tables[TABLE_TRENDS].count, 3);
-	assert_string_equal(trends[0].trend, "growing");
+	assert_int_equal(trends[0].trend, TREND_GROWING);
 	assert_in_range(trends[0].growth_bytes_per_second, 9.9 * MIB, 10.1 * MIB);
-	assert_string_equal(trends[0].since, "1970-01-01T00:00:01.000Z");
-	assert_string_equal(trends[1].trend, "growing");
-	assert_string_equal(trends[2].trend, "unknown");
+	assert_int_equal(trends[0].since_ns, NS_PER_SECOND);
+	assert_int_equal(trends[1].trend, TREND_GROWING);
+	assert_int_equal(trends[2].trend, TREND_UNKNOWN);
 	assert_int_equal(trends[2].growth_bytes_per_second, FIGURE_NULL);
-	assert_null(trends[2].since);
+	assert_int_equal(trends[2].since_ns, 0);
 	snapshot_release(&snapshot);
 }
 
@@ -79,7 +80,7 @@ static void damaged_series_gives_no_negative_growth(void **state)
 	uint64_t random = 1;
 
 	for (int run = 0; run < 2000; run++) {
-		struct series series = ramp(rows, 1 + random_below(&random, 60), "global", 0);
+		struct series series = ramp(rows, 1 + random_below(&random, 60), SERIES_GLOBAL, 0);
 
 		for (int i = 0; i < 3; i++) {
 			struct history_row *row = &rows[random_below(&random, series.count)];

@@ -17,7 +17,7 @@ struct ledger *bare_ledger(int64_t precision_bytes)
 void bare_snapshot(struct snapshot *snapshot)
 {
 	snapshot_release(snapshot);
-	assert_null(snapshot_take(snapshot, &store.ledger.view, "api"));
+	assert_null(snapshot_take(snapshot, &store.ledger.view, REASON_API));
 }
 
 void bare_reset(void)

@@ -1,6 +1,7 @@
 /* The text summary fits one screen, whatever it has to show. */
 #include <string.h>
 
+#include "base/os.h"
 #include "ledger/note.h"
 #include "ledger/registry.h"
 #include "report/stack_ranking.h"
@@ -230,17 +231,17 @@ static void the_pool_of_unnamed_threads_shows_their_functions(void **state)
 
 static void what_grows_is_named_with_its_rate(void **state)
 {
-	const char *since = "2026-01-31T22:10:07.000Z";
+	const int64_t since = 1769897407 * NS_PER_SECOND;
 	struct trend_row trends[] = {
-		{ "global", NULL, FIGURE_NULL, "growing", 2 << 20, since },
-		{ "pool", "worker", FIGURE_NULL, "growing", 1 << 20, since },
-		{ "stack", NULL, 9, "steady", 0, since },
-		{ "stack", NULL, 20, "growing", 1024, since },
+		{ SERIES_GLOBAL, NULL, FIGURE_NULL, TREND_GROWING, 2 << 20, since },
+		{ SERIES_POOL, "worker", FIGURE_NULL, TREND_GROWING, 1 << 20, since },
+		{ SERIES_STACK, NULL, 9, TREND_STEADY, 0, since },
+		{ SERIES_STACK, NULL, 20, TREND_GROWING, 1024, since },
 	};
 	struct stack_row *chosen[STACKS_CHOSEN];
 
-	snapshot_with_stacks(1)->last_active_time = "2026-01-31T23:00:00.000Z";
-	snapshot.reason = "dead";
+	snapshot_with_stacks(1)->last_active_ns = 1769900400 * NS_PER_SECOND;
+	snapshot.reason = REASON_DEAD;
 	assert_null(strstr(render(false), "grew"));
 	snapshot.tables[TABLE_TRENDS] = (struct table){ trends, 3 };
 	assert_has(render(false), "] dead, last active 2026-01-31 23:00:00 UTC\n");

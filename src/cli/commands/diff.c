@@ -108,11 +108,6 @@ static struct changes find_changes(const struct snapshot sides[SIDES], enum tabl
 	return changes;
 }
 
-static bool is_same_text(const char *one, const char *other)
-{
-	return one && other ? !strcmp(one, other) : one == other;
-}
-
 /* A thread id means nothing in another process. */
 static bool can_compare(const struct snapshot sides[SIDES], enum table_id table)
 {
@@ -148,7 +143,7 @@ static bool have_mappings(const struct snapshot sides[SIDES])
 static json_t *json_of_side(const struct snapshot *side)
 {
 	return json_pack("{sI ss ss}", "pid", (json_int_t)side->pid, "command", side->command,
-			 "time", side->time);
+			 "time", human_time(side->time_ns).text);
 }
 
 static void print_json(const struct snapshot sides[SIDES])
@@ -249,8 +244,8 @@ static void print_side(const char *label, const struct snapshot *side)
 	struct arena arena = { 0 };
 	struct writer line = writer_growing(&arena), shown = writer_growing(&arena);
 
-	writer_format(&line, "%s  %s [%ld], %s, %s", label, side->command, side->pid, side->reason,
-		      side->time);
+	writer_format(&line, "%s  %s [%ld], %s, %s", label, side->command, side->pid,
+		      reason_words[side->reason], human_time(side->time_ns).text);
 	escape_terminal(&shown, line.text);
 	puts(shown.text);
 	for (size_t i = 0; i < side->warning_count; i++)
@@ -264,12 +259,11 @@ static bool can_compare_rss(const struct snapshot sides[SIDES])
 	const struct summary_row *old = snapshot_global(&sides[OLD]);
 	const struct summary_row *new = snapshot_global(&sides[NEW]);
 
-	if (old->resident_bytes == FIGURE_NULL || !old->resident_time ||
-	    new->resident_bytes == FIGURE_NULL || !new->resident_time)
+	if (old->resident_bytes == FIGURE_NULL || !old->resident_ns ||
+	    new->resident_bytes == FIGURE_NULL || !new->resident_ns)
 		return false;
 	return !snapshot_same_process(&sides[OLD], &sides[NEW]) ||
-	       (strcmp(old->resident_time, new->resident_time) < 0) ==
-		       (strcmp(sides[OLD].time, sides[NEW].time) < 0);
+	       (old->resident_ns < new->resident_ns) == (sides[OLD].time_ns < sides[NEW].time_ns);
 }
 
 static void print_text(const struct snapshot sides[SIDES], bool all_rows)
@@ -287,7 +281,8 @@ static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 		print_figures("live, with no thread any more",
 			      (int64_t[]){ old->orphan_bytes, new->orphan_bytes },
 			      (int64_t[]){ old->orphan_count, new->orphan_count });
-	print_figures(is_same_text(sides[OLD].reset_time, sides[NEW].reset_time) ?
+	print_figures(!strcmp(human_time(sides[OLD].reset_ns).text,
+			      human_time(sides[NEW].reset_ns).text) ?
 			      "peak" :
 			      "peak, with a reset between",
 		      (int64_t[]){ old->high_bytes, new->high_bytes }, NULL);

@@ -17,6 +17,7 @@
 #include "cli/target/locate.h"
 #include "cli/target/target.h"
 #include "ledger/view.h"
+#include "report/tables.h"
 
 enum { FLAG_FORMAT, FLAG_PATHS, FLAG_ALL };
 enum { USER_COLUMNS = 9, COMMAND_COLUMNS = 18, REASON_COLUMNS = 9, SECONDS_LENGTH = 19 };
@@ -27,9 +28,9 @@ struct entry {
 	const char *path;
 	const char *user;
 	const char *command;
-	const char *reason;
-	const char *time;
-	const char *last_active_time; /* NULL in the first release */
+	enum snapshot_reason reason;
+	int64_t time_ns;
+	int64_t last_active_ns; /* 0 in the first release */
 	int64_t pid, start_ns, live_bytes, peak_bytes;
 	int64_t parent_pid, inherited_bytes, rss_bytes; /* these may be FIGURE_NULL */
 	bool is_forked;
@@ -62,15 +63,13 @@ static struct entry *add_entry(struct listing *listing, struct target *target, s
 
 	if (!target_read_at(target, index, &snapshot))
 		return NULL;
-	const char *last_active = snapshot_global(&snapshot)->last_active_time;
-
 	listing->entries =
 		cli_must(reallocarray(listing->entries, listing->count + 1, sizeof(struct entry)));
 	listing->entries[listing->count] = (struct entry){
 		.command = arena_text(&listing->arena, snapshot.command),
-		.reason = arena_text(&listing->arena, snapshot.reason),
-		.time = arena_text(&listing->arena, snapshot.time),
-		.last_active_time = last_active ? arena_text(&listing->arena, last_active) : NULL,
+		.reason = snapshot.reason,
+		.time_ns = snapshot.time_ns,
+		.last_active_ns = snapshot_global(&snapshot)->last_active_ns,
 		.pid = target_pid(target),
 		.live_bytes = snapshot_global(&snapshot)->current_bytes,
 		.peak_bytes = snapshot_global(&snapshot)->high_bytes,
@@ -126,14 +125,14 @@ static void add_ledger(struct target *target, void *context)
 
 static bool is_running(const struct entry *entry)
 {
-	return !strcmp(entry->reason, "live");
+	return entry->reason == REASON_LIVE;
 }
 
 static const char *state_of(const struct entry *entry)
 {
 	if (is_running(entry))
 		return "running";
-	return strcmp(entry->reason, "exit") != 0 ? "dead" : "exited";
+	return entry->reason != REASON_EXIT ? "dead" : "exited";
 }
 
 static const struct entry *forked_from(const struct listing *listing, const struct entry *child)
@@ -200,10 +199,10 @@ static void print_json_line(const struct entry *entry, json_t *own_members)
 	json_decref(line);
 }
 
-/* When a process that is not running last used the heap; otherwise, or if unknown, NULL. */
-static const char *end_time_of(const struct entry *entry)
+/* When a process that is not running last used the heap; otherwise, or if unknown, 0. */
+static int64_t end_time_of(const struct entry *entry)
 {
-	return is_running(entry) ? NULL : entry->last_active_time;
+	return is_running(entry) ? 0 : entry->last_active_ns;
 }
 
 /* As ps does, it gives the time for the last day, and the date for anything earlier. */
@@ -212,13 +211,10 @@ static void describe_age_and_end(struct entry *entry)
 	int64_t now_ns = os_clock_ns(CLOCK_REALTIME);
 	struct phrase age = human_duration(now_ns - entry->start_ns), end = { "-" };
 	struct tm date = { 0 };
-	const char *end_time = end_time_of(entry);
-	const char *fraction = end_time ? strptime(end_time, "%Y-%m-%dT%H:%M:%S.", &date) : NULL;
-	bool is_upper_bound = !fraction && !is_running(entry);
+	int64_t end_ns = end_time_of(entry);
+	bool is_upper_bound = !end_ns && !is_running(entry);
 
-	if (fraction) {
-		int64_t end_ns =
-			timegm(&date) * NS_PER_SECOND + strtol(fraction, NULL, 10) * 1000000;
+	if (end_ns && gmtime_r(&(time_t){ end_ns / NS_PER_SECOND }, &date)) {
 		bool is_recent = now_ns - end_ns < DAY_SECONDS * NS_PER_SECOND;
 
 		strftime(end.text, sizeof(end.text), is_recent ? "%H:%M:%S" : "%b %d", &date);
@@ -304,10 +300,12 @@ static void print_ledger_json(const struct entry *entry)
 	print_json_line(entry,
 			json_pack("{ss ss ss ss ss? so sb so so}", "state", state_of(entry), "user",
 				  entry->user, "start_time", human_time(entry->start_ns).text,
-				  "path", entry->path, "end_time", end_time_of(entry), "parent_pid",
-				  json_figure(entry->parent_pid), "forked", entry->is_forked,
-				  "inherited_bytes", json_figure(entry->inherited_bytes),
-				  "rss_bytes", json_figure(entry->rss_bytes)));
+				  "path", entry->path, "end_time",
+				  time_spell(end_time_of(entry), &(struct phrase){ 0 }),
+				  "parent_pid", json_figure(entry->parent_pid), "forked",
+				  entry->is_forked, "inherited_bytes",
+				  json_figure(entry->inherited_bytes), "rss_bytes",
+				  json_figure(entry->rss_bytes)));
 }
 
 /* Why a directory gives no ledger, or what to do about it. */
@@ -385,13 +383,13 @@ static void print_dumped(const struct entry *entry, size_t number)
 {
 	char seconds[SECONDS_LENGTH + 1];
 
-	snprintf(seconds, sizeof(seconds), "%s", entry->time);
+	snprintf(seconds, sizeof(seconds), "%.19s", human_time(entry->time_ns).text);
 	printf("@%-4zu ", number);
 	print_name(stdout, seconds, SECONDS_LENGTH);
 	printf(" %7ld ", entry->pid);
 	print_name(stdout, entry->command, COMMAND_COLUMNS - 2);
 	putchar(' ');
-	print_name(stdout, entry->reason, REASON_COLUMNS);
+	print_name(stdout, reason_words[entry->reason], REASON_COLUMNS);
 	printf(" %9s %9s\n", human_bytes(entry->live_bytes).text,
 	       human_bytes(entry->peak_bytes).text);
 }
@@ -416,7 +414,8 @@ static int list_snapshots(struct listing *listing, const char *name, bool json)
 		else if (json)
 			print_json_line(entry,
 					json_pack("{sI ss ss}", "snapshot", (json_int_t)number,
-						  "time", entry->time, "reason", entry->reason));
+						  "time", human_time(entry->time_ns).text, "reason",
+						  reason_words[entry->reason]));
 		else
 			print_dumped(entry, number);
 	}

@@ -8,7 +8,7 @@
 struct coverage coverage_of(const struct explanation *explanation)
 {
 	const struct summary_row *total = snapshot_global(explanation->snapshot);
-	int64_t time_ns = time_parse(total->resident_time);
+	int64_t time_ns = total->resident_ns;
 	struct coverage coverage = { .resident = known(total->resident_bytes) };
 	double heap = known(explanation->heap_bytes), mapped = known(total->mapped_bytes);
 

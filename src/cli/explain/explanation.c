@@ -98,14 +98,6 @@ void say_growth(const struct explanation *explanation, struct finding *finding, 
 	    human_bytes(overshoots ? held_bytes : trend.grown_bytes).text);
 }
 
-int64_t time_parse(const char *text)
-{
-	struct tm date = { 0 };
-	const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S.", &date) : NULL;
-
-	return rest ? timegm(&date) * NS_PER_SECOND + strtol(rest, NULL, 10) * 1000000 : 0;
-}
-
 struct phrase duration_phrase(int64_t length_ns)
 {
 	int64_t seconds = length_ns / NS_PER_SECOND;

@@ -9,13 +9,13 @@
 #include "cli/resident/resident.h"
 #include "report/trend.h"
 
-enum process_state { STATE_RUNNING, STATE_DEAD, STATE_CALLED_EXEC, STATE_EXITED };
+enum life_state { STATE_RUNNING, STATE_DEAD, STATE_CALLED_EXEC, STATE_EXITED };
 
 enum held_when { HELD_AT_END, HELD_AT_PEAK, HELD_SINCE_FORK };
 
 /* A call stack, a mapping, a pool or an event that holds the memory of a finding. */
 struct holder {
-	const char *scope;		   /* as in memory_history */
+	enum series_scope scope;
 	const char *name;		   /* of a pool or an event */
 	const struct stack_row *stack;	   /* NULL unless the scope is stack */
 	const struct mapping_row *mapping; /* likewise */
@@ -50,7 +50,7 @@ struct explanation {
 	struct snapshot *snapshot;
 	const char *target; /* as a shell word */
 	int64_t pid;	    /* as this command sees it */
-	enum process_state state;
+	enum life_state state;
 	bool can_watch;		  /* it is running now, and /proc/PID is its own */
 	struct series global;	  /* empty if there is no history */
 	int64_t start_ns, end_ns; /* of the history, or 0 */
@@ -87,9 +87,6 @@ struct phrase explanation_clock(const struct explanation *explanation, int64_t t
 /* "SUBJECT grew by 3 MiB an hour from 22:10 until the end, 15 MiB in all." */
 void say_growth(const struct explanation *explanation, struct finding *finding, const char *subject,
 		struct trend trend, int64_t held_bytes);
-
-/* The reverse of human_time, or 0. */
-int64_t time_parse(const char *text);
 
 /* "382 MiB an hour", in a unit of time that suits a growth that began at `since_ns`. */
 struct phrase rate_phrase(const struct explanation *explanation, struct trend trend,

@@ -31,7 +31,7 @@ static bool matters(const struct explanation *explanation, struct trend trend)
 static bool pool_grows(const struct explanation *explanation, const char *pool)
 {
 	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);)
-		if (series_has_scope(series, "pool") && pool && series.epochs->name &&
+		if (series.epochs->scope == SERIES_POOL && pool && series.epochs->name &&
 		    !strcmp(series.epochs->name, pool))
 			return trend_in(explanation->snapshot, series).kind == TREND_GROWING;
 	return false;
@@ -50,12 +50,12 @@ static bool is_proven(const struct explanation *explanation, const struct holder
 
 /* Returns the sum of their rates. */
 static double offer_growing(const struct explanation *explanation, struct finding *finding,
-			    const char *scope)
+			    enum series_scope scope)
 {
 	double sum = 0;
 
 	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);) {
-		if (!series_has_scope(series, scope))
+		if (series.epochs->scope != scope)
 			continue;
 		struct holder holder = holder_of_series(explanation->snapshot, series);
 
@@ -112,7 +112,7 @@ static void advise(const struct explanation *explanation, struct finding *findin
 
 void find_growth(struct explanation *explanation)
 {
-	static const char *const scopes[] = { "stack", "pool", "event" };
+	static const enum series_scope scopes[] = { SERIES_STACK, SERIES_POOL, SERIES_EVENT };
 	struct trend whole = trend_of(explanation->global, TREND_COUNTED_ERROR_BYTES);
 	bool whole_grows = matters(explanation, whole);
 	double wanted = whole_grows ? exact_rate(explanation, whole) / 2 : 0;

@@ -4,11 +4,6 @@
 
 #include "report/user_frame.h"
 
-bool series_has_scope(struct series series, const char *scope)
-{
-	return series.epochs->scope && !strcmp(series.epochs->scope, scope);
-}
-
 int64_t series_lowest_since(struct series series, int64_t time_ns)
 {
 	int64_t lowest = series.epochs[series.count - 1].low_bytes;
@@ -32,7 +27,7 @@ int64_t series_highest_between(struct series series, int64_t from_ns, int64_t to
 
 static const struct summary_row *find_row(const struct snapshot *snapshot, struct series series)
 {
-	bool is_pool = series_has_scope(series, "pool");
+	bool is_pool = series.epochs->scope == SERIES_POOL;
 	const struct table *table = &snapshot->tables[is_pool ? TABLE_POOL : TABLE_GLOBAL_BY_EVENT];
 	const struct summary_row *rows = table->rows;
 
@@ -59,10 +54,10 @@ struct holder holder_of_series(const struct snapshot *snapshot, struct series se
 				 .bytes = series.epochs[series.count - 1].low_bytes,
 				 .trend = trend_in(snapshot, series) };
 
-	if (series_has_scope(series, "stack")) {
+	if (series.epochs->scope == SERIES_STACK) {
 		holder.stack = series_stack(snapshot, series.epochs->stack_id);
 		holder.bytes = holder.stack ? holder.stack->current_bytes : holder.bytes;
-	} else if (series_has_scope(series, "mapping")) {
+	} else if (series.epochs->scope == SERIES_MAPPING) {
 		holder.mapping = find_mapping(snapshot, series.epochs->stack_id);
 		holder.bytes = holder.mapping ? holder.mapping->mapped_bytes : holder.bytes;
 	} else {
@@ -76,18 +71,21 @@ struct holder holder_of_series(const struct snapshot *snapshot, struct series se
 struct holder holder_of_stack(const struct snapshot *snapshot, const struct stack_row *stack)
 {
 	for (struct series series = { 0 }; series_next(snapshot, &series);)
-		if (series.epochs->stack_id == stack->stack.id && series_has_scope(series, "stack"))
+		if (series.epochs->stack_id == stack->stack.id &&
+		    series.epochs->scope == SERIES_STACK)
 			return holder_of_series(snapshot, series);
-	return (struct holder){ .scope = "stack", .stack = stack, .bytes = stack->current_bytes };
+	return (struct holder){ .scope = SERIES_STACK,
+				.stack = stack,
+				.bytes = stack->current_bytes };
 }
 
 struct holder holder_of_mapping(const struct snapshot *snapshot, const struct mapping_row *mapping)
 {
 	for (struct series series = { 0 }; series_next(snapshot, &series);)
 		if (series.epochs->stack_id == mapping->stack.id &&
-		    series_has_scope(series, "mapping"))
+		    series.epochs->scope == SERIES_MAPPING)
 			return holder_of_series(snapshot, series);
-	return (struct holder){ .scope = "mapping",
+	return (struct holder){ .scope = SERIES_MAPPING,
 				.mapping = mapping,
 				.bytes = mapping->mapped_bytes };
 }
@@ -124,7 +122,7 @@ void holders_offer_largest(const struct explanation *explanation, struct finding
 		    (stack_count && stacks[i].current_bytes_error >= bytes))
 			continue;
 		struct holder holder = stack_count ? holder_of_stack(snapshot, &stacks[i]) :
-						     (struct holder){ .scope = "pool",
+						     (struct holder){ .scope = SERIES_POOL,
 								      .name = pools[i].pool,
 								      .bytes = bytes };
 

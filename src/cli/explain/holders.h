@@ -4,8 +4,6 @@
 #include "cli/explain/explanation.h"
 #include "cli/symbols/stack_names.h"
 
-bool series_has_scope(struct series series, const char *scope);
-
 /* The lowest level from that time to the end. */
 int64_t series_lowest_since(struct series series, int64_t time_ns);
 

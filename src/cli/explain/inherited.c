@@ -11,7 +11,7 @@ static void offer_stacks(const struct snapshot *snapshot, struct finding *findin
 	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++)
 		if (rows[i].inherited_bytes >= finding->bytes / 10)
 			finding_offer(finding,
-				      (struct holder){ .scope = "stack",
+				      (struct holder){ .scope = SERIES_STACK,
 						       .stack = &rows[i],
 						       .bytes = rows[i].inherited_bytes,
 						       .measure = HELD_SINCE_FORK,
@@ -25,7 +25,7 @@ static void offer_pools(const struct snapshot *snapshot, struct finding *finding
 	for (size_t i = 0; i < snapshot->tables[TABLE_POOL].count; i++)
 		if (rows[i].inherited_bytes >= finding->bytes / 10)
 			finding_offer(finding,
-				      (struct holder){ .scope = "pool",
+				      (struct holder){ .scope = SERIES_POOL,
 						       .name = rows[i].pool,
 						       .bytes = rows[i].inherited_bytes,
 						       .measure = HELD_SINCE_FORK,

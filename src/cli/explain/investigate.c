@@ -8,11 +8,11 @@
 #include "cli/profile/process.h"
 #include "cli/target/target.h"
 
-static enum process_state state_of(const struct target *target, const struct snapshot *snapshot)
+static enum life_state state_of(const struct target *target, const struct snapshot *snapshot)
 {
-	if (!strcmp(snapshot->reason, "exit"))
+	if (snapshot->reason == REASON_EXIT)
 		return STATE_EXITED;
-	if (strcmp(snapshot->reason, "dead") != 0)
+	if (snapshot->reason != REASON_DEAD)
 		return STATE_RUNNING;
 	return target && target_view(target) && target_called_exec(target) ? STATE_CALLED_EXEC :
 									     STATE_DEAD;
@@ -32,7 +32,7 @@ void explanation_begin(struct explanation *explanation, struct snapshot *snapsho
 		.heap_bytes = snapshot_global(snapshot)->current_bytes,
 		.opening = writer_growing(&snapshot->arena),
 	};
-	if (!series_next(snapshot, &first) || !series_has_scope(first, "global"))
+	if (!series_next(snapshot, &first) || first.epochs->scope != SERIES_GLOBAL)
 		return;
 	explanation->global = first;
 	explanation->start_ns = first.epochs[0].start_ns;

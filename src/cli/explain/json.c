@@ -5,6 +5,7 @@
 #include "cli/explain/coverage.h"
 #include "cli/explain/holders.h"
 #include "cli/explain/output.h"
+#include "report/tables.h"
 
 static json_t *figure(int64_t value)
 {
@@ -42,7 +43,7 @@ static json_t *holder_json(const struct snapshot *snapshot, const struct holder 
 	bool is_now = row && holder->measure == HELD_AT_END;
 	json_t *object = json_object();
 
-	put(object, "scope", json_string(holder->scope));
+	put(object, "scope", json_string(scope_words[holder->scope]));
 	put(object, "name", json_string(stack ? stack->function : holder->name));
 	put(object, "stack_id", stack ? figure(stack->id) : NULL);
 	put(object, "pool", stack ? json_string(stack->pool) : NULL);
@@ -53,7 +54,7 @@ static json_t *holder_json(const struct snapshot *snapshot, const struct holder 
 	put(object, "blocks", is_now ? figure(row->current_count) : NULL);
 	put(object, "mapping_kind", mapping ? json_string(mapping->kind) : NULL);
 	put(object, "resident_bytes", mapping ? figure(mapping->resident_bytes) : NULL);
-	put(object, "trend", json_string(trend_name(holder->trend.kind)));
+	put(object, "trend", json_string(trend_words[holder->trend.kind]));
 	put(object, "growth_bytes_per_second",
 	    has_trend ? figure(holder->trend.bytes_per_second) : NULL);
 	put(object, "since", has_trend ? moment(holder->trend.since_ns) : NULL);
@@ -114,13 +115,13 @@ void explanation_print_json(const struct explanation *explanation, const struct 
 	put(root, "pid", figure(explanation->pid));
 	put(root, "command", json_string(snapshot->command));
 	put(root, "state", json_string(states[explanation->state]));
-	put(root, "start_time", json_string(snapshot->start_time));
+	put(root, "start_time", moment(snapshot->start_ns));
 	put(root, "end_time", moment(explanation->end_ns));
 	put(root, "heap_bytes", figure(explanation->heap_bytes));
 	put(root, "inherited_bytes", figure(total->inherited_bytes));
 	put(root, "mapped_bytes", figure(total->mapped_bytes));
 	put(root, "resident_bytes", figure(total->resident_bytes));
-	put(root, "resident_time", json_string(total->resident_time));
+	put(root, "resident_time", moment(total->resident_ns));
 	put(root, "resident_heap_bytes", has_rss ? figure(whole_bytes(coverage.heap)) : NULL);
 	put(root, "resident_mapped_bytes",
 	    has_rss && total->mapped_bytes != FIGURE_NULL ? figure(whole_bytes(coverage.mappings)) :

@@ -125,7 +125,7 @@ static void describe_resident(struct explanation *explanation)
 	else
 		say(text, "Its RSS was %s when last read, at %s:",
 		    human_bytes(total->resident_bytes).text,
-		    explanation_clock(explanation, time_parse(total->resident_time)).text);
+		    explanation_clock(explanation, total->resident_ns).text);
 	long heap_percent = lround(100 * coverage.heap / coverage.resident);
 	long mapped_percent = lround(100 * coverage.mappings / coverage.resident);
 

@@ -69,7 +69,7 @@ void mappings_offer_highest(const struct explanation *explanation, struct findin
 			    int64_t least_bytes)
 {
 	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);) {
-		if (!series_has_scope(series, "mapping"))
+		if (series.epochs->scope != SERIES_MAPPING)
 			continue;
 		struct holder holder = holder_of_series(explanation->snapshot, series);
 
@@ -122,7 +122,7 @@ static bool matters(const struct explanation *explanation, int64_t grown_bytes)
 static void offer_growing(const struct explanation *explanation, struct finding *finding)
 {
 	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);) {
-		if (!series_has_scope(series, "mapping"))
+		if (series.epochs->scope != SERIES_MAPPING)
 			continue;
 		struct holder holder = holder_of_series(explanation->snapshot, series);
 
@@ -145,7 +145,7 @@ static bool offer_risen(const struct explanation *explanation, struct finding *f
 	bool has_offered = false;
 
 	for (struct series series = { 0 }; series_next(explanation->snapshot, &series);) {
-		if (!series_has_scope(series, "mapping"))
+		if (series.epochs->scope != SERIES_MAPPING)
 			continue;
 		struct holder holder = holder_of_series(explanation->snapshot, series);
 		/* The earlier half may hold what the program mapped once, at its start. */

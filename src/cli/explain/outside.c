@@ -161,7 +161,7 @@ void find_peak_outside_heap(struct explanation *explanation)
 			known(total->inherited_free_count);
 	double outside = known(total->high_resident_bytes) - heap - BLOCK_OVERHEAD_BYTES * blocks;
 
-	if (explanation->snapshot->reset_time || !coverage_has_whole_heap(explanation) ||
+	if (explanation->snapshot->reset_ns || !coverage_has_whole_heap(explanation) ||
 	    !is_most(outside, known(total->high_resident_bytes)) ||
 	    is_explained(explanation, outside))
 		return;

@@ -20,16 +20,11 @@ struct survey {
 	size_t judged, too_young, running, dead, exited;
 };
 
-static bool is_in_state(const struct tree_member *member, const char *state)
-{
-	return !strcmp(member->row->state, state);
-}
-
 /* What has exited beside a service that goes on is no part of its memory, but a kill is evidence.
  */
 static bool is_judged(const struct tree_member *member)
 {
-	return member->snapshot && (member->row->in_total || is_in_state(member, "dead"));
+	return member->snapshot && (member->row->in_total || member->row->state == PROCESS_DEAD);
 }
 
 /* A sudden rise is a request under way in a running process, but may be why another died. */
@@ -175,9 +170,9 @@ struct service service_judge(struct tree *tree, struct name_request names)
 
 	for (const struct tree_member *one = tree->members; one < tree->members + tree->count;
 	     one++) {
-		survey.running += is_in_state(one, "running");
-		survey.dead += is_in_state(one, "dead");
-		survey.exited += is_in_state(one, "exited");
+		survey.running += one->row->state == PROCESS_RUNNING;
+		survey.dead += one->row->state == PROCESS_DEAD;
+		survey.exited += one->row->state == PROCESS_EXITED;
 		if (is_judged(one))
 			judge_member(&survey, one, names);
 	}

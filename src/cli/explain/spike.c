@@ -36,10 +36,11 @@ static bool has_doubling_array(const struct explanation *explanation)
 }
 
 /* Of each series, it takes what it has gained since that time. */
-static void offer_risen(const struct snapshot *snapshot, struct finding *finding, const char *scope)
+static void offer_risen(const struct snapshot *snapshot, struct finding *finding,
+			enum series_scope scope)
 {
 	for (struct series series = { 0 }; series_next(snapshot, &series);) {
-		if (!series_has_scope(series, scope))
+		if (series.epochs->scope != scope)
 			continue;
 		struct holder holder = holder_of_series(snapshot, series);
 		bool is_new = series.epochs->start_ns > finding->since_ns;
@@ -82,9 +83,9 @@ void find_final_spike(struct explanation *explanation)
 	    human_bytes(finding->bytes).text, human_bytes(first->low_bytes).text,
 	    explanation_clock(explanation, first->start_ns).text,
 	    duration_phrase(explanation->end_ns - first->start_ns).text);
-	offer_risen(explanation->snapshot, finding, "stack");
+	offer_risen(explanation->snapshot, finding, SERIES_STACK);
 	if (!finding->holder_count)
-		offer_risen(explanation->snapshot, finding, "pool");
+		offer_risen(explanation->snapshot, finding, SERIES_POOL);
 	say(&finding->next_step,
 	    "Look in the program's log for the request or input of %s UTC, and limit how much one may take.",
 	    explanation_clock(explanation, first->start_ns).text);
@@ -100,7 +101,7 @@ static void offer_stacks_at_peak(const struct snapshot *snapshot, struct finding
 		double freed = (double)rows[i].bytes_at_peak - (double)rows[i].current_bytes;
 
 		if (freed >= (double)finding->bytes / 10)
-			finding_offer(finding, (struct holder){ .scope = "stack",
+			finding_offer(finding, (struct holder){ .scope = SERIES_STACK,
 								.stack = &rows[i],
 								.bytes = rows[i].bytes_at_peak,
 								.measure = HELD_AT_PEAK,
@@ -111,7 +112,7 @@ static void offer_stacks_at_peak(const struct snapshot *snapshot, struct finding
 static void offer_pools_at_peak(const struct snapshot *snapshot, struct finding *finding)
 {
 	for (struct series series = { 0 }; series_next(snapshot, &series);) {
-		if (!series_has_scope(series, "pool"))
+		if (series.epochs->scope != SERIES_POOL)
 			continue;
 		struct holder holder = holder_of_series(snapshot, series);
 		int64_t high = series_highest_between(series, finding->since_ns - CLOCK_SLACK_NS,
@@ -129,7 +130,7 @@ static void offer_pools_at_peak(const struct snapshot *snapshot, struct finding 
 void find_past_spike(struct explanation *explanation)
 {
 	const struct summary_row *total = snapshot_global(explanation->snapshot);
-	int64_t peak_ns = time_parse(total->high_time);
+	int64_t peak_ns = total->high_ns;
 	double high = (double)total->high_bytes - (double)total->high_bytes_error -
 		      fmax((double)total->high_realloc_bytes, 0);
 	double level = (double)explanation->heap_bytes;

@@ -7,6 +7,7 @@
 #include "cli/explain/mappings.h"
 #include "cli/explain/output.h"
 #include "report/paragraph.h"
+#include "report/tables.h"
 #include "report/user_frame.h"
 
 /* A 24-line terminal, less the prompt. */
@@ -198,7 +199,7 @@ static void write_holder(struct writer *out, const struct explanation *explanati
 	else if (stack && stack->pool)
 		writer_format(&line, ", pool %s", stack->pool);
 	else if (holder->name)
-		writer_format(&line, ", %s %s", holder->scope, holder->name);
+		writer_format(&line, ", %s %s", scope_words[holder->scope], holder->name);
 	write_wrapped(out, 2, line.text);
 	write_frames(out, holder_frames(explanation->snapshot, holder), frames);
 }

@@ -40,7 +40,7 @@ static void read_figures(struct outside_figures *figures, struct target *target,
 		return;
 	memcpy(figures->parts, snapshot->tables[TABLE_RESIDENT].rows, sizeof(figures->parts));
 	for (int part = 0; part < OUTSIDE_PARTS; part++)
-		figures->parts[part].sample_time = NULL;
+		figures->parts[part].sample_ns = 0;
 	figures->swap_bytes = details.swap_bytes;
 	figures->pss_bytes = resident_pss_bytes(figures->pid, insists);
 }

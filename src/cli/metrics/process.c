@@ -95,12 +95,12 @@ static void add_pool_row(struct exporter *exporter, const struct summary_row *ro
 /* A pool whose trend is not known has no series, and neither have those in "(other)". */
 static void add_trend_row(struct exporter *exporter, const struct trend_row *row)
 {
-	if (strcmp(row->scope, "pool") != 0 || !row->name || !strcmp(row->trend, "unknown") ||
+	if (row->scope != SERIES_POOL || !row->name || row->trend == TREND_UNKNOWN ||
 	    !strcmp(pool_label(exporter, row->name), OVERFLOW_NAME))
 		return;
 	set_labels(exporter, (struct label){ "pool", row->name }, NO_LABEL);
 	add(exporter, METRIC_POOL_GROWTH,
-	    strcmp(row->trend, "growing") != 0 ? 0 : row->growth_bytes_per_second);
+	    row->trend != TREND_GROWING ? 0 : row->growth_bytes_per_second);
 }
 
 /* A snapshot has every handoff, in the order of their making. */

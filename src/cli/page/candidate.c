@@ -1,6 +1,7 @@
 #include "cli/page/candidate.h"
 
 #include "cli/common/array.h"
+#include "report/tables.h"
 
 static int faster_first(const void *left, const void *right)
 {
@@ -31,7 +32,7 @@ size_t candidates_choose(struct candidate *candidates, size_t count)
 
 json_t *candidate_trend_to_json(struct trend trend, int64_t origin_ns)
 {
-	return cli_must(json_pack("{ss sI sI sI}", "kind", trend_name(trend.kind),
+	return cli_must(json_pack("{ss sI sI sI}", "kind", trend_words[trend.kind],
 				  "bytes_per_second", (json_int_t)trend.bytes_per_second,
 				  "grown_bytes", (json_int_t)trend.grown_bytes, "since_ms",
 				  milliseconds_from(origin_ns, trend.since_ns)));

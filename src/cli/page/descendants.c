@@ -68,7 +68,7 @@ static int64_t size_of(const struct snapshot *snapshot)
 /* After an exec, the ledger looks like that of a killed process, but its file is gone or new. */
 static bool has_ended(const struct target *target, const struct snapshot *snapshot)
 {
-	return !strcmp(snapshot->reason, "exit") ||
+	return snapshot->reason == REASON_EXIT ||
 	       (!target_called_exec(target) && access(target_path(target), F_OK) == 0);
 }
 
@@ -119,7 +119,7 @@ static void note_newcomers(struct descendants *descendants, const struct tree *t
 {
 	for (const struct tree_member *one = tree->members; one < tree->members + tree->count;
 	     one++) {
-		if (strcmp(one->row->state, "running") != 0)
+		if (one->row->state != PROCESS_RUNNING)
 			continue;
 		descendants->are_running = true;
 		if (descendants->open_count == MOST_OPEN || is_open(descendants, one->row->pid))
@@ -179,15 +179,14 @@ static void choose_among_exited(struct tree *tree)
 	int64_t end_ns = 0;
 
 	for (const struct tree_member *one = tree->members; one < end; one++) {
-		int64_t active_ns = time_parse(one->row->last_active_time);
+		int64_t active_ns = one->row->last_active_ns;
 
-		if (one->row->in_total && strcmp(one->row->state, "exited") != 0)
+		if (one->row->in_total && one->row->state != PROCESS_EXITED)
 			return;
 		end_ns = active_ns > end_ns ? active_ns : end_ns;
 	}
 	for (const struct tree_member *one = tree->members; one < end; one++)
-		if (one->snapshot &&
-		    time_parse(one->row->last_active_time) >= end_ns - NEAR_THE_END_NS &&
+		if (one->snapshot && one->row->last_active_ns >= end_ns - NEAR_THE_END_NS &&
 		    (!chosen || size_of(one->snapshot) > size_of(chosen->snapshot)))
 			chosen = one;
 	for (size_t i = 0; chosen && i < tree->count; i++)
@@ -204,7 +203,7 @@ static void name_after(struct tree *tree, int64_t pid)
 			continue;
 		tree->merged.pid = row->pid;
 		tree->merged.command = row->command;
-		tree->merged.start_time = row->start_time;
+		tree->merged.start_ns = row->start_ns;
 		return;
 	}
 }

@@ -60,9 +60,12 @@ static json_t *row_to_json(const struct table_spec *spec, void *row)
 	for (size_t i = 0; i < spec->column_count; i++) {
 		const struct column *column = &spec->columns[i];
 
-		if (column->type == COLUMN_TEXT && *column_text(column, row))
-			json_object_set_new(object, column->name,
-					    json_string(*column_text(column, row)));
+		struct phrase time;
+		const char *text =
+			column->type == COLUMN_INTEGER ? NULL : column_spell(column, row, &time);
+
+		if (text)
+			json_object_set_new(object, column->name, json_string(text));
 		if (column->type == COLUMN_INTEGER && *column_integer(column, row) != FIGURE_NULL)
 			json_object_set_new(object, column->name,
 					    json_integer(*column_integer(column, row)));
@@ -93,15 +96,17 @@ static json_t *table_to_json(const struct snapshot *snapshot, const struct shown
 json_t *excerpt_of(const struct snapshot *snapshot)
 {
 	json_t *tables = cli_must(json_object()), *warnings = cli_must(json_array());
+	struct phrase times[3];
 
 	for (size_t i = 0; i < ARRAY_LENGTH(shown_tables); i++)
 		json_object_set_new(tables, table_specs[shown_tables[i].id].name,
 				    table_to_json(snapshot, &shown_tables[i]));
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		json_array_append_new(warnings, json_string(snapshot->warnings[i]));
-	return cli_must(json_pack("{sI ss? ss? ss? ss? ss? so so}", "pid",
-				  (json_int_t)snapshot->pid, "command", snapshot->command, "time",
-				  snapshot->time, "start_time", snapshot->start_time, "reset_time",
-				  snapshot->reset_time, "reason", snapshot->reason, "warnings",
-				  warnings, "tables", tables));
+	return cli_must(json_pack(
+		"{sI ss? ss? ss? ss? ss? so so}", "pid", (json_int_t)snapshot->pid, "command",
+		snapshot->command, "time", time_spell(snapshot->time_ns, &times[0]), "start_time",
+		time_spell(snapshot->start_ns, &times[1]), "reset_time",
+		time_spell(snapshot->reset_ns, &times[2]), "reason", reason_words[snapshot->reason],
+		"warnings", warnings, "tables", tables));
 }

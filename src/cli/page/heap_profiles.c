@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/human.h"
 #include "cli/common/cli.h"
 #include "cli/page/flame.h"
 
@@ -39,7 +40,7 @@ void heap_profiles_note(struct heap_profiles *profiles, const struct snapshot *s
 	if (!table->count)
 		return;
 	const struct profile_row *row = (const struct profile_row *)table->rows + table->count - 1;
-	const char *time = row->time ? row->time : snapshot->time;
+	struct phrase time = human_time(row->time_ns ? row->time_ns : snapshot->time_ns);
 
 	if (newest->path && !strcmp(row->path, newest->path))
 		return;
@@ -53,7 +54,7 @@ void heap_profiles_note(struct heap_profiles *profiles, const struct snapshot *s
 		release(fullest);
 	*newest = (struct heap_profile){
 		.path = cli_must(strdup(row->path)),
-		.time = cli_must(strdup(time)),
+		.time = cli_must(strdup(time.text)),
 		.live_bytes = live_bytes,
 		.flame = read_if_out_of_reach(row->path, running_pid),
 	};

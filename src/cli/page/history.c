@@ -5,6 +5,7 @@
 #include "cli/common/array.h"
 #include "cli/page/candidate.h"
 #include "cli/page/stacks.h"
+#include "report/tables.h"
 
 static const char *const scopes[] = { "global",	 "pool",   "event",  "stack",
 				      "mapping", "mapped", "process" };
@@ -38,6 +39,11 @@ static void add_name(json_t *object, const struct snapshot *snapshot, struct nam
 	}
 	json_object_set(object, "name", json_array_get(json_object_get(stack, "frames"), 0));
 	json_object_set_new(object, "stack", stack);
+}
+
+static const char *word_of(enum series_scope scope)
+{
+	return scope == SERIES_SCOPES ? "process" : scope_words[scope];
 }
 
 static struct candidate candidate_of(const struct judged_series *one, size_t index)
@@ -76,7 +82,7 @@ json_t *history_to_json(const struct snapshot *snapshot, struct namer *namer,
 		size_t count = 0;
 
 		for (size_t i = 0; i < all.count; i++)
-			if (!strcmp(all.list[i].series.epochs->scope, scopes[scope]))
+			if (!strcmp(word_of(all.list[i].series.epochs->scope), scopes[scope]))
 				candidates[count++] = candidate_of(&all.list[i], i);
 		count = candidates_choose(candidates, count);
 		for (size_t i = 0; i < count; i++)

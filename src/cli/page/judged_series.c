@@ -18,7 +18,8 @@ enum { EVEN_EPOCHS = 128, NARROWING = 8, NARROWEST_NS = 100000000, MOST_EPOCHS =
 struct summand {
 	const struct tree_member *member;
 	struct series series;
-	const char *scope, *name;
+	enum series_scope scope; /* SERIES_SCOPES for the heap of one process */
+	const char *name;
 	int64_t stack_id;
 };
 
@@ -76,7 +77,7 @@ static bool is_same_stack(const struct call_stack *a, const struct call_stack *b
 static int64_t id_in_tree(const struct tree *tree, const struct snapshot *snapshot,
 			  const struct history_row *epoch)
 {
-	enum table_id table = strcmp(epoch->scope, "mapping") ? TABLE_STACKS : TABLE_MAPPINGS;
+	enum table_id table = epoch->scope != SERIES_MAPPING ? TABLE_STACKS : TABLE_MAPPINGS;
 	const struct call_stack *own = NULL;
 
 	if (epoch->stack_id == FIGURE_NULL)
@@ -115,7 +116,7 @@ static void collect(struct summing *summing, const struct tree_member *member)
 
 	if (mapped.count)
 		add_summand(summing,
-			    (struct summand){ member, mapped, "mapped", NULL, FIGURE_NULL });
+			    (struct summand){ member, mapped, SERIES_MAPPED, NULL, FIGURE_NULL });
 	for (struct series series = { 0 }; series_next(member->snapshot, &series);) {
 		const struct history_row *first = series.epochs;
 		int64_t id = id_in_tree(summing->tree, member->snapshot, first);
@@ -123,9 +124,9 @@ static void collect(struct summing *summing, const struct tree_member *member)
 		add_summand(summing,
 			    (struct summand){ member, series, first->scope,
 					      id == FIGURE_NULL ? first->name : NULL, id });
-		if (!strcmp(first->scope, "global"))
+		if (first->scope == SERIES_GLOBAL)
 			add_summand(summing,
-				    (struct summand){ member, series, "process",
+				    (struct summand){ member, series, SERIES_SCOPES,
 						      name_of(summing->tree, member), id });
 	}
 }
@@ -133,7 +134,7 @@ static void collect(struct summing *summing, const struct tree_member *member)
 static int compare_keys(const void *left, const void *right)
 {
 	const struct summand *a = left, *b = right;
-	int order = strcmp(a->scope, b->scope);
+	int order = ORDER(a->scope, b->scope);
 
 	order = order ? order : compare_texts(a->name, b->name);
 	return order ? order : ORDER(a->stack_id, b->stack_id);
@@ -182,7 +183,7 @@ static int64_t inherited_level(const struct summand *one, const struct summand *
 	const struct history_row *start = one->series.epochs;
 	int64_t most = 0;
 
-	if ((strcmp(one->scope, "mapping") != 0 && strcmp(one->scope, "mapped") != 0) ||
+	if ((one->scope != SERIES_MAPPING && one->scope != SERIES_MAPPED) ||
 	    compare_texts(table_variable(one->member->snapshot, "forked"), "ON"))
 		return 0;
 	for (const struct summand *other = first; other < end; other++)

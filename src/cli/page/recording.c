@@ -105,28 +105,15 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most)
 	return value < least ? least : value > most ? most : value;
 }
 
-/* The reverse of human_time. */
-static int64_t parse_time_ms(const char *text, int64_t otherwise)
-{
-	struct tm date = { 0 };
-	const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S.", &date) : NULL;
-
-	return rest ? timegm(&date) * 1000 + clamp(strtol(rest, NULL, 10), 0, 999) : otherwise;
-}
-
-static bool has_reason(const struct snapshot *snapshot, const char *reason)
-{
-	return snapshot->reason && !strcmp(snapshot->reason, reason);
-}
-
 /* The figures of a process that died unwatched are those of its last activity, not of today. */
 static int64_t time_of(const struct recording *recording, const struct snapshot *snapshot)
 {
-	int64_t unix_ms = parse_time_ms(snapshot->time, recording->last_unix_ms);
+	int64_t unix_ms = snapshot->time_ns / (NS_PER_SECOND / 1000);
 
-	if (recording->ending || !has_reason(snapshot, "dead"))
+	if (recording->ending || snapshot->reason != REASON_DEAD)
 		return unix_ms;
-	unix_ms = parse_time_ms(snapshot_global(snapshot)->last_active_time, unix_ms);
+	if (snapshot_global(snapshot)->last_active_ns)
+		unix_ms = snapshot_global(snapshot)->last_active_ns / (NS_PER_SECOND / 1000);
 	return unix_ms > recording->last_unix_ms ? unix_ms : recording->last_unix_ms;
 }
 
@@ -168,7 +155,7 @@ static void read_split(struct recording *recording, struct snapshot *snapshot,
 static void add_figures(struct recording *recording, const struct snapshot *snapshot,
 			const struct target *target)
 {
-	bool is_running = target && target_view(target) && has_reason(snapshot, "live");
+	bool is_running = target && target_view(target) && snapshot->reason == REASON_LIVE;
 	int64_t pid = is_running ? target_pid(target) : 0;
 	int64_t live_bytes = snapshot_global(snapshot)->current_bytes;
 
@@ -198,7 +185,7 @@ static json_t *cgroup_to_json(struct snapshot *snapshot)
 					   .heap_bytes = snapshot_global(snapshot)->current_bytes,
 					   .opening = writer_growing(&snapshot->arena) };
 
-	if (!has_reason(snapshot, "dead"))
+	if (snapshot->reason != REASON_DEAD)
 		return json_null();
 	describe_life(&explanation);
 	int64_t limit = explanation.cgroup.limit_bytes;
@@ -309,7 +296,7 @@ bool recording_sample(struct recording *recording, struct target *target, const 
 	if (!target_read(target, &snapshot))
 		return false;
 	/* If it has ended just now, the caller adds the last snapshot and says how it ended. */
-	if (!has_reason(&snapshot, "live")) {
+	if (snapshot.reason != REASON_LIVE) {
 		snapshot_release(&snapshot);
 		return true;
 	}
@@ -337,7 +324,7 @@ void recording_sample_tree(struct recording *recording, struct descendants *desc
 			     .insists = recording->requests & REQUEST_INSIST };
 	int64_t start_ms = work_clock_ms();
 
-	if (descendants_read(descendants, &tree) && has_reason(&tree.merged, "live")) {
+	if (descendants_read(descendants, &tree) && tree.merged.reason == REASON_LIVE) {
 		advance_time(recording, &tree.merged);
 		if (saves)
 			add_details(recording, &tree.merged, judged_series_of_tree(&tree),

@@ -65,7 +65,7 @@ static void add_last(struct run_page *page, struct snapshot *last)
 	    snapshot_same_process(&whole, last)) {
 		memcpy(whole.tables, last->tables, TABLE_MODULES * sizeof(struct table));
 		whole.reason = last->reason;
-		whole.time = last->time;
+		whole.time_ns = last->time_ns;
 		whole.warnings = last->warnings;
 		whole.warning_count = last->warning_count;
 		last = &whole;

@@ -109,12 +109,12 @@ json_t *stack_of_series(const struct snapshot *snapshot, struct namer *namer,
 	const struct table *table = &snapshot->tables[TABLE_MAPPINGS];
 	const struct mapping_row *mappings = table->rows;
 
-	if (!strcmp(epoch->scope, "stack")) {
+	if (epoch->scope == SERIES_STACK) {
 		const struct stack_row *row = series_stack(snapshot, epoch->stack_id);
 
 		return row && row->stack.depth ? stack_to_json(snapshot, namer, row) : NULL;
 	}
-	for (size_t i = 0; !strcmp(epoch->scope, "mapping") && i < table->count; i++)
+	for (size_t i = 0; epoch->scope == SERIES_MAPPING && i < table->count; i++)
 		if (mappings[i].stack.id == epoch->stack_id && mappings[i].stack.depth)
 			return stack_to_json(
 				snapshot, namer,

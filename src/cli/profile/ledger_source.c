@@ -22,17 +22,6 @@ struct reader {
 	struct arena scratch;
 };
 
-static int64_t nanoseconds_of(const char *time)
-{
-	struct tm date = { 0 };
-	const char *rest = time ? strptime(time, "%Y-%m-%dT%H:%M:%S", &date) : NULL;
-
-	if (!rest)
-		return 0;
-	return timegm(&date) * NS_PER_SECOND +
-	       (*rest == '.' ? strtol(rest + 1, NULL, 10) * (NS_PER_SECOND / 1000) : 0);
-}
-
 static bool knows_resident_mappings(const struct snapshot *snapshot)
 {
 	const struct mapping_row *rows = snapshot->tables[TABLE_MAPPINGS].rows;
@@ -45,21 +34,20 @@ static bool knows_resident_mappings(const struct snapshot *snapshot)
 static void set_origin(struct named_profile *profile, const struct snapshot *snapshot)
 {
 	const char *setting = table_variable(snapshot, "heapledger_stacks");
-	const char *last_active = snapshot_global(snapshot)->last_active_time;
-	bool is_dead = !strcmp(snapshot->reason, "dead");
+	int64_t last_active = snapshot_global(snapshot)->last_active_ns;
+	bool is_dead = snapshot->reason == REASON_DEAD;
 	char description[512];
 
 	snprintf(description, sizeof(description), "%.300s [%ld]%s", snapshot->command,
 		 snapshot->pid,
-		 is_dead			   ? ", as it died" :
-		 !strcmp(snapshot->reason, "exit") ? ", at its exit" :
-						     "");
+		 is_dead			 ? ", as it died" :
+		 snapshot->reason == REASON_EXIT ? ", at its exit" :
+						   "");
 	named_set_origin(
 		profile,
 		(struct origin){
 			.description = description,
-			.taken_ns = nanoseconds_of(is_dead && last_active ? last_active :
-									    snapshot->time),
+			.taken_ns = is_dead && last_active ? last_active : snapshot->time_ns,
 			.is_ledger = true,
 			.is_exact = setting && !strcmp(setting, "all"),
 			.has = { true, true, true, true, true,

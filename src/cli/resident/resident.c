@@ -334,7 +334,7 @@ static void write_table(const struct reading *reading)
 		rows[part] =
 			(struct resident_row){ names[part], reading->parts[part],
 					       part == PART_HEAP_BLOCKS || part == PART_HEAP_UNUSED,
-					       snapshot->time };
+					       snapshot->time_ns };
 	snapshot->tables[TABLE_RESIDENT] = (struct table){ rows, OUTSIDE_PARTS };
 }
 
@@ -343,7 +343,7 @@ static void write_totals(struct snapshot *snapshot, const struct memory_totals *
 	struct summary_row *global = snapshot->tables[TABLE_GLOBAL].rows;
 
 	global->resident_bytes = totals->resident_bytes;
-	global->resident_time = snapshot->time;
+	global->resident_ns = snapshot->time_ns;
 	if (global->high_resident_bytes < totals->high_resident_bytes)
 		global->high_resident_bytes = totals->high_resident_bytes;
 	if (global->high_resident_bytes < totals->resident_bytes)

@@ -76,9 +76,9 @@ static void gather_own_ledger(struct collector *collector, const struct located 
 			     place->alive			       ? ENDING_RUNNING :
 									 ENDING_DEAD;
 	const char *problem = ledger_file_read(file, &snapshot,
-					       ending == ENDING_NOT_COLLECTED ? "exit" :
-					       ending == ENDING_RUNNING	      ? "live" :
-										"dead");
+					       ending == ENDING_NOT_COLLECTED ? REASON_EXIT :
+					       ending == ENDING_RUNNING	      ? REASON_LIVE :
+										REASON_DEAD);
 
 	if (problem) {
 		cli_warn("cannot read %s: %s", place->path, problem);

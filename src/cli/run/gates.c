@@ -88,7 +88,7 @@ static void check_heap_peak(struct gates *gates, struct snapshot *snapshot)
 
 	if (blame)
 		blame_peak(blame, snapshot);
-	if (snapshot->reset_time)
+	if (snapshot->reset_ns)
 		note_doubt(gate, "a reset has discarded the earlier peak");
 	note_hidden_heap(gate, snapshot);
 	if (certain.bytes > gate->limit_bytes)

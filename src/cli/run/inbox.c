@@ -107,9 +107,9 @@ static enum message parse_json(struct inbox *inbox, struct dump *line, struct sn
 		return MESSAGE_SKIPPED;
 	}
 	/* The library of the first release sends removed ledgers as JSON too. */
-	*ending = !strcmp(snapshot->reason, "exit") ? ENDING_EXIT :
-		  !strcmp(snapshot->reason, "dead") ? ENDING_DEAD :
-						      ENDING_REPLACED;
+	*ending = snapshot->reason == REASON_EXIT ? ENDING_EXIT :
+		  snapshot->reason == REASON_DEAD ? ENDING_DEAD :
+						    ENDING_REPLACED;
 	return MESSAGE_READ;
 }
 
@@ -122,7 +122,8 @@ static enum message parse_ledger(struct inbox *inbox, char *ledger, size_t bytes
 	if (!problem && view.header->state == LEDGER_EXITED)
 		*ending = ENDING_NOT_COLLECTED;
 	if (!problem)
-		problem = snapshot_take(snapshot, &view, *ending == ENDING_DEAD ? "dead" : "exit");
+		problem = snapshot_take(snapshot, &view,
+					*ending == ENDING_DEAD ? REASON_DEAD : REASON_EXIT);
 	if (problem)
 		note_loss(inbox, problem);
 	return problem ? MESSAGE_SKIPPED : MESSAGE_READ;

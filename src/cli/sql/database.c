@@ -89,7 +89,7 @@ static void create_table(sqlite3 *database, const char *schema, const struct tab
 			    labelled ? "pid integer, snapshot_id integer, " : "");
 	for (size_t i = 0; i < spec->column_count; i++)
 		sqlite3_str_appendf(text, "%s%s %s", i ? ", " : "", spec->columns[i].name,
-				    spec->columns[i].type == COLUMN_TEXT ? "text" : "integer");
+				    spec->columns[i].type == COLUMN_INTEGER ? "integer" : "text");
 	sqlite3_str_appendall(text, ")");
 	execute(database, text);
 }
@@ -114,8 +114,11 @@ static void insert_row(sqlite3_stmt *insert)
 
 static void bind_column(sqlite3_stmt *insert, int place, const struct column *column, void *row)
 {
-	if (column->type == COLUMN_TEXT)
-		sqlite3_bind_text(insert, place, *column_text(column, row), -1, SQLITE_STATIC);
+	struct phrase time;
+
+	if (column->type != COLUMN_INTEGER)
+		sqlite3_bind_text(insert, place, column_spell(column, row, &time), -1,
+				  column->type == COLUMN_TIME ? SQLITE_TRANSIENT : SQLITE_STATIC);
 	else if (*column_integer(column, row) == FIGURE_NULL)
 		sqlite3_bind_null(insert, place);
 	else
@@ -189,9 +192,13 @@ static void add_snapshots_table(sqlite3 *database, const struct sql_source *sour
 
 	for (size_t source = 0; source < count; source++) {
 		const struct snapshot *snapshot = &sources[source].snapshot;
-		const char *texts[] = { snapshot->command,    snapshot->time,
-					snapshot->reason,     snapshot->start_time,
-					snapshot->reset_time, sources[source].target };
+		struct phrase times[3];
+		const char *texts[] = { snapshot->command,
+					time_spell(snapshot->time_ns, &times[0]),
+					reason_words[snapshot->reason],
+					time_spell(snapshot->start_ns, &times[1]),
+					time_spell(snapshot->reset_ns, &times[2]),
+					sources[source].target };
 
 		/* A process of a tree that has no ledger is in the table of processes alone. */
 		if (!snapshot->tables[TABLE_GLOBAL].count)

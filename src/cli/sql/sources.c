@@ -183,7 +183,7 @@ static void warn_of(const struct sql_source *source, struct needs needs)
 {
 	const struct snapshot *snapshot = &source->snapshot;
 
-	if (needs.allocator_stats && snapshot->reason && !strcmp(snapshot->reason, "live") &&
+	if (needs.allocator_stats && snapshot->reason == REASON_LIVE &&
 	    text_glibc_was_not_asked(snapshot))
 		warn_of_not_asking(source->pid);
 	for (size_t i = 0; i < snapshot->warning_count; i++)

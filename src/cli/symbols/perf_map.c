@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/os.h"
 #include "cli/common/array.h"
 
 /* A process may still compile a little after its last allocation. File times are coarse. */
@@ -19,24 +20,16 @@ struct perf_symbol {
 	const char *name;
 };
 
-/* Returns 0 for text that is not one of a snapshot's times. */
-static time_t seconds_of(const char *time)
-{
-	struct tm date = { 0 };
-
-	return time && strptime(time, "%Y-%m-%dT%H:%M:%S", &date) ? timegm(&date) : 0;
-}
-
 /* Pids are used again and nobody removes these files, so one may be another process's. */
 static bool is_from_lifetime(const struct stat *file, const struct snapshot *snapshot,
 			     bool is_running)
 {
-	time_t start = seconds_of(snapshot->start_time);
-	time_t end = seconds_of(snapshot_global(snapshot)->last_active_time);
+	time_t start = snapshot->start_ns / NS_PER_SECOND;
+	time_t end = snapshot_global(snapshot)->last_active_ns / NS_PER_SECOND;
 
 	return start && file->st_mtime >= start - EARLY_SECONDS &&
 	       (is_running ||
-		file->st_mtime <= (end ? end : seconds_of(snapshot->time)) + LATE_SECONDS);
+		file->st_mtime <= (end ? end : snapshot->time_ns / NS_PER_SECOND) + LATE_SECONDS);
 }
 
 static void add_line(struct perf_map *map, char *line)

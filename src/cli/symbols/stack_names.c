@@ -54,9 +54,9 @@ static void choose_largest(struct naming *naming, enum table_id table, size_t of
 	free(order);
 }
 
-static bool is_stack_series(const char *scope)
+static bool is_stack_series(enum series_scope scope)
 {
-	return scope && (!strcmp(scope, "stack") || !strcmp(scope, "mapping"));
+	return scope == SERIES_STACK || scope == SERIES_MAPPING;
 }
 
 static void choose_stacks(struct naming *naming)
@@ -201,7 +201,7 @@ static void fill_frames(const struct naming *naming)
 	naming->snapshot->tables[TABLE_STACK_FRAMES] = (struct table){ rows, count };
 }
 
-static void name_series(const struct naming *naming, const char *scope, int64_t id,
+static void name_series(const struct naming *naming, enum series_scope scope, int64_t id,
 			const char **name)
 {
 	struct call_stack **place =

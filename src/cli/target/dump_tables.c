@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/human.h"
 #include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/target/dump_stacks.h"
@@ -24,7 +23,7 @@ static bool read_integer(const json_t *value, int64_t *integer)
 	return *integer != FIGURE_NULL;
 }
 
-/* Reads an RFC 3339 time to the millisecond. Returns FIGURE_NULL for any other text. */
+/* Reads an RFC 3339 time to the millisecond. Returns 0 for any other text. */
 static int64_t nanoseconds_of(const char *time)
 {
 	struct tm date = { 0 };
@@ -32,26 +31,17 @@ static int64_t nanoseconds_of(const char *time)
 	char *zone;
 
 	if (!rest || !*rest || !(rest = strptime(rest + 1, "%H:%M:%S", &date)))
-		return FIGURE_NULL;
+		return 0;
 	double fraction = *rest == '.' ? strtod(rest, &zone) : 0;
 
 	rest = strptime(*rest == '.' ? zone : rest, "%z", &date);
 	if (!rest || *rest || !(fraction < 1) || date.tm_year < 70 || date.tm_year > 300)
-		return FIGURE_NULL;
+		return 0;
 	int64_t offset_seconds = date.tm_gmtoff;
 	int64_t unix_ms =
 		(timegm(&date) - offset_seconds) * 1000 + (int64_t)(fraction * 1000 + 0.5);
 
-	return unix_ms * (NS_PER_SECOND / 1000);
-}
-
-/* Tools that know dates write them back in local time, and every output takes ours for UTC. */
-static const char *in_utc(struct snapshot *snapshot, const char *time)
-{
-	int64_t unix_ns = nanoseconds_of(time);
-
-	return unix_ns == FIGURE_NULL ? time :
-					arena_text(&snapshot->arena, human_time(unix_ns).text);
+	return unix_ms > 0 ? unix_ms * (NS_PER_SECOND / 1000) : 0;
 }
 
 static bool read_text(struct snapshot *snapshot, const json_t *value, const char **text)
@@ -61,14 +51,33 @@ static bool read_text(struct snapshot *snapshot, const json_t *value, const char
 	return *text;
 }
 
-/* Of all members, those whose name has "time" in it are times, and so is "since". */
-static bool read_member(struct snapshot *snapshot, const json_t *object, const char *name,
-			const char **text)
+/* Tools that know dates write them back in local time, so any offset is accepted. */
+static bool read_time(const json_t *value, int64_t *time_ns)
 {
-	if (read_text(snapshot, json_object_get(object, name), text) &&
-	    (strstr(name, "time") || !strcmp(name, "since")))
-		*text = in_utc(snapshot, *text);
-	return *text;
+	*time_ns = json_is_string(value) ? nanoseconds_of(json_string_value(value)) : 0;
+	return *time_ns;
+}
+
+/* Returns -1 if it is none of them. */
+static int index_of_word(const json_t *value, const char *const *words)
+{
+	for (int i = 0; json_is_string(value) && words[i]; i++)
+		if (!strcmp(json_string_value(value), words[i]))
+			return i;
+	return -1;
+}
+
+static bool read_column(struct snapshot *snapshot, const struct column *column, const json_t *value,
+			void *row)
+{
+	if (column->type == COLUMN_TEXT)
+		return read_text(snapshot, value, column_text(column, row));
+	if (column->type == COLUMN_TIME)
+		return read_time(value, column_integer(column, row));
+	if (column->type == COLUMN_INTEGER)
+		return read_integer(value, column_integer(column, row));
+	*column_enum(column, row) = index_of_word(value, column->words);
+	return *column_enum(column, row) >= 0;
 }
 
 static bool is_absent(const json_t *value)
@@ -92,6 +101,7 @@ static bool is_required(enum table_id table, size_t index)
 		{ TABLE_HISTORY, "low_bytes" },
 		{ TABLE_HISTORY, "high_bytes" },
 		{ TABLE_TRENDS, "trend" },
+		{ TABLE_PROCESSES, "state" },
 		{ TABLE_MAPPINGS, "kind" },
 		{ TABLE_MAPPINGS, "count" },
 		{ TABLE_MAPPINGS, "mapped_bytes" },
@@ -112,23 +122,22 @@ static bool fill_row(struct snapshot *snapshot, enum table_id table, size_t inde
 {
 	const struct table_spec *spec = &table_specs[table];
 	void *row = table_row(snapshot, table, index);
+	static const char *const faults[] = {
+		[COLUMN_INTEGER] = "not a whole number",
+		[COLUMN_TEXT] = "not text",
+		[COLUMN_TIME] = "not a time such as 2026-01-31T23:59:59.123Z",
+		[COLUMN_ENUM] = "not one of its known words",
+	};
 
 	for (size_t i = 0; i < spec->column_count; i++) {
 		const struct column *column = &spec->columns[i];
 		const json_t *value = json_object_get(object, column->name);
-		bool is_text = column->type == COLUMN_TEXT;
-
-		if (is_text ?
-			    read_member(snapshot, object, column->name, column_text(column, row)) :
-			    read_integer(value, column_integer(column, row)))
+		if (read_column(snapshot, column, value, row))
 			continue;
 		if (is_absent(value) && !is_required(table, i))
 			continue;
 		writer_format(why, "in row %zu of %s, %s is %s", index + 1, spec->name,
-			      column->name,
-			      is_absent(value) ? "missing" :
-			      is_text	       ? "not text" :
-						 "not a whole number");
+			      column->name, is_absent(value) ? "missing" : faults[column->type]);
 		return false;
 	}
 	return true;
@@ -167,26 +176,6 @@ static bool fill_table(struct snapshot *snapshot, enum table_id table, const jso
 	return true;
 }
 
-static bool fill_epoch_times(struct snapshot *snapshot, struct writer *why)
-{
-	struct history_row *rows = snapshot->tables[TABLE_HISTORY].rows;
-
-	for (size_t i = 0; i < snapshot->tables[TABLE_HISTORY].count; i++) {
-		rows[i].start_ns = nanoseconds_of(rows[i].time);
-		rows[i].end_ns = nanoseconds_of(rows[i].end_time);
-		if (rows[i].start_ns == FIGURE_NULL || rows[i].end_ns == FIGURE_NULL) {
-			writer_format(why,
-				      "in row %zu of memory_history, \"%s\" is not a time such as "
-				      "2026-01-31T23:59:59.123Z",
-				      i + 1,
-				      rows[i].start_ns == FIGURE_NULL ? rows[i].time :
-									rows[i].end_time);
-			return false;
-		}
-	}
-	return true;
-}
-
 /* A dump of the first release lacks some members. */
 static int64_t integer_or_zero(const json_t *object, const char *name)
 {
@@ -207,16 +196,19 @@ static const char *fill_heading(struct snapshot *snapshot, const json_t *root)
 						     &snapshot->warnings[snapshot->warning_count]);
 	snapshot->ledger_version = integer_or_zero(root, "ledger_version");
 	snapshot->clamps = integer_or_zero(root, "clamps");
-	read_member(snapshot, root, "start_time", &snapshot->start_time);
-	read_member(snapshot, root, "reset_time", &snapshot->reset_time);
+	read_time(json_object_get(root, "start_time"), &snapshot->start_ns);
+	read_time(json_object_get(root, "reset_time"), &snapshot->reset_ns);
 	if (!read_integer(json_object_get(root, "pid"), &snapshot->pid))
 		return "pid";
-	if (!read_member(snapshot, root, "command", &snapshot->command))
+	if (!read_text(snapshot, json_object_get(root, "command"), &snapshot->command))
 		return "command";
-	if (!read_member(snapshot, root, "time", &snapshot->time))
+	if (!read_time(json_object_get(root, "time"), &snapshot->time_ns))
 		return "time";
-	if (!read_member(snapshot, root, "reason", &snapshot->reason))
+	int reason = index_of_word(json_object_get(root, "reason"), reason_words);
+
+	if (reason < 0)
 		return "reason";
+	snapshot->reason = reason;
 	return NULL;
 }
 
@@ -243,5 +235,5 @@ bool dump_fill_snapshot(struct snapshot *snapshot, const json_t *root, struct wr
 				why))
 			return false;
 	cli_must(snapshot->arena.failed ? NULL : snapshot);
-	return fill_epoch_times(snapshot, why) && dump_link_stacks(snapshot, why);
+	return dump_link_stacks(snapshot, why);
 }

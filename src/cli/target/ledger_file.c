@@ -158,7 +158,7 @@ static bool has_outgrown_mapping(const struct ledger_file *file)
 }
 
 const char *ledger_file_read(struct ledger_file *file, struct snapshot *snapshot,
-			     const char *reason)
+			     enum snapshot_reason reason)
 {
 	const struct snapshot empty = *snapshot;
 	const char *problem;

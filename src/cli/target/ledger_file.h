@@ -37,7 +37,7 @@ const char *ledger_file_follow(struct ledger_file *file);
 
 /* Follows the ledger and takes a snapshot of it. Returns NULL, or why that failed. */
 const char *ledger_file_read(struct ledger_file *file, struct snapshot *snapshot,
-			     const char *reason);
+			     enum snapshot_reason reason);
 
 /* Sets errno if it fails. */
 bool ledger_file_make_writable(struct ledger_file *file);

@@ -304,9 +304,9 @@ static const char *read_ledger(struct target *target, struct snapshot *snapshot)
 {
 	const struct ledger_view *view = &target->file.view;
 	/* The lock is tested first, so that a process that exits just now is not called dead. */
-	const char *reason = target_is_alive(target)		  ? "live" :
-			     view->header->state == LEDGER_EXITED ? "exit" :
-								    "dead";
+	enum snapshot_reason reason = target_is_alive(target)		   ? REASON_LIVE :
+				      view->header->state == LEDGER_EXITED ? REASON_EXIT :
+									     REASON_DEAD;
 
 	return ledger_file_read(&target->file, snapshot, reason);
 }
@@ -372,7 +372,7 @@ static bool has_few_free_chunks(const struct snapshot *snapshot)
 	const struct summary_row *total = snapshot_global(snapshot);
 
 	return total->lifetime_count_free <= FEW_BLOCKS ||
-	       (!snapshot->reset_time && total->high_count <= FEW_BLOCKS);
+	       (!snapshot->reset_ns && total->high_count <= FEW_BLOCKS);
 }
 
 bool target_may_stall(struct target *target)
@@ -382,7 +382,7 @@ bool target_may_stall(struct target *target)
 
 	if (!has_old_library(target))
 		return false;
-	if (!ledger_file_read(&target->file, &snapshot, "live")) {
+	if (!ledger_file_read(&target->file, &snapshot, REASON_LIVE)) {
 		const char *allocator = table_variable(&snapshot, "allocator");
 
 		may_stall =

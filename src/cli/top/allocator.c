@@ -66,7 +66,7 @@ static void put_resident(struct scroll *scroll, const struct reading *reading)
 	const struct snapshot *snapshot = &reading->snapshot;
 	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
 	bool has_parts = resident_is_from_outside(snapshot);
-	const char *time;
+	int64_t time;
 	int64_t bytes = resident_text_rss(snapshot, &time);
 	char note[80];
 
@@ -93,7 +93,7 @@ static void put_summary(struct scroll *scroll, const struct snapshot *snapshot)
 	char title[80], note[48];
 
 	writer_print(title, sizeof(title), "%s ", name ? name : "allocator");
-	if (!row || !row->sample_time) {
+	if (!row || !row->sample_ns) {
 		put(scroll, STYLE_BAR, title, "",
 		    is_old_glibc ? "not sampled; --sample insists" : "not sampled");
 		return;
@@ -105,7 +105,7 @@ static void put_summary(struct scroll *scroll, const struct snapshot *snapshot)
 	/* jemalloc's version ends in a commit's hash. */
 	snprintf(title + strlen(title), sizeof(title) - strlen(title), "%.*s",
 		 version ? (int)strcspn(version, "-") : 0, version ? version : "");
-	writer_print(note, sizeof(note), "at %s", table_view_clock(row->sample_time).text);
+	writer_print(note, sizeof(note), "at %s", table_view_clock(row->sample_ns).text);
 	put(scroll, STYLE_BAR, title, "BYTES", note);
 
 	const struct {

@@ -34,7 +34,7 @@ const char *lookup_key(struct arena *arena, enum table_id table, void *row)
 		writer_text(&out, or_blank(((const struct mapping_row *)row)->kind));
 	/* A pid may be used again. */
 	if (table == TABLE_PROCESSES)
-		writer_text(&out, or_blank(((const struct process_row *)row)->start_time));
+		writer_format(&out, " %ld", ((const struct process_row *)row)->start_ns);
 	return arena_text(arena, key);
 }
 

@@ -58,7 +58,7 @@ static bool read_process(const struct poller *poller, struct reading *reading, b
 		reading->details = details;
 	} else if (alive && poller->is_pid_visible) {
 		total->resident_bytes = proc_resident_bytes(target_pid(poller->target));
-		total->resident_time = snapshot->time;
+		total->resident_ns = snapshot->time_ns;
 	}
 	return true;
 }

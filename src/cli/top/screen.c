@@ -25,7 +25,7 @@ static void draw_title(const struct ui_state *ui)
 {
 	const struct poller *poller = &ui->poller;
 	const struct snapshot *snapshot = &poller->latest->snapshot;
-	struct phrase clock = table_view_clock(snapshot->time);
+	struct phrase clock = table_view_clock(snapshot->time_ns);
 	int x = terminal_print(0, 0, STYLE_STRONG, "%s",
 			       snapshot->command ? snapshot->command : "?");
 
@@ -87,7 +87,7 @@ static int draw_beyond_heap(const struct snapshot *snapshot, int y)
 		int64_t bytes;
 	} figures[] = {
 		{ is_of_tree(snapshot) ? "PSS" : "RSS",
-		  time_text_if_earlier(snapshot, total->resident_time).text[0] ?
+		  time_text_if_earlier(snapshot, total->resident_ns).text[0] ?
 			  FIGURE_NULL :
 			  total->resident_bytes },
 		{ "Mapped", total->mapped_bytes },

@@ -34,8 +34,8 @@ static void fill_allocation_rates(int64_t *figures, const struct poller *poller,
 			rise(poller, now->lifetime_count_alloc, before->lifetime_count_alloc);
 		figures[FIELD_ALLOCATED] =
 			rise(poller, now->lifetime_bytes_alloc, before->lifetime_bytes_alloc);
-	} else if (poller->previous && !strcmp(or_blank(poller->previous->snapshot.reset_time),
-					       or_blank(poller->latest->snapshot.reset_time))) {
+	} else if (poller->previous &&
+		   poller->previous->snapshot.reset_ns == poller->latest->snapshot.reset_ns) {
 		/* Threads have only the sums that a reset takes back. */
 		figures[FIELD_ALLOCS] = rise(poller, now->count_alloc, before->count_alloc);
 		figures[FIELD_ALLOCATED] = rise(poller, now->bytes_alloc, before->bytes_alloc);
@@ -125,23 +125,22 @@ static int compare_rows(const void *first, const void *second, void *context)
 }
 
 /* The rate if the series grows, 0 if it is steady, and otherwise FIGURE_NULL. */
-static int64_t figure_of_trend(const char *trend, int64_t bytes_per_second)
+static int64_t figure_of_trend(enum trend_kind trend, int64_t bytes_per_second)
 {
-	if (!strcmp(or_blank(trend), trend_name(TREND_GROWING)))
+	if (trend == TREND_GROWING)
 		return bytes_per_second;
-	return !strcmp(or_blank(trend), trend_name(TREND_STEADY)) ? 0 : FIGURE_NULL;
+	return trend == TREND_STEADY ? 0 : FIGURE_NULL;
 }
 
-static int64_t trend_figure(const struct poller *poller, const char *scope, const char *name,
+static int64_t trend_figure(const struct poller *poller, enum series_scope scope, const char *name,
 			    int64_t stack_id)
 {
 	const struct table *table = &poller->with_trends->snapshot.tables[TABLE_TRENDS];
 	const struct trend_row *rows = table->rows;
 
-	for (size_t i = 0; scope && i < table->count; i++) {
-		if (strcmp(or_blank(rows[i].scope), scope) != 0 ||
-		    (name ? strcmp(or_blank(rows[i].name), name) != 0 :
-			    rows[i].stack_id != stack_id))
+	for (size_t i = 0; i < table->count; i++) {
+		if (rows[i].scope != scope || (name ? strcmp(or_blank(rows[i].name), name) != 0 :
+						      rows[i].stack_id != stack_id))
 			continue;
 		return figure_of_trend(rows[i].trend, rows[i].growth_bytes_per_second);
 	}
@@ -202,7 +201,7 @@ static void fill_process(struct model_row *row, const struct poller *poller,
 	int64_t *figures = row->figures;
 
 	row->texts[0] = or_blank(now->command);
-	row->texts[1] = or_blank(now->state);
+	row->texts[1] = state_words[now->state];
 	figures[FIELD_PID] = now->pid;
 	figures[FIELD_PARENT] = now->parent_pid;
 	figures[FIELD_LIVE] = now->current_bytes;
@@ -216,7 +215,7 @@ static void fill_process(struct model_row *row, const struct poller *poller,
 		return;
 	/* A process that had no ledger yet stood at zero. */
 	figures[FIELD_CHANGE] = now->current_bytes - MAX(baseline->current_bytes, 0);
-	if (process_has_state(now, "running"))
+	if (now->state == PROCESS_RUNNING)
 		figures[FIELD_GROWTH] =
 			poller_rate(poller, now->current_bytes - MAX(before->current_bytes, 0));
 }
@@ -235,7 +234,7 @@ static void add_process_rows(struct table_model *model, const struct poller *pol
 		struct process_row *now = table_row(latest, TABLE_PROCESSES, i);
 
 		/* The old workers that each reload leaves behind would bury the others. */
-		if (poller->state == POLLER_RUNNING && process_has_state(now, "exited"))
+		if (poller->state == POLLER_RUNNING && now->state == PROCESS_EXITED)
 			continue;
 		struct model_row row = { .key = lookup_key(arena, TABLE_PROCESSES, now) };
 		const struct process_row *judged = lookup_find(&trends, row.key);
@@ -264,7 +263,7 @@ static void fill_stack(struct model_row *row, const struct poller *poller,
 	figures[FIELD_BLOCKS] = now->current_count;
 	figures[FIELD_INHERITED] = now->inherited_bytes;
 	figures[FIELD_AT_PEAK] = now->bytes_at_peak;
-	figures[FIELD_TREND] = trend_figure(poller, "stack", NULL, now->stack.id);
+	figures[FIELD_TREND] = trend_figure(poller, SERIES_STACK, NULL, now->stack.id);
 	figures[FIELD_CHANGE] = figures[FIELD_ALLOCATED] = FIGURE_NULL;
 	if (poller->point_count > 1 && has_stacks(poller->baseline))
 		figures[FIELD_CHANGE] = now->current_bytes - baseline->current_bytes;
@@ -283,7 +282,7 @@ static void fill_mapping(struct model_row *row, const struct poller *poller,
 	figures[FIELD_MAPPED] = now->mapped_bytes;
 	figures[FIELD_RESIDENT] = now->resident_bytes;
 	figures[FIELD_RANGES] = now->count;
-	figures[FIELD_TREND] = trend_figure(poller, "mapping", NULL, now->stack.id);
+	figures[FIELD_TREND] = trend_figure(poller, SERIES_MAPPING, NULL, now->stack.id);
 	figures[FIELD_CHANGE] = poller->point_count > 1 && has_stacks(poller->baseline) ?
 					now->mapped_bytes - baseline->mapped_bytes :
 					FIGURE_NULL;

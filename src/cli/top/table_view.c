@@ -44,9 +44,10 @@ struct phrase table_view_figure(const struct model_row *row, enum field field)
 	return phrase;
 }
 
-struct phrase table_view_clock(const char *time)
+struct phrase table_view_clock(int64_t time_ns)
 {
-	const char *clock = time ? strchr(time, 'T') : NULL;
+	struct phrase time = human_time(time_ns);
+	const char *clock = time_ns ? strchr(time.text, 'T') : NULL;
 	struct phrase phrase;
 
 	snprintf(phrase.text, sizeof(phrase.text), "%.8s UTC", clock ? clock + 1 : "?");

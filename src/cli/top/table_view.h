@@ -11,4 +11,4 @@ void table_view_draw(const struct table_model *model, struct pane *pane, int y, 
 struct phrase table_view_figure(const struct model_row *row, enum field field);
 
 /* The time of day in one of a snapshot's times. */
-struct phrase table_view_clock(const char *time);
+struct phrase table_view_clock(int64_t time_ns);

@@ -39,43 +39,43 @@ const struct field_spec field_specs[FIELD_COUNT] = {
 
 static const struct view frames_of_stack = { "frames", TABLE_STACK_FRAMES, FIELD_DEPTH,
 	{ "FUNCTION", "SOURCE", "MODULE" },
-	{ FIELD_NAME, FIELD_DETAIL, FIELD_PLACE, FIELD_DEPTH }, NULL, NULL };
+	{ FIELD_NAME, FIELD_DETAIL, FIELD_PLACE, FIELD_DEPTH }, NULL, SERIES_SCOPES };
 static const struct view events_of_pool = { "events", TABLE_POOL_BY_EVENT, FIELD_LIVE, { "EVENT" },
-	{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS }, &views[VIEW_STACKS], NULL };
+	{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS }, &views[VIEW_STACKS], SERIES_SCOPES };
 static const struct view events_of_thread = { "events", TABLE_THREAD_BY_EVENT, FIELD_LIVE, { "EVENT" },
-	{ FIELD_NAME, LEVELS, TRAFFIC }, NULL, NULL };
+	{ FIELD_NAME, LEVELS, TRAFFIC }, NULL, SERIES_SCOPES };
 static const struct view pools_of_event = { "pools", TABLE_POOL_BY_EVENT, FIELD_LIVE, { "POOL" },
-	{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS }, &views[VIEW_STACKS], NULL };
+	{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS }, &views[VIEW_STACKS], SERIES_SCOPES };
 static const struct view events_of_account = { "events", TABLE_ACCOUNT_BY_EVENT, FIELD_LIVE, { "EVENT" },
-	{ FIELD_NAME, LEVELS, FIELD_BLOCKS }, NULL, NULL };
+	{ FIELD_NAME, LEVELS, FIELD_BLOCKS }, NULL, SERIES_SCOPES };
 
 /* Accounts have no allocation rates, because each thread that exits lowers their sums. */
 const struct view views[VIEWS] = {
 	[VIEW_POOLS] = { "pools", TABLE_POOL, FIELD_LIVE, { "POOL" },
 		{ FIELD_NAME, FIELD_THREADS, LEVELS, TRAFFIC, FIELD_ORPHANS, FIELD_TREND,
-		  FIELD_INHERITED }, &events_of_pool, "pool" },
+		  FIELD_INHERITED }, &events_of_pool, SERIES_POOL },
 	[VIEW_THREADS] = { "threads", TABLE_THREAD, FIELD_LIVE, { "THREAD", "POOL" },
-		{ FIELD_NAME, FIELD_DETAIL, FIELD_TID, LEVELS, TRAFFIC }, &events_of_thread, NULL },
+		{ FIELD_NAME, FIELD_DETAIL, FIELD_TID, LEVELS, TRAFFIC }, &events_of_thread, SERIES_SCOPES },
 	[VIEW_EVENTS] = { "events", TABLE_GLOBAL_BY_EVENT, FIELD_LIVE, { "EVENT" },
 		{ FIELD_NAME, LEVELS, TRAFFIC, FIELD_ORPHANS, FIELD_TREND, FIELD_INHERITED },
-		&pools_of_event, "event" },
+		&pools_of_event, SERIES_EVENT },
 	[VIEW_HANDOFFS] = { "handoffs", TABLE_HANDOFFS, FIELD_HANDED, { "FROM", "TO" },
 		{ FIELD_NAME, FIELD_DETAIL, FIELD_HANDED, FIELD_FREED, FIELD_BLOCKS, FIELD_FREES },
-		NULL, NULL },
+		NULL, SERIES_SCOPES },
 	[VIEW_ALLOCATOR] = { .name = "allocator" },
 	[VIEW_ACCOUNTS] = { "accounts", TABLE_ACCOUNT, FIELD_LIVE, { "USER", "HOST" },
-		{ FIELD_NAME, FIELD_DETAIL, LEVELS, FIELD_BLOCKS }, &events_of_account, NULL },
+		{ FIELD_NAME, FIELD_DETAIL, LEVELS, FIELD_BLOCKS }, &events_of_account, SERIES_SCOPES },
 	[VIEW_STACKS] = { "stacks", TABLE_STACKS, FIELD_LIVE, { "FUNCTION", "SOURCE", "POOL" },
 		{ FIELD_NAME, FIELD_DETAIL, FIELD_PLACE, FIELD_LIVE, FIELD_ERROR, FIELD_TREND,
 		  FIELD_CHANGE, FIELD_AT_PEAK, FIELD_BLOCKS, FIELD_ALLOCATED, FIELD_INHERITED },
-		&frames_of_stack, "stack" },
+		&frames_of_stack, SERIES_STACK },
 	[VIEW_MAPPINGS] = { "mappings", TABLE_MAPPINGS, FIELD_MAPPED, { "FUNCTION", "SOURCE", "KIND" },
 		{ FIELD_NAME, FIELD_DETAIL, FIELD_PLACE, FIELD_MAPPED, FIELD_RESIDENT, FIELD_TREND,
-		  FIELD_CHANGE, FIELD_RANGES }, &frames_of_stack, "mapping" },
+		  FIELD_CHANGE, FIELD_RANGES }, &frames_of_stack, SERIES_MAPPING },
 	[VIEW_PROCESSES] = { "processes", TABLE_PROCESSES, FIELD_LIVE, { "COMMAND", "STATE" },
 		{ FIELD_NAME, FIELD_DETAIL, FIELD_PID, FIELD_LIVE, FIELD_INHERITED, FIELD_PSS,
 		  FIELD_GROWTH, FIELD_CHANGE, FIELD_PEAK, FIELD_RSS, FIELD_MAPPED, FIELD_PARENT,
-		  FIELD_TREND }, NULL, "global" },
+		  FIELD_TREND }, NULL, SERIES_GLOBAL },
 };
 /* clang-format on */
 
@@ -103,5 +103,5 @@ unsigned view_omissions(const struct view *view)
 
 	return (view->table == TABLE_STACKS || has_mappings ? 0 : OMIT_STACKS) |
 	       (view == &views[VIEW_ALLOCATOR] || has_mappings ? 0 : OMIT_RESIDENT) |
-	       (view->trend_scope ? 0 : OMIT_HISTORY);
+	       (view->trend_scope != SERIES_SCOPES ? 0 : OMIT_HISTORY);
 }

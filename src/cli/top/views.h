@@ -56,7 +56,7 @@ struct view {
 	const char *titles[TEXT_FIELDS];
 	enum field fields[FIELD_COUNT]; /* a narrow terminal loses the last ones */
 	const struct view *inner;	/* what one of its rows opens into, or NULL */
-	const char *trend_scope;	/* of its rows in TABLE_TRENDS, or NULL */
+	enum series_scope trend_scope;	/* of its rows in TABLE_TRENDS, or SERIES_SCOPES */
 };
 
 enum {

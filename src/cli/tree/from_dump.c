@@ -30,7 +30,7 @@ static void keep_if_new(struct processes *found, struct snapshot *snapshot)
 static int older_first(const void *left, const void *right)
 {
 	const struct snapshot *a = *(void *const *)left, *b = *(void *const *)right;
-	int order = strcmp(a->start_time ? a->start_time : "", b->start_time ? b->start_time : "");
+	int order = ORDER(a->start_ns, b->start_ns);
 
 	return order ? order : ORDER(a->pid, b->pid);
 }
@@ -55,7 +55,7 @@ static void add_members(struct tree *tree, struct processes found)
 		struct tree_member *member =
 			member_add(tree, found.list[i], find_parent(tree, found.list[i]));
 
-		if (!strcmp(member->row->state, "running"))
+		if (member->row->state == PROCESS_RUNNING)
 			member->row->rss_bytes = total->resident_bytes;
 		member_join_family(tree, member, total->parent_pid, origins);
 	}

@@ -2,8 +2,8 @@
 
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 
+#include "base/os.h"
 #include "cli/common/cli.h"
 #include "report/tables.h"
 
@@ -26,19 +26,16 @@ static void describe(struct process_row *row, const struct snapshot *snapshot)
 	row->pid = snapshot->pid;
 	row->parent_pid = total->parent_pid;
 	row->command = snapshot->command;
-	if (!strcmp(snapshot->reason, "exit"))
-		row->state = "exited";
-	else if (!strcmp(snapshot->reason, "dead"))
-		row->state = "dead";
+	row->state = snapshot_state(snapshot);
 	row->current_count = total->current_count;
 	row->current_bytes = total->current_bytes;
 	row->high_bytes = total->high_bytes;
 	row->inherited_bytes = total->inherited_bytes;
 	row->mapped_bytes = total->mapped_bytes;
-	row->start_time = snapshot->start_time;
-	row->last_active_time = total->last_active_time;
+	row->start_ns = snapshot->start_ns;
+	row->last_active_ns = total->last_active_ns;
 	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
-		if (!strcmp(trends[i].scope, "global")) {
+		if (trends[i].scope == SERIES_GLOBAL) {
 			row->trend = trends[i].trend;
 			row->growth_bytes_per_second = trends[i].growth_bytes_per_second;
 		}
@@ -54,7 +51,8 @@ struct tree_member *member_add(struct tree *tree, struct snapshot *snapshot,
 	for (size_t i = 0; i < spec->column_count; i++)
 		if (spec->columns[i].type == COLUMN_INTEGER)
 			*column_integer(&spec->columns[i], row) = FIGURE_NULL;
-	row->state = "running";
+	row->state = PROCESS_RUNNING;
+	row->trend = TREND_NONE;
 	row->in_total = 0;
 	if (snapshot)
 		describe(row, snapshot);
@@ -92,24 +90,16 @@ void member_join_family(struct tree *tree, struct tree_member *member, int64_t o
 			member->family = other->family;
 }
 
-static bool choose_state(struct tree *tree, const char *state)
+static bool choose_state(struct tree *tree, enum process_state state)
 {
 	bool has_any = false;
 
 	for (struct tree_member *member = tree->members; member < tree->members + tree->count;
 	     member++) {
-		member->row->in_total = member->snapshot && !strcmp(member->row->state, state);
+		member->row->in_total = member->snapshot && member->row->state == state;
 		has_any |= member->row->in_total;
 	}
 	return has_any;
-}
-
-/* 0 if the time is not known. */
-static int64_t seconds_of(const char *text)
-{
-	struct tm date = { 0 };
-
-	return text && strptime(text, "%Y-%m-%dT%H:%M:%S", &date) ? timegm(&date) : 0;
 }
 
 /*
@@ -124,17 +114,17 @@ static void leave_out_earlier_deaths(struct tree *tree)
 
 	for (const struct tree_member *member = tree->members; member < end; member++)
 		if (member->row->in_total)
-			youngest = MAX(youngest, seconds_of(member->row->start_time));
+			youngest = MAX(youngest, member->row->start_ns);
 	for (const struct tree_member *member = tree->members; member < end; member++) {
-		int64_t last_active = seconds_of(member->row->last_active_time);
+		int64_t last_active = member->row->last_active_ns;
 
-		if (last_active && last_active + TOGETHER_SECONDS < youngest) {
+		if (last_active && last_active < youngest - TOGETHER_SECONDS * NS_PER_SECOND) {
 			member->row->in_total = 0;
 			continue;
 		}
 		for (const struct tree_member *above = member->parent;
 		     above && member->row->in_total; above = above->parent)
-			above->row->in_total = !strcmp(above->row->state, "dead");
+			above->row->in_total = above->row->state == PROCESS_DEAD;
 	}
 }
 
@@ -142,15 +132,15 @@ void members_choose_total(struct tree *tree)
 {
 	const struct tree_member *last = NULL;
 
-	if (choose_state(tree, "running"))
+	if (choose_state(tree, PROCESS_RUNNING))
 		return;
-	if (choose_state(tree, "dead")) {
+	if (choose_state(tree, PROCESS_DEAD)) {
 		leave_out_earlier_deaths(tree);
 		return;
 	}
 	for (size_t i = 0; i < tree->count; i++)
 		if (tree->members[i].snapshot &&
-		    (!last || strcmp(tree->members[i].snapshot->time, last->snapshot->time) > 0))
+		    (!last || tree->members[i].snapshot->time_ns > last->snapshot->time_ns))
 			last = &tree->members[i];
 	if (last)
 		last->row->in_total = 1;

@@ -48,11 +48,9 @@ static void add_past(struct summary_row *sum, const struct summary_row *row)
 	if (row->high_bytes > sum->high_bytes) {
 		sum->high_bytes = row->high_bytes;
 		sum->high_bytes_error = row->high_bytes_error;
-		sum->high_time = row->high_time;
+		sum->high_ns = row->high_ns;
 	}
-	if (row->last_active_time &&
-	    (!sum->last_active_time || strcmp(row->last_active_time, sum->last_active_time) > 0))
-		sum->last_active_time = row->last_active_time;
+	sum->last_active_ns = MAX(sum->last_active_ns, row->last_active_ns);
 }
 
 /* The blocks of a process that has ended count as freed. */
@@ -66,7 +64,7 @@ static void derive_the_rest(struct summary_row *sum)
 	if (sum->current_bytes > sum->high_bytes) {
 		sum->high_bytes = sum->current_bytes;
 		sum->high_bytes_error = 0;
-		sum->high_time = NULL;
+		sum->high_ns = 0;
 	}
 }
 
@@ -171,7 +169,7 @@ static int64_t sum_of_pss(const struct tree *tree)
 	for (size_t i = 0; i < tree->count; i++) {
 		const struct process_row *row = tree->members[i].row;
 
-		if (!strcmp(row->state, "running") && row->pss_bytes == FIGURE_NULL)
+		if (row->state == PROCESS_RUNNING && row->pss_bytes == FIGURE_NULL)
 			return FIGURE_NULL;
 		figure_add(&bytes, row->pss_bytes);
 	}
@@ -218,31 +216,31 @@ static void merge_heading(struct tree *tree)
 
 	merged->pid = first->row->pid;
 	merged->command = first->row->command;
-	merged->start_time = first->row->start_time;
-	merged->start_ns = first->snapshot ? first->snapshot->start_ns : 0;
+	merged->start_ns = first->row->start_ns;
+	merged->reason = REASONS;
 	merged->omitted = tree->omitted;
 	for (const struct tree_member *member = first; member < first + tree->count; member++) {
 		const struct snapshot *own = member->snapshot;
 
 		if (!own)
 			continue;
-		if (!merged->time || strcmp(own->time, merged->time) > 0)
-			merged->time = own->time;
-		if (!merged->reason && member->row->in_total)
+		merged->time_ns = MAX(merged->time_ns, own->time_ns);
+		if (merged->reason == REASONS && member->row->in_total)
 			merged->reason = own->reason;
 		merged->ledger_version = MAX(merged->ledger_version, own->ledger_version);
 		figure_add(&merged->clamps, own->clamps);
 	}
-	if (!merged->reason)
-		merged->reason = "live";
+	if (merged->reason == REASONS)
+		merged->reason = REASON_LIVE;
 }
 
 static void add_unknown_allocator(struct snapshot *merged)
 {
 	struct malloc_summary_row *row = cli_must(arena_array(&merged->arena, 1, sizeof(*row)));
 
-	*row = (struct malloc_summary_row){ FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, FIGURE_NULL,
-					    FIGURE_NULL, FIGURE_NULL, NULL };
+	*row = (struct malloc_summary_row){
+		FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, 0
+	};
 	merged->tables[TABLE_MALLOC_SUMMARY] = (struct table){ row, 1 };
 }
 
@@ -287,6 +285,6 @@ void merge_members(struct tree *tree)
 	refine_inherited(total, &merged->tables[TABLE_GLOBAL_BY_EVENT]);
 	total->mapped_bytes = sum_of_mappings(tree);
 	total->resident_bytes = sum_of_pss(tree);
-	total->resident_time = total->resident_bytes == FIGURE_NULL ? NULL : merged->time;
+	total->resident_ns = total->resident_bytes == FIGURE_NULL ? 0 : merged->time_ns;
 	total->parent_pid = tree->members->row->parent_pid;
 }

@@ -282,7 +282,7 @@ static int compare_with_id(const void *id, const void *stack)
 static bool identify_series(const struct merging *merging, struct share *share)
 {
 	const struct trend_row *trend = share->row;
-	enum table_id id = strcmp(trend->scope, "mapping") ? TABLE_STACKS : TABLE_MAPPINGS;
+	enum table_id id = trend->scope != SERIES_MAPPING ? TABLE_STACKS : TABLE_MAPPINGS;
 	const struct table *table = &share->member->snapshot->tables[id];
 
 	if (trend->stack_id == FIGURE_NULL)
@@ -305,12 +305,11 @@ static struct tree_growth merge_trend(struct shares group, struct trend_row *sum
 	for (const struct share *share = group.list; share < group.list + group.count; share++) {
 		const struct trend_row *row = share->row;
 
-		if (!strcmp(row->trend, "steady") && !strcmp(sum->trend, "unknown"))
+		if (row->trend == TREND_STEADY && sum->trend == TREND_UNKNOWN)
 			*sum = *row;
-		if (strcmp(row->trend, "growing") != 0)
+		if (row->trend != TREND_GROWING)
 			continue;
-		if (!growth.growing++ ||
-		    (row->since && sum->since && strcmp(row->since, sum->since) < 0))
+		if (!growth.growing++ || row->since_ns < sum->since_ns)
 			*sum = *row;
 		figure_add(&rate, row->growth_bytes_per_second);
 		if (!growth.fastest ||

@@ -7,6 +7,7 @@
 #include "base/human.h"
 #include "cli/common/array.h"
 #include "cli/tree/shares.h"
+#include "report/tables.h"
 
 enum { PID_COLUMNS = 7, COMMAND_COLUMNS = 15, STATE_COLUMNS = 7, FIGURE_COLUMNS = 10 };
 enum { OUTLIER_FACTOR = 2, OUTLIER_BYTES = 1 << 20 };
@@ -21,16 +22,6 @@ struct line {
 	int64_t all_live_bytes;
 };
 
-bool process_has_state(const struct process_row *row, const char *state)
-{
-	return row->state && !strcmp(row->state, state);
-}
-
-bool process_is_growing(const struct process_row *row)
-{
-	return row->trend && !strcmp(row->trend, "growing");
-}
-
 static const char *or_unknown(const char *text)
 {
 	return text ? text : "?";
@@ -41,11 +32,10 @@ static bool are_alike(const struct process_row *a, const struct process_row *b,
 {
 	/* Each reload leaves old workers behind, which are of little interest. */
 	if (grouping == GROUP_EXITED &&
-	    (!process_has_state(a, "exited") || a->in_total == 1 || b->in_total == 1))
+	    (a->state != PROCESS_EXITED || a->in_total == 1 || b->in_total == 1))
 		return false;
 	return (grouping == GROUP_PROGRAM || a->parent_pid == b->parent_pid) &&
-	       process_is_growing(a) == process_is_growing(b) &&
-	       !strcmp(or_unknown(a->state), or_unknown(b->state)) &&
+	       (a->trend == TREND_GROWING) == (b->trend == TREND_GROWING) && a->state == b->state &&
 	       !strcmp(or_unknown(a->command), or_unknown(b->command));
 }
 
@@ -59,7 +49,7 @@ static void add_to_line(struct line *line, const struct process_row *row)
 	figure_add(&line->all_live_bytes, row->current_bytes);
 	/* Processes that have ended need not have held their blocks at the same time. */
 	sum->current_bytes = line->largest->current_bytes;
-	if (process_has_state(row, "running") && sum->current_bytes != FIGURE_NULL)
+	if (row->state == PROCESS_RUNNING && sum->current_bytes != FIGURE_NULL)
 		sum->current_bytes = line->all_live_bytes;
 	sum->inherited_bytes = MAX(sum->inherited_bytes, row->inherited_bytes);
 	sum->high_bytes = MAX(sum->high_bytes, row->high_bytes);
@@ -120,8 +110,8 @@ static int more_notable_first(const void *left, const void *right)
 {
 	const struct process_row *a = left, *b = right;
 
-	if (process_is_growing(a) != process_is_growing(b))
-		return process_is_growing(a) ? -1 : 1;
+	if ((a->trend == TREND_GROWING) != (b->trend == TREND_GROWING))
+		return (a->trend == TREND_GROWING) ? -1 : 1;
 	return ORDER(MAX(b->high_bytes, b->pss_bytes), MAX(a->high_bytes, a->pss_bytes));
 }
 
@@ -133,7 +123,7 @@ static void write_figure(struct writer *out, int64_t bytes, int columns)
 static void write_line(struct writer *out, const struct line *line)
 {
 	const struct process_row *row = &line->row;
-	bool grows = process_is_growing(row) && process_has_state(row, "running");
+	bool grows = (row->trend == TREND_GROWING) && row->state == PROCESS_RUNNING;
 
 	if (line->count > 1)
 		writer_format(out, "%*ld x ", PID_COLUMNS - 2, line->count);
@@ -141,7 +131,7 @@ static void write_line(struct writer *out, const struct line *line)
 		writer_format(out, "%*ld ", PID_COLUMNS, row->pid);
 	escape_column(out, or_unknown(row->command), COMMAND_COLUMNS);
 	writer_text(out, " ");
-	escape_column(out, grows ? "growing" : or_unknown(row->state), STATE_COLUMNS);
+	escape_column(out, grows ? "growing" : state_words[row->state], STATE_COLUMNS);
 	write_figure(out, row->current_bytes, FIGURE_COLUMNS - 1);
 	write_figure(out, row->inherited_bytes, FIGURE_COLUMNS);
 	write_figure(out, row->high_bytes, FIGURE_COLUMNS);

@@ -10,6 +10,3 @@
  */
 bool process_lines_write(struct writer *out, const struct snapshot *merged, size_t most_lines,
 			 struct text_style style);
-
-bool process_has_state(const struct process_row *row, const char *state);
-bool process_is_growing(const struct process_row *row);

@@ -39,7 +39,10 @@ static int compare_keys(const struct share *a, const struct share *b)
 	int order = ORDER(a->id, b->id);
 
 	for (size_t i = 0; !order && i < spec->key_count; i++)
-		if (spec->columns[i].type == COLUMN_TEXT)
+		if (spec->columns[i].type == COLUMN_ENUM)
+			order = ORDER(*column_enum(&spec->columns[i], a->row),
+				      *column_enum(&spec->columns[i], b->row));
+		else if (spec->columns[i].type == COLUMN_TEXT)
 			order = compare_texts(*column_text(&spec->columns[i], a->row),
 					      *column_text(&spec->columns[i], b->row));
 	/* The stack "(other)" has the same id for each kind of mapping. */

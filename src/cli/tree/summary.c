@@ -36,18 +36,17 @@ struct summary {
 	const char *bold;
 };
 
-static int64_t count_state(const struct summary *summary, const char *state)
+static int64_t count_state(const struct summary *summary, enum process_state state)
 {
 	int64_t count = 0;
 
 	for (size_t i = 0; i < summary->process_count; i++)
-		count += process_has_state(&summary->processes[i], state);
+		count += summary->processes[i].state == state;
 	return count;
 }
 
 static void write_title(struct summary *summary)
 {
-	static const char *const states[] = { "running", "dead", "exited" };
 	const struct snapshot *merged = summary->merged;
 	struct writer *out = &summary->out;
 	const char *separator = ": ";
@@ -57,11 +56,10 @@ static void write_title(struct summary *summary)
 	escape_column(out, merged->command, MIN(escape_width(merged->command), COMMAND_COLUMNS));
 	writer_format(out, " [%ld] and its tree", merged->pid);
 	paragraph_colour(out, summary->bold ? "" : NULL);
-	for (size_t i = 0; i < ARRAY_LENGTH(states); i++) {
-		if (!count_state(summary, states[i]))
+	for (enum process_state i = 0; i < PROCESS_STATES; i++) {
+		if (!count_state(summary, i))
 			continue;
-		writer_format(out, "%s%ld %s", separator, count_state(summary, states[i]),
-			      states[i]);
+		writer_format(out, "%s%ld %s", separator, count_state(summary, i), state_words[i]);
 		separator = ", ";
 	}
 	writer_text(out, "\n");
@@ -76,7 +74,7 @@ static void write_resident(struct summary *summary)
 
 		figure_add(&rss_bytes, row->rss_bytes);
 		figure_add(&pss_bytes, row->pss_bytes);
-		unknown += process_has_state(row, "running") && row->pss_bytes == FIGURE_NULL;
+		unknown += row->state == PROCESS_RUNNING && row->pss_bytes == FIGURE_NULL;
 	}
 	if (pss_bytes && !unknown)
 		paragraph_write(&summary->out, summary->bold, "memory",
@@ -105,17 +103,17 @@ static int64_t held_bytes(int64_t current_bytes, int64_t inherited_bytes)
 static void write_heap(struct summary *summary)
 {
 	const struct summary_row *total = snapshot_global(summary->merged);
-	const char *reason = summary->merged->reason;
+	enum snapshot_reason reason = summary->merged->reason;
 	char when[64] = "", inherited[80] = "";
 	int64_t in_total = 0;
 
 	for (size_t i = 0; i < summary->process_count; i++)
 		in_total += summary->processes[i].in_total == 1;
-	if (!strcmp(reason, "dead") && in_total < count_state(summary, "dead"))
+	if (reason == REASON_DEAD && in_total < count_state(summary, PROCESS_DEAD))
 		writer_print(when, sizeof(when), " in the last %ld to die", in_total);
-	else if (!strcmp(reason, "dead"))
+	else if (reason == REASON_DEAD)
 		writer_print(when, sizeof(when), " when they died");
-	else if (!strcmp(reason, "exit"))
+	else if (reason == REASON_EXIT)
 		writer_print(when, sizeof(when), " in the last to exit");
 	if (total->inherited_bytes > 0)
 		writer_print(inherited, sizeof(inherited), ": %s their own, %s inherited",
@@ -155,7 +153,7 @@ static void write_mapped(struct summary *summary)
 static const struct call_stack *stack_of(const struct snapshot *merged,
 					 const struct trend_row *trend)
 {
-	enum table_id table = strcmp(trend->scope, "mapping") ? TABLE_STACKS : TABLE_MAPPINGS;
+	enum table_id table = trend->scope != SERIES_MAPPING ? TABLE_STACKS : TABLE_MAPPINGS;
 
 	for (size_t i = 0; i < merged->tables[table].count; i++) {
 		const struct call_stack *stack = table_row(merged, table, i);
@@ -168,11 +166,11 @@ static const struct call_stack *stack_of(const struct snapshot *merged,
 
 static const struct trend_row *fastest_trend(const struct snapshot *merged)
 {
-	const struct trend_row *heap = stack_ranking_fastest(merged, "stack");
-	const struct trend_row *mapping = stack_ranking_fastest(merged, "mapping");
+	const struct trend_row *heap = stack_ranking_fastest(merged, SERIES_STACK);
+	const struct trend_row *mapping = stack_ranking_fastest(merged, SERIES_MAPPING);
 
 	if (!heap || !stack_of(merged, heap))
-		heap = stack_ranking_fastest(merged, "global");
+		heap = stack_ranking_fastest(merged, SERIES_GLOBAL);
 	if (!mapping || !stack_of(merged, mapping))
 		return heap;
 	return heap && heap->growth_bytes_per_second >= mapping->growth_bytes_per_second ? heap :
@@ -194,7 +192,7 @@ static void write_growth(struct summary *summary)
 	int64_t rate = MAX(trend->growth_bytes_per_second, 0);
 	bool is_fast = rate >= FAST_BYTES_PER_SECOND;
 
-	if (!strcmp(trend->scope, "mapping"))
+	if (trend->scope == SERIES_MAPPING)
 		writer_text(&label, "the mappings of ");
 	if (stack)
 		stack_text_short_label(&label, summary->merged, stack);
@@ -205,8 +203,8 @@ static void write_growth(struct summary *summary)
 	else if (growth)
 		writer_print(where, sizeof(where), ", over %zu processes", growth->growing);
 	paragraph_write(&summary->out, summary->bold ? "1;33" : NULL,
-			count_state(summary, "running") ? "growing" : "grew", "%s by %s%s%s", name,
-			human_bytes(is_fast ? rate : rate * SECONDS_PER_HOUR).text,
+			count_state(summary, PROCESS_RUNNING) ? "growing" : "grew", "%s by %s%s%s",
+			name, human_bytes(is_fast ? rate : rate * SECONDS_PER_HOUR).text,
 			is_fast ? "/s" : " an hour", where);
 }
 

@@ -23,9 +23,10 @@ static const char *read_open_ledger(struct located *place, struct snapshot *snap
 	if (!problem) {
 		/* In this order, so that a process that exits just now is not called dead. */
 		bool is_in_use = locate_is_in_use(place);
-		const char *reason = file.view.header->state == LEDGER_EXITED ? "exit" :
-				     is_in_use				      ? "live" :
-										"dead";
+		enum snapshot_reason reason = file.view.header->state == LEDGER_EXITED ?
+						      REASON_EXIT :
+					      is_in_use ? REASON_LIVE :
+							  REASON_DEAD;
 
 		problem = ledger_file_read(&file, snapshot, reason);
 	}
@@ -105,7 +106,7 @@ static struct tree_member *add_node(struct tree *tree, const struct node *node,
 		member->path = arena_text(&tree->merged.arena, node->ledger->path);
 	else
 		row->command = notes_copy_text(&tree->merged, node->command, NAME_BYTES);
-	if (node->in_proc && !strcmp(row->state, "running"))
+	if (node->in_proc && row->state == PROCESS_RUNNING)
 		row->rss_bytes = rss_bytes;
 	return member;
 }
@@ -250,7 +251,7 @@ bool tree_read_again(struct tree *tree, const struct tree *earlier)
 
 static bool is_running(const struct tree_member *member)
 {
-	return member->path && !strcmp(member->row->state, "running");
+	return member->path && member->row->state == PROCESS_RUNNING;
 }
 
 bool tree_is_running(const struct tree *tree)

@@ -48,7 +48,7 @@ static void serve(struct process *process, struct arena *scratch, void *wanted)
 	request_finish(&ledger->view, taken);
 	lock_release(&process->profile_lock);
 	if (requests & REQUEST_THRESHOLD)
-		summary_write(process, scratch, "threshold");
+		summary_write(process, scratch, REASON_THRESHOLD);
 	else if (requests & REQUEST_FINISH_DUMP)
 		summary_write_continuation(process, scratch);
 }

@@ -66,7 +66,7 @@ static bool write_summary(struct process *process, struct snapshot *snapshot)
 {
 	enum output_kind output = config.options.output;
 
-	if (config.collect_path[0] && !strcmp(snapshot->reason, "exit") &&
+	if (config.collect_path[0] && snapshot->reason == REASON_EXIT &&
 	    send_to_run(config.collect_path, snapshot) && output == OUTPUT_STDERR)
 		return true;
 	if (output == OUTPUT_NONE)
@@ -88,7 +88,7 @@ static bool write_continuation(struct process *process, struct snapshot *snapsho
 
 /* A summary may come just before the OOM killer, so the memory that it takes has a limit. */
 static const char *take_bounded(struct snapshot *snapshot, const struct ledger_view *view,
-				const char *reason)
+				enum snapshot_reason reason)
 {
 	enum {
 		MANY_ROWS = 10000,
@@ -97,7 +97,7 @@ static const char *take_bounded(struct snapshot *snapshot, const struct ledger_v
 	};
 	const struct row *newest = view_newest(view, RECORD_ROW);
 	bool is_json = options_want_json(&config.options) ||
-		       (config.collect_path[0] && !strcmp(reason, "exit"));
+		       (config.collect_path[0] && reason == REASON_EXIT);
 	bool is_too_large =
 		newest && newest->record.serial >= MANY_ROWS && view->header->used > LARGE_UNITS;
 
@@ -113,7 +113,8 @@ static const char *take_bounded(struct snapshot *snapshot, const struct ledger_v
 	return error;
 }
 
-static bool with_snapshot(struct process *process, struct arena *scratch, const char *reason,
+static bool with_snapshot(struct process *process, struct arena *scratch,
+			  enum snapshot_reason reason,
 			  bool (*write)(struct process *process, struct snapshot *snapshot))
 {
 	struct snapshot snapshot = { .arena = *scratch };
@@ -129,7 +130,7 @@ static bool with_snapshot(struct process *process, struct arena *scratch, const 
 	return delivered;
 }
 
-bool summary_write(struct process *process, struct arena *scratch, const char *reason)
+bool summary_write(struct process *process, struct arena *scratch, enum snapshot_reason reason)
 {
 	if (config.options.output == OUTPUT_NONE && !config.collect_path[0])
 		return true;
@@ -140,11 +141,11 @@ void summary_write_continuation(struct process *process, struct arena *scratch)
 {
 	/* JSON keeps to one line for each signal, so the statistics appear in the next one. */
 	if (config.options.output != OUTPUT_NONE && !options_want_json(&config.options))
-		with_snapshot(process, scratch, "signal", write_continuation);
+		with_snapshot(process, scratch, REASON_SIGNAL, write_continuation);
 }
 
 struct dump_job {
-	const char *reason;
+	enum snapshot_reason reason;
 	bool may_call_allocator;
 	bool delivered;
 };
@@ -164,7 +165,7 @@ static void run_dump(struct process *process, struct arena *scratch, void *conte
 	job->delivered = summary_write(process, scratch, job->reason);
 }
 
-enum dump_outcome summary_dump(struct process *process, const char *reason,
+enum dump_outcome summary_dump(struct process *process, enum snapshot_reason reason,
 			       enum stats_policy stats_policy)
 {
 	struct dump_job job = { reason, stats_policy != STATS_SKIP, false };

@@ -140,8 +140,8 @@ static int dump(void)
 {
 	enum stats_policy stats_policy = tls.is_forking ? STATS_SKIP : STATS_INSIST;
 
-	return enter_and_leave() &&
-			       summary_dump(process_peek(), "api", stats_policy) == DUMP_DELIVERED ?
+	return enter_and_leave() && summary_dump(process_peek(), REASON_API, stats_policy) ==
+					    DUMP_DELIVERED ?
 		       0 :
 		       -1;
 }

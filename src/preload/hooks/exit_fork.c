@@ -75,7 +75,7 @@ static void finish(enum ending ending)
 		if (!is_safe && ending != ENDING_IN_DAEMON)
 			profile_note_skipped(process);
 		enum dump_outcome outcome =
-			summary_dump(process, "exit", is_safe ? STATS_NOW : STATS_SKIP);
+			summary_dump(process, REASON_EXIT, is_safe ? STATS_NOW : STATS_SKIP);
 
 		if (outcome == DUMP_IMPOSSIBLE || (outcome == DUMP_UNDELIVERED && os_guard))
 			return;

@@ -42,7 +42,8 @@ static void on_dump_signal(int number, siginfo_t *info, void *context)
 	if (process_peek()) {
 		bool is_safe = may_call_allocator(context);
 
-		summary_dump(process_peek(), "signal", is_safe ? STATS_RATE_LIMITED : STATS_SKIP);
+		summary_dump(process_peek(), REASON_SIGNAL,
+			     is_safe ? STATS_RATE_LIMITED : STATS_SKIP);
 		if (!is_safe)
 			request_post(&process_ledger(process_peek())->view, REQUEST_FINISH_DUMP);
 	}
