@@ -84,12 +84,12 @@ static bool lists_memory(char *list)
 }
 
 /* Returns the version, or 0. Where both are mounted, a v1 memory controller is the one in use. */
-static int find_path(const char *proc, char path[CGROUP_PATH_BYTES])
+static int find_path(const char *process, char path[CGROUP_PATH_BYTES])
 {
 	struct lines lines;
 	int version = 0;
 
-	if (!lines_open(&lines, proc, "self/cgroup"))
+	if (!lines_open(&lines, process, "cgroup"))
 		return 0;
 	for (char *rest; version != 1 && (rest = lines_next(&lines));) {
 		strsep(&rest, ":");
@@ -178,12 +178,12 @@ static bool read_v2(struct memory_cgroup *cgroup, size_t mount_length)
 	return true;
 }
 
-static size_t find_directory(const char *proc, int version, const char *path, char *directory)
+static size_t find_directory(const char *viewer, int version, const char *path, char *directory)
 {
 	struct lines lines;
 	size_t mount_length = 0;
 
-	if (!lines_open(&lines, proc, "self/mountinfo"))
+	if (!lines_open(&lines, viewer, "mountinfo"))
 		return 0;
 	for (char *line; !mount_length && (line = lines_next(&lines));)
 		mount_length = find_in_mount(line, version, path, directory);
@@ -191,11 +191,12 @@ static size_t find_directory(const char *proc, int version, const char *path, ch
 	return mount_length;
 }
 
-bool memory_cgroup_find(const char *proc, struct memory_cgroup *cgroup)
+bool memory_cgroup_find(const char *process, const char *viewer, struct memory_cgroup *cgroup)
 {
 	char path[CGROUP_PATH_BYTES];
-	int version = find_path(proc, path);
-	size_t mount_length = version ? find_directory(proc, version, path, cgroup->directory) : 0;
+	int version = find_path(process, path);
+	size_t mount_length =
+		version ? find_directory(viewer, version, path, cgroup->directory) : 0;
 
 	cgroup->limit_bytes = CGROUP_UNKNOWN;
 	if (!mount_length)
@@ -205,6 +206,34 @@ bool memory_cgroup_find(const char *proc, struct memory_cgroup *cgroup)
 	cgroup->limit_bytes =
 		read_number(cgroup->directory, "memory.stat", "hierarchical_memory_limit ");
 	return true;
+}
+
+/* The kernel drops cached files before it kills, so they count as room. */
+static int64_t room_of(const char *directory, int64_t limit, const char *usage, bool is_v1)
+{
+	return limit - read_number(directory, usage, "") +
+	       read_number(directory, "memory.stat",
+			   is_v1 ? "total_active_file " : "active_file ") +
+	       read_number(directory, "memory.stat",
+			   is_v1 ? "total_inactive_file " : "inactive_file ");
+}
+
+int64_t memory_cgroup_room(const struct memory_cgroup *cgroup)
+{
+	char directory[CGROUP_PATH_BYTES];
+	int64_t least = INT64_MAX;
+
+	memcpy(directory, cgroup->directory, sizeof(directory));
+	do {
+		int64_t v1 = read_number(directory, "memory.limit_in_bytes", "");
+		int64_t v2 = read_number(directory, "memory.max", "");
+		int64_t room = v1 >= 0 ? room_of(directory, v1, "memory.usage_in_bytes", true) :
+			       v2 >= 0 ? room_of(directory, v2, "memory.current", false) :
+					 INT64_MAX;
+
+		least = room < least ? room : least;
+	} while (go_to_parent(directory, 1));
+	return least;
 }
 
 static bool count_kills(const char *directory, const char *name, struct oom_count *count)

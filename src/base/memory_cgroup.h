@@ -18,10 +18,13 @@ struct oom_count {
 };
 
 /*
- * Finds the cgroup that the caller's memory is charged to. `proc` is "/proc", or a directory of
- * recorded files. Returns false if there is none, or if it is not mounted.
+ * Finds the cgroup that a process's memory is charged to. `process` is its directory in /proc, and
+ * `viewer` is the caller's. Returns false if there is none, or if the caller has not mounted it.
  */
-bool memory_cgroup_find(const char *proc, struct memory_cgroup *cgroup);
+bool memory_cgroup_find(const char *process, const char *viewer, struct memory_cgroup *cgroup);
+
+/* What can still be charged before it or an ancestor reaches its limit; INT64_MAX without one. */
+int64_t memory_cgroup_room(const struct memory_cgroup *cgroup);
 
 /* Returns false if the cgroup is gone, or the kernel is too old to count. */
 bool memory_cgroup_count_kills(const char *directory, struct oom_count *count);

@@ -22,7 +22,7 @@ static bool is_allowed(long number, const long arguments[6])
 	return !guard || guard(number, arguments);
 }
 
-static long enter_kernel(long number, long a, long b, long c, long d, long e, long f)
+long os_enter_kernel(long number, long a, long b, long c, long d, long e, long f)
 {
 #if defined(__x86_64__)
 	register long r10 __asm__("r10") = d;
@@ -59,7 +59,7 @@ long os_syscall(long number, long a, long b, long c, long d, long e, long f)
 
 	calls_under_way++;
 	if (is_allowed(number, (long[]){ a, b, c, d, e, f }))
-		result = enter_kernel(number, a, b, c, d, e, f);
+		result = os_enter_kernel(number, a, b, c, d, e, f);
 	calls_under_way--;
 	return result;
 }

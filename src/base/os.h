@@ -28,6 +28,9 @@ extern os_guard_fn *_Atomic os_guard;
 
 long os_syscall(long number, long a, long b, long c, long d, long e, long f);
 
+/* The same without the guard, and so without TLS. */
+long os_enter_kernel(long number, long a, long b, long c, long d, long e, long f);
+
 /* os_call(SYS_name, up to six integers or pointers) */
 #define os_call(...) os_call_padded(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define os_call_padded(number, a, b, c, d, e, f, ...) \

@@ -28,6 +28,7 @@ subdir('os')
 subdir('symbols')
 subdir('target')
 subdir('resident')
+subdir('trace')
 subdir('tree')
 subdir('output')
 subdir('profile')
@@ -46,6 +47,6 @@ heapledger_command = executable(
     '-DINSTALL_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
     '-DINSTALL_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir')),
   ],
-  dependencies: [core, command_libraries, cc.find_library('m')],
+  dependencies: [core, command_libraries, cc.find_library('m'), dependency('threads')],
   install: true,
 )

@@ -56,7 +56,7 @@ static void assert_found(const char *path, int64_t limit_bytes, int64_t kills)
 	struct memory_cgroup cgroup;
 	struct oom_count count;
 
-	assert_true(memory_cgroup_find("proc", &cgroup));
+	assert_true(memory_cgroup_find("proc/self", "proc/self", &cgroup));
 	assert_string_equal(cgroup.directory, path);
 	assert_int_equal(cgroup.limit_bytes, limit_bytes);
 	assert_true(memory_cgroup_count_kills(cgroup.directory, &count));
@@ -141,7 +141,7 @@ static void cgroup_that_is_out_of_sight_is_not_guessed(void **state)
 	put("v2/memory.events", EVENTS(0));
 	for (size_t i = 0; i < ARRAY_LENGTH(lines); i++) {
 		put("proc/self/cgroup", lines[i]);
-		assert_false(memory_cgroup_find("proc", &cgroup));
+		assert_false(memory_cgroup_find("proc/self", "proc/self", &cgroup));
 	}
 }
 

@@ -1,12 +1,11 @@
 """`explain` says "killed for memory" only on the evidence of the cgroup."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import heapledger, wait_for
+from support import heapledger
 from trend import KIB, MIB, cache, explain, killed, leak, seconds_before_end
 
 
@@ -54,37 +53,6 @@ def test_verdict_follows_the_counts(limit, kills, parent_kills, verdict, words, 
     assert explanation["killed_for_memory"] is verdict and words in explanation["text"]
     assert ("killed for memory" in explanation["text"]) == (verdict is True)
     assert explanation["cgroup_limit_bytes"] == limit * MIB
-
-
-def limited_child_of_own_cgroup():
-    """Where a new cgroup would go, and the files that limit its memory and its swap."""
-    lines = Path("/proc/self/cgroup").read_text().splitlines()
-    paths = dict(line.split(":", 2)[1:] for line in lines)
-    name = f"heapledger_test.{os.getpid()}"
-    if "memory" in paths:
-        return (Path("/sys/fs/cgroup/memory" + paths["memory"], name), "memory.limit_in_bytes",
-                "memory.swappiness")
-    return Path("/sys/fs/cgroup" + paths.get("", "/"), name), "memory.max", "memory.swap.max"
-
-
-@pytest.fixture
-def in_small_cgroup():
-    """The words that start a program in a new cgroup of 64 MiB, beneath this process's own."""
-    directory, limit, swap = limited_child_of_own_cgroup()
-    try:
-        directory.mkdir()
-    except OSError as error:
-        pytest.skip(f"this machine does not let the test make a cgroup: {error}")
-    try:
-        if not (directory / limit).exists():
-            pytest.skip("the memory controller is not delegated to the test's cgroup")
-        (directory / limit).write_text(str(64 * MIB))
-        if (directory / swap).exists():
-            (directory / swap).write_text("0")
-        yield ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', directory]
-    finally:
-        wait_for(lambda: not (directory / "cgroup.procs").read_text())
-        directory.rmdir()
 
 
 def test_real_oom_kill_is_told_from_a_plain_kill(in_small_cgroup):

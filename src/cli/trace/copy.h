@@ -47,7 +47,9 @@ struct process_copy {
 	/* By address. They cover the writable and the anonymous regions, but not the ledger. */
 	struct copied_span *spans;
 	size_t span_count;
-	struct fork_watch *fork; /* NULL if everything was saved */
+	/* The rest is private. */
+	bool *is_saved; /* for each region */
+	struct fork_watch *fork;
 	int memory_fd;
 };
 

@@ -25,7 +25,7 @@ bool cgroup_note(struct process *process)
 	struct oom_count count;
 
 	/* After a chroot, or with no descriptor to spare, the earlier notes must do. */
-	if (!memory_cgroup_find("/proc", &cgroup))
+	if (!memory_cgroup_find("/proc/self", "/proc/self", &cgroup))
 		return true;
 	if (!note_text(ledger, "cgroup_directory", cgroup.directory) ||
 	    !note_number(ledger, "cgroup_memory_limit", cgroup.limit_bytes))

@@ -1,5 +1,6 @@
 library_sources += files(
   'api.c',
+  'copy.c',
   'dlclose.c',
   'exit_fork.c',
   'libc_aliases.c',

@@ -1,0 +1,10 @@
+trace_sources = files(
+  'copy.c',
+  'filters.c',
+  'fork.c',
+  'registers.c',
+  'remote.c',
+  'tracee.c',
+  'tracer.c',
+)
+command_sources += trace_sources

@@ -1,0 +1,28 @@
+/* Another process's memory, and the symbols of its modules. No file is needed, and no stop. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "cli/os/regions.h"
+#include "cli/trace/refusal.h"
+
+struct remote {
+	pid_t pid;
+	int directory; /* in /proc */
+	int memory_fd;
+	struct regions regions;
+};
+
+/* A process that was opened must be closed. */
+bool remote_open(pid_t pid, struct remote *remote, struct refusal *why);
+void remote_close(struct remote *remote);
+
+void remote_reread_regions(struct remote *remote);
+bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t bytes);
+bool remote_write(const struct remote *remote, uint64_t address, const void *from, size_t bytes);
+
+/* The address of what a module exports, or 0. The module's file name starts with `module`. */
+uint64_t remote_symbol(const struct remote *remote, const char *module, const char *name);
+
+/* The address of sigreturn_code, or 0. */
+uint64_t remote_sigreturn(const struct remote *remote);

@@ -1,0 +1,34 @@
+/*
+ * Stops threads and runs functions on them. Call these only within tracer_run. If the tracer dies
+ * between any two steps, each thread goes on with its own registers and signal mask.
+ */
+#pragma once
+
+#include "cli/trace/refusal.h"
+#include "cli/trace/registers.h"
+
+struct tracee {
+	pid_t tid;
+	bool is_in_job_stop; /* the process was stopped by a signal, and stays so */
+	struct registers registers;
+};
+
+/* These two return 0, or an errno value: ESRCH for a thread that has ended. */
+int tracee_interrupt(struct tracee *tracee);
+int tracee_await_stop(struct tracee *tracee);
+
+void tracee_resume(const struct tracee *tracee);
+
+/*
+ * Runs a function on a stopped thread with all signals blocked, and stops the thread again as it
+ * was. Returns 0 or an errno value. The function's own result is lost, so `last_result` gets that
+ * of the last system call that it made.
+ */
+int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *call,
+		uint64_t *last_result);
+
+/* Words an error of the functions above, or of opening the process's memory. Returns false. */
+bool tracee_refuse(pid_t tid, int error, struct refusal *why);
+
+/* The last number on a line of /proc/TID/status, such as "Seccomp:"; or -1. */
+long tracee_status(pid_t tid, const char *key);
