@@ -90,10 +90,8 @@ static const char *restart(const struct ledger_view *view, struct arena *scratch
 	set_baselines(tally.thread_events, tally.counts[RECORD_THREAD_EVENT]);
 	header->reset_ns = header->high_ns = os_clock_ns(CLOCK_REALTIME);
 	header->reset_epoch++;
-	if (header->version > 1) {
-		header->peak_number++;
-		header->high_realloc_bytes = 0;
-	}
+	header->peak_number++;
+	header->high_realloc_bytes = 0;
 	request_slow_path_of_all(view);
 	for (size_t i = 0; i < tally.counts[RECORD_ROW] && header->reset_turn == turn; i++)
 		restart_row(&tally.rows[i]);

@@ -152,7 +152,7 @@ bool text_glibc_was_not_asked(const struct snapshot *snapshot)
 	       !strcmp(name, "glibc");
 }
 
-static const char *why_not_sampled(const struct snapshot *snapshot, const char *allocator)
+static const char *why_not_sampled(const struct snapshot *snapshot)
 {
 	if (text_glibc_was_not_asked(snapshot))
 		return has_ended(snapshot) ?
@@ -160,8 +160,6 @@ static const char *why_not_sampled(const struct snapshot *snapshot, const char *
 			       "not asked, as that might stall the program; --sample insists";
 	if (has_ended(snapshot))
 		return "not sampled";
-	if (snapshot->ledger_version == 1 && !strcmp(allocator, "glibc"))
-		return "not sampled; --sample insists, and might stall the program";
 	return "not sampled; it can answer only when the program allocates";
 }
 
@@ -178,7 +176,7 @@ static void write_malloc_summary(struct writer *out, const struct snapshot *snap
 		return;
 	if (!row || !row->sample_ns || text_glibc_was_not_asked(snapshot)) {
 		paragraph_write(out, bold(style), "allocator", "%s: %s", name,
-				why_not_sampled(snapshot, name));
+				why_not_sampled(snapshot));
 		return;
 	}
 	add_figure(&list, row->allocated, "", " allocated");

@@ -102,13 +102,23 @@ def test_the_age_of_a_dead_process_stops_at_its_end():
 def test_the_first_release_is_listed_and_exported_without_what_it_does_not_know(ledger_dir):
     (ledger_dir / "1.ledger").write_bytes(first_release("ledger"))
     done = heapledger("list")
-    assert re.search(r" <\d[^<]* unknown\n", done.stdout) and "first release" in done.stderr
+    assert re.search(r" <\d[^<]* unknown\n", done.stdout)
     assert listed()[0]["end_time"] is None
     with open(ledger_dir / "1.ledger", "rb") as ledger, serving() as server:
         fcntl.flock(ledger, fcntl.LOCK_EX)
         found = Scrape(fetch(f"http://{server}/metrics"))
         assert found.values("peak_bytes") and not found.values("pool_growth_bytes_per_second")
         assert "older library" in refusal(f"http://{server}/debug/pprof/heap", 404)
+
+
+def test_the_ledger_of_a_running_first_release_is_never_written_to(ledger_dir):
+    path = ledger_dir / "1.ledger"
+    path.write_bytes(first_release("ledger"))
+    with open(path, "rb") as ledger:
+        fcntl.flock(ledger, fcntl.LOCK_EX)
+        assert "restart" in heapledger("reset", path, status=1).stderr
+        assert "running" in heapledger("report", "--sample", path).stdout
+    assert path.read_bytes() == first_release("ledger")
 
 
 def test_a_process_at_rest_is_exported_without_an_error(puppet):

@@ -1,7 +1,5 @@
 """heapledger run hears of every process, however many there are and however they end."""
 
-import gzip
-import json
 import os
 import re
 import signal
@@ -141,18 +139,6 @@ def test_what_follows_a_ledger_that_was_cut_short_is_still_read(length, tmp_path
             inbox.write(b"\nledger %d 0\nheapldgr\0\0" % length)
         text = process.communicate()[1]
     assert "5 B in 1 block" in text and "are lost" in text
-
-
-@pytest.mark.parametrize("reason, ending", [("exit", "$"), ("dead", "dead"), ("peak", None)])
-def test_hears_from_the_library_of_the_first_release(reason, ending, tmp_path):
-    lines = gzip.decompress((SOURCE / "tests/fixtures/version1.json.gz").read_bytes())
-    old = {**json.loads(lines.splitlines()[-1]), "command": "old", "reason": reason}
-    with waiting_run(tmp_path, "--max-peak=5") as (process, collector):
-        with open(collector, "a") as inbox:
-            print(json.dumps(old), file=inbox)
-        text = process.communicate()[1]
-    assert f"old [{old['pid']}] peaked at" in text and "lost" not in text
-    assert processes(text, "old", ending) == 1 if ending else "CHILD PROGRAM" not in text
 
 
 def test_a_ledger_cannot_have_a_private_file_written_to(tmp_path, ledger_dir):

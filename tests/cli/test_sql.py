@@ -250,15 +250,21 @@ def test_bad_usage_is_refused(server, tmp_path):
     assert "gone.json" in done.stderr and done.stdout == ""
 
 
-def test_a_part_of_rss_that_this_target_calls_otherwise_gets_a_warning(tmp_path):
-    def warning(target, *parts):
-        return heapledger("sql", target, "select bytes from memory_resident where part in "
-                          f"({', '.join(map(repr, parts))})").stderr
-
+@pytest.mark.parametrize("comment", ["-- live_blocks", "/* malloc_stats, processes */"])
+def test_a_comment_changes_no_answer(comment):
     with Puppet() as puppet:
-        assert warning(puppet.pid, "allocator_unused") == ""
-        assert warning(puppet.pid, "heap unused") == ""
-        assert warning(puppet.pid, "heap unused", "allocator_unused") == ""
-    heapledger("run", "--output", tmp_path / "dump.json", "ls")
-    assert "'live_blocks'" in warning(tmp_path / "dump.json", "heap blocks")
-    assert warning(tmp_path / "dump.json", "live_blocks") == ""
+        plain, commented = (heapledger("sql", puppet.pid, f"select part from memory_resident {end}")
+                            for end in ("", comment))
+    assert "heap blocks" in plain.stdout
+    assert (commented.stdout, commented.stderr) == (plain.stdout, plain.stderr)
+
+
+@pytest.mark.parametrize("query", [
+    "select count(*) as n from MEMORY_STACKS",
+    "select count(*) as n from memory_stacks join memory_stack_frames using (stack_id)",
+    "select count(*) as n from sys.memory_by_host_by_current_bytes",
+    "select count(*) as n from malloc_stats_totals",
+    "create temp view v as select * from memory_history; select count(*) as n from v",
+])
+def test_a_table_is_filled_however_the_query_reaches_it(server, query):
+    assert ask(server.pid, query)[0]["n"] > 0

@@ -27,10 +27,8 @@ static int wait_ms_for(const struct target *target)
 {
 	const struct ledger_header *header = target_view(target)->header;
 
-	return header->version > 1 &&
-			       header->last_active_ns < os_clock_ns(CLOCK_MONOTONIC) - IDLE_NS ?
-		       IDLE_WAIT_MS :
-		       BUSY_WAIT_MS;
+	return header->last_active_ns < os_clock_ns(CLOCK_MONOTONIC) - IDLE_NS ? IDLE_WAIT_MS :
+										 BUSY_WAIT_MS;
 }
 
 /* Returns false if fresh figures were wanted, and the process has not given them. */
@@ -38,19 +36,14 @@ static bool refresh_allocator_stats(struct target *target, const struct report_o
 {
 	if (!options->asks || !target_is_alive(target))
 		return true;
-	return (options->insists ? target_insist_on_allocator_stats(target, INSIST_WAIT_MS) :
-				   target_ask_for_allocator_stats(target, wait_ms_for(target))) ||
+	return target_ask_allocator(target, options->insists,
+				    options->insists ? INSIST_WAIT_MS : wait_ms_for(target)) ||
 	       !target_is_alive(target);
 }
 
 static void explain_stale(struct target *target, const struct report_options *options,
 			  bool has_resident_parts)
 {
-	if (!options->insists && target_may_stall(target)) {
-		cli_warn("the allocator was not asked for its figures, since that may stall a "
-			 "process with this older library: --sample asks all the same");
-		return;
-	}
 	if (!target_is_writable(target)) {
 		cli_warn("the allocator's figures are not fresh: the ledger is read-only");
 		return;

@@ -4,4 +4,5 @@ command_sources += files(
   'shell_word.c',
   'stack_list.c',
   'streams.c',
+  'table.c',
 )

@@ -39,7 +39,7 @@ static bool explain_target(const struct plan *plan, struct target *target)
 {
 	struct snapshot snapshot = { .omitted = OMIT_ACCOUNTS };
 
-	target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS);
+	target_ask_allocator(target, false, SAMPLE_WAIT_MS);
 	bool done = target_read(target, &snapshot);
 
 	if (done && snapshot.tables[TABLE_PROCESSES].count) {

@@ -36,16 +36,11 @@ static int64_t refresh_allocator_stats(struct scrape *scrape, struct target *tar
 	bool insists = scrape->scraper->insists, lacks_figures = insists && stats.allocated < 0;
 
 	if (!every_ns || (age_ns >= 0 && age_ns < every_ns && !lacks_figures) ||
-	    request_is_pending(view, insists && view->header->version > 1 ?
-					     REQUEST_INSIST :
-					     REQUEST_ALLOCATOR_STATS))
+	    request_is_pending(view, insists ? REQUEST_INSIST : REQUEST_ALLOCATOR_STATS))
 		return stats.time_ns;
 	int wait_ms = scrape->waits++ < STATS_WAITS ? STATS_WAIT_MS : 0;
 
-	if (insists)
-		target_insist_on_allocator_stats(target, wait_ms);
-	else
-		target_ask_for_allocator_stats(target, wait_ms);
+	target_ask_allocator(target, insists, wait_ms);
 	return note_get_allocator_stats(view).time_ns;
 }
 

@@ -260,10 +260,7 @@ bool recording_ask(const struct recording *recording, struct target *target)
 {
 	if (!recording->requests || !target_is_alive(target))
 		return false;
-	if (recording->requests & REQUEST_INSIST)
-		target_insist_on_allocator_stats(target, 0);
-	else
-		target_ask_for_allocator_stats(target, 0);
+	target_ask_allocator(target, recording->requests & REQUEST_INSIST, 0);
 	return true;
 }
 

@@ -152,9 +152,8 @@ struct claims claims_gather(const struct ledger_view *view, const struct regions
 	struct claims claims = { 0 };
 	const struct range *range;
 
-	if (view->header->version > 1)
-		view_each(view, RECORD_RANGE, range)
-			add_range(&claims, view, range);
+	view_each(view, RECORD_RANGE, range)
+		add_range(&claims, view, range);
 	add_regions(&claims, view, regions, uses_glibc);
 	for (int owner = 0; owner < OWNERS; owner++)
 		put_in_order(&claims.of[owner]);

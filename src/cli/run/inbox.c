@@ -106,10 +106,7 @@ static enum message parse_json(struct inbox *inbox, struct dump *line, struct sn
 		note_loss(inbox, reason);
 		return MESSAGE_SKIPPED;
 	}
-	/* The library of the first release sends removed ledgers as JSON too. */
-	*ending = snapshot->reason == REASON_EXIT ? ENDING_EXIT :
-		  snapshot->reason == REASON_DEAD ? ENDING_DEAD :
-						    ENDING_REPLACED;
+	*ending = ENDING_EXIT;
 	return MESSAGE_READ;
 }
 

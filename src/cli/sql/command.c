@@ -12,27 +12,6 @@
 
 enum { FLAG_FORMAT, FLAG_ALL_SNAPSHOTS, FLAG_NO_SAMPLE, FLAG_SAMPLE, FLAG_TREE, FLAG_NAMES };
 
-static sqlite3 *load(const struct invocation *call, const char *query,
-		     const struct name_request *names)
-{
-	struct sql_sources sources = { .all_snapshots = call->values[FLAG_ALL_SNAPSHOTS] != NULL,
-				       .may_ask = !call->values[FLAG_NO_SAMPLE],
-				       .insists = call->values[FLAG_SAMPLE] != NULL,
-				       .names = *names };
-	bool is_tree = call->values[FLAG_TREE];
-	sqlite3 *database = NULL;
-
-	if (is_tree ? sql_sources_read_tree(&sources, call->operands[0], query) :
-		      sql_sources_read(&sources, call->operands, call->operand_count - 1, query))
-		database = sql_database_build(&(struct sql_contents){
-			.sources = sources.items,
-			.count = sources.count,
-			.tree = is_tree ? &sources.tree.merged : NULL,
-			.labelled = sources.count > 1 || sources.all_snapshots || is_tree });
-	sql_sources_release(&sources);
-	return database;
-}
-
 /* Steps over a keyword, in any case, and the spaces after it. */
 static bool take_word(const char **text, const char *word)
 {
@@ -69,6 +48,49 @@ static char *translate(const char **query)
 				"create temp view described as select * from %.*s;"
 				"select name as column_name from pragma_table_info('described')",
 				length, text));
+}
+
+static struct sql_needs needs_of(const char *query)
+{
+	struct sql_needs needs = { 0 };
+	sqlite3 *outline = sql_database_outline(&needs);
+
+	for (bool is_prepared = true; is_prepared && *(query += strspn(query, SPACES ";"));) {
+		char *translation = translate(&query);
+		sqlite3_stmt *statement = NULL;
+
+		/* It may fail only here, if it uses a table that an earlier statement creates. */
+		is_prepared = translation || sqlite3_prepare_v2(outline, query, -1, &statement,
+								&query) == SQLITE_OK;
+		needs.everything |= !is_prepared || !sqlite3_stmt_readonly(statement);
+		sqlite3_finalize(statement);
+		sqlite3_free(translation);
+	}
+	sqlite3_close(outline);
+	return needs;
+}
+
+static sqlite3 *load(const struct invocation *call, const char *query,
+		     const struct name_request *names)
+{
+	struct sql_sources sources = { .needs = needs_of(query),
+				       .all_snapshots = call->values[FLAG_ALL_SNAPSHOTS] != NULL,
+				       .may_ask = !call->values[FLAG_NO_SAMPLE],
+				       .insists = call->values[FLAG_SAMPLE] != NULL,
+				       .names = *names };
+	bool is_tree = call->values[FLAG_TREE];
+	sqlite3 *database = NULL;
+
+	if (is_tree ? sql_sources_read_tree(&sources, call->operands[0]) :
+		      sql_sources_read(&sources, call->operands, call->operand_count - 1))
+		database = sql_database_build(&(struct sql_contents){
+			.needs = &sources.needs,
+			.sources = sources.items,
+			.count = sources.count,
+			.tree = is_tree ? &sources.tree.merged : NULL,
+			.labelled = sources.count > 1 || sources.all_snapshots || is_tree });
+	sql_sources_release(&sources);
+	return database;
 }
 
 static int explain_failure(sqlite3 *database, const char *statement)

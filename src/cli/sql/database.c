@@ -10,6 +10,12 @@
 
 #define LABELS "pid, snapshot_id, "
 
+/*
+ * The authorizer is not told of a table that a query only joins by USING. So in the outline each
+ * name is a view of a table with this prefix, and any use of the view reads that.
+ */
+#define OUTLINE "outline_"
+
 enum { MAX_SYS_COLUMNS = 8 };
 
 struct sys_column {
@@ -20,7 +26,7 @@ struct sys_column {
 
 struct sys_view {
 	const char *name;
-	const char *table;
+	enum table_id table;
 	const char *group; /* NULL if a row of the table is a row of the view */
 	const char *condition;
 	struct sys_column columns[MAX_SYS_COLUMNS];
@@ -37,13 +43,13 @@ struct sys_view {
 	{ "total_allocated", "sum(sum_number_of_bytes_alloc)", true }
 
 static const struct sys_view sys_views[] = {
-	{ "memory_by_thread_by_current_bytes", "by_thread_by_event_name", "thread_id", "1",
+	{ "memory_by_thread_by_current_bytes", TABLE_THREAD_BY_EVENT, "thread_id", "1",
 	  { { "thread_id", "thread_id", false }, { "user", "pool", false }, SUMS_OVER_EVENTS } },
-	{ "memory_by_user_by_current_bytes", "by_user_by_event_name", "user", "1",
+	{ "memory_by_user_by_current_bytes", TABLE_USER_BY_EVENT, "user", "1",
 	  { { "user", "user", false }, SUMS_OVER_EVENTS } },
-	{ "memory_by_host_by_current_bytes", "by_host_by_event_name", "host", "1",
+	{ "memory_by_host_by_current_bytes", TABLE_HOST_BY_EVENT, "host", "1",
 	  { { "host", "host", false }, SUMS_OVER_EVENTS } },
-	{ "memory_global_by_current_bytes", "global_by_event_name", NULL, CURRENT " > 0",
+	{ "memory_global_by_current_bytes", TABLE_GLOBAL_BY_EVENT, NULL, CURRENT " > 0",
 	  { { "event_name", "event_name", false },
 	    { "current_count", "current_count_used", false },
 	    { "current_alloc", CURRENT, true },
@@ -51,7 +57,7 @@ static const struct sys_view sys_views[] = {
 	    { "high_count", "high_count_used", false },
 	    { "high_alloc", "high_number_of_bytes_used", true },
 	    { "high_avg_alloc", AVERAGE("high_number_of_bytes_used", "high_count_used"), true } } },
-	{ "memory_global_total", "global", NULL, "1", { { "total_allocated", CURRENT, true } } },
+	{ "memory_global_total", TABLE_GLOBAL, NULL, "1", { { "total_allocated", CURRENT, true } } },
 };
 /* clang-format on */
 
@@ -80,18 +86,37 @@ static void execute(sqlite3 *database, sqlite3_str *text)
 	sqlite3_finalize(statement);
 }
 
-static void create_table(sqlite3 *database, const char *schema, const struct table_spec *spec,
-			 bool labelled)
+/* Begins a statement that creates a table. In the outline, it first creates the view of that. */
+static sqlite3_str *begin_table(sqlite3 *database, const struct sql_contents *contents,
+				const char *schema, const char *name)
 {
 	sqlite3_str *text = sqlite3_str_new(database);
 
-	sqlite3_str_appendf(text, "create table %s.%s (%s", schema, spec->name,
-			    labelled ? "pid integer, snapshot_id integer, " : "");
+	if (!contents->needs) {
+		sqlite3_str_appendf(text, "create view %s.%s as select * from " OUTLINE "%s",
+				    schema, name, name);
+		execute(database, text);
+		text = sqlite3_str_new(database);
+	}
+	sqlite3_str_appendf(text, "create table %s.%s%s ", schema, contents->needs ? "" : OUTLINE,
+			    name);
+	return text;
+}
+
+static void create_table(sqlite3 *database, sqlite3_str *text, const struct table_spec *spec,
+			 bool labelled)
+{
+	sqlite3_str_appendall(text, labelled ? "(pid integer, snapshot_id integer, " : "(");
 	for (size_t i = 0; i < spec->column_count; i++)
 		sqlite3_str_appendf(text, "%s%s %s", i ? ", " : "", spec->columns[i].name,
 				    spec->columns[i].type == COLUMN_INTEGER ? "integer" : "text");
 	sqlite3_str_appendall(text, ")");
 	execute(database, text);
+}
+
+static bool is_needed(const struct sql_contents *contents, enum table_id table)
+{
+	return contents->needs && (contents->needs->everything || contents->needs->tables[table]);
 }
 
 static sqlite3_stmt *prepare_insert(sqlite3 *database, const char *schema, const char *table,
@@ -149,7 +174,10 @@ static void add_table(sqlite3 *database, enum table_id table, const struct sql_c
 		spec.columns++;
 		spec.column_count--;
 	}
-	create_table(database, "performance_schema", &spec, contents->labelled);
+	create_table(database, begin_table(database, contents, "performance_schema", spec.name),
+		     &spec, contents->labelled);
+	if (!is_needed(contents, table))
+		return;
 	sqlite3_stmt *insert = prepare_insert(database, "performance_schema", spec.name,
 					      label_count + spec.column_count);
 
@@ -170,14 +198,17 @@ static bool is_merged(enum table_id table)
 	       (table >= TABLE_VARIABLES && table != TABLE_HISTORY);
 }
 
-static void add_merged_table(sqlite3 *database, enum table_id table, const struct snapshot *merged)
+static void add_merged_table(sqlite3 *database, enum table_id table,
+			     const struct sql_contents *contents)
 {
 	const struct table_spec *spec = &table_specs[table];
 
-	create_table(database, "tree", spec, false);
+	create_table(database, begin_table(database, contents, "tree", spec->name), spec, false);
+	if (!is_needed(contents, table))
+		return;
 	sqlite3_stmt *insert = prepare_insert(database, "tree", spec->name, spec->column_count);
 
-	insert_rows(insert, spec, merged, table, 0);
+	insert_rows(insert, spec, contents->tree, table, 0);
 	sqlite3_finalize(insert);
 }
 
@@ -213,18 +244,22 @@ static void add_snapshots_table(sqlite3 *database, const struct sql_source *sour
 }
 
 /* SQLite lets no view look into another schema, so each is a table, filled in the view's order. */
-static void add_sys_view(sqlite3 *database, const struct sys_view *view, bool raw, bool labelled)
+static void add_sys_view(sqlite3 *database, const struct sys_view *view, bool raw,
+			 const struct sql_contents *contents)
 {
-	sqlite3_str *text = sqlite3_str_new(database);
-	const char *labels = labelled ? LABELS : "";
+	const char *labels = contents->labelled ? LABELS : "";
+	char name[64];
 
-	sqlite3_str_appendf(text, "create table sys.%s%s as select %s", raw ? "x$" : "", view->name,
-			    labels);
+	snprintf(name, sizeof(name), "%s%s", raw ? "x$" : "", view->name);
+	sqlite3_str *text = begin_table(database, contents, "sys", name);
+
+	sqlite3_str_appendf(text, "as select %s", labels);
 	for (const struct sys_column *column = view->columns; column->name; column++)
 		sqlite3_str_appendf(text, "%s%s(%s) as %s", column == view->columns ? "" : ", ",
 				    column->is_bytes && !raw ? "format_bytes" : "",
 				    column->expression, column->name);
-	sqlite3_str_appendf(text, " from memory_summary_%s where %s", view->table, view->condition);
+	sqlite3_str_appendf(text, " from %s where %s", table_specs[view->table].name,
+			    view->condition);
 	if (view->group)
 		sqlite3_str_appendf(text, " group by %s%s order by sum(" CURRENT ") desc", labels,
 				    view->group);
@@ -270,12 +305,12 @@ sqlite3 *sql_database_build(const struct sql_contents *contents)
 	for (enum table_id table = 0; table < TABLE_COUNT; table++) {
 		add_table(database, table, contents);
 		if (contents->tree && is_merged(table))
-			add_merged_table(database, table, contents->tree);
+			add_merged_table(database, table, contents);
 	}
 	add_snapshots_table(database, contents->sources, contents->count);
 	for (size_t i = 0; i < ARRAY_LENGTH(sys_views); i++) {
-		add_sys_view(database, &sys_views[i], false, contents->labelled);
-		add_sys_view(database, &sys_views[i], true, contents->labelled);
+		add_sys_view(database, &sys_views[i], false, contents);
+		add_sys_view(database, &sys_views[i], true, contents);
 	}
 	check(database, sqlite3_exec(database,
 				     "create view performance_schema.malloc_stats_totals as "
@@ -283,4 +318,34 @@ sqlite3 *sql_database_build(const struct sql_contents *contents)
 				     "commit",
 				     NULL, NULL, NULL));
 	return database;
+}
+
+static int note_read(void *context, int action, const char *table, const char *column,
+		     const char *schema, const char *view)
+{
+	struct sql_needs *needs = context;
+
+	(void)view;
+	if (action != SQLITE_READ)
+		return SQLITE_OK;
+	if (strncmp(table, OUTLINE, strlen(OUTLINE)) != 0) {
+		needs->rss |= strstr(column, "resident_") != NULL;
+		return SQLITE_OK;
+	}
+	table += strlen(OUTLINE);
+	needs->merged |= schema && !strcmp(schema, "tree");
+	for (enum table_id id = 0; id < TABLE_COUNT; id++)
+		needs->tables[id] |= !strcmp(table, table_specs[id].name);
+	for (size_t i = 0; i < ARRAY_LENGTH(sys_views); i++)
+		needs->tables[sys_views[i].table] |= strstr(table, sys_views[i].name) != NULL;
+	return SQLITE_OK;
+}
+
+sqlite3 *sql_database_outline(struct sql_needs *needs)
+{
+	sqlite3 *outline = sql_database_build(
+		&(struct sql_contents){ .tree = &(struct snapshot){ 0 }, .labelled = true });
+
+	sqlite3_set_authorizer(outline, note_read, needs);
+	return outline;
 }

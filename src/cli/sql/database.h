@@ -11,13 +11,24 @@ struct sql_source {
 	struct snapshot snapshot;
 };
 
+/* What a query reads. The rest takes time, and is left out. */
+struct sql_needs {
+	bool tables[TABLE_COUNT];
+	bool merged;	 /* a table of the schema "tree" */
+	bool rss;	 /* a column with RSS */
+	bool everything; /* it may read more than was seen, as VACUUM does */
+};
+
 struct sql_contents {
+	const struct sql_needs *needs; /* the other tables stay empty; NULL for the outline */
 	const struct sql_source *sources;
 	size_t count;
 	const struct snapshot *tree; /* the merged figures, for the schema "tree"; or NULL */
 	bool labelled;		     /* every table starts with the columns pid and snapshot_id */
 };
 
-/* It holds copies, so the contents may be released. Ends the command if SQLite runs out of memory.
- */
+/* It holds copies of the contents. Ends the command if SQLite runs out of memory. */
 sqlite3 *sql_database_build(const struct sql_contents *contents);
+
+/* A database with every name but no row. A statement that is prepared there adds to `needs`. */
+sqlite3 *sql_database_outline(struct sql_needs *needs);

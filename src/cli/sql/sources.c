@@ -8,51 +8,51 @@
 #include "cli/resident/resident.h"
 #include "cli/tree/tree.h"
 #include "ledger/request.h"
-#include "report/resident_parts.h"
 #include "report/stack_text.h"
 #include "report/text.h"
 
-enum { STATS_WAIT_MS = 500 };
+enum { STATS_WAIT_MS = 500, NS_PER_MS = 1000000 };
 
-/* What takes time, and is therefore done only for a query that names a table which shows it. */
-struct needs {
-	bool allocator_stats, parts, resident, stacks, names, all_names, frames, history, accounts;
-	bool processes, merged;
-	bool part_of_four, part_of_seven; /* it names a part of RSS that only that split has */
-};
-
-/* `vacuum into` copies every table without naming any. */
-static struct needs needs_of(const char *query)
+static bool reads_stacks(const struct sql_needs *needs)
 {
-	bool all = strcasestr(query, "vacuum");
-	bool history = strcasestr(query, "memory_history") || strcasestr(query, "memory_trends");
-	bool stack_rows =
-		all || strcasestr(query, "memory_stack") || strcasestr(query, "memory_mappings");
-	bool names = stack_rows || history;
-
-	return (struct needs){
-		.allocator_stats = strcasestr(query, "malloc_stats"),
-		.parts = strcasestr(query, "memory_resident"),
-		.resident = all || strcasestr(query, "memory_resident") ||
-			    strcasestr(query, "memory_mappings") || strcasestr(query, "resident_"),
-		.stacks = names || strcasestr(query, "memory_modules"),
-		.names = names,
-		.all_names = stack_rows,
-		.frames = all || strcasestr(query, "memory_stack_frames"),
-		.history = all || history,
-		.accounts = all || strcasestr(query, "by_account") ||
-			    strcasestr(query, "by_user") || strcasestr(query, "by_host"),
-		.processes = strcasestr(query, "processes"),
-		.merged = strcasestr(query, "tree"),
-		.part_of_four = strstr(query, "live_blocks") || strstr(query, "allocator_unused"),
-		.part_of_seven = strstr(query, "heap blocks") || strstr(query, "heap unused"),
-	};
+	return needs->tables[TABLE_STACKS] || needs->tables[TABLE_STACK_FRAMES] ||
+	       needs->tables[TABLE_MAPPINGS];
 }
 
-static unsigned omissions_of(struct needs needs)
+static bool reads_history(const struct sql_needs *needs)
 {
-	return (needs.stacks ? 0 : OMIT_STACKS) | (needs.history ? 0 : OMIT_HISTORY) |
-	       (needs.accounts ? 0 : OMIT_ACCOUNTS);
+	return needs->tables[TABLE_HISTORY] || needs->tables[TABLE_TRENDS];
+}
+
+static bool needs_names(const struct sql_needs *needs)
+{
+	return needs->everything || reads_stacks(needs) || reads_history(needs);
+}
+
+static bool needs_resident(const struct sql_needs *needs)
+{
+	return needs->everything || needs->rss || needs->tables[TABLE_RESIDENT] ||
+	       needs->tables[TABLE_MAPPINGS];
+}
+
+static bool wants_stats(const struct sql_sources *sources)
+{
+	return sources->may_ask && (sources->needs.tables[TABLE_MALLOC_SUMMARY] ||
+				    sources->needs.tables[TABLE_MALLOC_STATS]);
+}
+
+static unsigned omissions_of(const struct sql_needs *needs)
+{
+	unsigned omitted = OMIT_ACCOUNTS;
+
+	for (enum table_id table = TABLE_ACCOUNT; table <= TABLE_HOST_BY_EVENT; table++)
+		omitted = needs->tables[table] ? 0 : omitted;
+	/* The merged total has the mappings, and the table of processes has each one's trend. */
+	if (!needs_names(needs) && !needs->tables[TABLE_MODULES] && !needs->merged)
+		omitted |= OMIT_STACKS;
+	if (!reads_history(needs) && !needs->tables[TABLE_PROCESSES])
+		omitted |= OMIT_HISTORY;
+	return needs->everything ? 0 : omitted;
 }
 
 /* Where a snapshot goes: over an earlier one of its process in the same target, or at the end. */
@@ -70,242 +70,184 @@ static struct sql_source *place_for(struct sql_sources *sources, size_t first,
 	return &sources->items[sources->count++];
 }
 
-static bool ask(const struct sql_sources *sources, struct target *target, int wait_ms)
+/* Closes the target, which may be NULL. Returns whether the request was made. */
+static bool post_request(const struct sql_sources *sources, struct target *target)
 {
-	return sources->insists ? target_insist_on_allocator_stats(target, wait_ms) :
-				  target_ask_for_allocator_stats(target, wait_ms);
+	if (target)
+		target_ask_allocator(target, sources->insists, 0);
+	bool is_posted = target && target_is_writable(target);
+
+	target_close(target);
+	return is_posted;
 }
 
-/* All pids are asked before any is waited for, so that idle ones share one wait. */
-static void ask_for_stats(const struct sql_sources *sources, char *const *names, int count,
-			  bool *was_asked)
+/* Asks now if `asked_ns` is 0. Returns false if the figures of a running process are not fresh. */
+static bool await_stats(const struct sql_sources *sources, struct target *target, int64_t asked_ns)
 {
-	for (int i = 0; i < count; i++) {
-		struct target *target =
-			target_is_pid(names[i]) ? target_try_pid(strtol(names[i], NULL, 10)) : NULL;
-
-		if (target)
-			ask(sources, target, 0);
-		was_asked[i] = target && target_is_writable(target);
-		target_close(target);
-	}
-}
-
-static void warn_of_not_asking(int64_t pid)
-{
-	cli_warn(
-		"process %ld: glibc was not asked for its figures, as that might stall the program; --sample insists",
-		pid);
-}
-
-/* Returns false if the figures of a running process are not fresh. */
-static bool wait_for_stats(const struct sql_sources *sources, struct target *target, bool was_asked,
-			   int64_t asked_ns)
-{
-	int waited_ms = (int)((os_clock_ns(CLOCK_MONOTONIC) - asked_ns) / 1000000);
-	bool is_fresh = was_asked ? target_await(target, REQUEST_ALLOCATOR_STATS,
-						 STATS_WAIT_MS - waited_ms) :
-				    ask(sources, target, STATS_WAIT_MS);
+	int waited_ms = (int)((os_clock_ns(CLOCK_MONOTONIC) - asked_ns) / NS_PER_MS);
+	bool is_fresh = asked_ns ? target_await(target, REQUEST_ALLOCATOR_STATS,
+						STATS_WAIT_MS - waited_ms) :
+				   target_ask_allocator(target, sources->insists, STATS_WAIT_MS);
 
 	return is_fresh || !target_is_alive(target);
 }
 
-static void await_stats(const struct sql_sources *sources, struct target *target, bool was_asked,
-			int64_t asked_ns)
+static void warn_of_stale_stats(const struct target *target)
 {
-	if (wait_for_stats(sources, target, was_asked, asked_ns))
-		return;
-	if (!sources->insists && target_may_stall(target))
-		warn_of_not_asking(target_pid(target));
-	else
-		cli_warn("process %ld has given no fresh allocator figures, which it does at its "
-			 "next allocation: see sample_time",
-			 target_pid(target));
+	cli_warn("process %ld has given no fresh allocator figures, which it does at its next "
+		 "allocation: see sample_time",
+		 target_pid(target));
 }
 
 static void find_names(const struct sql_sources *sources, struct snapshot *snapshot,
-		       const struct target *target, struct needs needs)
+		       const struct target *target)
 {
+	const struct sql_needs *needs = &sources->needs;
 	struct name_request names = sources->names;
 
 	names.target = target;
-	names.frames = needs.frames;
+	names.frames = needs->everything || needs->tables[TABLE_STACK_FRAMES];
 	/* The history needs the names of its few stacks only. A count of 0 would mean all. */
-	names.largest = !needs.all_names;
-	names.series = !needs.all_names;
-	if (needs.names)
+	names.largest = names.series = !needs->everything && !reads_stacks(needs);
+	if (needs_names(needs))
 		stacks_name(snapshot, &names);
 }
 
-/* A query that names only parts of the four-part split was written for that, so it gets that. */
-static void fold_parts_if_named(struct snapshot *snapshot, struct needs needs)
+static bool read_snapshot(const struct sql_sources *sources, struct target *target, size_t index,
+			  struct snapshot *snapshot)
 {
-	struct table *table = &snapshot->tables[TABLE_RESIDENT];
-	struct resident_row folded[RESIDENT_PARTS];
+	const struct sql_needs *needs = &sources->needs;
 
-	if (needs.part_of_four && !needs.part_of_seven && resident_fold(snapshot, folded))
-		*table = (struct table){ memcpy(table->rows, folded, sizeof(folded)),
-					 RESIDENT_PARTS };
+	snapshot->omitted = omissions_of(needs);
+	if (!target_read_at(target, index, snapshot))
+		return false;
+	if (!needs_resident(needs) || resident_read(target, snapshot) ||
+	    !needs->tables[TABLE_RESIDENT] || !sources->may_ask || wants_stats(sources) ||
+	    !target_is_alive(target))
+		return true;
+	/* The process is closed to us, so only it can tell its parts. */
+	if (!await_stats(sources, target, 0))
+		warn_of_stale_stats(target);
+	snapshot_release(snapshot);
+	snapshot->omitted = omissions_of(needs);
+	return target_read_at(target, index, snapshot);
 }
 
-static bool read_target(struct sql_sources *sources, struct target *target, const char *name,
-			struct needs needs)
+static bool read_target(struct sql_sources *sources, struct target *target, const char *name)
 {
 	size_t count = target_snapshot_count(target), first = sources->count;
-	bool read = true;
 
 	sources->items =
 		cli_must(reallocarray(sources->items, first + count, sizeof(*sources->items)));
-	for (size_t i = 0; i < count && read; i++) {
-		struct sql_source source = { .target = name,
-					     .snapshot.omitted = omissions_of(needs) };
+	for (size_t i = 0; i < count; i++) {
+		struct sql_source source = { .target = name };
 
-		read = target_read_at(target, i, &source.snapshot);
-		if (read && needs.resident && !resident_read(target, &source.snapshot) &&
-		    needs.parts && sources->may_ask && !needs.allocator_stats &&
-		    target_is_alive(target)) {
-			/* The process is closed to us, so only it can tell its parts. */
-			await_stats(sources, target, false, 0);
-			snapshot_release(&source.snapshot);
-			source.snapshot.omitted = omissions_of(needs);
-			read = target_read_at(target, i, &source.snapshot);
-		}
-		fold_parts_if_named(&source.snapshot, needs);
+		if (!read_snapshot(sources, target, i, &source.snapshot))
+			return false;
 		source.pid = target_pid(target);
 		*place_for(sources, first, &source.snapshot) = source;
 	}
-	for (size_t i = first; read && i < sources->count; i++)
-		find_names(sources, &sources->items[i].snapshot, target, needs);
-	return read;
+	for (size_t i = first; i < sources->count; i++)
+		find_names(sources, &sources->items[i].snapshot, target);
+	return true;
 }
 
-static void warn_of(const struct sql_source *source, struct needs needs)
+static void warn_of(const struct sql_sources *sources, const struct sql_source *source)
 {
 	const struct snapshot *snapshot = &source->snapshot;
+	const struct sql_needs *needs = &sources->needs;
 
-	if (needs.allocator_stats && snapshot->reason == REASON_LIVE &&
+	if (wants_stats(sources) && snapshot->reason == REASON_LIVE &&
 	    text_glibc_was_not_asked(snapshot))
-		warn_of_not_asking(source->pid);
+		cli_warn(
+			"process %ld: glibc was not asked for its figures, as that might stall the "
+			"program; --sample insists",
+			source->pid);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		cli_warn("process %ld: %s", source->pid, snapshot->warnings[i]);
-	if (needs.part_of_seven && !needs.part_of_four &&
-	    snapshot->tables[TABLE_RESIDENT].count == RESIDENT_PARTS)
-		cli_warn(
-			"process %ld: the heap's parts in memory_resident are called 'live_blocks' "
-			"and 'allocator_unused' here",
-			source->pid);
-	if (needs.history && snapshot->ledger_version <= 1)
-		cli_warn(
-			"process %ld has no history: it ran under an older library, which keeps none",
-			source->pid);
-	if ((needs.all_names || (needs.stacks && !needs.history)) && stack_text_absence(snapshot))
+	if (reads_history(needs) && !snapshot->tables[TABLE_HISTORY].count &&
+	    !snapshot->tables[TABLE_PROCESSES].count)
+		cli_warn("process %ld has no history: an older library keeps none", source->pid);
+	if ((reads_stacks(needs) || needs->tables[TABLE_MODULES]) && stack_text_absence(snapshot))
 		cli_warn("process %ld has no call stacks: %s", source->pid,
 			 stack_text_absence(snapshot));
 }
 
-static bool has_processes(const struct sql_sources *sources)
-{
-	for (size_t i = 0; i < sources->count; i++)
-		if (sources->items[i].snapshot.tables[TABLE_PROCESSES].count)
-			return true;
-	return false;
-}
-
 /* One target is open at a time, so that thousands fit any limit on files or address space. */
-bool sql_sources_read(struct sql_sources *sources, char *const *names, int count, const char *query)
+bool sql_sources_read(struct sql_sources *sources, char *const *names, int count)
 {
-	struct needs needs = needs_of(query);
-	bool *was_asked = cli_must(calloc(count, sizeof(bool))), read = true;
+	bool *was_asked = cli_must(calloc(count, sizeof(bool))), read = true, is_tree = false;
 
-	needs.allocator_stats &= sources->may_ask;
-	if (needs.allocator_stats)
-		ask_for_stats(sources, names, count, was_asked);
+	/* All are asked before any is waited for, so that idle ones share one wait. */
+	for (int i = 0; i < count && wants_stats(sources); i++)
+		was_asked[i] = target_is_pid(names[i]) &&
+			       post_request(sources, target_try_pid(strtol(names[i], NULL, 10)));
 	int64_t asked_ns = os_clock_ns(CLOCK_MONOTONIC);
 
 	for (int i = 0; i < count && read; i++) {
 		struct target *target = target_open(names[i], TARGET_READ);
 
-		if (target && needs.allocator_stats)
-			await_stats(sources, target, was_asked[i], asked_ns);
-		read = target && read_target(sources, target, names[i], needs);
+		if (target && wants_stats(sources) &&
+		    !await_stats(sources, target, was_asked[i] ? asked_ns : 0))
+			warn_of_stale_stats(target);
+		read = target && read_target(sources, target, names[i]);
 		target_close(target);
 	}
 	free(was_asked);
-	for (size_t i = 0; read && i < sources->count; i++)
-		warn_of(&sources->items[i], needs);
-	if (read && needs.processes && !has_processes(sources))
+	for (size_t i = 0; read && i < sources->count; i++) {
+		warn_of(sources, &sources->items[i]);
+		is_tree |= sources->items[i].snapshot.tables[TABLE_PROCESSES].count > 0;
+	}
+	if (read && sources->needs.tables[TABLE_PROCESSES] && !is_tree)
 		cli_warn("the table processes has rows only with --tree");
 	return read;
 }
 
-/* All members are asked before any is waited for, so that idle ones share one wait. */
-static void refresh_stats_of_members(const struct sql_sources *sources)
+static void refresh_stats_of_members(struct sql_sources *sources)
 {
-	const struct tree *tree = &sources->tree;
-	bool *was_asked = cli_must(calloc(tree->count + 1, sizeof(bool)));
-	size_t stale = 0;
+	struct tree *tree = &sources->tree;
+	struct tree later = { .omitted = tree->omitted, .insists = tree->insists };
+	size_t stale = 0, asked = 0, running = 0;
 
-	for (size_t i = 0; i < tree->count; i++) {
-		struct target *target = tree_open_member(&tree->members[i]);
-
-		if (target)
-			ask(sources, target, 0);
-		was_asked[i] = target && target_is_writable(target);
-		target_close(target);
-	}
+	for (size_t i = 0; i < tree->count; i++)
+		asked += post_request(sources, tree_open_member(&tree->members[i]));
 	int64_t asked_ns = os_clock_ns(CLOCK_MONOTONIC);
 
 	for (size_t i = 0; i < tree->count; i++) {
 		struct target *target = tree_open_member(&tree->members[i]);
 
-		stale += target && !wait_for_stats(sources, target, was_asked[i], asked_ns);
+		running += target != NULL;
+		stale += target && !await_stats(sources, target, asked_ns);
 		target_close(target);
 	}
-	if (stale)
-		cli_warn(
-			"%zu of the processes gave no fresh allocator figures, as an idle one cannot: "
-			"see sample_time",
-			stale);
-	free(was_asked);
-}
-
-static bool read_tree(struct sql_sources *sources, const char *name, struct needs needs)
-{
-	/* The table of processes has each one's trend, and the merged total has its mappings. */
-	unsigned needed = (needs.processes ? OMIT_HISTORY : 0) | (needs.merged ? OMIT_STACKS : 0);
-	struct tree later = { .omitted = omissions_of(needs) & ~needed,
-			      .insists = sources->insists };
-
-	sources->tree = later;
-	if (!tree_read_named(&sources->tree, name))
-		return false;
-	if (!needs.allocator_stats || !tree_is_running(&sources->tree))
-		return true;
-	refresh_stats_of_members(sources);
-	if (tree_read_again(&later, &sources->tree)) {
-		tree_release(&sources->tree);
-		sources->tree = later;
+	if (stale || asked < running)
+		cli_warn("%zu of the processes gave no fresh allocator figures, as an idle one "
+			 "cannot: see sample_time",
+			 stale ? stale : running - asked);
+	if (tree_read_again(&later, tree)) {
+		tree_release(tree);
+		*tree = later;
 	}
-	return true;
 }
 
 /* The source takes over the member's snapshot. */
 static void add_member(struct sql_sources *sources, const struct tree_member *member,
-		       const char *name, struct needs needs)
+		       const char *name)
 {
 	struct sql_source *source = &sources->items[sources->count++];
+	const struct sql_needs *needs = &sources->needs;
 
 	*source = (struct sql_source){ .target = name, .pid = member->row->pid };
 	if (member->snapshot) {
-		struct target *target =
-			needs.resident || needs.names ? tree_open_member(member) : NULL;
+		struct target *target = needs_resident(needs) || needs_names(needs) ?
+						tree_open_member(member) :
+						NULL;
 
 		source->snapshot = *member->snapshot;
 		*member->snapshot = (struct snapshot){ 0 };
-		if (target && needs.resident)
+		if (target && needs_resident(needs))
 			resident_read(target, &source->snapshot);
-		fold_parts_if_named(&source->snapshot, needs);
-		find_names(sources, &source->snapshot, target, needs);
+		find_names(sources, &source->snapshot, target);
 		target_close(target);
 	}
 	source->snapshot.tables[TABLE_PROCESSES] = (struct table){ member->row, 1 };
@@ -313,7 +255,7 @@ static void add_member(struct sql_sources *sources, const struct tree_member *me
 
 static bool warn_alike(const struct snapshot *a, const struct snapshot *b)
 {
-	if (a->ledger_version != b->ledger_version || a->warning_count != b->warning_count ||
+	if (a->warning_count != b->warning_count ||
 	    !stack_text_absence(a) != !stack_text_absence(b) ||
 	    text_glibc_was_not_asked(a) != text_glibc_was_not_asked(b))
 		return false;
@@ -324,7 +266,7 @@ static bool warn_alike(const struct snapshot *a, const struct snapshot *b)
 }
 
 /* The workers of a service would all repeat the same. */
-static void warn_of_members(const struct sql_sources *sources, struct needs needs)
+static void warn_of_members(const struct sql_sources *sources)
 {
 	const struct snapshot *previous = NULL;
 
@@ -334,34 +276,35 @@ static void warn_of_members(const struct sql_sources *sources, struct needs need
 		if (!snapshot->tables[TABLE_GLOBAL].count)
 			continue;
 		if (!previous || !warn_alike(previous, snapshot))
-			warn_of(&sources->items[i], needs);
+			warn_of(sources, &sources->items[i]);
 		previous = snapshot;
 	}
 }
 
-bool sql_sources_read_tree(struct sql_sources *sources, const char *name, const char *query)
+bool sql_sources_read_tree(struct sql_sources *sources, const char *name)
 {
-	struct needs needs = needs_of(query);
 	struct tree *tree = &sources->tree;
 
-	needs.allocator_stats &= sources->may_ask;
-	if (!read_tree(sources, name, needs))
+	*tree = (struct tree){ .omitted = omissions_of(&sources->needs),
+			       .insists = sources->insists };
+	if (!tree_read_named(tree, name))
 		return false;
-	if (needs.merged) {
+	if (wants_stats(sources) && tree_is_running(tree))
+		refresh_stats_of_members(sources);
+	if (sources->needs.merged || sources->needs.everything || !tree->count) {
 		struct target *first = tree_open_first(tree);
 
-		find_names(sources, &tree->merged, first, needs);
+		find_names(sources, &tree->merged, first);
 		target_close(first);
 	}
 	sources->items = cli_must(calloc(tree->count + 1, sizeof(*sources->items)));
 	for (size_t i = 0; i < tree->count; i++)
-		add_member(sources, &tree->members[i], name, needs);
-	warn_of_members(sources, needs);
+		add_member(sources, &tree->members[i], name);
+	warn_of_members(sources);
 	if (!tree->count) {
 		/* A saved tree has only its merged figures, which the tree goes on owning. */
 		sources->items[0] = (struct sql_source){ name, tree->merged.pid, tree->merged };
 		sources->items[sources->count++].snapshot.arena = (struct arena){ 0 };
-		find_names(sources, &sources->items[0].snapshot, NULL, needs);
 	}
 	return true;
 }

@@ -6,6 +6,7 @@
 #include "cli/tree/members.h"
 
 struct sql_sources {
+	struct sql_needs needs;
 	struct sql_source *items;
 	size_t count;
 	bool all_snapshots;	   /* and not only the last of each process in a dump */
@@ -16,10 +17,9 @@ struct sql_sources {
 };
 
 /* Returns false after telling the user why. The caller releases the sources either way. */
-bool sql_sources_read(struct sql_sources *sources, char *const *names, int count,
-		      const char *query);
+bool sql_sources_read(struct sql_sources *sources, char *const *names, int count);
 
 /* The same for a process with all its descendants. */
-bool sql_sources_read_tree(struct sql_sources *sources, const char *name, const char *query);
+bool sql_sources_read_tree(struct sql_sources *sources, const char *name);
 
 void sql_sources_release(struct sql_sources *sources);

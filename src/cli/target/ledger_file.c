@@ -114,6 +114,11 @@ void ledger_file_unmap(struct ledger_file *file)
 
 bool ledger_file_make_writable(struct ledger_file *file)
 {
+	/* The library of format 1 would stall its program to serve a request. */
+	if (file->view.header->version == 1) {
+		errno = ENOTSUP;
+		return false;
+	}
 	int fd = file->writable ? -1 : reopen(file->fd, O_RDWR);
 
 	if (fd >= 0) {

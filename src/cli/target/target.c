@@ -15,7 +15,6 @@
 #include "cli/target/ledger_file.h"
 #include "cli/target/locate.h"
 #include "ledger/request.h"
-#include "report/tables.h"
 #include "store/directory.h"
 
 enum { WHY_BYTES = 512, POLL_US = 2000 };
@@ -195,7 +194,9 @@ struct target *target_open(const char *name, enum target_access access)
 			"process %ld has ended or called exec: its ledger can only be read, as by 'heapledger report'",
 			target_pid(target));
 	else if (!ledger_file_make_writable(&target->file))
-		cli_fail("cannot write to %s: %s", target->place.path, strerror(errno));
+		cli_fail("cannot write to %s: %s", target->place.path,
+			 errno == ENOTSUP ? "restart its process with this release's library" :
+					    strerror(errno));
 	else
 		return target;
 	target_close(target);
@@ -360,49 +361,8 @@ bool target_request(struct target *target, unsigned requests, int wait_ms)
 	return target_await(target, requests, wait_ms);
 }
 
-static bool has_old_library(const struct target *target)
+bool target_ask_allocator(struct target *target, bool insists, int wait_ms)
 {
-	return target_view(target) && target->file.view.header->version == 1;
-}
-
-/* mallinfo2 walks the free chunks, whose number is at most the frees or the peak of blocks. */
-static bool has_few_free_chunks(const struct snapshot *snapshot)
-{
-	enum { FEW_BLOCKS = 30000 };
-	const struct summary_row *total = snapshot_global(snapshot);
-
-	return total->lifetime_count_free <= FEW_BLOCKS ||
-	       (!snapshot->reset_ns && total->high_count <= FEW_BLOCKS);
-}
-
-bool target_may_stall(struct target *target)
-{
-	struct snapshot snapshot = { .omitted = OMIT_ACCOUNTS };
-	bool may_stall = true;
-
-	if (!has_old_library(target))
-		return false;
-	if (!ledger_file_read(&target->file, &snapshot, REASON_LIVE)) {
-		const char *allocator = table_variable(&snapshot, "allocator");
-
-		may_stall =
-			(!allocator || !strcmp(allocator, "glibc")) &&
-			(target->file.view.header->is_forked || !has_few_free_chunks(&snapshot));
-	}
-	snapshot_release(&snapshot);
-	return may_stall;
-}
-
-bool target_ask_for_allocator_stats(struct target *target, int wait_ms)
-{
-	return target_is_alive(target) && !target_may_stall(target) &&
-	       target_request(target, REQUEST_ALLOCATOR_STATS, wait_ms);
-}
-
-/* The old library would leave a request that it does not know pending for ever. */
-bool target_insist_on_allocator_stats(struct target *target, int wait_ms)
-{
-	unsigned insist = has_old_library(target) ? 0 : REQUEST_INSIST;
-
-	return target_request(target, REQUEST_ALLOCATOR_STATS | insist, wait_ms);
+	return target_request(target, REQUEST_ALLOCATOR_STATS | (insists ? REQUEST_INSIST : 0),
+			      wait_ms);
 }

@@ -78,17 +78,8 @@ bool target_read(struct target *target, struct snapshot *snapshot);
  */
 bool target_request(struct target *target, unsigned requests, int wait_ms);
 
-/*
- * Whether a request for allocator figures might stall the program. That is so only under the first
- * release's library, which asks glibc however large the heap is.
- */
-bool target_may_stall(struct target *target);
-
-/* A request for fresh allocator figures. It is not made if it might stall the program. */
-bool target_ask_for_allocator_stats(struct target *target, int wait_ms);
-
-/* For --sample: glibc is asked even if that stalls the program. */
-bool target_insist_on_allocator_stats(struct target *target, int wait_ms);
+/* A request for the allocator's figures. With `insists`, glibc is asked even if that stalls. */
+bool target_ask_allocator(struct target *target, bool insists, int wait_ms);
 
 /* Only waits, for requests that were posted earlier. */
 bool target_await(struct target *target, unsigned requests, int wait_ms);

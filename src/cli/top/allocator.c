@@ -89,13 +89,11 @@ static void put_summary(struct scroll *scroll, const struct snapshot *snapshot)
 	const struct malloc_summary_row *row = table->count ? table->rows : NULL;
 	const char *name = table_variable(snapshot, "allocator");
 	const char *version = table_variable(snapshot, "allocator_version");
-	bool is_old_glibc = snapshot->ledger_version == 1 && name && !strcmp(name, "glibc");
 	char title[80], note[48];
 
 	writer_print(title, sizeof(title), "%s ", name ? name : "allocator");
 	if (!row || !row->sample_ns) {
-		put(scroll, STYLE_BAR, title, "",
-		    is_old_glibc ? "not sampled; --sample insists" : "not sampled");
+		put(scroll, STYLE_BAR, title, "", "not sampled");
 		return;
 	}
 	if (text_glibc_was_not_asked(snapshot)) {

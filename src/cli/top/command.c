@@ -47,11 +47,8 @@ static void read_if_due(struct ui_state *ui, struct schedule *schedule)
 	}
 	if (ui->view == VIEW_ALLOCATOR && !ui->poller.is_tree &&
 	    now_ns >= schedule->sample_due_ns) {
-		struct target *target = ui->poller.target;
 		bool is_answered =
-			schedule->insists ?
-				target_insist_on_allocator_stats(target, SAMPLE_WAIT_MS) :
-				target_ask_for_allocator_stats(target, SAMPLE_WAIT_MS);
+			target_ask_allocator(ui->poller.target, schedule->insists, SAMPLE_WAIT_MS);
 
 		/* Once answered, the figures are worth reading at once. */
 		if (is_answered && !schedule->sample_due_ns)
