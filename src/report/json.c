@@ -1,6 +1,7 @@
 #include "report/json.h"
 
 #include "base/escape.h"
+#include "report/stacks.h"
 #include "report/tables.h"
 
 static void write_text(struct writer *out, const char *separator, const char *key, const char *text)
@@ -31,30 +32,13 @@ static void write_row(struct writer *out, const struct table_spec *spec, void *r
 	writer_text(out, "}");
 }
 
-/* Spells the rows out from the stacks' addresses, for a snapshot that has no names. */
-static void write_unnamed_frames(struct writer *out, const struct snapshot *snapshot)
+static void write_frames(struct writer *out, const struct snapshot *snapshot)
 {
-	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
-
 	const char *separator = "";
 
-	for (size_t i = 0; i < table_call_stack_count(snapshot); i++) {
-		const struct call_stack *stack = table_call_stack(snapshot, i);
-
-		for (size_t depth = 0; depth < stack->depth; depth++, separator = ",") {
-			struct code_address address = stack->addresses[depth];
-			struct stack_frame_row row = { .stack_id = stack->id,
-						       .depth = (int64_t)depth,
-						       .offset = (int64_t)address.offset,
-						       .line = FIGURE_NULL };
-
-			if (address.module != NO_MODULE) {
-				row.module = modules[address.module].module;
-				row.build_id = modules[address.module].build_id;
-			}
-			writer_text(out, separator);
-			write_row(out, &table_specs[TABLE_STACK_FRAMES], &row);
-		}
+	for (struct frame_rows rows = { 0 }; frame_rows_next(snapshot, &rows); separator = ",") {
+		writer_text(out, separator);
+		write_row(out, &table_specs[TABLE_STACK_FRAMES], &rows.row);
 	}
 }
 
@@ -96,7 +80,7 @@ void json_write_snapshot(struct writer *out, const struct snapshot *snapshot)
 			write_row(out, &table_specs[table], table_row(snapshot, table, i));
 		}
 		if (table == TABLE_STACK_FRAMES && !snapshot->tables[table].count)
-			write_unnamed_frames(out, snapshot);
+			write_frames(out, snapshot);
 		writer_text(out, "]");
 	}
 	writer_text(out, "}}\n");

@@ -12,14 +12,17 @@
 #include "report/tables.h"
 
 enum { NAME_COLUMNS = 34, FIGURE_COLUMNS = 11, FOOTER_LINES = 2, MAX_NAME_BYTES = 1200 };
+enum { MOST_LINES = 6 };
 
 struct section {
 	enum table_id table;
-	enum stack_order order; /* for TABLE_STACKS and TABLE_MAPPINGS */
+	enum stack_figure figure; /* for TABLE_STACKS and TABLE_MAPPINGS */
 	const char *noun;
 	const char *heading;
-	const void **rows; /* largest first */
+	const void **rows;		 /* largest first */
+	const struct ranked_line *lines; /* in their place, for stacks */
 	size_t count, shown;
+	size_t doubtful; /* lines that are left out, since their error is larger than they are */
 	bool shows_inherited; /* in place of the count of allocations */
 };
 
@@ -76,7 +79,7 @@ static bool is_minor(const struct section *section, const struct snapshot *snaps
 	const struct summary_row *total = snapshot_global(snapshot);
 	int64_t share = MAX(total->current_bytes, total->inherited_bytes) / SHARE_DIVISOR;
 
-	if (section->order == STACKS_BY_INHERITED_BYTES)
+	if (section->figure == INHERITED_BYTES)
 		return total->inherited_bytes < share;
 	return section->table == TABLE_MAPPINGS &&
 	       bytes_in_mappings(snapshot) < MAX(share, LEAST_MAPPED_BYTES);
@@ -99,6 +102,24 @@ static void put_mappings_first_if_larger(struct section *sections, const struct 
 	sections[0] = mappings;
 }
 
+static void rank_lines(struct section *section, const struct snapshot *snapshot,
+		       struct arena *arena, bool all_rows)
+{
+	const struct summary_row *total = snapshot_global(snapshot);
+
+	if (section->figure == PEAK_BYTES && total->current_bytes >= total->high_bytes / 2)
+		return;
+	struct line_ranking ranking = section->figure == MAPPED_BYTES ?
+					      line_ranking_of_mappings(snapshot, arena) :
+					      line_ranking_by(snapshot, section->figure, arena);
+
+	for (size_t i = 0; i < ranking.count; i++)
+		if (all_rows || line_is_significant(&ranking.lines[i]))
+			ranking.lines[section->count++] = ranking.lines[i];
+	section->lines = ranking.lines;
+	section->doubtful = ranking.count - section->count;
+}
+
 static void rank(struct section *section, const struct snapshot *snapshot, struct arena *arena,
 		 bool all_rows)
 {
@@ -106,15 +127,13 @@ static void rank(struct section *section, const struct snapshot *snapshot, struc
 
 	if (!all_rows && is_minor(section, snapshot))
 		return;
-	if (has_stacks(section) && !all_rows)
-		count = STACKS_RANKED;
+	if (has_stacks(section)) {
+		rank_lines(section, snapshot, arena, all_rows);
+		return;
+	}
 	section->rows = arena_array(arena, count, sizeof(*section->rows));
 	if (!section->rows)
 		return;
-	if (has_stacks(section)) {
-		section->count = stack_ranking_fill(snapshot, section->order, section->rows, count);
-		return;
-	}
 	for (size_t i = 0; i < count; i++) {
 		const void *row = table_row(snapshot, section->table, i);
 
@@ -252,7 +271,7 @@ static void write_section(struct writer *out, const struct section *section,
 
 static size_t most_rows(const struct section *section)
 {
-	return has_stacks(section) ? MIN(section->count, STACKS_RANKED) : section->count;
+	return has_stacks(section) ? MIN(section->count, MOST_LINES) : section->count;
 }
 
 /* A section's first row also takes a line for the heading. */
@@ -281,7 +300,7 @@ static long share_lines(struct section *sections, size_t count, long lines)
 		stacks++;
 	for (size_t i = 0; i < count; i++) {
 		wanted += (long)sections[i].count + (sections[i].count > 0);
-		is_cut |= most_rows(&sections[i]) < sections[i].count;
+		is_cut |= most_rows(&sections[i]) < sections[i].count + sections[i].doubtful;
 	}
 	if (is_cut || wanted > lines)
 		lines -= FOOTER_LINES;
@@ -306,7 +325,7 @@ static void write_cuts(struct writer *out, const struct snapshot *snapshot,
 	bool has_counted_stacks = false;
 
 	for (size_t i = 0; i < count; i++) {
-		size_t hidden = sections[i].count - sections[i].shown;
+		size_t hidden = sections[i].count + sections[i].doubtful - sections[i].shown;
 
 		/* A stack may be in several lists, so only one of them is counted. */
 		if (hidden && !(sections[i].table == TABLE_STACKS && has_counted_stacks))
@@ -343,12 +362,12 @@ void ranking_write(struct writer *out, const struct snapshot *snapshot, struct t
 	struct section sections[] = {
 		{ .table = TABLE_STACKS,
 		  .noun = "stack",
-		  .order = is_mostly_inherited ? STACKS_BY_INHERITED_BYTES : STACKS_BY_LIVE_BYTES },
+		  .figure = is_mostly_inherited ? INHERITED_BYTES : LIVE_BYTES },
 		{ .table = TABLE_STACKS,
 		  .noun = "stack",
-		  .order = is_mostly_inherited ? STACKS_BY_LIVE_BYTES : STACKS_BY_INHERITED_BYTES },
-		{ .table = TABLE_STACKS, .noun = "stack", .order = STACKS_BY_PEAK_BYTES },
-		{ .table = TABLE_MAPPINGS, .noun = "mapping", .order = MAPPINGS_BY_SIZE },
+		  .figure = is_mostly_inherited ? LIVE_BYTES : INHERITED_BYTES },
+		{ .table = TABLE_STACKS, .noun = "stack", .figure = PEAK_BYTES },
+		{ .table = TABLE_MAPPINGS, .noun = "mapping", .figure = MAPPED_BYTES },
 		{ .table = TABLE_POOL,
 		  .noun = "pool",
 		  .heading = "POOL (threads)",
@@ -382,7 +401,7 @@ void ranking_write(struct writer *out, const struct snapshot *snapshot, struct t
 			continue;
 		writer_text(out, has_gaps ? "\n" : "");
 		if (has_stacks(section)) {
-			stack_text_write_table(out, snapshot, section->order, section->rows,
+			stack_text_write_table(out, snapshot, section->figure, section->lines,
 					       section->shown, style);
 		} else {
 			show_highest_peak(section);

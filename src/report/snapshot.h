@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "base/arena.h"
+#include "report/frame.h"
 
 /*
  * An integer that is not known. Text that is not known is NULL. A time is in nanoseconds since
@@ -171,40 +172,6 @@ struct variable_row {
 	const char *value;
 };
 
-/* A file whose code is in a call stack. */
-struct module_row {
-	const char *module;   /* its path, as the process knew it */
-	const char *build_id; /* in hexadecimal; NULL if the file has none */
-	/*
-	 * These two tell one build from another where there is no build id, and are null otherwise.
-	 */
-	int64_t file_bytes;
-	int64_t file_mtime_ns;
-};
-
-enum { NO_MODULE = -1 };
-
-/* An address that lies within a call instruction, or at the instruction that a signal stopped. */
-struct code_address {
-	int64_t module;	 /* an index into TABLE_MODULES, or NO_MODULE for code made at run time */
-	uint64_t offset; /* the address in the module's ELF file; with NO_MODULE, in the process */
-};
-
-/* One call stack in one pool and event. Id 0 is "(other)", which has no addresses. */
-struct call_stack {
-	int64_t id; /* never used twice in a process */
-	const char *pool;
-	const char *event_name;
-	/*
-	 * Of the first frame that is the user's concern. They are null until somebody finds names.
-	 */
-	const char *function;
-	const char *file;
-	int64_t line;
-	const struct code_address *addresses; /* innermost first, from the allocator's caller on */
-	size_t depth;
-};
-
 /* The figures are estimates, unless the variable heapledger_stacks is "all". */
 struct stack_row {
 	struct call_stack stack;
@@ -228,10 +195,7 @@ struct mapping_row {
 	int64_t resident_bytes; /* null until the command has read it from outside */
 };
 
-/*
- * A snapshot of a ledger has no such rows until the command finds names: the stacks' addresses say
- * the same in less memory, and json_write_snapshot spells the rows out from those.
- */
+/* A frame as JSON and SQL spell it. Everything else uses the stacks' own frames. */
 struct stack_frame_row {
 	int64_t stack_id;
 	int64_t depth;
@@ -241,8 +205,8 @@ struct stack_frame_row {
 	const char *function;
 	const char *file;
 	int64_t line;
-	int64_t inlined; /* 1 if the next frame has the same address, and this was inlined into it
-			  */
+	int64_t inlined; /* 1 if this was inlined into the next frame */
+	const char *runtime;
 };
 
 /*
@@ -314,6 +278,7 @@ enum table_id {
 	TABLE_TRENDS,	      /* struct trend_row */
 	TABLE_MAPPINGS,	      /* struct mapping_row, by rising id */
 	TABLE_PROCESSES,      /* struct process_row; empty unless the snapshot is of a tree */
+	TABLE_OBJECTS,	      /* struct stack_row, by rising id */
 	TABLE_COUNT
 };
 
@@ -351,7 +316,8 @@ struct snapshot {
 	const char **warnings;
 	size_t warning_count;
 	struct table tables[TABLE_COUNT]; /* TABLE_GLOBAL has exactly one row */
-	struct arena arena;		  /* holds all of the above */
+	struct frame_set frames;
+	struct arena arena; /* holds all of the above */
 };
 
 /* A pid alone does not tell: it is reused, kept across exec, and 1 in every container. */

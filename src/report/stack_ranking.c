@@ -6,11 +6,6 @@
 #include "report/tables.h"
 #include "report/trend.h"
 
-bool stack_is_of_std_thread(const struct stack_row *row)
-{
-	return row->complete == 1 && row->stack.pool && !strcmp(row->stack.pool, STD_THREAD_POOL);
-}
-
 static int64_t size_of(const void *any, enum stack_order order)
 {
 	const struct mapping_row *mapping = any;
@@ -23,11 +18,7 @@ static int64_t size_of(const void *any, enum stack_order order)
 		return row->inherited_bytes;
 	if (order == STACKS_BY_LIVE_BYTES)
 		return row->current_bytes;
-	if (order == STACKS_BY_PEAK_BYTES)
-		return row->bytes_at_peak;
-	if (!stack_is_of_std_thread(row))
-		return 0;
-	return row->current_bytes > row->bytes_at_peak ? row->current_bytes : row->bytes_at_peak;
+	return row->bytes_at_peak;
 }
 
 static bool is_larger(const void *a, const void *b, enum stack_order order)
@@ -140,60 +131,4 @@ const struct mapping_row *stack_ranking_highest_mapping(const struct snapshot *s
 			highest = &rows[i];
 	*high_bytes = highest ? highest->high_bytes : 0;
 	return highest ? mapping_of(snapshot, highest->stack_id) : NULL;
-}
-
-static bool comes_first(const void *a, const void *b)
-{
-	return a < b;
-}
-
-size_t stack_ranking_choose(const struct snapshot *snapshot,
-			    struct stack_row *chosen[STACKS_CHOSEN])
-{
-	const struct trend_row *growing = stack_ranking_fastest(snapshot, SERIES_STACK);
-	const void *rows[STACKS_CHOSEN] = { growing ? series_stack(snapshot, growing->stack_id) :
-						      NULL };
-	size_t count = 0;
-
-	for (int order = 0; order < MAPPINGS_BY_SIZE; order++)
-		stack_ranking_fill(snapshot, order, rows + 1 + order * STACKS_RANKED,
-				   STACKS_RANKED);
-	sort_pointers(rows, STACKS_CHOSEN, comes_first);
-	for (size_t i = 0; i < STACKS_CHOSEN; i++)
-		if (rows[i] && (!count || rows[i] != chosen[count - 1]))
-			chosen[count++] = (struct stack_row *)rows[i];
-	return count;
-}
-
-static bool has_lower_id(const void *a, const void *b)
-{
-	return ((const struct call_stack *)a)->id < ((const struct call_stack *)b)->id;
-}
-
-static size_t add_once(const void **rows, size_t count, const void *row)
-{
-	for (size_t i = 0; i < count; i++)
-		if (rows[i] == row)
-			return count;
-	rows[count] = row;
-	return count + (row != NULL);
-}
-
-size_t stack_ranking_choose_with_mappings(const struct snapshot *snapshot,
-					  struct call_stack *chosen[STACKS_CHOSEN])
-{
-	const void *rows[STACKS_CHOSEN] = { 0 };
-	struct stack_row *of_heap[STACKS_CHOSEN];
-	size_t count = stack_ranking_fill(snapshot, MAPPINGS_BY_SIZE, rows, STACKS_RANKED);
-	int64_t high_bytes;
-
-	count = count < STACKS_RANKED ? count : STACKS_RANKED;
-	count = add_once(rows, count, stack_ranking_growing_mapping(snapshot));
-	count = add_once(rows, count, stack_ranking_highest_mapping(snapshot, &high_bytes));
-	for (size_t i = stack_ranking_choose(snapshot, of_heap); i > 0; i--)
-		rows[count++] = of_heap[i - 1];
-	sort_pointers(rows, count, has_lower_id);
-	for (size_t i = 0; i < count; i++)
-		chosen[i] = (struct call_stack *)rows[i];
-	return count;
 }

@@ -5,7 +5,7 @@
 #include "count/sample_weight.h"
 #include "ledger/records.h"
 #include "report/notes.h"
-#include "report/tables.h"
+#include "report/stacks.h"
 
 enum { EXACT_BUDGET_FACTOR = 5 };
 
@@ -102,10 +102,12 @@ static int64_t error_bytes_of(const struct stack_copy *copy, uint32_t variance_u
 	return (int64_t)(normal_95 * __builtin_sqrt(variance));
 }
 
-/* Returns how many it could read. Modules are still as in frame_t. */
-static size_t read_addresses(struct reading *reading, const struct stack_copy *copy,
-			     struct code_address *addresses)
+/* Returns how many it could read. */
+static size_t read_frames(struct reading *reading, const struct stack_copy *copy,
+			  struct frame **frames)
 {
+	struct snapshot *snapshot = reading->names.snapshot;
+	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
 	const struct frame_block *block = NULL;
 
 	for (size_t i = 0; i < copy->depth; i++) {
@@ -115,10 +117,17 @@ static size_t read_addresses(struct reading *reading, const struct stack_copy *c
 		if (!block)
 			return i;
 		frame_t frame = block->frames[i % FRAMES_PER_BLOCK];
+		uint64_t module = frame >> FRAME_OFFSET_BITS;
 
-		addresses[i] =
-			(struct code_address){ (int64_t)(frame >> FRAME_OFFSET_BITS) - 1,
-					       frame & ((UINT64_C(1) << FRAME_OFFSET_BITS) - 1) };
+		if (module > snapshot->tables[TABLE_MODULES].count)
+			return i;
+		frames[i] = frame_intern(
+			snapshot,
+			(struct frame){ .module = module ? &modules[module - 1] : NULL,
+					.offset =
+						frame & ((UINT64_C(1) << FRAME_OFFSET_BITS) - 1) });
+		if (!frames[i])
+			return i;
 	}
 	return copy->depth;
 }
@@ -142,9 +151,9 @@ static bool read_call_stack(struct reading *reading, struct stack_copy *copy,
 	if (!is_possible)
 		copy->depth = 0;
 	reading->frames_left -= copy->depth;
-	struct code_address *addresses =
-		arena_array(&reading->names.snapshot->arena, copy->depth, sizeof(*addresses));
-	size_t depth = addresses ? read_addresses(reading, copy, addresses) : 0;
+	struct frame **frames =
+		arena_array(&reading->names.snapshot->arena, copy->depth, sizeof(void *));
+	size_t depth = frames ? read_frames(reading, copy, frames) : 0;
 	ref pool = stack->record.key[STACK_POOL], event = stack->record.key[STACK_EVENT];
 	bool is_whole = is_possible && depth == copy->depth;
 
@@ -157,7 +166,7 @@ static bool read_call_stack(struct reading *reading, struct stack_copy *copy,
 				    .pool = names_of(&reading->names, pool),
 				    .event_name = names_of(&reading->names, event),
 				    .line = FIGURE_NULL,
-				    .addresses = addresses,
+				    .frames = frames,
 				    .depth = depth };
 	return true;
 }
@@ -258,6 +267,39 @@ static const void *newest_of(struct reading *reading, enum record_kind kind, siz
 	return *count ? newest : NULL;
 }
 
+static struct module_row read_module(struct reading *reading, const struct module_record *module)
+{
+	struct snapshot *snapshot = reading->names.snapshot;
+	size_t path_bytes = view_text_capacity(reading->names.view, module->path,
+					       module->record.key[MODULE_PATH_CAPACITY]);
+	size_t id_length = module->record.key[MODULE_BUILD_ID_LENGTH];
+	char id[2 * BUILD_ID_BYTES + 1];
+	struct writer hex = writer_fixed(id, sizeof(id));
+
+	for (size_t i = 0; i < id_length && i < BUILD_ID_BYTES; i++)
+		writer_format(&hex, "%02x", module->build_id[i]);
+	return (struct module_row){ notes_copy_text(snapshot, module->path, path_bytes),
+				    id_length ? arena_text(&snapshot->arena, id) : NULL,
+				    module->file_bytes > 0 ? module->file_bytes : FIGURE_NULL,
+				    module->file_bytes > 0 ? module->file_mtime_ns : FIGURE_NULL };
+}
+
+/* This comes after the stacks are listed, so that it finds every module that they name. */
+static void read_modules(struct reading *reading)
+{
+	struct snapshot *snapshot = reading->names.snapshot;
+	size_t count;
+	const struct module_record *module = newest_of(reading, RECORD_MODULE, &count);
+	struct module_row *rows =
+		count <= LIMIT_MODULES ? arena_array(&snapshot->arena, count, sizeof(*rows)) : NULL;
+	size_t left = count;
+
+	for (; rows && module && left; module = view_older(reading->names.view, &module->record))
+		rows[--left] = read_module(reading, module);
+	reading->names.is_damaged |= left > 0;
+	snapshot->tables[TABLE_MODULES] = (struct table){ rows, left ? 0 : count };
+}
+
 static void read_stacks(struct reading *reading)
 {
 	struct snapshot *snapshot = reading->names.snapshot;
@@ -279,6 +321,7 @@ static void read_stacks(struct reading *reading)
 		}
 	}
 	reading->names.is_damaged |= records > 0;
+	read_modules(reading);
 	if (snapshot->frame_budget)
 		count = keep_within_budget(reading, chosen, count);
 	sort_pointers(chosen, count, is_older);
@@ -296,58 +339,6 @@ static void read_stacks(struct reading *reading)
 		add_row(reading, (struct stack_copy *)chosen[i]);
 }
 
-static struct module_row read_module(struct reading *reading, const struct module_record *module)
-{
-	struct snapshot *snapshot = reading->names.snapshot;
-	size_t path_bytes = view_text_capacity(reading->names.view, module->path,
-					       module->record.key[MODULE_PATH_CAPACITY]);
-	size_t id_length = module->record.key[MODULE_BUILD_ID_LENGTH];
-	char id[2 * BUILD_ID_BYTES + 1];
-	struct writer hex = writer_fixed(id, sizeof(id));
-
-	for (size_t i = 0; i < id_length && i < BUILD_ID_BYTES; i++)
-		writer_format(&hex, "%02x", module->build_id[i]);
-	return (struct module_row){ notes_copy_text(snapshot, module->path, path_bytes),
-				    id_length ? arena_text(&snapshot->arena, id) : NULL,
-				    module->file_bytes > 0 ? module->file_bytes : FIGURE_NULL,
-				    module->file_bytes > 0 ? module->file_mtime_ns : FIGURE_NULL };
-}
-
-/* This comes after the stacks, so that it finds every module that they name. */
-static void read_modules(struct reading *reading)
-{
-	struct snapshot *snapshot = reading->names.snapshot;
-	size_t count;
-	const struct module_record *module = newest_of(reading, RECORD_MODULE, &count);
-	struct module_row *rows =
-		count <= LIMIT_MODULES ? arena_array(&snapshot->arena, count, sizeof(*rows)) : NULL;
-	size_t left = count;
-
-	for (; rows && module && left; module = view_older(reading->names.view, &module->record))
-		rows[--left] = read_module(reading, module);
-	reading->names.is_damaged |= left > 0;
-	snapshot->tables[TABLE_MODULES] = (struct table){ rows, left ? 0 : count };
-}
-
-static void cut_at_unknown_modules(struct reading *reading)
-{
-	const struct snapshot *snapshot = reading->names.snapshot;
-
-	for (size_t i = 0; i < table_call_stack_count(snapshot); i++) {
-		struct call_stack *stack = table_call_stack(snapshot, i);
-
-		for (size_t at = 0; at < stack->depth; at++) {
-			if (stack->addresses[at].module <
-			    (int64_t)snapshot->tables[TABLE_MODULES].count)
-				continue;
-			stack->depth = at;
-			if (i < snapshot->tables[TABLE_STACKS].count)
-				((struct stack_row *)stack)->complete = false;
-			reading->names.is_damaged = true;
-		}
-	}
-}
-
 void stack_tables_read(struct names names)
 {
 	struct reading reading = { .names = names,
@@ -356,8 +347,6 @@ void stack_tables_read(struct names names)
 
 	reading.names.is_damaged = false;
 	read_stacks(&reading);
-	read_modules(&reading);
-	cut_at_unknown_modules(&reading);
 	if (reading.names.is_damaged)
 		notes_add_warning(
 			names.snapshot,

@@ -36,66 +36,20 @@ const struct stack_frame_row *stack_text_frames(const struct snapshot *snapshot,
 	return *count ? rows + first : NULL;
 }
 
-/* The stack's nth frame that is the user's concern, from the inside; or the last for SIZE_MAX. */
-static const struct stack_frame_row *nth_user_frame(const struct snapshot *snapshot,
-						    const struct call_stack *stack, size_t n)
-{
-	size_t count, seen = 0;
-	const struct stack_frame_row *frames = stack_text_frames(snapshot, stack->id, &count);
-	const struct stack_frame_row *last = NULL;
-
-	for (size_t i = 0; i < count && seen <= n; i++) {
-		if (user_frame(frames[i].function, frames[i].module, frames[i].file)) {
-			last = &frames[i];
-			seen++;
-		}
-	}
-	return seen > n || n == SIZE_MAX ? last : NULL;
-}
-
-static void write_address(struct writer *out, const char *module, uint64_t offset)
-{
-	writer_format(out, "%s%s0x%lx", module ? base_name(module) : "", module ? "+" : "", offset);
-}
-
 void stack_text_frame_function(struct writer *out, const struct stack_frame_row *frame)
 {
 	if (frame->function)
 		writer_text(out, frame->function);
 	else
-		write_address(out, frame->module, (uint64_t)frame->offset);
-}
-
-static const char *module_of(const struct snapshot *snapshot, const struct code_address *address)
-{
-	const struct table *modules = &snapshot->tables[TABLE_MODULES];
-
-	if ((uint64_t)address->module >= modules->count)
-		return NULL;
-	return ((const struct module_row *)modules->rows)[address->module].module;
+		writer_format(out, "%s%s0x%lx", frame->module ? base_name(frame->module) : "",
+			      frame->module ? "+" : "", frame->offset);
 }
 
 void stack_text_function(struct writer *out, const struct snapshot *snapshot,
 			 const struct call_stack *stack)
 {
-	const struct stack_frame_row *frame =
-		stack->function ? NULL : nth_user_frame(snapshot, stack, 0);
-	size_t at = 0;
-
-	if (stack->function) {
-		writer_text(out, stack->function);
-	} else if (frame) {
-		stack_text_frame_function(out, frame);
-	} else if (!stack->depth) {
-		writer_text(out, stack->id ? "(unknown)" : "(other)");
-	} else {
-		while (at < stack->depth &&
-		       !user_frame(NULL, module_of(snapshot, &stack->addresses[at]), NULL))
-			at++;
-		const struct code_address *address = &stack->addresses[at < stack->depth ? at : 0];
-
-		write_address(out, module_of(snapshot, address), address->offset);
-	}
+	stack_charge(snapshot, stack);
+	writer_text(out, stack->function);
 }
 
 void stack_text_source(struct writer *out, const char *file, int64_t line)
@@ -106,12 +60,24 @@ void stack_text_source(struct writer *out, const char *file, int64_t line)
 		writer_format(out, ":%ld", line);
 }
 
+static void write_place(struct writer *out, const char *function, const char *file, int64_t line)
+{
+	writer_format(out, "%s%s", function, file ? " " : "");
+	stack_text_source(out, file, line);
+}
+
+void stack_text_frame(struct writer *out, const struct frame *frame)
+{
+	char address[FRAME_ADDRESS_BYTES];
+
+	write_place(out, frame_function(frame, address), frame->file, frame->line);
+}
+
 void stack_text_label(struct writer *out, const struct snapshot *snapshot,
 		      const struct call_stack *stack)
 {
-	stack_text_function(out, snapshot, stack);
-	writer_text(out, stack->file ? " " : "");
-	stack_text_source(out, stack->file, stack->line);
+	stack_charge(snapshot, stack);
+	write_place(out, stack->function, stack->file, stack->line);
 }
 
 void stack_text_short_label(struct writer *out, const struct snapshot *snapshot,
@@ -125,42 +91,73 @@ void stack_text_short_label(struct writer *out, const struct snapshot *snapshot,
 	paragraph_write_end(out, name, COLUMNS);
 }
 
-static const char *thread_function(const struct snapshot *snapshot, const struct stack_row *row)
+void stack_text_write_frames(struct writer *out, const struct frame *const *frames, size_t count,
+			     int indent)
 {
-	const struct stack_frame_row *frame =
-		stack_is_of_std_thread(row) ? nth_user_frame(snapshot, &row->stack, SIZE_MAX) :
-					      NULL;
+	enum { MOST_FUNCTION_COLUMNS = 44 };
+	char address[FRAME_ADDRESS_BYTES], text[STACK_LABEL_BYTES];
+	int columns = 0;
 
-	return frame ? frame->function : NULL;
+	for (size_t i = 0; i < count; i++) {
+		int width = frames[i]->function ? escape_width(frames[i]->function) : 0;
+
+		columns = width <= MOST_FUNCTION_COLUMNS ? MAX(columns, width) : columns;
+	}
+	for (size_t i = 0; i < count; i++) {
+		const struct frame *frame = frames[i];
+		const char *function = frame_function(frame, address);
+		struct writer source = writer_fixed(text, sizeof(text));
+
+		stack_text_source(&source, frame->file, frame->line);
+		if (!frame->file && frame->function && frame->module)
+			writer_text(&source, base_name(frame->module->module));
+		writer_repeat(out, ' ', indent);
+		escape_terminal(out, function);
+		if (source.length)
+			writer_repeat(out, ' ', MAX(columns - escape_width(function), 0) + 2);
+		escape_terminal(out, text);
+		writer_text(out, "\n");
+	}
 }
 
 void stack_text_pool(struct writer *out, const struct snapshot *snapshot,
-		     const struct stack_row *row)
+		     const struct call_stack *stack)
 {
-	const char *function = thread_function(snapshot, row);
+	const struct frame *thread = stack_thread_function(snapshot, stack);
 
-	writer_text(out, row->stack.pool ? row->stack.pool : "");
-	if (function)
-		writer_format(out, " %s", function);
+	writer_text(out, stack->pool ? stack->pool : "");
+	if (thread)
+		writer_format(out, " %s", thread->function);
 }
 
 void stack_text_thread_functions(struct writer *out, const struct snapshot *snapshot)
 {
-	const void *rows[STACKS_RANKED] = { 0 };
-	const char *functions[STACKS_RANKED];
-	size_t count = 0;
+	enum { MOST_FUNCTIONS = 6 };
+	const struct stack_row *rows = snapshot->tables[TABLE_STACKS].rows;
+	const char *functions[MOST_FUNCTIONS];
 
-	stack_ranking_fill(snapshot, STACKS_OF_STD_THREAD, rows, STACKS_RANKED);
-	for (size_t i = 0; i < STACKS_RANKED && rows[i]; i++) {
-		const char *function = thread_function(snapshot, rows[i]);
+	/* Each round finds the largest stack whose function is not listed yet. */
+	for (size_t count = 0; count < MOST_FUNCTIONS; count++) {
+		int64_t most_bytes = 0;
 
-		for (size_t earlier = 0; function && earlier < count; earlier++)
-			if (!strcmp(function, functions[earlier]))
-				function = NULL;
-		if (function) {
-			writer_format(out, "%s%s", count ? ", " : "", function);
-			functions[count++] = function;
+		for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++) {
+			int64_t bytes = MAX(rows[i].current_bytes, rows[i].bytes_at_peak);
+			const struct frame *thread =
+				bytes > most_bytes ?
+					stack_thread_function(snapshot, &rows[i].stack) :
+					NULL;
+
+			for (size_t earlier = 0; thread && earlier < count; earlier++)
+				if (!strcmp(thread->function, functions[earlier]))
+					thread = NULL;
+			if (thread) {
+				most_bytes = bytes;
+				functions[count] = thread->function;
+			}
 		}
+		if (!most_bytes)
+			return;
+		writer_format(out, "%s%s", count ? ", " : "", functions[count]);
 	}
 }
 
@@ -171,15 +168,20 @@ static bool is_setting(const struct snapshot *snapshot, const char *value)
 	return setting && !strcmp(setting, value);
 }
 
-struct phrase stack_text_error(const struct snapshot *snapshot, const struct stack_row *row)
+bool stack_text_is_exact(const struct snapshot *snapshot)
+{
+	return is_setting(snapshot, "all") && !snapshot->tables[TABLE_OBJECTS].count;
+}
+
+struct phrase stack_text_error(const struct snapshot *snapshot, int64_t value, int64_t error)
 {
 	struct phrase phrase = { "-" };
 
-	if (row->current_bytes <= 0 || row->current_bytes_error < 0)
+	if (value <= 0 || error < 0)
 		return phrase;
-	double percent = 100.0 * (double)row->current_bytes_error / (double)row->current_bytes;
+	double percent = 100.0 * (double)error / (double)value;
 
-	if (!row->current_bytes_error && is_setting(snapshot, "all"))
+	if (!error && is_setting(snapshot, "all"))
 		return (struct phrase){ "exact" };
 	if (percent < 1)
 		return (struct phrase){ "<1%" };
@@ -191,7 +193,7 @@ struct phrase stack_text_error(const struct snapshot *snapshot, const struct sta
 
 const char *stack_text_absence(const struct snapshot *snapshot)
 {
-	if (snapshot->tables[TABLE_STACKS].count)
+	if (snapshot->tables[TABLE_STACKS].count || snapshot->tables[TABLE_OBJECTS].count)
 		return NULL;
 	if (snapshot->ledger_version <= 1)
 		return "the process ran under an older library, which records none";
@@ -199,32 +201,77 @@ const char *stack_text_absence(const struct snapshot *snapshot)
 }
 
 struct row_texts {
-	char function[STACK_LABEL_BYTES];
+	const char *function, *called, *caller; /* the last two may be NULL */
+	char address[FRAME_ADDRESS_BYTES];
 	char source[STACK_LABEL_BYTES / 2];
 	char pool[STACK_LABEL_BYTES / 2]; /* for a mapping, its kind */
 	int source_columns;		  /* with the space before it */
 };
 
-static void describe(struct row_texts *texts, const struct snapshot *snapshot,
-		     enum stack_order order, const void *row)
+static const char *caller_of(const struct snapshot *snapshot, const struct call_stack *stack)
 {
-	const struct call_stack *stack = row;
-	struct writer out = writer_fixed(texts->function, sizeof(texts->function));
+	struct shown_frames shown = stack_shown(snapshot, stack, 2);
 
-	stack_text_function(&out, snapshot, stack);
-	out = writer_fixed(texts->source, sizeof(texts->source));
+	return shown.charged + 1 < shown.count ? shown.list[shown.charged + 1]->function : NULL;
+}
+
+/* Naming one caller would mislead, unless most of the line's memory comes through it. */
+static const char *main_caller_of(const struct snapshot *snapshot, const struct ranked_line *line)
+{
+	enum { MOST_STACKS = 32 };
+	const char *caller = caller_of(snapshot, line->stack);
+	int64_t value = 0;
+
+	for (size_t i = 0; caller && i < line->share_count && i < MOST_STACKS; i++) {
+		const char *other = caller_of(snapshot, line->shares[i]->stack);
+
+		value += other && !strcmp(other, caller) ? line->shares[i]->value : 0;
+		if (value >= line->value - line->value / 4)
+			return caller;
+	}
+	return NULL;
+}
+
+static void describe(struct row_texts *texts, const struct snapshot *snapshot,
+		     const struct ranked_line *line)
+{
+	const struct call_stack *stack = line->stack;
+	struct shown_frames shown = stack_shown(snapshot, stack, 1);
+	struct writer out = writer_fixed(texts->source, sizeof(texts->source));
+
+	texts->function = stack->function;
+	texts->called = NULL;
+	for (size_t i = 0; i < shown.charged && !texts->called; i++)
+		if (shown.list[i]->function || i + 1 == shown.charged)
+			texts->called = frame_function(shown.list[i], texts->address);
+	texts->caller = main_caller_of(snapshot, line);
 	stack_text_source(&out, stack->file, stack->line);
 	texts->source_columns = out.length ? 1 + escape_width(texts->source) : 0;
 	out = writer_fixed(texts->pool, sizeof(texts->pool));
-	if (order != MAPPINGS_BY_SIZE)
-		stack_text_pool(&out, snapshot, row);
-	else if (((const struct mapping_row *)row)->kind)
-		writer_text(&out, ((const struct mapping_row *)row)->kind);
+	if (stack_table(snapshot, stack) == TABLE_MAPPINGS)
+		writer_text(&out, ((const struct mapping_row *)stack)->kind);
+	else if (line->pool)
+		stack_text_pool(&out, snapshot, stack);
+	else
+		writer_text(&out, stack->pool ? "(several)" : "");
 }
 
-/* The function is cut before the file and line are. The caller gets what room is left. */
-static void write_label(struct writer *out, const struct row_texts *texts,
-			const struct stack_frame_row *caller, int columns)
+/* Returns the columns that it took, which are none if there is too little room. */
+static int write_if_room(struct writer *out, const char *before, const char *name,
+			 const char *after, int columns)
+{
+	int marks = (int)(strlen(before) + strlen(after));
+
+	if (!name || columns - marks < MIN(escape_width(name), LEAST_CALLER_COLUMNS))
+		return 0;
+	writer_text(out, before);
+	marks += paragraph_write_end(out, name, columns - marks);
+	writer_text(out, after);
+	return marks;
+}
+
+/* The function is cut before the file and line are. The rest gets what room is left. */
+static void write_label(struct writer *out, const struct row_texts *texts, int columns)
 {
 	int for_function = MAX(columns - texts->source_columns, LEAST_FUNCTION_COLUMNS);
 
@@ -233,37 +280,36 @@ static void write_label(struct writer *out, const struct row_texts *texts,
 		writer_text(out, " ");
 		columns -= 1 + paragraph_write_end(out, texts->source, columns - 1);
 	}
-	if (caller && caller->function && strcmp(caller->function, "_start") != 0 &&
-	    columns - 3 >= MIN(escape_width(caller->function), LEAST_CALLER_COLUMNS)) {
-		writer_text(out, " < ");
-		columns -= 3 + paragraph_write_end(out, caller->function, columns - 3);
-	}
+	/* The containers of C++ and Rust say less than the caller does, and have long names. */
+	if (texts->called && !strstr(texts->called, "::"))
+		columns -= write_if_room(out, " (", texts->called, ")", columns);
+	columns -= write_if_room(out, " < ", texts->caller, "", columns);
 	writer_repeat(out, ' ', columns);
 }
 
-void stack_text_write_label(struct writer *out, const struct snapshot *snapshot,
-			    const struct stack_row *row, int columns)
+void stack_text_write_line(struct writer *out, const struct snapshot *snapshot,
+			   const struct ranked_line *line, int columns)
 {
 	struct row_texts texts;
 
-	describe(&texts, snapshot, STACKS_BY_LIVE_BYTES, row);
-	write_label(out, &texts, nth_user_frame(snapshot, &row->stack, 1), columns);
+	describe(&texts, snapshot, line);
+	write_label(out, &texts, columns);
 }
 
 struct columns {
 	int label, pool;
 };
 
-static struct columns lay_out(const struct snapshot *snapshot, enum stack_order order,
-			      const void *const *rows, size_t count)
+static struct columns lay_out(const struct snapshot *snapshot, enum stack_figure figure,
+			      const struct ranked_line *lines, size_t count)
 {
 	const int room = SCREEN_COLUMNS - INDENT - 2 - BYTES_COLUMNS -
-			 (order == MAPPINGS_BY_SIZE ? BYTES_COLUMNS : ERROR_COLUMNS);
+			 (figure >= MAPPED_BYTES ? BYTES_COLUMNS : ERROR_COLUMNS);
 	struct columns wanted = { .label = 2 * LEAST_FUNCTION_COLUMNS, .pool = strlen("POOL") };
 	struct row_texts texts;
 
 	for (size_t i = 0; i < count; i++) {
-		describe(&texts, snapshot, order, rows[i]);
+		describe(&texts, snapshot, &lines[i]);
 		wanted.label =
 			MAX(wanted.label, escape_width(texts.function) + texts.source_columns);
 		wanted.pool = MAX(wanted.pool, escape_width(texts.pool));
@@ -273,95 +319,73 @@ static struct columns lay_out(const struct snapshot *snapshot, enum stack_order 
 	return (struct columns){ room - pool, pool };
 }
 
-/* One sample of a small heap can weigh more than all of it, so the exact total limits it. */
 static void write_figures(struct writer *out, const struct snapshot *snapshot,
-			  enum stack_order order, const void *any)
+			  enum stack_figure figure, const struct ranked_line *line)
 {
-	const struct summary_row *total = snapshot_global(snapshot);
-	const struct mapping_row *mapping = any;
-	const struct stack_row *row = any;
-	struct phrase bytes;
+	struct phrase bytes = human_bytes(MIN(line->value, line_ranking_limit(snapshot, figure)));
 
-	if (order == MAPPINGS_BY_SIZE) {
-		writer_format(out, "%*s%*s\n", BYTES_COLUMNS,
-			      human_bytes(mapping->mapped_bytes).text, BYTES_COLUMNS,
-			      mapping->resident_bytes == FIGURE_NULL ?
-				      "unknown" :
-				      human_bytes(mapping->resident_bytes).text);
-		return;
-	}
-	if (order == STACKS_BY_LIVE_BYTES) {
-		writer_format(out, "%*s%*s\n", BYTES_COLUMNS,
-			      human_bytes(MIN(row->current_bytes, total->current_bytes)).text,
-			      ERROR_COLUMNS, stack_text_error(snapshot, row).text);
-		return;
-	}
-	/* The ledger keeps no error for these estimates. */
-	writer_print(bytes.text, sizeof(bytes.text), "%s%s", is_setting(snapshot, "all") ? "" : "~",
-		     human_bytes(order == STACKS_BY_PEAK_BYTES ?
-					 MIN(row->bytes_at_peak, total->high_bytes) :
-					 MIN(row->inherited_bytes, total->inherited_bytes))
-			     .text);
-	writer_format(out, "%*s\n", BYTES_COLUMNS, bytes.text);
+	if (figure >= MAPPED_BYTES)
+		writer_format(
+			out, "%*s%*s\n", BYTES_COLUMNS,
+			human_bytes(line_sum(snapshot, line, MAPPED_BYTES).value).text,
+			BYTES_COLUMNS,
+			((const struct mapping_row *)line->stack)->resident_bytes == FIGURE_NULL ?
+				"unknown" :
+				human_bytes(line_sum(snapshot, line, RESIDENT_BYTES).value).text);
+	else if (figure == LIVE_BYTES)
+		writer_format(out, "%*s%*s\n", BYTES_COLUMNS, bytes.text, ERROR_COLUMNS,
+			      stack_text_error(snapshot, line->value, line->error).text);
+	else
+		writer_format(out, "%*s%s\n", BYTES_COLUMNS - (int)strlen(bytes.text),
+			      stack_text_is_exact(snapshot) ? "" : "~", bytes.text);
 }
 
 /* If most of the memory has no sample, the largest stack is not the largest holder. */
-static const char *heading_of(const struct snapshot *snapshot, enum stack_order order)
+static const char *heading_of(const struct snapshot *snapshot, enum stack_figure figure)
 {
-	bool live = order == STACKS_BY_LIVE_BYTES;
-	const struct stack_row *stacks = snapshot->tables[TABLE_STACKS].rows;
 	const struct summary_row *total = snapshot_global(snapshot);
 	double sampled = 0;
 
-	if (order == MAPPINGS_BY_SIZE)
+	if (figure >= MAPPED_BYTES)
 		return "MAPPING (who called mmap)";
-	if (order == STACKS_BY_INHERITED_BYTES)
+	if (figure == INHERITED_BYTES)
 		return "STACK (from before the fork)";
-	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++)
-		sampled += (double)MAX(live ? stacks[i].current_bytes : stacks[i].bytes_at_peak, 0);
-	if (2 * sampled < (double)(live ? total->current_bytes : total->high_bytes))
+	for (size_t i = 0; i < stack_count(snapshot); i++)
+		sampled += (double)stack_share_of(snapshot, stack_at(snapshot, i), figure).value;
+	if (2 * sampled < (double)(figure == LIVE_BYTES ? total->current_bytes : total->high_bytes))
 		return "STACK (most bytes have no sample)";
-	return live ? "STACK (function < caller)" : "STACK (who held the peak)";
+	return figure == LIVE_BYTES ? "STACK (function < caller)" : "STACK (who held the peak)";
 }
 
 void stack_text_write_table(struct writer *out, const struct snapshot *snapshot,
-			    enum stack_order order, const void *const *rows, size_t count,
+			    enum stack_figure figure, const struct ranked_line *lines, size_t count,
 			    struct text_style style)
 {
-	static const char *const titles[STACK_ORDERS] = {
-		[STACKS_BY_LIVE_BYTES] = "LIVE",
-		[STACKS_BY_PEAK_BYTES] = "AT PEAK",
-		[STACKS_BY_INHERITED_BYTES] = "INHERITED",
-		[MAPPINGS_BY_SIZE] = "MAPPED",
+	static const char *const titles[STACK_FIGURES] = {
+		[LIVE_BYTES] = "       LIVE ERROR",
+		[PEAK_BYTES] = "    AT PEAK",
+		[INHERITED_BYTES] = "  INHERITED",
+		[MAPPED_BYTES] = "     MAPPED   RESIDENT",
 	};
-	struct columns columns = lay_out(snapshot, order, rows, count);
+	struct columns columns = lay_out(snapshot, figure, lines, count);
 	struct row_texts texts;
 
 	paragraph_colour(out, style.colour ? "1" : NULL);
-	writer_format(out, "%-*s  %-*s%*s", INDENT + columns.label, heading_of(snapshot, order),
-		      columns.pool, order == MAPPINGS_BY_SIZE ? "KIND" : "POOL", BYTES_COLUMNS,
-		      titles[order]);
-	if (order == STACKS_BY_LIVE_BYTES)
-		writer_format(out, "%*s", ERROR_COLUMNS, "ERROR");
-	if (order == MAPPINGS_BY_SIZE)
-		writer_format(out, "%*s", BYTES_COLUMNS, "RESIDENT");
+	writer_format(out, "%-*s  %-*s%s", INDENT + columns.label, heading_of(snapshot, figure),
+		      columns.pool, figure == MAPPED_BYTES ? "KIND" : "POOL", titles[figure]);
 	paragraph_colour(out, style.colour ? "" : NULL);
 	writer_text(out, "\n");
 	for (size_t i = 0; i < count; i++) {
-		const struct call_stack *row = rows[i];
-
-		describe(&texts, snapshot, order, row);
+		describe(&texts, snapshot, &lines[i]);
 		int width = escape_width(texts.function) + texts.source_columns;
+		bool has_own_line = style.all_rows && width > columns.label;
 
 		writer_repeat(out, ' ', INDENT);
-		if (style.all_rows && width > columns.label) {
-			write_label(out, &texts, NULL, width);
+		write_label(out, &texts, has_own_line ? width : columns.label);
+		if (has_own_line)
 			writer_format(out, "\n%*s", INDENT + columns.label, "");
-		} else {
-			write_label(out, &texts, nth_user_frame(snapshot, row, 1), columns.label);
-		}
 		writer_text(out, "  ");
 		escape_column(out, texts.pool, columns.pool);
-		write_figures(out, snapshot, order, row);
+		write_figures(out, snapshot, figure, &lines[i]);
 	}
 }

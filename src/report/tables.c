@@ -46,6 +46,15 @@ const char *const trend_words[TREND_KINDS + 1] = { "unknown", "steady", "growing
 #define CALL_STACK \
 	NAMED("stack_id", call_stack, id), STACK_TEXT(pool), STACK_TEXT(event_name), \
 	STACK_TEXT(function)
+#define STACK_COLUMNS \
+	CALL_STACK, STACK_TEXT(file), INTEGER(call_stack, line), \
+	INTEGER(stack_row, count_alloc), \
+	NAMED("sum_number_of_bytes_alloc", stack_row, bytes_alloc), \
+	NAMED("current_count_used", stack_row, current_count), \
+	NAMED("current_number_of_bytes_used", stack_row, current_bytes), \
+	INTEGER(stack_row, current_bytes_error), INTEGER(stack_row, bytes_at_peak), \
+	INTEGER(stack_row, samples), INTEGER(stack_row, complete), \
+	INTEGER(stack_row, inherited_bytes)
 #define SERIES(row) ENUM(row, scope), TEXT(row, name), INTEGER(row, stack_id)
 
 #define TABLE(name, row, keys, ...) { \
@@ -98,21 +107,13 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 	[TABLE_MODULES] = TABLE("memory_modules", module_row, 1,
 		TEXT(module_row, module), TEXT(module_row, build_id),
 		INTEGER(module_row, file_bytes), INTEGER(module_row, file_mtime_ns)),
-	[TABLE_STACKS] = TABLE("memory_stacks", stack_row, 1,
-		CALL_STACK, STACK_TEXT(file), INTEGER(call_stack, line),
-		INTEGER(stack_row, count_alloc),
-		NAMED("sum_number_of_bytes_alloc", stack_row, bytes_alloc),
-		NAMED("current_count_used", stack_row, current_count),
-		NAMED("current_number_of_bytes_used", stack_row, current_bytes),
-		INTEGER(stack_row, current_bytes_error), INTEGER(stack_row, bytes_at_peak),
-		INTEGER(stack_row, samples), INTEGER(stack_row, complete),
-		INTEGER(stack_row, inherited_bytes)),
+	[TABLE_STACKS] = TABLE("memory_stacks", stack_row, 1, STACK_COLUMNS),
 	[TABLE_STACK_FRAMES] = TABLE("memory_stack_frames", stack_frame_row, 2,
 		INTEGER(stack_frame_row, stack_id), INTEGER(stack_frame_row, depth),
 		TEXT(stack_frame_row, module), TEXT(stack_frame_row, build_id),
 		INTEGER(stack_frame_row, offset), TEXT(stack_frame_row, function),
 		TEXT(stack_frame_row, file), INTEGER(stack_frame_row, line),
-		INTEGER(stack_frame_row, inlined)),
+		INTEGER(stack_frame_row, inlined), TEXT(stack_frame_row, runtime)),
 	[TABLE_HISTORY] = TABLE("memory_history", history_row, 1,
 		SERIES(history_row), TIME("time", history_row, start_ns), INTEGER(history_row, low_bytes),
 		INTEGER(history_row, high_bytes), TIME("end_time", history_row, end_ns)),
@@ -134,6 +135,7 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		ENUM(process_row, trend), INTEGER(process_row, growth_bytes_per_second),
 		TIME("start_time", process_row, start_ns), TIME("last_active_time", process_row, last_active_ns),
 		INTEGER(process_row, in_total)),
+	[TABLE_OBJECTS] = TABLE("memory_objects", stack_row, 1, STACK_COLUMNS),
 };
 /* clang-format on */
 

@@ -62,17 +62,3 @@ static inline bool table_row_is_worth_showing(enum table_id table, const void *r
 {
 	return table != TABLE_HANDOFFS || ((const struct handoff_row *)row)->count;
 }
-
-/* The stacks of the heap and then those of the mappings, as one list. */
-static inline size_t table_call_stack_count(const struct snapshot *snapshot)
-{
-	return snapshot->tables[TABLE_STACKS].count + snapshot->tables[TABLE_MAPPINGS].count;
-}
-
-static inline struct call_stack *table_call_stack(const struct snapshot *snapshot, size_t index)
-{
-	size_t of_heap = snapshot->tables[TABLE_STACKS].count;
-
-	return index < of_heap ? table_row(snapshot, TABLE_STACKS, index) :
-				 table_row(snapshot, TABLE_MAPPINGS, index - of_heap);
-}

@@ -2,12 +2,19 @@
 
 #include <string.h>
 
-#include "base/compiler.h"
+#include "base/writer.h"
 
 /* Each list is of words that end in a space. */
 static const char runtime_modules[] =
 	"libc.so libc-2. ld-linux ld-2. libpthread libgcc_s.so libstdc++.so libc++.so libc++abi.so "
 	"libstd- libjemalloc libtcmalloc libmimalloc libheapledger ";
+static const char interpreter_modules[] =
+	"python libpython node libnode. libv8 libjvm. libjava. libjli. libnio. libzip. ";
+
+/* A perf map does not say which jar a class is from, so only the best known are told apart. */
+static const char java_standard[] = "java. javax. jdk. sun. com.sun. kotlin. scala. clojure. ";
+static const char java_packages[] =
+	"io.netty. io.grpc. org.apache. org.eclipse. org.springframework. com.google. com.fasterxml. ";
 
 /*
  * A wrapper's name is a beginning, a stem and an ending, such as "g_", "malloc" and "0". The
@@ -125,14 +132,16 @@ static bool is_runtime_method(const char *type, const char *separator, const cha
 	return false;
 }
 
-static bool is_runtime_readable(const char *function)
+static enum frame_role role_of_readable(const char *function)
 {
 	if (*function == '<')
-		return is_runtime_method(function + 1, "::", " as ");
+		return is_runtime_method(function + 1, "::", " as ") ? ROLE_LIBRARY :
+								       ROLE_APPLICATION;
 	const char *name = skip_return_type(function);
 
-	return starts_with(name, "operator new") || is_runtime_path(name) ||
-	       is_wrapper(name, strcspn(name, "(.@ "));
+	if (starts_with(name, "operator new") || is_wrapper(name, strcspn(name, "(.@ ")))
+		return ROLE_ALLOCATOR;
+	return is_runtime_path(name) ? ROLE_LIBRARY : ROLE_APPLICATION;
 }
 
 /* Rust's v0 scheme: the first crate in the symbol is the one that defines the function. */
@@ -162,7 +171,7 @@ static bool is_rust_legacy(const char *symbol)
 }
 
 /* `name` is what follows _Z. */
-static bool is_runtime_mangled(const char *name)
+static enum frame_role role_of_mangled(const char *name)
 {
 	size_t length = 0;
 
@@ -170,44 +179,136 @@ static bool is_runtime_mangled(const char *name)
 	bool nested = *name == 'N';
 
 	name += strspn(name, "NKVRO");
-	if (starts_with_any(name, "nw na St Sa Sb Ss Si So Sd 9__gnu_cxx 10__cxxabiv1 "))
-		return true;
+	if (starts_with_any(name, "nw na "))
+		return ROLE_ALLOCATOR;
+	if (starts_with_any(name, "St Sa Sb Ss Si So Sd 9__gnu_cxx 10__cxxabiv1 "))
+		return ROLE_LIBRARY;
 	if (nested && is_rust_legacy(name)) {
 		const char *first = name + strspn(name, "0123456789");
+		bool is_runtime =
+			starts_with(first, "_$LT$") ?
+				is_runtime_method(first + strlen("_$LT$"), "..", "$u20$as$u20$") :
+				starts_with_any(name, rust_crates);
 
-		return starts_with(first, "_$LT$") ?
-			       is_runtime_method(first + strlen("_$LT$"), "..", "$u20$as$u20$") :
-			       starts_with_any(name, rust_crates);
+		return is_runtime ? ROLE_LIBRARY : ROLE_APPLICATION;
 	}
 	for (int digits = 0; digits < 3 && is_digit(*name); digits++)
 		length = length * 10 + (size_t)(*name++ - '0');
-	return !nested && is_wrapper(name, strnlen(name, length));
+	return !nested && is_wrapper(name, strnlen(name, length)) ? ROLE_ALLOCATOR :
+								    ROLE_APPLICATION;
 }
 
-static bool is_runtime_function(const char *function)
+static enum frame_role role_of_function(const char *function)
 {
 	if (starts_with(function, "_Z"))
-		return is_runtime_mangled(function + 2);
+		return role_of_mangled(function + 2);
 	if (starts_with(function, "_R") && function[2] && strchr("NIMXY", function[2]))
-		return is_runtime_v0(function + 2);
-	return is_runtime_readable(function);
+		return is_runtime_v0(function + 2) ? ROLE_LIBRARY : ROLE_APPLICATION;
+	return role_of_readable(function);
 }
 
-static bool is_runtime_module(const char *module)
+static const char *base_name(const char *path)
 {
-	const char *slash = strrchr(module, '/');
+	const char *slash = strrchr(path, '/');
 
-	return starts_with_any(slash ? slash + 1 : module, runtime_modules);
+	return slash ? slash + 1 : path;
 }
 
+bool module_is(const struct module_row *module, const char *beginnings)
+{
+	return module && module->module && starts_with_any(base_name(module->module), beginnings);
+}
+
+bool module_is_library(const struct module_row *module)
+{
+	return module_is(module, runtime_modules);
+}
+
+/* glibc's headers inline some functions, such as getline, into the program. */
 static bool is_runtime_file(const char *file)
 {
-	return strstr(file, "/include/c++/") || starts_with_any(file, "/rustc/ /rust/deps/ ") ||
-	       strstr(file, "/rustlib/src/") || starts_with(file, "/usr/src/rustc-");
+	return strstr(file, "/include/c++/") || strstr(file, "/rustlib/src/") ||
+	       starts_with_any(file, "/rustc/ /rust/deps/ /usr/src/rustc- ") ||
+	       (strstr(file, "/usr/include/") && strstr(file, "/bits/"));
+}
+
+static enum frame_role role_of_native(const struct frame *frame, const char *function)
+{
+	enum frame_role role = role_of_function(function);
+
+	if (role != ROLE_APPLICATION)
+		return role;
+	if (module_is_library(frame->module) || (frame->file && is_runtime_file(frame->file)))
+		return ROLE_LIBRARY;
+	return module_is(frame->module, interpreter_modules) ||
+			       starts_with_any(function, "_Py PyObject_ PyEval_ ") ?
+		       ROLE_INTERPRETER :
+		       ROLE_APPLICATION;
+}
+
+static enum frame_role role_of_python(const char *function, const char *file)
+{
+	const char *name = base_name(file);
+
+	if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/"))
+		return ROLE_PACKAGE;
+	if (starts_with(file, "<frozen ") || strstr(file, "/lib/python3") ||
+	    strstr(file, "/lib64/python3"))
+		return ROLE_STANDARD;
+	/* The methods of dataclasses and named tuples are compiled from text. */
+	if (*file == '<' && (strstr(function, "__init__") || strstr(function, "__new__") ||
+			     strstr(function, "<lambda>")))
+		return ROLE_STANDARD;
+	/* A launcher such as bin/gunicorn is under every stack, and only calls its package. */
+	if (!strcmp(function, "<module>") && name - file >= 4 && starts_with(name - 4, "bin/") &&
+	    !strstr(name, ".py"))
+		return ROLE_STANDARD;
+	return ROLE_APPLICATION;
+}
+
+/* A script has a file, or is a Java method. All else in a perf map is a stub of the runtime. */
+static enum frame_role role_of_jit(const char *function, const char *file)
+{
+	if (file && strstr(file, ".py"))
+		return role_of_python(function, file);
+	if (file)
+		return strstr(file, "/node_modules/") ? ROLE_PACKAGE :
+		       starts_with(file, "node:")     ? ROLE_STANDARD :
+							ROLE_APPLICATION;
+	size_t name = strcspn(function, "( :");
+
+	if (function[name] == ' ' || function[name] == ':' || !memchr(function, '.', name))
+		return ROLE_INTERPRETER;
+	return starts_with_any(function, java_standard) ? ROLE_STANDARD :
+	       starts_with_any(function, java_packages) ? ROLE_PACKAGE :
+							  ROLE_APPLICATION;
+}
+
+enum frame_role frame_role_of(const struct frame *frame)
+{
+	const char *function = frame->function ? frame->function : "";
+
+	if (frame->runtime == RUNTIME_PYTHON)
+		return role_of_python(function, frame->file ? frame->file : "");
+	if (frame->runtime == RUNTIME_JIT)
+		return role_of_jit(function, frame->file);
+	return role_of_native(frame, frame->symbol ? frame->symbol : function);
+}
+
+const char *frame_function(const struct frame *frame, char buffer[FRAME_ADDRESS_BYTES])
+{
+	const char *path = frame->module ? frame->module->module : NULL;
+
+	if (frame->function)
+		return frame->function;
+	writer_print(buffer, FRAME_ADDRESS_BYTES, "%s%s0x%lx", path ? base_name(path) : "",
+		     path ? "+" : "", frame->offset);
+	return buffer;
 }
 
 bool user_frame(const char *function, const char *module, const char *file)
 {
-	return !(module && is_runtime_module(module)) && !(file && is_runtime_file(file)) &&
-	       !(function && is_runtime_function(function));
+	return frame_role_of(&(struct frame){ .module = &(struct module_row){ .module = module },
+					      .function = function,
+					      .file = file }) < ROLE_LIBRARY;
 }

@@ -1,15 +1,23 @@
-/*
- * The one rule for which frames of a call stack are the user's concern. A stack is charged to its
- * innermost frame that is. Uses no heap, and is safe in a signal handler.
- */
+/* Tells whose code a frame is, from its names. Uses no heap, and is safe in a signal handler. */
 #pragma once
 
-#include <stdbool.h>
+#include "report/frame.h"
 
 /*
- * False for the allocator, operator new, the C, C++ and Rust standard libraries, and thin wrappers
- * such as xmalloc. `function` may be mangled or readable, with or without a return type and
- * arguments. `module` and `file` are paths. Each may be NULL or empty, and a frame of which nothing
- * is known is the user's. A stack may have no such frame, as when the loader allocates for itself.
+ * A native function may be mangled or readable, with or without a return type and arguments. A
+ * native frame of which nothing is known is the application's.
  */
+enum frame_role frame_role_of(const struct frame *frame);
+
+/* Whether the file's name begins with one of the words, each of which ends in a space. */
+bool module_is(const struct module_row *module, const char *beginnings);
+
+/* The C, C++ or Rust standard library, the loader or an allocator. NULL is none of them. */
+bool module_is_library(const struct module_row *module);
+
+enum { FRAME_ADDRESS_BYTES = 300 };
+
+/* The frame's function; or else "module+0xOFFSET", in `buffer`. */
+const char *frame_function(const struct frame *frame, char buffer[FRAME_ADDRESS_BYTES]);
+
 bool user_frame(const char *function, const char *module, const char *file);

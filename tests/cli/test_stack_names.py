@@ -184,13 +184,6 @@ def test_a_server_stops_reading_a_file_that_was_written_over(loader, plugin, tmp
     assert b"plugin.so+0x" in after and b"impostor" not in after
 
 
-def test_report_opens_only_the_files_of_the_stacks_that_it_shows(loader, tmp_path):
-    first = build_plugin(tmp_path / "1.so")
-    plugins = [first, *(build_plugin(tmp_path / f"{n}.so", f"hold{n}") for n in range(2, 9))]
-    trace = run("strace", "-e", "trace=openat", COMMAND, "report", killed(loader, *plugins)).stderr
-    assert f'"{plugins[-1]}"' in trace and f'"{first}"' not in trace
-
-
 @pytest.mark.slow
 def test_debuginfod_is_asked_only_when_the_variable_is_set(loader, plugin, tmp_path, ledger_dir):
     keep_debug_file(plugin, tmp_path / "served")

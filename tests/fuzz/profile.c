@@ -7,7 +7,7 @@
 
 static void check_figures(const struct heap *heap)
 {
-	for (int figure = 0; figure < HEAP_FIGURES; figure++) {
+	for (int figure = 0; figure < STACK_FIGURES; figure++) {
 		int64_t left = heap->totals[figure];
 
 		for (size_t i = 0; i < heap->stack_count; i++) {

@@ -39,11 +39,15 @@ def test_the_peak_is_named_when_it_has_been_freed():
 
 
 @pytest.mark.parametrize("step", ["hold", "spike"])
-def test_no_stack_is_shown_to_hold_more_than_the_whole_heap(step):
+def test_no_stack_is_shown_to_hold_more_than_the_whole_heap(step, tmp_path):
     # The block is sampled in 63% of the runs, and then stands for 6.18 KiB.
-    texts = [run(SUBJECT, step, 4000, env=preloaded(stacks=4000)).stderr for _ in range(20)]
+    dumps = [tmp_path / f"{number}.json" for number in range(20)]
+    for dump in dumps:
+        run(SUBJECT, step, 4000, env=preloaded(stacks=4000, output=dump))
+    texts = [heapledger("report", "--all", dump).stdout for dump in dumps]
     shown = re.findall(r"^STACK.*\n.* main +~?([\d.]+ KiB)", "".join(texts), re.MULTILINE)
     assert set(shown) == {"3.91 KiB"}
+    assert not any("STACK" in heapledger("report", dump).stdout for dump in dumps)
 
 
 def test_run_gives_the_file_and_line():

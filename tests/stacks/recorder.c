@@ -83,7 +83,7 @@ struct stack_handle recorder_stack(uint64_t number)
 uint64_t recorder_number_of(const struct call_stack *stack)
 {
 	assert_true(stack->depth > 0);
-	return stack->addresses[0].offset / DEPTHS;
+	return stack->frames[0]->offset / DEPTHS;
 }
 
 bool recorder_has_right_frames(const struct call_stack *stack)
@@ -91,7 +91,7 @@ bool recorder_has_right_frames(const struct call_stack *stack)
 	uint64_t number = recorder_number_of(stack);
 
 	for (size_t i = 0; i < stack->depth; i++)
-		if (stack->addresses[i].offset != number * DEPTHS + i)
+		if (stack->frames[i]->offset != number * DEPTHS + i)
 			return false;
 	return stack->depth == depth_of(number);
 }

@@ -4,7 +4,7 @@
 #include "base/os.h"
 #include "ledger/note.h"
 #include "ledger/registry.h"
-#include "report/stack_ranking.h"
+#include "report/stacks.h"
 #include "report/text.h"
 #include "unit/bare.h"
 
@@ -122,27 +122,29 @@ static void idle_threads_have_rows_only_among_all_rows(void **state)
 enum { STACKS = 40, MIB = 1 << 20 };
 
 static struct stack_row stacks[STACKS];
+static struct frame *frames[STACKS][5];
+static struct module_row modules[] = { { .module = "/lib/libc.so.6" },
+				       { .module = "/opt/server" } };
 
 /* Stack i has the id i + 1, holds i MiB, and held STACKS - i MiB at the peak. */
 static struct summary_row *snapshot_with_stacks(int pools)
 {
-	static struct module_row modules[] = { { .module = "/lib/libc.so.6" },
-					       { .module = "/opt/server" } };
-	static const struct code_address addresses[] = { { 0, 0x10 }, { 1, 0xbeef } };
-
 	crowd(pools);
 	bare_snapshot(&snapshot);
-	for (int i = 0; i < STACKS; i++)
+	for (int i = 0; i < STACKS; i++) {
+		frames[i][0] = frame_intern(
+			&snapshot, (struct frame){ .module = &modules[0], .offset = 0x10 });
+		frames[i][1] = frame_intern(&snapshot, (struct frame){ .module = &modules[1],
+								       .offset = 0xbeef - 38 + i });
 		stacks[i] = (struct stack_row){
-			.stack = { .id = i + 1,
-				   .pool = "worker",
-				   .addresses = addresses,
-				   .depth = 2 },
+			.stack = { .id = i + 1, .pool = "worker", .frames = frames[i], .depth = 2 },
 			.current_bytes = (int64_t)i * MIB,
 			.current_bytes_error = (int64_t)i * MIB / 10,
 			.bytes_at_peak = (int64_t)(STACKS - i) * MIB,
+			.samples = 400,
 			.complete = 1,
 		};
+	}
 	snapshot.tables[TABLE_STACKS] = (struct table){ stacks, STACKS };
 	snapshot.tables[TABLE_MODULES] = (struct table){ modules, ARRAY_LENGTH(modules) };
 	snapshot.ledger_version = 2;
@@ -151,9 +153,10 @@ static struct summary_row *snapshot_with_stacks(int pools)
 
 static void name_stack(int index, const char *function, const char *file, const char *pool)
 {
-	stacks[index].stack.function = function;
-	stacks[index].stack.file = file;
-	stacks[index].stack.line = 88;
+	frames[index][1]->function = function;
+	frames[index][1]->file = file;
+	frames[index][1]->line = 88;
+	stacks[index].stack.charged = NULL;
 	stacks[index].stack.pool = pool;
 }
 
@@ -208,18 +211,17 @@ static void after_a_clean_exit_the_stacks_of_the_peak_are_shown(void **state)
 
 static void the_pool_of_unnamed_threads_shows_their_functions(void **state)
 {
-	struct stack_frame_row frames[] = {
-		{ .stack_id = STACKS, .function = "grow" },
-		{ .stack_id = STACKS, .function = "serve" },
-		{ .stack_id = STACKS, .function = "flusher" },
-		{ .stack_id = STACKS, .function = "std::thread::_State_impl::_M_run" },
-		{ .stack_id = STACKS, .module = "/lib/libc.so.6" },
-	};
+	static const char *const callers[] = { "serve", "flusher",
+					       "std::thread::_State_impl::_M_run" };
 
 	snapshot_with_stacks(1);
 	for (size_t i = 0; i < snapshot.tables[TABLE_POOL].count; i++)
 		((struct summary_row *)snapshot.tables[TABLE_POOL].rows)[i].pool = "std::thread";
-	snapshot.tables[TABLE_STACK_FRAMES] = (struct table){ frames, ARRAY_LENGTH(frames) };
+	for (size_t i = 0; i < ARRAY_LENGTH(callers); i++)
+		frames[STACKS - 1][stacks[STACKS - 1].stack.depth++] =
+			frame_intern(&snapshot, (struct frame){ .module = &modules[1],
+								.offset = i,
+								.function = callers[i] });
 	name_stack(STACKS - 1, "grow", NULL, "std::thread");
 	assert_has(render(false), "  grow < serve ");
 	assert_has(render(false), " std::thread flusher ");
@@ -238,7 +240,6 @@ static void what_grows_is_named_with_its_rate(void **state)
 		{ SERIES_STACK, NULL, 9, TREND_STEADY, 0, since },
 		{ SERIES_STACK, NULL, 20, TREND_GROWING, 1024, since },
 	};
-	struct stack_row *chosen[STACKS_CHOSEN];
 
 	snapshot_with_stacks(1)->last_active_ns = 1769900400 * NS_PER_SECOND;
 	snapshot.reason = REASON_DEAD;
@@ -255,8 +256,6 @@ static void what_grows_is_named_with_its_rate(void **state)
 	trends[0].growth_bytes_per_second = 2048;
 	assert_has(render(false), "\ngrew      leak leak.c:88 by 3.52 MiB an hour since 22:10:07\n"
 				  "          in all by 7.03 MiB an hour\n");
-	assert_int_equal(stack_ranking_choose(&snapshot, chosen), STACKS_RANKED + 1);
-	assert_ptr_equal(chosen[0], &stacks[19]);
 }
 
 static void a_reading_of_moving_memory_shows_its_error(void **state)

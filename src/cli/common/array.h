@@ -2,7 +2,9 @@
 #pragma once
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/arena.h"
 #include "cli/common/cli.h"
 
 /* Returns the array with room for one more item. It doubles whenever `count` is a power of two. */
@@ -11,6 +13,17 @@ static inline void *array_grow(void *items, size_t count, size_t item_bytes)
 	if (items && (count & (count - 1)))
 		return items;
 	return cli_must(reallocarray(items, count ? 2 * count : 1, item_bytes));
+}
+
+/* Frees the array, and returns a copy in the arena. */
+static inline void *array_move(void *items, size_t count, size_t item_bytes, struct arena *arena)
+{
+	void *copy = cli_must(arena_array(arena, count, item_bytes));
+
+	if (count)
+		memcpy(copy, items, count * item_bytes);
+	free(items);
+	return copy;
 }
 
 /* qsort, for an array that may still be NULL. */

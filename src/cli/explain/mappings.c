@@ -5,7 +5,6 @@
 
 #include "base/os.h"
 #include "cli/explain/finders.h"
-#include "cli/symbols/namer.h"
 #include "report/mapping_sum.h"
 
 enum { PYTHON_ARENA_BYTES = 256 << 10 };
@@ -23,10 +22,9 @@ static bool is_python(const struct module_row *module)
 	return !strncmp(name, "python", 6) || !strncmp(name, "libpython", 9);
 }
 
-static bool is_python_arena(const struct snapshot *snapshot, const struct mapping_row *row)
+static bool is_python_arena(const struct mapping_row *row)
 {
-	return row->stack.depth &&
-	       is_python(module_of_address(snapshot, row->stack.addresses[0])) && row->kind &&
+	return row->stack.depth && is_python(row->stack.frames[0]->module) && row->kind &&
 	       !strcmp(row->kind, "anonymous") && row->mapped_bytes % PYTHON_ARENA_BYTES == 0;
 }
 
@@ -44,8 +42,7 @@ bool mappings_advise_on_python(const struct explanation *explanation, struct fin
 {
 	const struct mapping_row *first = finding->holder_count ? finding->holders->mapping : NULL;
 
-	if (first ? !is_python_arena(explanation->snapshot, first) :
-		    !runs_python(explanation->snapshot))
+	if (first ? !is_python_arena(first) : !runs_python(explanation->snapshot))
 		return false;
 	say(&finding->text,
 	    first ? "These are Python's arenas, which hold its small objects." :

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/escape.h"
-#include "cli/profile/ledger_profile.h"
+#include "cli/profile/pprof.h"
 #include "cli/target/target.h"
 #include "ledger/view.h"
 #include "report/stack_text.h"
@@ -14,7 +14,7 @@ enum { CHOICES_BYTES = 4096 };
 
 struct request {
 	int64_t pid;
-	enum heap_figure figure;
+	enum stack_figure figure;
 	FILE *out;
 	unsigned status;
 	size_t running;
@@ -37,21 +37,22 @@ static void count_process(struct target *target, void *context)
 
 static unsigned write_profile(const struct request *request, struct target *target)
 {
-	struct snapshot snapshot = { .omitted = OMIT_HISTORY | OMIT_ACCOUNTS };
-	struct ledger_profile_request profile = { .target = target, .figure = request->figure };
+	struct profile profile = { .origin.snapshot.omitted = OMIT_HISTORY | OMIT_ACCOUNTS };
 
-	if (!target_read(target, &snapshot)) {
+	if (!target_read(target, &profile.origin.snapshot)) {
 		fprintf(request->out, "The ledger of process %ld cannot be read.\n", request->pid);
 		return MHD_HTTP_INTERNAL_SERVER_ERROR;
 	}
-	const char *absence = stack_text_absence(&snapshot);
+	const char *absence = stack_text_absence(&profile.origin.snapshot);
 
-	if (absence)
+	if (absence) {
 		fprintf(request->out, "Process %ld has no call stacks: %s.\n", request->pid,
 			absence);
-	else
-		ledger_profile_write_pprof(&snapshot, &profile, request->out);
-	snapshot_release(&snapshot);
+	} else {
+		profile_add_ledger(&profile, target);
+		pprof_write(&profile, request->figure, PPROF_GO_TYPES, request->out);
+	}
+	profile_release(&profile);
 	return absence ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK;
 }
 
@@ -63,7 +64,7 @@ static void write_if_chosen(struct target *target, void *context)
 		request->status = write_profile(request, target);
 }
 
-unsigned pprof_endpoint_write(const char *pid, enum heap_figure figure, FILE *out)
+unsigned pprof_endpoint_write(const char *pid, enum stack_figure figure, FILE *out)
 {
 	char choices[CHOICES_BYTES];
 	struct request request = { .figure = figure,

@@ -3,11 +3,11 @@
 
 #include <stdio.h>
 
-#include "cli/profile/figure.h"
+#include "report/line_ranking.h"
 
 /*
  * Writes the profile of the running process with that pid, or of the only one if `pid` is NULL.
  * It knows the same processes as a scrape. Returns an HTTP status; unless that is 200, it has
  * written the reason as text instead.
  */
-unsigned pprof_endpoint_write(const char *pid, enum heap_figure figure, FILE *out);
+unsigned pprof_endpoint_write(const char *pid, enum stack_figure figure, FILE *out);

@@ -126,7 +126,7 @@ static enum MHD_Result reply_with_scrape(struct server *server, struct MHD_Conne
 }
 
 static enum MHD_Result reply_with_profile(struct server *server, struct MHD_Connection *connection,
-					  enum heap_figure figure)
+					  enum stack_figure figure)
 {
 	const char *pid = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "pid");
 	unsigned status = MHD_HTTP_BAD_REQUEST;

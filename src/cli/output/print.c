@@ -8,8 +8,6 @@
 #include "cli/resident/resident.h"
 #include "cli/symbols/stack_names.h"
 #include "report/json.h"
-#include "report/stack_ranking.h"
-#include "report/tables.h"
 #include "report/text.h"
 
 bool print_parse_format(const struct command *command, const char *value, bool *json)
@@ -21,48 +19,15 @@ bool print_parse_format(const struct command *command, const char *value, bool *
 	return false;
 }
 
-static bool lacks_names(const struct snapshot *snapshot)
-{
-	struct call_stack *chosen[STACKS_CHOSEN];
-	size_t count = stack_ranking_choose_with_mappings(snapshot, chosen);
-
-	for (size_t i = 0; i < count; i++)
-		if (!chosen[i]->function)
-			return true;
-	return false;
-}
-
-/* Works on a copy of the tables that naming writes to, so the snapshot stays as it is. */
-static void write_with_names(struct writer *out, const struct snapshot *snapshot,
-			     struct text_style style)
-{
-	static const enum table_id written[] = { TABLE_STACKS, TABLE_MAPPINGS, TABLE_HISTORY,
-						 TABLE_TRENDS };
-	struct snapshot copy = *snapshot;
-
-	copy.arena = (struct arena){ 0 };
-	for (size_t i = 0; i < ARRAY_LENGTH(written); i++) {
-		struct table *table = &copy.tables[written[i]];
-		size_t bytes = table->count * table_specs[written[i]].row_bytes;
-
-		if (bytes)
-			table->rows = memcpy(cli_must(arena_array(&copy.arena, bytes, 1)),
-					     table->rows, bytes);
-	}
-	stacks_name_for_summary(&copy, (struct name_request){ 0 }, style.all_rows);
-	text_write_summary(out, &copy, style);
-	snapshot_release(&copy);
-}
-
 static struct writer render(struct arena *arena, const struct snapshot *snapshot, bool json,
 			    struct text_style style)
 {
 	struct writer out = writer_growing(arena);
 
+	if (!json && !snapshot->frames.namer)
+		stacks_name((struct snapshot *)snapshot, &(struct name_request){ 0 });
 	if (json)
 		json_write_snapshot(&out, snapshot);
-	else if (lacks_names(snapshot))
-		write_with_names(&out, snapshot, style);
 	else
 		text_write_summary(&out, snapshot, style);
 	cli_must(arena->failed ? NULL : out.text);

@@ -27,10 +27,10 @@ static json_t *epochs_to_json(struct series series, int64_t origin_ns)
 }
 
 /* "(other)" has no frames, and neither has a stack that was dropped once it held nothing. */
-static void add_name(json_t *object, const struct snapshot *snapshot, struct namer *namer,
+static void add_name(json_t *object, const struct snapshot *snapshot,
 		     const struct history_row *epoch)
 {
-	json_t *stack = stack_of_series(snapshot, namer, epoch);
+	json_t *stack = stack_of_series(snapshot, epoch);
 
 	if (!stack) {
 		json_object_set_new(object, "name",
@@ -56,12 +56,12 @@ static struct candidate candidate_of(const struct judged_series *one, size_t ind
 	return candidate;
 }
 
-static json_t *series_to_json(const struct snapshot *snapshot, struct namer *namer,
-			      const struct judged_series *one, int64_t origin_ns)
+static json_t *series_to_json(const struct snapshot *snapshot, const struct judged_series *one,
+			      int64_t origin_ns)
 {
 	json_t *object = epochs_to_json(one->series, origin_ns);
 
-	add_name(object, snapshot, namer, one->series.epochs);
+	add_name(object, snapshot, one->series.epochs);
 	json_object_set_new(object, "trend", candidate_trend_to_json(one->trend, origin_ns));
 	if (one->fastest_process)
 		json_object_set_new(object, "growers",
@@ -71,8 +71,7 @@ static json_t *series_to_json(const struct snapshot *snapshot, struct namer *nam
 	return object;
 }
 
-json_t *history_to_json(const struct snapshot *snapshot, struct namer *namer,
-			struct judged_list all, int64_t origin_ns)
+json_t *history_to_json(const struct snapshot *snapshot, struct judged_list all, int64_t origin_ns)
 {
 	struct candidate *candidates = cli_must(calloc(all.count + 1, sizeof(*candidates)));
 	json_t *history = cli_must(json_object());
@@ -86,7 +85,7 @@ json_t *history_to_json(const struct snapshot *snapshot, struct namer *namer,
 				candidates[count++] = candidate_of(&all.list[i], i);
 		count = candidates_choose(candidates, count);
 		for (size_t i = 0; i < count; i++)
-			json_array_append_new(list, series_to_json(snapshot, namer,
+			json_array_append_new(list, series_to_json(snapshot,
 								   &all.list[candidates[i].first],
 								   origin_ns));
 		json_object_set_new(history, scopes[scope], list);

@@ -68,7 +68,7 @@ static bool is_same_stack(const struct call_stack *a, const struct call_stack *b
 	if (a->depth != b->depth)
 		return false;
 	for (size_t i = 0; i < a->depth; i++)
-		if (a->addresses[i].offset != b->addresses[i].offset)
+		if (a->frames[i]->offset != b->frames[i]->offset)
 			return false;
 	return !compare_texts(a->pool, b->pool) && !compare_texts(a->event_name, b->event_name);
 }

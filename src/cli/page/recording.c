@@ -18,7 +18,7 @@
 #include "cli/page/stacks.h"
 #include "cli/page/timeline.h"
 #include "cli/resident/resident.h"
-#include "cli/symbols/namer.h"
+#include "cli/symbols/stack_names.h"
 #include "cli/target/target.h"
 #include "ledger/request.h"
 #include "report/stack_text.h"
@@ -199,18 +199,17 @@ static json_t *cgroup_to_json(struct snapshot *snapshot)
 static void add_details(struct recording *recording, struct snapshot *snapshot,
 			struct judged_list series, const struct target *target, bool is_offline)
 {
-	struct binary_search search = { .offline = is_offline };
-	struct namer *namer = namer_begin(snapshot, target, &search);
 	int64_t origin_ms = recording->last_unix_ms - recording->elapsed_ms;
 	int64_t origin_ns = clamp(origin_ms, 0, INT64_MAX / NS_PER_MS) * NS_PER_MS;
 
+	stacks_name_lazily(snapshot,
+			   &(struct name_request){ target, .search.offline = is_offline });
 	json_decref(recording->details);
-	recording->details = cli_must(json_pack(
-		"{so so so so ss?}", "cgroup", cgroup_to_json(snapshot), "history",
-		history_to_json(snapshot, namer, series, origin_ns), "stacks",
-		stacks_to_json(snapshot, namer), "mappings", mappings_to_json(snapshot, namer),
-		"why_no_stacks", stack_text_absence(snapshot)));
-	namer_end(namer);
+	recording->details = cli_must(
+		json_pack("{so so so so ss?}", "cgroup", cgroup_to_json(snapshot), "history",
+			  history_to_json(snapshot, series, origin_ns), "stacks",
+			  stacks_to_json(snapshot), "mappings", mappings_to_json(snapshot),
+			  "why_no_stacks", stack_text_absence(snapshot)));
 	free(series.list);
 }
 

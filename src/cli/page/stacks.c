@@ -5,63 +5,41 @@
 #include "base/escape.h"
 #include "cli/common/array.h"
 #include "cli/page/flame.h"
-#include "cli/symbols/namer.h"
-#include "report/stack_ranking.h"
+#include "cli/symbols/stack_names.h"
+#include "report/stack_text.h"
 #include "report/tables.h"
 #include "report/trend.h"
 #include "report/user_frame.h"
 
 enum { FLAME_BYTES = 300000, QUOTED_FRAMES = 4, LABEL_BYTES = 400 };
 
-struct frame {
+struct label {
 	char label[LABEL_BYTES]; /* function file:line */
-	bool is_users;
 };
 
 /* Innermost first, from the one that the stack is charged to. Free the list. */
 struct frames {
-	struct frame *list;
+	struct label *list;
 	size_t count;
 };
 
-static struct frame frame_of(const struct source_frame *source, const char *module, uint64_t offset)
+static struct label label_of(const struct frame *frame)
 {
-	struct frame frame = { .is_users = user_frame(source->symbol, module, source->file) };
-	struct writer out = writer_fixed(frame.label, sizeof(frame.label));
+	struct label label;
+	struct writer out = writer_fixed(label.label, sizeof(label.label));
 
-	if (source->function)
-		escape_utf8(&out, source->function, LABEL_BYTES / 2);
-	else
-		writer_format(&out, "%s%s0x%lx", module ? basename(module) : "", module ? "+" : "",
-			      offset);
-	if (source->file)
-		writer_format(&out, " %s", basename(source->file));
-	if (source->file && source->line)
-		writer_format(&out, ":%ld", (long)source->line);
-	return frame;
+	stack_text_frame(&out, frame);
+	return label;
 }
 
-static struct frames frames_of(const struct snapshot *snapshot, struct namer *namer,
-			       const struct call_stack *stack)
+static struct frames frames_of(const struct snapshot *snapshot, const struct call_stack *stack)
 {
 	struct frames frames = { 0 };
-	bool has_users = false;
 
-	for (size_t depth = 0; depth < stack->depth; depth++) {
-		struct code_address address = stack->addresses[depth];
-		const struct module_row *module = module_of_address(snapshot, address);
-		struct source_frames sources = namer_find(namer, address);
-
-		for (size_t i = 0; i < sources.count; i++) {
-			struct frame frame = frame_of(
-				&sources.list[i], module ? module->module : NULL, address.offset);
-
-			if (frame.is_users && !has_users)
-				frames.count = 0;
-			has_users |= frame.is_users;
-			frames.list = array_grow(frames.list, frames.count, sizeof(frame));
-			frames.list[frames.count++] = frame;
-		}
+	for (struct frame_walk walk = frame_walk_from_charged(snapshot, stack);
+	     frame_walk_next(&walk);) {
+		frames.list = array_grow(frames.list, frames.count, sizeof(*frames.list));
+		frames.list[frames.count++] = label_of(walk.frame);
 	}
 	return frames;
 }
@@ -81,30 +59,22 @@ static int64_t or_zero(int64_t figure)
 	return figure > 0 ? figure : 0;
 }
 
-static json_t *stack_to_json(const struct snapshot *snapshot, struct namer *namer,
-			     const struct stack_row *row)
+static json_t *stack_to_json(const struct snapshot *snapshot, const struct stack_row *row)
 {
-	struct frames frames = frames_of(snapshot, namer, &row->stack);
+	struct shown_frames shown = stack_shown(snapshot, &row->stack, QUOTED_FRAMES);
+	const struct frame *outermost = stack_thread_function(snapshot, &row->stack);
 	json_t *labels = cli_must(json_array());
-	const char *outermost = NULL;
+	json_t *thread = outermost ? label_to_json(label_of(outermost).label) : json_null();
 
-	for (size_t i = 0; i < frames.count; i++)
-		outermost = frames.list[i].is_users ? frames.list[i].label : outermost;
-	json_t *thread =
-		outermost && stack_is_of_std_thread(row) ? label_to_json(outermost) : json_null();
-
-	for (size_t i = 0; i < frames.count && json_array_size(labels) < QUOTED_FRAMES; i++)
-		if (!i || frames.list[i].is_users)
-			json_array_append_new(labels, label_to_json(frames.list[i].label));
-	free(frames.list);
+	for (size_t i = shown.charged; i < shown.count; i++)
+		json_array_append_new(labels, label_to_json(label_of(shown.list[i]).label));
 	return cli_must(json_pack("{ss? so so sI sI}", "pool", row->stack.pool, "thread", thread,
 				  "frames", labels, "bytes",
 				  (json_int_t)or_zero(row->current_bytes), "error_bytes",
 				  (json_int_t)or_zero(row->current_bytes_error)));
 }
 
-json_t *stack_of_series(const struct snapshot *snapshot, struct namer *namer,
-			const struct history_row *epoch)
+json_t *stack_of_series(const struct snapshot *snapshot, const struct history_row *epoch)
 {
 	const struct table *table = &snapshot->tables[TABLE_MAPPINGS];
 	const struct mapping_row *mappings = table->rows;
@@ -112,12 +82,12 @@ json_t *stack_of_series(const struct snapshot *snapshot, struct namer *namer,
 	if (epoch->scope == SERIES_STACK) {
 		const struct stack_row *row = series_stack(snapshot, epoch->stack_id);
 
-		return row && row->stack.depth ? stack_to_json(snapshot, namer, row) : NULL;
+		return row && row->stack.depth ? stack_to_json(snapshot, row) : NULL;
 	}
 	for (size_t i = 0; epoch->scope == SERIES_MAPPING && i < table->count; i++)
 		if (mappings[i].stack.id == epoch->stack_id && mappings[i].stack.depth)
 			return stack_to_json(
-				snapshot, namer,
+				snapshot,
 				&(struct stack_row){ .stack = mappings[i].stack,
 						     .current_bytes = mappings[i].mapped_bytes });
 	return NULL;
@@ -154,8 +124,7 @@ static struct ranked *rank(const struct snapshot *snapshot, enum table_id id, si
 	return list;
 }
 
-static json_t *flame_of(const struct snapshot *snapshot, struct namer *namer, enum table_id id,
-			size_t figure)
+static json_t *flame_of(const struct snapshot *snapshot, enum table_id id, size_t figure)
 {
 	struct flame flame = flame_begin(FLAME_BYTES);
 	struct ranked *list = rank(snapshot, id, figure);
@@ -165,7 +134,7 @@ static json_t *flame_of(const struct snapshot *snapshot, struct namer *namer, en
 			flame.omitted_bytes += (uint64_t)one->bytes;
 			continue;
 		}
-		struct frames frames = frames_of(snapshot, namer, one->row);
+		struct frames frames = frames_of(snapshot, one->row);
 
 		flame_add_stack(&flame, one->bytes);
 		while (frames.count--)
@@ -177,7 +146,7 @@ static json_t *flame_of(const struct snapshot *snapshot, struct namer *namer, en
 }
 
 /* The pool whose stacks held the most at the peak, and the largest of those. */
-static json_t *peak_holder_of(const struct snapshot *snapshot, struct namer *namer)
+static json_t *peak_holder_of(const struct snapshot *snapshot)
 {
 	struct ranked *list =
 		rank(snapshot, TABLE_STACKS, offsetof(struct stack_row, bytes_at_peak));
@@ -203,38 +172,37 @@ static json_t *peak_holder_of(const struct snapshot *snapshot, struct namer *nam
 			holder = json_pack(
 				"{ss sf sI so}", "pool", pool, "bytes", most, "stack_bytes",
 				(json_int_t)one->bytes, "stack",
-				stack_to_json(snapshot, namer, (const struct stack_row *)one->row));
+				stack_to_json(snapshot, (const struct stack_row *)one->row));
 	json_decref(sums);
 	free(list);
 	return holder;
 }
 
-static json_t *heap_flame(const struct snapshot *snapshot, struct namer *namer, size_t figure)
+static json_t *heap_flame(const struct snapshot *snapshot, size_t figure)
 {
-	return flame_of(snapshot, namer, TABLE_STACKS, figure);
+	return flame_of(snapshot, TABLE_STACKS, figure);
 }
 
-json_t *stacks_to_json(const struct snapshot *snapshot, struct namer *namer)
+json_t *stacks_to_json(const struct snapshot *snapshot)
 {
 	if (!snapshot->tables[TABLE_STACKS].count)
 		return json_null();
 	return cli_must(json_pack(
 		"{s{so so so so} so}", "flames", "live",
-		heap_flame(snapshot, namer, offsetof(struct stack_row, current_bytes)), "peak",
-		heap_flame(snapshot, namer, offsetof(struct stack_row, bytes_at_peak)), "allocated",
-		heap_flame(snapshot, namer, offsetof(struct stack_row, bytes_alloc)), "inherited",
-		heap_flame(snapshot, namer, offsetof(struct stack_row, inherited_bytes)),
-		"peak_holder", peak_holder_of(snapshot, namer)));
+		heap_flame(snapshot, offsetof(struct stack_row, current_bytes)), "peak",
+		heap_flame(snapshot, offsetof(struct stack_row, bytes_at_peak)), "allocated",
+		heap_flame(snapshot, offsetof(struct stack_row, bytes_alloc)), "inherited",
+		heap_flame(snapshot, offsetof(struct stack_row, inherited_bytes)), "peak_holder",
+		peak_holder_of(snapshot)));
 }
 
-json_t *mappings_to_json(const struct snapshot *snapshot, struct namer *namer)
+json_t *mappings_to_json(const struct snapshot *snapshot)
 {
 	if (!snapshot->tables[TABLE_MAPPINGS].count)
 		return json_null();
-	return cli_must(json_pack("{so so}", "mapped",
-				  flame_of(snapshot, namer, TABLE_MAPPINGS,
-					   offsetof(struct mapping_row, mapped_bytes)),
-				  "resident",
-				  flame_of(snapshot, namer, TABLE_MAPPINGS,
-					   offsetof(struct mapping_row, resident_bytes))));
+	return cli_must(json_pack(
+		"{so so}", "mapped",
+		flame_of(snapshot, TABLE_MAPPINGS, offsetof(struct mapping_row, mapped_bytes)),
+		"resident",
+		flame_of(snapshot, TABLE_MAPPINGS, offsetof(struct mapping_row, resident_bytes))));
 }

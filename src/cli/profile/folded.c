@@ -11,18 +11,17 @@ struct folded_line {
 	int64_t figure;
 };
 
-static struct folded_line fold(const struct named_stack *stack, enum heap_figure figure)
+static struct folded_line fold(const struct profile_stack *stack, enum stack_figure figure)
 {
-	struct folded_line line = { .figure = stack->figures[figure] };
+	struct folded_line line = { .figure = profile_share(stack, figure).value };
 
-	for (size_t at = stack->depth; at--;) {
-		const struct site *site = stack->sites[at];
+	for (struct frame_walk walk = stack->leaf; line.figure && frame_walk_next(&walk);)
+		line.depth++;
+	line.functions = cli_must(calloc(line.depth + 1, sizeof(void *)));
+	size_t at = line.depth;
 
-		for (size_t i = site->frame_count; i--;) {
-			line.functions = array_grow(line.functions, line.depth, sizeof(void *));
-			line.functions[line.depth++] = site->frames[i].function;
-		}
-	}
+	for (struct frame_walk walk = stack->leaf; at && frame_walk_next(&walk);)
+		line.functions[--at] = profile_function(walk.frame);
 	return line;
 }
 
@@ -77,7 +76,7 @@ static void print_line(const struct folded_line *line, FILE *out)
 	fprintf(out, "%ld\n", line->figure);
 }
 
-void folded_print(const struct named_profile *profile, enum heap_figure figure, FILE *out)
+void folded_print(const struct profile *profile, enum stack_figure figure, FILE *out)
 {
 	size_t count = profile->stack_count;
 	struct folded_line *lines = cli_must(calloc(count + 1, sizeof(*lines)));
@@ -97,11 +96,11 @@ void folded_print(const struct named_profile *profile, enum heap_figure figure, 
 
 bool folded_write(const struct profile_place *place, FILE *out)
 {
-	struct named_profile profile = { 0 };
+	struct profile profile = { 0 };
 	bool read = jemalloc_source_add(&profile, place);
 
 	if (read)
 		folded_print(&profile, LIVE_BYTES, out);
-	named_release(&profile);
+	profile_release(&profile);
 	return read;
 }

@@ -4,13 +4,13 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "cli/profile/figure.h"
 #include "cli/profile/place.h"
+#include "report/line_ranking.h"
 
-struct named_profile;
+struct profile;
 
 /* Lines are sorted and distinct. Names are UTF-8 and may hold spaces, but no ; or control code. */
-void folded_print(const struct named_profile *profile, enum heap_figure figure, FILE *out);
+void folded_print(const struct profile *profile, enum stack_figure figure, FILE *out);
 
 /* Reads a jemalloc profile and prints its live bytes. Returns false after telling the user why. */
 bool folded_write(const struct profile_place *place, FILE *out);

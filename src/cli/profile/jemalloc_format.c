@@ -26,8 +26,8 @@ enum { LINE_BYTES = 1 << 16, FILE_FIGURES = PEAK_BYTES };
 
 struct parser {
 	struct heap *heap;
-	bool wants_figures;		/* the last stack has none yet */
-	double fractions[HEAP_FIGURES]; /* what rounding has left over so far */
+	bool wants_figures;		 /* the last stack has none yet */
+	double fractions[STACK_FIGURES]; /* what rounding has left over so far */
 	uint64_t mapped_end;
 };
 
@@ -105,7 +105,7 @@ static double scale_of(uint64_t blocks, uint64_t bytes, uint64_t period_bytes)
 }
 
 /* Fractions are carried to the next stack, so that whole numbers add up to the unrounded total. */
-static bool add_estimate(struct parser *parser, enum heap_figure figure, double estimate)
+static bool add_estimate(struct parser *parser, enum stack_figure figure, double estimate)
 {
 	struct heap *heap = parser->heap;
 	double whole, carried;

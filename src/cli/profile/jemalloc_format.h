@@ -5,12 +5,12 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "cli/profile/figure.h"
+#include "report/line_ranking.h"
 
 struct heap_stack {
 	uint64_t *addresses; /* innermost first; each lies within its call instruction */
 	size_t depth;	     /* at least 1 */
-	int64_t figures[HEAP_FIGURES];
+	int64_t figures[STACK_FIGURES];
 };
 
 /* A file whose code the process had mapped. */
@@ -29,8 +29,8 @@ struct heap_module {
  * what was ever allocated is zero unless jemalloc ran with prof_accum.
  */
 struct heap {
-	uint64_t period_bytes;	      /* the mean distance between samples */
-	int64_t totals[HEAP_FIGURES]; /* exactly the sum of the stacks */
+	uint64_t period_bytes;	       /* the mean distance between samples */
+	int64_t totals[STACK_FIGURES]; /* exactly the sum of the stacks */
 	struct heap_stack *stacks;
 	size_t stack_count;
 	struct heap_module *modules; /* by rising address */

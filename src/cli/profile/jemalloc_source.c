@@ -6,15 +6,14 @@
 #include "base/os.h"
 #include "cli/common/array.h"
 #include "cli/profile/mapped_file.h"
+#include "cli/symbols/frame_names.h"
+#include "report/user_frame.h"
 
 struct reader {
-	struct named_profile *profile;
-	struct binary_search search;
+	struct snapshot *snapshot;
+	struct name_request names;
 	struct heap heap;
 	struct timespec written;
-	uint64_t *addresses; /* rising and distinct */
-	struct site **sites; /* one for each address */
-	size_t address_count;
 };
 
 static bool has_prefix(const char *text, const char *prefix)
@@ -22,86 +21,78 @@ static bool has_prefix(const char *text, const char *prefix)
 	return !strncmp(text, prefix, strlen(prefix));
 }
 
-static bool is_allocator_module(const struct heap_module *module)
+static void add_modules(struct reader *reader)
 {
-	const char *name = module ? basename(module->path) : "";
+	struct snapshot *snapshot = reader->snapshot;
+	size_t count = reader->heap.module_count;
+	struct module_row *rows = cli_must(arena_array(&snapshot->arena, count, sizeof(*rows)));
 
-	return has_prefix(name, "libjemalloc") || has_prefix(name, "libheapledger.so");
-}
-
-/* The outermost frame always stays, so that every byte has a place. */
-static size_t allocator_depth(const struct heap *heap, const struct heap_stack *stack)
-{
-	size_t depth = 0;
-
-	while (depth + 1 < stack->depth &&
-	       is_allocator_module(heap_module_at(heap, stack->addresses[depth])))
-		depth++;
-	return depth;
-}
-
-static int compare_addresses(const void *left, const void *right)
-{
-	return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-static void list_addresses(struct reader *reader)
-{
-	const struct heap *heap = &reader->heap;
-	uint64_t *addresses = array_grow(NULL, 0, sizeof(*addresses));
-	size_t count = 0, distinct = 0;
-
-	for (size_t i = 0; i < heap->stack_count; i++) {
-		const struct heap_stack *stack = &heap->stacks[i];
-
-		for (size_t at = allocator_depth(heap, stack); at < stack->depth; at++) {
-			addresses = array_grow(addresses, count, sizeof(*addresses));
-			addresses[count++] = stack->addresses[at];
-		}
-	}
-	array_sort(addresses, count, sizeof(*addresses), compare_addresses);
 	for (size_t i = 0; i < count; i++)
-		if (!distinct || addresses[i] != addresses[distinct - 1])
-			addresses[distinct++] = addresses[i];
-	reader->addresses = addresses;
-	reader->address_count = distinct;
-	reader->sites = cli_must(calloc(distinct + 1, sizeof(void *)));
+		rows[i].module = frame_valid_text(&snapshot->arena, reader->heap.modules[i].path);
+	snapshot->tables[TABLE_MODULES] = (struct table){ rows, count };
 }
 
-/* Names the addresses from `index` on that share its module, and returns the index after them. */
-static size_t name_module(struct reader *reader, size_t index)
+static struct frame frame_at(const struct reader *reader, uint64_t address)
 {
-	const struct heap *heap = &reader->heap;
-	const struct heap_module *module = heap_module_at(heap, reader->addresses[index]);
-	const struct mapping *mapping = NULL;
+	const struct module_row *rows = reader->snapshot->tables[TABLE_MODULES].rows;
+	const struct heap_module *module = heap_module_at(&reader->heap, address);
+
+	return module ? (struct frame){ .module = &rows[module - reader->heap.modules],
+					.offset = address - module->base } :
+			(struct frame){ .offset = address };
+}
+
+static void fill_stack(const struct reader *reader, const struct heap_stack *raw,
+		       struct stack_row *row)
+{
+	struct frame **frames =
+		cli_must(arena_array(&reader->snapshot->arena, raw->depth, sizeof(void *)));
+
+	row->stack.frames = frames;
+	row->current_count = raw->figures[LIVE_BLOCKS];
+	row->current_bytes = raw->figures[LIVE_BYTES];
+	row->count_alloc = raw->figures[ALLOCATED_BLOCKS];
+	row->bytes_alloc = raw->figures[ALLOCATED_BYTES];
+	for (size_t at = 0; at < raw->depth; at++) {
+		struct frame key = frame_at(reader, raw->addresses[at]);
+
+		/* The outermost frame always stays, so that every byte has a place. */
+		if (row->stack.depth || at + 1 == raw->depth ||
+		    !module_is(key.module, "libjemalloc libheapledger.so "))
+			frames[row->stack.depth++] = cli_must(frame_intern(reader->snapshot, key));
+	}
+}
+
+static void name_module(struct reader *reader, size_t index)
+{
+	struct snapshot *snapshot = reader->snapshot;
+	const struct module_row *rows = snapshot->tables[TABLE_MODULES].rows;
+	const struct heap_module *module = &reader->heap.modules[index];
 	struct binary *binary = NULL;
 	uint64_t bias = 0;
 
-	if (module)
-		mapping = named_add_mapping(reader->profile,
-					    (struct mapping){ .path = module->path,
-							      .base = module->base,
-							      .code_start = module->code_start,
-							      .code_end = module->code_end,
-							      .code_offset = module->code_offset });
-	if (module && !heap->is_from_macos)
-		binary = mapped_file_open(heap, module, &reader->search, reader->written, &bias);
-	for (; index < reader->address_count &&
-	       heap_module_at(heap, reader->addresses[index]) == module;
-	     index++) {
-		uint64_t address = reader->addresses[index];
+	for (size_t i = 0; i < snapshot->frames.count; i++) {
+		struct frame *frame = snapshot->frames.list[i];
 
-		reader->sites[index] = named_add_site(reader->profile, mapping, address,
-						      binary ? binary_find(binary, address - bias) :
-							       source_frames_unknown);
+		if (frame->module != &rows[index])
+			continue;
+		if (!binary)
+			binary = mapped_file_open(&reader->heap, module, &reader->names.search,
+						  reader->written, &bias);
+		if (!binary)
+			return;
+		frame_copy_names(&snapshot->arena, frame,
+				 binary_find(binary, frame->offset + module->base - bias),
+				 reader->names.full_names);
 	}
 	binary_close(binary);
-	return index;
 }
 
-static const char *symbol_at(const struct site *site)
+static const char *symbol_at(const struct frame *frame)
 {
-	return site->frames[site->frame_count - 1].function->symbol;
+	while (frame->inlined_into)
+		frame = frame->inlined_into;
+	return frame->symbol ? frame->symbol : "";
 }
 
 /* jemalloc's own prefixes, its entry points, and operator new with its helper. */
@@ -124,41 +115,38 @@ static bool is_allocator_symbol(const char *symbol)
 }
 
 /* A jemalloc that is linked into the program has no module of its own, so names must tell. */
-static void drop_built_in_allocator(struct named_stack *stack)
+static void drop_built_in_allocator(struct call_stack *stack)
 {
 	size_t dropped = 0;
 
-	if (!strstr(symbol_at(stack->sites[0]), "prof_backtrace"))
+	if (!strstr(symbol_at(stack->frames[0]), "prof_backtrace"))
 		return;
 	for (size_t at = 0; at + 1 < stack->depth; at++)
-		if (is_allocator_symbol(symbol_at(stack->sites[at])))
+		if (is_allocator_symbol(symbol_at(stack->frames[at])))
 			dropped = at + 1;
-	stack->sites += dropped;
+	stack->frames += dropped;
 	stack->depth -= dropped;
 }
 
-static struct site *site_at(const struct reader *reader, uint64_t address)
+static void fill_snapshot(struct reader *reader)
 {
-	const uint64_t *found = bsearch(&address, reader->addresses, reader->address_count,
-					sizeof(address), compare_addresses);
+	const struct heap *heap = &reader->heap;
+	struct stack_row *rows =
+		cli_must(arena_array(&reader->snapshot->arena, heap->stack_count, sizeof(*rows)));
 
-	return reader->sites[found - reader->addresses];
+	reader->snapshot->tables[TABLE_STACKS] = (struct table){ rows, heap->stack_count };
+	add_modules(reader);
+	for (size_t i = 0; i < heap->stack_count; i++) {
+		rows[i].stack.id = (int64_t)i + 1;
+		fill_stack(reader, &heap->stacks[i], &rows[i]);
+	}
+	for (size_t i = 0; !heap->is_from_macos && i < heap->module_count; i++)
+		name_module(reader, i);
+	for (size_t i = 0; i < heap->stack_count; i++)
+		drop_built_in_allocator(&rows[i].stack);
 }
 
-static void add_stack(struct reader *reader, const struct heap_stack *raw)
-{
-	struct site **sites = cli_must(calloc(raw->depth, sizeof(void *)));
-	struct named_stack stack = { .sites = sites };
-
-	for (size_t at = allocator_depth(&reader->heap, raw); at < raw->depth; at++)
-		sites[stack.depth++] = site_at(reader, raw->addresses[at]);
-	memcpy(stack.figures, raw->figures, sizeof(stack.figures));
-	drop_built_in_allocator(&stack);
-	named_add_stack(reader->profile, stack);
-	free(sites);
-}
-
-static bool parse_file(struct reader *reader, const char *path)
+static bool parse_file(struct reader *reader, const char *path, struct origin *origin)
 {
 	FILE *in = fopen(path, "re");
 	struct stat file;
@@ -170,20 +158,11 @@ static bool parse_file(struct reader *reader, const char *path)
 		return false;
 	}
 	const char *fault = heap_parse(&reader->heap, in);
-	bool accumulates = reader->heap.totals[ALLOCATED_BYTES];
 
 	fclose(in);
 	reader->written = file.st_mtim;
-	named_set_origin(reader->profile,
-			 (struct origin){
-				 .description = path,
-				 .taken_ns = S_ISREG(file.st_mode) ?
-						     file.st_mtim.tv_sec * NS_PER_SECOND +
-							     file.st_mtim.tv_nsec :
-						     0,
-				 .period_bytes = (int64_t)reader->heap.period_bytes,
-				 .has = { true, true, accumulates, accumulates, false },
-			 });
+	if (S_ISREG(file.st_mode))
+		origin->taken_ns = file.st_mtim.tv_sec * NS_PER_SECOND + file.st_mtim.tv_nsec;
 	if (fault)
 		cli_fail("%s:%zu: not a whole jemalloc heap profile: %s; "
 			 "'heapledger profile PID flush' writes one",
@@ -200,22 +179,22 @@ static bool parse_file(struct reader *reader, const char *path)
 	return !fault;
 }
 
-bool jemalloc_source_add(struct named_profile *profile, const struct profile_place *place)
+bool jemalloc_source_add(struct profile *profile, const struct profile_place *place)
 {
-	struct reader reader = { .profile = profile, .search = profile->naming.search };
-	bool parsed = parse_file(&reader, place->path);
+	struct origin *origin = profile_next_origin(profile);
+	struct reader reader = { .snapshot = &origin->snapshot, .names = profile->options.names };
+	bool parsed = parse_file(&reader, place->path, origin);
 
-	if (!reader.search.root && *place->root)
-		reader.search.root = place->root;
+	if (!reader.names.search.root && *place->root)
+		reader.names.search.root = place->root;
 	if (parsed) {
-		list_addresses(&reader);
-		for (size_t i = 0; i < reader.address_count;)
-			i = name_module(&reader, i);
-		for (size_t i = 0; i < reader.heap.stack_count; i++)
-			add_stack(&reader, &reader.heap.stacks[i]);
+		origin->description = profile_text(profile, place->path);
+		origin->period_bytes = (int64_t)reader.heap.period_bytes;
+		memset(origin->has, true,
+		       reader.heap.totals[ALLOCATED_BYTES] ? PEAK_BYTES : ALLOCATED_BLOCKS);
+		fill_snapshot(&reader);
+		profile_add_stacks(profile);
 	}
-	free(reader.addresses);
-	free(reader.sites);
 	heap_release(&reader.heap);
 	return parsed;
 }

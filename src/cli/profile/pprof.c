@@ -33,23 +33,37 @@ enum { WIRE_NUMBER = 0, WIRE_BYTES = 2 };
 /* As in Go's own heap profiles, so that pprof's -inuse_space and the like work. */
 static const struct sample_type {
 	const char *name, *unit;
-} sample_types[HEAP_FIGURES] = {
+} sample_types[STACK_FIGURES] = {
 	[LIVE_BLOCKS] = { "inuse_objects", "count" },
 	[LIVE_BYTES] = { "inuse_space", "bytes" },
 	[ALLOCATED_BLOCKS] = { "alloc_objects", "count" },
 	[ALLOCATED_BYTES] = { "alloc_space", "bytes" },
 	[PEAK_BYTES] = { "peak_space", "bytes" },
 	[INHERITED_BYTES] = { "inherited_space", "bytes" },
+	[TEMPORARY_BLOCKS] = { "temporary_objects", "count" },
 	[MAPPED_BYTES] = { "mapped_space", "bytes" },
 	[RESIDENT_BYTES] = { "resident_space", "bytes" },
+};
+
+/* The frames of one address from `frame` on. A stack's leaf may have left out some before it. */
+struct location {
+	const struct frame *frame;
+	size_t id;
+	struct location *other; /* of the same address */
 };
 
 /* A message is written after its length, so each level of nesting has a buffer. */
 struct encoder {
 	struct writer profile;
-	struct writer part;
+	struct writer sample, part;
 	struct writer line;
 	size_t string_count;
+	enum stack_figure figures[STACK_FIGURES];
+	size_t figure_count;
+	/* Of the origin whose stacks are being written, by index. Those of a base come after. */
+	const struct snapshot *snapshot;
+	size_t first_mapping, location_count;
+	struct location **locations;
 };
 
 static void put_varint(struct writer *out, uint64_t value)
@@ -93,51 +107,98 @@ static void put_type(struct encoder *encoder, unsigned field, struct sample_type
 	put_message(&encoder->profile, field, &encoder->part);
 }
 
-static void put_samples(struct encoder *encoder, const struct named_profile *profile)
+static size_t mapping_id(const struct encoder *encoder, const struct module_row *module)
 {
-	for (int figure = 0; figure < HEAP_FIGURES; figure++)
-		if (named_has(profile, figure))
-			put_type(encoder, PROFILE_SAMPLE_TYPE, sample_types[figure]);
-	for (size_t i = 0; i < profile->stack_count; i++) {
-		const struct named_stack *stack = &profile->stacks[i];
+	const struct module_row *modules = encoder->snapshot->tables[TABLE_MODULES].rows;
 
-		for (size_t at = 0; at < stack->depth; at++)
-			put_number(&encoder->part, SAMPLE_LOCATION, stack->sites[at]->index + 1);
-		for (int figure = 0; figure < HEAP_FIGURES; figure++)
-			if (named_has(profile, figure))
-				put_number(&encoder->part, SAMPLE_VALUE, stack->figures[figure]);
-		put_message(&encoder->profile, PROFILE_SAMPLE, &encoder->part);
-	}
+	return encoder->first_mapping + (size_t)(module - modules) + 1;
 }
 
-static void put_mapping(struct encoder *encoder, const struct mapping *mapping)
+static void put_mapping(struct encoder *encoder, const struct module_row *module)
 {
-	put_number(&encoder->part, MAPPING_ID, mapping->index + 1);
-	put_number(&encoder->part, MAPPING_START, mapping->code_start);
-	put_number(&encoder->part, MAPPING_END, mapping->code_end);
-	put_number(&encoder->part, MAPPING_OFFSET, mapping->code_offset);
-	put_number(&encoder->part, MAPPING_FILE, add_string(encoder, mapping->path));
-	if (mapping->build_id)
-		put_number(&encoder->part, MAPPING_BUILD_ID,
-			   add_string(encoder, mapping->build_id));
+	put_number(&encoder->part, MAPPING_ID, mapping_id(encoder, module));
+	/* pprof wants a range, where a frame has only an address within the file. */
+	put_number(&encoder->part, MAPPING_END, UINT64_C(1) << 40);
+	put_number(&encoder->part, MAPPING_FILE, add_string(encoder, module->module));
+	if (module->build_id)
+		put_number(&encoder->part, MAPPING_BUILD_ID, add_string(encoder, module->build_id));
 	/* Otherwise pprof would name the addresses again, from whatever file it finds. */
 	for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINED; field++)
 		put_number(&encoder->part, field, true);
 	put_message(&encoder->profile, PROFILE_MAPPING, &encoder->part);
 }
 
-static void put_location(struct encoder *encoder, const struct site *site)
+static void begin_origin(struct encoder *encoder, const struct snapshot *snapshot)
 {
-	put_number(&encoder->part, LOCATION_ID, site->index + 1);
-	if (site->mapping)
-		put_number(&encoder->part, LOCATION_MAPPING, site->mapping->index + 1);
-	put_number(&encoder->part, LOCATION_ADDRESS, site->address);
-	for (size_t i = 0; i < site->frame_count; i++) {
-		put_number(&encoder->line, LINE_FUNCTION, site->frames[i].function->index + 1);
-		put_number(&encoder->line, LINE_NUMBER, site->frames[i].line);
+	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
+
+	if (encoder->snapshot)
+		encoder->first_mapping += encoder->snapshot->tables[TABLE_MODULES].count;
+	encoder->snapshot = snapshot;
+	encoder->locations = cli_must(
+		arena_array(encoder->profile.arena, snapshot->frames.count, sizeof(void *)));
+	/* pprof takes the first mapping for the program, so the libraries come in a second pass. */
+	for (int libraries = 0; libraries < 2; libraries++)
+		for (size_t i = 0; i < snapshot->tables[TABLE_MODULES].count; i++)
+			if ((strstr(basename(modules[i].module), ".so") != NULL) == libraries)
+				put_mapping(encoder, &modules[i]);
+}
+
+/* Writes the location if it is new. */
+static size_t location_id(struct encoder *encoder, const struct frame *frame)
+{
+	struct location **place = &encoder->locations[frame->index];
+
+	while (*place && (*place)->frame != frame)
+		place = &(*place)->other;
+	if (*place)
+		return (*place)->id;
+	*place = cli_must(arena_array(encoder->profile.arena, 1, sizeof(**place)));
+	**place = (struct location){ frame, ++encoder->location_count, NULL };
+	put_number(&encoder->part, LOCATION_ID, (*place)->id);
+	if (frame->module)
+		put_number(&encoder->part, LOCATION_MAPPING, mapping_id(encoder, frame->module));
+	put_number(&encoder->part, LOCATION_ADDRESS, frame->offset);
+	for (; frame; frame = frame->inlined_into) {
+		put_number(&encoder->line, LINE_FUNCTION, profile_function(frame)->index + 1);
+		put_number(&encoder->line, LINE_NUMBER, frame->line);
 		put_message(&encoder->part, LOCATION_LINE, &encoder->line);
 	}
 	put_message(&encoder->profile, PROFILE_LOCATION, &encoder->part);
+	return (*place)->id;
+}
+
+static void put_sample(struct encoder *encoder, const struct profile_stack *stack)
+{
+	size_t depth = SIZE_MAX;
+
+	if (stack->leaf.snapshot != encoder->snapshot)
+		begin_origin(encoder, stack->leaf.snapshot);
+	for (struct frame_walk walk = stack->leaf; frame_walk_next(&walk); depth = walk.depth)
+		if (walk.depth != depth)
+			put_number(&encoder->sample, SAMPLE_LOCATION,
+				   location_id(encoder, walk.frame));
+	for (size_t i = 0; i < encoder->figure_count; i++)
+		put_number(&encoder->sample, SAMPLE_VALUE,
+			   profile_share(stack, encoder->figures[i]).value);
+	put_message(&encoder->profile, PROFILE_SAMPLE, &encoder->sample);
+}
+
+static void put_sample_types(struct encoder *encoder, const struct profile *profile,
+			     enum pprof_types types)
+{
+	static const enum stack_figure of_go[] = { ALLOCATED_BLOCKS, ALLOCATED_BYTES, LIVE_BLOCKS,
+						   LIVE_BYTES };
+
+	for (size_t i = 0; i < (types == PPROF_GO_TYPES ? ARRAY_LENGTH(of_go) : STACK_FIGURES);
+	     i++) {
+		enum stack_figure figure = types == PPROF_GO_TYPES ? of_go[i] : i;
+
+		if (profile_has(profile, figure)) {
+			encoder->figures[encoder->figure_count++] = figure;
+			put_type(encoder, PROFILE_SAMPLE_TYPE, sample_types[figure]);
+		}
+	}
 }
 
 static void put_function(struct encoder *encoder, const struct function *function)
@@ -168,19 +229,19 @@ static void write_gzip(const struct writer *plain, FILE *out)
 	deflateEnd(&stream);
 }
 
-void pprof_write(const struct named_profile *profile, enum heap_figure first, FILE *out)
+void pprof_write(const struct profile *profile, enum stack_figure first, enum pprof_types types,
+		 FILE *out)
 {
 	struct arena arena = { 0 };
 	struct encoder encoder = { .profile = writer_growing(&arena),
+				   .sample = writer_growing(&arena),
 				   .part = writer_growing(&arena),
 				   .line = writer_growing(&arena) };
 
 	add_string(&encoder, "");
-	put_samples(&encoder, profile);
-	for (size_t i = 0; i < profile->mapping_count; i++)
-		put_mapping(&encoder, profile->mappings[i]);
-	for (size_t i = 0; i < profile->site_count; i++)
-		put_location(&encoder, profile->sites[i]);
+	put_sample_types(&encoder, profile, types);
+	for (size_t i = 0; i < profile->stack_count; i++)
+		put_sample(&encoder, &profile->stacks[i]);
 	for (size_t i = 0; i < profile->function_count; i++)
 		put_function(&encoder, profile->functions[i]);
 	put_type(&encoder, PROFILE_PERIOD_TYPE, (struct sample_type){ "space", "bytes" });

@@ -1,9 +1,13 @@
-/* A heap profile in pprof's format: a gzipped Profile message of its profile.proto. */
+/* A heap profile in pprof's format: a gzipped profile.proto. */
 #pragma once
 
 #include <stdio.h>
 
-#include "cli/profile/named.h"
+#include "cli/profile/profile.h"
 
-/* The file holds every figure that the profile has. pprof shows `first` unless told otherwise. */
-void pprof_write(const struct named_profile *profile, enum heap_figure first, FILE *out);
+/* Scrapers of /debug/pprof/heap count on the four sample types of Go, in Go's order. */
+enum pprof_types { PPROF_ALL_TYPES, PPROF_GO_TYPES };
+
+/* pprof shows the figure `first` unless it is asked for another. */
+void pprof_write(const struct profile *profile, enum stack_figure first, enum pprof_types types,
+		 FILE *out);

@@ -1,7 +1,6 @@
 #include "cli/profile/ranking.h"
 
 #include <limits.h>
-#include <math.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -15,74 +14,71 @@ struct tally {
 	const struct function *function;
 	int64_t self;
 	int64_t total;
-	double self_variance;		   /* the sum of the squared errors */
-	const struct named_stack *counted; /* so that recursion counts a stack once */
-	int line;			   /* the one that has the most of `self` */
+	struct error_sum self_error;
+	const struct profile_stack *counted; /* so that recursion counts a stack once */
+	int line;			     /* the one that has the most of `self` */
 	int64_t line_self;
 	bool has_other_lines;
 };
 
 struct layout {
-	const struct named_profile *profile;
+	const struct profile *profile;
 	const struct ranking *ranking;
 	bool has_errors;
 	int columns;
 	FILE *out;
 };
 
+struct leaf {
+	const struct frame *frame;
+	struct stack_share share;
+};
+
 static int compare_leaves(const void *left, const void *right)
 {
-	const struct frame *a = ((const struct named_stack *)left)->sites[0]->frames;
-	const struct frame *b = ((const struct named_stack *)right)->sites[0]->frames;
+	const struct frame *a = ((const struct leaf *)left)->frame;
+	const struct frame *b = ((const struct leaf *)right)->frame;
 
-	return a->function != b->function ? ORDER(a->function->index, b->function->index) :
-					    ORDER(a->line, b->line);
+	return a->note != b->note ? ORDER(profile_function(a)->index, profile_function(b)->index) :
+				    ORDER(a->line, b->line);
 }
 
-static void tally_self(struct tally *tallies, const struct named_profile *profile,
-		       enum heap_figure figure)
+static void tally_self(struct tally *tallies, struct leaf *leaves, size_t count)
 {
-	size_t count = profile->stack_count;
-	struct named_stack *stacks = cli_must(calloc(count + 1, sizeof(*stacks)));
 	int64_t line_self = 0;
 
-	for (size_t i = 0; i < count; i++)
-		stacks[i] = profile->stacks[i];
-	array_sort(stacks, count, sizeof(*stacks), compare_leaves);
-	for (size_t i = 0; i < count; i++) {
-		const struct frame *leaf = stacks[i].sites[0]->frames;
-		struct tally *tally = &tallies[leaf->function->index];
-		double error = (double)stacks[i].live_bytes_error;
+	array_sort(leaves, count, sizeof(*leaves), compare_leaves);
+	for (const struct leaf *leaf = leaves; leaf < leaves + count; leaf++) {
+		struct tally *tally = &tallies[profile_function(leaf->frame)->index];
 
-		tally->self += stacks[i].figures[figure];
-		tally->self_variance += error * error;
-		line_self += stacks[i].figures[figure];
-		if (i + 1 < count && !compare_leaves(&stacks[i], &stacks[i + 1]))
+		tally->self += leaf->share.value;
+		error_sum_add(&tally->self_error, leaf->share.error, leaf->share.samples);
+		line_self += leaf->share.value;
+		if (leaf + 1 < leaves + count && !compare_leaves(leaf, leaf + 1))
 			continue;
 		tally->has_other_lines |= line_self && tally->line_self;
 		if (labs(line_self) > labs(tally->line_self)) {
-			tally->line = leaf->line;
+			tally->line = leaf->frame->line;
 			tally->line_self = line_self;
 		}
 		line_self = 0;
 	}
-	free(stacks);
 }
 
-static void tally_total(struct tally *tallies, const struct named_stack *stack,
-			enum heap_figure figure)
+static struct leaf tally_total(struct tally *tallies, const struct profile_stack *stack,
+			       enum stack_figure figure)
 {
-	for (size_t at = 0; at < stack->depth; at++) {
-		const struct site *site = stack->sites[at];
+	struct leaf leaf = { NULL, profile_share(stack, figure) };
 
-		for (size_t inlined = 0; inlined < site->frame_count; inlined++) {
-			struct tally *tally = &tallies[site->frames[inlined].function->index];
+	for (struct frame_walk walk = stack->leaf; frame_walk_next(&walk);) {
+		struct tally *tally = &tallies[profile_function(walk.frame)->index];
 
-			if (tally->counted != stack)
-				tally->total += stack->figures[figure];
-			tally->counted = stack;
-		}
+		if (tally->counted != stack)
+			tally->total += leaf.share.value;
+		tally->counted = stack;
+		leaf.frame = leaf.frame ? leaf.frame : walk.frame;
 	}
+	return leaf;
 }
 
 static int compare_by_total(const void *left, const void *right)
@@ -106,14 +102,16 @@ static int compare_by_self(const void *left, const void *right)
 }
 
 /* In order, and without those that have 0 in the column that ranks them. */
-static struct tally *rank_functions(const struct named_profile *profile,
-				    const struct ranking *ranking, size_t *count)
+static struct tally *rank_functions(const struct profile *profile, const struct ranking *ranking,
+				    size_t *count)
 {
 	struct tally *tallies = cli_must(calloc(profile->function_count + 1, sizeof(*tallies)));
+	struct leaf *leaves = cli_must(calloc(profile->stack_count + 1, sizeof(*leaves)));
 
-	tally_self(tallies, profile, ranking->figure);
 	for (size_t i = 0; i < profile->stack_count; i++)
-		tally_total(tallies, &profile->stacks[i], ranking->figure);
+		leaves[i] = tally_total(tallies, &profile->stacks[i], ranking->figure);
+	tally_self(tallies, leaves, profile->stack_count);
+	free(leaves);
 	*count = 0;
 	for (size_t i = 0; i < profile->function_count; i++) {
 		tallies[i].function = profile->functions[i];
@@ -125,7 +123,7 @@ static struct tally *rank_functions(const struct named_profile *profile,
 	return tallies;
 }
 
-static struct phrase spell(const struct layout *layout, int64_t value, enum heap_figure figure)
+static struct phrase spell(const struct layout *layout, int64_t value, enum stack_figure figure)
 {
 	bool is_count = figure == LIVE_BLOCKS || figure == ALLOCATED_BLOCKS;
 	struct phrase number;
@@ -137,7 +135,7 @@ static struct phrase spell(const struct layout *layout, int64_t value, enum heap
 }
 
 /* Growth has a sign. */
-static struct phrase show(const struct layout *layout, int64_t value, enum heap_figure figure)
+static struct phrase show(const struct layout *layout, int64_t value, enum stack_figure figure)
 {
 	struct phrase phrase;
 
@@ -156,25 +154,25 @@ static void print_origin(const char *label, const struct origin *origin, FILE *o
 		fprintf(out, "%s at an unknown time: %s\n", label, origin->description);
 }
 
-void ranking_print_origins(const struct named_profile *profile, FILE *out)
+void ranking_print_origins(const struct profile *profile, FILE *out)
 {
 	print_origin("Taken", &profile->origin, out);
 	if (profile->has_base)
-		print_origin("Base ", &profile->base_origin, out);
+		print_origin("Base ", &profile->base, out);
 }
 
-static bool is_exact(const struct named_profile *profile)
+static bool is_exact(const struct profile *profile)
 {
-	return profile->origin.is_exact && (!profile->has_base || profile->base_origin.is_exact);
+	return profile->origin.is_exact && (!profile->has_base || profile->base.is_exact);
 }
 
 static void print_heap_heading(const struct layout *layout)
 {
-	const struct named_profile *profile = layout->profile;
-	enum heap_figure figure = layout->ranking->figure;
+	const struct profile *profile = layout->profile;
+	enum stack_figure figure = layout->ranking->figure;
 	bool live = figure == LIVE_BYTES || figure == LIVE_BLOCKS, has_blocks = figure < PEAK_BYTES;
-	enum heap_figure bytes = !has_blocks ? figure : live ? LIVE_BYTES : ALLOCATED_BYTES;
-	enum heap_figure blocks = live ? LIVE_BLOCKS : ALLOCATED_BLOCKS;
+	enum stack_figure bytes = !has_blocks ? figure : live ? LIVE_BYTES : ALLOCATED_BYTES;
+	enum stack_figure blocks = live ? LIVE_BLOCKS : ALLOCATED_BLOCKS;
 	FILE *out = layout->out;
 
 	fputs(figure == INHERITED_BYTES ? "Inherited" :
@@ -182,7 +180,7 @@ static void print_heap_heading(const struct layout *layout)
 	      live			? "Live" :
 					  "Ever allocated",
 	      out);
-	fprintf(out, "%s%s: %s%s", profile->naming.pool ? " in the pool" : "",
+	fprintf(out, "%s%s: %s%s", profile->options.pool ? " in the pool" : "",
 		profile->has_base ? ", since the base" : "",
 		show(layout, profile->totals[bytes], bytes).text,
 		layout->ranking->exact ? " B" : "");
@@ -198,13 +196,13 @@ static void print_heap_heading(const struct layout *layout)
 
 static void print_mapping_heading(const struct layout *layout)
 {
-	const struct named_profile *profile = layout->profile;
+	const struct profile *profile = layout->profile;
 	const char *unit = layout->ranking->exact ? " B" : "";
 
-	fprintf(layout->out, "Mapped%s%s: %s%s", profile->naming.pool ? " in the pool" : "",
+	fprintf(layout->out, "Mapped%s%s: %s%s", profile->options.pool ? " in the pool" : "",
 		profile->has_base ? ", since the base" : "",
 		show(layout, profile->totals[MAPPED_BYTES], MAPPED_BYTES).text, unit);
-	if (named_has(profile, RESIDENT_BYTES))
+	if (profile_has(profile, RESIDENT_BYTES))
 		fprintf(layout->out, ", with %s%s resident",
 			show(layout, profile->totals[RESIDENT_BYTES], RESIDENT_BYTES).text, unit);
 	fprintf(layout->out, "; ranked by %s bytes\n",
@@ -237,7 +235,7 @@ static void print_function(const struct tally *row, int columns, FILE *out)
 /* A share of the net growth would mean nothing, since it may be 0 while its parts are large. */
 static int print_figure(const struct layout *layout, int width, int64_t value)
 {
-	enum heap_figure figure = layout->ranking->figure;
+	enum stack_figure figure = layout->ranking->figure;
 	int64_t whole = layout->profile->totals[figure];
 	int used = fprintf(layout->out, "%*s", width, show(layout, value, figure).text);
 
@@ -258,7 +256,7 @@ static void print_rows(const struct layout *layout, const struct tally *tallies,
 		fprintf(out, "%*s  ", width, "ERROR");
 	fprintf(out, "%*s%s  FUNCTION\n", width, "TOTAL", share);
 	for (const struct tally *row = tallies; row < tallies + count; row++) {
-		int64_t error = (int64_t)fmin(sqrt(row->self_variance), 0x1p62);
+		int64_t error = error_sum_total(row->self_error);
 		int used = print_figure(layout, width, row->self);
 
 		if (layout->has_errors)
@@ -274,7 +272,7 @@ static void print_doubt(const struct tally *tallies, size_t count, FILE *out)
 	size_t doubtful = 0;
 
 	for (const struct tally *row = tallies; row < tallies + count; row++)
-		doubtful += row->self && fabs((double)row->self) < sqrt(row->self_variance);
+		doubtful += row->self && labs(row->self) < error_sum_total(row->self_error);
 	if (doubtful)
 		fprintf(out,
 			"\n%zu of these changed by less than %s ERROR, so perhaps not at all.\n",
@@ -299,8 +297,8 @@ static const char *explain_no_rows(const struct layout *layout)
 	return "No sampled block is live. --figure peak-bytes shows who held the peak.";
 }
 
-static void print_table(const struct named_profile *profile, const struct ranking *ranking,
-			bool is_first, FILE *out)
+static void print_table(const struct profile *profile, const struct ranking *ranking, bool is_first,
+			FILE *out)
 {
 	struct layout layout = { .profile = profile,
 				 .ranking = ranking,
@@ -313,7 +311,7 @@ static void print_table(const struct named_profile *profile, const struct rankin
 	struct tally *tallies = rank_functions(profile, ranking, &count);
 	size_t shown = ranking->limit && ranking->limit < count ? ranking->limit : count;
 
-	if (!profile->naming.full_names && ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0 &&
+	if (!profile->options.names.full_names && ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0 &&
 	    terminal.ws_col)
 		layout.columns = terminal.ws_col;
 	if (ranking->figure >= MAPPED_BYTES)
@@ -334,18 +332,18 @@ static void print_table(const struct named_profile *profile, const struct rankin
 	free(tallies);
 }
 
-void ranking_print(const struct named_profile *profile, const struct ranking *ranking, FILE *out)
+void ranking_print(const struct profile *profile, const struct ranking *ranking, FILE *out)
 {
 	enum { MUCH_BYTES = 1 << 20 };
-	const enum heap_figure others[] = { INHERITED_BYTES, named_has(profile, RESIDENT_BYTES) ?
-								     RESIDENT_BYTES :
-								     MAPPED_BYTES };
+	const enum stack_figure others[] = { INHERITED_BYTES, profile_has(profile, RESIDENT_BYTES) ?
+								      RESIDENT_BYTES :
+								      MAPPED_BYTES };
 	struct ranking other = *ranking;
 
 	print_table(profile, ranking, true, out);
 	for (size_t i = 0; ranking->adds_others && i < ARRAY_LENGTH(others); i++) {
 		other.figure = others[i];
-		if (!named_has(profile, other.figure) ||
+		if (!profile_has(profile, other.figure) ||
 		    labs(profile->totals[other.figure]) < MUCH_BYTES)
 			continue;
 		fputc('\n', out);

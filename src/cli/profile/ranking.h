@@ -3,10 +3,10 @@
 
 #include <stdio.h>
 
-#include "cli/profile/named.h"
+#include "cli/profile/profile.h"
 
 struct ranking {
-	enum heap_figure figure;
+	enum stack_figure figure;
 	bool by_total;	  /* with all that a function calls; otherwise by its own allocations */
 	size_t limit;	  /* of rows; 0 for all */
 	bool exact;	  /* whole numbers instead of human units */
@@ -14,7 +14,7 @@ struct ranking {
 };
 
 /* On a terminal, names are cut to its width unless they were asked for in full. */
-void ranking_print(const struct named_profile *profile, const struct ranking *ranking, FILE *out);
+void ranking_print(const struct profile *profile, const struct ranking *ranking, FILE *out);
 
 /* A line that says when the profile was taken, and of what; and another for its base. */
-void ranking_print_origins(const struct named_profile *profile, FILE *out);
+void ranking_print_origins(const struct profile *profile, FILE *out);

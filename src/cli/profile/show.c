@@ -27,6 +27,7 @@ static const char *const figures[] = { [LIVE_BLOCKS] = "live-blocks",
 				       [ALLOCATED_BYTES] = "allocated-bytes",
 				       [PEAK_BYTES] = "peak-bytes",
 				       [INHERITED_BYTES] = "inherited-bytes",
+				       [TEMPORARY_BLOCKS] = "temporary-blocks",
 				       [MAPPED_BYTES] = "mapped-bytes",
 				       [RESIDENT_BYTES] = "resident-bytes",
 				       NULL };
@@ -94,7 +95,8 @@ static bool has_dump_as_base(const struct invocation *call)
 }
 
 /* What only a ledger has decides the source, unless the user has. */
-static int parse_source(const struct invocation *call, enum heap_figure figure, enum source *source)
+static int parse_source(const struct invocation *call, enum stack_figure figure,
+			enum source *source)
 {
 	const char *word = call->values[FLAG_SOURCE];
 	bool needs_ledger = call->values[FLAG_POOL] || figure >= PEAK_BYTES;
@@ -114,26 +116,26 @@ static int parse_source(const struct invocation *call, enum heap_figure figure, 
 	return STATUS_OK;
 }
 
-static const char *why_absent(const struct named_profile *profile, enum heap_figure figure)
+static const char *why_absent(const struct profile *profile, enum stack_figure figure)
 {
 	if (figure < INHERITED_BYTES)
 		return "jemalloc counts them only when the program starts with prof_accum:true in MALLOC_CONF";
 	if (figure == INHERITED_BYTES)
 		return "they are not known in a child of _Fork or clone";
-	if (!named_has(profile, MAPPED_BYTES))
+	if (!profile_has(profile, MAPPED_BYTES))
 		return "HEAPLEDGER_MAPPINGS is off";
 	return "they can be read only while the process runs, by its owner or root: try --figure mapped-bytes";
 }
 
-static int print(const struct named_profile *profile, enum verb verb, const struct ranking *ranking)
+static int print(const struct profile *profile, enum verb verb, const struct ranking *ranking)
 {
-	if (!named_has(profile, ranking->figure))
+	if (!profile_has(profile, ranking->figure))
 		return cli_fail("the profile has no %s: %s", figures[ranking->figure],
 				why_absent(profile, ranking->figure));
 	if (verb == VERB_TOP)
 		ranking_print(profile, ranking, stdout);
 	else if (verb == VERB_PPROF)
-		pprof_write(profile, ranking->figure, stdout);
+		pprof_write(profile, ranking->figure, PPROF_ALL_TYPES, stdout);
 	else
 		folded_print(profile, ranking->figure, stdout);
 	/* Folded stacks have no place for the time, and a script would not expect it on stderr. */
@@ -142,10 +144,10 @@ static int print(const struct named_profile *profile, enum verb verb, const stru
 	return STATUS_OK;
 }
 
-static int read_and_print(const struct invocation *call, struct naming naming, enum source source,
-			  const struct ranking *ranking)
+static int read_and_print(const struct invocation *call, struct profile_options options,
+			  enum source source, const struct ranking *ranking)
 {
-	struct named_profile profile = { .naming = naming };
+	struct profile profile = { .options = options };
 	const char *base = call->values[FLAG_BASE];
 	bool done = source_add(&profile, call, call->operands[1], source);
 
@@ -157,7 +159,7 @@ static int read_and_print(const struct invocation *call, struct naming naming, e
 	int status = done ? print(&profile, find_word(verbs, call->operands[0]), ranking) :
 			    STATUS_FAILED;
 
-	named_release(&profile);
+	profile_release(&profile);
 	return status;
 }
 
@@ -181,13 +183,12 @@ int profile_show_run(const struct invocation *call)
 				  "pprof's format is binary: add '> heap.pb.gz' to write a file");
 	if (!*call->operands[1] || (values[FLAG_BASE] && !*values[FLAG_BASE]))
 		return cli_misuse(call->command, "the profile's name is empty");
-	struct naming naming = { .search = names.search,
-				 .by_line = values[FLAG_LINES],
-				 .full_names = names.full_names,
-				 .all_frames = values[FLAG_ALL_FRAMES],
-				 .only_mappings = ranking.figure >= MAPPED_BYTES,
-				 .skipped = values[FLAG_SKIP],
-				 .pool = values[FLAG_POOL] };
+	struct profile_options options = { .names = names,
+					   .by_line = values[FLAG_LINES],
+					   .all_frames = values[FLAG_ALL_FRAMES],
+					   .only_mappings = ranking.figure >= MAPPED_BYTES,
+					   .skipped = values[FLAG_SKIP],
+					   .pool = values[FLAG_POOL] };
 
-	return read_and_print(call, naming, source, &ranking);
+	return read_and_print(call, options, source, &ranking);
 }

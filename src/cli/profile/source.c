@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "cli/profile/jemalloc_source.h"
-#include "cli/profile/ledger_source.h"
 #include "cli/profile/process.h"
 #include "cli/resident/resident.h"
 #include "report/stack_text.h"
@@ -38,12 +37,12 @@ static bool has_pool(const struct snapshot *snapshot, const char *pool)
 	return false;
 }
 
-static bool add_ledger(struct named_profile *profile, const char *name, struct target *target,
+static bool add_ledger(struct profile *profile, const char *name, struct target *target,
 		       struct snapshot *snapshot)
 {
-	const char *absence = stack_text_absence(snapshot), *pool = profile->naming.pool;
+	const char *absence = stack_text_absence(snapshot), *pool = profile->options.pool;
 
-	if (absence && !(profile->naming.only_mappings && snapshot->ledger_version > 1)) {
+	if (absence && !(profile->options.only_mappings && snapshot->ledger_version > 1)) {
 		cli_fail("%s has no call stacks: %s", name, absence);
 		return false;
 	}
@@ -54,34 +53,31 @@ static bool add_ledger(struct named_profile *profile, const char *name, struct t
 	}
 	if (snapshot_global(snapshot)->mapped_bytes != FIGURE_NULL)
 		resident_read(target, snapshot);
-	ledger_source_add(profile, snapshot, target);
+	profile_add_ledger(profile, target);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		cli_warn("%s", snapshot->warnings[i]);
 	return true;
 }
 
-static bool add_target(struct named_profile *profile, const struct invocation *call,
-		       const char *name, struct target *target, enum source source)
+static bool add_target(struct profile *profile, const struct invocation *call, const char *name,
+		       struct target *target, enum source source)
 {
-	struct snapshot snapshot = { 0 };
+	struct snapshot *snapshot = &profile_next_origin(profile)->snapshot;
 	struct profile_place place;
-	bool done = target_read(target, &snapshot);
+	bool done = target_read(target, snapshot);
 
 	if (done && source == SOURCE_ANY)
-		source = (target_is_pid(name) || stack_text_absence(&snapshot)) &&
-					 profile_process_has_profiler(target, &snapshot) ?
+		source = (target_is_pid(name) || stack_text_absence(snapshot)) &&
+					 profile_process_has_profiler(target, snapshot) ?
 				 SOURCE_JEMALLOC :
 				 SOURCE_LEDGER;
-	if (done && source == SOURCE_LEDGER)
-		done = add_ledger(profile, name, target, &snapshot);
-	else if (done)
-		done = profile_process_fetch(call, target, &place) &&
-		       jemalloc_source_add(profile, &place);
-	snapshot_release(&snapshot);
-	return done;
+	if (!done || source == SOURCE_LEDGER)
+		return done && add_ledger(profile, name, target, snapshot);
+	snapshot_release(snapshot);
+	return profile_process_fetch(call, target, &place) && jemalloc_source_add(profile, &place);
 }
 
-bool source_add(struct named_profile *profile, const struct invocation *call, const char *name,
+bool source_add(struct profile *profile, const struct invocation *call, const char *name,
 		enum source source)
 {
 	struct profile_place place = { 0 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/common/cli.h"
-#include "cli/profile/named.h"
+#include "cli/profile/profile.h"
 
 enum source { SOURCE_LEDGER, SOURCE_JEMALLOC, SOURCE_ANY };
 
@@ -10,5 +10,5 @@ enum source { SOURCE_LEDGER, SOURCE_JEMALLOC, SOURCE_ANY };
 bool source_is_jemalloc_file(const char *name);
 
 /* Returns false after telling the user why. */
-bool source_add(struct named_profile *profile, const struct invocation *call, const char *name,
+bool source_add(struct profile *profile, const struct invocation *call, const char *name,
 		enum source source);

@@ -83,8 +83,8 @@ static void copy_stacks(struct blame *blame, struct snapshot *snapshot, struct s
 
 static struct suspect *room_for_suspects(struct snapshot *snapshot)
 {
-	return cli_must(arena_array(&snapshot->arena, table_call_stack_count(snapshot) + 1,
-				    sizeof(struct suspect)));
+	return cli_must(
+		arena_array(&snapshot->arena, stack_count(snapshot) + 1, sizeof(struct suspect)));
 }
 
 /* The narrowest pattern that is at hand: the function, or else the module, or else the program. */

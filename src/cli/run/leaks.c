@@ -3,44 +3,32 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cli/common/cli.h"
 #include "cli/run/runtime_blocks.h"
-#include "cli/symbols/frame_table.h"
+#include "cli/symbols/stack_names.h"
 #include "report/tables.h"
 
 struct search {
 	struct snapshot *snapshot;
 	const struct suppressions *suppressions;
-	struct namer *namer;
-	htab_t unsuppressed; /* addresses that match no pattern have a note */
 };
 
-static bool matches_address(const struct search *search, struct code_address address)
-{
-	const struct module_row *module = module_of_address(search->snapshot, address);
-
-	if (module && suppressions_match(search->suppressions, module->module))
-		return true;
-	struct source_frames frames = namer_find(search->namer, address);
-
-	for (size_t i = 0; i < frames.count; i++)
-		if (suppressions_match(search->suppressions, frames.list[i].function) ||
-		    suppressions_match(search->suppressions, frames.list[i].full_function) ||
-		    suppressions_match(search->suppressions, frames.list[i].file))
-			return true;
-	return false;
-}
-
+/* A frame that matches no pattern gets a note. */
 static bool is_suppressed(struct search *search, const struct call_stack *stack)
 {
-	for (size_t depth = 0; search->suppressions->count && depth < stack->depth; depth++) {
-		struct code_address address = stack->addresses[depth];
-		struct frame_entry *entry =
-			frame_table_entry(search->unsuppressed, &search->snapshot->arena,
-					  address.module, address.offset);
+	const struct suppressions *patterns = search->suppressions;
 
-		if (!entry->note && matches_address(search, address))
+	for (struct frame_walk walk = frame_walk_of(search->snapshot, stack);
+	     patterns->count && frame_walk_next(&walk);) {
+		const struct frame *frame = walk.frame;
+
+		if (!frame->note &&
+		    ((frame->module && suppressions_match(patterns, frame->module->module)) ||
+		     suppressions_match(patterns, frame->function) ||
+		     suppressions_match(patterns, frame->full_function) ||
+		     suppressions_match(patterns, frame->file)))
 			return true;
-		entry->note = entry;
+		((struct frame *)frame)->note = search;
 	}
 	return false;
 }
@@ -59,8 +47,7 @@ static void sort_stacks(struct leaks *leaks, struct search *search)
 		if (row->current_bytes <= 0)
 			continue;
 		in_stacks_bytes += row->current_bytes;
-		if (runtime_c_keeps(snapshot, row) ||
-		    runtime_cxx_keeps(snapshot, search->namer, &row->stack))
+		if (runtime_c_keeps(row) || runtime_cxx_keeps(snapshot, &row->stack))
 			leaks->runtime_bytes += row->current_bytes;
 		else if (is_suppressed(search, &row->stack))
 			leaks->suppressed_bytes += row->current_bytes;
@@ -82,12 +69,7 @@ struct leaks leaks_find(struct snapshot *snapshot, const struct suppressions *su
 		return (struct leaks){ .suppressed_bytes = leaks.bytes };
 	if (!leaks.has_every_stack)
 		return leaks;
-	const struct binary_search usual_places = { 0 };
-	struct search search = { snapshot, suppressions, namer_begin(snapshot, NULL, &usual_places),
-				 frame_table_create() };
-
-	sort_stacks(&leaks, &search);
-	htab_delete(search.unsuppressed);
-	namer_end(search.namer);
+	stacks_name_lazily(snapshot, &(struct name_request){ 0 });
+	sort_stacks(&leaks, &(struct search){ snapshot, suppressions });
 	return leaks;
 }

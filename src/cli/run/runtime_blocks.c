@@ -106,20 +106,20 @@ static bool rule_applies(const struct libc_rule *rule, const struct stack_row *r
 	       row->current_bytes > row->current_count * (int64_t)rule->max_result_bytes;
 }
 
-bool runtime_c_keeps(const struct snapshot *snapshot, const struct stack_row *row)
+bool runtime_c_keeps(const struct stack_row *row)
 {
 	bool only_runtime_so_far = true;
 
 	for (size_t depth = 0; depth < row->stack.depth; depth++) {
-		struct code_address address = row->stack.addresses[depth];
-		const struct module_row *module = module_of_address(snapshot, address);
+		const struct module_row *module = row->stack.frames[depth]->module;
 
-		only_runtime_so_far &= module && !user_frame(NULL, module->module, NULL);
+		only_runtime_so_far &= module_is_library(module);
 		/* The loader allocates tables and TLS, and runs the runtimes' constructors. */
 		if (only_runtime_so_far && is_module(module, "ld-linux"))
 			return true;
 		uint8_t label = is_module(module, "libc.so") ?
-					libc_functions_label(functions_of(module), address.offset) :
+					libc_functions_label(functions_of(module),
+							     row->stack.frames[depth]->offset) :
 					0;
 
 		if (label && rule_applies(&libc_rules[label - 1], row, depth))
@@ -128,28 +128,22 @@ bool runtime_c_keeps(const struct snapshot *snapshot, const struct stack_row *ro
 	return false;
 }
 
-bool runtime_cxx_keeps(const struct snapshot *snapshot, struct namer *namer,
-		       const struct call_stack *stack)
+bool runtime_cxx_keeps(const struct snapshot *snapshot, const struct call_stack *stack)
 {
 	bool is_in_buffer = false;
 
 	for (size_t depth = 0; depth < stack->depth; depth++) {
-		const struct module_row *module =
-			module_of_address(snapshot, stack->addresses[depth]);
-
-		if (is_module(module, "libc.so"))
+		if (is_module(stack->frames[depth]->module, "libc.so"))
 			continue;
-		struct source_frames frames = namer_find(namer, stack->addresses[depth]);
-
-		for (const struct source_frame *frame = frames.list;
-		     frame < frames.list + frames.count; frame++) {
+		for (const struct frame *frame = frame_named(snapshot, stack->frames[depth]); frame;
+		     frame = frame->inlined_into) {
 			const char *function = frame->function ? frame->function : "";
 
 			is_in_buffer |= matches_any(cxx_buffers, function);
 			if (matches_any(cxx_functions, function) ||
 			    (!is_in_buffer && matches_any(cxx_facets, function)))
 				return true;
-			if (user_frame(frame->symbol, module ? module->module : NULL, frame->file))
+			if (frame_role(snapshot, frame) < ROLE_LIBRARY)
 				return false;
 		}
 	}

@@ -4,11 +4,10 @@
  */
 #pragma once
 
-#include "cli/symbols/namer.h"
+#include "report/stacks.h"
 
 /* For libc and the loader. It needs no names, and so is quick. */
-bool runtime_c_keeps(const struct snapshot *snapshot, const struct stack_row *row);
+bool runtime_c_keeps(const struct stack_row *row);
 
 /* For the C++ library, which may be linked into the program. */
-bool runtime_cxx_keeps(const struct snapshot *snapshot, struct namer *namer,
-		       const struct call_stack *stack);
+bool runtime_cxx_keeps(const struct snapshot *snapshot, const struct call_stack *stack);

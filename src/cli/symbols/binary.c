@@ -3,11 +3,15 @@
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libiberty/hashtab.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/common/cli.h"
 #include "cli/symbols/debug_info.h"
-#include "cli/symbols/frame_table.h"
+#include "cli/symbols/frame_names.h"
 
 /* The binary, its debug file, and the file that dwz shares between debug files. */
 enum { MAX_FILES = 3, MAX_BUILD_ID_BYTES = 64 };
@@ -83,6 +87,16 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	return fd;
 }
 
+static hashval_t hash_frame(const void *frame)
+{
+	return (hashval_t)((const struct frame *)frame)->offset;
+}
+
+static int is_same_address(const void *a, const void *b)
+{
+	return ((const struct frame *)a)->offset == ((const struct frame *)b)->offset;
+}
+
 static struct binary *begin_session(const struct binary_search *search)
 {
 	struct binary *binary = cli_must(calloc(1, sizeof(*binary)));
@@ -100,7 +114,8 @@ static struct binary *begin_session(const struct binary_search *search)
 					      .debuginfo_path = &binary->debug_path };
 	binary->session = cli_must(dwfl_begin(&binary->callbacks));
 	binary->offline = search->offline;
-	binary->found = frame_table_create();
+	binary->found =
+		cli_must(htab_create_alloc(64, hash_frame, is_same_address, NULL, calloc, free));
 	return binary;
 }
 
@@ -245,21 +260,25 @@ bool binary_was_overwritten(const struct binary *binary)
 	return false;
 }
 
-struct source_frames binary_find(struct binary *binary, uint64_t address)
+const struct frame *binary_find(struct binary *binary, uint64_t address)
 {
-	struct frame_entry *entry = frame_table_entry(binary->found, &binary->arena, 0, address);
-	struct source_place places[MAX_INLINED];
+	struct frame frames[MAX_INLINED];
 
-	if (entry->frames.count)
-		return entry->frames;
+	frames[0].offset = address;
+	void **slot = cli_must(htab_find_slot(binary->found, frames, INSERT));
+
+	if (*slot)
+		return *slot;
 	if (!binary->symbols)
 		binary->symbols = symbols_index(binary->module);
-	size_t count = symbols_find(binary->symbols, address, places);
-	struct source_frame *list = cli_must(arena_array(&binary->arena, count, sizeof(*list)));
+	size_t count = symbols_find(binary->symbols, address, frames);
+	struct frame *list = cli_must(arena_array(&binary->arena, count, sizeof(*list)));
 
-	for (size_t i = 0; i < count; i++)
-		list[i] = source_frame_of_symbol(&binary->arena, places[i].symbol, places[i].file,
-						 places[i].line);
-	entry->frames = (struct source_frames){ list, count };
-	return entry->frames;
+	for (size_t i = 0; i < count; i++) {
+		list[i] = frame_of_symbol(&binary->arena, frames[i].symbol, frames[i].file,
+					  frames[i].line);
+		list[i].offset = address;
+		list[i].inlined_into = i + 1 < count ? &list[i + 1] : NULL;
+	}
+	return *slot = list;
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-#include "cli/symbols/source_frame.h"
+#include "report/frame.h"
 
 /* Zeroed, it looks where the process did and takes nothing on trust. */
 struct binary_search {
@@ -39,5 +39,8 @@ bool binary_has_build_id(const struct binary *binary, const char *build_id);
 /* The files are mapped, so one that was written over since must not be read any more. */
 bool binary_was_overwritten(const struct binary *binary);
 
-/* The names last until the binary is closed. The first call reads the symbols. */
-struct source_frames binary_find(struct binary *binary, uint64_t address);
+/*
+ * The innermost function at the address, whose names may be NULL. They last until the binary is
+ * closed. The first call reads the symbols.
+ */
+const struct frame *binary_find(struct binary *binary, uint64_t address);

@@ -255,7 +255,7 @@ static const char *symbol_of(struct symbols *symbols, struct unit *unit, Dwarf_D
 	return !name || is_c(unit) ? name : qualified_name(symbols, function, name);
 }
 
-static struct source_place call_of(Dwarf_Die *inlined, struct unit *unit)
+static struct frame call_of(Dwarf_Die *inlined, struct unit *unit)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word file, line;
@@ -264,13 +264,12 @@ static struct source_place call_of(Dwarf_Die *inlined, struct unit *unit)
 	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) != 0 ||
 	    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) != 0 ||
 	    dwarf_getsrcfiles(&unit->die, &files, NULL) != 0)
-		return (struct source_place){ 0 };
-	return (struct source_place){ .file = dwarf_filesrc(files, file, NULL, NULL),
-				      .line = (int)line };
+		return (struct frame){ 0 };
+	return (struct frame){ .file = dwarf_filesrc(files, file, NULL, NULL), .line = (int)line };
 }
 
 static size_t find_in_unit(struct symbols *symbols, struct unit *unit, uint64_t address,
-			   struct source_place places[MAX_INLINED])
+			   struct frame places[MAX_INLINED])
 {
 	Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
 	Dwarf_Die scopes[MAX_INLINED];
@@ -286,14 +285,13 @@ static size_t find_in_unit(struct symbols *symbols, struct unit *unit, uint64_t 
 	return count ? count : 1;
 }
 
-size_t symbols_find(struct symbols *symbols, uint64_t address,
-		    struct source_place places[MAX_INLINED])
+size_t symbols_find(struct symbols *symbols, uint64_t address, struct frame places[MAX_INLINED])
 {
 	const struct span *entry = span_at(&symbols->table, address);
 	const struct span *span = span_at(&symbols->unit_spans, address - symbols->dwarf_bias);
 	size_t count = 1;
 
-	places[0] = (struct source_place){ 0 };
+	places[0] = (struct frame){ 0 };
 	if (span)
 		count = find_in_unit(symbols, &symbols->units[span->unit],
 				     address - symbols->dwarf_bias, places);

@@ -4,18 +4,15 @@
 #include <elfutils/libdwfl.h>
 #include <stdint.h>
 
-enum { MAX_INLINED = 64 };
+#include "report/frame.h"
 
-/* A place in one function. The text lasts until the symbols are released. */
-struct source_place {
-	const char *symbol; /* mangled; NULL if nothing covers the address */
-	const char *file;   /* NULL without debug information */
-	int line;
-};
+enum { MAX_INLINED = 64 };
 
 struct symbols *symbols_index(Dwfl_Module *module);
 void symbols_release(struct symbols *symbols);
 
-/* Lists the inlined functions, innermost first, and then the real one. Returns at least 1. */
-size_t symbols_find(struct symbols *symbols, uint64_t address,
-		    struct source_place places[MAX_INLINED]);
+/*
+ * Lists the inlined functions, innermost first, and then the real one. Returns at least 1. It sets
+ * only their symbol, file and line, whose text lasts until the symbols are released.
+ */
+size_t symbols_find(struct symbols *symbols, uint64_t address, struct frame places[MAX_INLINED]);

@@ -32,7 +32,7 @@ static bool is_from_lifetime(const struct stat *file, const struct snapshot *sna
 		file->st_mtime <= (end ? end : snapshot->time_ns / NS_PER_SECOND) + LATE_SECONDS);
 }
 
-static void add_line(struct perf_map *map, char *line)
+static void add_line(struct perf_map *map, char *line, struct arena *arena)
 {
 	char *size_text, *name;
 	uint64_t start = strtoull(line, &size_text, 16), size = strtoull(size_text, &name, 16);
@@ -43,11 +43,10 @@ static void add_line(struct perf_map *map, char *line)
 		return;
 	*end = '\0';
 	map->symbols = array_grow(map->symbols, map->count, sizeof(*map->symbols));
-	map->symbols[map->count] =
-		(struct perf_symbol){ .start = start,
-				      .end = start + size,
-				      .line = map->count,
-				      .name = arena_text(&map->arena, name + 1) };
+	map->symbols[map->count] = (struct perf_symbol){ .start = start,
+							 .end = start + size,
+							 .line = map->count,
+							 .name = arena_text(arena, name + 1) };
 	map->count++;
 }
 
@@ -58,15 +57,16 @@ static int compare_starts(const void *left, const void *right)
 	return ORDER(a->start, b->start);
 }
 
-static void read_lines(struct perf_map *map, FILE *in)
+static void read_lines(struct perf_map *map, FILE *in, struct arena *arena)
 {
 	uint64_t furthest_end = 0;
 	size_t capacity = 0;
 	char *line = NULL;
 
 	while (getline(&line, &capacity, in) > 0)
-		add_line(map, line);
+		add_line(map, line, arena);
 	free(line);
+	map->symbols = array_move(map->symbols, map->count, sizeof(*map->symbols), arena);
 	array_sort(map->symbols, map->count, sizeof(*map->symbols), compare_starts);
 	for (size_t i = 0; i < map->count; i++) {
 		if (map->symbols[i].end > furthest_end)
@@ -75,8 +75,8 @@ static void read_lines(struct perf_map *map, FILE *in)
 	}
 }
 
-void perf_map_read(struct perf_map *map, const struct snapshot *snapshot, const char *root,
-		   uid_t owner, bool is_running)
+void perf_map_read(struct perf_map *map, struct snapshot *snapshot, const char *root, uid_t owner,
+		   bool is_running)
 {
 	char path[PATH_MAX];
 	struct stat file;
@@ -94,7 +94,7 @@ void perf_map_read(struct perf_map *map, const struct snapshot *snapshot, const 
 	}
 	FILE *in = cli_must(fdopen(fd, "r"));
 
-	read_lines(map, in);
+	read_lines(map, in, &snapshot->arena);
 	fclose(in);
 }
 
@@ -117,10 +117,4 @@ const char *perf_map_find(const struct perf_map *map, uint64_t address)
 		    (!latest || map->symbols[low].line > latest->line))
 			latest = &map->symbols[low];
 	return latest ? latest->name : NULL;
-}
-
-void perf_map_release(struct perf_map *map)
-{
-	free(map->symbols);
-	arena_release(&map->arena);
 }

@@ -8,17 +8,14 @@
 struct perf_map {
 	struct perf_symbol *symbols; /* by rising address */
 	size_t count;
-	struct arena arena;
 };
 
 /*
  * Fills a zeroed map with the snapshot's file under `root`, if that process can have written it.
- * The file must belong to `owner`, to root or to the user.
+ * The file must belong to `owner`, to root or to the user. The map is in the snapshot's arena.
  */
-void perf_map_read(struct perf_map *map, const struct snapshot *snapshot, const char *root,
-		   uid_t owner, bool is_running);
+void perf_map_read(struct perf_map *map, struct snapshot *snapshot, const char *root, uid_t owner,
+		   bool is_running);
 
 /* NULL if no line covers the address. */
 const char *perf_map_find(const struct perf_map *map, uint64_t address);
-
-void perf_map_release(struct perf_map *map);

@@ -24,7 +24,7 @@ static const struct module_row *only_module_at(const struct snapshot *snapshot, 
 	return found;
 }
 
-void second_mappings_read(struct second_mappings *mappings, const struct snapshot *snapshot,
+void second_mappings_read(struct second_mappings *mappings, struct snapshot *snapshot,
 			  int64_t running_pid)
 {
 	char path[64], *line = NULL;
@@ -46,6 +46,8 @@ void second_mappings_read(struct second_mappings *mappings, const struct snapsho
 		mappings->list[mappings->count++] = mapping;
 	}
 	free(line);
+	mappings->list = array_move(mappings->list, mappings->count, sizeof(*mappings->list),
+				    &snapshot->arena);
 	if (in)
 		fclose(in);
 }
@@ -62,9 +64,4 @@ const struct module_row *second_mappings_find(const struct second_mappings *mapp
 		}
 	}
 	return NULL;
-}
-
-void second_mappings_release(struct second_mappings *mappings)
-{
-	free(mappings->list);
 }

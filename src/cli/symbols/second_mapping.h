@@ -13,11 +13,9 @@ struct second_mappings {
 };
 
 /* Fills a zeroed list with the process's executable mappings of the snapshot's modules. */
-void second_mappings_read(struct second_mappings *mappings, const struct snapshot *snapshot,
+void second_mappings_read(struct second_mappings *mappings, struct snapshot *snapshot,
 			  int64_t running_pid);
 
 /* The module that is mapped at the address, and the position in its file; or NULL. */
 const struct module_row *second_mappings_find(const struct second_mappings *mappings,
 					      uint64_t address, uint64_t *file_offset);
-
-void second_mappings_release(struct second_mappings *mappings);

@@ -1,255 +1,210 @@
 #include "cli/symbols/stack_names.h"
 
+#include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "cli/common/array.h"
-#include "cli/common/stack_list.h"
-#include "cli/symbols/namer.h"
-#include "report/stack_text.h"
-#include "report/tables.h"
-#include "report/user_frame.h"
+#include "base/writer.h"
+#include "cli/common/cli.h"
+#include "cli/symbols/frame_names.h"
+#include "cli/symbols/module_cache.h"
+#include "cli/symbols/perf_map.h"
+#include "cli/symbols/second_mapping.h"
+#include "cli/target/target.h"
+#include "report/charge.h"
 
-struct naming {
-	struct snapshot *snapshot;
-	const struct name_request *request;
-	struct namer *namer;
-	struct stack_list list;
-	bool *chosen; /* for each stack of the list */
+/* All of it is in the snapshot's arena. */
+struct namer {
+	struct binary_search search;
+	bool full_names;
+	int64_t running_pid; /* 0 unless the process runs, and we can see it */
+	uid_t owner;
+	bool *warned; /* for each module */
+	struct perf_map perf_map;
+	struct second_mappings second_mappings;
+	bool has_read_maps; /* those two */
 };
 
-static void choose(struct naming *naming, int64_t id)
+/* All snapshots share the open modules, and `run` names stacks in two threads. */
+static pthread_mutex_t modules_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Replaces what an earlier search said of the module, perhaps on another machine. */
+static void set_warning(struct snapshot *snapshot, const struct module_row *module,
+			const char *fault)
 {
-	struct call_stack **place = stack_list_find(naming->list, id);
+	const char **warnings = cli_must(
+		arena_array(&snapshot->arena, snapshot->warning_count + 1, sizeof(char *)));
+	struct writer text = writer_growing(&snapshot->arena);
+	size_t count = 0;
 
-	if (place)
-		naming->chosen[place - naming->list.stacks] = true;
-}
-
-struct sized_stack {
-	int64_t bytes, id;
-};
-
-static int larger_first(const void *left, const void *right)
-{
-	const struct sized_stack *a = left, *b = right;
-
-	return a->bytes != b->bytes ? ORDER(b->bytes, a->bytes) : ORDER(a->id, b->id);
-}
-
-/* The rows of the table are ranked by the integer at that offset. */
-static void choose_largest(struct naming *naming, enum table_id table, size_t offset, size_t count)
-{
-	size_t row_count = naming->snapshot->tables[table].count;
-	struct sized_stack *order = cli_must(calloc(row_count + 1, sizeof(*order)));
-
-	for (size_t i = 0; i < row_count; i++) {
-		struct call_stack *row = table_row(naming->snapshot, table, i);
-
-		order[i].id = row->id;
-		order[i].bytes = *column_integer(&(struct column){ .offset = offset }, row);
+	writer_format(&text, "no names from %s: ", module->module);
+	for (size_t i = 0; i < snapshot->warning_count; i++)
+		if (strncmp(snapshot->warnings[i], text.text, text.length) != 0)
+			warnings[count++] = snapshot->warnings[i];
+	if (fault) {
+		writer_text(&text, fault);
+		warnings[count++] = text.text;
 	}
-	qsort(order, row_count, sizeof(*order), larger_first);
-	for (size_t i = 0; i < count && i < row_count; i++)
-		choose(naming, order[i].id);
-	free(order);
+	snapshot->warnings = warnings;
+	snapshot->warning_count = count;
 }
 
-static bool is_stack_series(enum series_scope scope)
+static bool is_vdso(const struct module_row *module)
 {
-	return scope == SERIES_STACK || scope == SERIES_MAPPING;
+	return strstr(module->module, "vdso") && !strchr(module->module, '/');
 }
 
-static void choose_stacks(struct naming *naming)
+static int detail_of(const struct frame *frame)
 {
-	const struct name_request *request = naming->request;
-	const struct table *history = &naming->snapshot->tables[TABLE_HISTORY];
-	const struct history_row *epochs = history->rows;
-
-	if (!request->stack_ids && !request->largest && !request->largest_mappings)
-		memset(naming->chosen, true, naming->list.count);
-	if (request->largest)
-		choose_largest(naming, TABLE_STACKS, offsetof(struct stack_row, current_bytes),
-			       request->largest);
-	choose_largest(naming, TABLE_MAPPINGS, offsetof(struct mapping_row, mapped_bytes),
-		       request->largest_mappings);
-	choose_largest(naming, TABLE_MAPPINGS, offsetof(struct mapping_row, resident_bytes),
-		       request->largest_mappings);
-	for (size_t i = 0; request->stack_ids && i < request->stack_id_count; i++)
-		choose(naming, request->stack_ids[i]);
-	for (size_t i = 0; request->series && i < history->count; i++)
-		if (is_stack_series(epochs[i].scope))
-			choose(naming, epochs[i].stack_id);
+	return 2 * !!frame->file + !!frame->function;
 }
 
-static const char *function_of(const struct naming *naming, const struct source_frame *frame)
+static void find_in_module(struct snapshot *snapshot, struct namer *namer, struct frame *frame)
 {
-	return naming->request->full_names ? frame->full_function : frame->function;
-}
+	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
+	const char *fault;
+	struct binary *binary =
+		module_cache_open(frame->module, namer->running_pid, &namer->search, &fault);
+	bool *warned = &namer->warned[frame->module - modules];
 
-static const char *spell_address(struct snapshot *snapshot, struct code_address address)
-{
-	const struct module_row *module = module_of_address(snapshot, address);
-	char text[300];
-
-	snprintf(text, sizeof(text), "%s%s0x%lx", module ? basename(module->module) : "",
-		 module ? "+" : "", address.offset);
-	return source_text_keep(&snapshot->arena, text);
-}
-
-/* It stops at the user's frame, so that the modules further out need not be opened. */
-static const struct source_frame *find_user_frame(const struct naming *naming,
-						  const struct call_stack *stack, size_t *depth)
-{
-	for (*depth = 0; *depth < stack->depth; ++*depth) {
-		struct code_address address = stack->addresses[*depth];
-		const struct module_row *module = module_of_address(naming->snapshot, address);
-		const char *path = module ? module->module : NULL;
-
-		if (!user_frame(NULL, path, NULL))
-			continue;
-		struct source_frames frames = namer_find(naming->namer, address);
-
-		for (size_t i = 0; i < frames.count; i++)
-			if (user_frame(frames.list[i].symbol, path, frames.list[i].file))
-				return &frames.list[i];
+	frame->lacks_file = !binary && !detail_of(frame) && !is_vdso(frame->module);
+	if (!*warned && (binary || frame->lacks_file)) {
+		*warned = true;
+		set_warning(snapshot, frame->module, binary ? NULL : fault);
 	}
-	*depth = 0;
-	return namer_find(naming->namer, stack->addresses[0]).list;
+	/* The machine that made the dump may have had a debug file that this one lacks. */
+	if (binary && detail_of(binary_find(binary, frame->offset)) >= detail_of(frame))
+		frame_copy_names(&snapshot->arena, frame, binary_find(binary, frame->offset),
+				 namer->full_names);
 }
 
-static void name_stack(const struct naming *naming, struct call_stack *stack)
+static void read_maps(struct snapshot *snapshot, struct namer *namer)
 {
-	size_t depth;
+	const char *root = namer->search.root ? namer->search.root : "";
+	char process_root[64];
 
-	if (!stack->depth) {
-		if (!stack->function)
-			stack->function = stack->id ? "(unknown)" : "(other)";
+	snprintf(process_root, sizeof(process_root), "/proc/%ld/root", namer->running_pid);
+	perf_map_read(&namer->perf_map, snapshot, namer->running_pid ? process_root : root,
+		      namer->owner, namer->running_pid);
+	if (namer->running_pid)
+		second_mappings_read(&namer->second_mappings, snapshot, namer->running_pid);
+	namer->has_read_maps = true;
+}
+
+static const struct frame *find_at_file_offset(struct binary *binary, uint64_t offset)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(binary_elf(binary), i, &segment); i++)
+		if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+			return binary_find(binary, offset - segment.p_offset + segment.p_vaddr);
+	return NULL;
+}
+
+static void find_outside_modules(struct snapshot *snapshot, struct namer *namer,
+				 struct frame *frame)
+{
+	const char *fault;
+	uint64_t offset;
+
+	if (!namer->has_read_maps)
+		read_maps(snapshot, namer);
+	const struct module_row *module =
+		second_mappings_find(&namer->second_mappings, frame->offset, &offset);
+	struct binary *binary =
+		module ? module_cache_open(module, namer->running_pid, &namer->search, &fault) :
+			 NULL;
+	const struct frame *found = binary ? find_at_file_offset(binary, offset) : NULL;
+	struct frame mapped = frame_of_perf_map(
+		&snapshot->arena, found ? NULL : perf_map_find(&namer->perf_map, frame->offset));
+
+	frame_copy_names(&snapshot->arena, frame, found ? found : &mapped, namer->full_names);
+}
+
+static void find_names(struct snapshot *snapshot, struct frame *frame)
+{
+	pthread_mutex_lock(&modules_lock);
+	if (frame->module)
+		find_in_module(snapshot, snapshot->frames.namer, frame);
+	else if (!frame->function)
+		find_outside_modules(snapshot, snapshot->frames.namer, frame);
+	pthread_mutex_unlock(&modules_lock);
+}
+
+static const char *keep(struct snapshot *snapshot, const char *text)
+{
+	return text ? arena_text(&snapshot->arena, text) : NULL;
+}
+
+void stacks_name_lazily(struct snapshot *snapshot, const struct name_request *request)
+{
+	const struct target *target = request->target;
+
+	if (!snapshot->frames.count)
 		return;
-	}
-	const struct source_frame *frame = find_user_frame(naming, stack, &depth);
+	struct namer *namer = cli_must(arena_array(&snapshot->arena, 1, sizeof(*namer)));
 
-	/* A dump may have a name for the stack and none for its frames. */
-	if (!frame->function && stack->function)
-		return;
-	stack->function = frame->function ?
-				  function_of(naming, frame) :
-				  spell_address(naming->snapshot, stack->addresses[depth]);
-	stack->file = frame->file;
-	stack->line = frame->line ? frame->line : FIGURE_NULL;
+	*namer = (struct namer){
+		.search = request->search,
+		.full_names = request->full_names,
+		.running_pid = target && target_pid_is_visible(target) ? target_pid(target) : 0,
+		.owner = target ? target_owner(target) : geteuid(),
+		.warned = cli_must(arena_array(
+			&snapshot->arena, snapshot->tables[TABLE_MODULES].count, sizeof(bool))),
+	};
+	namer->search.root = keep(snapshot, request->search.root);
+	namer->search.debug_dir = keep(snapshot, request->search.debug_dir);
+	snapshot->frames.namer = namer;
+	snapshot->frames.find_names = find_names;
+	/* What was decided without names does not hold. A frame is searched for only once. */
+	for (size_t i = 0; i < stack_count(snapshot); i++)
+		stack_at(snapshot, i)->charged = NULL;
+	pthread_mutex_lock(&modules_lock);
+	module_cache_refresh();
+	pthread_mutex_unlock(&modules_lock);
 }
 
-/* Returns how many rows the stack has. With no `rows`, it only counts them. */
-static size_t write_frames(const struct naming *naming, const struct call_stack *stack,
-			   struct stack_frame_row *rows)
+static void name_series(const struct snapshot *snapshot, int64_t stack_id, const char **name)
+{
+	const struct call_stack *stack =
+		stack_id == FIGURE_NULL ? NULL : stack_find(snapshot, stack_id);
+
+	if (stack)
+		*name = stack->function;
+}
+
+void stacks_fill_frame_rows(struct snapshot *snapshot)
 {
 	size_t count = 0;
 
-	for (size_t depth = 0; depth < stack->depth; depth++) {
-		struct code_address address = stack->addresses[depth];
-		const struct module_row *module = module_of_address(naming->snapshot, address);
-		bool is_skipped = naming->request->skip_runtime && module &&
-				  !user_frame(NULL, module->module, NULL);
-		struct source_frames frames =
-			is_skipped ? source_frames_unknown : namer_find(naming->namer, address);
+	for (struct frame_rows rows = { 0 }; frame_rows_next(snapshot, &rows);)
+		count++;
+	struct stack_frame_row *row = cli_must(arena_array(&snapshot->arena, count, sizeof(*row)));
 
-		for (size_t i = 0; rows && i < frames.count; i++)
-			rows[count + i] = (struct stack_frame_row){
-				.stack_id = stack->id,
-				.depth = (int64_t)(count + i),
-				.module = module ? module->module : NULL,
-				.build_id = module ? module->build_id : NULL,
-				.offset = (int64_t)address.offset,
-				.function = function_of(naming, &frames.list[i]),
-				.file = frames.list[i].file,
-				.line = frames.list[i].line ? frames.list[i].line : FIGURE_NULL,
-				.inlined = i + 1 < frames.count,
-			};
-		count += frames.count;
-	}
-	return count;
-}
-
-static size_t write_all_frames(const struct naming *naming, struct stack_frame_row *rows)
-{
-	size_t count = 0;
-
-	for (size_t i = 0; i < naming->list.count; i++) {
-		const struct call_stack *stack = naming->list.stacks[i];
-
-		if (naming->chosen[i]) {
-			count += write_frames(naming, stack, rows ? rows + count : NULL);
-			continue;
-		}
-		size_t kept_count;
-		const struct stack_frame_row *kept =
-			stack_text_frames(naming->snapshot, stack->id, &kept_count);
-
-		if (rows && kept)
-			memcpy(rows + count, kept, kept_count * sizeof(*rows));
-		count += kept_count;
-	}
-	return count;
-}
-
-static void fill_frames(const struct naming *naming)
-{
-	size_t count = write_all_frames(naming, NULL);
-	struct stack_frame_row *rows =
-		cli_must(arena_array(&naming->snapshot->arena, count + 1, sizeof(*rows)));
-
-	write_all_frames(naming, rows);
-	naming->snapshot->tables[TABLE_STACK_FRAMES] = (struct table){ rows, count };
-}
-
-static void name_series(const struct naming *naming, enum series_scope scope, int64_t id,
-			const char **name)
-{
-	struct call_stack **place =
-		is_stack_series(scope) ? stack_list_find(naming->list, id) : NULL;
-
-	if (place && (*place)->function)
-		*name = (*place)->function;
+	snapshot->tables[TABLE_STACK_FRAMES] = (struct table){ row, count };
+	for (struct frame_rows rows = { 0 }; frame_rows_next(snapshot, &rows);)
+		*row++ = rows.row;
 }
 
 void stacks_name(struct snapshot *snapshot, const struct name_request *request)
 {
-	struct naming naming = { .snapshot = snapshot, .request = request };
 	struct history_row *epochs = snapshot->tables[TABLE_HISTORY].rows;
 	struct trend_row *trends = snapshot->tables[TABLE_TRENDS].rows;
 
-	if (!table_call_stack_count(snapshot))
-		return;
-	naming.list = stack_list_of(snapshot);
-	naming.chosen = cli_must(calloc(naming.list.count, sizeof(bool)));
-	naming.namer = namer_begin(snapshot, request->target, &request->search);
-	choose_stacks(&naming);
-	for (size_t i = 0; i < naming.list.count; i++)
-		if (naming.chosen[i])
-			name_stack(&naming, naming.list.stacks[i]);
-	if (request->frames)
-		fill_frames(&naming);
+	stacks_name_lazily(snapshot, request);
+	for (size_t i = 0; i < stack_count(snapshot); i++)
+		stack_charge(snapshot, stack_at(snapshot, i));
 	for (size_t i = 0; i < snapshot->tables[TABLE_HISTORY].count; i++)
-		name_series(&naming, epochs[i].scope, epochs[i].stack_id, &epochs[i].name);
+		name_series(snapshot, epochs[i].stack_id, &epochs[i].name);
 	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
-		name_series(&naming, trends[i].scope, trends[i].stack_id, &trends[i].name);
-	namer_end(naming.namer);
-	free(naming.chosen);
-	free(naming.list.stacks);
+		name_series(snapshot, trends[i].stack_id, &trends[i].name);
+	if (request->frames)
+		stacks_fill_frame_rows(snapshot);
 }
 
 void stacks_name_for_summary(struct snapshot *snapshot, struct name_request request, bool all)
 {
-	struct stack_row *shown[STACKS_CHOSEN];
-	int64_t ids[STACKS_CHOSEN];
-
-	request.frames = true;
-	request.skip_runtime = !all;
-	if (!all) {
-		request.stack_ids = ids;
-		request.largest_mappings = STACKS_RANKED;
-		request.stack_id_count = stack_ranking_choose(snapshot, shown);
-		for (size_t i = 0; i < request.stack_id_count; i++)
-			ids[i] = shown[i]->stack.id;
-	}
 	stacks_name(snapshot, &request);
+	for (size_t i = 0; all && i < snapshot->frames.count; i++)
+		frame_named(snapshot, snapshot->frames.list[i]);
 }

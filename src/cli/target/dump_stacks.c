@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "cli/common/array.h"
-#include "cli/common/stack_list.h"
+#include "report/stacks.h"
+#include "report/tables.h"
 
 enum { AMBIGUOUS = -2 };
 
@@ -40,8 +41,6 @@ static void add_module(struct modules *modules, struct module_row row, bool wins
  */
 static int64_t index_of(struct modules *modules, const struct stack_frame_row *frame)
 {
-	if (!frame->module)
-		return NO_MODULE;
 	const json_t *index =
 		json_object_get(modules->indices, key_of(modules, frame->module, frame->build_id));
 
@@ -68,46 +67,122 @@ static int compare_frames(const void *left, const void *right)
 					    ORDER(a->depth, b->depth);
 }
 
-/* Frames of a stack that the dump does not list are passed over. */
-static void link_frames(struct snapshot *snapshot, struct stack_list list, struct modules *modules)
+static enum runtime runtime_of(const struct stack_frame_row *row)
 {
-	const struct stack_frame_row *frames = snapshot->tables[TABLE_STACK_FRAMES].rows;
-	size_t frame_count = snapshot->tables[TABLE_STACK_FRAMES].count, at = 0;
-	struct code_address *next =
-		cli_must(arena_array(&snapshot->arena, frame_count + 1, sizeof(*next)));
+	if (row->runtime && !strcmp(row->runtime, runtime_names[RUNTIME_PYTHON]))
+		return RUNTIME_PYTHON;
+	return row->module ? RUNTIME_NATIVE : RUNTIME_JIT;
+}
 
-	for (size_t i = 0; i < list.count; i++) {
-		struct call_stack *stack = list.stacks[i];
+/* A frame's module may be one that the dump does not list, so this completes the list first. */
+static void list_modules(struct snapshot *snapshot, struct modules *modules)
+{
+	struct table *listed = &snapshot->tables[TABLE_MODULES];
+	const struct stack_frame_row *rows = snapshot->tables[TABLE_STACK_FRAMES].rows;
 
-		stack->addresses = next;
-		for (; at < frame_count && frames[at].stack_id <= stack->id; at++)
-			if (frames[at].stack_id == stack->id && frames[at].inlined != 1)
-				*next++ = (struct code_address){ index_of(modules, &frames[at]),
-								 (uint64_t)frames[at].offset };
-		stack->depth = next - stack->addresses;
+	for (size_t i = 0; i < listed->count; i++) {
+		struct module_row row = ((struct module_row *)listed->rows)[i];
+
+		add_module(modules, row, row.file_bytes == FIGURE_NULL);
 	}
+	for (size_t i = 0; i < snapshot->tables[TABLE_STACK_FRAMES].count; i++)
+		if (rows[i].module)
+			index_of(modules, &rows[i]);
+	modules->rows =
+		array_move(modules->rows, modules->count, sizeof(*modules->rows), &snapshot->arena);
+	*listed = (struct table){ modules->rows, modules->count };
+}
+
+static struct frame frame_of_row(struct modules *modules, const struct stack_frame_row *row)
+{
+	enum runtime runtime = runtime_of(row);
+
+	return (struct frame){
+		.module = runtime == RUNTIME_NATIVE ? &modules->rows[index_of(modules, row)] : NULL,
+		.offset = runtime == RUNTIME_PYTHON ? 0 : (uint64_t)row->offset,
+		.function = row->function,
+		.full_function = row->function,
+		.symbol = row->function,
+		.file = row->file,
+		.line = row->line > 0 && row->line <= INT32_MAX ? (int)row->line : 0,
+		.runtime = runtime,
+	};
+}
+
+/* The rows are those of one address. The first stack that has names for it gives them to all. */
+static struct frame *link_address(struct snapshot *snapshot, struct modules *modules,
+				  const struct stack_frame_row *rows, size_t count)
+{
+	struct frame named = frame_of_row(modules, rows);
+	struct frame *first = cli_must(frame_intern(
+		snapshot, named.module ?
+				  (struct frame){ .module = named.module, .offset = named.offset } :
+				  named));
+	struct frame *frame = first;
+	uint32_t index = first->index;
+
+	if (!named.module || first->function || first->file || first->inlined_into)
+		return first;
+	for (size_t i = 0; i < count; i++, frame = frame->inlined_into) {
+		*frame = frame_of_row(modules, &rows[i]);
+		frame->module = named.module;
+		frame->index = index;
+		if (i + 1 < count)
+			frame->inlined_into =
+				cli_must(arena_array(&snapshot->arena, 1, sizeof(*frame)));
+	}
+	return first;
+}
+
+/* Frames of a stack that the dump does not list are passed over. */
+static void link_frames(struct snapshot *snapshot, struct modules *modules)
+{
+	const struct stack_frame_row *rows = snapshot->tables[TABLE_STACK_FRAMES].rows;
+	size_t count = snapshot->tables[TABLE_STACK_FRAMES].count;
+	struct frame **next = cli_must(arena_array(&snapshot->arena, count, sizeof(void *)));
+
+	for (size_t first = 0, last = 0; last < count; last++) {
+		if (rows[last].inlined == 1 && last + 1 < count &&
+		    rows[last + 1].stack_id == rows[last].stack_id)
+			continue;
+		struct call_stack *stack = stack_find(snapshot, rows[last].stack_id);
+
+		if (stack) {
+			stack->frames = stack->depth++ ? stack->frames : next;
+			*next++ = link_address(snapshot, modules, &rows[first], last + 1 - first);
+		}
+		first = last + 1;
+	}
+	snapshot->tables[TABLE_STACK_FRAMES] = (struct table){ 0 };
 }
 
 /* The heap and each kind of mapping have an "(other)", whose id is 0. */
-static bool has_repeated_id(const struct snapshot *snapshot, struct stack_list list,
-			    struct writer *why)
+static bool has_repeated_id(const struct snapshot *snapshot, struct writer *why)
 {
-	const struct table *heap = &snapshot->tables[TABLE_STACKS];
-	const struct stack_row *rows = heap->rows;
+	for (size_t i = 0; i < stack_count(snapshot); i++) {
+		const struct call_stack *stack = stack_at(snapshot, i);
+		const struct call_stack *found = stack_find(snapshot, stack->id);
+		enum table_id table = stack_table(snapshot, stack);
+		bool is_twice = table == stack_table(snapshot, found) && table != TABLE_MAPPINGS;
 
-	for (size_t i = 1; i < heap->count; i++) {
-		if (rows[i].stack.id == rows[i - 1].stack.id) {
-			writer_format(why, "memory_stacks has the stack_id %ld twice",
-				      rows[i].stack.id);
+		if (found != stack && (stack->id || is_twice)) {
+			writer_format(why, "%s has the stack_id %ld%s", table_specs[table].name,
+				      stack->id,
+				      is_twice ? " twice" : ", which another row has too");
 			return true;
 		}
 	}
-	for (size_t i = 1; i < list.count; i++) {
-		if (list.stacks[i]->id && list.stacks[i]->id == list.stacks[i - 1]->id) {
-			writer_format(
-				why,
-				"memory_mappings has the stack_id %ld, which another row has too",
-				list.stacks[i]->id);
+	return false;
+}
+
+static bool lacks_offset(const struct table *frames, struct writer *why)
+{
+	const struct stack_frame_row *rows = frames->rows;
+
+	for (size_t i = 0; i < frames->count; i++) {
+		if (rows[i].offset == FIGURE_NULL && runtime_of(&rows[i]) != RUNTIME_PYTHON) {
+			writer_format(why, "in row %zu of memory_stack_frames, offset is missing",
+				      i + 1);
 			return true;
 		}
 	}
@@ -116,38 +191,20 @@ static bool has_repeated_id(const struct snapshot *snapshot, struct stack_list l
 
 bool dump_link_stacks(struct snapshot *snapshot, struct writer *why)
 {
-	struct table *stacks = &snapshot->tables[TABLE_STACKS];
-	struct table *mappings = &snapshot->tables[TABLE_MAPPINGS];
+	static const enum table_id sorted[] = { TABLE_STACKS, TABLE_OBJECTS, TABLE_MAPPINGS };
 	struct table *frames = &snapshot->tables[TABLE_STACK_FRAMES];
-	struct table *listed = &snapshot->tables[TABLE_MODULES];
 
-	array_sort(stacks->rows, stacks->count, sizeof(struct stack_row), compare_stacks);
-	array_sort(mappings->rows, mappings->count, sizeof(struct mapping_row), compare_stacks);
-	array_sort(frames->rows, frames->count, sizeof(struct stack_frame_row), compare_frames);
-	struct stack_list list = stack_list_of(snapshot);
-
-	if (has_repeated_id(snapshot, list, why)) {
-		free(list.stacks);
+	for (size_t i = 0; i < ARRAY_LENGTH(sorted); i++)
+		array_sort(snapshot->tables[sorted[i]].rows, snapshot->tables[sorted[i]].count,
+			   table_specs[sorted[i]].row_bytes, compare_stacks);
+	if (lacks_offset(frames, why) || has_repeated_id(snapshot, why))
 		return false;
-	}
+	array_sort(frames->rows, frames->count, sizeof(struct stack_frame_row), compare_frames);
 	struct modules modules = { .indices = cli_must(json_object()),
 				   .key = writer_growing(&snapshot->arena) };
 
-	for (size_t i = 0; i < listed->count; i++) {
-		struct module_row row = ((struct module_row *)listed->rows)[i];
-
-		add_module(&modules, row, row.file_bytes == FIGURE_NULL);
-	}
-	link_frames(snapshot, list, &modules);
-	free(list.stacks);
-	if (modules.count > listed->count) {
-		size_t bytes = modules.count * sizeof(*modules.rows);
-
-		listed->rows = memcpy(cli_must(arena_array(&snapshot->arena, 1, bytes)),
-				      modules.rows, bytes);
-		listed->count = modules.count;
-	}
-	free(modules.rows);
+	list_modules(snapshot, &modules);
+	link_frames(snapshot, &modules);
 	json_decref(modules.indices);
 	return true;
 }

@@ -95,7 +95,8 @@ static bool is_required(enum table_id table, size_t index)
 	} others[] = {
 		{ TABLE_STACKS, "current_count_used" },
 		{ TABLE_STACKS, "current_number_of_bytes_used" },
-		{ TABLE_STACK_FRAMES, "offset" },
+		{ TABLE_OBJECTS, "current_count_used" },
+		{ TABLE_OBJECTS, "current_number_of_bytes_used" },
 		{ TABLE_HISTORY, "time" },
 		{ TABLE_HISTORY, "end_time" },
 		{ TABLE_HISTORY, "low_bytes" },

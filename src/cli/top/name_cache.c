@@ -72,8 +72,6 @@ void name_cache_add(struct name_cache *cache, const struct target *target,
 	for (size_t i = 0; i < count; i++) {
 		if (!name_cache_find(cache, rows[i]->id)) {
 			ids[request.stack_id_count++] = rows[i]->id;
-			request.frames |= table == TABLE_STACKS &&
-					  stack_is_of_std_thread((const void *)rows[i]);
 		}
 	}
 	if (request.stack_id_count) {

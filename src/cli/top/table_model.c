@@ -270,7 +270,8 @@ static void fill_stack(struct model_row *row, const struct poller *poller,
 	if (has_stacks(poller->previous))
 		figures[FIELD_ALLOCATED] = rise(poller, now->bytes_alloc, before->bytes_alloc);
 	row->stack_id = now->stack.id;
-	row->relative_error = stack_text_error(&poller->latest->snapshot, now);
+	row->relative_error = stack_text_error(&poller->latest->snapshot, now->current_bytes,
+					       now->current_bytes_error);
 }
 
 static void fill_mapping(struct model_row *row, const struct poller *poller,

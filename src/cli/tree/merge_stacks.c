@@ -1,29 +1,22 @@
 #include "cli/tree/merge_stacks.h"
 
-#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "cli/common/array.h"
+#include "cli/symbols/frame_names.h"
 #include "cli/tree/shares.h"
-#include "report/stack_text.h"
+#include "report/line_ranking.h"
 #include "report/tables.h"
 
 /* So that an id survives tools that keep JSON's numbers as doubles. */
 enum { ID_BITS = 52 };
 
-/* A module of a member, in the merged snapshot. */
-struct module_place {
-	int64_t index;
-	uint64_t hash;
-};
-
 struct merging {
 	struct tree *tree;
 	const struct tree_member *at_peak;
-	struct module_place **modules; /* by member, and by the member's index of the module */
-	struct stack_frame_row *frames;
-	size_t frame_count;
+	const struct module_row ***modules; /* by member, and by the member's index of the module */
+	uint64_t *hashes;		    /* of the merged modules */
 };
 
 static uint64_t hash_number(uint64_t hash, uint64_t number)
@@ -54,8 +47,8 @@ static void merge_modules(struct merging *merging)
 	struct arena *arena = &tree->merged.arena;
 	struct shares shares = shares_collect(tree, TABLE_MODULES);
 	struct module_row *rows = cli_must(arena_array(arena, shares.count + 1, sizeof(*rows)));
-	struct module_place *places =
-		cli_must(arena_array(arena, shares.count + 1, sizeof(*places)));
+	const struct module_row **places =
+		cli_must(arena_array(arena, shares.count + 1, sizeof(void *)));
 	uint64_t *hashes = cli_must(arena_array(arena, shares.count + 1, sizeof(*hashes)));
 	size_t count = 0;
 
@@ -71,18 +64,30 @@ static void merge_modules(struct merging *merging)
 			hashes[count] = hash;
 			rows[count++] = *(const struct module_row *)share->row;
 		}
-		places[i] = (struct module_place){ (int64_t)index, hash };
+		places[i] = &rows[index];
 		if (!i || share[-1].member != share->member)
 			merging->modules[share->member - tree->members] = &places[i];
 	}
+	merging->hashes = hashes;
 	tree->merged.tables[TABLE_MODULES] = (struct table){ rows, count };
 	free(shares.list);
+}
+
+static const struct module_row *merged_module(const struct merging *merging,
+					      const struct tree_member *member,
+					      const struct frame *frame)
+{
+	const struct module_row *own = member->snapshot->tables[TABLE_MODULES].rows;
+
+	return frame->module ?
+		       merging->modules[member - merging->tree->members][frame->module - own] :
+		       NULL;
 }
 
 static int64_t merged_id(const struct merging *merging, const struct tree_member *member,
 			 enum table_id table, const void *row)
 {
-	const struct module_place *modules = merging->modules[member - merging->tree->members];
+	const struct module_row *modules = merging->tree->merged.tables[TABLE_MODULES].rows;
 	const struct call_stack *stack = row;
 	uint64_t hash = hash_text(hash_text(0, stack->pool), stack->event_name);
 
@@ -90,43 +95,57 @@ static int64_t merged_id(const struct merging *merging, const struct tree_member
 		return 0;
 	if (table == TABLE_MAPPINGS)
 		hash = hash_text(hash, ((const struct mapping_row *)row)->kind);
-	for (const struct code_address *at = stack->addresses; at < stack->addresses + stack->depth;
-	     at++) {
+	if (table == TABLE_OBJECTS)
+		hash = hash_text(hash, table_specs[table].name);
+	for (size_t i = 0; i < stack->depth; i++) {
+		const struct frame *frame = stack->frames[i];
+
+		if (frame->runtime == RUNTIME_PYTHON)
+			hash = hash_number(hash_text(hash_text(hash, frame->function), frame->file),
+					   frame->line);
+		else if (frame->module)
+			hash = hash_number(
+				hash,
+				merging->hashes[merged_module(merging, member, frame) - modules]);
 		/* The address of code made at run time means nothing to an unrelated process. */
-		hash = hash_number(
-			hash, at->module == NO_MODULE ?
-				      (uint64_t)merging->tree->members[member->family].row->pid :
-				      modules[at->module].hash);
-		hash = hash_number(hash, at->offset);
+		else
+			hash = hash_number(hash, merging->tree->members[member->family].row->pid);
+		hash = hash_number(hash, frame->offset);
 	}
 	return (int64_t)(hash >> (64 - ID_BITS) | 1);
 }
 
-/* Takes over the addresses, and the names that a dump may have. */
+/* Takes over the names that a dump may have. Only the member can name its JIT frames. */
+static struct frame *copy_frame(struct merging *merging, const struct tree_member *member,
+				const struct frame *frame)
+{
+	struct snapshot *merged = &merging->tree->merged;
+
+	if (frame->runtime == RUNTIME_JIT)
+		frame_named(member->snapshot, frame);
+	struct frame key = *frame;
+
+	key.module = merged_module(merging, member, frame);
+	key.inlined_into = NULL;
+	key.is_searched = !key.module;
+	struct frame *copy = cli_must(frame_intern(merged, key));
+
+	if (frame->function && (!copy->function || (frame->inlined_into && !copy->inlined_into)))
+		frame_copy_names(&merged->arena, copy, frame, false);
+	return copy;
+}
+
 static struct call_stack copy_stack(struct merging *merging, const struct share *share)
 {
-	struct tree *tree = merging->tree;
-	const struct module_place *modules = merging->modules[share->member - tree->members];
 	struct call_stack stack = *(const struct call_stack *)share->row;
-	struct code_address *addresses =
-		cli_must(arena_array(&tree->merged.arena, stack.depth + 1, sizeof(*addresses)));
-	size_t count;
-	const struct stack_frame_row *frames =
-		stack_text_frames(share->member->snapshot, stack.id, &count);
+	struct frame **frames =
+		cli_must(arena_array(&merging->tree->merged.arena, stack.depth, sizeof(void *)));
 
-	for (size_t i = 0; i < stack.depth; i++) {
-		addresses[i] = stack.addresses[i];
-		if (addresses[i].module != NO_MODULE)
-			addresses[i].module = modules[addresses[i].module].index;
-	}
-	for (size_t i = 0; i < count; i++) {
-		merging->frames =
-			array_grow(merging->frames, merging->frame_count, sizeof(*frames));
-		merging->frames[merging->frame_count] = frames[i];
-		merging->frames[merging->frame_count++].stack_id = share->id;
-	}
+	for (size_t i = 0; i < stack.depth; i++)
+		frames[i] = copy_frame(merging, share->member, stack.frames[i]);
 	stack.id = share->id;
-	stack.addresses = addresses;
+	stack.frames = frames;
+	stack.charged = NULL;
 	return stack;
 }
 
@@ -141,12 +160,11 @@ static struct holding heap_bytes_of(const struct share *share, struct shares gro
 static void merge_heap_stack(struct merging *merging, struct shares group, struct stack_row *sum)
 {
 	bool knows_inherited = false;
-	double variance = 0;
+	struct error_sum error = { 0 };
 
 	*sum = (struct stack_row){ .stack = copy_stack(merging, group.list), .complete = 1 };
 	for (const struct share *share = group.list; share < group.list + group.count; share++) {
 		const struct stack_row *row = share->row;
-		double error = (double)MAX(row->current_bytes_error, 0);
 
 		figure_add(&sum->count_alloc, row->count_alloc);
 		figure_add(&sum->bytes_alloc, row->bytes_alloc);
@@ -159,9 +177,9 @@ static void merge_heap_stack(struct merging *merging, struct shares group, struc
 		figure_add(&sum->current_count, row->current_count);
 		figure_add(&sum->current_bytes, row->current_bytes);
 		figure_add(&sum->samples, row->samples);
-		variance += error * error;
+		error_sum_add(&error, MAX(row->current_bytes_error, 0), row->samples);
 	}
-	sum->current_bytes_error = (int64_t)fmin(sqrt(variance), 0x1p62);
+	sum->current_bytes_error = error_sum_total(error);
 	if (!merging->at_peak)
 		sum->bytes_at_peak = sum->current_bytes;
 	sum->inherited_bytes = knows_inherited ?
@@ -241,7 +259,7 @@ static void merge_table(struct merging *merging, enum table_id id)
 	while (shares_next_group(shares, &group)) {
 		void *row = table_row(merged, id, table->count);
 
-		if (id == TABLE_STACKS)
+		if (id != TABLE_MAPPINGS)
 			merge_heap_stack(merging, group, row);
 		else if (!merge_mapping(merging, group, row))
 			continue;
@@ -250,50 +268,19 @@ static void merge_table(struct merging *merging, enum table_id id)
 	free(shares.list);
 }
 
-static int compare_frames(const void *left, const void *right)
-{
-	const struct stack_frame_row *a = left, *b = right;
-
-	return a->stack_id != b->stack_id ? ORDER(a->stack_id, b->stack_id) :
-					    ORDER(a->depth, b->depth);
-}
-
-static void keep_frames(struct merging *merging)
-{
-	struct snapshot *merged = &merging->tree->merged;
-	size_t count = merging->frame_count, row_bytes = sizeof(*merging->frames);
-
-	if (!count)
-		return;
-	qsort(merging->frames, count, row_bytes, compare_frames);
-	merged->tables[TABLE_STACK_FRAMES] =
-		(struct table){ memcpy(cli_must(arena_array(&merged->arena, count, row_bytes)),
-				       merging->frames, count * row_bytes),
-				count };
-	free(merging->frames);
-}
-
-static int compare_with_id(const void *id, const void *stack)
-{
-	return ORDER(*(const int64_t *)id, ((const struct call_stack *)stack)->id);
-}
-
 /* Returns false if the series is of a stack that the member's snapshot does not have. */
 static bool identify_series(const struct merging *merging, struct share *share)
 {
 	const struct trend_row *trend = share->row;
-	enum table_id id = trend->scope != SERIES_MAPPING ? TABLE_STACKS : TABLE_MAPPINGS;
-	const struct table *table = &share->member->snapshot->tables[id];
+	const struct snapshot *snapshot = share->member->snapshot;
 
 	if (trend->stack_id == FIGURE_NULL)
 		return true;
-	const void *row = table->count ? bsearch(&trend->stack_id, table->rows, table->count,
-						 table_specs[id].row_bytes, compare_with_id) :
-					 NULL;
+	const struct call_stack *stack = stack_find(snapshot, trend->stack_id);
 
-	if (row)
-		share->id = merged_id(merging, share->member, id, row);
-	return row;
+	if (stack)
+		share->id = merged_id(merging, share->member, stack_table(snapshot, stack), stack);
+	return stack;
 }
 
 static struct tree_growth merge_trend(struct shares group, struct trend_row *sum)
@@ -354,6 +341,6 @@ void merge_stacks(struct tree *tree, const struct tree_member *at_peak)
 	merge_modules(&merging);
 	merge_table(&merging, TABLE_STACKS);
 	merge_table(&merging, TABLE_MAPPINGS);
-	keep_frames(&merging);
+	merge_table(&merging, TABLE_OBJECTS);
 	merge_trends(&merging);
 }

@@ -248,7 +248,6 @@ static void name_stacks(struct snapshot *merged, struct name_request names,
 		ids[count++] = trend->stack_id;
 	if (largest_mapping(merged))
 		ids[count++] = largest_mapping(merged)->stack.id;
-	names.frames = true;
 	names.skip_runtime = !all_rows;
 	names.stack_ids = ids;
 	names.stack_id_count = count;
@@ -273,10 +272,19 @@ static void write_stack(struct summary *summary, const struct stack_row *row)
 	struct writer *out = &summary->out;
 	const char *stacks = table_variable(summary->merged, "heapledger_stacks");
 
-	stack_text_write_label(out, summary->merged, row, NAME_COLUMNS);
+	stack_text_write_line(
+		out, summary->merged,
+		&(struct ranked_line){ &row->stack,
+				       .shares = &(const struct stack_share *){ &(
+					       struct stack_share){ .stack = &row->stack } },
+				       .share_count = 1 },
+		NAME_COLUMNS);
 	write_figures(out, row->current_bytes, row->inherited_bytes,
 		      !stacks || strcmp(stacks, "all") != 0,
-		      row->current_bytes ? stack_text_error(summary->merged, row).text : "-");
+		      row->current_bytes ? stack_text_error(summary->merged, row->current_bytes,
+							    row->current_bytes_error)
+						   .text :
+					   "-");
 }
 
 static void write_ranking(struct summary *summary, const struct ranking *ranking, bool is_first)
