@@ -1,5 +1,6 @@
 #include "base/options.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -224,13 +225,37 @@ static const char *parse_directory(struct options *options, const char *value)
 	return wanted;
 }
 
+/*
+ * When an ordinary user logs out, systemd-logind deletes that user's files in /dev/shm. It keeps a
+ * directory in /run/user for those who are logged in. What outlives the login keeps the same place.
+ */
+static bool is_login_user(long uid)
+{
+	enum { FIRST_ORDINARY_UID = 1000 };
+	char path[48];
+	struct stat status;
+
+	if (uid < FIRST_ORDINARY_UID)
+		return false;
+	writer_print(path, sizeof(path), "/run/user/%ld", uid);
+	if (!os_call(SYS_newfstatat, AT_FDCWD, path, &status, 0))
+		return true;
+	writer_print(path, sizeof(path), OPTION_LOGIN_DIRECTORY_PREFIX "%ld", uid);
+	return !os_call(SYS_newfstatat, AT_FDCWD, path, &status, 0);
+}
+
 void options_show_directory(const struct options *options, struct writer *out)
 {
-	if (options->directory == DIRECTORY_DEFAULT)
-		writer_format(out, OPTION_DIRECTORY_PREFIX "%ld", os_call(SYS_geteuid));
-	else
+	if (options->directory != DIRECTORY_DEFAULT) {
 		writer_text(out, options->directory == DIRECTORY_NONE ? "none" :
 									options->directory_path);
+		return;
+	}
+	long uid = os_call(SYS_geteuid);
+
+	writer_format(out, "%s%ld",
+		      is_login_user(uid) ? OPTION_LOGIN_DIRECTORY_PREFIX : OPTION_DIRECTORY_PREFIX,
+		      uid);
 }
 
 static const char *parse_dump_above(struct options *options, const char *value)
@@ -317,7 +342,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	  "per-thread slack of the watermarks (default 64K); 0 is exact and slower",
 	  parse_precision, show_precision },
 	{ "dir", OPTION_PREFIX "DIR", "PATH",
-	  "where live ledgers are kept (default " OPTION_DIRECTORY_PREFIX "UID), or none",
+	  "where live ledgers are kept (default heapledger-UID in /dev/shm or /tmp), or none",
 	  parse_directory, options_show_directory },
 	{ "dump-above", OPTION_PREFIX "DUMP_ABOVE", "SIZE",
 	  "dump when live heap bytes first pass SIZE, and at each further 25%", parse_dump_above,

@@ -13,6 +13,7 @@
 
 /* The default ledger directory is this and the user id. */
 #define OPTION_DIRECTORY_PREFIX "/dev/shm/heapledger-"
+#define OPTION_LOGIN_DIRECTORY_PREFIX "/tmp/heapledger-"
 
 /*
  * This is not an option. It names the inbox, the file through which `heapledger run` collects

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "base/options.h"
 #include "base/os.h"
 #include "base/proc_stat.h"
 
@@ -69,9 +68,11 @@ static int64_t read_numbered_name(const char **text)
 
 int64_t directory_default_uid(const char *path)
 {
-	const size_t length = strlen(OPTION_DIRECTORY_PREFIX);
+	const char *prefix = strstr(path, OPTION_DIRECTORY_PREFIX) ? OPTION_DIRECTORY_PREFIX :
+								     OPTION_LOGIN_DIRECTORY_PREFIX;
+	size_t length = strlen(prefix);
 
-	if (strncmp(path, OPTION_DIRECTORY_PREFIX, length) != 0)
+	if (strncmp(path, prefix, length) != 0)
 		return -1;
 	const char *rest = path + length;
 	int64_t uid = read_numbered_name(&rest);
@@ -116,7 +117,10 @@ void directory_remove(int directory, const char *name, bool called_exec,
 {
 	int fd = os_open(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
 	bool removed = os_call(SYS_unlinkat, directory, name, 0) == 0;
+	char scan[LEDGER_NAME_BYTES + sizeof(SCAN_SUFFIX)];
 
+	if (removed && writer_print(scan, sizeof(scan), "%s" SCAN_SUFFIX, name))
+		os_call(SYS_unlinkat, directory, scan, 0);
 	if (fd < 0)
 		return;
 	if (removed)

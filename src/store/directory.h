@@ -9,10 +9,17 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#include "base/options.h"
 #include "base/writer.h"
 #include "ledger/format.h"
 
 #define LEDGER_SUFFIX ".ledger"
+
+/* The latest scan for leaks has its ledger's name with this added, and is removed with it. */
+#define SCAN_SUFFIX ".scan"
+
+/* Both kinds of default directory, for glob with GLOB_BRACE. */
+#define DEFAULT_DIRECTORIES "{" OPTION_DIRECTORY_PREFIX "," OPTION_LOGIN_DIRECTORY_PREFIX "}[0-9]*"
 
 enum { LEDGER_NAME_BYTES = 32, DEFAULT_DIRECTORY_BYTES = 48 };
 

@@ -245,7 +245,7 @@ static long create_in(struct creation *creation, const char *path)
  * Another user may own the directory's name: anybody can create it in /dev/shm, and root in a user
  * namespace uses root's name by accident. So this tries numbered names too.
  */
-static long create_in_default(struct creation *creation, int64_t uid)
+static long create_in_default(struct creation *creation, const char *prefix, int64_t uid)
 {
 	char path[DEFAULT_DIRECTORY_BYTES];
 	struct writer *why = creation->why, unwritten = *why;
@@ -255,10 +255,9 @@ static long create_in_default(struct creation *creation, int64_t uid)
 		*why = unwritten;
 		why->text[why->length] = '\0';
 		if (try)
-			writer_print(path, sizeof(path), OPTION_DIRECTORY_PREFIX "%ld.%d", uid,
-				     try);
+			writer_print(path, sizeof(path), "%s%ld.%d", prefix, uid, try);
 		else
-			writer_print(path, sizeof(path), OPTION_DIRECTORY_PREFIX "%ld", uid);
+			writer_print(path, sizeof(path), "%s%ld", prefix, uid);
 		error = create_in(creation, path);
 	}
 	return error;
@@ -270,13 +269,23 @@ static long create_elsewhere(struct creation *creation)
 	struct writer *why = creation->why;
 
 	writer_text(why, "; ");
-	long error = create_in_default(creation, os_call(SYS_geteuid));
+	long error = create_in_default(creation, OPTION_DIRECTORY_PREFIX, os_call(SYS_geteuid));
 
 	if (error)
 		return error;
 	writer_format(why, "the ledger is %s instead", creation->store->path);
 	note_set(&creation->store->ledger, NOTE_WARNING, "directory", why->text);
 	return 0;
+}
+
+/* /tmp may be full, or on a file system that copies on write. That is worth no warning. */
+static bool create_for_login(struct creation creation, int64_t uid)
+{
+	char unwanted[8];
+	struct writer why = writer_fixed(unwanted, sizeof(unwanted));
+
+	creation.why = &why;
+	return !create_in_default(&creation, OPTION_LOGIN_DIRECTORY_PREFIX, uid);
 }
 
 bool store_create_file(struct store *store, int64_t precision_bytes, const char *directory,
@@ -293,7 +302,9 @@ bool store_create_file(struct store *store, int64_t precision_bytes, const char 
 		return false;
 	}
 	if (uid >= 0 && !strchr(directory, '.'))
-		return !create_in_default(&creation, uid);
+		return (strstr(directory, OPTION_LOGIN_DIRECTORY_PREFIX) &&
+			create_for_login(creation, uid)) ||
+		       !create_in_default(&creation, OPTION_DIRECTORY_PREFIX, uid);
 	long error = create_in(&creation, directory);
 
 	return !(error == UNSAFE_FILE_SYSTEM ? create_elsewhere(&creation) : error);
@@ -302,10 +313,14 @@ bool store_create_file(struct store *store, int64_t precision_bytes, const char 
 void store_remove_file(const struct store *store)
 {
 	struct stat status = { 0 };
+	char scan[sizeof(store->path) + sizeof(SCAN_SUFFIX)];
 
 	/* After a chroot, the path may be somebody else's file. */
 	if (store->path[0] &&
 	    os_call(SYS_newfstatat, AT_FDCWD, store->path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    status.st_dev == store->device && status.st_ino == store->inode)
+	    status.st_dev == store->device && status.st_ino == store->inode) {
 		os_call(SYS_unlinkat, AT_FDCWD, store->path, 0);
+		writer_print(scan, sizeof(scan), "%s" SCAN_SUFFIX, store->path);
+		os_call(SYS_unlinkat, AT_FDCWD, scan, 0);
+	}
 }

@@ -1,17 +1,26 @@
 #include "store/sweep.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
 #include "base/os.h"
 #include "store/lock_file.h"
 
-/* The dead ledgers that a directory keeps. A minor one is of a process that never used much. */
+/* Dead ledgers are kept by the size of their process, so that small ones push out no large. */
+enum { KEPT_CLASSES = 3, MOST_KEPT = 32 };
+
+static const struct {
+	int64_t least_bytes;
+	int kept;
+} kept_classes[KEPT_CLASSES] = { { 128 << 20, 16 }, { 1 << 20, MOST_KEPT }, { 0, 16 } };
+
 enum {
-	DEAD_MAJOR_KEPT = 32,
-	DEAD_MINOR_KEPT = 16,
-	MINOR_BELOW_BYTES = 1 << 20,
+	/* The RSS of a program that does nothing is its libraries, which say nothing of its size.
+	 */
+	IDLE_RESIDENT_BYTES = 16 << 20,
+	SWEPT_ABOVE_ENTRIES = 48,
 	DEAD_BYTES_KEPT = 256 << 20,
 	DEAD_SHARE_DIVISOR = 8, /* of the file system's size */
 };
@@ -51,7 +60,7 @@ static bool outranks(const struct dead_ledger *a, const struct dead_ledger *b)
 /* The dead ledgers of one class that are kept, best first, with room for one that drops out. */
 struct kept_list {
 	int kept, count;
-	struct dead_ledger ledgers[DEAD_MAJOR_KEPT + 1];
+	struct dead_ledger ledgers[MOST_KEPT + 1];
 };
 
 struct sweep {
@@ -60,7 +69,7 @@ struct sweep {
 	int64_t now_ns;
 	int64_t budget_bytes;
 	bool is_on_overlay;
-	struct kept_list major, minor;
+	struct kept_list lists[KEPT_CLASSES];
 	_Alignas(struct dirent64) char entries[1024];
 };
 
@@ -105,6 +114,24 @@ static bool may_be_in_exec(const struct sweep *sweep, const char *name,
 	       directory_pid_ran_at(directory_name_pid(name), header->start_boot_ns);
 }
 
+/* RSS also covers the mappings, and the heap that a fork inherited. */
+static int64_t peak_bytes(const struct ledger_header *header)
+{
+	int64_t resident_bytes = header->high_resident_bytes - IDLE_RESIDENT_BYTES;
+
+	return header->high_bytes > resident_bytes ? header->high_bytes : resident_bytes;
+}
+
+static int64_t scan_bytes(const struct sweep *sweep, const char *ledger)
+{
+	char name[LEDGER_NAME_BYTES + sizeof(SCAN_SUFFIX)];
+	struct stat status = { 0 };
+
+	writer_print(name, sizeof(name), "%s" SCAN_SUFFIX, ledger);
+	os_call(SYS_newfstatat, sweep->directory, name, &status, AT_SYMLINK_NOFOLLOW);
+	return status.st_blocks * 512;
+}
+
 static void examine_file(struct sweep *sweep, const char *name, int fd)
 {
 	struct ledger_header header = { 0 };
@@ -127,20 +154,39 @@ static void examine_file(struct sweep *sweep, const char *name, int fd)
 	if (may_be_in_exec(sweep, name, &header))
 		return;
 	struct dead_ledger dead = { .found_dead_ns = header.found_dead_ns,
-				    .high_bytes = header.high_bytes,
+				    .high_bytes = peak_bytes(&header),
 				    .start_ns = header.start_ns,
-				    .bytes = status.st_blocks * 512 };
+				    .bytes = status.st_blocks * 512 + scan_bytes(sweep, name) };
+	int size_class = 0;
 
+	while (size_class < KEPT_CLASSES - 1 &&
+	       dead.high_bytes < kept_classes[size_class].least_bytes)
+		size_class++;
 	memcpy(dead.name, name, strlen(name));
-	keep_or_remove(sweep, header.high_bytes < MINOR_BELOW_BYTES ? &sweep->minor : &sweep->major,
-		       &dead);
+	keep_or_remove(sweep, &sweep->lists[size_class], &dead);
+}
+
+/* A scan that was saved just as its process exited has no ledger. */
+static void examine_scan(const struct sweep *sweep, const char *name)
+{
+	const char *suffix = strrchr(name, '.');
+	char ledger[LEDGER_NAME_BYTES] = "";
+
+	if (!suffix || strcmp(suffix, SCAN_SUFFIX) != 0 || suffix - name >= LEDGER_NAME_BYTES)
+		return;
+	memcpy(ledger, name, suffix - name);
+	if (directory_name_pid(ledger) > 0 &&
+	    os_call(SYS_newfstatat, sweep->directory, ledger, &(struct stat){ 0 }, 0) == -ENOENT)
+		os_call(SYS_unlinkat, sweep->directory, name, 0);
 }
 
 /* It opens the file once, because an exec may give the name to a live ledger at any moment. */
 static void examine(struct sweep *sweep, const char *name)
 {
-	if (directory_name_pid(name) < 0)
+	if (directory_name_pid(name) < 0) {
+		examine_scan(sweep, name);
 		return;
+	}
 	int fd = os_open(sweep->directory, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
 
 	if (fd < 0)
@@ -208,7 +254,7 @@ static bool is_due(const struct stat *status, const struct file_system *file_sys
 	 */
 	if (share < DEAD_BYTES_KEPT && file_system->size_bytes - file_system->free_bytes > share)
 		return !is_in_memory || one_start_in(entries / 8);
-	return entries > DEAD_MAJOR_KEPT + DEAD_MINOR_KEPT && one_start_in(entries / 4);
+	return entries > SWEPT_ABOVE_ENTRIES && one_start_in(entries / 4);
 }
 
 void sweep_if_due(int directory, const struct stat *status, const struct file_system *file_system,
@@ -226,10 +272,10 @@ void sweep_if_due(int directory, const struct stat *status, const struct file_sy
 	sweep->budget_bytes =
 		file_system->free_bytes < NO_ROOM_BYTES ? 0 : share_bytes(file_system);
 	sweep->is_on_overlay = file_system->kind == FILE_SYSTEM_OVERLAY;
-	sweep->major.kept = DEAD_MAJOR_KEPT;
-	sweep->minor.kept = DEAD_MINOR_KEPT;
+	for (int i = 0; i < KEPT_CLASSES; i++)
+		sweep->lists[i].kept = kept_classes[i].kept;
 	examine_all(sweep);
-	limit_bytes(sweep, &sweep->major, &total_bytes);
-	limit_bytes(sweep, &sweep->minor, &total_bytes);
+	for (int i = 0; i < KEPT_CLASSES; i++)
+		limit_bytes(sweep, &sweep->lists[i], &total_bytes);
 	os_unmap(sweep, sizeof(*sweep));
 }

@@ -200,3 +200,33 @@ def test_root_of_a_user_namespace_and_the_real_root_both_have_ledgers(machine, u
         assert machine.states() == [(2, "dead")]
         [line] = machine.run(*user, command, "list", "--format=json").stdout.splitlines()
         assert json.loads(line)["current_number_of_bytes_used"] == 1
+
+
+@pytest.mark.parametrize("kind, survives", [("tmpfs", True), ("ext4", True), ("btrfs", False)])
+def test_a_login_users_ledger_is_out_of_the_reach_of_logind(machine, kind, survives):
+    user = ["setpriv", "--reuid=4242", "--regid=4242", "--clear-groups"]
+    machine.shell("mount -t tmpfs none /run; mkdir -p /run/user/4242 /run/bin; "
+                  f"cp {LIBRARY} {SUBJECT} {COMMAND} /run/bin")
+    if kind == "tmpfs":
+        machine.shell("mount -t tmpfs none /tmp")
+    else:
+        machine.use(kind)
+        machine.shell("chmod 1777 disk; mount --bind disk /tmp")
+    machine.entry = [word for word in machine.entry if not word.startswith("--wd")]
+    machine.variables = []
+
+    def die(size):
+        machine.run(*user, "env", "LD_PRELOAD=/run/bin/libheapledger.so", "/run/bin/subject",
+                    "hold", size, "raise", 9, status=None)
+
+    def sizes(*prefix):
+        lines = machine.run(*prefix, "/run/bin/heapledger", "list", "--format=json").stdout
+        return sorted(json.loads(line)["current_number_of_bytes_used"]
+                      for line in lines.splitlines())
+
+    die(1)
+    assert sizes() == [1]
+    # This is what logind does at the user's last logout.
+    machine.run("sh", "-ec", "find /dev/shm -mindepth 1 -uid 4242 -delete; rmdir /run/user/4242")
+    die(2)
+    assert sizes() == sizes(*user) == [1] * survives + [2]

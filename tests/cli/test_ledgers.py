@@ -266,6 +266,35 @@ def test_a_server_that_started_first_and_died_last_is_kept(ledger_dir):
                                               *range(NO_PID + 148, NO_PID + 160)]
 
 
+@pytest.mark.parametrize("steps, others", [
+    (["map", 20 * MIB] * 3, ["hold", 1]),
+    (["map", 20 * MIB] * 10, ["hold", 8 * MIB])], ids=["mapper", "much larger"])
+def test_a_large_process_with_a_small_heap_outlasts_many_later_deaths(ledger_dir, steps, others):
+    small = take_ledger(ledger_dir, *others)
+    with paused(*steps) as process:
+        pid = only_child(process.pid) if "detach" in steps else process.pid
+    wait_for(lambda: {one["state"] for one in listed()} == {"dead"})
+    for first in NO_PID, NO_PID + 100:
+        bury(ledger_dir, small, 60, first)
+        assert pid in pids_after_a_sweep(ledger_dir)
+
+
+def test_a_saved_scan_goes_with_its_ledger(ledger_dir):
+    with paused("hold", 1, "pause", "exec", SUBJECT, "pause") as process:
+        scan = ledger_dir / f"{process.pid}.ledger.scan"
+        scan.touch()
+        resume(process)
+        assert not scan.exists()
+        scan.touch()
+        process.stdin.close()
+        assert process.wait() == 0 and not scan.exists()
+    bury(ledger_dir, take_ledger(ledger_dir, "hold", 1), 60, NO_PID)
+    for pid in range(NO_PID, NO_PID + 61):
+        (ledger_dir / f"{pid}.ledger.scan").touch()
+    kept = pids_after_a_sweep(ledger_dir)
+    assert sorted(int(path.name.split(".")[0]) for path in ledger_dir.glob("*.scan")) == kept
+
+
 def test_dead_ledgers_are_bounded_in_size(tmp_path, monkeypatch):
     monkeypatch.setenv("HEAPLEDGER_DIR", str(tmp_path))
     large, small = (take_ledger(tmp_path, "hold", size) for size in (8 * MIB, 1))

@@ -6,7 +6,8 @@
  *   pause         write a line, then wait for a byte of input or its end
  *   become UID    change user                 chroot PATH   change root
  *   raise SIGNAL  send itself a signal        exit STATUS
- *   rename NAME   name this thread
+ *   rename NAME   name this thread            map BYTES     map and write to memory
+ *   fill BYTES    allocate, write and keep
  *   leave         end the main thread, and go on in another
  *   busy          start threads that allocate, free each other's blocks, exit and are replaced
  *   detach        fork, and go on in the child while the parent waits
@@ -17,6 +18,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,6 +77,11 @@ static void take_step(const char *step, const char *value)
 
 	if (!strcmp(step, "hold"))
 		held = malloc(number);
+	else if (!strcmp(step, "fill"))
+		held = memset(malloc(number), 1, number);
+	else if (!strcmp(step, "map"))
+		held = mmap(NULL, number, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 	else if (!strcmp(step, "spike"))
 		free(malloc(number));
 	else if (!strcmp(step, "become"))

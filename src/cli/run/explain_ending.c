@@ -24,8 +24,8 @@ static bool find_truncated_ledger(const struct outcome *outcome, char path[PATH_
 		 outcome->child->pid);
 	if (outcome->options->directory == DIRECTORY_GIVEN && is_truncated(path))
 		return true;
-	snprintf(path, PATH_MAX, OPTION_DIRECTORY_PREFIX "*/%d" LEDGER_SUFFIX, outcome->child->pid);
-	if (outcome->options->directory == DIRECTORY_NONE || glob(path, 0, NULL, &found))
+	snprintf(path, PATH_MAX, DEFAULT_DIRECTORIES "/%d" LEDGER_SUFFIX, outcome->child->pid);
+	if (outcome->options->directory == DIRECTORY_NONE || glob(path, GLOB_BRACE, NULL, &found))
 		return false;
 	*path = '\0';
 	for (size_t i = 0; i < found.gl_pathc; i++)

@@ -9,8 +9,8 @@
 #include "cli/os/proc.h"
 #include "store/directory.h"
 
-#define REMOVE_IPC                                                                      \
-	"systemd's RemoveIPC=yes deletes a user's files in /dev/shm at logout, unless " \
+#define REMOVE_IPC                                                            \
+	"systemd's RemoveIPC=yes deletes a user's files in /dev/shm, unless " \
 	"'loginctl enable-linger' was run or HEAPLEDGER_DIR is elsewhere"
 
 enum { MAX_LISTED = 8, SECONDS_LENGTH = 19 };
@@ -76,8 +76,8 @@ static void explain_no_ledger(const char *pid, int error)
 			"as root",
 			pid, closed);
 	else if (error == ESRCH)
-		cli_fail("there is no process %s, and no ledger of it: a clean exit leaves none, "
-			 "nor does a logout under systemd's RemoveIPC=yes; 'heapledger list' shows "
+		cli_fail("there is no process %s, and no ledger of it: a clean exit leaves none; "
+			 "'heapledger list' shows "
 			 "those that are kept, and --tree finds its descendants",
 			 pid);
 	else if (error == EACCES)

@@ -275,7 +275,7 @@ static void search_default_directories(struct search *search, const char *except
 {
 	glob_t found = { 0 };
 
-	glob(OPTION_DIRECTORY_PREFIX "[0-9]*", 0, NULL, &found);
+	glob(DEFAULT_DIRECTORIES, GLOB_BRACE, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc; i++)
 		if (!except || !is_same_file(except, found.gl_pathv[i]))
 			search_directory(search, found.gl_pathv[i], true);
