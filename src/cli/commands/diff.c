@@ -4,9 +4,9 @@
 
 #include "base/escape.h"
 #include "base/human.h"
-#include "cli/commands/diff_lines.h"
-#include "cli/common/array.h"
+#include "cli/commands/changes.h"
 #include "cli/common/commands.h"
+#include "cli/common/table.h"
 #include "cli/output/print.h"
 #include "cli/resident/resident.h"
 #include "cli/symbols/name_flags.h"
@@ -15,117 +15,23 @@
 #include "report/tables.h"
 
 enum { FLAG_FORMAT, FLAG_ALL, FLAG_NAMES };
-enum { LABEL_BYTES = 1200 };
-
-/* A row of either snapshot, or of both. One that is missing counts as zero. */
-struct change {
-	struct summary_row *keys;
-	int64_t bytes[SIDES];
-	int64_t count[SIDES];
-};
-
-struct changes {
-	enum table_id table;
-	struct change *list;
-	size_t count;
-};
+/* A dump has its times to the millisecond. */
+enum { NS_PER_MS = 1000000 };
+enum { ROWS_SHOWN = 5, NAME_COLUMNS = 36, FIGURE_COLUMNS = 10, COLUMNS = 5 };
 
 static const struct section {
-	const char *title;
 	enum table_id table;
+	const char *title, *last_title;
 } sections[] = {
-	{ "POOL", TABLE_POOL },
-	{ "THREAD", TABLE_THREAD },
-	{ "EVENT", TABLE_GLOBAL_BY_EVENT },
-	{ "POOL: EVENT", TABLE_POOL_BY_EVENT },
-	{ "ACCOUNT", TABLE_ACCOUNT },
+	{ TABLE_STACKS, "LINE", "ERROR" },
+	{ TABLE_OBJECTS, "PYTHON OBJECTS BY LINE", "ERROR" },
+	{ TABLE_MAPPINGS, "MAPPED BY", "RESIDENT" },
+	{ TABLE_POOL, "POOL", "BLOCKS" },
+	{ TABLE_THREAD, "THREAD", "BLOCKS" },
+	{ TABLE_GLOBAL_BY_EVENT, "EVENT", "BLOCKS" },
+	{ TABLE_POOL_BY_EVENT, "POOL: EVENT", "BLOCKS" },
+	{ TABLE_ACCOUNT, "ACCOUNT", "BLOCKS" },
 };
-
-static int compare_keys(const void *first, const void *second, void *context)
-{
-	const struct table_spec *spec = &table_specs[((const struct changes *)context)->table];
-	void *a = ((const struct change *)first)->keys, *b = ((const struct change *)second)->keys;
-	int order = 0;
-
-	for (const struct column *key = spec->columns;
-	     !order && key < spec->columns + spec->key_count; key++)
-		order = key->type == COLUMN_TEXT ?
-				strcmp(*column_text(key, a), *column_text(key, b)) :
-				ORDER(*column_integer(key, a), *column_integer(key, b));
-	return order;
-}
-
-static int compare_growth(const void *first, const void *second, void *context)
-{
-	const struct change *a = first, *b = second;
-	int order = ORDER(growth(b->bytes), growth(a->bytes));
-
-	return order ? order : compare_keys(first, second, context);
-}
-
-static void merge_equal_keys(struct changes *changes)
-{
-	size_t merged = 0;
-
-	qsort_r(changes->list, changes->count, sizeof(struct change), compare_keys, changes);
-	for (size_t i = 0; i < changes->count; i++) {
-		const struct change *next = &changes->list[i];
-
-		if (!merged || compare_keys(&changes->list[merged - 1], next, changes)) {
-			changes->list[merged++] = *next;
-			continue;
-		}
-		for (int side = OLD; side < SIDES; side++) {
-			changes->list[merged - 1].bytes[side] += next->bytes[side];
-			changes->list[merged - 1].count[side] += next->count[side];
-		}
-	}
-	changes->count = merged;
-}
-
-/* The rows that changed, by falling growth. The caller frees the list. */
-static struct changes find_changes(const struct snapshot sides[SIDES], enum table_id table)
-{
-	size_t capacity = sides[OLD].tables[table].count + sides[NEW].tables[table].count, kept = 0;
-	struct changes changes = { table, cli_must(calloc(capacity + 1, sizeof(struct change))),
-				   0 };
-
-	for (int side = NEW; side >= OLD; side--) {
-		for (size_t i = 0; i < sides[side].tables[table].count; i++) {
-			struct change *change = &changes.list[changes.count++];
-
-			change->keys = table_row(&sides[side], table, i);
-			change->bytes[side] = change->keys->current_bytes;
-			change->count[side] = change->keys->current_count;
-		}
-	}
-	merge_equal_keys(&changes);
-	for (size_t i = 0; i < changes.count; i++)
-		if (growth(changes.list[i].bytes) || growth(changes.list[i].count))
-			changes.list[kept++] = changes.list[i];
-	changes.count = kept;
-	qsort_r(changes.list, kept, sizeof(struct change), compare_growth, &changes);
-	return changes;
-}
-
-/* A thread id means nothing in another process. */
-static bool can_compare(const struct snapshot sides[SIDES], enum table_id table)
-{
-	return table < TABLE_THREAD || snapshot_same_process(&sides[OLD], &sides[NEW]);
-}
-
-static json_t *json_of_change(const struct table_spec *spec, const struct change *change)
-{
-	json_t *row = json_object();
-
-	for (const struct column *key = spec->columns; key < spec->columns + spec->key_count; key++)
-		json_object_set_new(row, key->name,
-				    key->type == COLUMN_TEXT ?
-					    json_string(*column_text(key, change->keys)) :
-					    json_integer(*column_integer(key, change->keys)));
-	add_json_figures(row, change->bytes, change->count);
-	return row;
-}
 
 static const char *why_no_lines(const struct snapshot sides[SIDES])
 {
@@ -134,10 +40,66 @@ static const char *why_no_lines(const struct snapshot sides[SIDES])
 	return absence ? absence : stack_text_absence(&sides[NEW]);
 }
 
-static bool have_mappings(const struct snapshot sides[SIDES])
+static bool can_compare(const struct snapshot sides[SIDES], enum table_id table)
 {
-	return snapshot_global(&sides[OLD])->mapped_bytes != FIGURE_NULL &&
-	       snapshot_global(&sides[NEW])->mapped_bytes != FIGURE_NULL;
+	if (table == TABLE_STACKS || table == TABLE_OBJECTS)
+		return !why_no_lines(sides);
+	if (table == TABLE_MAPPINGS)
+		return snapshot_global(&sides[OLD])->mapped_bytes != FIGURE_NULL &&
+		       snapshot_global(&sides[NEW])->mapped_bytes != FIGURE_NULL;
+	/* A thread id means nothing in another process. */
+	return table < TABLE_THREAD ||
+	       (table < TABLE_HANDOFFS && snapshot_same_process(&sides[OLD], &sides[NEW]));
+}
+
+static json_t *json_of_keys(enum table_id table, const struct change *change)
+{
+	if (!change->row)
+		return json_pack("{ss ss? so?}", "function", change->texts[0], "file", change->file,
+				 "line", change->number > 0 ? json_integer(change->number) : NULL);
+	json_t *row = json_object();
+
+	for (size_t i = 0; i < table_specs[table].key_count; i++)
+		json_object_set_new(row, table_specs[table].columns[i].name,
+				    change->texts[i] ? json_string(change->texts[i]) :
+						       json_integer(change->number));
+	return row;
+}
+
+static void set_figure(json_t *row, const char *unit, const int64_t figure[SIDES])
+{
+	const char *const names[] = { "old", "new", "growth" };
+	char key[32];
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+		snprintf(key, sizeof(key), "%s_%s", names[i], unit);
+		json_object_set_new(row, key, json_integer(i < SIDES ? figure[i] : growth(figure)));
+	}
+}
+
+static json_t *json_of_table(const struct snapshot sides[SIDES], enum table_id table)
+{
+	struct changes changes = changes_find(sides, table);
+	json_t *rows = json_array();
+
+	for (size_t i = 0; i < changes.count; i++) {
+		const struct change *change = &changes.list[i];
+		json_t *row = json_of_keys(table, change);
+
+		set_figure(row, "bytes", change->bytes);
+		set_figure(row, "count", change->count);
+		if (table == TABLE_STACKS || table == TABLE_OBJECTS)
+			json_object_set_new(row, "growth_bytes_error",
+					    json_integer(error_sum_total(change->error)));
+		if (table == TABLE_MAPPINGS)
+			json_object_set_new(row, "growth_resident_bytes",
+					    changes.knows_resident ?
+						    json_integer(growth(change->resident_bytes)) :
+						    json_null());
+		json_array_append_new(rows, row);
+	}
+	free(changes.list);
+	return rows;
 }
 
 static json_t *json_of_side(const struct snapshot *side)
@@ -150,23 +112,10 @@ static void print_json(const struct snapshot sides[SIDES])
 {
 	json_t *tables = json_object();
 
-	for (enum table_id table = 0; table < TABLE_HANDOFFS && can_compare(sides, table);
-	     table++) {
-		struct changes changes = find_changes(sides, table);
-		json_t *rows = json_array();
-
-		for (size_t i = 0; i < changes.count; i++)
-			json_array_append_new(
-				rows, json_of_change(&table_specs[table], &changes.list[i]));
-		json_object_set_new(tables, table_specs[table].name, rows);
-		free(changes.list);
-	}
-	if (!why_no_lines(sides))
-		json_object_set_new(tables, table_specs[TABLE_STACKS].name,
-				    diff_lines_json(sides, TABLE_STACKS));
-	if (have_mappings(sides))
-		json_object_set_new(tables, table_specs[TABLE_MAPPINGS].name,
-				    diff_lines_json(sides, TABLE_MAPPINGS));
+	for (enum table_id table = 0; table < TABLE_COUNT; table++)
+		if (can_compare(sides, table))
+			json_object_set_new(tables, table_specs[table].name,
+					    json_of_table(sides, table));
 	json_t *root = cli_must(json_pack("{ss si so so so}", "format", "heapledger-diff",
 					  "version", 1, "old", json_of_side(&sides[OLD]), "new",
 					  json_of_side(&sides[NEW]), "tables", tables));
@@ -176,38 +125,74 @@ static void print_json(const struct snapshot sides[SIDES])
 	json_decref(root);
 }
 
-static void print_columns(const char *title)
+static void add_signed(struct text_table *table, struct phrase (*spell)(int64_t), int64_t value)
 {
-	print_heading(stdout, "\n%-*s %10s %10s %10s %10s", NAME_COLUMNS, title, "OLD", "NEW",
-		      "GROWTH", "BLOCKS");
+	text_table_format(table, "%s%s", value > 0 ? "+" : "", spell(value).text);
 }
 
-static void print_figures(const char *label, const int64_t bytes[SIDES], const int64_t *count)
+static void add_bytes(struct text_table *table, const int64_t bytes[SIDES])
 {
-	print_name(stdout, label, NAME_COLUMNS);
-	printf(" %10s %10s %10s", human_bytes(bytes[OLD]).text, human_bytes(bytes[NEW]).text,
-	       with_sign(human_bytes, growth(bytes)).text);
-	if (count)
-		printf(" %10s", with_sign(human_count, growth(count)).text);
-	putchar('\n');
+	text_table_add(table, human_bytes(bytes[OLD]).text);
+	text_table_add(table, human_bytes(bytes[NEW]).text);
+	add_signed(table, human_bytes, growth(bytes));
 }
 
-static void print_change(enum table_id table, const struct change *change)
+/* The columns have the same widths in every section. It releases the table's arena. */
+static void print_table(struct text_table *table, const char *title, const char *last_title)
 {
-	const struct summary_row *row = change->keys;
-	char label[LABEL_BYTES];
+	struct text_column columns[COLUMNS] = {
+		{ title, FIT_NAME, .least_width = NAME_COLUMNS, .most_width = NAME_COLUMNS },
+		{ "OLD", .least_width = FIGURE_COLUMNS },
+		{ "NEW", .least_width = FIGURE_COLUMNS },
+		{ "GROWTH", .least_width = FIGURE_COLUMNS },
+		{ last_title, .least_width = FIGURE_COLUMNS },
+	};
+	struct text_table whole = *table;
 
-	if (table == TABLE_THREAD)
-		snprintf(label, sizeof(label), "%ld %s (%s)", row->thread_id,
-			 row->thread_name ? row->thread_name : "", row->pool ? row->pool : "");
-	else if (table == TABLE_ACCOUNT)
-		snprintf(label, sizeof(label), "%s@%s", row->user, row->host);
-	else if (table == TABLE_POOL_BY_EVENT)
-		snprintf(label, sizeof(label), "%s: %s", row->pool, row->event_name);
+	whole.columns = columns;
+	whole.column_count = COLUMNS;
+	whole.wraps = true;
+	if (whole.cell_count) {
+		putchar('\n');
+		table_print(stdout, &whole);
+	}
+	arena_release(table->arena);
+}
+
+static void add_label(struct text_table *table, enum table_id id, const struct change *change)
+{
+	const struct summary_row *row = change->row;
+	const char *const *texts = change->texts;
+
+	if (id == TABLE_THREAD)
+		text_table_format(table, "%ld %s (%s)", row->thread_id,
+				  row->thread_name ? row->thread_name : "",
+				  row->pool ? row->pool : "");
+	else if (!row && texts[1] && change->number > 0)
+		text_table_format(table, "%s %s:%ld", texts[0], texts[1], change->number);
+	else if (texts[1])
+		text_table_format(table, "%s%s%s", texts[0],
+				  !row		      ? " " :
+				  id == TABLE_ACCOUNT ? "@" :
+							": ",
+				  texts[1]);
 	else
-		snprintf(label, sizeof(label), "%s",
-			 table == TABLE_POOL ? row->pool : row->event_name);
-	print_figures(label, change->bytes, change->count);
+		text_table_add(table, texts[0]);
+}
+
+static void add_change(struct text_table *table, enum table_id id, const struct changes *changes,
+		       const struct change *change)
+{
+	add_label(table, id, change);
+	add_bytes(table, change->bytes);
+	if (id == TABLE_STACKS || id == TABLE_OBJECTS)
+		text_table_add(table, human_bytes(error_sum_total(change->error)).text);
+	else if (id != TABLE_MAPPINGS)
+		add_signed(table, human_count, growth(change->count));
+	else if (changes->knows_resident)
+		add_signed(table, human_bytes, growth(change->resident_bytes));
+	else
+		text_table_add(table, "-");
 }
 
 /* With one account, or one pool, its section would only repeat another. */
@@ -219,22 +204,36 @@ static bool is_telling(const struct snapshot sides[SIDES], enum table_id table)
 	       sides[OLD].tables[divider].count > 1 || sides[NEW].tables[divider].count > 1;
 }
 
-/* Keeps the greatest growth and the greatest fall. Returns how many rows it left out. */
+/* Keeps the greatest growths and the greatest fall. Returns how many rows it left out for room. */
 static size_t print_section(const struct snapshot sides[SIDES], const struct section *section,
 			    bool all_rows)
 {
-	struct changes changes = find_changes(sides, section->table);
-	size_t left_out = 0;
+	struct changes changes = changes_find(sides, section->table);
+	struct text_table table = { .arena = &(struct arena){ 0 } };
+	size_t count = 0, left_out = 0;
 
-	if (changes.count)
-		print_columns(section->title);
 	for (size_t i = 0; i < changes.count; i++) {
+		int64_t error = error_sum_total(changes.list[i].error);
+
+		if (all_rows || !error || labs(growth(changes.list[i].bytes)) > error)
+			changes.list[count++] = changes.list[i];
+	}
+	for (size_t i = 0; i < count; i++) {
 		if (all_rows || i < ROWS_SHOWN ||
-		    (i == changes.count - 1 && growth(changes.list[i].bytes) < 0))
-			print_change(section->table, &changes.list[i]);
+		    (i == count - 1 && growth(changes.list[i].bytes) < 0))
+			add_change(&table, section->table, &changes, &changes.list[i]);
 		else
 			left_out++;
 	}
+	print_table(&table,
+		    section->table == TABLE_STACKS && changes.by_function ?
+			    "FUNCTION (the builds differ)" :
+			    section->title,
+		    section->last_title);
+	if (count < changes.count)
+		printf("%s%zu %sline%s changed by less than the sampling error.\n",
+		       count ? "" : "\n", changes.count - count, count ? "other " : "",
+		       changes.count - count == 1 ? "" : "s");
 	free(changes.list);
 	return left_out;
 }
@@ -248,8 +247,6 @@ static void print_side(const char *label, const struct snapshot *side)
 		      reason_words[side->reason], human_time(side->time_ns).text);
 	escape_terminal(&shown, line.text);
 	puts(shown.text);
-	for (size_t i = 0; i < side->warning_count; i++)
-		cli_warn("%s: %s", label, side->warnings[i]);
 	arena_release(&arena);
 }
 
@@ -266,36 +263,47 @@ static bool can_compare_rss(const struct snapshot sides[SIDES])
 	       (old->resident_ns < new->resident_ns) == (sides[OLD].time_ns < sides[NEW].time_ns);
 }
 
-static void print_text(const struct snapshot sides[SIDES], bool all_rows)
+static void add_total(struct text_table *table, const char *label, int64_t old_bytes,
+		      int64_t new_bytes, int64_t added_count)
+{
+	text_table_add(table, label);
+	add_bytes(table, (int64_t[]){ old_bytes, new_bytes });
+	if (added_count == FIGURE_NULL)
+		text_table_add(table, "");
+	else
+		add_signed(table, human_count, added_count);
+}
+
+static void print_totals(const struct snapshot sides[SIDES])
 {
 	const struct summary_row *old = snapshot_global(&sides[OLD]);
 	const struct summary_row *new = snapshot_global(&sides[NEW]);
+	struct text_table table = { .arena = &(struct arena){ 0 } };
+	bool was_reset = sides[OLD].reset_ns / NS_PER_MS != sides[NEW].reset_ns / NS_PER_MS;
+
+	add_total(&table, "live", old->current_bytes, new->current_bytes,
+		  new->current_count - old->current_count);
+	if (old->orphan_count || new->orphan_count)
+		add_total(&table, "live, with no thread any more", old->orphan_bytes,
+			  new->orphan_bytes, new->orphan_count - old->orphan_count);
+	add_total(&table, was_reset ? "peak, with a reset between" : "peak", old->high_bytes,
+		  new->high_bytes, FIGURE_NULL);
+	if (can_compare(sides, TABLE_MAPPINGS) && (old->mapped_bytes || new->mapped_bytes))
+		add_total(&table, "mapped, outside the heap", old->mapped_bytes, new->mapped_bytes,
+			  FIGURE_NULL);
+	if (can_compare_rss(sides))
+		add_total(&table, "resident, as last read", old->resident_bytes,
+			  new->resident_bytes, FIGURE_NULL);
+	print_table(&table, "TOTAL", "BLOCKS");
+}
+
+static void print_text(const struct snapshot sides[SIDES], bool all_rows)
+{
 	size_t left_out = 0;
 
 	print_side("old", &sides[OLD]);
 	print_side("new", &sides[NEW]);
-	print_columns("TOTAL");
-	print_figures("live", (int64_t[]){ old->current_bytes, new->current_bytes },
-		      (int64_t[]){ old->current_count, new->current_count });
-	if (old->orphan_count || new->orphan_count)
-		print_figures("live, with no thread any more",
-			      (int64_t[]){ old->orphan_bytes, new->orphan_bytes },
-			      (int64_t[]){ old->orphan_count, new->orphan_count });
-	print_figures(!strcmp(human_time(sides[OLD].reset_ns).text,
-			      human_time(sides[NEW].reset_ns).text) ?
-			      "peak" :
-			      "peak, with a reset between",
-		      (int64_t[]){ old->high_bytes, new->high_bytes }, NULL);
-	if (have_mappings(sides) && (old->mapped_bytes || new->mapped_bytes))
-		print_figures("mapped, outside the heap",
-			      (int64_t[]){ old->mapped_bytes, new->mapped_bytes }, NULL);
-	if (can_compare_rss(sides))
-		print_figures("resident, as last read",
-			      (int64_t[]){ old->resident_bytes, new->resident_bytes }, NULL);
-	if (!why_no_lines(sides))
-		left_out += diff_lines_print(sides, TABLE_STACKS, all_rows);
-	if (have_mappings(sides))
-		left_out += diff_lines_print(sides, TABLE_MAPPINGS, all_rows);
+	print_totals(sides);
 	for (size_t i = 0; i < ARRAY_LENGTH(sections); i++)
 		if (can_compare(sides, sections[i].table) &&
 		    (all_rows || is_telling(sides, sections[i].table)))
@@ -306,38 +314,28 @@ static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 		printf("\nNo call stacks: %s.\n", why_no_lines(sides));
 	if (left_out)
 		printf("\n%zu more changed; --all shows every row.\n", left_out);
+	for (int side = OLD; side < SIDES; side++)
+		for (size_t i = 0; i < sides[side].warning_count; i++)
+			cli_warn("%s: %s", side == OLD ? "old" : "new", sides[side].warnings[i]);
 }
 
-static void name_live_stacks(struct snapshot *side, struct name_request names)
-{
-	const struct stack_row *rows = side->tables[TABLE_STACKS].rows;
-	int64_t *ids = cli_must(calloc(side->tables[TABLE_STACKS].count + 1, sizeof(*ids)));
-
-	names.stack_ids = ids;
-	names.largest_mappings = SIZE_MAX;
-	for (size_t i = 0; i < side->tables[TABLE_STACKS].count; i++)
-		if (rows[i].current_bytes || rows[i].current_count)
-			ids[names.stack_id_count++] = rows[i].stack.id;
-	stacks_name(side, &names);
-	free(ids);
-}
-
-static struct target *read_side(const char *name, struct snapshot *side)
+static bool read_side(const char *name, struct snapshot *side, struct name_request names)
 {
 	struct target *target = target_open(name, TARGET_READ);
 
 	side->omitted = OMIT_HISTORY;
 	bool done = target && target_read(target, side);
 
-	if (done)
+	names.target = target;
+	if (done) {
 		resident_read(target, side);
+		stacks_name_lazily(side, &names);
+	}
 	if (done && target_snapshot_count(target) > 1)
 		cli_warn("%s has %zu snapshots: this is the last, and %s@1 the first", name,
 			 target_snapshot_count(target), name);
-	if (done)
-		return target;
 	target_close(target);
-	return NULL;
+	return done;
 }
 
 /* The sums of a tree beside one process would show a change that never happened. */
@@ -356,25 +354,16 @@ static bool are_alike(const struct snapshot sides[SIDES], char *const names[SIDE
 static int diff(const struct invocation *call)
 {
 	struct snapshot sides[SIDES] = { 0 };
-	struct target *targets[SIDES] = { 0 };
 	struct name_request names = { 0 };
 	bool json;
 
 	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json) ||
 	    !name_flags_read(call, FLAG_NAMES, &names))
 		return STATUS_USAGE;
-	targets[OLD] = read_side(call->operands[OLD], &sides[OLD]);
-	targets[NEW] = targets[OLD] ? read_side(call->operands[NEW], &sides[NEW]) : NULL;
-	bool done = targets[NEW] && are_alike(sides, call->operands);
+	bool done = read_side(call->operands[OLD], &sides[OLD], names) &&
+		    read_side(call->operands[NEW], &sides[NEW], names) &&
+		    are_alike(sides, call->operands);
 
-	/* The new side is likelier to be running, and the files that it finds serve the old one
-	 * too. */
-	for (int side = NEW; side >= OLD; side--) {
-		names.target = targets[side];
-		if (done && (!why_no_lines(sides) || have_mappings(sides)))
-			name_live_stacks(&sides[side], names);
-		target_close(targets[side]);
-	}
 	if (done && json)
 		print_json(sides);
 	else if (done)

@@ -1,6 +1,6 @@
 command_sources += files(
+  'changes.c',
   'diff.c',
-  'diff_lines.c',
   'list.c',
   'record.c',
   'report.c',

@@ -16,7 +16,7 @@ enum { STATS_WAIT_MS = 500, NS_PER_MS = 1000000 };
 static bool reads_stacks(const struct sql_needs *needs)
 {
 	return needs->tables[TABLE_STACKS] || needs->tables[TABLE_STACK_FRAMES] ||
-	       needs->tables[TABLE_MAPPINGS];
+	       needs->tables[TABLE_MAPPINGS] || needs->tables[TABLE_OBJECTS];
 }
 
 static bool reads_history(const struct sql_needs *needs)
@@ -106,11 +106,10 @@ static void find_names(const struct sql_sources *sources, struct snapshot *snaps
 	struct name_request names = sources->names;
 
 	names.target = target;
-	names.frames = needs->everything || needs->tables[TABLE_STACK_FRAMES];
-	/* The history needs the names of its few stacks only. A count of 0 would mean all. */
-	names.largest = names.series = !needs->everything && !reads_stacks(needs);
 	if (needs_names(needs))
 		stacks_name(snapshot, &names);
+	if (needs->everything || needs->tables[TABLE_STACK_FRAMES])
+		stacks_fill_frame_rows(snapshot);
 }
 
 static bool read_snapshot(const struct sql_sources *sources, struct target *target, size_t index,

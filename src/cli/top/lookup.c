@@ -67,8 +67,6 @@ const void *lookup_find(const struct lookup *lookup, const char *key)
 	static const union {
 		struct summary_row summary;
 		struct handoff_row handoff;
-		struct stack_row stack;
-		struct mapping_row mapping;
 		struct process_row process;
 	} nothing;
 	const struct keyed_row wanted = { .key = key };

@@ -2,7 +2,6 @@ command_sources += files(
   'allocator.c',
   'command.c',
   'lookup.c',
-  'name_cache.c',
   'poller.c',
   'screen.c',
   'table_model.c',

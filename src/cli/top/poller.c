@@ -5,6 +5,7 @@
 #include "base/compiler.h"
 #include "base/os.h"
 #include "cli/os/proc.h"
+#include "cli/symbols/stack_names.h"
 #include "cli/tree/shares.h"
 #include "cli/tree/tree.h"
 
@@ -29,12 +30,10 @@ static struct reading *spare_reading(struct poller *poller)
 	return reading;
 }
 
-static bool has_fresh_trends(const struct poller *poller, unsigned unneeded)
+static bool has_fresh_trends(const struct poller *poller)
 {
-	const struct reading *reading = poller->with_trends;
-
-	return reading && !(reading->omitted & ~(unneeded | OMIT_RESIDENT)) &&
-	       os_clock_ns(CLOCK_MONOTONIC) - reading->clock_ns < TREND_INTERVAL_NS;
+	return poller->with_trends &&
+	       os_clock_ns(CLOCK_MONOTONIC) - poller->with_trends->clock_ns < TREND_INTERVAL_NS;
 }
 
 bool poller_lacks(const struct poller *poller, unsigned unneeded)
@@ -68,6 +67,7 @@ static void make_latest(struct poller *poller, struct reading *reading, bool ali
 	poller->state = alive ? POLLER_RUNNING : POLLER_ENDED;
 	poller->previous = alive ? poller->latest : NULL;
 	poller->latest = reading;
+	stacks_name_lazily(&reading->snapshot, &(struct name_request){ .target = poller->target });
 	if (!(reading->omitted & OMIT_HISTORY))
 		poller->with_trends = reading;
 	const struct summary_row *total = snapshot_global(&reading->snapshot);
@@ -152,8 +152,8 @@ void poller_advance(struct poller *poller, unsigned unneeded)
 		return;
 	struct reading *reading = spare_reading(poller);
 
-	if (has_fresh_trends(poller, unneeded))
-		unneeded |= OMIT_HISTORY;
+	if (!has_fresh_trends(poller))
+		unneeded = 0;
 	reading->clock_ns = os_clock_ns(CLOCK_MONOTONIC);
 	if (poller->is_tree)
 		advance_tree(poller, reading, unneeded);
@@ -167,7 +167,7 @@ bool poller_start(struct poller *poller, struct target *target)
 				   .is_dump = !target_view(target),
 				   .state = POLLER_RUNNING };
 	poller->is_pid_visible = target_is_alive(target) && target_pid_is_visible(target);
-	poller_advance(poller, OMIT_RESIDENT);
+	poller_advance(poller, 0);
 	poller->baseline = poller->latest;
 	return poller->latest != NULL;
 }

@@ -42,7 +42,7 @@ struct poller {
 	size_t point_count; /* ever taken; the history keeps the last ones */
 };
 
-/* Takes the first reading, which omits nothing but OMIT_RESIDENT. Stop the poller either way. */
+/* Takes the first reading, which omits nothing. Stop the poller either way. */
 bool poller_start(struct poller *poller, struct target *target);
 
 /* The same for a process with all its descendants. It tells the user why if it fails. */

@@ -174,7 +174,7 @@ static void draw_path(const struct ui_state *ui, int y)
 	for (int i = 0; i < ui->level_count; i++)
 		writer_format(&out, " > %s", ui->levels[i].name);
 	writer_format(&out, " > %s", ui->model.view->name);
-	terminal_cell_end(y, 0, COLS, STYLE_STRONG, path);
+	terminal_fit(y, 0, COLS, FIT_CODE, STYLE_STRONG, path);
 }
 
 /* Where the line is too short, these views are shown by their numbers alone, the first ones first.
@@ -290,8 +290,6 @@ static void draw_figures(struct ui_state *ui, const char *error)
 	if (has_history && !ui->hiding_graph && LINES >= LINES_FOR_GRAPH)
 		y = draw_graph(poller, y);
 	y = draw_warnings(&poller->latest->snapshot, error, y);
-	if (ui->names.warning && view_shows_code(ui->model.view) && y + LEAST_LINES / 2 < LINES)
-		terminal_print(y++, 0, STYLE_ALARM, "Warning: %s", ui->names.warning);
 	draw_tabs(ui, y++);
 	ui->page_rows = LINES - y - 2;
 	if (is_of_tree(&poller->latest->snapshot) &&

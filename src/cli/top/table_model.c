@@ -11,6 +11,7 @@
 #include "report/stack_text.h"
 #include "report/tables.h"
 #include "report/trend.h"
+#include "report/user_frame.h"
 
 static const char *or_blank(const char *text)
 {
@@ -247,47 +248,53 @@ static void add_process_rows(struct table_model *model, const struct poller *pol
 	}
 }
 
-static bool has_stacks(const struct reading *reading)
+/* FIGURE_NULL if the reading has no stacks. A stack that it lacks stood at zero. */
+static int64_t earlier_value(const struct reading *reading, const struct call_stack *stack,
+			     enum stack_figure figure)
 {
-	return reading && !(reading->omitted & OMIT_STACKS);
+	if (!reading || reading->omitted & OMIT_STACKS || (!stack->id && figure == MAPPED_BYTES))
+		return FIGURE_NULL;
+	const struct call_stack *earlier = stack_find(&reading->snapshot, stack->id);
+
+	return earlier ? stack_share_of(&reading->snapshot, earlier, figure).value : 0;
+}
+
+static int64_t change_of(const struct poller *poller, const struct call_stack *stack,
+			 enum stack_figure figure, int64_t now)
+{
+	int64_t before = earlier_value(poller->baseline, stack, figure);
+
+	return poller->point_count > 1 && before != FIGURE_NULL ? now - before : FIGURE_NULL;
 }
 
 static void fill_stack(struct model_row *row, const struct poller *poller,
-		       const struct stack_row *now, const struct stack_row *before,
-		       const struct stack_row *baseline)
+		       const struct stack_row *now)
 {
+	const struct snapshot *latest = &poller->latest->snapshot;
+	struct stack_share live = stack_share_of(latest, &now->stack, LIVE_BYTES);
+	int64_t allocated = earlier_value(poller->previous, &now->stack, ALLOCATED_BYTES);
 	int64_t *figures = row->figures;
 
-	figures[FIELD_LIVE] = now->current_bytes;
-	figures[FIELD_ERROR] = now->current_bytes_error;
+	figures[FIELD_LIVE] = live.value;
+	figures[FIELD_ERROR] = live.error;
 	figures[FIELD_BLOCKS] = now->current_count;
 	figures[FIELD_INHERITED] = now->inherited_bytes;
 	figures[FIELD_AT_PEAK] = now->bytes_at_peak;
-	figures[FIELD_TREND] = trend_figure(poller, SERIES_STACK, NULL, now->stack.id);
-	figures[FIELD_CHANGE] = figures[FIELD_ALLOCATED] = FIGURE_NULL;
-	if (poller->point_count > 1 && has_stacks(poller->baseline))
-		figures[FIELD_CHANGE] = now->current_bytes - baseline->current_bytes;
-	if (has_stacks(poller->previous))
-		figures[FIELD_ALLOCATED] = rise(poller, now->bytes_alloc, before->bytes_alloc);
-	row->stack_id = now->stack.id;
-	row->relative_error = stack_text_error(&poller->latest->snapshot, now->current_bytes,
-					       now->current_bytes_error);
+	figures[FIELD_CHANGE] = change_of(poller, &now->stack, LIVE_BYTES, live.value);
+	figures[FIELD_ALLOCATED] =
+		allocated == FIGURE_NULL ? FIGURE_NULL : rise(poller, now->bytes_alloc, allocated);
+	row->relative_error = stack_text_error(latest, live.value, live.error);
 }
 
 static void fill_mapping(struct model_row *row, const struct poller *poller,
-			 const struct mapping_row *now, const struct mapping_row *baseline)
+			 const struct mapping_row *now)
 {
-	int64_t *figures = row->figures;
-
 	row->texts[2] = or_blank(now->kind);
-	figures[FIELD_MAPPED] = now->mapped_bytes;
-	figures[FIELD_RESIDENT] = now->resident_bytes;
-	figures[FIELD_RANGES] = now->count;
-	figures[FIELD_TREND] = trend_figure(poller, SERIES_MAPPING, NULL, now->stack.id);
-	figures[FIELD_CHANGE] = poller->point_count > 1 && has_stacks(poller->baseline) ?
-					now->mapped_bytes - baseline->mapped_bytes :
-					FIGURE_NULL;
-	row->stack_id = now->stack.id;
+	row->figures[FIELD_MAPPED] = now->mapped_bytes;
+	row->figures[FIELD_RESIDENT] = now->resident_bytes;
+	row->figures[FIELD_RANGES] = now->count;
+	row->figures[FIELD_CHANGE] =
+		change_of(poller, &now->stack, MAPPED_BYTES, now->mapped_bytes);
 }
 
 static bool is_worth_a_row(enum table_id table, const void *row)
@@ -299,62 +306,93 @@ static bool is_worth_a_row(enum table_id table, const void *row)
 	return stack->current_bytes > 0 || stack->bytes_at_peak > 0 || stack->inherited_bytes > 0;
 }
 
-static void add_stack_rows(struct table_model *model, struct poller *poller,
-			   struct name_cache *cache, const struct model_request *request)
+static const char *source_text(struct arena *arena, const char *file, int64_t line)
 {
-	struct snapshot *latest = &poller->latest->snapshot;
-	enum table_id table = model->view->table;
+	char text[STACK_LABEL_BYTES];
+	struct writer out = writer_fixed(text, sizeof(text));
+
+	stack_text_source(&out, file, line);
+	return arena_text(arena, text);
+}
+
+static void add_stack_rows(struct table_model *model, const struct poller *poller,
+			   const struct model_request *request, enum table_id table,
+			   enum series_scope scope)
+{
+	const struct snapshot *latest = &poller->latest->snapshot;
 	struct arena *arena = &model->arena;
-	struct lookup previous = lookup_make(arena, poller->previous, table);
-	struct lookup baseline = lookup_make(arena, poller->baseline, table);
-	const struct call_stack **stacks =
-		cli_must(arena_array(arena, latest->tables[table].count, sizeof(void *)));
-	size_t count = 0;
 
 	for (size_t i = 0; i < latest->tables[table].count; i++) {
-		const struct call_stack *stack = table_row(latest, table, i);
+		void *now = table_row(latest, table, i);
+		const struct call_stack *stack = now;
 		struct summary_row owner = { .pool = stack->pool, .event_name = stack->event_name };
+		char pool[STACK_LABEL_BYTES];
+		struct writer out = writer_fixed(pool, sizeof(pool));
 
-		if (is_worth_a_row(table, stack) && is_in_opened_row(arena, request, &owner))
-			stacks[count++] = stack;
-	}
-	name_cache_add(cache, poller->target, latest, table, stacks, count);
-	make_room(model, count);
-	for (size_t i = 0; i < count; i++) {
-		const struct code_names *names = name_cache_find(cache, stacks[i]->id);
-		void *now = (void *)stacks[i];
-		struct model_row row = { .key = lookup_key(arena, table, now),
-					 .texts = { names->function, names->source,
-						    names->place } };
+		if (!is_worth_a_row(table, stack) || !is_in_opened_row(arena, request, &owner))
+			continue;
+		stack_charge(latest, stack);
+		stack_text_pool(&out, latest, stack);
+		writer_text(&out, table == TABLE_OBJECTS ? " objects" : "");
+		struct model_row row = {
+			.key = lookup_key(arena, table, now),
+			.texts = { stack->function, source_text(arena, stack->file, stack->line),
+				   arena_text(arena, pool) },
+			.figures[FIELD_TREND] = trend_figure(poller, scope, NULL, stack->id),
+		};
 
 		if (table == TABLE_MAPPINGS)
-			fill_mapping(&row, poller, now, lookup_find(&baseline, row.key));
+			fill_mapping(&row, poller, now);
 		else
-			fill_stack(&row, poller, now, lookup_find(&previous, row.key),
-				   lookup_find(&baseline, row.key));
+			fill_stack(&row, poller, now);
 		add_row(model, &row, request->filter);
 	}
 }
 
-static void add_frame_rows(struct table_model *model, const struct name_cache *cache,
-			   const char *filter)
+/* The key of a stack's row begins with its id. */
+static void add_frame_rows(struct table_model *model, const struct snapshot *snapshot,
+			   const struct model_request *request)
 {
-	make_room(model, cache->frame_count);
-	for (size_t i = 0; i < cache->frame_count; i++) {
-		const struct code_names *frame = &cache->frames[i];
-		char key[24];
+	struct frame_walk walk = { .snapshot = snapshot,
+				   .stack = stack_find(snapshot,
+						       strtoll(request->opened_key, NULL, 10)) };
+	struct arena *arena = &model->arena;
+	int64_t depth = 0;
 
-		writer_print(key, sizeof(key), "%020zu", i);
+	for (struct frame_walk all = walk; all.stack && frame_walk_next(&all);)
+		depth++;
+	make_room(model, (size_t)depth);
+	for (depth = 0; walk.stack && frame_walk_next(&walk); depth++) {
+		const struct frame *frame = walk.frame;
+		const char *place = frame->inlined_into ? "(inlined)" :
+				    frame->module	? basename(frame->module->module) :
+							  runtime_names[frame->runtime];
+		char key[24], address[FRAME_ADDRESS_BYTES];
+
+		writer_print(key, sizeof(key), "%020ld", depth);
 		add_row(model,
 			&(struct model_row){
-				.key = arena_text(&model->arena, key),
-				.texts = { frame->function, frame->source, frame->place },
-				.figures[FIELD_DEPTH] = frame->id },
-			filter);
+				.key = arena_text(arena, key),
+				.texts = { arena_text(arena, frame_function(frame, address)),
+					   source_text(arena, frame->file, frame->line), place },
+				.figures[FIELD_DEPTH] = depth },
+			request->filter);
 	}
 }
 
-void table_model_fill(struct table_model *model, struct poller *poller, struct name_cache *names,
+static void add_code_rows(struct table_model *model, const struct poller *poller,
+			  const struct model_request *request)
+{
+	make_room(model, stack_count(&poller->latest->snapshot));
+	if (model->view->table == TABLE_MAPPINGS) {
+		add_stack_rows(model, poller, request, TABLE_MAPPINGS, SERIES_MAPPING);
+		return;
+	}
+	add_stack_rows(model, poller, request, TABLE_STACKS, SERIES_STACK);
+	add_stack_rows(model, poller, request, TABLE_OBJECTS, SERIES_OBJECT);
+}
+
+void table_model_fill(struct table_model *model, const struct poller *poller,
 		      const struct model_request *request)
 {
 	const struct reading *previous = poller->previous ? poller->previous : poller->latest;
@@ -365,9 +403,9 @@ void table_model_fill(struct table_model *model, struct poller *poller, struct n
 		&model->total, poller, TABLE_GLOBAL, snapshot_global(&poller->latest->snapshot),
 		snapshot_global(&previous->snapshot), snapshot_global(&poller->baseline->snapshot));
 	if (model->view->table == TABLE_STACKS || model->view->table == TABLE_MAPPINGS)
-		add_stack_rows(model, poller, names, request);
+		add_code_rows(model, poller, request);
 	else if (model->view->table == TABLE_STACK_FRAMES)
-		add_frame_rows(model, names, request->filter);
+		add_frame_rows(model, &poller->latest->snapshot, request);
 	else if (model->view->table == TABLE_PROCESSES)
 		add_process_rows(model, poller, request->filter);
 	else if (model->view->fields[0])

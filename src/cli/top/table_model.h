@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/human.h"
-#include "cli/top/name_cache.h"
 #include "cli/top/poller.h"
 #include "cli/top/views.h"
 
@@ -10,7 +9,6 @@ struct model_row {
 	const char *key; /* the same for as long as the row exists */
 	const char *texts[TEXT_FIELDS];
 	int64_t figures[FIELD_COUNT]; /* FIGURE_NULL where unknown */
-	int64_t stack_id;
 	int64_t peak_error;
 	bool peak_is_floor;	      /* of several processes, the true peak may be higher */
 	struct phrase relative_error; /* what FIELD_ERROR shows */
@@ -25,7 +23,7 @@ struct model_request {
 	bool reversed;
 };
 
-/* Its texts belong to the poller's latest reading, and to the cache of names. */
+/* Its texts belong to the poller's latest reading. */
 struct table_model {
 	const struct view *view;
 	struct model_row *rows;
@@ -35,7 +33,7 @@ struct table_model {
 };
 
 /* Replaces what the model held. A zeroed model holds nothing. */
-void table_model_fill(struct table_model *model, struct poller *poller, struct name_cache *names,
+void table_model_fill(struct table_model *model, const struct poller *poller,
 		      const struct model_request *request);
 
 void table_model_release(struct table_model *model);

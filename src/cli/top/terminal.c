@@ -9,7 +9,6 @@
 
 #include "base/escape.h"
 #include "cli/common/cli.h"
-#include "report/paragraph.h"
 
 enum { LINE_BYTES = 4096, ESCAPE_WAIT_MS = 50, USUAL_COLOUR = -1 };
 
@@ -89,25 +88,21 @@ int terminal_width(const char *text)
 	return escape_width(spell(buffer, text));
 }
 
-void terminal_cell(int y, int x, int width, enum style style, const char *text)
+void terminal_fit(int y, int x, int width, enum text_fit fit, enum style style, const char *text)
 {
 	char buffer[LINE_BYTES], cell[LINE_BYTES];
 	struct writer out = writer_fixed(cell, sizeof(cell));
 
 	if (x >= COLS || width <= 0)
 		return;
-	escape_column(&out, spell(buffer, text), width < COLS - x ? width : COLS - x);
+	text_fit(&out, spell(buffer, text), fit, width < COLS - x ? width : COLS - x);
 	attrset(styles[style].attributes | (coloured ? COLOR_PAIR(style) : 0));
 	mvaddstr(y, x, cell);
 }
 
-void terminal_cell_end(int y, int x, int width, enum style style, const char *text)
+void terminal_cell(int y, int x, int width, enum style style, const char *text)
 {
-	char buffer[LINE_BYTES], end[LINE_BYTES];
-	struct writer out = writer_fixed(end, sizeof(end));
-
-	paragraph_write_end(&out, spell(buffer, text), width);
-	terminal_cell(y, x, width, style, end);
+	terminal_fit(y, x, width, FIT_NAME, style, text);
 }
 
 int terminal_print(int y, int x, enum style style, const char *format, ...)

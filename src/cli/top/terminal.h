@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "base/compiler.h"
+#include "base/text_table.h"
 
 enum style {
 	STYLE_PLAIN,
@@ -26,8 +26,8 @@ bool terminal_has_unicode(void);
 /* Writes exactly `width` columns, or as many as the screen has left. */
 void terminal_cell(int y, int x, int width, enum style style, const char *text);
 
-/* The same, but a text that is too long keeps its end. */
-void terminal_cell_end(int y, int x, int width, enum style style, const char *text);
+/* The same, with a choice of how the text is aligned and cut. */
+void terminal_fit(int y, int x, int width, enum text_fit fit, enum style style, const char *text);
 
 /* Returns the column after the text. */
 int terminal_print(int y, int x, enum style style, const char *format, ...) PRINTF_LIKE(4);

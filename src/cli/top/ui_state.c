@@ -70,7 +70,7 @@ void ui_refresh(struct ui_state *ui)
 		request.outer = view_at(ui, ui->level_count - 1);
 		request.opened_key = ui->levels[ui->level_count - 1].key;
 	}
-	table_model_fill(&ui->model, &ui->poller, &ui->names, &request);
+	table_model_fill(&ui->model, &ui->poller, &request);
 	for (size_t i = 0; pane->cursor_key && i < model->count; i++)
 		if (!strcmp(model->rows[i].key, pane->cursor_key))
 			pane->cursor = i;
@@ -135,9 +135,6 @@ static void open_row(struct ui_state *ui, const struct view *inner)
 	if (model->view == &views[VIEW_ACCOUNTS])
 		writer_format(&out, "@%s", row->texts[1]);
 	move_cursor(ui, 0);
-	if (inner->table == TABLE_STACK_FRAMES)
-		name_cache_open(&ui->names, ui->poller.target, &ui->poller.latest->snapshot,
-				row->stack_id);
 	struct level *level = &ui->levels[ui->level_count++];
 
 	*level = (struct level){ .view = inner, .pane.order = inner->usual_order };
@@ -274,6 +271,5 @@ void ui_release(struct ui_state *ui)
 		free(ui->panes[view].cursor_key);
 	while (ui->level_count)
 		close_level(ui);
-	name_cache_release(&ui->names);
 	table_model_release(&ui->model);
 }

@@ -31,7 +31,6 @@ struct level {
 struct ui_state {
 	struct poller poller;
 	struct table_model model;
-	struct name_cache names;
 	int view; /* the outermost */
 	struct pane panes[VIEWS];
 	struct level levels[MAX_LEVELS];

@@ -6,8 +6,8 @@ const struct field_spec field_specs[FIELD_COUNT] = {
 	[FIELD_NAME] = { NULL, UNIT_TEXT, 0 },
 	[FIELD_DETAIL] = { NULL, UNIT_TEXT, 0 },
 	[FIELD_PLACE] = { NULL, UNIT_TEXT, 0 },
-	[FIELD_TID] = { "TID", UNIT_ID, 8 },
-	[FIELD_THREADS] = { "THREADS", UNIT_COUNT, 8 },
+	[FIELD_TID] = { "TID", UNIT_ID, 7 },
+	[FIELD_THREADS] = { "THREADS", UNIT_COUNT, 7 },
 	[FIELD_LIVE] = { "LIVE", UNIT_BYTES, 0 },
 	[FIELD_BLOCKS] = { "BLOCKS", UNIT_COUNT, 0 },
 	[FIELD_PEAK] = { "PEAK", UNIT_BYTES, 0 },
@@ -19,16 +19,16 @@ const struct field_spec field_specs[FIELD_COUNT] = {
 	[FIELD_HANDED] = { "BYTES", UNIT_BYTES, 0 },
 	[FIELD_FREES] = { "BLOCKS/s", UNIT_COUNT, 0 },
 	[FIELD_FREED] = { "BYTES/s", UNIT_BYTES, 0 },
-	[FIELD_TREND] = { "TREND", UNIT_SIGNED_BYTES, 12 },
-	[FIELD_ERROR] = { "ERROR", UNIT_BYTES, 6 },
+	[FIELD_TREND] = { "TREND", UNIT_SIGNED_BYTES, 11 },
+	[FIELD_ERROR] = { "ERROR", UNIT_BYTES, 5 },
 	[FIELD_AT_PEAK] = { "AT-PEAK", UNIT_BYTES, 0 },
-	[FIELD_DEPTH] = { "DEPTH", UNIT_ID, 6 },
-	[FIELD_INHERITED] = { "INHERITED", UNIT_BYTES, 10 },
+	[FIELD_DEPTH] = { "DEPTH", UNIT_ID, 5 },
+	[FIELD_INHERITED] = { "INHERITED", UNIT_BYTES, 9 },
 	[FIELD_MAPPED] = { "MAPPED", UNIT_BYTES, 0 },
 	[FIELD_RESIDENT] = { "RESIDENT", UNIT_BYTES, 0 },
-	[FIELD_RANGES] = { "COUNT", UNIT_COUNT, 8 },
-	[FIELD_PID] = { "PID", UNIT_ID, 8 },
-	[FIELD_PARENT] = { "PARENT", UNIT_ID, 8 },
+	[FIELD_RANGES] = { "COUNT", UNIT_COUNT, 7 },
+	[FIELD_PID] = { "PID", UNIT_ID, 7 },
+	[FIELD_PARENT] = { "PARENT", UNIT_ID, 7 },
 	[FIELD_RSS] = { "RSS", UNIT_BYTES, 0 },
 	[FIELD_PSS] = { "PSS", UNIT_BYTES, 0 },
 };
@@ -99,9 +99,7 @@ bool view_shows_code(const struct view *view)
 
 unsigned view_omissions(const struct view *view)
 {
-	bool has_mappings = view->table == TABLE_MAPPINGS;
-
-	return (view->table == TABLE_STACKS || has_mappings ? 0 : OMIT_STACKS) |
-	       (view == &views[VIEW_ALLOCATOR] || has_mappings ? 0 : OMIT_RESIDENT) |
-	       (view->trend_scope != SERIES_SCOPES ? 0 : OMIT_HISTORY);
+	return OMIT_HISTORY | (view_shows_code(view) ? 0 : OMIT_STACKS) |
+	       (view == &views[VIEW_ALLOCATOR] || view->table == TABLE_MAPPINGS ? 0 :
+										  OMIT_RESIDENT);
 }

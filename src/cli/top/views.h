@@ -44,7 +44,7 @@ enum unit { UNIT_TEXT, UNIT_ID, UNIT_COUNT, UNIT_BYTES, UNIT_SIGNED_BYTES };
 struct field_spec {
 	const char *title; /* NULL where the view gives it */
 	enum unit unit;
-	int columns; /* of a figure, with the space before it; 0 for the usual width */
+	int columns; /* of a figure; 0 for the usual width */
 };
 
 extern const struct field_spec field_specs[FIELD_COUNT];
