@@ -178,6 +178,36 @@ static void beside_dlclose(char **paths)
 	CHECK(!pthread_join(thread, NULL));
 }
 
+static NOINLINE void walk_to_first_frame(void)
+{
+	rule_cache_clear();
+	walk_from_here(&walk, &bounds);
+	CHECK(walk.is_complete);
+}
+
+static void through_plugin(char **paths)
+{
+	void (*call)(void (*)(void)) = dlsym(dlopen(paths[0], RTLD_NOW), "plugin_call");
+
+	walk_to_first_frame();
+	size_t direct_depth = walk.depth;
+
+	call(walk_to_first_frame);
+	CHECK(walk.depth == direct_depth + 1);
+}
+
+static void beside_dlclose_of_another(char **paths)
+{
+	void (*call)(void (*)(void)) = dlsym(dlopen(paths[1], RTLD_NOW), "plugin_call");
+	pthread_t thread;
+
+	walks_in_plugin = 1;
+	CHECK(!pthread_create(&thread, NULL, load_and_unload, paths[0]));
+	while (plugin_code != 1)
+		call(walk_to_first_frame);
+	CHECK(!pthread_join(thread, NULL));
+}
+
 static uintptr_t stack_pointer_of_caller;
 
 static NOINLINE void note_stack_pointer(void)
@@ -216,6 +246,8 @@ int main(int argc, char **argv)
 		{ "random_stacks", random_stacks },
 		{ "stack_without_guard", stack_without_guard },
 		{ "beside_dlclose", beside_dlclose },
+		{ "through_plugin", through_plugin },
+		{ "beside_dlclose_of_another", beside_dlclose_of_another },
 		{ "stack_use", stack_use },
 		{ 0 },
 	};

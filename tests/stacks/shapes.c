@@ -248,19 +248,14 @@ static void code_without_table(char **arguments)
 }
 
 #ifdef __x86_64__
-static long steps_in_resolver;
+static long steps_in_loader;
 
-/* The loader's resolver keeps its CFA in a register that the unwinder does not follow. */
+/* The loader's resolver keeps its CFA in rbx, which the functions that it calls save and reuse. */
 static void compare_step(int number, siginfo_t *info, void *context)
 {
-	uintptr_t addresses[64];
-	struct walk walk = { .addresses = addresses, .capacity = ARRAY_LENGTH(addresses) };
-
-	walk_from_signal(&walk, compare_bounds(), context);
-	if (!walk.is_complete && module_holds(&dynamic_loader, addresses[walk.depth - 1]))
-		steps_in_resolver++;
-	else
-		compare_in_handler(number, info, context);
+	steps_in_loader +=
+		module_holds(&dynamic_loader, ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP]);
+	compare_in_handler(number, info, context);
 }
 
 static NOINLINE void toggle_trap_flag(void)
@@ -282,7 +277,7 @@ static void every_instruction(char **arguments)
 	for (int i = 0; i < 2; i++)
 		snprintf(text, sizeof(text), "%d %ld", getppid(), (long)time(NULL));
 	toggle_trap_flag();
-	CHECK(steps_in_resolver && comparison.stacks > 500);
+	CHECK(steps_in_loader > 500 && comparison.stacks > 500);
 }
 #endif
 

@@ -7,9 +7,18 @@
 
 EXPORT int dlclose(void *handle)
 {
-	image_begin_unload();
+	image_begin_unload(handle);
 	int result = NEXT(dlclose)(handle);
 
 	image_end_unload();
 	return result;
+}
+
+void __cxa_finalize(void *module);
+
+/* Each module calls this from its destructors, which shows what else a dlclose takes with it. */
+EXPORT void __cxa_finalize(void *module)
+{
+	NEXT(__cxa_finalize)(module);
+	image_note_destructors((uintptr_t)module);
 }

@@ -3,49 +3,15 @@
 #include <linux/futex.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 #include "base/os.h"
 #include "preload/sys/loader.h"
 
-const ElfW(Phdr) * image_segment_at(const struct image *image, uintptr_t address, unsigned flags)
+static bool read_module(const struct link_map *map, uintptr_t address, struct image *image)
 {
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const ElfW(Phdr) *segment = &image->segments[i];
-
-		if (segment->p_type == PT_LOAD && (segment->p_flags & flags) == flags &&
-		    address - image->bias - segment->p_vaddr < segment->p_filesz)
-			return segment;
-	}
-	return NULL;
-}
-
-const ElfW(Phdr) * image_segment_of_type(const struct image *image, unsigned type)
-{
-	for (size_t i = 0; i < image->segment_count; i++)
-		if (image->segments[i].p_type == type)
-			return &image->segments[i];
-	return NULL;
-}
-
-/* A library's first page holds its ELF header and, from any usual linker, its program headers. */
-static bool read_headers(const struct link_map *map, uintptr_t start, struct image *image)
-{
-	const ElfW(Ehdr) *header = (const void *)start;
-
-	*image = (struct image){ map->l_addr, map->l_name, NULL, 0, false };
-	if (map == loader_first_module()) {
-		image->segments = (const void *)getauxval(AT_PHDR);
-		image->segment_count = getauxval(AT_PHNUM);
-		return true;
-	}
-	if (!start || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-	    header->e_phoff > PAGE_BYTES ||
-	    header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) > PAGE_BYTES)
-		return false;
-	image->segments = (const void *)(start + header->e_phoff);
-	image->segment_count = header->e_phnum;
-	return true;
+	*image = (struct image){ .bias = map->l_addr, .path = map->l_name };
+	image->segment_count = loader_segments(map, &image->segments);
+	return image_segment_at(image, address, PF_X);
 }
 
 /* Modules loaded at startup are never unloaded, so their part of the list needs no lock. */
@@ -54,19 +20,9 @@ static bool search_startup_modules(uintptr_t address, struct image *image)
 	const struct link_map *map = loader_first_module();
 
 	for (size_t i = 0; map && i < loader_startup_module_count(); i++, map = map->l_next)
-		if ((!i || (address >= map->l_addr && os_probe(map->l_addr) == 0)) &&
-		    read_headers(map, map->l_addr, image) && image_segment_at(image, address, PF_X))
+		if (read_module(map, address, image))
 			return true;
 	return false;
-}
-
-static bool read_object(const struct loaded_object *found, uintptr_t address, struct image *image)
-{
-	/* If ld.so has gaps between its segments, `found` covers only one of them. */
-	bool is_loader = found->map->l_addr == _r_debug.r_ldbase;
-
-	return read_headers(found->map, is_loader ? found->map->l_addr : found->start, image) &&
-	       image_segment_at(image, address, PF_X);
 }
 
 bool image_find_code(uintptr_t address, struct image *image)
@@ -75,21 +31,41 @@ bool image_find_code(uintptr_t address, struct image *image)
 
 	if (!loader_can_find_objects())
 		return search_startup_modules(address, image);
-	return loader_find_object(address, &found) && read_object(&found, address, image);
+	return loader_find_object(address, &found) && read_module(found.map, address, image);
 }
 
 /*
- * The loader unmaps a module before _dl_find_object forgets it. So a reader and dlclose each
- * increment their own count and then check the other's. If they collide, the reader gives up or
- * dlclose waits.
+ * The loader unmaps a module before _dl_find_object forgets it. So a reader counts itself among the
+ * module's holders and then looks whether it is going, and dlclose does the reverse. If they
+ * collide, the reader gives up or dlclose waits. Modules share the counts, by their hash.
  */
-static _Atomic int held_images, unloads;
-static THREAD_LOCAL int own_unloads;
+enum { SLOTS = 64 };
 
-/* The loader's state also shows the modules that libc closes for itself, bypassing our hook. */
-static bool may_be_unmapping(void)
+static _Atomic int holders[SLOTS];
+static const struct link_map *_Atomic going[SLOTS];
+static _Atomic int unloads, unlisted; /* threads in dlclose, and those that found `going` full */
+
+static THREAD_LOCAL struct {
+	uint64_t slots; /* a bit for each of its entries in `going` */
+	int depth;
+	bool is_unlisted;
+} own;
+
+static _Atomic int *holders_of(const struct link_map *map)
 {
-	return unloads > own_unloads || loader_is_unloading();
+	return &holders[(uintptr_t)map * UINT64_C(0x9e3779b97f4a7c15) >> 58];
+}
+
+static bool may_be_unmapping(const struct link_map *map)
+{
+	/* The modules that libc closes for itself bypass our hook. A dlclose may begin meanwhile.
+	 */
+	if (!unloads)
+		return loader_is_unloading() && !unloads;
+	for (unsigned i = 0; i < SLOTS; i++)
+		if (going[i] == map && !(own.slots >> i & 1))
+			return true;
+	return unlisted > own.is_unlisted;
 }
 
 /* It does not read `wanted`, which may have been freed. */
@@ -111,53 +87,93 @@ enum image_answer image_hold_code(uintptr_t address, struct image *image)
 	if (!loader_find_object(address, &found))
 		return IMAGE_NONE;
 	if (is_startup_module(found.map))
-		return read_object(&found, address, image) ? IMAGE_HELD : IMAGE_NONE;
-	/* Without this early check, a stream of readers that give up could keep dlclose waiting. */
-	if (may_be_unmapping())
-		return IMAGE_BUSY;
-	held_images++;
-	bool is_busy = may_be_unmapping();
+		return read_module(found.map, address, image) ? IMAGE_HELD : IMAGE_NONE;
+	const struct link_map *map = found.map;
 
-	if (!is_busy && loader_find_object(address, &found) &&
-	    read_object(&found, address, image)) {
-		image->delays_unload = true;
+	/* Without this early check, a stream of readers that give up could keep dlclose waiting. */
+	if (may_be_unmapping(map))
+		return IMAGE_BUSY;
+	++*holders_of(map);
+	bool is_busy = may_be_unmapping(map);
+
+	if (!is_busy && loader_find_object(address, &found) && found.map == map &&
+	    read_module(map, address, image)) {
+		image->holders = holders_of(map);
 		return IMAGE_HELD;
 	}
-	held_images--;
+	--*holders_of(map);
 	return is_busy ? IMAGE_BUSY : IMAGE_NONE;
 }
 
 void image_release(const struct image *image)
 {
-	if (image->delays_unload)
-		held_images--;
+	if (image->holders)
+		--*image->holders;
+}
+
+static void list_as_going(const struct link_map *map)
+{
+	for (unsigned i = 0; i < SLOTS; i++) {
+		if (atomic_compare_exchange_strong(&going[i], &(const struct link_map *){ NULL },
+						   map)) {
+			own.slots |= UINT64_C(1) << i;
+			return;
+		}
+	}
+	unlisted += !own.is_unlisted;
+	own.is_unlisted = true;
 }
 
 /* The wait is limited, because the thread that holds an image may have been stopped. */
-void image_begin_unload(void)
+static void withdraw(const struct link_map *map)
 {
 	enum { SLEEP_NS = 100000, MAX_SLEEPS = 10000 };
 
-	unloads++;
-	own_unloads++;
-	for (int sleeps = 0; sleeps < MAX_SLEEPS && held_images > 0; sleeps++)
+	list_as_going(map);
+	for (int sleeps = 0; sleeps<MAX_SLEEPS && * holders_of(map)> 0; sleeps++)
 		os_call(SYS_futex, &sleeps, FUTEX_WAIT_PRIVATE, sleeps,
 			&(struct timespec){ .tv_nsec = SLEEP_NS });
 }
 
+void image_begin_unload(const struct link_map *map)
+{
+	unloads += !own.depth++;
+	withdraw(map);
+}
+
+void image_note_destructors(uintptr_t address)
+{
+	struct loaded_object found;
+
+	if (own.depth && loader_can_find_objects() && loader_find_object(address, &found))
+		withdraw(found.map);
+}
+
+/* A dlclose in a destructor leaves the unmapping to the outer one. */
 void image_end_unload(void)
 {
-	own_unloads--;
+	if (--own.depth)
+		return;
+	for (; own.slots; own.slots &= own.slots - 1)
+		going[__builtin_ctzll(own.slots)] = NULL;
+	unlisted -= own.is_unlisted;
+	own.is_unlisted = false;
 	unloads--;
 }
 
+/* A needless store would copy a page, in a child that may only call exec. */
 void image_forget_threads(void)
 {
-	/* A needless store would copy a page, in a child that may only call exec. */
-	if (!held_images && unloads == own_unloads)
-		return;
-	held_images = 0;
-	unloads = own_unloads;
+	for (unsigned i = 0; i < SLOTS; i++) {
+		if (holders[i])
+			holders[i] = 0;
+		if (going[i] && !(own.slots >> i & 1))
+			going[i] = NULL;
+	}
+	if (unloads) {
+		unloads = own.depth > 0;
+		unlisted = own.is_unlisted;
+	}
 }
 
 static size_t find_build_id(const char *notes, size_t bytes, size_t unit, const unsigned char **id)

@@ -203,11 +203,47 @@ typedef int find_object_fn(uintptr_t address, struct loaded_object *found);
 static find_object_fn *find_object;
 static size_t startup_module_count;
 
+/* These follow each other in the private part of a link_map, at a place that varies with glibc. */
+struct header_fields {
+	const ElfW(Phdr) * segments;
+	ElfW(Addr) entry;
+	ElfW(Half) segment_count;
+};
+
+static size_t header_fields_at;
+
+/* The place is learnt from this module, whose values are known. */
+static void find_header_fields(void)
+{
+	enum { SEARCHED_BYTES = 1024 };
+	extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
+	const char *map = (const char *)loader_own_module();
+
+	for (size_t at = sizeof(struct link_map); !header_fields_at && at < SEARCHED_BYTES;
+	     at += sizeof(void *)) {
+		const struct header_fields *fields = (const void *)(map + at);
+
+		if ((uintptr_t)fields->segments ==
+			    (uintptr_t)&__ehdr_start + __ehdr_start.e_phoff &&
+		    fields->segment_count == __ehdr_start.e_phnum)
+			header_fields_at = at;
+	}
+}
+
+size_t loader_segments(const struct link_map *map, const ElfW(Phdr) * *segments)
+{
+	const struct header_fields *fields = (const void *)((const char *)map + header_fields_at);
+
+	*segments = fields->segments;
+	return header_fields_at ? fields->segment_count : 0;
+}
+
 void loader_start(void)
 {
 	find_object = (find_object_fn *)loader_next("_dl_find_object");
 	for (const struct link_map *map = loader_first_module(); map; map = map->l_next)
 		startup_module_count++;
+	find_header_fields();
 	loader_find_module(_r_debug.r_brk, &dynamic_loader);
 }
 

@@ -46,6 +46,9 @@ static inline bool module_holds(const struct module *module, uintptr_t address)
 const struct link_map *loader_first_module(void);
 const struct link_map *loader_own_module(void);
 
+/* A module's program headers, which a tool such as BOLT may have moved. Returns their number. */
+size_t loader_segments(const struct link_map *map, const ElfW(Phdr) * *segments);
+
 /* A module's own definition of a symbol, or NULL. */
 ElfW(Sym) * loader_symbol(const struct link_map *map, const char *name);
 void *loader_address(const struct link_map *map, const char *name);

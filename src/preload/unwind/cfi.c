@@ -35,7 +35,7 @@ enum instruction {
 enum { OPERAND_MASK = 0x3f, OP_DEREF = 0x06, OP_BREG0 = 0x70, OP_BREG_RIP = OP_BREG0 + 16 };
 
 /* Further values of cfa_base and of saved_in, which no rule has. */
-enum { CFA_ELSEWHERE = CFA_AT_FP + 1, SAVED_UNDEFINED = SAVED_NOWHERE + 1 };
+enum { CFA_ELSEWHERE = CFA_BX + 1, SAVED_UNDEFINED = SAVED_NOWHERE + 1 };
 
 /* Compilers nest two deep at most. */
 enum { MAX_REMEMBERED = 4 };
@@ -55,7 +55,7 @@ struct machine {
 	const struct frame_description *description;
 	uintptr_t location, wanted;
 	struct row_of_table now, initial, remembered[MAX_REMEMBERED];
-	unsigned remembered_count;
+	unsigned remembered_count, followed;
 };
 
 /* An offset that is out of range becomes one that no rule can hold. */
@@ -68,20 +68,22 @@ static void save(struct machine *machine, uint64_t number, int in, int64_t offse
 {
 	if (number == machine->description->return_register)
 		machine->now.return_address = (struct saved){ in, narrow(offset) };
-	else if (number == DWARF_FP)
+	else if (number == machine->followed)
 		machine->now.fp = (struct saved){ in, narrow(offset) };
 }
 
 static void restore(struct machine *machine, uint64_t number)
 {
 	struct saved initial =
-		number == DWARF_FP ? machine->initial.fp : machine->initial.return_address;
+		number == machine->followed ? machine->initial.fp : machine->initial.return_address;
 
 	save(machine, number, initial.in, initial.offset);
 }
 
 static int base_of(uint64_t number)
 {
+	if (number == DWARF_BX)
+		return CFA_BX;
 	return number == DWARF_SP ? CFA_SP : number == DWARF_FP ? CFA_FP : CFA_ELSEWHERE;
 }
 
@@ -228,7 +230,7 @@ static void rebase_if_far(const struct row_of_table *row, struct saved *saved)
 {
 	const int farthest = -(int)(sizeof(uintptr_t) << (SAVED_OFFSET_BITS - 1));
 
-	if (saved->in == SAVED_AT_CFA && saved->offset < farthest && row->cfa_base != CFA_AT_FP)
+	if (saved->in == SAVED_AT_CFA && saved->offset < farthest && row->cfa_base <= CFA_FP)
 		*saved = (struct saved){ row->cfa_base == CFA_SP ? SAVED_AT_SP : SAVED_AT_FP,
 					 narrow((int64_t)row->cfa_offset + saved->offset) };
 }
@@ -260,10 +262,10 @@ static struct rule rule_of(struct row_of_table *row)
 	return rule;
 }
 
-struct rule cfi_rule_at(const struct eh_frame *tables, uintptr_t address)
+struct rule cfi_rule_at(const struct image *image, uintptr_t address, unsigned followed)
 {
 	struct frame_description description;
-	enum eh_frame_result result = eh_frame_find(tables, address, &description);
+	enum eh_frame_result result = eh_frame_find(image, address, &description);
 
 	if (result != EH_FRAME_FOUND)
 		return (struct rule){ .kind = result == EH_FRAME_DAMAGED ? RULE_UNUSABLE :
@@ -273,6 +275,7 @@ struct rule cfi_rule_at(const struct eh_frame *tables, uintptr_t address)
 	struct machine machine = { .description = &description,
 				   .location = description.function_start,
 				   .wanted = address,
+				   .followed = followed,
 				   .now.cfa_base = CFA_ELSEWHERE };
 	bool is_valid = run(&machine, description.common_program);
 

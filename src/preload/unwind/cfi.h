@@ -4,5 +4,8 @@
 #include "preload/unwind/eh_frame.h"
 #include "preload/unwind/rule.h"
 
-/* The rule that holds at the address. Safe with any bytes in the tables. */
-struct rule cfi_rule_at(const struct eh_frame *tables, uintptr_t address);
+/*
+ * The rule that holds at the address. Safe with any bytes in the tables. Its `fp_in` and `fp_words`
+ * are about the register `followed`, which is DWARF_FP or DWARF_BX.
+ */
+struct rule cfi_rule_at(const struct image *image, uintptr_t address, unsigned followed);

@@ -14,12 +14,13 @@ enum {
 	RELATIVE_TO_HEADER = 0x30,
 };
 
-static struct cursor cursor_at(const struct eh_frame *tables, uintptr_t address)
+/* The entries need not be in the header's segment, nor all in the same one. */
+static struct cursor cursor_at(const struct image *image, uintptr_t address)
 {
-	bool is_inside = address >= (uintptr_t)tables->start && address <= (uintptr_t)tables->end;
+	const ElfW(Phdr) *segment = image_segment_at(image, address, PF_R);
+	uintptr_t end = segment ? image->bias + segment->p_vaddr + segment->p_filesz : address;
 
-	return (struct cursor){ is_inside ? (const uint8_t *)address : tables->end, tables->end,
-				!is_inside };
+	return (struct cursor){ (const uint8_t *)address, (const uint8_t *)end, !segment };
 }
 
 static uint64_t read_value(struct cursor *cursor, unsigned encoding)
@@ -46,9 +47,9 @@ static uintptr_t read_address(struct cursor *cursor, unsigned encoding)
 }
 
 /* A CIE or an FDE, from just after its length. No linker writes the 64-bit form of the length. */
-static struct cursor entry_at(const struct eh_frame *tables, uintptr_t address)
+static struct cursor entry_at(const struct image *image, uintptr_t address)
 {
-	struct cursor rest = cursor_at(tables, address);
+	struct cursor rest = cursor_at(image, address);
 
 	return cursor_part(&rest, cursor_unsigned(&rest, 4));
 }
@@ -88,6 +89,8 @@ static bool read_cie(struct cursor cie, struct fde_format *format, struct frame_
 
 	while (cursor_unsigned(&cie, 1))
 		;
+	if (version == 4) /* It adds the sizes of an address and of a segment selector. */
+		cursor_part(&cie, 2);
 	found->code_unit = cursor_uleb(&cie);
 	found->data_unit = cursor_sleb(&cie);
 	found->return_register = version == 1 ? cursor_unsigned(&cie, 1) : cursor_uleb(&cie);
@@ -96,11 +99,11 @@ static bool read_cie(struct cursor cie, struct fde_format *format, struct frame_
 	if (first_letter == 'z')
 		read_augmentation(&cie, letters, format, found);
 	found->common_program = cie;
-	return !cie.failed && !id && (version == 1 || version == 3) &&
+	return !cie.failed && !id && (version == 1 || version == 3 || version == 4) &&
 	       (!first_letter || first_letter == 'z');
 }
 
-static enum eh_frame_result read_fde(const struct eh_frame *tables, struct cursor fde,
+static enum eh_frame_result read_fde(const struct image *image, struct cursor fde,
 				     uintptr_t address, struct frame_description *found)
 {
 	struct fde_format format = { FORMAT_POINTER, false };
@@ -108,7 +111,7 @@ static enum eh_frame_result read_fde(const struct eh_frame *tables, struct curso
 	uint64_t back_to_cie = cursor_unsigned(&fde, 4);
 
 	*found = (struct frame_description){ 0 };
-	if (!back_to_cie || !read_cie(entry_at(tables, here - back_to_cie), &format, found))
+	if (!back_to_cie || !read_cie(entry_at(image, here - back_to_cie), &format, found))
 		return EH_FRAME_DAMAGED;
 	found->function_start = read_address(&fde, format.address_encoding);
 	uint64_t function_bytes = read_value(&fde, format.address_encoding);
@@ -125,17 +128,21 @@ static enum eh_frame_result read_fde(const struct eh_frame *tables, struct curso
 /* Each entry of the table is two 32-bit offsets from the header: a function, and its FDE. */
 enum { ENTRY_BYTES = 8, ENTRY_FUNCTION = 0, ENTRY_FDE = 4 };
 
-static uintptr_t entry_field(const struct eh_frame *tables, struct cursor table, uint64_t index,
-			     unsigned field)
+static uintptr_t entry_field(uintptr_t header, struct cursor table, uint64_t index, unsigned field)
 {
 	table.at += index * ENTRY_BYTES + field;
-	return (uintptr_t)tables->header + read_value(&table, FORMAT_SIGNED_32);
+	return header + read_value(&table, FORMAT_SIGNED_32);
 }
 
-enum eh_frame_result eh_frame_find(const struct eh_frame *tables, uintptr_t address,
+enum eh_frame_result eh_frame_find(const struct image *image, uintptr_t address,
 				   struct frame_description *found)
 {
-	struct cursor table = cursor_at(tables, (uintptr_t)tables->header);
+	const ElfW(Phdr) *segment = image_segment_of_type(image, PT_GNU_EH_FRAME);
+
+	if (!segment)
+		return EH_FRAME_NOT_COVERED;
+	uintptr_t header = image->bias + segment->p_vaddr;
+	struct cursor table = cursor_at(image, header);
 	uint64_t version = cursor_unsigned(&table, 1);
 	unsigned section_encoding = (unsigned)cursor_unsigned(&table, 1);
 	unsigned count_encoding = (unsigned)cursor_unsigned(&table, 1);
@@ -150,13 +157,13 @@ enum eh_frame_result eh_frame_find(const struct eh_frame *tables, uintptr_t addr
 	while (low < high) {
 		uint64_t middle = (low + high) / 2;
 
-		if (entry_field(tables, table, middle, ENTRY_FUNCTION) <= address)
+		if (entry_field(header, table, middle, ENTRY_FUNCTION) <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
 	if (!low)
 		return EH_FRAME_NOT_COVERED;
-	return read_fde(tables, entry_at(tables, entry_field(tables, table, low - 1, ENTRY_FDE)),
+	return read_fde(image, entry_at(image, entry_field(header, table, low - 1, ENTRY_FDE)),
 			address, found);
 }

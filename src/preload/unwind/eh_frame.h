@@ -1,15 +1,11 @@
 /*
  * Finds the unwind information of an address in a module's .eh_frame, through the sorted table in
- * .eh_frame_hdr. It trusts nothing, and reads only within the range that it is given.
+ * .eh_frame_hdr. It trusts nothing, and reads only within the module's segments.
  */
 #pragma once
 
+#include "preload/sys/image.h"
 #include "preload/unwind/cursor.h"
-
-struct eh_frame {
-	const uint8_t *start, *end; /* readable memory that holds both sections */
-	const uint8_t *header;	    /* .eh_frame_hdr */
-};
 
 /* A function's FDE (frame description entry), with what its CIE (common information entry) adds. */
 struct frame_description {
@@ -23,5 +19,5 @@ struct frame_description {
 
 enum eh_frame_result { EH_FRAME_FOUND, EH_FRAME_NOT_COVERED, EH_FRAME_DAMAGED };
 
-enum eh_frame_result eh_frame_find(const struct eh_frame *tables, uintptr_t address,
+enum eh_frame_result eh_frame_find(const struct image *image, uintptr_t address,
 				   struct frame_description *found);

@@ -19,6 +19,7 @@ enum cfa_base {
 	CFA_SP,	   /* sp + cfa_offset */
 	CFA_FP,	   /* fp + cfa_offset */
 	CFA_AT_FP, /* the word at fp + cfa_offset, in a function that realigns its stack */
+	CFA_BX,	   /* rbx + cfa_offset, in the loader's trampolines */
 };
 
 /* Where the caller's value of a register is. */
@@ -47,7 +48,8 @@ _Static_assert(sizeof(struct rule) == sizeof(uint64_t), "the cache holds a rule 
 
 /* DWARF's numbers of the registers. */
 #ifdef __x86_64__
-enum { DWARF_FP = 6, DWARF_SP = 7 };
+enum { DWARF_BX = 3, DWARF_FP = 6, DWARF_SP = 7 };
 #else
-enum { DWARF_FP = 29, DWARF_SP = 31 };
+/* No code here needs such a register, so it has a number that no table uses. */
+enum { DWARF_BX = 255, DWARF_FP = 29, DWARF_SP = 31 };
 #endif

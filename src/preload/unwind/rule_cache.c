@@ -7,21 +7,6 @@ enum { FIRST_MASK = 127 };
 
 struct rule_cache rule_cache;
 
-/* The tables lie in the segment that holds their header, so that segment bounds every read. */
-static bool find_tables(const struct image *image, struct eh_frame *tables)
-{
-	const ElfW(Phdr) *header = image_segment_of_type(image, PT_GNU_EH_FRAME);
-	const ElfW(Phdr) *segment =
-		header ? image_segment_at(image, image->bias + header->p_vaddr, PF_R) : NULL;
-
-	if (!segment)
-		return false;
-	tables->start = (const uint8_t *)(image->bias + segment->p_vaddr);
-	tables->end = tables->start + segment->p_filesz;
-	tables->header = (const uint8_t *)(image->bias + header->p_vaddr);
-	return true;
-}
-
 static void grow_if_crowded(void)
 {
 	uint64_t mask = atomic_load_explicit(&rule_cache.mask, memory_order_relaxed);
@@ -33,11 +18,11 @@ static void grow_if_crowded(void)
 					       mask ? 8 * mask + 7 : FIRST_MASK);
 }
 
-struct rule rule_cache_fill(uintptr_t address)
+struct rule rule_cache_fill(uintptr_t key)
 {
+	uintptr_t address = key & ~RULE_FOR_BX;
 	uint64_t salt = rule_cache.salt;
 	union rule_word found = { .word = 0 };
-	struct eh_frame tables;
 	struct image image;
 	enum image_answer answer = image_hold_code(address, &image);
 
@@ -45,14 +30,13 @@ struct rule rule_cache_fill(uintptr_t address)
 	if (answer != IMAGE_HELD)
 		return (struct rule){ .kind = answer == IMAGE_NONE ? RULE_NO_TABLE :
 								     RULE_UNUSABLE };
-	if (find_tables(&image, &tables))
-		found.rule = cfi_rule_at(&tables, address);
+	found.rule = cfi_rule_at(&image, address, key & RULE_FOR_BX ? DWARF_BX : DWARF_FP);
 	image_release(&image);
 	grow_if_crowded();
-	struct rule_cache_entry *entry = rule_cache_entry_of(address);
+	struct rule_cache_entry *entry = rule_cache_entry_of(key);
 
 	atomic_store_explicit(&entry->word, found.word, memory_order_relaxed);
-	atomic_store_explicit(&entry->check, rule_cache_key(address, salt) ^ found.word,
+	atomic_store_explicit(&entry->check, rule_cache_key(key, salt) ^ found.word,
 			      memory_order_relaxed);
 	return found.rule;
 }

@@ -12,13 +12,14 @@ struct frame {
 	uintptr_t address; /* as in struct walk */
 	uintptr_t sp, fp;
 	uintptr_t link; /* AArch64's link register, in a frame that a signal stopped; otherwise 0 */
+	uintptr_t bx;	/* x86-64's rbx, which only a walk that needs it keeps up to date */
 };
 
 /* Where the kernel puts the registers, from the stack pointer with which a handler returns. */
 #ifdef __x86_64__
 #define SAVED(name) offsetof(ucontext_t, uc_mcontext.gregs[name])
 enum { CONTEXT_OFFSET = 0, SAVED_PC = SAVED(REG_RIP), SAVED_SP = SAVED(REG_RSP) };
-enum { SAVED_FP = SAVED(REG_RBP), SAVED_LINK = 0 };
+enum { SAVED_FP = SAVED(REG_RBP), SAVED_BX = SAVED(REG_RBX), SAVED_LINK = 0 };
 
 static bool is_signal_return(uintptr_t pc, struct rule rule)
 {
@@ -28,7 +29,7 @@ static bool is_signal_return(uintptr_t pc, struct rule rule)
 #else
 #define SAVED(name) offsetof(ucontext_t, uc_mcontext.name)
 enum { CONTEXT_OFFSET = sizeof(siginfo_t), SAVED_PC = SAVED(pc), SAVED_SP = SAVED(sp) };
-enum { SAVED_FP = SAVED(regs[29]), SAVED_LINK = SAVED(regs[30]) };
+enum { SAVED_FP = SAVED(regs[29]), SAVED_LINK = SAVED(regs[30]), SAVED_BX = 0 };
 
 /* Newer kernels have no unwind information for it, so it is known by its two instructions. */
 static bool is_signal_return(uintptr_t pc, struct rule rule)
@@ -45,6 +46,7 @@ static bool is_signal_return(uintptr_t pc, struct rule rule)
 static bool read_context(struct stack_memory *memory, uintptr_t context, struct frame *frame)
 {
 	return (!SAVED_LINK || stack_memory_read(memory, context + SAVED_LINK, &frame->link)) &&
+	       (!SAVED_BX || stack_memory_read(memory, context + SAVED_BX, &frame->bx)) &&
 	       stack_memory_read(memory, context + SAVED_FP, &frame->fp) &&
 	       stack_memory_read(memory, context + SAVED_SP, &frame->sp) &&
 	       stack_memory_read(memory, context + SAVED_PC, &frame->address);
@@ -64,8 +66,10 @@ static ALWAYS_INLINE bool read_saved(struct stack_memory *memory, const struct f
 /* Moves to the caller. The stack pointer must rise, so that no walk can go round in a circle. */
 static ALWAYS_INLINE bool step(struct stack_memory *memory, struct frame *frame, struct rule rule)
 {
-	uintptr_t cfa =
-		(rule.cfa_base == CFA_SP ? frame->sp : frame->fp) + (intptr_t)rule.cfa_offset;
+	uintptr_t base = rule.cfa_base == CFA_SP ? frame->sp :
+			 rule.cfa_base == CFA_BX ? frame->bx :
+						   frame->fp;
+	uintptr_t cfa = base + (intptr_t)rule.cfa_offset;
 	uintptr_t return_address = frame->link;
 
 	if (unlikely(rule.cfa_base == CFA_AT_FP) && !stack_memory_read(memory, cfa, &cfa))
@@ -85,6 +89,18 @@ static ALWAYS_INLINE bool step(struct stack_memory *memory, struct frame *frame,
 	frame->sp = cfa;
 	frame->link = 0;
 	return true;
+}
+
+/* The value that the caller has in rbx, or 0 if that is not known. */
+static uintptr_t callers_bx(struct stack_memory *memory, struct frame frame)
+{
+	struct rule rule = rule_cache_find(frame.address | RULE_FOR_BX);
+
+	if (rule.kind != RULE_CALL)
+		return 0;
+	if (rule.fp_in == SAVED_IN_REGISTER)
+		return frame.bx;
+	return step(memory, &frame, rule) ? frame.fp : 0;
 }
 
 /* For code without tables, as from a JIT. Its frame pointer is believed only if it is close by. */
@@ -126,15 +142,65 @@ static void correct_stack_pointer(struct frame *frame)
 #endif
 }
 
+/*
+ * Go calls C on the thread's stack, from runtime.asmcgocall. That leaves two words in its frame:
+ * the goroutine, whose first fields are the bounds of its stack, and how much of that is in use.
+ * If they are there and agree with the frame pointer, this moves the frame to that stack.
+ */
+static NOINLINE bool enter_goroutine(struct stack_memory *memory, struct frame *frame)
+{
+	enum { LARGEST_STACK_BYTES = 1 << 30 };
+	/* On x86-64, older releases of Go leave room below the two words. */
+	static const struct {
+		uint8_t goroutine, used;
+#ifdef __x86_64__
+	} places[] = { { 8, 0 }, { 48, 40 } };
+#else
+	} places[] = { { 0, 8 } };
+#endif
+
+	for (size_t i = 0; i < ARRAY_LENGTH(places); i++) {
+		uintptr_t goroutine, used, low, high;
+
+		if (!stack_memory_read(memory, frame->sp + places[i].goroutine, &goroutine) ||
+		    !stack_memory_read(memory, frame->sp + places[i].used, &used) ||
+		    used - 1 >= LARGEST_STACK_BYTES || used % WORD_BYTES)
+			continue;
+		struct stack_memory fields = { .start = goroutine };
+
+		if (!stack_memory_read(&fields, goroutine, &low) ||
+		    !stack_memory_read(&fields, goroutine + WORD_BYTES, &high) ||
+		    high - low > LARGEST_STACK_BYTES || used > high - low)
+			continue;
+		struct frame moved = { .address = frame->address,
+				       .sp = high - used,
+				       .fp = frame->fp };
+
+#ifdef __aarch64__
+		/* Here Go has replaced the frame pointer, but the saved one is just below the
+		 * frame. */
+		moved.fp = moved.sp -= WORD_BYTES;
+#endif
+		if (moved.fp - moved.sp < used && has_frame_pointer(&moved)) {
+			*frame = moved;
+			*memory = (struct stack_memory){ .start = moved.sp };
+			return true;
+		}
+	}
+	return false;
+}
+
 /* The loader's entry point, which runs the libraries' constructors, may have no table. */
 static bool is_at_top(const struct frame *frame, const struct stack_bounds *bounds)
 {
 	return bounds->top - frame->sp < 2 * WORD_BYTES;
 }
 
-static ALWAYS_INLINE void walk_from(struct walk *walk, struct stack_bounds *bounds,
-				    struct frame frame, bool skips_first)
+/* Returns false if it meets a frame that is found by rbx, and has not followed that register. */
+static ALWAYS_INLINE bool try_walk(struct walk *walk, struct stack_bounds *bounds,
+				   struct frame frame, bool skips_first, bool follows_bx)
 {
+	bool is_in_goroutine = false;
 	struct stack_memory memory = stack_memory_at(bounds, frame.sp);
 	uintptr_t *next = walk->addresses, *end = next + walk->capacity;
 
@@ -157,18 +223,40 @@ static ALWAYS_INLINE void walk_from(struct walk *walk, struct stack_bounds *boun
 				memory = stack_memory_at(bounds, frame.sp);
 				continue;
 			}
-			walk->is_complete =
-				rule.kind == RULE_FIRST_FRAME || is_at_top(&frame, bounds);
-			if (walk->is_complete || rule.kind != RULE_NO_TABLE ||
-			    !has_frame_pointer(&frame) || !step(&memory, &frame, by_frame_pointer))
+			walk->is_complete = rule.kind == RULE_FIRST_FRAME ||
+					    is_at_top(&frame, bounds) ||
+					    (is_in_goroutine && !frame.fp);
+			if (walk->is_complete || rule.kind != RULE_NO_TABLE)
 				break;
+			if (!has_frame_pointer(&frame)) {
+				if (is_in_goroutine || !enter_goroutine(&memory, &frame))
+					break;
+				is_in_goroutine = true;
+			}
+			if (!step(&memory, &frame, by_frame_pointer))
+				break;
+			frame.bx = 0;
 			correct_stack_pointer(&frame);
 			continue;
 		}
+		if (unlikely(rule.cfa_base == CFA_BX) && !follows_bx)
+			return false;
+		uintptr_t bx = unlikely(follows_bx) ? callers_bx(&memory, frame) : 0;
+
 		if (!step(&memory, &frame, rule))
 			break;
+		frame.bx = bx;
 	}
 	walk->depth = (size_t)(next - walk->addresses);
+	return true;
+}
+
+/* Following rbx doubles the work, and few stacks need it, so those are walked again. */
+static ALWAYS_INLINE void walk_from(struct walk *walk, struct stack_bounds *bounds,
+				    struct frame frame, bool skips_first)
+{
+	for (bool follows_bx = false; !try_walk(walk, bounds, frame, skips_first, follows_bx);)
+		follows_bx = true;
 }
 
 NOINLINE void walk_from_here(struct walk *walk, struct stack_bounds *bounds)
@@ -176,15 +264,15 @@ NOINLINE void walk_from_here(struct walk *walk, struct stack_bounds *bounds)
 	struct frame own = { 0 };
 
 #ifdef __x86_64__
-	__asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea -1(%%rip), %0"
-			 : "=a"(own.address), "=c"(own.sp), "=d"(own.fp));
+	__asm__ volatile("mov %%rbx, %3; mov %%rbp, %2; mov %%rsp, %1; lea -1(%%rip), %0"
+			 : "=a"(own.address), "=c"(own.sp), "=d"(own.fp), "=S"(own.bx));
 #else
 	register uintptr_t address __asm__("x9"), sp __asm__("x10"), fp __asm__("x11"),
 		link __asm__("x12");
 
 	__asm__ volatile("mov %3, x30; mov %2, x29; mov %1, sp; adr %0, ."
 			 : "=r"(address), "=r"(sp), "=r"(fp), "=r"(link));
-	own = (struct frame){ address, sp, fp, link };
+	own = (struct frame){ address, sp, fp, link, 0 };
 #endif
 	walk_from(walk, bounds, own, true);
 }
