@@ -21,7 +21,9 @@ static void write_row(struct writer *out, const struct table_spec *spec, void *r
 		const struct column *column = &spec->columns[i];
 		const char *separator = i ? "," : "{";
 
-		if (column->type != COLUMN_INTEGER)
+		if (column->type == COLUMN_SECONDS && column_spell(column, row, &time))
+			writer_format(out, "%s\"%s\":%s", separator, column->name, time.text);
+		else if (column->type != COLUMN_INTEGER)
 			write_text(out, separator, column->name, column_spell(column, row, &time));
 		else if (*column_integer(column, row) == FIGURE_NULL)
 			write_text(out, separator, column->name, NULL);

@@ -279,6 +279,10 @@ enum table_id {
 	TABLE_MAPPINGS,	      /* struct mapping_row, by rising id */
 	TABLE_PROCESSES,      /* struct process_row; empty unless the snapshot is of a tree */
 	TABLE_OBJECTS,	      /* struct stack_row, by rising id */
+	TABLE_SCAN,	      /* this and the next three are in report/scan_rows.h */
+	TABLE_LEAKS,
+	TABLE_HOLDERS,
+	TABLE_TYPES,
 	TABLE_COUNT
 };
 

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "base/os.h"
+#include "base/writer.h"
+#include "report/scan_rows.h"
+
 const char *const reason_words[REASONS + 1] = {
 	"api", "signal", "threshold", "exit", "live", "dead"
 };
@@ -10,11 +14,17 @@ const char *const scope_words[SERIES_SCOPES + 1] = { "global",	"pool",	  "event"
 						     "mapping", "object", "resident", "mapped" };
 const char *const trend_words[TREND_KINDS + 1] = { "unknown", "steady", "growing" };
 
+const char *const leak_words[LEAK_KINDS + 1] = { "direct", "indirect", "cycle" };
+const char *const holder_words[HOLDER_KINDS + 1] = { "global",	"thread_local", "stack",
+						     "mapping", "blocks",	"shared" };
+
 /* clang-format off */
 #define INTEGER(row, field) { #field, COLUMN_INTEGER, offsetof(struct row, field), NULL }
 #define TEXT(row, field) { #field, COLUMN_TEXT, offsetof(struct row, field), NULL }
 #define TIME(name, row, field) { name, COLUMN_TIME, offsetof(struct row, field), NULL }
 #define ENUM(row, field) { #field, COLUMN_ENUM, offsetof(struct row, field), field##_words }
+#define KIND(row, words) { "kind", COLUMN_ENUM, offsetof(struct row, kind), words }
+#define SECONDS(name, row, field) { name, COLUMN_SECONDS, offsetof(struct row, field), NULL }
 #define FIGURE(name, field) { name, COLUMN_INTEGER, offsetof(struct summary_row, field), NULL }
 
 #define FIGURES \
@@ -136,6 +146,32 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		TIME("start_time", process_row, start_ns), TIME("last_active_time", process_row, last_active_ns),
 		INTEGER(process_row, in_total)),
 	[TABLE_OBJECTS] = TABLE("memory_objects", stack_row, 1, STACK_COLUMNS),
+	[TABLE_SCAN] = TABLE("memory_scan", scan_row, 0,
+		TIME("time", scan_row, time_ns), SECONDS("pause_seconds", scan_row, pause_ns),
+		INTEGER(scan_row, found_count), INTEGER(scan_row, found_bytes),
+		INTEGER(scan_row, expected_count), INTEGER(scan_row, expected_bytes),
+		INTEGER(scan_row, lost_count), INTEGER(scan_row, lost_bytes),
+		INTEGER(scan_row, complete),
+		INTEGER(scan_row, suppressed_count), INTEGER(scan_row, suppressed_bytes)),
+	[TABLE_LEAKS] = TABLE("memory_leaks", leak_row, 1,
+		KIND(leak_row, leak_words), INTEGER(leak_row, stack_id), TEXT(leak_row, pool),
+		TEXT(leak_row, event_name), TEXT(leak_row, type), TEXT(leak_row, function),
+		TEXT(leak_row, file), INTEGER(leak_row, line), INTEGER(leak_row, count),
+		INTEGER(leak_row, bytes), INTEGER(leak_row, estimated),
+		INTEGER(leak_row, block_bytes), ENUM(leak_row, trend),
+		INTEGER(leak_row, growth_bytes_per_second)),
+	[TABLE_HOLDERS] = TABLE("memory_holders", holder_row, 1,
+		INTEGER(holder_row, holder_id), INTEGER(holder_row, parent_id),
+		KIND(holder_row, holder_words), TEXT(holder_row, name), TEXT(holder_row, file),
+		INTEGER(holder_row, line), TEXT(holder_row, type), INTEGER(holder_row, stack_id),
+		INTEGER(holder_row, count), INTEGER(holder_row, bytes),
+		INTEGER(holder_row, retained_count), INTEGER(holder_row, retained_bytes),
+		TEXT(holder_row, function), INTEGER(holder_row, line_percent),
+		TEXT(holder_row, module), ENUM(holder_row, trend),
+		INTEGER(holder_row, growth_bytes_per_second)),
+	[TABLE_TYPES] = TABLE("memory_types", type_row, 0,
+		TEXT(type_row, type), INTEGER(type_row, count), INTEGER(type_row, bytes),
+		INTEGER(type_row, lost_bytes)),
 };
 /* clang-format on */
 
@@ -151,6 +187,13 @@ const char *column_spell(const struct column *column, void *row, struct phrase *
 {
 	if (column->type == COLUMN_TIME)
 		return time_spell(*column_integer(column, row), buffer);
+	if (column->type == COLUMN_SECONDS) {
+		int64_t length_ns = *column_integer(column, row);
+
+		writer_print(buffer->text, sizeof(buffer->text), "%ld.%09ld",
+			     length_ns / NS_PER_SECOND, length_ns % NS_PER_SECOND);
+		return length_ns < 0 ? NULL : buffer->text;
+	}
 	if (column->type == COLUMN_ENUM)
 		return *column_enum(column, row) < 0 ? NULL :
 						       column->words[*column_enum(column, row)];

@@ -4,8 +4,11 @@
 #include "base/human.h"
 #include "report/snapshot.h"
 
-/* Users see all but the first as text. */
-enum column_type { COLUMN_INTEGER, COLUMN_TEXT, COLUMN_TIME, COLUMN_ENUM };
+/*
+ * Users see a time and an enum as text. COLUMN_SECONDS is an int64_t of nanoseconds, or
+ * FIGURE_NULL, which they see as a decimal number.
+ */
+enum column_type { COLUMN_INTEGER, COLUMN_TEXT, COLUMN_TIME, COLUMN_ENUM, COLUMN_SECONDS };
 
 struct column {
 	const char *name;
@@ -27,6 +30,7 @@ extern const struct table_spec table_specs[TABLE_COUNT];
 /* The words that users see for the enums of snapshot.h. Each list ends with NULL. */
 extern const char *const reason_words[], *const state_words[], *const scope_words[],
 								       *const trend_words[];
+extern const char *const leak_words[], *const holder_words[];
 
 static inline void *table_row(const struct snapshot *snapshot, enum table_id table, size_t index)
 {

@@ -65,7 +65,10 @@ static json_t *row_to_json(const struct table_spec *spec, void *row)
 			column->type == COLUMN_INTEGER ? NULL : column_spell(column, row, &time);
 
 		if (text)
-			json_object_set_new(object, column->name, json_string(text));
+			json_object_set_new(object, column->name,
+					    column->type == COLUMN_SECONDS ?
+						    json_real(strtod(text, NULL)) :
+						    json_string(text));
 		if (column->type == COLUMN_INTEGER && *column_integer(column, row) != FIGURE_NULL)
 			json_object_set_new(object, column->name,
 					    json_integer(*column_integer(column, row)));

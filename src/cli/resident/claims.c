@@ -155,8 +155,11 @@ struct claims claims_gather(const struct ledger_view *view, const struct regions
 	view_each(view, RECORD_RANGE, range)
 		add_range(&claims, view, range);
 	add_regions(&claims, view, regions, uses_glibc);
-	for (int owner = 0; owner < OWNERS; owner++)
+	for (enum owner owner = 0; owner < OWNERS; owner++) {
 		put_in_order(&claims.of[owner]);
+		for (size_t i = 0; i < claims.of[owner].count; i++)
+			claims.of[owner].list[i].owner = owner;
+	}
 	return claims;
 }
 

@@ -21,6 +21,7 @@ struct claim {
 	uint32_t stack_kind;
 	ref pool; /* of a thread; 0 if that is not known */
 	struct page_count count;
+	enum owner owner;
 };
 
 struct claims {

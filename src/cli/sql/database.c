@@ -109,7 +109,9 @@ static void create_table(sqlite3 *database, sqlite3_str *text, const struct tabl
 	sqlite3_str_appendall(text, labelled ? "(pid integer, snapshot_id integer, " : "(");
 	for (size_t i = 0; i < spec->column_count; i++)
 		sqlite3_str_appendf(text, "%s%s %s", i ? ", " : "", spec->columns[i].name,
-				    spec->columns[i].type == COLUMN_INTEGER ? "integer" : "text");
+				    spec->columns[i].type == COLUMN_INTEGER ? "integer" :
+				    spec->columns[i].type == COLUMN_SECONDS ? "real" :
+									      "text");
 	sqlite3_str_appendall(text, ")");
 	execute(database, text);
 }
@@ -143,7 +145,7 @@ static void bind_column(sqlite3_stmt *insert, int place, const struct column *co
 
 	if (column->type != COLUMN_INTEGER)
 		sqlite3_bind_text(insert, place, column_spell(column, row, &time), -1,
-				  column->type == COLUMN_TIME ? SQLITE_TRANSIENT : SQLITE_STATIC);
+				  column->type == COLUMN_TEXT ? SQLITE_STATIC : SQLITE_TRANSIENT);
 	else if (*column_integer(column, row) == FIGURE_NULL)
 		sqlite3_bind_null(insert, place);
 	else

@@ -229,6 +229,16 @@ Elf *binary_elf(struct binary *binary)
 	return dwfl_module_getelf(binary->module, &bias);
 }
 
+Dwfl_Module *binary_module(const struct binary *binary)
+{
+	return binary->module;
+}
+
+const char *binary_path(const struct binary *binary)
+{
+	return binary->files[0].path;
+}
+
 const struct stat *binary_status(const struct binary *binary)
 {
 	return &binary->files[0].status;

@@ -1,7 +1,7 @@
 /* One open ELF file with its debug file. Addresses are the file's own, as addr2line takes them. */
 #pragma once
 
-#include <gelf.h>
+#include <elfutils/libdwfl.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
@@ -31,6 +31,8 @@ struct binary *binary_open_build(const char *build_id, const struct binary_searc
 void binary_close(struct binary *binary);
 
 Elf *binary_elf(struct binary *binary);
+Dwfl_Module *binary_module(const struct binary *binary);
+const char *binary_path(const struct binary *binary);
 const struct stat *binary_status(const struct binary *binary);
 
 /* The id is in hexadecimal. */

@@ -1,5 +1,6 @@
 #include "cli/target/dump_tables.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "cli/common/cli.h"
 #include "cli/target/dump_stacks.h"
 #include "report/json.h"
+#include "report/scan_rows.h"
 #include "report/tables.h"
 
 /* jq writes a large integer as 1e+17. */
@@ -58,6 +60,15 @@ static bool read_time(const json_t *value, int64_t *time_ns)
 	return *time_ns;
 }
 
+static bool read_seconds(const json_t *value, int64_t *length_ns)
+{
+	double real_ns = json_number_value(value) * NS_PER_SECOND;
+
+	*length_ns = json_is_number(value) && real_ns >= 0 && real_ns < 0x1p63 ? llround(real_ns) :
+										 FIGURE_NULL;
+	return *length_ns != FIGURE_NULL;
+}
+
 /* Returns -1 if it is none of them. */
 static int index_of_word(const json_t *value, const char *const *words)
 {
@@ -74,6 +85,8 @@ static bool read_column(struct snapshot *snapshot, const struct column *column, 
 		return read_text(snapshot, value, column_text(column, row));
 	if (column->type == COLUMN_TIME)
 		return read_time(value, column_integer(column, row));
+	if (column->type == COLUMN_SECONDS)
+		return read_seconds(value, column_integer(column, row));
 	if (column->type == COLUMN_INTEGER)
 		return read_integer(value, column_integer(column, row));
 	*column_enum(column, row) = index_of_word(value, column->words);
@@ -106,13 +119,20 @@ static bool is_required(enum table_id table, size_t index)
 		{ TABLE_MAPPINGS, "kind" },
 		{ TABLE_MAPPINGS, "count" },
 		{ TABLE_MAPPINGS, "mapped_bytes" },
+		{ TABLE_LEAKS, "count" },
+		{ TABLE_LEAKS, "bytes" },
+		{ TABLE_HOLDERS, "kind" },
+		{ TABLE_HOLDERS, "count" },
+		{ TABLE_HOLDERS, "bytes" },
+		{ TABLE_HOLDERS, "retained_count" },
+		{ TABLE_HOLDERS, "retained_bytes" },
 	};
 	const struct column *column = &table_specs[table].columns[index];
 
 	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
 		if (others[i].table == table && !strcmp(others[i].column, column->name))
 			return true;
-	return index < table_specs[table].key_count ||
+	return index < table_specs[table].key_count || table == TABLE_SCAN ||
 	       (table <= TABLE_HANDOFFS && column->type == COLUMN_INTEGER &&
 		strcmp(column->name, "thread_os_id") != 0 &&
 		column->offset < offsetof(struct summary_row, current_bytes_error));
@@ -128,6 +148,7 @@ static bool fill_row(struct snapshot *snapshot, enum table_id table, size_t inde
 		[COLUMN_TEXT] = "not text",
 		[COLUMN_TIME] = "not a time such as 2026-01-31T23:59:59.123Z",
 		[COLUMN_ENUM] = "not one of its known words",
+		[COLUMN_SECONDS] = "not a number of seconds",
 	};
 
 	for (size_t i = 0; i < spec->column_count; i++) {
@@ -148,6 +169,8 @@ static bool is_possible_count(enum table_id table, size_t count)
 {
 	if (table == TABLE_GLOBAL || table == TABLE_MALLOC_SUMMARY)
 		return count == 1;
+	if (table == TABLE_SCAN)
+		return count <= 1;
 	return table != TABLE_RESIDENT || !count || count == RESIDENT_PARTS ||
 	       count == OUTSIDE_PARTS;
 }
@@ -174,6 +197,28 @@ static bool fill_table(struct snapshot *snapshot, enum table_id table, const jso
 	for (size_t i = 0; i < count; i++)
 		if (!fill_row(snapshot, table, i, json_array_get(rows, i), why))
 			return false;
+	return true;
+}
+
+/* Each row's parent is the row before it, or one of that row's ancestors. */
+static bool check_holders(const struct snapshot *snapshot, struct writer *why)
+{
+	const struct holder_row *rows = snapshot->tables[TABLE_HOLDERS].rows;
+
+	for (int64_t id = 1; id <= (int64_t)snapshot->tables[TABLE_HOLDERS].count; id++) {
+		const struct holder_row *row = &rows[id - 1];
+		int64_t above = id > 1 ? id - 1 : FIGURE_NULL;
+
+		while (above != FIGURE_NULL && above != row->parent_id)
+			above = rows[above - 1].parent_id;
+		if (row->holder_id == id && above == row->parent_id && (row->name || above > 0))
+			continue;
+		writer_format(
+			why,
+			"row %ld of memory_holders is out of place: keep the rows of this tree as they were written",
+			id);
+		return false;
+	}
 	return true;
 }
 
@@ -236,5 +281,5 @@ bool dump_fill_snapshot(struct snapshot *snapshot, const json_t *root, struct wr
 				why))
 			return false;
 	cli_must(snapshot->arena.failed ? NULL : snapshot);
-	return dump_link_stacks(snapshot, why);
+	return check_holders(snapshot, why) && dump_link_stacks(snapshot, why);
 }
