@@ -108,10 +108,15 @@ static void show_called_by_native(struct shown_frames *shown, const struct snaps
 				  const struct call_stack *stack)
 {
 	const struct frame *called = frame_walk_from_charged(snapshot, stack).frame;
+	const struct frame *inner =
+		!called && stack->charged_depth ? stack->frames[stack->charged_depth - 1] : NULL;
 
-	if (!called && stack->charged_depth)
-		for (called = frame_named(snapshot, stack->frames[stack->charged_depth - 1]);
-		     called->inlined_into;)
+	if (inner && stack->charged->module && inner->module != stack->charged->module &&
+	    snapshot->frames.find_called)
+		called = snapshot->frames.find_called((struct snapshot *)snapshot, stack->charged,
+						      inner->module);
+	if (inner && !called)
+		for (called = frame_named(snapshot, inner); called->inlined_into;)
 			called = called->inlined_into;
 	if (called && called->function && frame_role(snapshot, called) == ROLE_LIBRARY)
 		shown->list[shown->count++] = called;
@@ -193,13 +198,18 @@ const char *stack_jit_remedy(const struct snapshot *snapshot, const struct call_
 	const struct frame *charged = stack_charge(snapshot, stack);
 	bool has_jit = false, has_node = false, has_java = false;
 
-	if (!charged || (is_script(snapshot, charged) && charged->role == ROLE_APPLICATION))
+	if (!charged || is_script(snapshot, charged))
 		return NULL;
 	for (size_t depth = 0; depth < stack->depth; depth++) {
 		const struct frame *frame = stack->frames[depth];
+		bool is_in_node = module_is(frame->module, "node libnode. ");
 
-		has_jit |= !frame->module && frame->runtime != RUNTIME_PYTHON;
-		has_node |= module_is(frame->module, "node libnode. ");
+		/* Interpreted JavaScript has no code of its own, and shows only V8's trampoline. */
+		if (frame->runtime == RUNTIME_JIT || is_in_node)
+			has_jit |= frame_named(snapshot, frame)->function ?
+					   is_called(frame, "Builtins_InterpreterEntryTrampoline") :
+					   !is_in_node;
+		has_node |= is_in_node;
 		has_java |= module_is(frame->module, "libjvm. libjava. libzip. libnio. ");
 	}
 	if (has_jit && has_java)

@@ -73,6 +73,10 @@ struct frame_set {
 	size_t count;
 	struct frame_slot *slots; /* a hash table of twice the list's capacity */
 	size_t capacity;
-	void (*find_names)(struct snapshot *snapshot, struct frame *frame); /* or NULL */
-	void *namer;							    /* its state */
+	/* These may be NULL. The second reads which function of `called` the caller's code calls.
+	 */
+	void (*find_names)(struct snapshot *snapshot, struct frame *frame);
+	const struct frame *(*find_called)(struct snapshot *snapshot, const struct frame *caller,
+					   const struct module_row *called);
+	void *namer; /* their state */
 };

@@ -238,12 +238,13 @@ static void describe(struct row_texts *texts, const struct snapshot *snapshot,
 	const struct call_stack *stack = line->stack;
 	struct shown_frames shown = stack_shown(snapshot, stack, 1);
 	struct writer out = writer_fixed(texts->source, sizeof(texts->source));
+	const struct frame *called = shown.charged ? shown.list[shown.charged - 1] : NULL;
 
 	texts->function = stack->function;
-	texts->called = NULL;
-	for (size_t i = 0; i < shown.charged && !texts->called; i++)
-		if (shown.list[i]->function || i + 1 == shown.charged)
-			texts->called = frame_function(shown.list[i], texts->address);
+	texts->called = called ? frame_function(called, texts->address) : NULL;
+	/* The containers of C++ and Rust say less than the caller does, and have long names. */
+	if (called && called->role == ROLE_LIBRARY && strstr(texts->called, "::"))
+		texts->called = NULL;
 	texts->caller = main_caller_of(snapshot, line);
 	stack_text_source(&out, stack->file, stack->line);
 	texts->source_columns = out.length ? 1 + escape_width(texts->source) : 0;
@@ -280,9 +281,7 @@ static void write_label(struct writer *out, const struct row_texts *texts, int c
 		writer_text(out, " ");
 		columns -= 1 + paragraph_write_end(out, texts->source, columns - 1);
 	}
-	/* The containers of C++ and Rust say less than the caller does, and have long names. */
-	if (texts->called && !strstr(texts->called, "::"))
-		columns -= write_if_room(out, " (", texts->called, ")", columns);
+	columns -= write_if_room(out, " (", texts->called, ")", columns);
 	columns -= write_if_room(out, " < ", texts->caller, "", columns);
 	writer_repeat(out, ' ', columns);
 }

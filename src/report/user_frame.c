@@ -116,12 +116,23 @@ static bool is_runtime_path(const char *name)
 	return starts_with_any(name, runtime_prefixes) || starts_with_any(name, rust_prefixes);
 }
 
+/* Rust's standard library implements its private traits, and ToString, for every type. */
+static bool is_blanket_trait(const char *trait)
+{
+	size_t length = strcspn(trait, "<>$");
+
+	return memmem(trait, length, "Spec", 4) || memmem(trait, length, "ToString", 8);
+}
+
 /* Rust's "<Type as Trait>::method" belongs with the type, or with the trait if the type is T. */
 static bool is_runtime_method(const char *type, const char *separator, const char *as)
 {
 	const char *trait = strstr(type, as), *path = strstr(type, separator);
 
-	if (trait && (!path || path > trait))
+	type += strspn(type, "&*[(");
+	if (starts_with_any(type, "mut const dyn ") && type[strcspn(type, " :<")] == ' ')
+		type = strchr(type, ' ') + 1;
+	if (trait && (!path || path > trait || is_blanket_trait(trait + strlen(as))))
 		type = trait + strlen(as);
 	for (const char *crate = rust_crates, *end; (end = strchr(crate, ' ')); crate = end + 1) {
 		size_t length = (size_t)(end - crate) - 1;

@@ -1,10 +1,12 @@
 """Where the names in a heap profile come from, and that none is ever a guess."""
 
 import ctypes
+import http.server
 import os
 import re
 import shutil
 import socket
+import threading
 
 import pytest
 
@@ -189,3 +191,30 @@ def test_nodes_profile_has_names(tmp_path):
     [profile] = tmp_path.iterdir()
     done = heapledger("profile", "folded", profile)
     assert "v8::internal::" in done.stdout and done.stderr == ""
+
+
+def test_what_jeprof_raw_writes_is_read_with_its_own_names(program, tmp_path):
+    profile = take_profile(program)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(profile.read_bytes())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            raw = run("jeprof", "--raw", program,
+                      f"http://127.0.0.1:{server.server_port}/pprof/heap",
+                      env={"PATH": os.environ["PATH"], "JEPROF_TMPDIR": str(tmp_path)}).stdout
+        finally:
+            server.shutdown()
+    program.unlink()
+    # jeprof gives the innermost inlined function the name of the real one.
+    raw = raw.replace("--inlining_caller", "--inlined_leaf")
+    for text in raw, raw.split("MAPPED_LIBRARIES:")[0]:
+        (saved := tmp_path / "raw.heap").write_text(text)
+        done = heapledger("profile", "folded", saved)
+        [stack] = [one for one, held in parse_folded(done.stdout).items() if held == 1 << 20]
+        assert stack[-3:] == ("main", "inlining_caller", "inlined_leaf") and done.stderr == ""

@@ -1,5 +1,6 @@
 """Where the names of a ledger's call stacks come from, and that none is from another build."""
 
+import contextlib
 import gzip
 import json
 import os
@@ -92,6 +93,61 @@ def test_a_debug_file_under_the_wrong_build_id_is_not_used(loader, plugin, tmp_p
     check_unnamed(pid, "another build", "--debug-dir", tmp_path / "debug")
 
 
+@pytest.mark.parametrize("is_gone", [True, False], ids=["gone", "stripped"])
+def test_a_file_of_the_right_build_counts_under_any_name(is_gone, loader, plugin, tmp_path):
+    (kept := tmp_path / "kept/release 7").mkdir(parents=True)
+    shutil.copy(plugin, kept / "unstripped")
+    run("strip", plugin)
+    shutil.copy(plugin, kept.parent / "stripped")
+    build_plugin(kept / "another", "impostor")
+    os.mkfifo(kept / "pipe")
+    pid = killed(loader, plugin)
+    if is_gone:
+        plugin.unlink()
+    snapshot = named(pid, "--debug-dir", kept.parent)
+    assert stack_holding(snapshot, MIB)["line"] == line_of("s block", "plugin.c")
+    assert snapshot["warnings"] == []
+
+
+@pytest.mark.parametrize("loss", ["dwo", "dwp", "zstd"])
+def test_debug_information_that_cannot_be_read_keeps_the_blame_and_warns(loss, tmp_path):
+    program = tmp_path / "vector"
+    run("g++", "-O2", "-gdwarf-4", *([] if loss == "zstd" else ["-gsplit-dwarf"]),
+        HERE / "vector.cc", "-o", program, cwd=tmp_path)
+    if loss == "zstd":
+        run("objcopy", "--compress-debug-sections=zstd", program)
+    if loss == "dwp":
+        run("dwp", "-e", program, cwd=tmp_path)
+    for split in tmp_path.glob("*.dwo"):
+        split.unlink()
+    snapshot = named(killed(program))
+    stack, warnings = stack_holding(snapshot, MIB), snapshot["warnings"]
+    assert stack["function"] == "checkout"
+    # Newer releases of elfutils read the last two.
+    if loss == "dwo" or stack["line"] != line_of("the leak", "vector.cc"):
+        assert stack["line"] is None and len(warnings) == 1 and loss in warnings[0]
+    else:
+        assert warnings == []
+
+
+def test_a_shared_debug_file_of_another_build_gives_no_names(tmp_path):
+    def build(directory, name):
+        directory.mkdir()
+        (directory / "a.cc").write_text((HERE / "vector.cc").read_text().replace("checkout", name))
+        run("g++", "-O2", "-g", "a.cc", "-o", "one", cwd=directory)
+        shutil.copy(directory / "one", directory / "two")
+        run("dwz", "-m", tmp_path / "shared.debug", "one", "two", cwd=directory)
+        return directory / "one"
+
+    pid = killed(build(tmp_path / "old", "load_config"))
+    assert stack_holding(named(pid), MIB)["line"] == line_of("the leak", "vector.cc")
+    build(tmp_path / "new", "drop_tables")
+    snapshot = named(pid)
+    stack, [warning] = stack_holding(snapshot, MIB), snapshot["warnings"]
+    assert (stack["function"], stack["line"]) == ("load_config", None)
+    assert "gnu_debugaltlink" in warning and "drop_tables" not in json.dumps(snapshot)
+
+
 def test_without_a_build_id_the_size_and_time_must_match(loader, tmp_path):
     plugin = build_plugin(tmp_path / "plugin.so", "genuine_", "-Wl,--build-id=none")
     pid, size = killed(loader, plugin), plugin.stat().st_size
@@ -166,21 +222,33 @@ def test_a_view_that_names_two_snapshots_opens_each_file_once(loader, plugin, tm
     assert trace.count(f'"{plugin}"') == 1
 
 
-def test_a_server_stops_reading_a_file_that_was_written_over(loader, plugin, tmp_path):
+@contextlib.contextmanager
+def served_profile():
     words = [COMMAND, "metrics", "--listen", "127.0.0.1:0"]
-    with (running(loader, f"-{plugin}"),
-          subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server):
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server:
         def profile():
             with urllib.request.urlopen(f"{url}/debug/pprof/heap", timeout=60) as answer:
                 return gzip.decompress(answer.read())
 
         try:
             url = re.search("(http://.*)/metrics", server.stderr.readline())[1]
-            assert b"plugin_hold" in profile()
-            plugin.write_bytes(build_plugin(tmp_path / "next.so", "impostor").read_bytes())
-            after = profile()
+            yield profile
         finally:
             server.terminate()
+
+
+def test_a_scraper_gets_the_four_sample_types_of_go(loader, plugin):
+    with running(loader, plugin), served_profile() as profile:
+        types = re.findall(rb"[a-z]+_(?:objects|space)", profile())
+    # The last is the type that is shown first.
+    assert types == b"alloc_objects alloc_space inuse_objects inuse_space inuse_space".split()
+
+
+def test_a_server_stops_reading_a_file_that_was_written_over(loader, plugin, tmp_path):
+    with running(loader, f"-{plugin}"), served_profile() as profile:
+        assert b"plugin_hold" in profile()
+        plugin.write_bytes(build_plugin(tmp_path / "next.so", "impostor").read_bytes())
+        after = profile()
     assert b"plugin.so+0x" in after and b"impostor" not in after
 
 

@@ -1,4 +1,8 @@
 /*
+ * --- symbol                            these four lines only from `jeprof --raw`
+ * 0xADDRESS NAME--NAME
+ * ---
+ * --- heap
  * heap_v2/PERIOD
  *   t*: BLOCKS: BYTES [BLOCKS: BYTES]    the process, and then a line for each thread
  * @ ADDRESS ADDRESS ...
@@ -26,6 +30,7 @@ enum { LINE_BYTES = 1 << 16, FILE_FIGURES = PEAK_BYTES };
 
 struct parser {
 	struct heap *heap;
+	bool has_symbols, has_header;
 	bool wants_figures;		 /* the last stack has none yet */
 	double fractions[STACK_FIGURES]; /* what rounding has left over so far */
 	uint64_t mapped_end;
@@ -62,10 +67,27 @@ static bool at_end(const char *cursor)
 	return !cursor[strspn(cursor, " \t")];
 }
 
-static const char *parse_header(struct heap *heap, const char *line)
+static void parse_symbol(struct heap *heap, const char *line)
 {
-	if (!take_text(&line, "heap_v2/"))
-		return "it does not begin with heap_v2/";
+	uint64_t address;
+
+	if (!take_number(&line, 16, &address) || at_end(line))
+		return;
+	heap->symbols = array_grow(heap->symbols, heap->symbol_count, sizeof(*heap->symbols));
+	heap->symbols[heap->symbol_count++] =
+		(struct heap_symbol){ address, cli_must(strdup(line + strspn(line, " \t"))) };
+}
+
+static const char *parse_header(struct parser *parser, const char *line)
+{
+	struct heap *heap = parser->heap;
+
+	parser->has_symbols |= heap->line == 1 && take_text(&line, "--- symbol");
+	parser->has_header = take_text(&line, "heap_v2/");
+	if (!parser->has_header && take_text(&line, "0x"))
+		parse_symbol(heap, line);
+	if (!parser->has_header)
+		return parser->has_symbols ? NULL : "it does not begin with heap_v2/";
 	if (!take_number(&line, 10, &heap->period_bytes) || !at_end(line) ||
 	    heap->period_bytes > INT64_MAX)
 		return "the sampling period is not a number of bytes";
@@ -271,6 +293,13 @@ static void order_modules(struct heap *heap)
 	heap->module_count = kept;
 }
 
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct heap_symbol *a = left, *b = right;
+
+	return ORDER(a->address, b->address);
+}
+
 const char *heap_parse(struct heap *heap, FILE *in)
 {
 	struct parser parser = { .heap = heap };
@@ -284,7 +313,7 @@ const char *heap_parse(struct heap *heap, FILE *in)
 		if (end)
 			end[end > line && end[-1] == '\r' ? -1 : 0] = '\0';
 		const char *fault =
-			heap->line == 1 ? parse_header(heap, line) : parse_line(&parser, line);
+			parser.has_header ? parse_line(&parser, line) : parse_header(&parser, line);
 
 		if (fault)
 			return fault;
@@ -293,7 +322,10 @@ const char *heap_parse(struct heap *heap, FILE *in)
 		return strerror(errno);
 	if (heap->line == 1)
 		return "it is empty";
+	if (!parser.has_header)
+		return "no heap_v2/ follows its symbols";
 	order_modules(heap);
+	array_sort(heap->symbols, heap->symbol_count, sizeof(*heap->symbols), compare_symbols);
 	return parser.wants_figures || heap->line == 2 ? "it is cut short" : NULL;
 }
 
@@ -303,6 +335,9 @@ void heap_release(struct heap *heap)
 		free(heap->stacks[i].addresses);
 	for (size_t i = 0; i < heap->module_count; i++)
 		free(heap->modules[i].path);
+	for (size_t i = 0; i < heap->symbol_count; i++)
+		free(heap->symbols[i].names);
+	free(heap->symbols);
 	free(heap->stacks);
 	free(heap->modules);
 	*heap = (struct heap){ 0 };
@@ -322,4 +357,15 @@ const struct heap_module *heap_module_at(const struct heap *heap, uint64_t addre
 		return NULL;
 	return bsearch(&address, heap->modules, heap->module_count, sizeof(*heap->modules),
 		       compare_with_code);
+}
+
+const char *heap_names_at(const struct heap *heap, uint64_t address)
+{
+	const struct heap_symbol key = { address, NULL };
+	const struct heap_symbol *found = heap->symbol_count ?
+						  bsearch(&key, heap->symbols, heap->symbol_count,
+							  sizeof(key), compare_symbols) :
+						  NULL;
+
+	return found ? found->names : NULL;
 }

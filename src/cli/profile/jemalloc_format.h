@@ -13,6 +13,12 @@ struct heap_stack {
 	int64_t figures[STACK_FIGURES];
 };
 
+/* From the list that `jeprof --raw` writes in front of a profile. */
+struct heap_symbol {
+	uint64_t address;
+	char *names; /* with "--" between them: the function, and then what was inlined into it */
+};
+
 /* A file whose code the process had mapped. */
 struct heap_module {
 	char *path;
@@ -35,6 +41,8 @@ struct heap {
 	size_t stack_count;
 	struct heap_module *modules; /* by rising address */
 	size_t module_count;
+	struct heap_symbol *symbols; /* by rising address */
+	size_t symbol_count;
 	bool has_map;
 	bool is_from_macos; /* its mappings have no offsets or inodes, and its files are not ELF */
 	size_t line;	    /* where parsing stopped */
@@ -47,3 +55,6 @@ void heap_release(struct heap *heap);
 
 /* The module whose code holds the address, or NULL. */
 const struct heap_module *heap_module_at(const struct heap *heap, uint64_t address);
+
+/* The names of a heap_symbol, or NULL. */
+const char *heap_names_at(const struct heap *heap, uint64_t address);

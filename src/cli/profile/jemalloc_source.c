@@ -69,6 +69,7 @@ static void name_module(struct reader *reader, size_t index)
 	const struct module_row *rows = snapshot->tables[TABLE_MODULES].rows;
 	const struct heap_module *module = &reader->heap.modules[index];
 	struct binary *binary = NULL;
+	bool lacks_file = false;
 	uint64_t bias = 0;
 
 	for (size_t i = 0; i < snapshot->frames.count; i++) {
@@ -81,11 +82,50 @@ static void name_module(struct reader *reader, size_t index)
 						  reader->written, &bias);
 		if (!binary)
 			return;
-		frame_copy_names(&snapshot->arena, frame,
-				 binary_find(binary, frame->offset + module->base - bias),
-				 reader->names.full_names);
+		const struct frame *found =
+			binary_find(binary, frame->offset + module->base - bias);
+
+		frame_copy_names(&snapshot->arena, frame, found, reader->names.full_names);
+		lacks_file |= found->lacks_file;
 	}
+	if (lacks_file)
+		cli_warn("names are missing from %s: %s", module->path, binary_fault(binary));
 	binary_close(binary);
+}
+
+static void name_from_list(struct reader *reader, struct frame *frame)
+{
+	struct arena *arena = &reader->snapshot->arena;
+	const struct module_row *rows = reader->snapshot->tables[TABLE_MODULES].rows;
+	uint64_t base = frame->module ? reader->heap.modules[frame->module - rows].base : 0;
+	const char *names = heap_names_at(&reader->heap, base + frame->offset);
+	struct frame *inner = NULL;
+
+	/* jeprof lists an address that it cannot name under that address. */
+	if (!names || strspn(names, "0123456789abcdefx") >= strlen("0x00000000") || *names == '?')
+		return;
+	for (char *name = (char *)arena_text(arena, names), *end; name;
+	     name = end ? end + 2 : NULL) {
+		struct frame *outer = inner;
+
+		end = strstr(name, "--");
+		if (end && end - name >= 8 && !strncmp(end - 8, "operator", 8))
+			end = strstr(end + 2, "--");
+		if (end)
+			*end = '\0';
+		/* jeprof tells functions of one name apart by their address:
+		 * "main<0000000000001070>". */
+		char *tag = strrchr(name, '<');
+
+		if (tag && tag[1] == '0' && strspn(tag + 1, "0123456789abcdef") >= 8)
+			*tag = '\0';
+		inner = cli_must(arena_array(arena, 1, sizeof(*inner)));
+		*inner = frame_of_symbol(arena, name, NULL, 0);
+		inner->inlined_into = outer;
+	}
+	/* Without a list of mapped files, no address has a module. */
+	frame->runtime = RUNTIME_NATIVE;
+	frame_copy_names(arena, frame, inner, reader->names.full_names);
 }
 
 static const char *symbol_at(const struct frame *frame)
@@ -140,7 +180,10 @@ static void fill_snapshot(struct reader *reader)
 		rows[i].stack.id = (int64_t)i + 1;
 		fill_stack(reader, &heap->stacks[i], &rows[i]);
 	}
-	for (size_t i = 0; !heap->is_from_macos && i < heap->module_count; i++)
+	for (size_t i = 0; i < reader->snapshot->frames.count; i++)
+		name_from_list(reader, reader->snapshot->frames.list[i]);
+	for (size_t i = 0; !heap->is_from_macos && !heap->symbol_count && i < heap->module_count;
+	     i++)
 		name_module(reader, i);
 	for (size_t i = 0; i < heap->stack_count; i++)
 		drop_built_in_allocator(&rows[i].stack);
@@ -167,6 +210,8 @@ static bool parse_file(struct reader *reader, const char *path, struct origin *o
 		cli_fail("%s:%zu: not a whole jemalloc heap profile: %s; "
 			 "'heapledger profile PID flush' writes one",
 			 path, reader->heap.line, fault);
+	else if (reader->heap.symbol_count)
+		return true;
 	else if (!reader->heap.has_map)
 		cli_warn(
 			"%s lists no mapped files, so nothing has a name: either the program could "

@@ -144,6 +144,19 @@ static void begin_origin(struct encoder *encoder, const struct snapshot *snapsho
 				put_mapping(encoder, &modules[i]);
 }
 
+/* Scrapers tell the stacks of successive profiles apart by address, and Python frames have none. */
+static uint64_t address_of(const struct frame *frame)
+{
+	const struct function *function = profile_function(frame);
+
+	if (frame->runtime != RUNTIME_PYTHON)
+		return frame->offset;
+	uint64_t hash = crc32(0, (const Bytef *)function->file, strlen(function->file));
+
+	return crc32(hash, (const Bytef *)function->name, strlen(function->name)) << 20 ^
+	       frame->line;
+}
+
 /* Writes the location if it is new. */
 static size_t location_id(struct encoder *encoder, const struct frame *frame)
 {
@@ -158,7 +171,7 @@ static size_t location_id(struct encoder *encoder, const struct frame *frame)
 	put_number(&encoder->part, LOCATION_ID, (*place)->id);
 	if (frame->module)
 		put_number(&encoder->part, LOCATION_MAPPING, mapping_id(encoder, frame->module));
-	put_number(&encoder->part, LOCATION_ADDRESS, frame->offset);
+	put_number(&encoder->part, LOCATION_ADDRESS, address_of(frame));
 	for (; frame; frame = frame->inlined_into) {
 		put_number(&encoder->line, LINE_FUNCTION, profile_function(frame)->index + 1);
 		put_number(&encoder->line, LINE_NUMBER, frame->line);

@@ -24,7 +24,7 @@ bool source_is_jemalloc_file(const char *name)
 	size_t length = fread(start, 1, sizeof(start), in);
 
 	fclose(in);
-	return !memcmp(start, "heap_v2", length);
+	return !memcmp(start, "heap_v2", length) || !memcmp(start, "--- sym", length);
 }
 
 static bool has_pool(const struct snapshot *snapshot, const char *pool)

@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <libiberty/hashtab.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +22,9 @@ struct binary {
 	Dwfl_Module *module;
 	Dwfl_Callbacks callbacks;
 	char *debug_path;
+	char *debug_dir; /* or NULL */
 	bool offline;
+	bool has_debug_info; /* in one of its files, whether or not libdw can read it */
 	struct {
 		const char *path;
 		struct stat status;
@@ -34,23 +37,59 @@ struct binary {
 
 static void note_file(struct binary *binary, int fd, const char *path)
 {
+	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+
+	binary->has_debug_info |= debug_info_section(elf, ".debug_info") != NULL;
+	elf_end(elf);
 	if (binary->file_count < MAX_FILES &&
 	    fstat(fd, &binary->files[binary->file_count].status) == 0)
 		binary->files[binary->file_count++].path = arena_text(&binary->arena, path);
 }
 
-/* libdw does not check what debuginfod gives it. A file of dwz has no segments, and its own id. */
-static bool is_of_another_build(int fd, const unsigned char *build_id, int length)
+/* What kind of file of that build it is, from the least to the most useful. */
+enum match { OF_ANOTHER_BUILD, STRIPPED, WITH_SYMBOLS, WITH_DEBUG_INFO };
+
+static enum match match_of(int fd, const unsigned char *build_id, int length)
 {
 	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
 	const void *own;
-	size_t segments;
-	bool differs =
-		elf && elf_getphdrnum(elf, &segments) == 0 && segments &&
-		(dwelf_elf_gnu_build_id(elf, &own) != length || memcmp(own, build_id, length) != 0);
+	enum match match = OF_ANOTHER_BUILD;
 
+	if (elf && dwelf_elf_gnu_build_id(elf, &own) == length && !memcmp(own, build_id, length))
+		match = debug_info_section(elf, ".debug_info") ? WITH_DEBUG_INFO :
+			debug_info_section(elf, ".symtab")     ? WITH_SYMBOLS :
+								 STRIPPED;
 	elf_end(elf);
-	return differs;
+	return match;
+}
+
+/* Opens the most useful file of that build anywhere under the directory, whatever its name. */
+static int search_directory(char *directory, const unsigned char *build_id, int length,
+			    char **found_path)
+{
+	FTS *tree = fts_open((char *[]){ directory, NULL }, FTS_LOGICAL, NULL);
+	enum match best = OF_ANOTHER_BUILD;
+	int found = -1;
+
+	for (FTSENT *entry; tree && best < WITH_DEBUG_INFO && (entry = fts_read(tree));) {
+		int fd = entry->fts_info == FTS_F ?
+				 open(entry->fts_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) :
+				 -1;
+		enum match match = fd < 0 ? OF_ANOTHER_BUILD : match_of(fd, build_id, length);
+		int spare = match > best ? found : fd;
+
+		if (match > best) {
+			best = match;
+			found = fd;
+			free(*found_path);
+			*found_path = cli_must(strdup(entry->fts_path));
+		}
+		if (spare >= 0)
+			close(spare);
+	}
+	if (tree)
+		fts_close(tree);
+	return found;
 }
 
 /* With neither a build id nor a link's CRC to check, libdw would take any file named *.debug. */
@@ -76,12 +115,20 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 
 	if (servers)
 		setenv("DEBUGINFOD_URLS", servers, true);
-	if (fd >= 0 && length > 0 && is_of_another_build(fd, build_id, length)) {
+	/* A link with no CRC is to a file of dwz, which has a build id of its own. */
+	bool has_own_id = length > 0 && (!link || crc);
+
+	/* libdw does not check what debuginfod gives it. */
+	if (fd >= 0 && has_own_id && match_of(fd, build_id, length) == OF_ANOTHER_BUILD) {
 		close(fd);
+		fd = -1;
+	}
+	if (fd < 0) {
 		free(*found_path);
 		*found_path = NULL;
-		return -1;
 	}
+	if (fd < 0 && has_own_id && binary->debug_dir)
+		fd = search_directory(binary->debug_dir, build_id, length, found_path);
 	if (fd >= 0 && *found_path)
 		note_file(binary, fd, *found_path);
 	return fd;
@@ -108,7 +155,7 @@ static struct binary *begin_session(const struct binary_search *search)
 	if (asprintf(&binary->debug_path, ":.debug:%s/usr/lib/debug:/usr/lib/debug:%s",
 		     prefix ? prefix : "", extra ? extra : "") < 0)
 		cli_must(NULL);
-	free(extra);
+	binary->debug_dir = extra;
 	free(root);
 	binary->callbacks = (Dwfl_Callbacks){ .find_debuginfo = find_debug_file,
 					      .debuginfo_path = &binary->debug_path };
@@ -219,6 +266,7 @@ void binary_close(struct binary *binary)
 	htab_delete(binary->found);
 	arena_release(&binary->arena);
 	free(binary->debug_path);
+	free(binary->debug_dir);
 	free(binary);
 }
 
@@ -280,7 +328,7 @@ const struct frame *binary_find(struct binary *binary, uint64_t address)
 	if (*slot)
 		return *slot;
 	if (!binary->symbols)
-		binary->symbols = symbols_index(binary->module);
+		binary->symbols = symbols_index(binary->module, &binary->has_debug_info);
 	size_t count = symbols_find(binary->symbols, address, frames);
 	struct frame *list = cli_must(arena_array(&binary->arena, count, sizeof(*list)));
 
@@ -288,7 +336,13 @@ const struct frame *binary_find(struct binary *binary, uint64_t address)
 		list[i] = frame_of_symbol(&binary->arena, frames[i].symbol, frames[i].file,
 					  frames[i].line);
 		list[i].offset = address;
+		list[i].lacks_file = frames[0].lacks_file;
 		list[i].inlined_into = i + 1 < count ? &list[i + 1] : NULL;
 	}
 	return *slot = list;
+}
+
+const char *binary_fault(const struct binary *binary)
+{
+	return binary->symbols ? symbols_fault(binary->symbols) : NULL;
 }

@@ -46,3 +46,6 @@ bool binary_was_overwritten(const struct binary *binary);
  * closed. The first call reads the symbols.
  */
 const struct frame *binary_find(struct binary *binary, uint64_t address);
+
+/* Why a frame that binary_find gave has `lacks_file`. */
+const char *binary_fault(const struct binary *binary);

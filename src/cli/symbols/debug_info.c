@@ -5,10 +5,12 @@
 #include "cli/symbols/debug_info.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
 #include <string.h>
 
 #include "base/writer.h"
 #include "cli/common/array.h"
+#include "report/user_frame.h"
 
 struct span_list {
 	struct span *spans;
@@ -27,7 +29,8 @@ struct span {
 
 struct unit {
 	Dwarf_Die die;
-	bool indexed; /* a large program has thousands, and a profile touches few */
+	bool indexed;	  /* a large program has thousands, and a profile touches few */
+	bool lacks_split; /* its functions are described in a file that was not found */
 	struct span_list functions;
 };
 
@@ -37,6 +40,7 @@ struct symbols {
 	struct unit *units;
 	size_t unit_count;
 	Dwarf_Addr dwarf_bias;
+	const char *fault; /* why there is no debug information, though there should be */
 	struct arena qualified_names;
 };
 
@@ -108,7 +112,45 @@ static void index_table(struct span_list *table, Dwfl_Module *module)
 	array_sort(table->spans, table->count, sizeof(struct span), compare_symbols);
 }
 
-struct symbols *symbols_index(Dwfl_Module *module)
+Elf_Scn *debug_info_section(Elf *elf, const char *name)
+{
+	GElf_Shdr header;
+	size_t names;
+
+	if (elf_getshdrstrndx(elf, &names) != 0)
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		const char *own = gelf_getshdr(section, &header) ?
+					  elf_strptr(elf, names, header.sh_name) :
+					  NULL;
+
+		if (own && header.sh_type != SHT_NOBITS && !strcmp(own, name))
+			return section;
+	}
+	return NULL;
+}
+
+/* libdw takes whatever file is at the link's path, and another build's gives the wrong names. */
+static bool lacks_shared_part(Dwarf *dwarf)
+{
+	const void *wanted, *own;
+	const char *path;
+	ssize_t length = dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &wanted);
+	Dwarf *shared = length > 0 ? dwarf_getalt(dwarf) : NULL;
+
+	return length && (!shared || dwelf_elf_gnu_build_id(dwarf_getelf(shared), &own) != length ||
+			  memcmp(own, wanted, length) != 0);
+}
+
+const char *symbols_fault(const struct symbols *symbols)
+{
+	return symbols->fault ?
+		       symbols->fault :
+		       "its .dwo files are not where they were built, so inlined calls are "
+		       "charged to their callers (a .dwp needs elfutils 0.191)";
+}
+
+struct symbols *symbols_index(Dwfl_Module *module, const bool *has_debug_info)
 {
 	struct symbols *symbols = cli_must(calloc(1, sizeof(*symbols)));
 	Dwarf *dwarf = dwfl_module_getdwarf(module, &symbols->dwarf_bias);
@@ -116,8 +158,15 @@ struct symbols *symbols_index(Dwfl_Module *module)
 	Dwarf_CU *unit = NULL;
 	Dwarf_Die die;
 
+	if (!dwarf && *has_debug_info)
+		symbols->fault = "its debug information cannot be read (sections that are "
+				 "compressed with zstd need elfutils 0.189)";
+	else if (dwarf && lacks_shared_part(dwarf))
+		symbols->fault = "the file that its .gnu_debugaltlink names is missing, or is of "
+				 "another build";
 	index_table(&symbols->table, module);
-	while (dwarf && dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
+	while (dwarf && !symbols->fault &&
+	       dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
 		add_spans_of(spans, &die, (struct span){ .unit = symbols->unit_count });
 		symbols->units =
 			array_grow(symbols->units, symbols->unit_count, sizeof(*symbols->units));
@@ -154,8 +203,10 @@ static struct span *function_at(struct unit *unit, uint64_t address)
 
 		/* With -gsplit-dwarf, the functions are described in a .dwo file. */
 		if (dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-		    type == DW_UT_skeleton && split.cu)
-			unit->die = split;
+		    type == DW_UT_skeleton) {
+			unit->lacks_split = !split.cu;
+			unit->die = split.cu ? split : unit->die;
+		}
 		dwarf_getfuncs(&unit->die, add_function, functions, 0);
 		array_sort(functions->spans, functions->count, sizeof(struct span), compare_starts);
 		unit->indexed = true;
@@ -282,6 +333,11 @@ static size_t find_in_unit(struct symbols *symbols, struct unit *unit, uint64_t 
 			places[i] = call_of(&scopes[count - i], unit);
 		places[i].symbol = symbol_of(symbols, unit, &scopes[count - 1 - i]);
 	}
+	places[0].lacks_file = unit->lacks_split;
+	/* The line is of some inlined function, and must not make the real one look like library
+	 * code. */
+	if (!count && frame_role_of(places) == ROLE_LIBRARY)
+		places[0].file = NULL;
 	return count ? count : 1;
 }
 
@@ -291,7 +347,7 @@ size_t symbols_find(struct symbols *symbols, uint64_t address, struct frame plac
 	const struct span *span = span_at(&symbols->unit_spans, address - symbols->dwarf_bias);
 	size_t count = 1;
 
-	places[0] = (struct frame){ 0 };
+	places[0] = (struct frame){ .lacks_file = symbols->fault };
 	if (span)
 		count = find_in_unit(symbols, &symbols->units[span->unit],
 				     address - symbols->dwarf_bias, places);

@@ -1,5 +1,6 @@
 command_sources += files(
   'binary.c',
+  'call_target.c',
   'debug_info.c',
   'demangle.c',
   'frame_names.c',

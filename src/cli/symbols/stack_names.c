@@ -2,10 +2,10 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/writer.h"
 #include "cli/common/cli.h"
+#include "cli/symbols/call_target.h"
 #include "cli/symbols/frame_names.h"
 #include "cli/symbols/module_cache.h"
 #include "cli/symbols/perf_map.h"
@@ -13,13 +13,15 @@
 #include "cli/target/target.h"
 #include "report/charge.h"
 
+enum outcome { UNTRIED, FOUND, FOUND_IN_PART };
+
 /* All of it is in the snapshot's arena. */
 struct namer {
 	struct binary_search search;
 	bool full_names;
 	int64_t running_pid; /* 0 unless the process runs, and we can see it */
 	uid_t owner;
-	bool *warned; /* for each module */
+	enum outcome *outcomes; /* for each module */
 	struct perf_map perf_map;
 	struct second_mappings second_mappings;
 	bool has_read_maps; /* those two */
@@ -30,14 +32,14 @@ static pthread_mutex_t modules_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Replaces what an earlier search said of the module, perhaps on another machine. */
 static void set_warning(struct snapshot *snapshot, const struct module_row *module,
-			const char *fault)
+			const char *lack, const char *fault)
 {
 	const char **warnings = cli_must(
 		arena_array(&snapshot->arena, snapshot->warning_count + 1, sizeof(char *)));
 	struct writer text = writer_growing(&snapshot->arena);
 	size_t count = 0;
 
-	writer_format(&text, "no names from %s: ", module->module);
+	writer_format(&text, "%s from %s: ", lack, module->module);
 	for (size_t i = 0; i < snapshot->warning_count; i++)
 		if (strncmp(snapshot->warnings[i], text.text, text.length) != 0)
 			warnings[count++] = snapshot->warnings[i];
@@ -56,7 +58,7 @@ static bool is_vdso(const struct module_row *module)
 
 static int detail_of(const struct frame *frame)
 {
-	return 2 * !!frame->file + !!frame->function;
+	return 4 * !!frame->inlined_into + 2 * !!frame->file + !!frame->function;
 }
 
 static void find_in_module(struct snapshot *snapshot, struct namer *namer, struct frame *frame)
@@ -65,17 +67,47 @@ static void find_in_module(struct snapshot *snapshot, struct namer *namer, struc
 	const char *fault;
 	struct binary *binary =
 		module_cache_open(frame->module, namer->running_pid, &namer->search, &fault);
-	bool *warned = &namer->warned[frame->module - modules];
+	const struct frame *found = binary ? binary_find(binary, frame->offset) : NULL;
+	enum outcome *outcome = &namer->outcomes[frame->module - modules];
 
-	frame->lacks_file = !binary && !detail_of(frame) && !is_vdso(frame->module);
-	if (!*warned && (binary || frame->lacks_file)) {
-		*warned = true;
-		set_warning(snapshot, frame->module, binary ? NULL : fault);
+	/* The machine that made the dump may have had a file that this one lacks. */
+	if (found ? detail_of(found) < detail_of(frame) :
+		    detail_of(frame) || is_vdso(frame->module))
+		return;
+	frame->lacks_file = !found || found->lacks_file;
+	if (found)
+		frame_copy_names(&snapshot->arena, frame, found, namer->full_names);
+	if (*outcome == UNTRIED) {
+		set_warning(snapshot, frame->module, "no names", found ? NULL : fault);
+		set_warning(snapshot, frame->module, "names are missing", NULL);
+		*outcome = FOUND;
 	}
-	/* The machine that made the dump may have had a debug file that this one lacks. */
-	if (binary && detail_of(binary_find(binary, frame->offset)) >= detail_of(frame))
-		frame_copy_names(&snapshot->arena, frame, binary_find(binary, frame->offset),
-				 namer->full_names);
+	if (found && found->lacks_file && *outcome == FOUND) {
+		set_warning(snapshot, frame->module, "names are missing", binary_fault(binary));
+		*outcome = FOUND_IN_PART;
+	}
+}
+
+static const struct frame *find_called(struct snapshot *snapshot, const struct frame *caller,
+				       const struct module_row *called)
+{
+	struct namer *namer = snapshot->frames.namer;
+	struct frame *frame = NULL;
+	const char *fault;
+
+	pthread_mutex_lock(&modules_lock);
+	struct binary *binary =
+		module_cache_open(caller->module, namer->running_pid, &namer->search, &fault);
+	const char *symbol = binary ? call_target_import(binary_elf(binary), caller->offset) : NULL;
+
+	if (symbol) {
+		frame = cli_must(arena_array(&snapshot->arena, 1, sizeof(*frame)));
+		*frame = frame_of_symbol(&snapshot->arena, symbol, NULL, 0);
+		frame->module = called;
+		frame->is_searched = true;
+	}
+	pthread_mutex_unlock(&modules_lock);
+	return frame;
 }
 
 static void read_maps(struct snapshot *snapshot, struct namer *namer)
@@ -147,15 +179,18 @@ void stacks_name_lazily(struct snapshot *snapshot, const struct name_request *re
 	*namer = (struct namer){
 		.search = request->search,
 		.full_names = request->full_names,
-		.running_pid = target && target_pid_is_visible(target) ? target_pid(target) : 0,
-		.owner = target ? target_owner(target) : geteuid(),
-		.warned = cli_must(arena_array(
-			&snapshot->arena, snapshot->tables[TABLE_MODULES].count, sizeof(bool))),
+		.running_pid = target && target_pid_is_visible(target) ? target_pid(target) :
+									 request->running_pid,
+		.owner = target ? target_owner(target) : request->owner,
+		.outcomes = cli_must(arena_array(&snapshot->arena,
+						 snapshot->tables[TABLE_MODULES].count,
+						 sizeof(enum outcome))),
 	};
 	namer->search.root = keep(snapshot, request->search.root);
 	namer->search.debug_dir = keep(snapshot, request->search.debug_dir);
 	snapshot->frames.namer = namer;
 	snapshot->frames.find_names = find_names;
+	snapshot->frames.find_called = find_called;
 	/* What was decided without names does not hold. A frame is searched for only once. */
 	for (size_t i = 0; i < stack_count(snapshot); i++)
 		stack_at(snapshot, i)->charged = NULL;

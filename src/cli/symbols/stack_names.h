@@ -13,6 +13,8 @@ struct target;
 struct name_request {
 	/* What the snapshot was read from, or NULL. A running process shows where its files are. */
 	const struct target *target;
+	int64_t running_pid; /* these two serve in place of a target, or are 0 */
+	uid_t owner;
 	bool full_names; /* with template arguments and parameters */
 	struct binary_search search;
 

@@ -127,7 +127,7 @@ static bool explain_no_snapshot(const struct dump *dump, struct writer *why)
 		return refuse(why, "it is empty");
 	if (begins(dump->text, "\x1f\x8b"))
 		return refuse(why, "it is compressed: unpack it with gunzip first");
-	if (begins(dump->text, "heap_v2/"))
+	if (begins(dump->text, "heap_v2/") || begins(dump->text, "--- symbol"))
 		return refuse(why, "it is a heap profile of jemalloc's: read it with 'heapledger "
 				   "profile top FILE', and compare two with '--base OLD_FILE'");
 	if (!brace || !strstr(brace, "\"" JSON_FORMAT_NAME "\""))

@@ -5,6 +5,7 @@
 
 #include "cli/common/array.h"
 #include "cli/symbols/frame_names.h"
+#include "cli/symbols/stack_names.h"
 #include "cli/tree/shares.h"
 #include "report/line_ranking.h"
 #include "report/tables.h"
@@ -115,14 +116,31 @@ static int64_t merged_id(const struct merging *merging, const struct tree_member
 	return (int64_t)(hash >> (64 - ID_BITS) | 1);
 }
 
-/* Takes over the names that a dump may have. Only the member can name its JIT frames. */
+/* Each process has a perf map of its own. */
+static void name_in_member(const struct tree_member *member, const struct frame *frame)
+{
+	struct name_request request = { 0 };
+	struct stat ledger;
+
+	if (!member->snapshot->frames.namer) {
+		if (member->path && stat(member->path, &ledger) == 0) {
+			request.owner = ledger.st_uid;
+			request.running_pid =
+				member->row->state == PROCESS_RUNNING ? member->row->pid : 0;
+		}
+		stacks_name_lazily(member->snapshot, &request);
+	}
+	frame_named(member->snapshot, frame);
+}
+
+/* Takes over the names that a dump may have. */
 static struct frame *copy_frame(struct merging *merging, const struct tree_member *member,
 				const struct frame *frame)
 {
 	struct snapshot *merged = &merging->tree->merged;
 
 	if (frame->runtime == RUNTIME_JIT)
-		frame_named(member->snapshot, frame);
+		name_in_member(member, frame);
 	struct frame key = *frame;
 
 	key.module = merged_module(merging, member, frame);
