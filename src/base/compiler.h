@@ -14,6 +14,10 @@
 
 #define RETURN_ADDRESS ((uintptr_t)__builtin_return_address(0))
 
+/* The name that a macro stands for, as a string. */
+#define NAME_OF(macro) SPELL_NAME(macro)
+#define SPELL_NAME(name) #name
+
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
 

@@ -33,7 +33,7 @@ static void write_relative_libdir(struct writer *out)
 	writer_text(out, to + shared);
 }
 
-static bool find_library(char path[PATH_MAX])
+bool preload_find_library(char path[PATH_MAX])
 {
 	char own[PATH_MAX] = INSTALL_BINDIR "/", beside[PATH_MAX];
 	struct writer out = writer_fixed(beside, sizeof(beside));
@@ -171,7 +171,7 @@ bool preload_set_up(bool jemalloc, bool profile)
 {
 	struct arena arena = { 0 };
 	char library[PATH_MAX];
-	bool done = find_library(library) &&
+	bool done = preload_find_library(library) &&
 		    (!strpbrk(library, SEPARATORS "$") || replace_with_link(library)) &&
 		    set_preload(library, jemalloc || profile, &arena);
 

@@ -15,9 +15,6 @@
 #include "cli/os/proc.h"
 #include "cli/trace/filters.h"
 
-#define SPELL(name) #name
-#define NAME_OF(macro) SPELL(macro)
-
 enum { LEAST_RESERVE_BYTES = 16 << 20, MOST_RESERVE_BYTES = 512 << 20, WATCH_STEP_US = 2000 };
 
 struct fork_watch {
@@ -135,7 +132,7 @@ static struct tracee *choose_thread(const struct fork_watch *watch, struct trace
 			refuse(why, "the copy from another scan is still there");
 			return NULL;
 		}
-		if (registers_system_call(thread->tid, &thread->registers) < 0)
+		if (registers_waiting_call(thread->tid, &thread->registers) < 0)
 			chosen = thread;
 	}
 	return can_fork(chosen->tid, why) ? chosen : NULL;
@@ -200,14 +197,13 @@ pid_t fork_make(struct fork_watch *watch, const struct remote *remote, struct tr
 	struct remote_call call = { .function = watch->function,
 				    .sigreturn = watch->sigreturn,
 				    .stack_top = watch->area + sizeof(struct copy_area) };
-	uint64_t unused;
 	int64_t result = 0;
 
 	if (!thread || !is_ready(watch, why))
 		return 0;
 	/* After an exec this fails, so no address of the old program is called in the new one. */
 	int error = remote_write(remote, watch->area, &result, sizeof(result)) ?
-			    tracee_call(thread, remote->memory_fd, &call, &unused) :
+			    tracee_call(thread, remote->memory_fd, &call, NULL) :
 			    ESRCH;
 
 	if (error) {

@@ -65,7 +65,11 @@ bool registers_get(pid_t tid, struct registers *registers)
 	registers->pc = registers->general.rip;
 	registers->stack_pointer = registers->general.rsp;
 	registers->thread_pointer = registers->general.fs_base;
-	registers->result = registers->general.rax;
+	const struct user_regs_struct *r = &registers->general;
+
+	registers->result = r->rax;
+	memcpy(registers->arguments, (uint64_t[]){ r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9 },
+	       sizeof(registers->arguments));
 	return true;
 }
 
@@ -91,15 +95,17 @@ size_t registers_by_dwarf_number(const struct registers *registers, uint64_t to[
 	return ARRAY_LENGTH(list);
 }
 
-long registers_system_call(pid_t tid, const struct registers *registers)
+long registers_waiting_call(pid_t tid, const struct registers *registers)
 {
 	(void)tid;
-	return (long)registers->general.orig_rax;
+	return -registers->result >= FIRST_RESTART && -registers->result <= LAST_RESTART ?
+		       (long)registers->general.orig_rax :
+		       -1;
 }
 
 void registers_restart_failed_call(pid_t tid, struct registers *registers)
 {
-	long call = registers_system_call(tid, registers);
+	long call = (long)registers->general.orig_rax;
 
 	/* An interrupted close has released its descriptor. */
 	if (call < 0 || call == SYS_close || (long)registers->result != -EINTR)
@@ -145,8 +151,7 @@ void registers_build_frame(pid_t tid, const struct registers *saved,
 
 	frame->bytes = VECTORS_AT + vectors->bytes + sizeof(uint32_t);
 	frame->address = (top - frame->bytes) & ~UINT64_C(63);
-	if (registers_system_call(tid, saved) >= 0 && -r.rax >= FIRST_RESTART &&
-	    -r.rax <= LAST_RESTART) {
+	if (registers_waiting_call(tid, saved) >= 0) {
 		r.rax = r.orig_rax;
 		r.rip -= SYSCALL_BYTES;
 	}
@@ -212,6 +217,7 @@ bool registers_get(pid_t tid, struct registers *registers)
 	registers->pc = registers->general.pc;
 	registers->stack_pointer = registers->general.sp;
 	registers->result = registers->general.regs[0];
+	memcpy(registers->arguments, registers->general.regs, sizeof(registers->arguments));
 	return transfer(PTRACE_GETREGSET, tid, NT_ARM_TLS, &registers->thread_pointer,
 			sizeof(registers->thread_pointer));
 }
@@ -239,11 +245,9 @@ static bool is_svc(pid_t tid, uint64_t address)
 }
 
 /* The kernel has forgotten the call by the time of the stop, so the code must tell. */
-long registers_system_call(pid_t tid, const struct registers *registers)
+long registers_waiting_call(pid_t tid, const struct registers *registers)
 {
-	if (is_svc(tid, registers->pc) || is_svc(tid, registers->pc - 4))
-		return (long)registers->general.regs[NUMBER_REGISTER];
-	return -1;
+	return is_svc(tid, registers->pc) ? (long)registers->general.regs[NUMBER_REGISTER] : -1;
 }
 
 static bool set_call_number(pid_t tid, int number)

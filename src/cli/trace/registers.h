@@ -11,7 +11,8 @@ enum { DWARF_REGISTERS = 32, MAX_CALL_ARGUMENTS = 6 };
 /* On AArch64, a thread that will restart a system call already has its pc at that call. */
 struct registers {
 	struct user_regs_struct general;
-	uint64_t pc, stack_pointer, thread_pointer, result; /* copies, for reading */
+	/* These are copies, for reading. The last two are those of a system call. */
+	uint64_t pc, stack_pointer, thread_pointer, result, arguments[MAX_CALL_ARGUMENTS];
 };
 
 struct vector_registers {
@@ -33,8 +34,8 @@ void registers_move_pc(struct registers *registers, uint64_t pc);
 /* Returns how many of them the processor has. */
 size_t registers_by_dwarf_number(const struct registers *registers, uint64_t to[DWARF_REGISTERS]);
 
-/* The system call in which the stop found the thread, or -1. */
-long registers_system_call(pid_t tid, const struct registers *registers);
+/* The system call that the thread will take up again, or -1. */
+long registers_waiting_call(pid_t tid, const struct registers *registers);
 
 /* The kernel restarts most calls after a stop. This makes it restart those that fail with EINTR. */
 void registers_restart_failed_call(pid_t tid, struct registers *registers);

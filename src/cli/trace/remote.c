@@ -58,25 +58,39 @@ static bool is_of_module(const struct region *region, const char *module)
 	return !strncmp(slash ? slash + 1 : region->name, module, strlen(module));
 }
 
-/* Returns 0 unless the loader has relocated the module, as opposed to a plain mmap of its file. */
-static uint64_t find_table(const struct remote *remote, uint64_t base, int64_t tag)
+struct symbol_tables {
+	uint64_t bias, hashes, symbols, names;
+};
+
+/* They are found only if the loader has relocated the module, and not in a plain mmap of its file.
+ */
+static bool find_tables(const struct remote *remote, uint64_t base, struct symbol_tables *tables)
 {
 	Elf64_Ehdr header;
 	Elf64_Phdr segment = { 0 };
-	Elf64_Dyn entry = { .d_tag = DT_NEEDED };
+	Elf64_Dyn entry;
 
 	if (!remote_read(remote, base, &header, sizeof(header)) ||
 	    memcmp(header.e_ident, ELFMAG "\2", SELFMAG + 1) != 0)
-		return 0;
+		return false;
+	*tables = (struct symbol_tables){ .bias = header.e_type == ET_EXEC ? 0 : base };
 	for (size_t i = 0; i < header.e_phnum && segment.p_type != PT_DYNAMIC; i++)
 		remote_read(remote, base + header.e_phoff + i * sizeof(segment), &segment,
 			    sizeof(segment));
-	for (size_t i = 0; i < MAX_STEPS && segment.p_type == PT_DYNAMIC && entry.d_tag; i++)
-		if (remote_read(remote, base + segment.p_vaddr + i * sizeof(entry), &entry,
-				sizeof(entry)) &&
-		    entry.d_tag == tag)
-			return entry.d_un.d_ptr > base ? entry.d_un.d_ptr : 0;
-	return 0;
+	uint64_t entries = tables->bias + segment.p_vaddr;
+
+	for (size_t i = 0; i < MAX_STEPS && segment.p_type == PT_DYNAMIC; i++) {
+		if (!remote_read(remote, entries + i * sizeof(entry), &entry, sizeof(entry)) ||
+		    entry.d_tag == DT_NULL)
+			break;
+		if (entry.d_tag == DT_GNU_HASH)
+			tables->hashes = entry.d_un.d_ptr;
+		else if (entry.d_tag == DT_SYMTAB)
+			tables->symbols = entry.d_un.d_ptr;
+		else if (entry.d_tag == DT_STRTAB)
+			tables->names = entry.d_un.d_ptr;
+	}
+	return tables->hashes > base;
 }
 
 static uint32_t word_at(const struct remote *remote, uint64_t table, uint64_t index)
@@ -88,12 +102,14 @@ static uint32_t word_at(const struct remote *remote, uint64_t table, uint64_t in
 }
 
 /* The GNU hash table has four words, a Bloom filter, the buckets and the chains. */
-static uint64_t find_symbol(const struct remote *remote, uint64_t base, const char *name)
+uint64_t remote_symbol_at(const struct remote *remote, uint64_t base, const char *name)
 {
-	uint64_t table = find_table(remote, base, DT_GNU_HASH);
-	uint64_t symbols = find_table(remote, base, DT_SYMTAB);
-	uint64_t names = find_table(remote, base, DT_STRTAB);
-	uint32_t hash = 5381, bucket_count = table ? word_at(remote, table, 0) : 0;
+	struct symbol_tables tables;
+
+	if (!find_tables(remote, base, &tables))
+		return 0;
+	uint64_t table = tables.hashes;
+	uint32_t hash = 5381, bucket_count = word_at(remote, table, 0);
 	char found[64];
 
 	if (!bucket_count || strlen(name) >= sizeof(found))
@@ -107,10 +123,11 @@ static uint64_t find_symbol(const struct remote *remote, uint64_t base, const ch
 	for (uint64_t i = first; first && i < first + MAX_STEPS; i++) {
 		Elf64_Sym symbol;
 
-		if (remote_read(remote, symbols + i * sizeof(symbol), &symbol, sizeof(symbol)) &&
-		    remote_read(remote, names + symbol.st_name, found, strlen(name) + 1) &&
+		if (remote_read(remote, tables.symbols + i * sizeof(symbol), &symbol,
+				sizeof(symbol)) &&
+		    remote_read(remote, tables.names + symbol.st_name, found, strlen(name) + 1) &&
 		    !memcmp(found, name, strlen(name) + 1) && symbol.st_shndx != SHN_UNDEF)
-			return base + symbol.st_value;
+			return tables.bias + symbol.st_value;
 		if (word_at(remote, table, chains + i) & 1)
 			break;
 	}
@@ -126,9 +143,17 @@ uint64_t remote_symbol(const struct remote *remote, const char *module, const ch
 		const struct region *region = &remote->regions.list[i];
 
 		if (!region->offset && is_of_module(region, module))
-			address = find_symbol(remote, region->start, name);
+			address = remote_symbol_at(remote, region->start, name);
 	}
 	return address;
+}
+
+const struct region *remote_module(const struct remote *remote, const char *module)
+{
+	for (size_t i = 0; i < remote->regions.count; i++)
+		if (is_of_module(&remote->regions.list[i], module))
+			return &remote->regions.list[i];
+	return NULL;
 }
 
 uint64_t remote_sigreturn(const struct remote *remote)

@@ -21,8 +21,14 @@ void remote_reread_regions(struct remote *remote);
 bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t bytes);
 bool remote_write(const struct remote *remote, uint64_t address, const void *from, size_t bytes);
 
-/* The address of what a module exports, or 0. The module's file name starts with `module`. */
+/* The address of what a module exports, or 0. `base` is the start of the module. */
+uint64_t remote_symbol_at(const struct remote *remote, uint64_t base, const char *name);
+
+/* The same for the module whose file name starts with `module`. */
 uint64_t remote_symbol(const struct remote *remote, const char *module, const char *name);
+
+/* The first region of that module, or NULL. */
+const struct region *remote_module(const struct remote *remote, const char *module);
 
 /* The address of sigreturn_code, or 0. */
 uint64_t remote_sigreturn(const struct remote *remote);

@@ -118,11 +118,12 @@ static void abort_restartable_sequence(struct tracee *tracee, int memory_fd)
 		registers_move_pc(&tracee->registers, sequence.abort);
 }
 
-/* Lets the thread run until it enters the rt_sigreturn that ends the call, and stops it there. */
-static int run_to_return(struct tracee *tracee, const struct remote_call *call, uint64_t *result)
+/* Lets the thread run to the end of the call, and stops it there. */
+static int run_to_return(struct tracee *tracee, const struct remote_call *call, int64_t *result)
 {
 	int64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + CALL_SECONDS * NS_PER_SECOND;
 	struct registers now;
+	bool has_entered = false;
 
 	for (long signal = 0;;) {
 		ptrace(PTRACE_SYSCALL, tracee->tid, NULL, signal);
@@ -133,11 +134,16 @@ static int run_to_return(struct tracee *tracee, const struct remote_call *call, 
 		signal = stop == SYSTEM_CALL_STOP || is_event(stop) ? 0 : stop;
 		if (stop != SYSTEM_CALL_STOP)
 			continue;
-		if (now.pc == call->sigreturn + sigreturn_code_bytes)
+		if (now.pc == call->sigreturn + sigreturn_code_bytes) {
+			registers_put_off_sigreturn(tracee->tid, &now);
 			break;
-		*result = now.result;
+		}
+		if (result && has_entered) {
+			*result = (int64_t)now.result;
+			break;
+		}
+		has_entered = true;
 	}
-	registers_put_off_sigreturn(tracee->tid, &now);
 	ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
 	ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
 	return tracee_await_stop(&(struct tracee){ .tid = tracee->tid });
@@ -149,7 +155,7 @@ static int run_to_return(struct tracee *tracee, const struct remote_call *call, 
  * and lets a signal that came meanwhile interrupt that wait.
  */
 int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *call,
-		uint64_t *last_result)
+		int64_t *result)
 {
 	struct vector_registers vectors;
 	struct call_frame frame;
@@ -166,7 +172,7 @@ int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *
 		return EFAULT;
 	if (!registers_set(tid, &frame.start) || ptrace(PTRACE_SETSIGMASK, tid, sizeof(all), &all))
 		return ESRCH;
-	int error = run_to_return(tracee, call, last_result);
+	int error = run_to_return(tracee, call, result);
 
 	if (error)
 		return error;

@@ -21,11 +21,11 @@ void tracee_resume(const struct tracee *tracee);
 
 /*
  * Runs a function on a stopped thread with all signals blocked, and stops the thread again as it
- * was. Returns 0 or an errno value. The function's own result is lost, so `last_result` gets that
- * of the last system call that it made.
+ * was. Returns 0 or an errno value. Given `result`, the function is abandoned after its first
+ * system call, before it can set errno, and that call's result is stored.
  */
 int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *call,
-		uint64_t *last_result);
+		int64_t *result);
 
 /* Words an error of the functions above, or of opening the process's memory. Returns false. */
 bool tracee_refuse(pid_t tid, int error, struct refusal *why);

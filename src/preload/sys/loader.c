@@ -3,11 +3,13 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "base/attach_format.h"
 #include "base/signal_deferral.h"
 
 enum { VERSION_HIDDEN = 0x8000 };
 
 struct module dynamic_loader;
+ElfW(Addr) (*_Atomic loader_original_value)(const ElfW(Sym) * symbol);
 
 struct symbol_table {
 	ElfW(Sym) * symbols;
@@ -95,7 +97,8 @@ void *loader_address(const struct link_map *map, const char *name)
 
 	if (!symbol)
 		return NULL;
-	uintptr_t address = map->l_addr + symbol->st_value;
+	uintptr_t address = map->l_addr + (loader_original_value ? loader_original_value(symbol) :
+								   symbol->st_value);
 
 	if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC)
 		return (void *)address;
@@ -124,13 +127,41 @@ const struct link_map *loader_first_module(void)
 	return _r_debug.r_map;
 }
 
+/* It is looked up once, since after an attach the modules before it may be unloaded. */
 const struct link_map *loader_own_module(void)
 {
-	const struct link_map *map = loader_first_module();
+	static const struct link_map *_Atomic own;
+	const struct link_map *map = own ? own : loader_first_module();
 
 	while (map->l_next && map->l_ld != _DYNAMIC)
 		map = map->l_next;
-	return map;
+	return own ? map : (own = map);
+}
+
+bool loader_is_attached(void)
+{
+	return !strncmp(loader_own_module()->l_name, ATTACH_PATH_MARK, strlen(ATTACH_PATH_MARK));
+}
+
+void loader_visit_own_exports(void (*visit)(const char *name))
+{
+	struct symbol_table table = table_of(loader_own_module());
+	const uint32_t *hash = table.gnu_hash;
+	const uint32_t *buckets = hash ? hash + 4 + hash[2] * (sizeof(ElfW(Addr)) / 4) : NULL;
+
+	/* The low bit of a chain's word marks its end. */
+	for (uint32_t bucket = 0; hash && bucket < hash[0]; bucket++)
+		for (uint32_t index = buckets[bucket]; index; index++) {
+			visit(table.strings + table.symbols[index].st_name);
+			if (buckets[hash[0] + index - hash[1]] & 1)
+				break;
+		}
+}
+
+/* Where the search for the definition that a hook passes its call to begins. */
+static const struct link_map *module_after_hooks(void)
+{
+	return loader_is_attached() ? loader_first_module() : loader_own_module()->l_next;
 }
 
 const struct link_map *loader_module_defining(const struct link_map *map, const char *name)
@@ -142,7 +173,7 @@ const struct link_map *loader_module_defining(const struct link_map *map, const 
 
 void *loader_next(const char *name)
 {
-	const struct link_map *map = loader_module_defining(loader_own_module()->l_next, name);
+	const struct link_map *map = loader_module_defining(module_after_hooks(), name);
 
 	/* If we are loaded after libc, no later module has it, but the library must still start. */
 	return loader_address(map ? map : loader_module_defining(loader_first_module(), name),
@@ -158,8 +189,7 @@ struct symbol_search {
 static int search_list(struct dl_phdr_info *info, size_t size, void *context)
 {
 	struct symbol_search *search = context;
-	const struct link_map *map =
-		loader_module_defining(loader_own_module()->l_next, search->name);
+	const struct link_map *map = loader_module_defining(module_after_hooks(), search->name);
 
 	(void)info;
 	(void)size;
@@ -241,8 +271,12 @@ size_t loader_segments(const struct link_map *map, const ElfW(Phdr) * *segments)
 void loader_start(void)
 {
 	find_object = (find_object_fn *)loader_next("_dl_find_object");
-	for (const struct link_map *map = loader_first_module(); map; map = map->l_next)
+	/* After an attach, those beyond the loader itself may have come from dlopen. */
+	for (const struct link_map *map = loader_first_module(); map; map = map->l_next) {
 		startup_module_count++;
+		if (loader_is_attached() && loader_symbol(map, "_r_debug") && map->l_prev)
+			break;
+	}
 	find_header_fields();
 	loader_find_module(_r_debug.r_brk, &dynamic_loader);
 }

@@ -46,6 +46,15 @@ static inline bool module_holds(const struct module *module, uintptr_t address)
 const struct link_map *loader_first_module(void);
 const struct link_map *loader_own_module(void);
 
+/* Whether `heapledger attach` loaded this library, so that it stands behind all that it hooks. */
+bool loader_is_attached(void);
+
+/* Visits the name of each function that this library exports. */
+void loader_visit_own_exports(void (*visit)(const char *name));
+
+/* Attaching sets this, so that a symbol which it has changed still gives the true address. */
+extern ElfW(Addr) (*_Atomic loader_original_value)(const ElfW(Sym) * symbol);
+
 /* A module's program headers, which a tool such as BOLT may have moved. Returns their number. */
 size_t loader_segments(const struct link_map *map, const ElfW(Phdr) * *segments);
 
