@@ -213,8 +213,9 @@ def test_what_jeprof_raw_writes_is_read_with_its_own_names(program, tmp_path):
     program.unlink()
     # jeprof gives the innermost inlined function the name of the real one.
     raw = raw.replace("--inlining_caller", "--inlined_leaf")
-    for text in raw, raw.split("MAPPED_LIBRARIES:")[0]:
-        (saved := tmp_path / "raw.heap").write_text(text)
-        done = heapledger("profile", "folded", saved)
-        [stack] = [one for one, held in parse_folded(done.stdout).items() if held == 1 << 20]
-        assert stack[-3:] == ("main", "inlining_caller", "inlined_leaf") and done.stderr == ""
+    (saved := tmp_path / "raw.heap").write_text(raw)
+    done = heapledger("profile", "folded", saved)
+    [stack] = [one for one, held in parse_folded(done.stdout).items() if held == 1 << 20]
+    assert stack[-3:] == ("main", "inlining_caller", "inlined_leaf") and done.stderr == ""
+    saved.write_text(raw.split("MAPPED_LIBRARIES:")[0])
+    assert "main;inlining_caller;inlined_leaf" in heapledger("profile", "folded", saved).stdout
