@@ -59,7 +59,7 @@ _heapledger_offer_operands() {
 		;;
 	list:0:*) _heapledger_offer_files ;;
 	reset:0:*) _heapledger_offer_pids running ;;
-	report:0:* | explain:0:* | record:0:* | top:0:* | diff:[01]:* | sql:*)
+	report:0:* | explain:0:* | leaks:0:* | record:0:* | top:0:* | diff:[01]:* | sql:*)
 		_heapledger_offer_pids '[a-z]+'
 		_heapledger_offer_programs
 		# Pids would be lost among all the files.

@@ -9,6 +9,7 @@ static const struct command *const commands[] = {
 	&run_command,
 	&list_command,
 	&explain_command,
+	&leaks_command,
 	&report_command,
 	&top_command,
 	&sql_command,

@@ -6,6 +6,7 @@
 extern const struct command run_command;
 extern const struct command list_command;
 extern const struct command explain_command;
+extern const struct command leaks_command;
 extern const struct command report_command;
 extern const struct command top_command;
 extern const struct command sql_command;

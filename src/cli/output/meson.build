@@ -1,1 +1,1 @@
-command_sources += files('print.c')
+command_sources += files('print.c', 'scan_text.c')

@@ -3,7 +3,7 @@
 
 #include "cli/run/blame.h"
 #include "cli/run/inbox.h"
-#include "cli/run/suppressions.h"
+#include "cli/scan/suppressions.h"
 #include "ledger/format.h"
 
 enum gate_kind { GATE_LEAK, GATE_PEAK, GATE_RSS, GATE_KINDS };

@@ -1,7 +1,7 @@
 /* Sorts the live blocks of one process into the runtimes', the suppressed, and leaks. */
 #pragma once
 
-#include "cli/run/suppressions.h"
+#include "cli/scan/suppressions.h"
 #include "report/snapshot.h"
 
 struct leaks {

@@ -12,7 +12,6 @@ command_sources += files(
   'preload.c',
   'program.c',
   'runtime_blocks.c',
-  'suppressions.c',
   'survivors.c',
   'verdict.c',
 )

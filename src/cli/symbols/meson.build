@@ -10,4 +10,5 @@ command_sources += files(
   'perf_map.c',
   'second_mapping.c',
   'stack_names.c',
+  'variables.c',
 )

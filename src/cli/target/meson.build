@@ -3,6 +3,7 @@ command_sources += files(
   'dump.c',
   'dump_stacks.c',
   'dump_tables.c',
+  'kept_scan.c',
   'ledger_file.c',
   'locate.c',
   'target.c',

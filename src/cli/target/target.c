@@ -12,6 +12,7 @@
 #include "cli/os/proc.h"
 #include "cli/target/choose.h"
 #include "cli/target/dump.h"
+#include "cli/target/kept_scan.h"
 #include "cli/target/ledger_file.h"
 #include "cli/target/locate.h"
 #include "ledger/request.h"
@@ -329,6 +330,8 @@ bool target_read_at(struct target *target, size_t index, struct snapshot *snapsh
 	if (problem) {
 		cli_fail("cannot read %s: %s", target->place.path, problem);
 		snapshot_release(snapshot);
+	} else if (target_view(target) && !(snapshot->omitted & OMIT_STACKS)) {
+		kept_scan_read(target->place.path, target_owner(target), snapshot);
 	}
 	return !problem;
 }

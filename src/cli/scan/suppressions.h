@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "cli/scan/request.h"
+
 struct suppressions {
 	char **patterns; /* for fnmatch */
 	size_t count;
@@ -14,5 +16,12 @@ bool suppressions_read(struct suppressions *suppressions, const char *path);
 
 /* Whether some pattern matches the name, which may be NULL. */
 bool suppressions_match(const struct suppressions *suppressions, const char *name);
+
+/*
+ * Whether some pattern matches the program's name, or a module, function or file of the block's
+ * stack. It suits a scan_request's `excuses`, with the suppressions as its context.
+ */
+bool suppressions_excuse(void *suppressions, const struct snapshot *snapshot,
+			 const struct lost_block *block);
 
 void suppressions_release(struct suppressions *suppressions);

@@ -1,4 +1,4 @@
-#include "cli/run/suppressions.h"
+#include "cli/scan/suppressions.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/common/array.h"
+#include "report/stacks.h"
 
 #define PREFIX "leak:"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -101,6 +102,25 @@ bool suppressions_match(const struct suppressions *suppressions, const char *nam
 		if (!fnmatch(suppressions->patterns[i], name, 0))
 			return true;
 	return false;
+}
+
+/* Stacks share their frames, so a frame that matches no pattern gets a note. */
+bool suppressions_excuse(void *suppressions, const struct snapshot *snapshot,
+			 const struct lost_block *block)
+{
+	for (struct frame_walk walk = frame_walk_of(snapshot, block->stack);
+	     block->stack && frame_walk_next(&walk);) {
+		const struct frame *frame = walk.frame;
+
+		if (frame->note != suppressions &&
+		    ((frame->module && suppressions_match(suppressions, frame->module->module)) ||
+		     suppressions_match(suppressions, frame->function) ||
+		     suppressions_match(suppressions, frame->full_function) ||
+		     suppressions_match(suppressions, frame->file)))
+			return true;
+		((struct frame *)frame)->note = suppressions;
+	}
+	return suppressions_match(suppressions, snapshot->command);
 }
 
 void suppressions_release(struct suppressions *suppressions)

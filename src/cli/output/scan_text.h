@@ -1,0 +1,12 @@
+/* The tables of a scan, in words. The snapshots must have one. */
+#pragma once
+
+#include <stdio.h>
+
+#include "report/scan_rows.h"
+
+void scan_text_print(FILE *stream, const struct snapshot *snapshot, bool all_rows);
+
+/* The holders and the leaking lines that have grown or shrunk since the base. */
+void scan_text_print_changes(FILE *stream, const struct snapshot *base,
+			     const struct snapshot *snapshot, bool all_rows);

@@ -1,0 +1,276 @@
+/*
+ * Splits memory into the allocator's, the roots, and holes that are neither. Memory is a root
+ * unless it is known not to be, since a root that is missed makes held blocks look lost.
+ */
+#include <string.h>
+
+#include "base/proc_stat.h"
+#include "cli/common/array.h"
+#include "cli/scan/heap.h"
+
+enum {
+	RED_ZONE_BYTES = 128,
+	ARENA_HEAP_BYTES = 64 << 20,
+	/* What may lie between a thread's outermost frame and its TLS. */
+	ABOVE_FRAMES_BYTES = 4096,
+};
+
+struct holes {
+	struct extent *list;
+	size_t count;
+};
+
+static void add_hole(struct holes *holes, uint64_t start, uint64_t end)
+{
+	if (start >= end)
+		return;
+	holes->list = array_grow(holes->list, holes->count, sizeof(struct extent));
+	holes->list[holes->count++] = (struct extent){ start, end };
+}
+
+static bool find_guide_in(struct heap *heap, const struct loaded_module *module)
+{
+	struct words words;
+
+	for (struct extent rest = module->extent; image_next_words(&heap->image, &rest, &words);) {
+		for (size_t i = 0; i < words.count; i++) {
+			uint64_t address = words.address + i * WORD_BYTES;
+
+			if (words.list[i] != BLOCK_GUIDE_MAGIC)
+				continue;
+			image_read(&heap->image, address, &heap->guide, sizeof(heap->guide));
+			if ((uintptr_t)heap->guide.self == address && heap->guide.tag_bias)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* The library may have been given another name, so other modules are tried after it. */
+static bool find_guide(struct heap *heap)
+{
+	for (int by_name = 1; by_name >= 0; by_name--) {
+		for (size_t i = 0; i < heap->image.module_count; i++) {
+			heap->library = &heap->image.modules[i];
+			if (!!strstr(heap->library->row.module, "libheapledger") == by_name &&
+			    find_guide_in(heap, heap->library))
+				return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * glibc's main arena points to free chunks, whose first word is the last of the block before. It
+ * has no public symbol, but it ends with its bins, the last of which is empty and points to itself.
+ */
+static void exclude_main_arena(struct heap *heap, struct holes *holes)
+{
+	const uint64_t pointer_bytes = (10 + 2 + 254) * WORD_BYTES, bin_bytes = 16;
+
+	for (size_t i = 0; i < heap->image.module_count; i++) {
+		const struct loaded_module *module = &heap->image.modules[i];
+		struct words words;
+		uint64_t end = 0;
+
+		if (strncmp(basename(module->row.module), "libc.so", strlen("libc.so")) != 0)
+			continue;
+		for (struct extent rest = module->extent;
+		     image_next_words(&heap->image, &rest, &words);)
+			for (size_t at = 1; at < words.count; at++)
+				if (words.list[at] == words.list[at - 1] &&
+				    words.list[at] ==
+					    words.address + (at - 1) * WORD_BYTES - bin_bytes)
+					end = words.address + (at + 1) * WORD_BYTES;
+		if (end)
+			add_hole(holes, end - pointer_bytes, end);
+	}
+}
+
+/* Where the frames of a thread's own stack end. */
+static uint64_t top_of_frames(struct heap *heap, const struct unwound_thread *thread)
+{
+	uint64_t top = thread->stack.end;
+	struct proc_stat stat;
+
+	if (regions_find(&heap->image.copy.regions, thread->stack.start)->kind == REGION_MAIN_STACK)
+		return proc_stat_read(heap->image.pid, &stat) && stat.stack_start ?
+			       stat.stack_start :
+			       top;
+	for (size_t i = 0; i < heap->image.module_count; i++) {
+		struct extent tls =
+			image_tls_of(&heap->image, thread->copied, &heap->image.modules[i]);
+
+		if (tls.start < top && tls.start > thread->copied->stack_pointer)
+			top = tls.start;
+	}
+	return top;
+}
+
+static bool is_thread_stack(const struct heap *heap, uint64_t address, uint64_t *end)
+{
+	const struct claim *claim = claims_find(&heap->claims, address, end);
+
+	return claim && claim->owner == OWNER_THREAD;
+}
+
+static bool follows_guard(const struct regions *regions, const struct region *region)
+{
+	return region > regions->list && region[-1].end == region->start &&
+	       region[-1].kind == REGION_ANONYMOUS && !region[-1].is_accessible;
+}
+
+/*
+ * What lies below the stack pointer is dead, unless the thread runs on a fiber within its own
+ * stack. Its frames then end short of the top. Without a guard, nothing says where the stack
+ * begins.
+ */
+static void exclude_dead_frames(struct heap *heap, const struct unwound_thread *thread,
+				struct holes *holes)
+{
+	const struct regions *regions = &heap->image.copy.regions;
+	const struct region *region = regions_find(regions, thread->stack.start);
+	uint64_t end = thread->copied->stack_pointer - RED_ZONE_BYTES;
+
+	if (!region || thread->frames[thread->frame_count - 1].stack_pointer + ABOVE_FRAMES_BYTES <
+			       top_of_frames(heap, thread))
+		return;
+	/* A stack that the program has given to the thread may be part of anything. */
+	if (region->kind == REGION_MAIN_STACK ||
+	    (follows_guard(regions, region) && is_thread_stack(heap, region->start, &end)))
+		add_hole(holes, region->start, end);
+}
+
+/*
+ * libc keeps the stack of a thread that has ended, and only its record at the top still holds
+ * anything. On x86-64 that record starts with two pointers to itself; elsewhere all stays a root.
+ */
+static void exclude_ended_thread(struct heap *heap, struct extent stack, struct holes *holes)
+{
+	const uint64_t record_alignment = 64;
+	struct words words;
+
+	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
+		if (extent_has(stack, heap->image.copy.threads[i].stack_pointer) ||
+		    extent_has(stack, heap->image.copy.threads[i].thread_pointer))
+			return;
+	for (struct extent rest = stack; image_next_words(&heap->image, &rest, &words);) {
+		for (size_t i = 0; i + 2 < words.count; i++) {
+			uint64_t address = words.address + i * WORD_BYTES;
+
+			if (address % record_alignment || words.list[i] != address ||
+			    words.list[i + 1] == address || words.list[i + 2] != address)
+				continue;
+			add_hole(holes, stack.start, address);
+			return;
+		}
+	}
+}
+
+static int compare_extents(const void *left, const void *right)
+{
+	return ORDER(((const struct extent *)left)->start, ((const struct extent *)right)->start);
+}
+
+static struct holes find_holes(struct heap *heap)
+{
+	const struct claim_list *stacks = &heap->claims.of[OWNER_THREAD];
+	struct extent inherited = header_inherited_ranges(heap);
+	struct holes holes = { 0 };
+
+	add_hole(&holes, heap->library->extent.start, heap->library->extent.end);
+	add_hole(&holes, inherited.start, inherited.end);
+	exclude_main_arena(heap, &holes);
+	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
+		exclude_dead_frames(heap, &heap->image.threads[i], &holes);
+	for (const struct claim *stack = stacks->list; stack < stacks->list + stacks->count;
+	     stack++) {
+		uint64_t end = stack->end;
+
+		if (claims_find(&heap->claims, stack->start, &end) == stack)
+			exclude_ended_thread(heap, (struct extent){ stack->start, end }, &holes);
+	}
+	array_sort(holes.list, holes.count, sizeof(struct extent), compare_extents);
+	return holes;
+}
+
+/* The map only suggests that this is a heap of one of glibc's arenas. Its first words tell. */
+static bool is_arena_heap(struct heap *heap, uint64_t address)
+{
+	struct {
+		uint64_t arena, previous, bytes;
+	} info;
+
+	image_read(&heap->image, address & -(uint64_t)ARENA_HEAP_BYTES, &info, sizeof(info));
+	return info.arena && info.arena % ARENA_HEAP_BYTES < PAGE_BYTES &&
+	       !(info.previous % ARENA_HEAP_BYTES) && info.bytes && info.bytes <= ARENA_HEAP_BYTES;
+}
+
+/* Lowers the end of the piece to where the answer may change. */
+static bool is_root(struct heap *heap, const struct region *region, struct extent *piece)
+{
+	const struct loaded_module *module = image_module_at(&heap->image, piece->start);
+	bool uses_glibc = heap->guide.backend_kind == BACKEND_GLIBC;
+
+	if (module) {
+		if (module->extent.end < piece->end)
+			piece->end = module->extent.end;
+		return true;
+	}
+	const struct claim *claim = claims_find(&heap->claims, piece->start, &piece->end);
+
+	if (!claim || claim->owner == OWNER_PROGRAM || claim->owner == OWNER_THREAD)
+		return true;
+	/* An allocator that is not the backend has blocks that we do not see. */
+	if (claim->owner == OWNER_ALLOCATOR)
+		return uses_glibc;
+	if (claim->owner == OWNER_BLOCK)
+		return false;
+	if (region->kind == REGION_BREAK)
+		return !uses_glibc;
+	uint64_t heap_end = ROUND_UP(piece->start + 1, (uint64_t)ARENA_HEAP_BYTES);
+
+	if (heap_end < piece->end)
+		piece->end = heap_end;
+	return !is_arena_heap(heap, piece->start);
+}
+
+static void add_areas(struct heap *heap, const struct region *region, struct extent whole)
+{
+	for (struct extent piece = whole; piece.start < whole.end;
+	     piece = (struct extent){ piece.end, whole.end }) {
+		bool root = is_root(heap, region, &piece);
+
+		heap->areas = array_grow(heap->areas, heap->area_count, sizeof(struct area));
+		heap->areas[heap->area_count++] = (struct area){ piece, root };
+	}
+}
+
+bool areas_find(struct heap *heap, struct refusal *why)
+{
+	const struct regions *regions = &heap->image.copy.regions;
+
+	if (!find_guide(heap))
+		return refuse(why, "its library is of another release than this command");
+	if (heap->guide.header_place == HEADER_NOWHERE)
+		return refuse(why, "its blocks are not counted: 'heapledger report' says why");
+	heap->claims =
+		claims_gather(&heap->ledger, regions, heap->guide.backend_kind != BACKEND_JEMALLOC);
+	struct holes holes = find_holes(heap);
+	size_t next = 0;
+	uint64_t at = 0;
+
+	for (const struct region *region = regions->list; region < regions->list + regions->count;
+	     region++) {
+		if (at < region->start)
+			at = region->start;
+		for (; next < holes.count && holes.list[next].start < region->end; next++) {
+			add_areas(heap, region, (struct extent){ at, holes.list[next].start });
+			if (at < holes.list[next].end)
+				at = holes.list[next].end;
+		}
+		add_areas(heap, region, (struct extent){ at, region->end });
+	}
+	free(holes.list);
+	return true;
+}

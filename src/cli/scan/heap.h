@@ -1,0 +1,209 @@
+/*
+ * The graph of a process's blocks. Each step of a scan fills a part of it, in the order of the
+ * functions at the end.
+ */
+#pragma once
+
+#include "base/amount.h"
+#include "cli/resident/claims.h"
+#include "cli/scan/image.h"
+#include "cli/scan/numbering.h"
+#include "cli/scan/request.h"
+#include "ledger/block_header.h"
+#include "report/scan_rows.h"
+
+#define NO_BLOCK UINT32_MAX
+
+enum { ADDRESS_BITS = 48, ORIGIN_BITS = 16, COUNTED_WORDS = 64 };
+
+struct block {
+	uint64_t start : ADDRESS_BITS;
+	uint64_t origin : ORIGIN_BITS;
+	uint32_t shape;
+	uint32_t first_link; /* its links end where those of the next block begin */
+};
+
+/* A pool and an event. Origin 0 is for those that are not known. */
+struct origin {
+	const char *pool, *event_name;
+};
+
+/* Blocks of one size and vtable are taken to be alike. Shape 0 is not used. */
+struct shape {
+	uint64_t bytes;
+	const char *type; /* from the vtable, and the same pointer for the same vtable; or NULL */
+	uint32_t count;
+	uint64_t links;
+	uint32_t inner_links; /* from one of its blocks to another */
+	uint32_t *
+		links_by_word; /* how many of its blocks have a link in each of their first words */
+};
+
+struct sampled_block {
+	uint32_t block;
+	float weight_bytes; /* how many bytes it stands for */
+	int64_t stack_id;
+};
+
+/* The place of a link is the number of its word, up to LAST_PLACE, with this flag. */
+enum { LAST_PLACE = 0x7fff, LINK_IS_INTERIOR = 0x8000 };
+
+/* Root 0 is not used. A shared root is made by marking, and has no links. */
+struct root {
+	enum holder_kind kind;
+	const char *name, *file, *module;
+	int line;
+	int64_t stack_id;
+	struct data_type type;
+	uint32_t variable;   /* the first root that is a member of the same variable */
+	uint32_t sharers[3]; /* rising, and then 0 */
+	bool has_more_sharers;
+};
+
+struct root_link {
+	uint32_t root, target;
+	uint16_t place;
+};
+
+/* A root, or the alike blocks that the blocks of one group hold in the same way. */
+struct group {
+	uint32_t parent; /* 0 for a root */
+	uint32_t depth;
+	uint32_t shape; /* of its first block */
+	const char *member, *type_name;
+	struct data_type type;
+	const char *container; /* the type of the standard container that it is a part of */
+	bool is_node;	       /* its type is a private one of that container's */
+	amount blocks;
+};
+
+/* The pieces of memory that a scan reads, by address. */
+struct area {
+	struct extent extent;
+	bool is_root; /* otherwise it is the allocator's */
+};
+
+enum { UNREACHED = 0, SUPPRESSED = UINT32_MAX };
+
+struct heap {
+	const struct scan_request *request;
+	struct snapshot *snapshot;
+	struct image image;
+	struct ledger_view ledger; /* as it was at the pause */
+	uint64_t *kernel_words;	   /* that only the kernel may have, as epoll's data */
+	size_t kernel_word_count;
+
+	/* areas_find */
+	struct block_guide guide;
+	const struct loaded_module *library;
+	struct claims claims;
+	struct area *areas;
+	size_t area_count;
+
+	/* blocks_find */
+	struct block *blocks; /* by address, with one more after the last */
+	uint32_t block_count;
+	struct shape *shapes;
+	struct origin *origins;
+	struct sampled_block *samples; /* by block */
+	struct extent *uncounted;      /* blocks that are in no total; they are roots */
+	size_t shape_count, origin_count, sample_count, uncounted_count;
+	struct numbering shape_numbers, origin_numbers;
+	amount expected, found;
+	bool is_complete;
+
+	/* links_find */
+	uint32_t *targets;
+	uint16_t *places;
+	size_t link_count;
+	struct root *roots;
+	struct root_link *root_links;
+	size_t root_count, root_link_count;
+	struct numbering root_numbers;
+	struct recent_root {
+		struct extent extent;
+		uint64_t origin;
+		uint32_t root, shape;
+	} recent;
+
+	/* mark_held. The arrays are by block. */
+	uint32_t *owners;  /* a root, UNREACHED or SUPPRESSED */
+	uint32_t *parents; /* the block that holds it, or NO_BLOCK for a root */
+	uint16_t *entries; /* the place of that link */
+	uint32_t *order;   /* the blocks that were reached, each after its parent */
+	uint32_t held_count;
+
+	/* groups_make, which then keeps each held block's group in `parents` */
+	struct group *groups; /* those of the roots come first, and any other after its parent */
+	size_t group_count;
+};
+
+static inline const struct shape *heap_shape_of(const struct heap *heap, uint32_t block)
+{
+	return &heap->shapes[heap->blocks[block].shape];
+}
+
+static inline amount heap_amount_of(const struct heap *heap, uint32_t block)
+{
+	return one_block(heap_shape_of(heap, block)->bytes);
+}
+
+static inline bool heap_is_lost(const struct heap *heap, uint32_t block)
+{
+	return heap->owners[block] == UNREACHED;
+}
+
+#define each_link(heap, block, link)                           \
+	for (uint32_t link = (heap)->blocks[block].first_link; \
+	     (link) < (heap)->blocks[(block) + 1].first_link; (link)++)
+
+/* The number of a shape, which is made if it is new. */
+uint32_t heap_shape(struct heap *heap, uint64_t bytes, const char *type);
+
+/* What a header says. All knowledge of tags and samples is in headers.c. */
+struct header_facts {
+	uint64_t bytes;
+	bool is_counted;
+	uint32_t origin;
+	float weight_bytes; /* 0 unless the block was sampled */
+	int64_t stack_id;
+};
+
+/* Returns false if the process cannot have written this header. */
+bool header_decode(struct heap *heap, struct header header, struct header_facts *facts);
+
+/* Memory of the library's own that has the addresses of blocks. */
+struct extent header_inherited_ranges(struct heap *heap);
+
+/* Whether the thread may be between the allocator's change to a block and the ledger's. */
+bool blocks_may_be_changing(struct heap *heap, const struct unwound_thread *thread);
+
+/* The root that the word at an address belongs to, and the word's offset in that root. */
+uint32_t roots_at(struct heap *heap, uint64_t address, uint32_t target, uint64_t *offset);
+uint32_t roots_of_frame(struct heap *heap, const struct unwound_thread *thread, size_t frame);
+uint32_t roots_named(struct heap *heap, enum holder_kind kind, const char *name);
+
+/* The root for what both hold. */
+uint32_t roots_share(struct heap *heap, uint32_t one, uint32_t other);
+
+enum leak_kind lost_kind_of(const struct heap *heap, uint32_t block);
+
+/* A block's share of the growth of the stack that allocated it. Zeroed, it is empty. */
+struct growth_sum {
+	double bytes_per_second, steady_bytes, sampled_bytes;
+};
+
+/* By index in TABLE_STACKS: the growth for each byte of weight. The caller frees it. */
+struct growth_sum *growth_by_stack(const struct heap *heap);
+void growth_add(struct growth_sum *sum, const struct heap *heap, const struct growth_sum *by_stack,
+		int64_t stack_id, double weight_bytes);
+enum trend_kind growth_trend(struct growth_sum sum, int64_t *bytes_per_second);
+
+bool areas_find(struct heap *heap, struct refusal *why);
+void blocks_find(struct heap *heap);
+bool links_find(struct heap *heap, struct refusal *why);
+void mark_held(struct heap *heap);
+void lost_find_kinds(struct heap *heap);
+void leaks_fill_table(struct heap *heap, const struct growth_sum *growth);
+void groups_make(struct heap *heap);
+void holders_fill_tables(struct heap *heap, const struct growth_sum *growth);

@@ -1,0 +1,390 @@
+/* Reads every block and every root, and keeps the words that point into a block. */
+#include <string.h>
+
+#include "base/escape.h"
+#include "cli/common/array.h"
+#include "cli/scan/heap.h"
+#include "cli/symbols/demangle.h"
+
+/* The bits above an address may hold a tag. x86-64 gives a program only the lower half. */
+#ifdef __x86_64__
+#define ADDRESS_MASK (MAX_BLOCK_BYTES >> 1)
+#else
+#define ADDRESS_MASK MAX_BLOCK_BYTES
+#endif
+
+enum {
+	GRANULE_BITS = 10,
+	ZONE_BITS = 30,
+	ZONES = 1 << (ADDRESS_BITS - ZONE_BITS),
+	ZONE_GRANULES = 1 << (ZONE_BITS - GRANULE_BITS),
+	/* A larger block may be mostly untouched, so its granules are not listed. */
+	LISTED_BYTES = 16 << 20,
+	TYPE_NAME_BYTES = 1024,
+	CALL_FRAMES_BYTES = 4 << 10,
+};
+
+struct linker {
+	struct heap *heap;
+	/* For each KiB of addresses: 1 + the first block that reaches into it, or 0. */
+	uint32_t **zones;
+	uint32_t *unlisted;
+	size_t unlisted_count;
+	struct extent all;
+	struct numbering vtables; /* to 1 + an index of `types` */
+	const char **types;
+	size_t type_count;
+	bool has_too_many;
+};
+
+/* A pointer to an empty block holds it too. */
+static struct extent extent_of(const struct heap *heap, uint32_t block)
+{
+	uint64_t start = heap->blocks[block].start, bytes = heap_shape_of(heap, block)->bytes;
+
+	return (struct extent){ start, start + (bytes ? bytes : 1) };
+}
+
+static void index_blocks(struct linker *linker)
+{
+	const struct heap *heap = linker->heap;
+
+	linker->zones = cli_must(calloc(ZONES, sizeof(*linker->zones)));
+	linker->all.start = heap->blocks[0].start;
+	for (uint32_t block = 0; block < heap->block_count; block++) {
+		struct extent extent = extent_of(heap, block);
+
+		linker->all.end = extent.end;
+		if (extent.end - extent.start > LISTED_BYTES) {
+			linker->unlisted = array_grow(linker->unlisted, linker->unlisted_count,
+						      sizeof(*linker->unlisted));
+			linker->unlisted[linker->unlisted_count++] = block;
+			continue;
+		}
+		for (uint64_t granule = extent.start >> GRANULE_BITS;
+		     granule << GRANULE_BITS < extent.end; granule++) {
+			uint32_t **zone = &linker->zones[granule / ZONE_GRANULES];
+
+			if (!*zone)
+				*zone = cli_must(calloc(ZONE_GRANULES, sizeof(**zone)));
+			if (!(*zone)[granule % ZONE_GRANULES])
+				(*zone)[granule % ZONE_GRANULES] = block + 1;
+		}
+	}
+}
+
+static uint32_t unlisted_block_at(const struct linker *linker, uint64_t address)
+{
+	size_t low = 0, high = linker->unlisted_count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		struct extent extent = extent_of(linker->heap, linker->unlisted[middle]);
+
+		if (extent_has(extent, address))
+			return linker->unlisted[middle];
+		if (address < extent.start)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return NO_BLOCK;
+}
+
+static ALWAYS_INLINE uint32_t block_at(const struct linker *linker, uint64_t address)
+{
+	if (!extent_has(linker->all, address))
+		return NO_BLOCK;
+	const uint32_t *zone = linker->zones[address >> ZONE_BITS];
+	uint32_t block = zone ? zone[(address >> GRANULE_BITS) % ZONE_GRANULES] : 0;
+
+	if (block--) {
+		while (linker->heap->blocks[block + 1].start <= address)
+			block++;
+		if (extent_has(extent_of(linker->heap, block), address))
+			return block;
+	}
+	return unlisted_block_at(linker, address);
+}
+
+static uint16_t place_of(const struct heap *heap, uint64_t offset, uint32_t target,
+			 uint64_t address)
+{
+	uint16_t word = offset / WORD_BYTES < LAST_PLACE ? offset / WORD_BYTES : LAST_PLACE;
+
+	return heap->blocks[target].start == address ? word : word | LINK_IS_INTERIOR;
+}
+
+static bool is_constant(const struct image *image, uint64_t address)
+{
+	const struct region *region = regions_find(&image->copy.regions, address);
+
+	return region && region->is_readable && !region->is_writable &&
+	       image_module_at(image, address);
+}
+
+/* What make_shared allocates is named after the object in it. */
+static void unwrap_shared(char *name)
+{
+	static const char wrapper[] = "std::_Sp_counted_ptr_inplace<";
+	size_t length = strlen(name), skipped = strlen(wrapper);
+
+	if (strncmp(name, wrapper, skipped) != 0 || name[length - 1] != '>')
+		return;
+	memmove(name, name + skipped, length - skipped);
+	name[length - skipped - 1] = '\0';
+}
+
+/* Before a vtable come the object's offset and its type_info, which even a stripped program has. */
+static const char *read_type_name(struct heap *heap, uint64_t vtable)
+{
+	struct image *image = &heap->image;
+	char symbol[TYPE_NAME_BYTES] = "_ZTS";
+	const size_t prefix = strlen(symbol);
+
+	if (!is_constant(image, vtable) || image_word(image, vtable - 2 * WORD_BYTES))
+		return NULL;
+	uint64_t info = image_word(image, vtable - WORD_BYTES);
+
+	if (!is_constant(image, info) || !image_module_at(image, image_word(image, info)))
+		return NULL;
+	uint64_t text = image_word(image, info + WORD_BYTES);
+
+	if (!is_constant(image, text))
+		return NULL;
+	/* A star marks a type that is local to its file. */
+	text += (char)image_word(image, text) == '*';
+	image_read(image, text, symbol + prefix, sizeof(symbol) - prefix - 1);
+	char *full = demangle_full(symbol);
+	const char *lead = "typeinfo name for ", *name = NULL;
+
+	if (!strncmp(full, lead, strlen(lead)) && strchr("123456789NSZ", symbol[prefix])) {
+		type_name_shorten(full);
+		unwrap_shared(full + strlen(lead));
+		struct writer out = writer_growing(&heap->snapshot->arena);
+
+		escape_utf8(&out, full + strlen(lead), TYPE_NAME_BYTES);
+		name = out.text;
+	}
+	free(full);
+	return name;
+}
+
+static const char *type_by_first_word(struct linker *linker, uint64_t word)
+{
+	if (word % WORD_BYTES || !image_module_at(&linker->heap->image, word))
+		return NULL;
+	uint32_t *number = numbering_find(&linker->vtables, word, 0);
+
+	if (!*number) {
+		linker->types = array_grow(linker->types, linker->type_count, sizeof(char *));
+		linker->types[linker->type_count++] = read_type_name(linker->heap, word);
+		*number = linker->type_count;
+	}
+	return linker->types[*number - 1];
+}
+
+/* A program that knows a block's usable size may fill it. This is an upper bound of that size. */
+static struct extent readable_part(const struct heap *heap, uint32_t block)
+{
+	uint64_t start = heap->blocks[block].start, bytes = heap_shape_of(heap, block)->bytes;
+
+	if (!heap->guide.knows_usable_sizes)
+		return (struct extent){ start, start + bytes };
+	if (heap->guide.backend_kind == BACKEND_GLIBC)
+		bytes += bytes < 32 * PAGE_BYTES - 2 * HEADER_BYTES ? 2 * HEADER_BYTES : PAGE_BYTES;
+	else
+		bytes += bytes / 4 + HEADER_BYTES;
+	uint64_t next = heap->blocks[block + 1].start;
+
+	return (struct extent){ start, start + bytes < next ? start + bytes : next };
+}
+
+static void add_link(struct linker *linker, struct shape *shape, uint32_t target, uint16_t place)
+{
+	struct heap *heap = linker->heap;
+
+	if (heap->link_count == UINT32_MAX) {
+		linker->has_too_many = true;
+		return;
+	}
+	heap->targets = array_grow(heap->targets, heap->link_count, sizeof(*heap->targets));
+	heap->places = array_grow(heap->places, heap->link_count, sizeof(*heap->places));
+	heap->targets[heap->link_count] = target;
+	heap->places[heap->link_count++] = place;
+	shape->links++;
+	if (shape->bytes > (uint64_t)COUNTED_WORDS * WORD_BYTES ||
+	    (place & LAST_PLACE) >= COUNTED_WORDS)
+		return;
+	if (!shape->links_by_word)
+		shape->links_by_word =
+			cli_must(arena_array(&heap->image.arena, COUNTED_WORDS, sizeof(uint32_t)));
+	shape->links_by_word[place & LAST_PLACE]++;
+}
+
+static void read_block(struct linker *linker, uint32_t index)
+{
+	struct heap *heap = linker->heap;
+	struct block *block = &heap->blocks[index];
+	struct extent rest = readable_part(heap, index);
+
+	block->first_link = heap->link_count;
+	for (struct words words; image_next_words(&heap->image, &rest, &words);) {
+		const char *type = words.address == block->start ?
+					   type_by_first_word(linker, words.list[0]) :
+					   NULL;
+
+		if (type)
+			block->shape = heap_shape(heap, heap->shapes[block->shape].bytes, type);
+		for (size_t i = 0; i < words.count; i++) {
+			uint64_t address = words.list[i] & ADDRESS_MASK;
+			uint32_t target = block_at(linker, address);
+
+			if (target != NO_BLOCK && target != index)
+				add_link(linker, &heap->shapes[block->shape], target,
+					 place_of(heap,
+						  words.address + i * WORD_BYTES - block->start,
+						  target, address));
+		}
+	}
+	heap->shapes[block->shape].count++;
+}
+
+static void add_root_link(struct heap *heap, struct root_link link)
+{
+	heap->root_links = array_grow(heap->root_links, heap->root_link_count, sizeof(link));
+	heap->root_links[heap->root_link_count++] = link;
+}
+
+/* With `root` 0, each word's address tells which root it belongs to. */
+static void read_root_words(struct linker *linker, struct words words, uint32_t root)
+{
+	struct heap *heap = linker->heap;
+
+	for (size_t i = 0; i < words.count; i++) {
+		uint64_t address = words.list[i] & ADDRESS_MASK, offset = 0;
+		uint32_t target = block_at(linker, address);
+
+		if (target == NO_BLOCK)
+			continue;
+		uint32_t holder =
+			root ? root :
+			       roots_at(heap, words.address + i * WORD_BYTES, target, &offset);
+
+		add_root_link(heap, (struct root_link){ holder, target,
+							place_of(heap, offset, target, address) });
+	}
+}
+
+static void read_root(struct linker *linker, struct extent rest, uint32_t root)
+{
+	for (struct words words; image_next_words(&linker->heap->image, &rest, &words);)
+		read_root_words(linker, words, root);
+}
+
+static uint32_t first_block_after(const struct heap *heap, uint64_t address)
+{
+	uint32_t low = 0, high = heap->block_count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (extent_of(heap, middle).end > address)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+/* Blocks lie in a root where the ledger has no record of the allocator's memory. */
+static void read_around_blocks(struct linker *linker, struct extent rest)
+{
+	const struct heap *heap = linker->heap;
+
+	for (uint32_t block = first_block_after(heap, rest.start);
+	     heap->blocks[block].start < rest.end && block < heap->block_count; block++) {
+		read_root(linker, (struct extent){ rest.start, heap->blocks[block].start }, 0);
+		rest.start = extent_of(heap, block).end;
+	}
+	read_root(linker, rest, 0);
+}
+
+/*
+ * A block has no valid header while realloc moves it, and yet holds others. So the allocator's
+ * memory from where such a thread points up to the next block counts as a root.
+ */
+static void read_moving_block(struct linker *linker, uint64_t address, uint32_t root)
+{
+	const struct heap *heap = linker->heap;
+
+	for (const struct area *area = heap->areas; area < heap->areas + heap->area_count; area++) {
+		if (!extent_has(area->extent, address) || area->is_root)
+			continue;
+		uint64_t next = heap->blocks[first_block_after(heap, address)].start;
+		uint64_t end = regions_find(&heap->image.copy.regions, address)->end;
+
+		read_root(linker, (struct extent){ address, next < end ? next : end }, root);
+	}
+}
+
+static void read_thread(struct linker *linker, const struct unwound_thread *thread)
+{
+	struct heap *heap = linker->heap;
+	const struct copied_thread *copied = thread->copied;
+	size_t count = copied->word_count + 1 + CALL_FRAMES_BYTES / WORD_BYTES;
+	uint64_t *words = cli_must(calloc(count, WORD_BYTES));
+	uint32_t root = roots_of_frame(heap, thread, 0);
+
+	memcpy(words, copied->words, copied->word_count * WORD_BYTES);
+	words[copied->word_count] = copied->thread_pointer;
+	read_root_words(linker, (struct words){ words, copied->word_count + 1, 0 }, root);
+	image_read(&heap->image, copied->stack_pointer, words + copied->word_count + 1,
+		   CALL_FRAMES_BYTES);
+	if (!amount_is_zero(heap->found - heap->expected) && blocks_may_be_changing(heap, thread))
+		for (size_t i = 0; i < count; i++)
+			read_moving_block(linker, words[i], root);
+	/* Within malloc or free, the thread may have only the address of the header. */
+	if (extent_has(heap->library->extent, copied->pc)) {
+		for (size_t i = 0; i < count; i++)
+			words[i] += HEADER_BYTES;
+		read_root_words(linker, (struct words){ words, count, 0 }, root);
+	}
+	free(words);
+}
+
+static void read_roots(struct linker *linker)
+{
+	struct heap *heap = linker->heap;
+
+	heap->roots = cli_must(calloc(heap->root_count = 1, sizeof(struct root)));
+	for (size_t i = 0; i < heap->area_count; i++)
+		if (heap->areas[i].is_root)
+			read_around_blocks(linker, heap->areas[i].extent);
+	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
+		read_thread(linker, &heap->image.threads[i]);
+	for (size_t i = 0; i < heap->uncounted_count; i++)
+		read_root(linker, heap->uncounted[i],
+			  roots_named(heap, HOLDER_BLOCKS, "(blocks that are not counted)"));
+	read_root_words(linker, (struct words){ heap->kernel_words, heap->kernel_word_count, 0 },
+			roots_named(heap, HOLDER_MAPPING, "(the kernel, for epoll or io_uring)"));
+}
+
+bool links_find(struct heap *heap, struct refusal *why)
+{
+	struct linker linker = { .heap = heap };
+
+	index_blocks(&linker);
+	for (uint32_t block = 0; block < heap->block_count && !linker.has_too_many; block++)
+		read_block(&linker, block);
+	heap->blocks[heap->block_count].first_link = heap->link_count;
+	read_roots(&linker);
+	for (size_t i = 0; i < ZONES; i++)
+		free(linker.zones[i]);
+	free(linker.zones);
+	free(linker.unlisted);
+	free(linker.types);
+	numbering_release(&linker.vtables);
+	return !linker.has_too_many ||
+	       refuse(why, "its blocks have over 4 billion pointers, which is the limit");
+}

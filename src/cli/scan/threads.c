@@ -1,0 +1,158 @@
+/* Unwinds the threads of the copy, to tell which function each word of a stack belongs to. */
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/os.h"
+#include "cli/common/cli.h"
+#include "cli/scan/image.h"
+
+#ifdef __x86_64__
+enum { DWARF_STACK_POINTER = 7 };
+#else
+enum { DWARF_STACK_POINTER = 31 };
+#endif
+
+enum { MAX_FRAMES = 1024 };
+
+struct unwinding {
+	struct image *image;
+	const struct copied_thread *thread;
+	struct thread_frame frames[MAX_FRAMES];
+	size_t frame_count;
+};
+
+/* libdwfl requires this, though get_thread makes it needless. */
+static pid_t next_thread(Dwfl *session, void *context, void **thread)
+{
+	(void)session;
+	(void)context;
+	(void)thread;
+	return 0;
+}
+
+static bool get_thread(Dwfl *session, pid_t tid, void *context, void **thread)
+{
+	(void)session;
+	(void)tid;
+	*thread = context;
+	return true;
+}
+
+static bool read_word(Dwfl *session, Dwarf_Addr address, Dwarf_Word *word, void *context)
+{
+	(void)session;
+	*word = image_word(((struct unwinding *)context)->image, address);
+	return true;
+}
+
+static bool set_registers(Dwfl_Thread *state, void *context)
+{
+	const struct copied_thread *thread = ((struct unwinding *)context)->thread;
+
+	dwfl_thread_state_register_pc(state, thread->pc);
+	return dwfl_thread_state_registers(state, 0, thread->dwarf_register_count,
+					   thread->dwarf_registers);
+}
+
+static int add_frame(Dwfl_Frame *state, void *context)
+{
+	struct unwinding *unwinding = context;
+	struct thread_frame frame;
+	bool is_exact;
+
+	if (!dwfl_frame_pc(state, &frame.pc, &is_exact) ||
+	    dwfl_frame_reg(state, DWARF_STACK_POINTER, &frame.stack_pointer) != 0)
+		return DWARF_CB_ABORT;
+	/* A return address may belong to the next function. */
+	frame.pc -= !is_exact;
+	unwinding->frames[unwinding->frame_count++] = frame;
+	return unwinding->frame_count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+static int find_no_debug_file(Dwfl_Module *module, void **context, const char *name,
+			      Dwarf_Addr base, const char *path, const char *link, GElf_Word crc,
+			      char **found_path)
+{
+	(void)module, (void)context, (void)name, (void)base;
+	(void)path, (void)link, (void)crc, (void)found_path;
+	return -1;
+}
+
+/* The file is opened only when a frame lies in it. */
+static int open_module(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+		       char **path, Elf **elf)
+{
+	const struct image *image = *context;
+	struct binary *binary = image_binary(image, image_module_at(image, base));
+
+	(void)module, (void)name, (void)path, (void)elf;
+	return binary ? open(binary_path(binary), O_RDONLY | O_CLOEXEC) : -1;
+}
+
+static Dwfl *begin_session(struct unwinding *unwinding)
+{
+	static const Dwfl_Callbacks files = { .find_elf = open_module,
+					      .find_debuginfo = find_no_debug_file };
+	static const Dwfl_Thread_Callbacks threads = { .next_thread = next_thread,
+						       .get_thread = get_thread,
+						       .memory_read = read_word,
+						       .set_initial_registers = set_registers };
+	struct image *image = unwinding->image;
+	Dwfl *session = cli_must(dwfl_begin(&files));
+
+	for (size_t i = 0; i < image->module_count; i++) {
+		const struct loaded_module *loaded = &image->modules[i];
+		Dwfl_Module *module = dwfl_report_module(session, loaded->row.module,
+							 loaded->extent.start, loaded->extent.end);
+		void **context;
+
+		if (dwfl_module_info(module, &context, NULL, NULL, NULL, NULL, NULL, NULL))
+			*context = image;
+	}
+	dwfl_report_end(session, NULL, NULL);
+	dwfl_attach_state(session, NULL, (pid_t)image->pid, &threads, unwinding);
+	return session;
+}
+
+/* libc puts a thread's TLS and its record above its stack. The main thread has them elsewhere. */
+static struct extent find_stack(const struct image *image, const struct copied_thread *thread)
+{
+	const struct region *region = regions_find(&image->copy.regions, thread->stack_pointer);
+
+	if (region && region->kind == REGION_MAIN_STACK)
+		return (struct extent){ region->start, region->end };
+	if (!region || thread->thread_pointer < thread->stack_pointer ||
+	    thread->thread_pointer >= region->end)
+		return (struct extent){ 0 };
+	uint64_t end = ROUND_UP(thread->thread_pointer, (uint64_t)PAGE_BYTES);
+
+	return (struct extent){ region->start, end };
+}
+
+void threads_unwind(struct image *image)
+{
+	struct unwinding unwinding = { .image = image };
+	Dwfl *session = begin_session(&unwinding);
+
+	image->threads = cli_must(
+		arena_array(&image->arena, image->copy.thread_count, sizeof(*image->threads)));
+	for (size_t i = 0; i < image->copy.thread_count; i++) {
+		const struct copied_thread *thread = &image->copy.threads[i];
+
+		unwinding.thread = thread;
+		unwinding.frame_count = 0;
+		unwinding.frames[0] = (struct thread_frame){ thread->pc, thread->stack_pointer };
+		dwfl_getthread_frames(session, (pid_t)thread->tid, add_frame, &unwinding);
+		size_t count = unwinding.frame_count ? unwinding.frame_count : 1;
+		struct thread_frame *frames =
+			cli_must(arena_array(&image->arena, count, sizeof(*frames)));
+
+		memcpy(frames, unwinding.frames, count * sizeof(*frames));
+		image->threads[i] =
+			(struct unwound_thread){ thread, find_stack(image, thread), frames, count };
+	}
+	dwfl_end(session);
+}
