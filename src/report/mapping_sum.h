@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 /*
  * The sum of the mappings that have a history, in the epochs of the global series. Its scope is

@@ -4,7 +4,7 @@
 
 #include "base/sort.h"
 #include "report/tables.h"
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 static int64_t size_of(const void *any, enum stack_order order)
 {

@@ -12,7 +12,7 @@
 #include "report/notes.h"
 #include "report/stack_tables.h"
 #include "report/tables.h"
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 struct reading {
 	struct snapshot *snapshot;

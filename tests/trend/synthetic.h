@@ -1,7 +1,7 @@
 /* Seeded series of known shape, in epochs that are merged as the ledger merges its own. */
 #pragma once
 
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 struct recipe;
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 enum { MAX_SHOWN_SERIES = 16 }; /* of one kind, such as pools */
 

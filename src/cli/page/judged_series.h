@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/tree/members.h"
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 struct judged_series {
 	struct series series;

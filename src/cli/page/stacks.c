@@ -8,7 +8,7 @@
 #include "cli/symbols/stack_names.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 #include "report/user_frame.h"
 
 enum { FLAME_BYTES = 300000, QUOTED_FRAMES = 4, LABEL_BYTES = 400 };

@@ -2,7 +2,7 @@
  * Load comes and goes, but a leak lifts the floor. So the rule takes spans of every length that end
  * at the end of the series, cuts each into windows, and fits a line to the windows' lowest values.
  */
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 #include <string.h>
 

@@ -9,7 +9,7 @@
 #include "cli/tree/shares.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 /* A 24-line terminal, less the prompt. */
 enum { SCREEN_LINES = 23, MOST_PROCESS_LINES = 8, FEWEST_PROCESS_LINES = 3, MOST_STACKS = 6 };

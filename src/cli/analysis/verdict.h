@@ -7,7 +7,7 @@
 #include "base/human.h"
 #include "base/writer.h"
 #include "cli/resident/resident.h"
-#include "report/trend.h"
+#include "cli/trend/trend.h"
 
 enum life_state { STATE_RUNNING, STATE_DEAD, STATE_CALLED_EXEC, STATE_EXITED };
 
