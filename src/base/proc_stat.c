@@ -63,3 +63,16 @@ bool proc_stat_read_thread(int64_t pid, int64_t thread_id, struct proc_stat *sta
 	writer_print(path, sizeof(path), "/proc/%ld/task/%ld/stat", pid, thread_id);
 	return read_stat(path, stat);
 }
+
+/* A title is one argument with spaces in it. It is padded with spaces or with zero bytes. */
+bool proc_title_read(int64_t pid, char title[PROC_TITLE_BYTES])
+{
+	char path[64];
+
+	writer_print(path, sizeof(path), pid ? "/proc/%ld/cmdline" : "/proc/self/cmdline", pid);
+	long length = os_read_file(path, title, PROC_TITLE_BYTES);
+
+	while (length > 0 && (title[length - 1] == ' ' || !title[length - 1]))
+		title[--length] = '\0';
+	return length > 0 && (long)strlen(title) == length && strchr(title, ' ');
+}

@@ -18,3 +18,11 @@ bool proc_stat_read(int64_t pid, struct proc_stat *stat);
 
 /* The same for one of a process's threads, without the kernel's sums over all of them. */
 bool proc_stat_read_thread(int64_t pid, int64_t thread_id, struct proc_stat *stat);
+
+enum { PROC_TITLE_BYTES = 96 };
+
+/*
+ * The title that a process has put in place of its arguments, as PostgreSQL and nginx do. Returns
+ * false if it has none. Plain arguments may hold secrets, and are not given.
+ */
+bool proc_title_read(int64_t pid, char title[PROC_TITLE_BYTES]);

@@ -25,6 +25,7 @@ void paragraph_colour(struct writer *out, const char *colour);
 
 struct text_style {
 	bool colour;
-	bool all_rows;				 /* instead of the few that fit one screen */
-	const struct resident_details *resident; /* NULL unless they were just read from outside */
+	bool all_rows;	       /* instead of the few that fit one screen */
+	const char *headlines; /* the command's findings, as lines that follow the title; or NULL */
+	size_t hidden_processes; /* of a tree, those that have no line of their own */
 };

@@ -6,12 +6,13 @@
 #include "base/escape.h"
 #include "base/human.h"
 #include "base/sort.h"
+#include "base/text_table.h"
 #include "report/paragraph.h"
 #include "report/resident_parts.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
 
-enum { NAME_COLUMNS = 34, FIGURE_COLUMNS = 11, FOOTER_LINES = 2, MAX_NAME_BYTES = 1200 };
+enum { NAME_COLUMNS = 34, FIGURE_COLUMNS = 10, FOOTER_LINES = 2, MAX_NAME_BYTES = 1200 };
 enum { MOST_LINES = 6 };
 
 struct section {
@@ -79,6 +80,10 @@ static bool is_minor(const struct section *section, const struct snapshot *snaps
 	const struct summary_row *total = snapshot_global(snapshot);
 	int64_t share = MAX(total->current_bytes, total->inherited_bytes) / SHARE_DIVISOR;
 
+	/* The row of the only thread would repeat that of its pool. */
+	if (section->table == TABLE_THREAD)
+		return snapshot->tables[TABLE_THREAD].count == 1 &&
+		       snapshot->tables[TABLE_POOL].count == 1;
 	if (section->figure == INHERITED_BYTES)
 		return total->inherited_bytes < share;
 	return section->table == TABLE_MAPPINGS &&
@@ -107,7 +112,8 @@ static void rank_lines(struct section *section, const struct snapshot *snapshot,
 {
 	const struct summary_row *total = snapshot_global(snapshot);
 
-	if (section->figure == PEAK_BYTES && total->current_bytes >= total->high_bytes / 2)
+	if (section->figure == PEAK_BYTES && (total->current_bytes >= total->high_bytes / 2 ||
+					      snapshot->tables[TABLE_PROCESSES].count))
 		return;
 	struct line_ranking ranking = section->figure == MAPPED_BYTES ?
 					      line_ranking_of_mappings(snapshot, arena) :
@@ -164,23 +170,6 @@ static void show_highest_peak(struct section *section)
 		section->rows[section->shown - 1] = section->rows[highest];
 }
 
-/* Whether the error is large enough to change a figure of three digits. */
-static bool is_rough(const struct summary_row *row)
-{
-	return row->high_bytes_error > row->high_bytes / 100;
-}
-
-static void write_name(struct writer *out, const char *name, struct text_style style)
-{
-	writer_text(out, "  ");
-	if (style.all_rows && escape_width(name) > NAME_COLUMNS) {
-		escape_terminal(out, name);
-		writer_format(out, "\n  %*s", NAME_COLUMNS, "");
-	} else {
-		escape_column(out, name, NAME_COLUMNS);
-	}
-}
-
 static void name_summary_row(struct writer *name, enum table_id table,
 			     const struct summary_row *row)
 {
@@ -207,65 +196,82 @@ static void name_summary_row(struct writer *name, enum table_id table,
 	}
 }
 
-static void write_row(struct writer *out, const struct section *section, const void *any,
-		      struct text_style style)
-{
-	enum table_id table = section->table;
-	const struct handoff_row *handoff = any;
-	const struct summary_row *row = any;
-	char text[MAX_NAME_BYTES];
-	struct writer name = writer_fixed(text, sizeof(text));
-
-	if (table == TABLE_HANDOFFS) {
-		writer_format(&name, "%s -> %s", or_unknown(handoff->from_pool),
-			      or_unknown(handoff->to_pool));
-		writer_text(out, "  ");
-		escape_column(out, text, NAME_COLUMNS + 2 * FIGURE_COLUMNS);
-		writer_format(out, "%*s%*s\n", FIGURE_COLUMNS, human_bytes(handoff->bytes).text,
-			      FIGURE_COLUMNS, human_count(handoff->count).text);
-		return;
-	}
-	name_summary_row(&name, table, row);
-	write_name(out, text, style);
-	writer_print(text, sizeof(text), "%s%s", is_rough(row) ? "<" : "",
-		     human_bytes(row->high_bytes).text);
-	writer_format(out, "%*s%*s%*s%*s\n", FIGURE_COLUMNS, human_bytes(row->current_bytes).text,
-		      FIGURE_COLUMNS, text, FIGURE_COLUMNS, human_count(row->current_count).text,
-		      FIGURE_COLUMNS,
-		      section->shows_inherited ? human_bytes(MAX(row->inherited_bytes, 0)).text :
-						 human_count(row->count_alloc).text);
-}
-
 static bool is_std_thread(const struct section *section, const struct summary_row *row)
 {
 	return section->table == TABLE_POOL && row->pool && !strcmp(row->pool, STD_THREAD_POOL);
 }
 
-static void write_section(struct writer *out, const struct section *section,
-			  const char *thread_functions, struct text_style style)
+/* A peak is marked if its error is large enough to change a figure of three digits. */
+static const char *mark_of_peak(const struct snapshot *snapshot, const struct summary_row *row)
 {
-	paragraph_colour(out, style.colour ? "1" : NULL);
-	if (section->table == TABLE_HANDOFFS)
-		writer_format(out, "%-*s%*s%*s", 2 + NAME_COLUMNS + 2 * FIGURE_COLUMNS,
-			      section->heading, FIGURE_COLUMNS, "BYTES", FIGURE_COLUMNS, "BLOCKS");
-	else
-		writer_format(out, "%-*s%*s%*s%*s%*s", 2 + NAME_COLUMNS, section->heading,
-			      FIGURE_COLUMNS, "LIVE", FIGURE_COLUMNS, "PEAK", FIGURE_COLUMNS,
-			      "BLOCKS", FIGURE_COLUMNS,
-			      section->shows_inherited ? "INHERITED" : "ALLOCS");
-	paragraph_colour(out, style.colour ? "" : NULL);
-	writer_text(out, "\n");
-	for (size_t i = 0; i < section->shown; i++) {
-		write_row(out, section, section->rows[i], style);
-		if (*thread_functions && is_std_thread(section, section->rows[i])) {
-			static const char lead[] = "    threads run ";
+	if (snapshot->tables[TABLE_PROCESSES].count > 1)
+		return ">";
+	return row->high_bytes_error > row->high_bytes / 100 ? "<" : "";
+}
 
-			writer_text(out, lead);
-			escape_column(out, thread_functions,
-				      MIN(escape_width(thread_functions),
-					  SCREEN_COLUMNS - (int)strlen(lead)));
-			writer_text(out, "\n");
-		}
+static void add_cells(struct text_table *table, const struct snapshot *snapshot,
+		      const struct section *section, const void *any)
+{
+	const char *rough = snapshot_is_light(snapshot) ? "~" : "";
+	const struct handoff_row *handoff = any;
+	const struct summary_row *row = any;
+	struct writer name = writer_growing(table->arena);
+
+	if (section->table == TABLE_HANDOFFS) {
+		text_table_format(table, "%s -> %s", or_unknown(handoff->from_pool),
+				  or_unknown(handoff->to_pool));
+		text_table_format(table, "%s%s", rough, human_bytes(handoff->bytes).text);
+		text_table_format(table, "%s%s", rough, human_count(handoff->count).text);
+		return;
+	}
+	name_summary_row(&name, section->table, row);
+	text_table_add(table, name.text);
+	text_table_format(table, "%s%s", rough, human_bytes(row->current_bytes).text);
+	text_table_format(table, "%s%s", *rough ? rough : mark_of_peak(snapshot, row),
+			  human_bytes(row->high_bytes).text);
+	text_table_format(table, "%s%s", rough, human_count(row->current_count).text);
+	text_table_format(table, "%s%s", rough,
+			  section->shows_inherited ?
+				  human_bytes(MAX(row->inherited_bytes, 0)).text :
+				  human_count(row->count_alloc).text);
+}
+
+static void write_section(struct writer *out, const struct snapshot *snapshot,
+			  const struct section *section, const char *thread_functions,
+			  struct text_style style)
+{
+	static const char lead[] = "    threads run ";
+	bool of_handoffs = section->table == TABLE_HANDOFFS;
+	struct text_column columns[] = {
+		{ .title = section->heading, .fit = FIT_NAME },
+		{ .title = of_handoffs ? "BYTES" : "LIVE", .least_width = FIGURE_COLUMNS },
+		{ .title = of_handoffs ? "BLOCKS" : "PEAK", .least_width = FIGURE_COLUMNS },
+		{ .title = "BLOCKS", .least_width = FIGURE_COLUMNS },
+		{ .title = section->shows_inherited ? "INHERITED" : "ALLOCS",
+		  .least_width = FIGURE_COLUMNS },
+	};
+	struct text_table table = { .arena = out->arena,
+				    .columns = columns,
+				    .column_count = of_handoffs ? 3 : ARRAY_LENGTH(columns),
+				    .line_width = SCREEN_COLUMNS,
+				    .indent = 2,
+				    .fills = true,
+				    .wraps = style.all_rows,
+				    .colour = style.colour };
+
+	for (size_t i = 0; i < section->shown; i++)
+		add_cells(&table, snapshot, section, section->rows[i]);
+	text_table_lay_out(&table);
+	text_table_write_titles(out, &table);
+	for (size_t i = 0; i < text_table_row_count(&table); i++) {
+		text_table_write_row(out, &table, i);
+		if (!*thread_functions || !is_std_thread(section, section->rows[i]))
+			continue;
+		writer_text(out, lead);
+		escape_column(
+			out, thread_functions,
+			MIN(escape_width(thread_functions), SCREEN_COLUMNS - (int)strlen(lead)));
+		writer_text(out, "\n");
 	}
 }
 
@@ -274,10 +280,10 @@ static size_t most_rows(const struct section *section)
 	return has_stacks(section) ? MIN(section->count, MOST_LINES) : section->count;
 }
 
-/* A section's first row also takes a line for the heading. */
+/* A section's first row also takes two lines for the gap and the heading. */
 static bool add_row(struct section *section, long *lines, bool whatever_the_room)
 {
-	long needed = section->shown ? 1 : 2;
+	long needed = section->shown ? 1 : 3;
 
 	if (section->shown == most_rows(section) || (needed > *lines && !whatever_the_room))
 		return false;
@@ -287,19 +293,18 @@ static bool add_row(struct section *section, long *lines, bool whatever_the_room
 }
 
 /*
- * Gives each section a row in turn, until the lines run out, and returns those that are left. The
- * stacks say the most, so the first section that has any gets two rows in each round.
+ * Gives each section a row in turn, until the lines run out. The stacks say the most, so the first
+ * section that has any gets two rows in each round.
  */
-static long share_lines(struct section *sections, size_t count, long lines)
+static void share_lines(struct section *sections, size_t count, long lines, bool is_cut)
 {
 	struct section *stacks = sections;
-	bool is_cut = false;
 	long wanted = 0;
 
 	while (!stacks->count && has_stacks(stacks + 1))
 		stacks++;
 	for (size_t i = 0; i < count; i++) {
-		wanted += (long)sections[i].count + (sections[i].count > 0);
+		wanted += (long)sections[i].count + (sections[i].count ? 2 : 0);
 		is_cut |= most_rows(&sections[i]) < sections[i].count + sections[i].doubtful;
 	}
 	if (is_cut || wanted > lines)
@@ -314,16 +319,18 @@ static long share_lines(struct section *sections, size_t count, long lines)
 				added |= add_row(stacks, &lines, false);
 		}
 	}
-	return lines;
 }
 
 static void write_cuts(struct writer *out, const struct snapshot *snapshot,
-		       const struct section *sections, size_t count)
+		       const struct section *sections, size_t count, size_t hidden_processes)
 {
 	char text[256];
 	struct writer cuts = writer_fixed(text, sizeof(text));
 	bool has_counted_stacks = false;
 
+	if (hidden_processes)
+		writer_format(&cuts, "%s process%s", human_count((int64_t)hidden_processes).text,
+			      hidden_processes > 1 ? "es" : "");
 	for (size_t i = 0; i < count; i++) {
 		size_t hidden = sections[i].count + sections[i].doubtful - sections[i].shown;
 
@@ -341,7 +348,8 @@ static void write_cuts(struct writer *out, const struct snapshot *snapshot,
 	paragraph_write(out, NULL, "not shown", "%s%s", text, has_room ? "; to see all:" : ":");
 	if (snapshot->target) {
 		/* Never wrapped, so that it can be pasted. */
-		writer_format(out, "%*sheapledger report ", LABEL_COLUMNS, "");
+		writer_format(out, "%*sheapledger report %s", LABEL_COLUMNS, "",
+			      snapshot->tables[TABLE_PROCESSES].count ? "--tree " : "");
 		escape_terminal(out, snapshot->target);
 		writer_text(out, " --all\n");
 	} else if (snapshot->reason == REASON_EXIT) {
@@ -384,30 +392,26 @@ void ranking_write(struct writer *out, const struct snapshot *snapshot, struct t
 	const size_t count = ARRAY_LENGTH(sections);
 	char thread_functions[MAX_NAME_BYTES];
 	struct writer functions = writer_fixed(thread_functions, sizeof(thread_functions));
-	long gaps = 1;
-
 	put_mappings_first_if_larger(sections, snapshot);
 	stack_text_thread_functions(&functions, snapshot);
 	for (size_t i = 0; i < count; i++) {
 		rank(&sections[i], snapshot, out->arena, style.all_rows);
 		sections[i].shown = style.all_rows ? sections[i].count : 0;
-		gaps += sections[i].count > 0;
 	}
-	bool has_gaps = style.all_rows ||
-			share_lines(sections, count, lines - (functions.length > 0)) >= gaps;
-
+	if (!style.all_rows)
+		share_lines(sections, count, lines - (functions.length > 0),
+			    style.hidden_processes);
 	for (struct section *section = sections; section < sections + count; section++) {
 		if (!section->shown)
 			continue;
-		writer_text(out, has_gaps ? "\n" : "");
+		writer_text(out, "\n");
 		if (has_stacks(section)) {
 			stack_text_write_table(out, snapshot, section->figure, section->lines,
 					       section->shown, style);
 		} else {
 			show_highest_peak(section);
-			write_section(out, section, thread_functions, style);
+			write_section(out, snapshot, section, thread_functions, style);
 		}
 	}
-	write_cuts(out, snapshot, sections, count);
-	writer_text(out, has_gaps ? "\n" : "");
+	write_cuts(out, snapshot, sections, count, style.hidden_processes);
 }

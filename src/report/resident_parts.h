@@ -26,8 +26,6 @@ struct resident_details {
 	int64_t fragmented_bytes; /* free memory between live blocks */
 	int64_t returnable_bytes; /* free pages that jemalloc has yet to return; 0 over glibc */
 	int64_t overhead_bytes;	  /* the allocator's own records, and its rounding of sizes */
-
-	int64_t arena_heaps; /* how many 64 MiB heaps glibc has made for threads */
 };
 
 static inline bool resident_is_from_outside(const struct snapshot *snapshot)

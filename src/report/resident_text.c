@@ -114,10 +114,10 @@ static void write_outside_parts(struct writer *out, const struct snapshot *snaps
 	for (const struct resident_row *row = rows; row < rows + OUTSIDE_PARTS; row++)
 		add_item(&list, row->estimated == 1 ? "~" : "", row->bytes, row->part);
 	end_list(&list);
-	if (style.resident && rows[PART_HEAP_UNUSED].bytes >= least_bytes)
-		write_unused(out, snapshot, style.resident);
-	if (style.resident && rows[PART_THREAD_STACKS].bytes >= least_bytes)
-		write_thread_stacks(out, style.resident, style.all_rows);
+	if (snapshot->resident_details && rows[PART_HEAP_UNUSED].bytes >= least_bytes)
+		write_unused(out, snapshot, snapshot->resident_details);
+	if (snapshot->resident_details && rows[PART_THREAD_STACKS].bytes >= least_bytes)
+		write_thread_stacks(out, snapshot->resident_details, style.all_rows);
 }
 
 /*
@@ -175,7 +175,7 @@ void resident_text_write(struct writer *out, const struct snapshot *snapshot,
 			 struct text_style style)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
-	const struct resident_details *details = style.resident;
+	const struct resident_details *details = snapshot->resident_details;
 	int64_t time;
 	int64_t bytes = resident_text_rss(snapshot, &time);
 	char line[256];

@@ -248,7 +248,8 @@ struct process_row {
 	int64_t growth_bytes_per_second;
 	int64_t start_ns;
 	int64_t last_active_ns;
-	int64_t in_total; /* 1 if its blocks are in the current figures of the other tables */
+	int64_t in_total;  /* 1 if its blocks are in the current figures of the other tables */
+	const char *title; /* what it has put in place of its arguments, as ps shows it; or NULL */
 };
 
 /* Each by-event table directly follows its total. */
@@ -317,12 +318,20 @@ struct snapshot {
 	 * as many.
 	 */
 	size_t frame_budget;
+	const struct resident_details *resident_details; /* NULL unless just read from outside */
 	const char **warnings;
 	size_t warning_count;
 	struct table tables[TABLE_COUNT]; /* TABLE_GLOBAL has exactly one row */
 	struct frame_set frames;
 	struct arena arena; /* holds all of the above */
 };
+
+/* Adds a figure that may be null or, in a damaged file, absurd. The sum stays within its type. */
+static inline void figure_add(int64_t *sum, int64_t figure)
+{
+	if (figure > 0 && __builtin_add_overflow(*sum, figure, sum))
+		*sum = INT64_MAX;
+}
 
 /* A pid alone does not tell: it is reused, kept across exec, and 1 in every container. */
 bool snapshot_same_process(const struct snapshot *one, const struct snapshot *other);

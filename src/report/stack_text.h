@@ -4,8 +4,6 @@
 #include "base/human.h"
 #include "report/line_ranking.h"
 #include "report/paragraph.h"
-#include "report/stack_ranking.h"
-
 enum { STACK_LABEL_BYTES = 1024 };
 
 const struct stack_frame_row *stack_text_frames(const struct snapshot *snapshot, int64_t stack_id,

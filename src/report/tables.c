@@ -144,7 +144,7 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		INTEGER(process_row, inherited_bytes), INTEGER(process_row, mapped_bytes),
 		ENUM(process_row, trend), INTEGER(process_row, growth_bytes_per_second),
 		TIME("start_time", process_row, start_ns), TIME("last_active_time", process_row, last_active_ns),
-		INTEGER(process_row, in_total)),
+		INTEGER(process_row, in_total), TEXT(process_row, title)),
 	[TABLE_OBJECTS] = TABLE("memory_objects", stack_row, 1, STACK_COLUMNS),
 	[TABLE_SCAN] = TABLE("memory_scan", scan_row, 0,
 		TIME("time", scan_row, time_ns), SECONDS("pause_seconds", scan_row, pause_ns),
@@ -208,4 +208,38 @@ const char *table_variable(const struct snapshot *snapshot, const char *name)
 		if (rows[i].variable_name && !strcmp(rows[i].variable_name, name))
 			return rows[i].value;
 	return NULL;
+}
+
+int64_t table_variable_number(const struct snapshot *snapshot, const char *name)
+{
+	enum { MOST_DIGITS = 18 };
+	const char *text = table_variable(snapshot, name);
+	size_t digits = text ? strspn(text, "0123456789") : 0;
+	int64_t number = 0;
+
+	if (!digits || digits > MOST_DIGITS)
+		return FIGURE_NULL;
+	for (size_t i = 0; i < digits; i++)
+		number = number * 10 + (text[i] - '0');
+	return number;
+}
+
+static bool variable_is(const struct snapshot *snapshot, const char *name, const char *value)
+{
+	return table_variable(snapshot, name) && !strcmp(table_variable(snapshot, name), value);
+}
+
+bool snapshot_is_forked(const struct snapshot *snapshot)
+{
+	return variable_is(snapshot, "forked", "ON");
+}
+
+bool snapshot_is_light(const struct snapshot *snapshot)
+{
+	return variable_is(snapshot, "mode", "light");
+}
+
+bool snapshot_is_attached(const struct snapshot *snapshot)
+{
+	return table_variable(snapshot, "attach_time");
 }

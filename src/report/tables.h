@@ -61,6 +61,17 @@ const char *time_spell(int64_t time_ns, struct phrase *buffer);
 /* The value of a row of the variables table, or NULL. */
 const char *table_variable(const struct snapshot *snapshot, const char *name);
 
+/* The same as a whole number, or FIGURE_NULL. */
+int64_t table_variable_number(const struct snapshot *snapshot, const char *name);
+
+bool snapshot_is_forked(const struct snapshot *snapshot);
+
+/* In light mode, the figures of the heap are estimates. */
+bool snapshot_is_light(const struct snapshot *snapshot);
+
+/* After `heapledger attach`, they cover only what was allocated since. */
+bool snapshot_is_attached(const struct snapshot *snapshot);
+
 /* A reset leaves handoffs with nothing in them, which a ranking for people leaves out. */
 static inline bool table_row_is_worth_showing(enum table_id table, const void *row)
 {

@@ -12,8 +12,6 @@
 #include "report/notes.h"
 #include "report/stack_tables.h"
 #include "report/tables.h"
-#include "cli/trend/trend.h"
-
 struct reading {
 	struct snapshot *snapshot;
 	struct tally tally;
@@ -276,10 +274,8 @@ const char *snapshot_take(struct snapshot *snapshot, const struct ledger_view *v
 	allocator_tables_read(snapshot, view);
 	if (header->version > 1 && !(snapshot->omitted & OMIT_STACKS))
 		stack_tables_read(reading.names);
-	if (header->version > 1 && !(snapshot->omitted & OMIT_HISTORY)) {
+	if (header->version > 1 && !(snapshot->omitted & OMIT_HISTORY))
 		history_table_read(reading.names);
-		trends_fill(snapshot);
-	}
 	if (snapshot->arena.failed)
 		return NO_MEMORY;
 	return reading.names.is_damaged ? DAMAGED_LEDGER : NULL;

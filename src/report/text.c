@@ -5,10 +5,8 @@
 
 #include "base/escape.h"
 #include "base/human.h"
-#include "report/growth_text.h"
 #include "report/paragraph.h"
 #include "report/ranking.h"
-#include "report/resident_lead.h"
 #include "report/resident_text.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
@@ -54,27 +52,24 @@ static void write_title(struct writer *out, const struct snapshot *snapshot,
 	writer_text(out, "\n");
 }
 
-static bool is_forked(const struct snapshot *snapshot)
-{
-	const char *forked = table_variable(snapshot, "forked");
-
-	return forked && !strcmp(forked, "ON");
-}
-
 static void write_live(struct writer *out, const struct snapshot *snapshot, struct text_style style)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
+	const char *rough = snapshot_is_light(snapshot) ? "~" : "";
 	char text[256], error[80] = "";
 	struct writer rest = writer_fixed(text, sizeof(text));
 
 	if (total->current_bytes_error > 0)
-		writer_print(error, sizeof(error), " (give or take %s: it moved while being read)",
-			     human_bytes(total->current_bytes_error).text);
+		writer_print(error, sizeof(error), " (give or take %s: %s)",
+			     human_bytes(total->current_bytes_error).text,
+			     *rough ? "light mode estimates it" : "it moved while being read");
+	if (snapshot_is_attached(snapshot))
+		writer_text(&rest, " since attach");
 	if (total->orphan_bytes > 0)
-		writer_format(&rest, ", of which %s has no thread any more",
+		writer_format(&rest, ", of which %s%s has no thread any more", rough,
 			      human_bytes(total->orphan_bytes).text);
-	paragraph_write(out, bold(style), "live", "%s%s in %s block%s%s",
-			human_bytes(total->current_bytes).text, error,
+	paragraph_write(out, bold(style), "live", "%s%s%s in %s%s block%s%s", rough,
+			human_bytes(total->current_bytes).text, error, rough,
 			human_count(total->current_count).text,
 			total->current_count == 1 ? "" : "s", text);
 }
@@ -85,7 +80,7 @@ static void write_inherited(struct writer *out, const struct snapshot *snapshot,
 	const struct summary_row *total = snapshot_global(snapshot);
 	char freed[64] = "";
 
-	if (!is_forked(snapshot) && total->inherited_free_count <= 0)
+	if (!snapshot_is_forked(snapshot) && total->inherited_free_count <= 0)
 		return;
 	if (total->inherited_free_count > 0)
 		writer_print(freed, sizeof(freed),
@@ -97,7 +92,8 @@ static void write_inherited(struct writer *out, const struct snapshot *snapshot,
 				"blocks from before the fork are in no row%s", freed);
 	else
 		paragraph_write(out, bold(style), "inherited",
-				"%s in %s block%s from before the fork%s",
+				"%s%s in %s block%s from before the fork%s",
+				snapshot_is_light(snapshot) ? "~" : "",
 				human_bytes(total->inherited_bytes).text,
 				human_count(total->inherited_count).text,
 				total->inherited_count == 1 ? "" : "s", freed);
@@ -110,7 +106,10 @@ static void write_peak(struct writer *out, const struct snapshot *snapshot, stru
 	char text[256];
 	struct writer rest = writer_fixed(text, sizeof(text));
 
-	if (total->high_bytes_error > 0)
+	if (snapshot_is_light(snapshot))
+		writer_format(&rest, " (give or take %s)",
+			      human_bytes(MAX(total->high_bytes_error, 0)).text);
+	else if (total->high_bytes_error > 0)
 		writer_format(&rest, " (at most %s too high)",
 			      human_bytes(total->high_bytes_error).text);
 	else
@@ -126,10 +125,10 @@ static void write_peak(struct writer *out, const struct snapshot *snapshot, stru
 			&rest,
 			", of which %s is the old block of a realloc; --max-rss checks what was resident",
 			human_bytes(total->high_realloc_bytes).text);
-	paragraph_write(out, bold(style), "peak", "%s%s", human_bytes(total->high_bytes).text,
-			text);
+	paragraph_write(out, bold(style), "peak", "%s%s%s", snapshot_is_light(snapshot) ? "~" : "",
+			human_bytes(total->high_bytes).text, text);
 	if (!total->high_count && !snapshot->reset_ns && !snapshot->warning_count &&
-	    !is_forked(snapshot))
+	    !snapshot_is_forked(snapshot) && !snapshot_is_light(snapshot))
 		paragraph_write(
 			out, bold(style), "note",
 			"no call of malloc or new; memory from mmap or a private allocator is not in these figures");
@@ -224,13 +223,21 @@ void text_write_allocator(struct writer *out, const struct snapshot *snapshot,
 			paragraph_write(out, bold(style), "profile", "%s", rows[i].path);
 }
 
-static long count_lines(const char *text)
+long text_lines_left(const char *text)
 {
-	long lines = 0;
+	long lines = SCREEN_LINES;
 
 	for (; *text; text++)
-		lines += *text == '\n';
+		lines -= *text == '\n';
 	return lines;
+}
+
+void text_write_warnings(struct writer *out, const struct snapshot *snapshot,
+			 struct text_style style)
+{
+	for (size_t i = 0; i < snapshot->warning_count; i++)
+		paragraph_write(out, style.colour ? "1;33" : NULL, "warning", "%s",
+				snapshot->warnings[i]);
 }
 
 void text_write_summary(struct writer *out, const struct snapshot *snapshot,
@@ -240,19 +247,17 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 	size_t start = out->length;
 
 	write_title(out, snapshot, style);
-	resident_lead_write(out, snapshot, style);
+	writer_text(out, style.headlines ? style.headlines : "");
 	write_live(out, snapshot, style);
 	write_inherited(out, snapshot, style);
 	write_peak(out, snapshot, style);
-	growth_text_write(out, snapshot, style, has_ended(snapshot) ? "grew" : "growing");
-	for (size_t i = 0; i < snapshot->warning_count; i++)
-		paragraph_write(out, style.colour ? "1;33" : NULL, "warning", "%s",
-				snapshot->warnings[i]);
+	text_write_warnings(out, snapshot, style);
 	if (stack_text_absence(snapshot))
 		paragraph_write(&ending, bold(style), "stacks", "none: %s",
 				stack_text_absence(snapshot));
 	text_write_allocator(&ending, snapshot, style);
 	ranking_write(out, snapshot, style,
-		      SCREEN_LINES - count_lines(out->text + start) - count_lines(ending.text));
-	writer_text(out, ending.text);
+		      text_lines_left(out->text + start) + text_lines_left(ending.text) -
+			      SCREEN_LINES - 1);
+	writer_format(out, "%s%s", ending.length ? "\n" : "", ending.text);
 }

@@ -13,5 +13,11 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 void text_write_allocator(struct writer *out, const struct snapshot *snapshot,
 			  struct text_style style);
 
+void text_write_warnings(struct writer *out, const struct snapshot *snapshot,
+			 struct text_style style);
+
+/* How many lines of the screen a text leaves. */
+long text_lines_left(const char *text);
+
 /* Whether the library left glibc out of its last sample, because asking might stall the program. */
 bool text_glibc_was_not_asked(const struct snapshot *snapshot);

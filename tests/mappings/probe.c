@@ -70,7 +70,6 @@ static void print_rest(struct target *target, const struct snapshot *snapshot,
 	put(rest, "fragmented", details->fragmented_bytes);
 	put(rest, "returnable", details->returnable_bytes);
 	put(rest, "overhead", details->overhead_bytes);
-	put(rest, "arena_heaps", details->arena_heaps);
 	put(rest, "pss", resident_pss_bytes(target_pid(target), false));
 	json_dumpf(rest, stdout, JSON_COMPACT);
 	json_decref(rest);
@@ -81,7 +80,6 @@ int main(int argc, char **argv)
 	const char *mode = argc > 2 ? argv[2] : "";
 	struct target *target = argc > 1 ? target_open(argv[1], TARGET_READ) : NULL;
 	struct snapshot snapshot = { 0 };
-	struct resident_details details;
 	struct writer out = writer_growing(&snapshot.arena);
 
 	if (!target || (!strcmp(mode, "no-scan") && !refuse_ioctl()))
@@ -92,10 +90,12 @@ int main(int argc, char **argv)
 		target_request(target, REQUEST_ALLOCATOR_STATS | REQUEST_INSIST, 0);
 	if (!target_read(target, &snapshot))
 		return 1;
-	resident_read_details(target, &snapshot, &details);
+	resident_read(target, &snapshot);
 	json_write_snapshot(&out, &snapshot);
 	fputs(out.text, stdout);
-	print_rest(target, &snapshot, &details);
+	print_rest(target, &snapshot,
+		   snapshot.resident_details ? snapshot.resident_details :
+					       &(struct resident_details){ 0 });
 	snapshot_release(&snapshot);
 	target_close(target);
 	return 0;

@@ -110,7 +110,6 @@ def test_stacks_go_by_pool_and_a_threads_heap_is_heap(jemalloc):
     assert reading.parts["thread stacks"] == mib(6, 0.5)
     assert reading.parts["heap blocks"] == mib(96) and reading.parts["other"] < 2 * MIB
     assert reading.parts["heapledger"] == mib(2)
-    assert reading.rest["arena_heaps"] == (0 if jemalloc else 3)
 
 
 @pytest.mark.parametrize("verb, cause", [("thin", "fragmented"), ("free", "returnable")])

@@ -1,7 +1,7 @@
 executable('server', 'server.c', 'clock.c', dependencies: dependency('threads'))
 
 synthetic = declare_dependency(
-  sources: 'synthetic.c',
+  sources: ['synthetic.c', files('../../src/cli/common/cli.c'), trend_sources],
   dependencies: [core, testing, cc.find_library('m')],
 )
 executable('alarms', 'alarms.c', dependencies: synthetic)

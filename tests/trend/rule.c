@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "cli/trend/history.h"
 #include "common/testing.h"
 #include "trend/synthetic.h"
 

@@ -231,33 +231,6 @@ static void the_pool_of_unnamed_threads_shows_their_functions(void **state)
 	assert_null(strstr(render(false), "flusher"));
 }
 
-static void what_grows_is_named_with_its_rate(void **state)
-{
-	const int64_t since = 1769897407 * NS_PER_SECOND;
-	struct trend_row trends[] = {
-		{ SERIES_GLOBAL, NULL, FIGURE_NULL, TREND_GROWING, 2 << 20, since },
-		{ SERIES_POOL, "worker", FIGURE_NULL, TREND_GROWING, 1 << 20, since },
-		{ SERIES_STACK, NULL, 9, TREND_STEADY, 0, since },
-		{ SERIES_STACK, NULL, 20, TREND_GROWING, 1024, since },
-	};
-
-	snapshot_with_stacks(1)->last_active_ns = 1769900400 * NS_PER_SECOND;
-	snapshot.reason = REASON_DEAD;
-	assert_null(strstr(render(false), "grew"));
-	snapshot.tables[TABLE_TRENDS] = (struct table){ trends, 3 };
-	assert_has(render(false), "] dead, last active 2026-01-31 23:00:00 UTC\n");
-	assert_has(
-		render(false),
-		"\ngrew      pool worker by 1.00 MiB/s since 22:10:07\n          in all by 2.00 MiB/s\n");
-	snapshot.tables[TABLE_TRENDS].count = 4;
-	name_stack(19, "leak", "leak.c", "worker");
-	assert_has(render(false), "\ngrew      leak leak.c:88 by 1.00 KiB/s since 22:10:07\n"
-				  "          in all by 2.00 MiB/s\n");
-	trends[0].growth_bytes_per_second = 2048;
-	assert_has(render(false), "\ngrew      leak leak.c:88 by 3.52 MiB an hour since 22:10:07\n"
-				  "          in all by 7.03 MiB an hour\n");
-}
-
 static void a_reading_of_moving_memory_shows_its_error(void **state)
 {
 	struct summary_row *total = snapshot_with_stacks(1);
@@ -289,7 +262,6 @@ int main(void)
 		cmocka_unit_test(long_names_lose_their_start_but_not_the_line),
 		cmocka_unit_test(after_a_clean_exit_the_stacks_of_the_peak_are_shown),
 		cmocka_unit_test(the_pool_of_unnamed_threads_shows_their_functions),
-		cmocka_unit_test(what_grows_is_named_with_its_rate),
 		cmocka_unit_test(a_reading_of_moving_memory_shows_its_error),
 		cmocka_unit_test(an_old_ledger_says_why_it_has_no_stacks),
 	};

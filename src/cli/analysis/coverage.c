@@ -1,43 +1,113 @@
-#include "cli/explain/coverage.h"
-
+/* The last known RSS, and how much of it the heap, the mappings and malloc's free memory cover. */
 #include <string.h>
 
-#include "cli/explain/mappings.h"
-#include "report/tables.h"
+#include "cli/analysis/finders.h"
 
-struct coverage coverage_of(const struct explanation *explanation)
+bool uses_allocator(const struct snapshot *snapshot, const char *name)
 {
-	const struct summary_row *total = snapshot_global(explanation->snapshot);
-	int64_t time_ns = total->resident_ns;
-	struct coverage coverage = { .resident = known(total->resident_bytes) };
-	double heap = known(explanation->heap_bytes), mapped = known(total->mapped_bytes);
+	const char *allocator = table_variable(snapshot, "allocator");
 
-	if (explanation->has_parts) {
-		coverage.heap = known(explanation_part(explanation, PART_HEAP_BLOCKS));
-		coverage.mappings = known(explanation_part(explanation, PART_MAPPINGS));
-		coverage.overhead = known(explanation_part(explanation, PART_HEAPLEDGER)) +
-				    known(explanation->details.overhead_bytes);
-		return coverage;
-	}
-	if (explanation->global.count && time_ns < explanation->end_ns) {
-		heap = known(series_highest_between(explanation->global, time_ns, time_ns + 1));
-		mapped = fmax(mapped, known(series_highest_between(mappings_series(explanation),
-								   time_ns, time_ns + 1)));
-	}
-	coverage.heap = fmin(heap + known(total->inherited_bytes), coverage.resident);
-	coverage.overhead = fmin(BLOCK_OVERHEAD_BYTES * (known(total->current_count) +
-							 known(total->inherited_count)),
-				 coverage.resident - coverage.heap);
-	coverage.mappings = fmin(mapped, coverage.resident - coverage.heap - coverage.overhead);
-	return coverage;
+	return allocator && !strncmp(allocator, name, strlen(name));
 }
 
-bool coverage_has_whole_heap(const struct explanation *explanation)
+bool has_whole_heap(const struct snapshot *snapshot)
 {
-	const struct snapshot *snapshot = explanation->snapshot;
-	const char *forked = table_variable(snapshot, "forked");
-
-	return !table_variable(snapshot, "heap_hidden") &&
-	       (!forked || strcmp(forked, "ON") != 0 ||
+	return !table_variable(snapshot, "heap_hidden") && !snapshot_is_attached(snapshot) &&
+	       (!snapshot_is_forked(snapshot) ||
 		snapshot_global(snapshot)->inherited_bytes != FIGURE_NULL);
+}
+
+static double heap_at_peak(const struct snapshot *snapshot)
+{
+	const struct summary_row *total = snapshot_global(snapshot);
+
+	return known(total->high_bytes) - known(total->high_realloc_bytes) +
+	       known(total->inherited_bytes) + known(total->inherited_free_bytes);
+}
+
+double freed_since_peak(const struct verdict *verdict)
+{
+	return fmax(heap_at_peak(verdict->snapshot) - verdict->coverage.heap, 0);
+}
+
+double freed_by_threads(const struct snapshot *snapshot)
+{
+	const struct summary_row *threads = snapshot->tables[TABLE_THREAD].rows;
+	const struct summary_row *pools = snapshot->tables[TABLE_POOL].rows;
+	double freed = 0;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_THREAD].count; i++)
+		freed += known(threads[i].high_bytes) - known(threads[i].current_bytes);
+	/* A thread that has exited has no row, but can have held no more than its pool. */
+	for (size_t i = 0; i < snapshot->tables[TABLE_POOL].count; i++)
+		freed += fmin(known(pools[i].threads_exited) *
+				      (known(pools[i].high_bytes) - known(pools[i].current_bytes)),
+			      known(pools[i].bytes_free));
+	return uses_allocator(snapshot, "glibc") ? freed : 0;
+}
+
+/*
+ * The ledger does not know which pages of a mapping were touched. But where the heap's peak
+ * explains that of RSS, the mappings had little then, and have since gained no more than they or
+ * RSS rose.
+ */
+static double most_resident_in_mappings(const struct verdict *verdict, int64_t time_ns)
+{
+	struct snapshot *snapshot = verdict->snapshot;
+	const struct summary_row *total = snapshot_global(snapshot);
+	struct series sum = series_mapped(snapshot);
+	struct series resident = series_find(snapshot, SERIES_RESIDENT);
+	double mapped = fmax(known(total->mapped_bytes),
+			     known(series_highest_between(sum, time_ns, time_ns + 1)));
+	double at_peak = fmax(known(total->high_resident_bytes) - heap_at_peak(snapshot), 0);
+	double since = fmax(known(series_rise_since(sum, total->high_ns)),
+			    known(series_rise_since(resident, total->high_ns)));
+
+	/* A peak that RSS never reached was of blocks that were not touched, and proves nothing. */
+	if (known(total->high_resident_bytes) < 0.9 * heap_at_peak(snapshot) || snapshot->reset_ns)
+		return mapped;
+	return fmin(mapped, at_peak + since);
+}
+
+static struct coverage measured(const struct snapshot *snapshot)
+{
+	const struct resident_row *parts = snapshot->tables[TABLE_RESIDENT].rows;
+	const struct resident_details *details = snapshot->resident_details;
+	double blocks = known(snapshot_global(snapshot)->current_count) +
+			known(snapshot_global(snapshot)->inherited_count);
+	double unused = known(parts[PART_HEAP_UNUSED].bytes);
+	double rounding = details ? known(details->overhead_bytes) :
+				    fmin(blocks * BLOCK_OVERHEAD_BYTES / 2, unused);
+
+	return (struct coverage){ .resident = known(resident_sum_of_parts(snapshot)),
+				  .heap = known(parts[PART_HEAP_BLOCKS].bytes),
+				  .overhead = known(parts[PART_HEAPLEDGER].bytes) + rounding,
+				  .mappings = known(parts[PART_MAPPINGS].bytes),
+				  .unused = unused - rounding,
+				  .is_measured = true };
+}
+
+struct coverage coverage_of(const struct verdict *verdict)
+{
+	const struct snapshot *snapshot = verdict->snapshot;
+	const struct summary_row *total = snapshot_global(snapshot);
+	struct series global = series_find(snapshot, SERIES_GLOBAL);
+	struct coverage parts = { .resident = known(total->resident_bytes) };
+	double heap = known(total->current_bytes), left = parts.resident;
+	double blocks = known(total->current_count) + known(total->inherited_count);
+
+	if (resident_is_from_outside(snapshot))
+		return measured(snapshot);
+	if (global.count && total->resident_ns < verdict->end_ns)
+		heap = known(
+			series_highest_between(global, total->resident_ns, total->resident_ns + 1));
+	left -= parts.heap = fmin(heap + known(total->inherited_bytes), left);
+	left -= parts.overhead = fmin(BLOCK_OVERHEAD_BYTES * blocks, left);
+	left -= parts.mappings = fmin(most_resident_in_mappings(verdict, total->resident_ns), left);
+	/* Without the record of mappings, those cannot be told from what malloc keeps. */
+	if (total->mapped_bytes != FIGURE_NULL)
+		parts.unused =
+			fmin(fmax(heap_at_peak(snapshot) - parts.heap, freed_by_threads(snapshot)),
+			     left);
+	return parts;
 }

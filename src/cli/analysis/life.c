@@ -1,156 +1,153 @@
 /* The opening: how long the process lived, how it ended, and whether it was killed for memory. */
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
+#include <signal.h>
 #include <unistd.h>
 
-#include "base/memory_cgroup.h"
 #include "base/os.h"
-#include "cli/explain/coverage.h"
-#include "cli/explain/finders.h"
-#include "report/tables.h"
+#include "cli/analysis/finders.h"
+#include "report/time_text.h"
 
-static int64_t number_variable(const struct snapshot *snapshot, const char *name)
+int64_t held_bytes(const struct snapshot *snapshot)
 {
-	const char *text = table_variable(snapshot, name);
+	const struct summary_row *total = snapshot_global(snapshot);
 
-	return text && *text >= '0' && *text <= '9' ? strtoll(text, NULL, 10) : FIGURE_NULL;
-}
-
-/* A count of another cgroup, or of another boot or machine, says nothing. */
-static int64_t kills_since(const struct oom_count *now, const char *noted_id, int64_t noted_kills)
-{
-	if (!noted_id || strcmp(noted_id, now->cgroup_id) != 0 || noted_kills == FIGURE_NULL ||
-	    now->kills < noted_kills)
-		return FIGURE_NULL;
-	return now->kills - noted_kills;
-}
-
-static void count_new_kills(const struct snapshot *snapshot, struct cgroup_evidence *evidence)
-{
-	const char *directory = table_variable(snapshot, "cgroup_directory");
-	struct oom_count now;
-
-	if (directory && memory_cgroup_count_kills(directory, &now))
-		evidence->new_kills = kills_since(&now, table_variable(snapshot, "cgroup_id"),
-						  number_variable(snapshot, "cgroup_oom_kills"));
-	if (directory && memory_cgroup_count_parent_kills(directory, &now))
-		evidence->new_parent_kills =
-			kills_since(&now, table_variable(snapshot, "cgroup_parent_id"),
-				    number_variable(snapshot, "cgroup_parent_oom_kills"));
+	return whole_bytes(fmax(known(total->current_bytes) + known(total->inherited_bytes),
+				known(total->resident_bytes)));
 }
 
 /*
- * The kernel counts kills and does not say whose they were. It picks the largest process, so a
- * kill is taken for this one's only if it held a large part of what there was to use.
+ * The kernel counts kills, and says neither whose they were nor when. The process may have crashed,
+ * and a neighbour been killed later. So a kill is taken for this one's only if it was about to
+ * fill the limit by itself.
  */
-static enum oom_verdict judge(const struct cgroup_evidence *evidence, int64_t held_bytes)
+static bool was_filling_the_limit(const struct verdict *verdict)
 {
-	int64_t available = evidence->limit_bytes != FIGURE_NULL ?
-				    evidence->limit_bytes :
-				    sysconf(_SC_PHYS_PAGES) * (int64_t)os_page_bytes();
+	const struct summary_row *total = snapshot_global(verdict->snapshot);
+	double held = known(held_bytes(verdict->snapshot));
+	double limit = verdict->limit_bytes != FIGURE_NULL ?
+			       known(verdict->limit_bytes) :
+			       (double)sysconf(_SC_PHYS_PAGES) * (double)os_page_bytes();
+	bool was_rising = verdict->finding_count && finding_is_rising(verdict->findings);
 
-	if (evidence->new_kills > 0)
-		return held_bytes >= available / 2 ? OOM_YES : OOM_UNKNOWN;
-	if (evidence->new_kills == 0 || evidence->new_parent_kills == 0)
-		return OOM_NO;
-	return evidence->new_parent_kills > 0 && held_bytes >= available / 4 * 3 ? OOM_YES :
-										   OOM_UNKNOWN;
+	/* RSS is read only now and then, and has gone on rising since. */
+	if (was_rising && total->resident_ns)
+		held = fmax(held, known(total->resident_bytes) +
+					  known(verdict->findings->trend.bytes_per_second) *
+						  known(verdict->end_ns - total->resident_ns) /
+						  NS_PER_SECOND);
+	if (verdict->signal == SIGKILL)
+		return held >= limit / 2;
+	return held >= 0.9 * limit && (was_rising || verdict->heap_trend.kind == TREND_UNKNOWN);
 }
 
-static void describe_death(struct explanation *explanation)
+static void describe_death(struct verdict *verdict)
 {
-	struct cgroup_evidence *evidence = &explanation->cgroup;
-	struct writer *text = &explanation->opening;
+	bool is_own = verdict->new_oom_kills != FIGURE_NULL;
+	int64_t kills =
+		is_own ? verdict->new_oom_kills :
+			 table_variable_number(verdict->snapshot, "cgroup_parent_new_oom_kills");
+	const char *counter = is_own ? "cgroup" : "cgroup's parent";
 
-	count_new_kills(explanation->snapshot, evidence);
-	evidence->verdict = judge(evidence, explanation_held_bytes(explanation));
-	const char *counter = evidence->new_kills > 0 ? "cgroup" : "cgroup's parent";
-
-	if (evidence->verdict == OOM_YES)
-		say(text, "It was very likely killed for memory: its %s has had an OOM kill.",
+	if (verdict->signal && verdict->signal != SIGKILL)
+		return;
+	verdict->oom = !kills					   ? OOM_NO :
+		       kills > 0 && was_filling_the_limit(verdict) ? OOM_YES :
+								     OOM_UNKNOWN;
+	if (verdict->oom == OOM_YES)
+		say(&verdict->text,
+		    "It was very likely killed for memory: its %s has had an OOM kill.", counter);
+	else if (verdict->oom == OOM_NO)
+		say(&verdict->text, "Its cgroup counts no new OOM kill.");
+	else if (kills > 0)
+		say(&verdict->text,
+		    "Its %s has had an OOM kill, of this process or of another: the kernel's log has the pid.",
 		    counter);
-	else if (evidence->verdict == OOM_NO)
-		say(text, "Its cgroup counts no new OOM kill.");
-	else if (evidence->new_kills > 0 || evidence->new_parent_kills > 0)
-		say(text, "Its %s has had an OOM kill, of this process or of another.", counter);
 	else
-		say(text, "No count of OOM kills can be read, but the kernel's log may tell.");
+		say(&verdict->text,
+		    "No count of OOM kills can be read, but the kernel's log may tell.");
 }
 
-static void describe_end(struct explanation *explanation)
+static void describe_end(struct verdict *verdict)
 {
 	/* The time of a death is not recorded, and an idle process may outlive its last call. */
-	static const char *const words[][2] = {
-		[STATE_RUNNING] = { "was running", "at" },
-		[STATE_DEAD] = { "died", "at or after" },
-		[STATE_CALLED_EXEC] = { "called exec", "at or after" },
-		[STATE_EXITED] = { "exited", "at" },
+	static const char *const words[PROCESS_STATES][2] = {
+		[PROCESS_RUNNING] = { "was running", "at" },
+		[PROCESS_DEAD] = { "died", "at or after" },
+		[PROCESS_EXITED] = { "exited", "at" },
 	};
-	const struct snapshot *snapshot = explanation->snapshot;
-	struct writer *text = &explanation->opening;
-	struct phrase end = human_time(explanation->end_ns);
-	struct phrase life = duration_phrase(explanation->end_ns - explanation->start_ns);
+	const char *verb = verdict->called_exec ? "called exec" : words[verdict->state][0];
+	bool is_attached = snapshot_is_attached(verdict->snapshot);
+	struct phrase life = duration_phrase(verdict->end_ns - verdict->start_ns);
+	struct writer *text = &verdict->text;
 
-	*strchrnul(end.text, '.') = '\0';
-	*strchrnul(end.text, 'T') = ' ';
-	say(text, "%s [%ld]", snapshot->command, explanation->pid);
-	if (!explanation->global.count)
-		say(text, "%s",
-		    explanation->can_watch ? "is running" : words[explanation->state][0]);
-	else if (explanation->can_watch)
-		say(text, "has been running for %s,", life.text);
+	say(text, "%s [%ld]", verdict->snapshot->command, verdict->pid);
+	if (!verdict->heap.count)
+		say(text, "%s", verdict->can_watch ? "is running" : verb);
+	else if (verdict->can_watch)
+		say(text, "has been %s for %s,", is_attached ? "attached" : "running", life.text);
 	else
-		say(text, "%s %s %s UTC, %s after its start,", words[explanation->state][0],
-		    words[explanation->state][1], end.text, life.text);
-	if (snapshot_global(snapshot)->inherited_bytes > 0)
-		say(text, "with %s of heap of its own and %s from before its fork.",
-		    human_bytes(explanation->heap_bytes).text,
-		    human_bytes(snapshot_global(snapshot)->inherited_bytes).text);
-	else
-		say(text, "with %s of heap.", human_bytes(explanation->heap_bytes).text);
+		say(text, "%s %s %s UTC, %s after %s,", verb, words[verdict->state][1],
+		    time_text_date(verdict->end_ns).text, life.text,
+		    is_attached ? "the attach" : "its start");
 }
 
-static void describe_resident(struct explanation *explanation)
+static void describe_heap(struct verdict *verdict)
 {
-	const struct summary_row *total = snapshot_global(explanation->snapshot);
-	struct coverage coverage = coverage_of(explanation);
-	struct writer *text = &explanation->opening;
-	const char *bound = explanation->has_parts ? "" : "up to ";
+	const struct snapshot *snapshot = verdict->snapshot;
+	const struct summary_row *total = snapshot_global(snapshot);
+	struct writer *text = &verdict->text;
 
-	if (total->resident_bytes <= 0 || explanation->state == STATE_EXITED)
+	if (snapshot_is_light(snapshot))
+		say(text, "with an estimated %s (±%s) of heap",
+		    human_bytes(total->current_bytes).text,
+		    human_bytes(whole_bytes(known(total->current_bytes_error))).text);
+	else
+		say(text, "with %s of heap", human_bytes(total->current_bytes).text);
+	if (snapshot_is_attached(snapshot))
+		say(text, "since attach");
+	if (total->inherited_bytes > 0)
+		say(text, "of its own and %s from before its fork",
+		    human_bytes(total->inherited_bytes).text);
+	if (verdict->heap_bytes > total->current_bytes)
+		say(text, "and about %s of Python's objects",
+		    human_bytes(verdict->heap_bytes - total->current_bytes).text);
+	writer_text(text, ".");
+	if (snapshot_is_forked(snapshot) && total->inherited_bytes == FIGURE_NULL)
+		say(text, "Blocks from before its fork are not counted.");
+}
+
+static void describe_resident(struct verdict *verdict)
+{
+	const struct summary_row *total = snapshot_global(verdict->snapshot);
+	struct coverage coverage = verdict->coverage;
+	struct writer *text = &verdict->text;
+
+	if (coverage.resident <= 0 || verdict->state == PROCESS_EXITED)
 		return;
-	if (explanation->has_parts)
+	if (verdict->snapshot->resident_details)
 		say(text, "Its RSS is %s:", human_bytes(total->resident_bytes).text);
 	else
 		say(text, "Its RSS was %s when last read, at %s:",
-		    human_bytes(total->resident_bytes).text,
-		    explanation_clock(explanation, total->resident_ns).text);
-	long heap_percent = lround(100 * coverage.heap / coverage.resident);
+		    human_bytes(whole_bytes(coverage.resident)).text,
+		    verdict_clock(verdict, total->resident_ns).text);
 	long mapped_percent = lround(100 * coverage.mappings / coverage.resident);
 
-	if (mapped_percent)
-		say(text, "%s%ld%% heap and %ld%% mappings.", bound, heap_percent, mapped_percent);
-	else
-		say(text, "%s%ld%% heap.", bound, heap_percent);
+	say(text, "%s%ld%% heap", coverage.is_measured ? "" : "up to ",
+	    lround(100 * coverage.heap / coverage.resident));
+	/* Code and stacks take most of a small RSS, so a bound on its mappings would mislead. */
+	if (mapped_percent && (coverage.is_measured || coverage.resident >= LEAST_OUTSIDE_BYTES))
+		say(text, "and %ld%% mappings", mapped_percent);
+	writer_text(text, ".");
 }
 
-void describe_life(struct explanation *explanation)
+void describe_life(struct verdict *verdict)
 {
-	const char *forked = table_variable(explanation->snapshot, "forked");
-	int64_t limit = number_variable(explanation->snapshot, "cgroup_memory_limit");
-
-	explanation->cgroup =
-		(struct cgroup_evidence){ limit, FIGURE_NULL, FIGURE_NULL,
-					  explanation->state == STATE_DEAD ? OOM_UNKNOWN : OOM_NO };
-	describe_end(explanation);
-	if (forked && !strcmp(forked, "ON") &&
-	    snapshot_global(explanation->snapshot)->inherited_bytes == FIGURE_NULL)
-		say(&explanation->opening, "Blocks from before its fork are not counted.");
-	describe_resident(explanation);
-	if (limit != FIGURE_NULL && explanation->state != STATE_EXITED)
-		say(&explanation->opening, "Its cgroup's limit %s %s.",
-		    explanation->can_watch ? "is" : "was", human_bytes(limit).text);
-	if (explanation->state == STATE_DEAD)
-		describe_death(explanation);
+	verdict->oom = OOM_NO;
+	describe_end(verdict);
+	describe_heap(verdict);
+	describe_resident(verdict);
+	if (verdict->limit_bytes != FIGURE_NULL && verdict->state != PROCESS_EXITED)
+		say(&verdict->text, "Its cgroup's limit %s %s.", verdict_is(verdict),
+		    human_bytes(verdict->limit_bytes).text);
+	if (verdict->state == PROCESS_DEAD && !verdict->called_exec)
+		describe_death(verdict);
 }

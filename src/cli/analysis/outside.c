@@ -1,74 +1,191 @@
-/* Resident memory that is not heap: mappings, thread stacks, files and the rest. */
-#include <unistd.h>
+/* Resident memory that is not live heap: its growth, its level and its peak. */
+#include <string.h>
+#include <sys/param.h>
 
-#include "base/os.h"
-#include "cli/explain/coverage.h"
-#include "cli/explain/finders.h"
-#include "cli/explain/mappings.h"
-#include "cli/os/proc.h"
+#include "cli/analysis/finders.h"
 
-enum { LEAST_GAIN_BYTES = 1 << 20, WATCH_READINGS = 25, WATCH_INTERVAL_US = 100000 };
+enum { LEAST_CLIMB_BYTES = 2 << 20, PYTHON_ARENA_BYTES = 256 << 10 };
 
-static struct trend watch_resident(int64_t pid)
+/* An extension module, such as numpy or mmap, has "cpython" in its name. */
+static bool is_python(const struct module_row *module)
 {
-	struct history_row epochs[WATCH_READINGS];
+	const char *name = module && module->module ? basename(module->module) : "";
 
-	for (size_t i = 0; i < WATCH_READINGS; i++) {
-		epochs[i].start_ns = i ? epochs[i - 1].end_ns : os_clock_ns(CLOCK_MONOTONIC);
-		epochs[i].low_bytes = epochs[i].high_bytes = proc_resident_bytes(pid);
-		usleep(WATCH_INTERVAL_US);
-		epochs[i].end_ns = os_clock_ns(CLOCK_MONOTONIC);
-	}
-	return trend_of((struct series){ epochs, WATCH_READINGS }, LEAST_GAIN_BYTES / 2);
+	return !strncmp(name, "python", 6) || !strncmp(name, "libpython", 9);
 }
 
-static void advise(const struct explanation *explanation, struct finding *finding)
+bool is_python_arena(const struct finding_row *row)
 {
-	if (!explanation->can_watch) {
+	const struct mapping_row *mapping = (const void *)row->stacks[0];
+
+	return row->scope == SERIES_MAPPING && mapping->stack.depth &&
+	       is_python(mapping->stack.frames[0]->module) && !strcmp(mapping->kind, "anonymous") &&
+	       row->bytes % PYTHON_ARENA_BYTES == 0;
+}
+
+static bool runs_python(const struct snapshot *snapshot)
+{
+	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_MODULES].count; i++)
+		if (is_python(&modules[i]))
+			return true;
+	return !strncmp(snapshot->command, "python", 6);
+}
+
+/* If the finding's memory is likely to be CPython's arenas, says so and gives the next step. */
+static bool advise_on_python(const struct verdict *verdict, struct finding *finding)
+{
+	if (finding->row_count ? !is_python_arena(finding->rows) : !runs_python(verdict->snapshot))
+		return false;
+	say(&finding->text,
+	    finding->row_count ? "These are Python's arenas, which hold its small objects." :
+				 "Python keeps its small objects in arenas that it maps itself.");
+	if (!verdict->snapshot->tables[TABLE_OBJECTS].count) {
+		say(&finding->headline,
+		    "(CPython maps its small objects, unless PYTHONMALLOC=malloc is set)");
+		say(&finding->next_step,
+		    "Run it with PYTHONMALLOC=malloc, so that each object is a block with its own stack.");
+		return true;
+	}
+	say(&finding->next_step, "See the lines that made them:");
+	say_command(verdict, finding, "profile top",
+		    finding->kind == FINDING_OUTSIDE_PEAK ? "--figure peak-bytes" : "");
+	return true;
+}
+
+void advise_on_mappings(const struct verdict *verdict, struct finding *finding)
+{
+	if (advise_on_python(verdict, finding))
+		return;
+	say(&finding->next_step,
+	    "Find what should unmap the first line's pages. If they are a runtime's own heap, use that runtime's tools. For all mappings:");
+	say_command(verdict, finding, "profile top",
+		    verdict->coverage.is_measured ? "--figure resident-bytes" :
+						    "--figure mapped-bytes");
+}
+
+/* Without the record of mappings, nothing else can show Python's arenas. */
+static void advise_on_the_unknown(const struct verdict *verdict, struct finding *finding)
+{
+	if (snapshot_global(verdict->snapshot)->mapped_bytes == FIGURE_NULL &&
+	    advise_on_python(verdict, finding))
+		return;
+	if (!verdict->can_watch) {
 		say(&finding->next_step,
 		    "Look for thread stacks, mapped files, files in tmpfs, and the other processes of its cgroup.");
 		return;
 	}
 	say(&finding->next_step, "See which ranges are resident:");
-	say(&finding->next_command, "pmap -x %ld", explanation->pid);
+	say(&finding->next_command, "pmap -x %ld", verdict->pid);
 }
 
-/* An OOM kill at a limit that the process was far from. */
-static void find_unexplained_kill(struct explanation *explanation)
+static void say_stacks_and_files(const struct verdict *verdict, struct finding *finding)
 {
-	int64_t limit = explanation->cgroup.limit_bytes;
+	const struct resident_row *parts = verdict->snapshot->tables[TABLE_RESIDENT].rows;
 
-	if (explanation->finding_count || explanation->cgroup.new_kills <= 0 ||
-	    limit == FIGURE_NULL || explanation_held_bytes(explanation) >= limit / 2)
+	if (!verdict->coverage.is_measured)
 		return;
-	struct finding *finding = explanation_add(explanation, "outside_heap");
-
-	say(&finding->text,
-	    "It held less than half of the limit, so the kill was mostly for other memory.");
-	advise(explanation, finding);
-}
-
-static void say_largest_part(const struct explanation *explanation, struct finding *finding)
-{
-	int64_t stacks = explanation_part(explanation, PART_THREAD_STACKS);
-	int64_t files = explanation_part(explanation, PART_FILES);
-
-	if (stacks > finding->bytes / 4)
-		say(&finding->text, "Thread stacks take %s.", human_bytes(stacks).text);
-	if (files > finding->bytes / 4)
+	if (parts[PART_THREAD_STACKS].bytes > finding->bytes / 4) {
+		say(&finding->text, "Thread stacks take %s.",
+		    human_bytes(parts[PART_THREAD_STACKS].bytes).text);
+		writer_format(&finding->headline, "; %s is thread stacks",
+			      human_bytes(parts[PART_THREAD_STACKS].bytes).text);
+	}
+	if (parts[PART_FILES].bytes > finding->bytes / 4) {
 		say(&finding->text, "Code and other files take %s, which the kernel can reclaim.",
-		    human_bytes(files).text);
+		    human_bytes(parts[PART_FILES].bytes).text);
+		writer_format(&finding->headline, "; %s is code and data of files",
+			      human_bytes(parts[PART_FILES].bytes).text);
+	}
 }
 
-static void say_watched_rate(const struct explanation *explanation, struct finding *finding)
+static void name_first_mapping(struct finding *finding)
 {
-	struct trend trend = watch_resident(explanation->pid);
+	if (finding->row_count && finding->rows->stacks[0]->id)
+		writer_format(&finding->headline, "; the most was mapped by %s",
+			      finding->rows->name);
+}
 
-	if (trend.kind != TREND_UNKNOWN)
-		finding->bytes_per_second = trend.bytes_per_second;
-	if (trend.kind == TREND_GROWING)
-		say(&finding->text, "It grew by %s a second while this command watched it.",
-		    human_bytes(trend.bytes_per_second).text);
+static void blame_mappings(const struct verdict *verdict, struct finding *finding)
+{
+	finding_offer_largest(verdict, finding,
+			      verdict->coverage.is_measured ? RESIDENT_BYTES : MAPPED_BYTES,
+			      finding->bytes / 100);
+	name_first_mapping(finding);
+	advise_on_mappings(verdict, finding);
+}
+
+/* By how much the heap and the mappings rose in that time, as far as a finding says so already. */
+static double explained_rise(const struct verdict *verdict, int64_t since_ns)
+{
+	const struct summary_row *total = snapshot_global(verdict->snapshot);
+	const struct finding *mappings = verdict_find(verdict, FINDING_MAPPING_GROWTH);
+	struct series heap = series_until(verdict->heap, verdict->judged_ns);
+	double overhead = BLOCK_OVERHEAD_BYTES * known(total->current_count) /
+			  fmax(known(total->current_bytes), 1);
+	double rise = known(series_highest_between(heap, since_ns, INT64_MAX)) -
+		      known(series_lowest_since(heap, since_ns));
+
+	return rise * (1 + overhead) + (mappings ? known(mappings->bytes) : 0);
+}
+
+static void blame_resident_growth(const struct verdict *verdict, struct finding *finding)
+{
+	struct coverage coverage = verdict->coverage;
+	double half = known(finding->bytes) / 2;
+
+	if (explained_rise(verdict, finding->trend.since_ns) >= half) {
+		say(&finding->text, "The heap rose too, but not steadily, or has just stopped.");
+		finding_offer_lines(
+			verdict, finding,
+			lines_by(verdict, false, stack_gain_since, finding->trend.since_ns),
+			finding->bytes / 10);
+		say(&finding->next_step, "See whether it goes on, and what holds the heap:");
+		say_command(verdict, finding, "profile top", "");
+	} else if (coverage.mappings >= half && coverage.mappings >= coverage.unused) {
+		say(&finding->text,
+		    "The heap did not, so the growth %s probably within a mapping that it had made earlier.",
+		    verdict_is(verdict));
+		blame_mappings(verdict, finding);
+	} else if (coverage.unused >= half) {
+		say(&finding->text,
+		    "The live heap did not, so this %s probably free memory that malloc keeps.",
+		    verdict_is(verdict));
+		advise_on_unused(verdict, finding);
+	} else if (coverage.resident - coverage.heap - coverage.overhead < half) {
+		say(&finding->text,
+		    "The heap did not, so it probably began to use blocks that it had allocated earlier.");
+		finding_offer_largest(verdict, finding, LIVE_BYTES, finding->bytes / 10);
+		say(&finding->next_step, "RSS will stop at their size. Check that they need it:");
+		say_command(verdict, finding, "profile top", "");
+	} else {
+		say(&finding->text, "The heap did not.");
+		say_stacks_and_files(verdict, finding);
+		advise_on_the_unknown(verdict, finding);
+	}
+}
+
+/* RSS is what kills, so its climb is always reported, unless other findings explain half of it. */
+void find_resident_growth(struct verdict *verdict)
+{
+	struct series series = series_find(verdict->snapshot, SERIES_RESIDENT);
+	struct trend trend = trend_in(verdict->snapshot, series);
+	int64_t level = series_highest_between(series, trend.since_ns, INT64_MAX);
+	bool has_rising = false;
+
+	for (size_t i = 0; i < verdict->finding_count; i++)
+		has_rising |= finding_is_rising(&verdict->findings[i]);
+	if (trend.kind != TREND_GROWING ||
+	    trend.grown_bytes < MAX(LEAST_CLIMB_BYTES, level / 100) ||
+	    verdict_find(verdict, FINDING_THREADS) ||
+	    (has_rising && explained_rise(verdict, trend.since_ns) >= known(trend.grown_bytes) / 2))
+		return;
+	struct finding *finding = verdict_add(verdict, FINDING_RESIDENT_GROWTH);
+
+	finding->series = series;
+	say_growth(verdict, finding, "Its RSS", "RSS", trend, level);
+	blame_resident_growth(verdict, finding);
 }
 
 static bool is_most(double bytes, double resident)
@@ -76,109 +193,120 @@ static bool is_most(double bytes, double resident)
 	return bytes >= LEAST_OUTSIDE_BYTES && bytes >= resident / 2;
 }
 
-static bool is_explained(const struct explanation *explanation, double bytes)
+static bool is_explained(const struct verdict *verdict, double bytes)
 {
-	static const char *const kinds[] = { "mapping_growth", "fragmentation", "unreturned",
-					     "outside_heap" };
+	for (const struct finding *one = verdict->findings;
+	     one < verdict->findings + verdict->finding_count; one++) {
+		bool is_of_objects = one->kind == FINDING_GROWTH &&
+				     verdict->snapshot->tables[TABLE_OBJECTS].count;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
-		const struct finding *finding = explanation_find(explanation, kinds[i]);
-
-		bytes -= finding ? 2 * known(finding->bytes) : 0;
+		if (is_of_objects || one->kind == FINDING_MAPPING_GROWTH ||
+		    one->kind == FINDING_RESIDENT_GROWTH ||
+		    (one->kind >= FINDING_FRAGMENTATION && finding_is_problem(one)))
+			bytes -= 2 * known(one->bytes);
 	}
-	return bytes <= 0 || explanation_find(explanation, "threads");
+	return bytes <= 0 || verdict_find(verdict, FINDING_THREADS);
 }
 
-/* What grows is the more urgent, so it stays the answer unless it is under a tenth as large. */
-static struct finding *add_in_order(struct explanation *explanation, const char *kind, double bytes)
+/* An OOM kill at a limit that the process was far from. */
+static void find_unexplained_kill(struct verdict *verdict)
 {
-	bool leads = explanation->finding_count && known(explanation->findings->bytes) < bytes / 10;
-	struct finding *finding = explanation_add(explanation, kind);
+	if (verdict->finding_count || verdict->new_oom_kills <= 0 || verdict->oom == OOM_NO ||
+	    held_bytes(verdict->snapshot) >= verdict->limit_bytes / 2)
+		return;
+	struct finding *finding = verdict_add(verdict, FINDING_OUTSIDE_HEAP);
 
-	finding->bytes = whole_bytes(bytes);
-	for (; leads && finding > explanation->findings; finding--) {
-		struct finding earlier = finding[-1];
-
-		finding[-1] = *finding;
-		*finding = earlier;
-	}
-	return finding;
+	say(&finding->headline, "its cgroup had an OOM kill, mostly for other memory");
+	say(&finding->text,
+	    "It held less than half of the limit, so the kill was mostly for other memory.");
+	advise_on_the_unknown(verdict, finding);
 }
 
-/* Python's arenas are the usual cause, and without mappings nothing else can show them. */
-static void advise_without_holders(const struct explanation *explanation, struct finding *finding)
+void find_memory_outside_heap(struct verdict *verdict)
 {
-	if (snapshot_global(explanation->snapshot)->mapped_bytes != FIGURE_NULL ||
-	    !mappings_advise_on_python(explanation, finding))
-		advise(explanation, finding);
-}
-
-void find_memory_outside_heap(struct explanation *explanation)
-{
-	struct coverage coverage = coverage_of(explanation);
+	struct coverage coverage = verdict->coverage;
 	double outside = coverage.resident - coverage.heap - coverage.overhead;
-	double freed = known(snapshot_global(explanation->snapshot)->high_bytes) - coverage.heap;
-	const char *is = explanation->can_watch ? "is" : "was";
 
-	if (explanation->state == STATE_EXITED || !coverage_has_whole_heap(explanation))
+	if (verdict->state == PROCESS_EXITED || !has_whole_heap(verdict->snapshot))
 		return;
 	if (!is_most(outside, coverage.resident)) {
-		find_unexplained_kill(explanation);
+		find_unexplained_kill(verdict);
 		return;
 	}
-	if (is_explained(explanation, outside))
+	if (is_explained(verdict, outside))
 		return;
-	struct finding *finding = add_in_order(explanation, "outside_heap", outside);
+	struct finding *finding = verdict_add(verdict, FINDING_OUTSIDE_HEAP);
+	struct phrase part = human_bytes(whole_bytes(outside));
+	struct phrase all = human_bytes(whole_bytes(coverage.resident));
 
-	say(&finding->text, "Most of its memory %s not live heap: about %s of %s.", is,
-	    human_bytes(finding->bytes).text, human_bytes(whole_bytes(coverage.resident)).text);
-	if (explanation->can_watch && explanation->finding_count == 1)
-		say_watched_rate(explanation, finding);
-	if (trend_of(explanation->global, TREND_COUNTED_ERROR_BYTES).kind == TREND_STEADY)
-		say(&finding->text, "The heap itself %s steady.", is);
-	say_largest_part(explanation, finding);
-	if (!explanation->has_parts && freed > outside / 2)
+	finding->bytes = whole_bytes(outside);
+	say(&finding->headline, "most is not live heap: about %s of %s resident", part.text,
+	    all.text);
+	say(&finding->text, "Most of its memory %s not live heap: about %s of %s.",
+	    verdict_is(verdict), part.text, all.text);
+	if (verdict->heap_trend.kind == TREND_STEADY)
+		say(&finding->text, "The heap itself %s steady.", verdict_is(verdict));
+	say_stacks_and_files(verdict, finding);
+	if (!coverage.is_measured && freed_since_peak(verdict) > outside / 2)
 		say(&finding->text, "The heap was once %s larger, and malloc may have kept that.",
-		    human_bytes(whole_bytes(freed)).text);
+		    human_bytes(whole_bytes(freed_since_peak(verdict))).text);
 	if (coverage.mappings <= outside / 2) {
-		advise_without_holders(explanation, finding);
+		advise_on_the_unknown(verdict, finding);
 		return;
 	}
 	say(&finding->text, "What it took by mmap or sbrk %s %s.",
-	    explanation->has_parts ? "accounts for" : "can account for",
+	    coverage.is_measured ? "accounts for" : "can account for",
 	    human_bytes(whole_bytes(coverage.mappings)).text);
-	mappings_offer_largest(explanation, finding, whole_bytes(coverage.mappings / 100));
-	mappings_advise(explanation, finding);
+	finding->series = series_mapped(verdict->snapshot);
+	blame_mappings(verdict, finding);
+}
+
+static int64_t most_ever_mapped(const struct verdict *verdict, const struct call_stack *stack,
+				int64_t until_ns)
+{
+	return series_highest_between(series_of_stack(verdict, stack), 0, until_ns);
 }
 
 /* A program that has cleaned up, as Python does at exit, has only its peaks to show. */
-void find_peak_outside_heap(struct explanation *explanation)
+void find_peak_outside_heap(struct verdict *verdict)
 {
-	const struct summary_row *total = snapshot_global(explanation->snapshot);
+	struct snapshot *snapshot = verdict->snapshot;
+	const struct summary_row *total = snapshot_global(snapshot);
 	double heap = known(total->high_bytes) + known(total->inherited_bytes) +
 		      known(total->inherited_free_bytes);
 	double blocks = known(total->high_count) + known(total->inherited_count) +
 			known(total->inherited_free_count);
 	double outside = known(total->high_resident_bytes) - heap - BLOCK_OVERHEAD_BYTES * blocks;
 
-	if (explanation->snapshot->reset_ns || !coverage_has_whole_heap(explanation) ||
-	    !is_most(outside, known(total->high_resident_bytes)) ||
-	    is_explained(explanation, outside))
+	if (snapshot->reset_ns || !has_whole_heap(snapshot) ||
+	    !is_most(outside, known(total->high_resident_bytes)) || is_explained(verdict, outside))
 		return;
-	struct finding *finding = explanation->state == STATE_EXITED ?
-					  add_in_order(explanation, "outside_peak", outside) :
-					  explanation_add(explanation, "outside_peak");
-	int64_t mapped = series_highest_between(mappings_series(explanation), 0, INT64_MAX);
+	struct finding *finding = verdict_add(verdict, FINDING_OUTSIDE_PEAK);
+	struct series sum = series_mapped(snapshot);
+	int64_t mapped = MAX(series_highest_between(sum, 0, INT64_MAX), total->mapped_bytes);
+	struct phrase peak = human_bytes(total->high_resident_bytes);
 
 	finding->bytes = whole_bytes(outside);
+	say(&finding->headline,
+	    "most of the peak was not heap: RSS reached %s, and the heap only %s", peak.text,
+	    human_bytes(whole_bytes(heap)).text);
 	say(&finding->text, "Most of its peak was not heap: RSS reached %s, and the heap only %s.",
-	    human_bytes(total->high_resident_bytes).text, human_bytes(whole_bytes(heap)).text);
+	    peak.text, human_bytes(whole_bytes(heap)).text);
 	if (known(mapped) > outside / 2) {
 		say(&finding->text, "What it took by mmap or sbrk reached %s.",
 		    human_bytes(mapped).text);
-		mappings_offer_highest(explanation, finding, mapped / 100);
+		finding->series = sum;
+		finding_offer_lines(verdict, finding,
+				    lines_by(verdict, true, most_ever_mapped, INT64_MAX),
+				    mapped / 100);
 	}
-	if (!mappings_advise_on_python(explanation, finding))
+	for (struct finding_row *row = finding->rows; row < finding->rows + finding->row_count;
+	     row++) {
+		row->bytes = series_highest_between(row->series, 0, INT64_MAX);
+		row->measure = HELD_AT_PEAK;
+	}
+	name_first_mapping(finding);
+	if (!advise_on_python(verdict, finding))
 		say(&finding->next_step,
 		    "Ask again while it holds that memory, or record it with heapledger run --html.");
 }

@@ -1,185 +1,230 @@
-#include "cli/explain/holders.h"
-
+/* The rows of findings: source lines with all their stacks added up, pools and events. */
 #include <string.h>
 
-#include "report/user_frame.h"
+#include "cli/analysis/finders.h"
+#include "cli/common/array.h"
+#include "report/stack_text.h"
 
-int64_t series_lowest_since(struct series series, int64_t time_ns)
+static int by_stack_id(const void *left, const void *right)
 {
-	int64_t lowest = series.epochs[series.count - 1].low_bytes;
-
-	for (size_t i = 0; i < series.count; i++)
-		if (series.epochs[i].end_ns > time_ns && series.epochs[i].low_bytes < lowest)
-			lowest = series.epochs[i].low_bytes;
-	return lowest;
+	return ORDER(((const struct series *)left)->epochs->stack_id,
+		     ((const struct series *)right)->epochs->stack_id);
 }
 
-int64_t series_highest_between(struct series series, int64_t from_ns, int64_t to_ns)
+struct series_list stack_series_of(struct snapshot *snapshot)
 {
-	int64_t highest = 0;
+	struct series_list all = { 0 };
+	size_t room = 0;
 
-	for (size_t i = 0; i < series.count; i++)
-		if (series.epochs[i].end_ns > from_ns && series.epochs[i].start_ns < to_ns &&
-		    series.epochs[i].high_bytes > highest)
-			highest = series.epochs[i].high_bytes;
-	return highest;
+	for (struct series series = { 0 }; series_next(snapshot, &series);)
+		room++;
+	all.list = cli_must(arena_array(&snapshot->arena, room, sizeof(*all.list)));
+	for (struct series series = { 0 }; series_next(snapshot, &series);)
+		if (series.epochs->stack_id > 0)
+			all.list[all.count++] = series;
+	array_sort(all.list, all.count, sizeof(*all.list), by_stack_id);
+	return all;
 }
 
-static const struct summary_row *find_row(const struct snapshot *snapshot, struct series series)
+struct series series_of_stack(const struct verdict *verdict, const struct call_stack *stack)
+{
+	struct series key = { &(struct history_row){ .stack_id = stack->id }, 0 };
+	const struct series *found = bsearch(&key, verdict->stack_series.list,
+					     verdict->stack_series.count, sizeof(key), by_stack_id);
+
+	return found ? *found : (struct series){ 0 };
+}
+
+static void measure_line(const struct verdict *verdict, const struct ranked_line *line,
+			 struct finding_row *row)
+{
+	const struct snapshot *snapshot = verdict->snapshot;
+
+	if (row->scope != SERIES_MAPPING) {
+		struct stack_share live = line_sum(snapshot, line, LIVE_BYTES);
+
+		row->bytes = live.value;
+		row->bytes_error = live.error;
+		row->count = line_sum(snapshot, line, LIVE_BLOCKS).value;
+		row->trend = trend_of_stacks(snapshot, row->series, live.value, live.error);
+		return;
+	}
+	row->bytes = line_sum(snapshot, line, MAPPED_BYTES).value;
+	if (((const struct mapping_row *)line->stack)->resident_bytes != FIGURE_NULL)
+		row->resident_bytes = line_sum(snapshot, line, RESIDENT_BYTES).value;
+	for (size_t i = 0; i < row->stack_count; i++)
+		figure_add(&row->count, ((const struct mapping_row *)row->stacks[i])->count);
+	row->trend = trend_in(snapshot, row->series);
+}
+
+struct finding_row row_of_line(const struct verdict *verdict, const struct ranked_line *line)
+{
+	struct snapshot *snapshot = verdict->snapshot;
+	enum table_id table = stack_table(snapshot, line->stack);
+	struct writer name = writer_growing(&snapshot->arena);
+	struct series_list parts = { cli_must(calloc(line->share_count, sizeof(*parts.list))), 0 };
+	struct finding_row row = {
+		.scope = table == TABLE_MAPPINGS ? SERIES_MAPPING :
+			 table == TABLE_OBJECTS	 ? SERIES_OBJECT :
+						   SERIES_STACK,
+		.stacks =
+			cli_must(arena_array(&snapshot->arena, line->share_count, sizeof(void *))),
+		.stack_count = line->share_count,
+		.pool = line->pool,
+		.bytes_error = FIGURE_NULL,
+		.resident_bytes = FIGURE_NULL,
+		.rank = (double)line->value,
+	};
+
+	for (size_t i = 0; i < line->share_count; i++) {
+		row.stacks[i] = line->shares[i]->stack;
+		parts.list[parts.count] = series_of_stack(verdict, row.stacks[i]);
+		parts.count += parts.list[parts.count].count > 0;
+	}
+	row.series = series_sum(snapshot, parts);
+	free(parts.list);
+	stack_text_label(&name, snapshot, line->stack);
+	row.name = name.text;
+	measure_line(verdict, line, &row);
+	return row;
+}
+
+static struct finding_row row_of_name(enum series_scope scope, const char *name, int64_t bytes)
+{
+	return (struct finding_row){ .scope = scope,
+				     .name = name ? name : "?",
+				     .bytes = bytes,
+				     .bytes_error = FIGURE_NULL,
+				     .count = FIGURE_NULL,
+				     .resident_bytes = FIGURE_NULL,
+				     .rank = (double)bytes };
+}
+
+struct finding_row row_of_series(const struct verdict *verdict, struct series series)
 {
 	bool is_pool = series.epochs->scope == SERIES_POOL;
-	const struct table *table = &snapshot->tables[is_pool ? TABLE_POOL : TABLE_GLOBAL_BY_EVENT];
+	const struct table *table =
+		&verdict->snapshot->tables[is_pool ? TABLE_POOL : TABLE_GLOBAL_BY_EVENT];
 	const struct summary_row *rows = table->rows;
+	struct finding_row row =
+		row_of_name(series.epochs->scope, series.epochs->name, series_last_low(series));
 
-	for (size_t i = 0; series.epochs->name && i < table->count; i++)
-		if (!strcmp(is_pool ? rows[i].pool : rows[i].event_name, series.epochs->name))
-			return &rows[i];
-	return NULL;
+	for (size_t i = 0; i < table->count; i++)
+		if (!strcmp(is_pool ? rows[i].pool : rows[i].event_name, row.name))
+			row.bytes = rows[i].current_bytes;
+	row.series = series;
+	row.trend = trend_in(verdict->snapshot, series);
+	return row;
 }
 
-static const struct mapping_row *find_mapping(const struct snapshot *snapshot, int64_t stack_id)
+struct line_ranking lines_by(const struct verdict *verdict, bool of_mappings,
+			     stack_value_fn *value_of, int64_t time_ns)
 {
-	const struct mapping_row *rows = snapshot->tables[TABLE_MAPPINGS].rows;
+	struct snapshot *snapshot = verdict->snapshot;
+	struct stack_share *shares =
+		cli_must(arena_array(&snapshot->arena, stack_count(snapshot), sizeof(*shares)));
+	size_t count = 0;
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_MAPPINGS].count; i++)
-		if (rows[i].stack.id == stack_id)
-			return &rows[i];
-	return NULL;
-}
+	for (size_t i = 0; i < stack_count(snapshot); i++) {
+		const struct call_stack *stack = stack_at(snapshot, i);
 
-struct holder holder_of_series(const struct snapshot *snapshot, struct series series)
-{
-	struct holder holder = { .scope = series.epochs->scope,
-				 .name = series.epochs->name,
-				 .bytes = series.epochs[series.count - 1].low_bytes,
-				 .trend = trend_in(snapshot, series) };
-
-	if (series.epochs->scope == SERIES_STACK) {
-		holder.stack = series_stack(snapshot, series.epochs->stack_id);
-		holder.bytes = holder.stack ? holder.stack->current_bytes : holder.bytes;
-	} else if (series.epochs->scope == SERIES_MAPPING) {
-		holder.mapping = find_mapping(snapshot, series.epochs->stack_id);
-		holder.bytes = holder.mapping ? holder.mapping->mapped_bytes : holder.bytes;
-	} else {
-		const struct summary_row *row = find_row(snapshot, series);
-
-		holder.bytes = row ? row->current_bytes : holder.bytes;
+		if ((stack_table(snapshot, stack) == TABLE_MAPPINGS) != of_mappings)
+			continue;
+		shares[count] = (struct stack_share){ .stack = stack,
+						      .value = value_of(verdict, stack, time_ns) };
+		count += shares[count].value > 0;
 	}
-	return holder;
+	return line_ranking_of(snapshot, shares, count, &snapshot->arena);
 }
 
-struct holder holder_of_stack(const struct snapshot *snapshot, const struct stack_row *stack)
+int64_t stack_gain_since(const struct verdict *verdict, const struct call_stack *stack,
+			 int64_t time_ns)
 {
-	for (struct series series = { 0 }; series_next(snapshot, &series);)
-		if (series.epochs->stack_id == stack->stack.id &&
-		    series.epochs->scope == SERIES_STACK)
-			return holder_of_series(snapshot, series);
-	return (struct holder){ .scope = SERIES_STACK,
-				.stack = stack,
-				.bytes = stack->current_bytes };
+	const struct snapshot *snapshot = verdict->snapshot;
+	struct series series = series_of_stack(verdict, stack);
+	enum stack_figure figure =
+		stack_table(snapshot, stack) == TABLE_MAPPINGS ? MAPPED_BYTES : LIVE_BYTES;
+
+	if (!series.count)
+		return 0;
+	return stack_share_of(snapshot, stack, figure).value -
+	       (series.epochs->start_ns > time_ns ? 0 : series_lowest_since(series, time_ns));
 }
 
-struct holder holder_of_mapping(const struct snapshot *snapshot, const struct mapping_row *mapping)
+void finding_offer(struct finding *finding, struct finding_row row)
 {
-	for (struct series series = { 0 }; series_next(snapshot, &series);)
-		if (series.epochs->stack_id == mapping->stack.id &&
-		    series.epochs->scope == SERIES_MAPPING)
-			return holder_of_series(snapshot, series);
-	return (struct holder){ .scope = SERIES_MAPPING,
-				.mapping = mapping,
-				.bytes = mapping->mapped_bytes };
+	size_t at = finding->row_count;
+
+	finding->row_count += at < MOST_FINDING_ROWS;
+	for (; at > 0 && finding->rows[at - 1].rank < row.rank; at--)
+		if (at < MOST_FINDING_ROWS)
+			finding->rows[at] = finding->rows[at - 1];
+	if (at < MOST_FINDING_ROWS)
+		finding->rows[at] = row;
 }
 
-static bool is_listed(const struct explanation *explanation, const struct holder *holder)
+void finding_offer_lines(const struct verdict *verdict, struct finding *finding,
+			 struct line_ranking ranking, int64_t least_value)
 {
-	for (size_t i = 0; i < explanation->finding_count; i++) {
-		const struct finding *finding = &explanation->findings[i];
+	for (size_t i = 0; i < ranking.count && i < MOST_FINDING_ROWS; i++) {
+		if (ranking.lines[i].value < least_value)
+			return;
+		struct finding_row row = row_of_line(verdict, &ranking.lines[i]);
 
-		for (size_t j = 0; j < finding->holder_count; j++) {
-			const struct holder *other = &finding->holders[j];
+		row.trend = (struct trend){ .kind = TREND_UNKNOWN };
+		finding_offer(finding, row);
+	}
+}
 
-			if (holder->stack ? holder->stack == other->stack :
-					    other->name && !strcmp(holder->name, other->name))
+static bool is_listed(const struct verdict *verdict, const struct finding_row *row)
+{
+	for (size_t i = 0; i < verdict->finding_count; i++)
+		for (size_t j = 0; j < verdict->findings[i].row_count; j++) {
+			const struct finding_row *other = &verdict->findings[i].rows[j];
+
+			if (other->measure == row->measure && !strcmp(other->name, row->name) &&
+			    (other->scope == SERIES_MAPPING) == (row->scope == SERIES_MAPPING))
 				return true;
 		}
-	}
 	return false;
 }
 
-void holders_offer_largest(const struct explanation *explanation, struct finding *finding,
-			   int64_t least_bytes)
+static void offer_largest_pools(const struct verdict *verdict, struct finding *finding,
+				bool of_inherited, int64_t least_bytes)
 {
-	const struct snapshot *snapshot = explanation->snapshot;
-	const struct stack_row *stacks = snapshot->tables[TABLE_STACKS].rows;
-	const struct summary_row *pools = snapshot->tables[TABLE_POOL].rows;
-	size_t stack_count = snapshot->tables[TABLE_STACKS].count;
+	const struct summary_row *pools = verdict->snapshot->tables[TABLE_POOL].rows;
 
-	for (size_t i = 0; i < (stack_count ? stack_count : snapshot->tables[TABLE_POOL].count);
-	     i++) {
-		int64_t bytes = stack_count ? stacks[i].current_bytes : pools[i].current_bytes;
+	for (size_t i = 0; i < verdict->snapshot->tables[TABLE_POOL].count; i++) {
+		struct finding_row row = row_of_name(SERIES_POOL, pools[i].pool,
+						     of_inherited ? pools[i].inherited_bytes :
+								    pools[i].current_bytes);
 
-		if (bytes <= 0 || bytes < least_bytes ||
-		    (stack_count && stacks[i].current_bytes_error >= bytes))
-			continue;
-		struct holder holder = stack_count ? holder_of_stack(snapshot, &stacks[i]) :
-						     (struct holder){ .scope = SERIES_POOL,
-								      .name = pools[i].pool,
-								      .bytes = bytes };
-
-		holder.rank = (double)bytes;
-		if (!is_listed(explanation, &holder))
-			finding_offer(finding, holder);
+		row.measure = of_inherited ? HELD_SINCE_FORK : HELD_AT_END;
+		if (row.bytes > 0 && row.bytes >= least_bytes && !is_listed(verdict, &row))
+			finding_offer(finding, row);
 	}
 }
 
-void holders_limit_estimates(struct explanation *explanation)
+void finding_offer_largest(const struct verdict *verdict, struct finding *finding,
+			   enum stack_figure figure, int64_t least_bytes)
 {
-	const struct summary_row *total = snapshot_global(explanation->snapshot);
-	const int64_t exact_bytes[] = { [HELD_AT_END] = total->current_bytes,
-					[HELD_AT_PEAK] = total->high_bytes,
-					[HELD_SINCE_FORK] = total->inherited_bytes };
+	struct snapshot *snapshot = verdict->snapshot;
+	struct line_ranking ranking = line_ranking_by(snapshot, figure, &snapshot->arena);
 
-	for (size_t i = 0; i < explanation->finding_count; i++)
-		for (size_t j = 0; j < explanation->findings[i].holder_count; j++) {
-			struct holder *holder = &explanation->findings[i].holders[j];
-			int64_t most = exact_bytes[holder->measure];
+	if (!ranking.count && (figure == LIVE_BYTES || figure == INHERITED_BYTES))
+		offer_largest_pools(verdict, finding, figure == INHERITED_BYTES, least_bytes);
+	for (const struct ranked_line *line = ranking.lines;
+	     line < ranking.lines + ranking.count && line->value >= least_bytes &&
+	     finding->row_count < MOST_FINDING_ROWS;
+	     line++) {
+		struct finding_row row = row_of_line(verdict, line);
 
-			if (holder->stack && most >= 0 && holder->bytes > most)
-				holder->bytes = most;
+		if (figure == INHERITED_BYTES) {
+			row.bytes = line->value;
+			row.measure = HELD_SINCE_FORK;
+			row.trend = (struct trend){ .kind = TREND_UNKNOWN };
 		}
-}
-
-void holders_name(struct explanation *explanation, struct name_request request)
-{
-	int64_t ids[MOST_FINDINGS * MOST_HOLDERS];
-	size_t count = 0;
-
-	for (size_t i = 0; i < explanation->finding_count; i++)
-		for (size_t j = 0; j < explanation->findings[i].holder_count; j++) {
-			const struct call_stack *stack =
-				holder_call_stack(&explanation->findings[i].holders[j]);
-
-			if (stack)
-				ids[count++] = stack->id;
-		}
-	request.stack_ids = ids;
-	request.stack_id_count = count;
-	request.frames = true;
-	if (count)
-		stacks_name(explanation->snapshot, &request);
-}
-
-struct frames holder_frames(const struct snapshot *snapshot, const struct holder *holder)
-{
-	const struct stack_frame_row *rows = snapshot->tables[TABLE_STACK_FRAMES].rows;
-	const struct call_stack *stack = holder_call_stack(holder);
-	struct frames all = { 0 };
-
-	for (size_t i = 0; stack && i < snapshot->tables[TABLE_STACK_FRAMES].count; i++)
-		if (rows[i].stack_id == stack->id && !all.count++)
-			all.rows = &rows[i];
-	for (size_t i = 0; i < all.count; i++)
-		if (user_frame(all.rows[i].function, all.rows[i].module, all.rows[i].file))
-			return (struct frames){ &all.rows[i], all.count - i };
-	return all;
+		if (line_is_significant(line) && !is_listed(verdict, &row))
+			finding_offer(finding, row);
+	}
 }

@@ -1,145 +1,178 @@
-/* Threads that pile up. Their stacks are not heap, so the history alone does not show them. */
-#include <dirent.h>
-#include <stdio.h>
+/* Threads that pile up, or that nobody joins. Their stacks are not heap. */
 #include <string.h>
-#include <unistd.h>
+#include <sys/param.h>
 
 #include "base/os.h"
+#include "base/proc_stat.h"
+#include "cli/analysis/finders.h"
 #include "cli/common/array.h"
-#include "cli/explain/finders.h"
+#include "cli/os/proc.h"
 
 enum { LEAST_PILE = 32, MANY_THREADS = 200, EPOCHS = 128 };
 
 /* The rule wants bytes, and this makes one thread enough for it to notice. */
 enum { BYTES_PER_THREAD = 1 << 20 };
 
-struct births {
-	int64_t *times_ns; /* since boot */
-	size_t count;
-};
-
-static void add_birth(struct births *births, int tasks, const char *name)
+/* Judges how many of the present threads there were at each moment of the life, since boot. */
+static struct trend trend_of_births(struct pid_list threads, int64_t pid, int64_t now_ns,
+				    int64_t *start_ns)
 {
-	char path[NAME_MAX + sizeof("/stat")], text[1024];
-	enum { FIELDS_AFTER_NAME = 20 };
+	struct history_row epochs[EPOCHS] = { 0 };
+	struct proc_stat stat;
 
-	snprintf(path, sizeof(path), "%s/stat", name);
-	int fd = os_open(tasks, path, 0);
-	ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof(text) - 1);
-
-	if (fd >= 0)
-		close(fd);
-	text[length > 0 ? length : 0] = '\0';
-	const char *field = strrchr(text, ')');
-
-	for (int i = 0; field && i < FIELDS_AFTER_NAME; i++)
-		field = strchr(field + 1, ' ');
-	if (!field)
-		return;
-	births->times_ns = array_grow(births->times_ns, births->count, sizeof(*births->times_ns));
-	births->times_ns[births->count++] =
-		strtoll(field, NULL, 10) * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-}
-
-static int compare_times(const void *a, const void *b)
-{
-	return ORDER(*(const int64_t *)a, *(const int64_t *)b);
-}
-
-static struct births read_births(int64_t pid)
-{
-	struct births births = { 0 };
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%ld/task", pid);
-	DIR *tasks = opendir(path);
-
-	if (!tasks)
-		return births;
-	for (const struct dirent *entry; (entry = readdir(tasks));)
-		if (entry->d_name[0] != '.')
-			add_birth(&births, dirfd(tasks), entry->d_name);
-	closedir(tasks);
-	array_sort(births.times_ns, births.count, sizeof(*births.times_ns), compare_times);
-	return births;
-}
-
-/* Judges how many of the present threads there were at each moment since `from_ns`. */
-static struct trend trend_since(const struct births *births, int64_t from_ns, int64_t now_ns)
-{
-	struct history_row epochs[EPOCHS];
-	int64_t width_ns = (now_ns - from_ns) / EPOCHS;
-	size_t born = 0;
+	*start_ns = proc_stat_read_thread(pid, pid, &stat) ? stat.start_boot_ns : now_ns;
+	int64_t width_ns = MAX((now_ns - *start_ns) / EPOCHS, 1);
 
 	for (int i = 0; i < EPOCHS; i++) {
-		int64_t start_ns = from_ns + i * width_ns;
-
-		while (born < births->count && births->times_ns[born] <= start_ns)
-			born++;
-		epochs[i] = (struct history_row){ .start_ns = start_ns,
-						  .end_ns = start_ns + width_ns,
-						  .low_bytes = (int64_t)born * BYTES_PER_THREAD,
-						  .high_bytes = (int64_t)born * BYTES_PER_THREAD };
+		epochs[i].start_ns = *start_ns + i * width_ns;
+		epochs[i].end_ns = epochs[i].start_ns + width_ns;
+	}
+	for (size_t i = 0; i < threads.count; i++) {
+		if (!proc_stat_read_thread(pid, threads.pids[i], &stat))
+			continue;
+		for (int at = EPOCHS - 1; at >= 0 && epochs[at].start_ns >= stat.start_boot_ns;
+		     at--)
+			epochs[at].high_bytes = epochs[at].low_bytes += BYTES_PER_THREAD;
 	}
 	return trend_of((struct series){ epochs, EPOCHS }, 0);
 }
 
-static const struct summary_row *fullest_pool(const struct snapshot *snapshot, int64_t *threads)
-{
-	const struct summary_row *pools = snapshot->tables[TABLE_POOL].rows, *fullest = NULL;
+struct thread_counts {
+	int64_t live, exited;
+	const struct summary_row *fullest; /* the pool with the most that live, or NULL */
+};
 
-	*threads = 0;
+static struct thread_counts count_threads(const struct snapshot *snapshot)
+{
+	const struct summary_row *pools = snapshot->tables[TABLE_POOL].rows;
+	struct thread_counts counts = { 0 };
+
 	for (size_t i = 0; i < snapshot->tables[TABLE_POOL].count; i++) {
-		*threads += pools[i].threads_live;
-		if (!fullest || pools[i].threads_live > fullest->threads_live)
-			fullest = &pools[i];
+		figure_add(&counts.live, pools[i].threads_live);
+		figure_add(&counts.exited, pools[i].threads_exited);
+		if (!counts.fullest || pools[i].threads_live > counts.fullest->threads_live)
+			counts.fullest = &pools[i];
 	}
-	return fullest;
+	return counts;
 }
 
-void find_piling_threads(struct explanation *explanation)
+/* The loader allocates a table for each new thread, and frees it along with the thread's stack. */
+static bool is_loader(const char *event_name)
 {
-	int64_t threads, now_ns = os_clock_ns(CLOCK_BOOTTIME);
-	const struct summary_row *pool = fullest_pool(explanation->snapshot, &threads);
+	return event_name && !strncmp(event_name, "memory/ld-", strlen("memory/ld-"));
+}
 
-	if (!explanation->can_watch || !pool || pool->threads_live < LEAST_PILE)
+static int64_t bytes_of_thread_tables(const struct verdict *verdict, const struct call_stack *stack,
+				      int64_t unused_ns)
+{
+	(void)unused_ns;
+	if (!is_loader(stack->event_name))
+		return 0;
+	for (struct frame_walk walk = frame_walk_of(verdict->snapshot, stack);
+	     frame_walk_next(&walk);)
+		if (walk.frame->function && strstr(walk.frame->function, "_dl_allocate_tls"))
+			return ((const struct stack_row *)stack)->current_bytes;
+	return 0;
+}
+
+void find_piling_threads(struct verdict *verdict)
+{
+	const struct summary_row *pool = count_threads(verdict->snapshot).fullest;
+	int64_t start_ns, now_ns = os_clock_ns(CLOCK_BOOTTIME);
+
+	if (!verdict->can_watch || !pool || pool->threads_live < LEAST_PILE)
 		return;
-	struct births births = read_births(explanation->pid);
-	int64_t start_ns = births.count ? births.times_ns[0] : now_ns;
-	struct trend trend = trend_since(&births, start_ns, now_ns);
+	struct pid_list threads = proc_threads(verdict->pid);
+	struct trend trend = trend_of_births(threads, verdict->pid, now_ns, &start_ns);
 	int64_t added = trend.grown_bytes / BYTES_PER_THREAD, lasted_ns = now_ns - trend.since_ns;
 
-	free(births.times_ns);
+	free(threads.pids);
 	/* Where threads come and go, the survivors are all young, which looks like a late rise. */
 	if (trend.kind != TREND_GROWING || added < LEAST_PILE ||
 	    (pool->threads_exited > added / 4 && lasted_ns < (now_ns - start_ns) / 4 * 3))
 		return;
-	struct finding *finding = explanation_add(explanation, "threads");
+	struct finding *finding = verdict_add(verdict, FINDING_THREADS);
 
-	finding->since_ns = os_clock_ns(CLOCK_REALTIME) - lasted_ns;
+	finding->trend.since_ns = os_clock_ns(CLOCK_REALTIME) - lasted_ns;
+	struct phrase since = verdict_clock(verdict, finding->trend.since_ns);
+
+	say(&finding->headline, "the threads of pool %s by %s since %s", pool->pool,
+	    human_count(added).text, since.text);
 	say(&finding->text,
 	    "Threads are piling up: it has %s, and has gained about %s at an even rate since %s.",
-	    human_count((int64_t)births.count).text, human_count(added).text,
-	    explanation_clock(explanation, finding->since_ns).text);
+	    human_count((int64_t)threads.count).text, human_count(added).text, since.text);
 	say(&finding->text, "Pool %s has %s of them.", pool->pool,
 	    human_count(pool->threads_live).text);
 	say(&finding->next_step, "Find what they wait for. This stops the process for a moment:");
-	say(&finding->next_command, "gdb -p %ld -batch -ex 'thread apply all bt'",
-	    explanation->pid);
+	say(&finding->next_command, "gdb -p %ld -batch -ex 'thread apply all bt'", verdict->pid);
+}
+
+static int64_t blocks_of_loader(const struct snapshot *snapshot)
+{
+	const struct summary_row *events = snapshot->tables[TABLE_GLOBAL_BY_EVENT].rows;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_GLOBAL_BY_EVENT].count; i++)
+		if (is_loader(events[i].event_name))
+			return events[i].current_count;
+	return 0;
+}
+
+/* glibc also keeps some stacks of joined threads for reuse, but their number does not go on rising.
+ */
+void find_unjoined_threads(struct verdict *verdict)
+{
+	struct snapshot *snapshot = verdict->snapshot;
+	struct thread_counts counts = count_threads(snapshot);
+
+	if (counts.exited < LEAST_PILE || blocks_of_loader(snapshot) - counts.live < LEAST_PILE ||
+	    verdict_find(verdict, FINDING_THREADS))
+		return;
+	struct line_ranking lines = lines_by(verdict, false, bytes_of_thread_tables, 0);
+	struct series resident = series_find(snapshot, SERIES_RESIDENT);
+	struct trend climb = trend_in(snapshot, resident);
+
+	if (!lines.count)
+		return;
+	struct finding_row row = row_of_line(verdict, lines.lines);
+	int64_t unjoined = MIN(counts.exited, blocks_of_loader(snapshot) - counts.live);
+
+	if (row.count - counts.live < LEAST_PILE ||
+	    (row.trend.kind != TREND_GROWING &&
+	     (climb.kind != TREND_GROWING ||
+	      verdict->heap_trend.grown_bytes > climb.grown_bytes / 2 ||
+	      unjoined < counts.exited / 2)))
+		return;
+	struct finding *finding = verdict_add(verdict, FINDING_THREADS);
+
+	row.trend = (struct trend){ .kind = TREND_UNKNOWN };
+	finding_offer(finding, row);
+	say(&finding->text,
+	    "About %s threads have ended that nobody joined, so their stacks are still mapped.",
+	    human_count(unjoined).text);
+	if (climb.kind == TREND_GROWING) {
+		finding->series = resident;
+		say_growth(verdict, finding, "Its RSS", "RSS", climb, INT64_MAX);
+		writer_text(&finding->headline, ":");
+	}
+	say(&finding->text, "This line starts them:");
+	say(&finding->headline, "the stacks of %s threads that nobody joined, started by %s",
+	    human_count(unjoined).text, row.name);
+	say(&finding->next_step, "Call pthread_join or pthread_detach for each of those threads.");
 }
 
 /* The ledger does not say when each thread began, so this only states the count. */
-void find_many_threads(struct explanation *explanation)
+void find_many_threads(struct verdict *verdict)
 {
-	int64_t threads;
-	const struct summary_row *pool = fullest_pool(explanation->snapshot, &threads);
+	struct thread_counts counts = count_threads(verdict->snapshot);
 
-	if (explanation->can_watch || !pool || threads < MANY_THREADS)
+	if (verdict->can_watch || counts.live < MANY_THREADS)
 		return;
-	struct finding *finding = explanation_add(explanation, "many_threads");
+	struct finding *finding = verdict_add(verdict, FINDING_MANY_THREADS);
 
 	say(&finding->text,
 	    "It had %s threads, %s of them in pool %s. Their stacks are not heap, so if that is more than it should have, threads were piling up.",
-	    human_count(threads).text, human_count(pool->threads_live).text, pool->pool);
-	say(&finding->next_step, "Find what keeps the threads of pool %s from ending.", pool->pool);
+	    human_count(counts.live).text, human_count(counts.fullest->threads_live).text,
+	    counts.fullest->pool);
+	say(&finding->next_step, "Find what keeps the threads of pool %s from ending.",
+	    counts.fullest->pool);
 }

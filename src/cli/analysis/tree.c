@@ -1,69 +1,66 @@
-#include "cli/explain/service.h"
-
+/* Which processes of a tree grew, and which one to explain. */
 #include <string.h>
+#include <sys/param.h>
 
+#include "cli/analysis/finders.h"
 #include "cli/common/array.h"
-#include "cli/common/cli.h"
-#include "cli/explain/holders.h"
-#include "cli/explain/investigate.h"
-#include "cli/tree/shares.h"
+#include "cli/resident/resident.h"
+#include "cli/tree/tree.h"
 
 struct grower {
 	const struct tree_member *member;
 	int64_t bytes;
-	const struct call_stack *stack; /* the fastest, with its name; or NULL */
+	double bytes_per_second;
+	const char *line; /* the fastest, or NULL */
+	const char *function;
 };
 
 struct survey {
 	struct grower *growers;
-	size_t count;
-	size_t judged, too_young, running, dead, exited;
+	size_t count, judged, too_young, in_state[PROCESS_STATES];
 };
 
 /* What has exited beside a service that goes on is no part of its memory, but a kill is evidence.
  */
-static bool is_judged(const struct tree_member *member)
+static bool is_judged(const struct tree_member *member, const struct survey *survey)
 {
-	return member->snapshot && (member->row->in_total || member->row->state == PROCESS_DEAD);
+	return member->snapshot && (member->row->state != PROCESS_EXITED ||
+				    !survey->in_state[PROCESS_RUNNING] || member->row->in_total);
 }
 
 /* A sudden rise is a request under way in a running process, but may be why another died. */
-static const struct finding *find_growing(const struct explanation *explanation)
+static const struct finding *find_growing(const struct verdict *verdict)
 {
-	for (size_t i = 0; i < explanation->finding_count; i++) {
-		const char *kind = explanation->findings[i].kind;
-
-		if (!strcmp(kind, "growth") || !strcmp(kind, "mapping_growth") ||
-		    !strcmp(kind, "doubling") ||
-		    (!strcmp(kind, "final_spike") && explanation->state == STATE_DEAD))
-			return &explanation->findings[i];
-	}
+	for (const struct finding *one = verdict->findings;
+	     one < verdict->findings + verdict->finding_count; one++)
+		if (finding_is_rising(one) &&
+		    (one->kind != FINDING_FINAL_SPIKE || verdict->state == PROCESS_DEAD))
+			return one;
 	return NULL;
 }
 
 static void judge_member(struct survey *survey, const struct tree_member *member,
-			 struct name_request names)
+			 struct name_request names, struct verdict *scratch)
 {
-	struct explanation explanation;
-
-	explanation_begin(&explanation, member->snapshot, NULL);
-	explanation_find_causes(&explanation);
-	const struct finding *finding = find_growing(&explanation);
+	verdict_begin(scratch, member->snapshot, (struct verdict_request){ .names = names });
+	/* The target shows where the program's files are, but is another process. */
+	scratch->can_watch = false;
+	verdict_find_rising(scratch);
+	const struct finding *finding = find_growing(scratch);
 
 	survey->judged++;
-	survey->too_young +=
-		trend_of(explanation.global, TREND_COUNTED_ERROR_BYTES).kind == TREND_UNKNOWN;
+	survey->too_young += scratch->heap_trend.kind == TREND_UNKNOWN;
 	if (!finding)
 		return;
-	const struct call_stack *stack =
-		finding->holder_count ? holder_call_stack(finding->holders) : NULL;
+	const struct finding_row *row =
+		finding->row_count && finding->rows->stacks ? finding->rows : NULL;
 
-	survey->growers[survey->count++] = (struct grower){ member, finding->bytes, stack };
-	if (!stack)
-		return;
-	names.stack_ids = &stack->id;
-	names.stack_id_count = 1;
-	stacks_name(member->snapshot, &names);
+	survey->growers[survey->count++] = (struct grower){
+		member, MAX(finding->bytes, 0),
+		known((row && row->trend.kind == TREND_GROWING ? row->trend : finding->trend)
+			      .bytes_per_second),
+		row ? row->name : NULL, row ? row->stacks[0]->function : NULL
+	};
 }
 
 static int larger_first(const void *left, const void *right)
@@ -71,117 +68,168 @@ static int larger_first(const void *left, const void *right)
 	return ORDER(((const struct grower *)right)->bytes, ((const struct grower *)left)->bytes);
 }
 
-/* Whole stacks differ between a first worker and one that was started again, so the line decides.
- */
-static bool grow_alike(const struct grower *one, const struct grower *other)
-{
-	const struct call_stack *a = one->stack, *b = other->stack;
-
-	return a && b && a->function && b->function && !strcmp(a->function, b->function) &&
-	       a->line == b->line;
-}
-
-static void say_members(struct service *service, const struct survey *survey)
+static void say_members(struct tree_verdict *service, const struct survey *survey)
 {
 	const struct tree *tree = service->tree;
 	const struct summary_row *total = snapshot_global(&tree->merged);
-	int64_t heap_bytes = total->current_bytes;
+	const size_t *in_state = survey->in_state;
 
-	figure_add(&heap_bytes, total->inherited_bytes);
 	say(&service->text, "The tree of %s [%ld] has %s process%s", tree->merged.command,
 	    tree->merged.pid, human_count((int64_t)tree->count).text, tree->count == 1 ? "" : "es");
-	if (survey->exited)
-		say(&service->text, "(%ld running, %ld dead, %ld exited)", (long)survey->running,
-		    (long)survey->dead, (long)survey->exited);
-	else if (survey->running < tree->count)
-		say(&service->text, "(%ld running, %ld dead)", (long)survey->running,
-		    (long)survey->dead);
+	if (in_state[PROCESS_EXITED])
+		say(&service->text, "(%zu running, %zu dead, %zu exited)",
+		    in_state[PROCESS_RUNNING], in_state[PROCESS_DEAD], in_state[PROCESS_EXITED]);
+	else if (in_state[PROCESS_DEAD])
+		say(&service->text, "(%zu running, %zu dead)", in_state[PROCESS_RUNNING],
+		    in_state[PROCESS_DEAD]);
+	say(&service->text, "with %s%s of heap%s",
+	    snapshot_is_light(&tree->merged) ? "an estimated " : "",
+	    human_bytes(whole_bytes(known(total->current_bytes) + known(total->inherited_bytes)))
+		    .text,
+	    snapshot_is_attached(&tree->merged) ? " since attach" : "");
 	if (total->resident_bytes != FIGURE_NULL)
-		say(&service->text, "with %s of heap and a PSS of %s.",
-		    human_bytes(heap_bytes).text, human_bytes(total->resident_bytes).text);
-	else
-		say(&service->text, "with %s of heap.", human_bytes(heap_bytes).text);
+		say(&service->text, "and a PSS of %s", human_bytes(total->resident_bytes).text);
+	writer_text(&service->text, ".");
 }
 
-static void say_growers(struct service *service, const struct survey *survey)
+/* Whole stacks differ between a first worker and one that was started again, so the line decides.
+ */
+static size_t say_growers(struct tree_verdict *service, const struct survey *survey,
+			  double *bytes_per_second)
 {
 	const struct grower *first = survey->growers;
-	int64_t alike = 1, bytes = first->bytes;
+	int64_t bytes = 0;
+	size_t alike = 0;
 
-	for (size_t i = 1; i < survey->count; i++) {
-		if (!grow_alike(first, &survey->growers[i]))
+	for (const struct grower *one = first; one < first + survey->count; one++) {
+		service->growers[service->grower_count++] = one->member;
+		if (one != first && !(one->line && first->line && !strcmp(one->line, first->line)))
 			continue;
 		alike++;
-		figure_add(&bytes, survey->growers[i].bytes);
+		figure_add(&bytes, one->bytes);
+		*bytes_per_second += one->bytes_per_second;
 	}
-	int64_t others = (int64_t)survey->count - alike;
+	size_t others = survey->count - alike;
 
 	service->chosen = first->member;
-	service->kind = alike > 1 ? "shared_growth" : others ? "several_grow" : "one_grows";
+	service->kind = alike > 1 ? TREE_SHARED_GROWTH :
+			others	  ? TREE_SEVERAL_GROW :
+				    TREE_ONE_GROWS;
 	if (alike > 1)
-		say(&service->text, "%ld of them grew in the same place, %s, by %s together.",
-		    alike, first->stack->function, human_bytes(bytes).text);
+		say(&service->text, "%zu of them grew in the same place, %s, by %s together.",
+		    alike, first->function, human_bytes(bytes).text);
 	if (others)
-		say(&service->text, alike > 1 ? "%ld more grew too." : "%ld of them grew.",
+		say(&service->text, alike > 1 ? "%zu more grew too." : "%zu of them grew.",
 		    alike > 1 ? others : others + 1);
-	if (survey->count == 1 && survey->judged > 1)
-		say(&service->text, "Only one of them grew:");
-	else if (survey->count > 1)
+	if (survey->count > 1)
 		say(&service->text, "This one grew most:");
+	else if (survey->judged > 1)
+		say(&service->text, "Only one of them grew:");
+	return alike;
 }
 
 /* The kernel's RSS counts too, since an idle worker may never have noted its own. */
-static int64_t held_bytes(const struct tree_member *member)
+static int64_t size_of(const struct tree_member *member)
 {
-	int64_t bytes = explanation_held_bytes(&(struct explanation){
-		.snapshot = member->snapshot, .heap_bytes = member->row->current_bytes });
+	int64_t bytes = member->row->state == PROCESS_EXITED ? member->row->high_bytes : 0;
 
-	return member->row->rss_bytes > bytes ? member->row->rss_bytes : bytes;
+	return MAX(MAX(bytes, held_bytes(member->snapshot)), member->row->rss_bytes);
 }
 
-static void say_no_growers(struct service *service, const struct survey *survey)
+static void say_no_growers(struct tree_verdict *service, const struct survey *survey)
 {
 	const struct tree *tree = service->tree;
 
 	for (const struct tree_member *one = tree->members; one < tree->members + tree->count;
 	     one++)
-		if (is_judged(one) &&
-		    (!service->chosen || held_bytes(one) > held_bytes(service->chosen)))
+		if (is_judged(one, survey) &&
+		    (!service->chosen || size_of(one) > size_of(service->chosen)))
 			service->chosen = one;
-	service->kind = survey->too_young == survey->judged ? "too_short" : "steady";
+	for (size_t i = 0; !service->chosen; i++)
+		service->chosen = tree->members[i].snapshot ? &tree->members[i] : NULL;
+	service->kind = survey->too_young == survey->judged ? TREE_TOO_SHORT : TREE_STEADY;
 	if (survey->too_young < survey->judged)
 		say(&service->text, "None of them was found to grow.");
 	if (survey->too_young)
-		say(&service->text, "%ld had too little history to tell.", (long)survey->too_young);
+		say(&service->text, "%zu had too little history to tell.", survey->too_young);
 	if (survey->judged > 1)
 		say(&service->text, "This is the largest:");
 }
 
-struct service service_judge(struct tree *tree, struct name_request names)
+static void write_headline(struct tree_verdict *service, const struct verdict *verdict,
+			   const struct survey *survey, size_t alike, double bytes_per_second)
+{
+	const struct finding *finding = find_growing(verdict);
+	struct writer *out = &service->headline;
+
+	if (!finding || !survey->count)
+		return;
+	if (alike > 1 && finding->trend.kind == TREND_GROWING) {
+		struct trend sum = finding->trend;
+
+		sum.grown_bytes = whole_bytes(bytes_per_second *
+					      known(verdict->judged_ns - sum.since_ns) / 1e9);
+		say(out, "%s by %s, over %zu processes", survey->growers->line,
+		    rate_phrase(verdict, sum, sum.since_ns).text, alike);
+		return;
+	}
+	say(out, "%s, in process %ld", finding->headline.text, verdict->pid);
+	if (verdict->state != PROCESS_RUNNING)
+		writer_format(out, ", which ended at %s",
+			      verdict_clock(verdict, verdict->end_ns).text);
+}
+
+/* A process that runs is opened as a target of its own, which gives its RSS and its files. */
+static struct verdict *judge_chosen(const struct tree *tree, const struct tree_member *chosen,
+				    struct verdict_request request)
+{
+	struct snapshot *snapshot = chosen->snapshot;
+	struct target *target = tree_open_member(chosen);
+	struct writer pid = writer_growing(&snapshot->arena);
+
+	writer_format(&pid, "%ld", chosen->row->pid);
+	snapshot->target = chosen->path ? pid.text : tree->merged.target;
+	if (target)
+		resident_read(target, snapshot);
+	request.names.target = target;
+	request.signal = chosen == tree->members ? request.signal : 0;
+	struct verdict *verdict = verdict_of_process(snapshot, request);
+
+	target_close(target);
+	return verdict;
+}
+
+struct verdict *verdict_of_tree(struct tree *tree, struct verdict_request request)
 {
 	struct arena *arena = &tree->merged.arena;
-	struct survey survey = { .growers = cli_must(
-					 arena_array(arena, tree->count, sizeof(struct grower))) };
-	struct service service = {
+	struct verdict *scratch = cli_must(malloc(sizeof(*scratch)));
+	struct survey survey = { .growers = cli_must(calloc(tree->count, sizeof(struct grower))) };
+	struct tree_verdict *service = cli_must(arena_array(arena, 1, sizeof(*service)));
+	double bytes_per_second = 0;
+	size_t alike = 0;
+
+	*service = (struct tree_verdict){
 		.tree = tree,
 		.text = writer_growing(arena),
-		.growing_pids = cli_must(arena_array(arena, tree->count, sizeof(int64_t))),
+		.headline = writer_growing(arena),
+		.growers = cli_must(arena_array(arena, tree->count, sizeof(void *))),
 	};
-
-	for (const struct tree_member *one = tree->members; one < tree->members + tree->count;
-	     one++) {
-		survey.running += one->row->state == PROCESS_RUNNING;
-		survey.dead += one->row->state == PROCESS_DEAD;
-		survey.exited += one->row->state == PROCESS_EXITED;
-		if (is_judged(one))
-			judge_member(&survey, one, names);
-	}
+	for (size_t i = 0; i < tree->count; i++)
+		survey.in_state[tree->members[i].row->state]++;
+	for (size_t i = 0; i < tree->count; i++)
+		if (is_judged(&tree->members[i], &survey))
+			judge_member(&survey, &tree->members[i], request.names, scratch);
 	array_sort(survey.growers, survey.count, sizeof(struct grower), larger_first);
-	for (size_t i = 0; i < survey.count; i++)
-		service.growing_pids[service.growing_count++] = survey.growers[i].member->row->pid;
-	say_members(&service, &survey);
-	(survey.count ? say_growers : say_no_growers)(&service, &survey);
-	for (size_t i = 0; !service.chosen; i++)
-		service.chosen = tree->members[i].snapshot ? &tree->members[i] : NULL;
-	return service;
+	say_members(service, &survey);
+	if (survey.count)
+		alike = say_growers(service, &survey, &bytes_per_second);
+	else
+		say_no_growers(service, &survey);
+	struct verdict *verdict = judge_chosen(tree, service->chosen, request);
+
+	verdict->tree = service;
+	write_headline(service, verdict, &survey, alike, bytes_per_second);
+	free(survey.growers);
+	free(scratch);
+	return verdict;
 }

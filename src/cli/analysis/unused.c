@@ -1,106 +1,92 @@
 /* What the program has freed and malloc keeps resident. */
-#include <string.h>
+#include "cli/analysis/finders.h"
 
-#include "cli/explain/coverage.h"
-#include "cli/explain/finders.h"
-#include "report/tables.h"
-
-/* With so many 64 MiB heaps for threads, glibc's arenas are a likely part of the cause. */
-enum { MANY_ARENA_HEAPS = 4 };
-
-static bool uses(const struct explanation *explanation, const char *allocator)
-{
-	const char *name = table_variable(explanation->snapshot, "allocator");
-
-	return name && !strncmp(name, allocator, strlen(allocator));
-}
-
-/*
- * Without the parts, this is what neither the heap nor the mappings can cover, as far as the heap
- * has shrunk since its peak.
+/* Fewer arenas help only where each keeps its own peak, so that their sum is far above the heap's.
  */
-static double estimate_unused(const struct explanation *explanation, struct coverage coverage)
+static bool is_kept_by_arenas(const struct verdict *verdict)
 {
-	const struct summary_row *total = snapshot_global(explanation->snapshot);
-	const struct table *table = &explanation->snapshot->tables[TABLE_RESIDENT];
-	const struct resident_row *rows = table->rows;
-	double freed = known(total->high_bytes) - known(total->high_realloc_bytes) +
-		       known(total->inherited_bytes) + known(total->inherited_free_bytes) -
-		       coverage.heap;
-
-	if (table->count == OUTSIDE_PARTS)
-		return known(rows[PART_HEAP_UNUSED].bytes) - coverage.overhead / 2;
-	if (total->mapped_bytes == FIGURE_NULL)
-		return 0;
-	return fmin(freed,
-		    coverage.resident - coverage.heap - coverage.overhead - coverage.mappings);
+	return verdict->coverage.unused > 2.5 * freed_since_peak(verdict) &&
+	       freed_by_threads(verdict->snapshot) > verdict->coverage.unused / 2;
 }
 
-static void say_fragmented(const struct explanation *explanation, struct finding *finding)
+static bool is_returnable(const struct verdict *verdict)
 {
-	say(&finding->text, "The program has freed it, so this is fragmentation and not a leak.");
-	if (uses(explanation, "jemalloc"))
-		say(&finding->next_step,
+	const struct resident_details *details = verdict->snapshot->resident_details;
+
+	return details && known(details->returnable_bytes) > verdict->coverage.unused / 2;
+}
+
+/* Other allocators than glibc return pages later, and only their statistics tell those from gaps.
+ */
+static bool is_fragmented(const struct verdict *verdict)
+{
+	const struct resident_details *details = verdict->snapshot->resident_details;
+
+	return uses_allocator(verdict->snapshot, "glibc") ||
+	       (details && details->fragmented_bytes > 0 && !is_returnable(verdict));
+}
+
+void advise_on_unused(const struct verdict *verdict, struct finding *finding)
+{
+	bool is_jemalloc = uses_allocator(verdict->snapshot, "jemalloc");
+	struct writer *step = &finding->next_step;
+
+	if (!is_fragmented(verdict)) {
+		say(step,
+		    is_jemalloc ?
+			    "jemalloc returns pages only while the program allocates. Set MALLOC_CONF=background_thread:true, and for a quicker return add dirty_decay_ms:1000." :
+			    "Look for the allocator's setting that returns free pages sooner.");
+		return;
+	}
+	if (is_jemalloc)
+		say(step,
 		    "A few long-lived blocks keep whole pages in use. Allocate those apart from short-lived ones, or try MALLOC_CONF=narenas:2. In Redis, turn on activedefrag.");
-	else if (explanation->details.arena_heaps >= MANY_ARENA_HEAPS)
-		say(&finding->next_step,
-		    "glibc has made %ld heaps for its threads. Set MALLOC_ARENA_MAX=2, call malloc_trim(0) after large frees, or try jemalloc (heapledger run --jemalloc).",
-		    explanation->details.arena_heaps);
+	else if (is_kept_by_arenas(verdict))
+		say(step,
+		    "Each of glibc's arenas keeps what its threads once needed. Call malloc_trim(0) after large frees, or try MALLOC_ARENA_MAX=2 or jemalloc (heapledger run --jemalloc).");
 	else
-		say(&finding->next_step,
-		    "glibc returns only the top of its heap unasked. Call malloc_trim(0) after large frees, or try jemalloc (heapledger run --jemalloc).");
+		say(step,
+		    "glibc returns only the top of its heap unasked. Call malloc_trim(0) after large frees, hold less at once, or try jemalloc (heapledger run --jemalloc).");
+	say(step,
+	    "Another setting or allocator may raise RSS instead, so compare before and after.");
 }
 
-static void say_unreturned(const struct explanation *explanation, struct finding *finding,
-			   bool is_certain)
+static void say_unreturned(const struct verdict *verdict, struct finding *finding)
 {
-	bool is_jemalloc = uses(explanation, "jemalloc");
-	const char *allocator = is_jemalloc ? "jemalloc" : "the allocator";
-	const struct resident_details *details = &explanation->details;
+	const struct resident_details *details = verdict->snapshot->resident_details;
+	const char *allocator =
+		uses_allocator(verdict->snapshot, "jemalloc") ? "jemalloc" : "the allocator";
 
-	if (is_certain && details->fragmented_bytes > finding->bytes / 10)
+	if (is_returnable(verdict) && details->fragmented_bytes > finding->bytes / 10)
 		say(&finding->text,
 		    "Of that, %s is free pages that %s has yet to return, and %s is gaps between live blocks.",
 		    human_bytes(details->returnable_bytes).text, allocator,
 		    human_bytes(details->fragmented_bytes).text);
 	else
 		say(&finding->text, "These are free pages that %s has yet to return%s.", allocator,
-		    is_certain ? "" : ", or gaps between live blocks");
-	if (is_jemalloc)
-		say(&finding->next_step,
-		    "jemalloc returns pages only while the program allocates. Set MALLOC_CONF=background_thread:true, and for a quicker return add dirty_decay_ms:1000.");
-	else
-		say(&finding->next_step,
-		    "Look for the allocator's setting that returns free pages sooner.");
+		    is_returnable(verdict) ? "" : ", or gaps between live blocks");
 }
 
-void find_unused_heap(struct explanation *explanation)
+void find_unused_heap(struct verdict *verdict)
 {
-	const struct resident_details *details = &explanation->details;
-	struct coverage coverage = coverage_of(explanation);
-	bool is_measured = explanation->snapshot->tables[TABLE_RESIDENT].count == OUTSIDE_PARTS;
-	double unused = explanation->has_parts ?
-				known(explanation_part(explanation, PART_HEAP_UNUSED)) -
-					known(details->overhead_bytes) :
-				estimate_unused(explanation, coverage);
-	bool is_returnable = known(details->returnable_bytes) > unused / 2;
-	/* Other allocators return pages later, and only their statistics tell those from gaps. */
-	bool is_fragmented = uses(explanation, "glibc") ||
-			     (known(details->fragmented_bytes) > 0 && !is_returnable);
+	struct coverage coverage = verdict->coverage;
 
-	if (explanation->state == STATE_EXITED || !coverage_has_whole_heap(explanation) ||
-	    unused < LEAST_OUTSIDE_BYTES || unused < coverage.resident / 3)
+	if (verdict->state == PROCESS_EXITED || !has_whole_heap(verdict->snapshot) ||
+	    coverage.unused < LEAST_OUTSIDE_BYTES || coverage.unused < coverage.resident / 3)
 		return;
-	struct finding *finding =
-		explanation_add(explanation, is_fragmented ? "fragmentation" : "unreturned");
+	struct finding *finding = verdict_add(
+		verdict, is_fragmented(verdict) ? FINDING_FRAGMENTATION : FINDING_UNRETURNED);
 
-	finding->bytes = whole_bytes(unused);
-	say(&finding->text, "malloc %s%s about %s unused, of the %s that %s resident.",
-	    is_measured ? "" : "probably ", explanation->can_watch ? "holds" : "held",
+	finding->bytes = whole_bytes(coverage.unused);
+	say(&finding->headline, "malloc %s%s about %s unused, of the %s that %s resident",
+	    coverage.is_measured ? "" : "probably ", verdict->can_watch ? "holds" : "held",
 	    human_bytes(finding->bytes).text, human_bytes(whole_bytes(coverage.resident)).text,
-	    explanation->can_watch ? "is" : "was");
-	if (is_fragmented)
-		say_fragmented(explanation, finding);
+	    verdict_is(verdict));
+	say(&finding->text, "%s.", finding->headline.text);
+	if (is_fragmented(verdict))
+		say(&finding->text,
+		    "The program has freed it, so this is fragmentation and not a leak.");
 	else
-		say_unreturned(explanation, finding, is_returnable);
+		say_unreturned(verdict, finding);
+	advise_on_unused(verdict, finding);
 }

@@ -1,98 +1,143 @@
-#include "cli/explain/investigate.h"
+#include "cli/analysis/verdict.h"
 
-#include <string.h>
+#include <assert.h>
 
+#include "cli/analysis/finders.h"
 #include "cli/common/array.h"
-#include "cli/explain/finders.h"
-#include "cli/explain/holders.h"
-#include "cli/profile/process.h"
 #include "cli/target/target.h"
+#include "report/stacks.h"
 
-static enum life_state state_of(const struct target *target, const struct snapshot *snapshot)
+struct finding *verdict_add(struct verdict *verdict, enum finding_kind kind)
 {
-	if (snapshot->reason == REASON_EXIT)
-		return STATE_EXITED;
-	if (snapshot->reason != REASON_DEAD)
-		return STATE_RUNNING;
-	return target && target_view(target) && target_called_exec(target) ? STATE_CALLED_EXEC :
-									     STATE_DEAD;
+	assert(!verdict_find(verdict, kind));
+	struct finding *finding = &verdict->findings[verdict->finding_count++];
+	struct arena *arena = &verdict->snapshot->arena;
+
+	*finding = (struct finding){ .kind = kind,
+				     .headline = writer_growing(arena),
+				     .text = writer_growing(arena),
+				     .next_step = writer_growing(arena),
+				     .next_command = writer_growing(arena),
+				     .bytes = FIGURE_NULL,
+				     .series = verdict->heap };
+	return finding;
 }
 
-void explanation_begin(struct explanation *explanation, struct snapshot *snapshot,
-		       const struct target *target)
+const struct finding *verdict_find(const struct verdict *verdict, enum finding_kind kind)
 {
-	struct series first = { 0 };
+	for (size_t i = 0; i < verdict->finding_count; i++)
+		if (verdict->findings[i].kind == kind)
+			return &verdict->findings[i];
+	return NULL;
+}
 
-	*explanation = (struct explanation){
-		.snapshot = snapshot,
-		.target = snapshot->target ? snapshot->target : "",
-		.pid = target ? target_pid(target) : snapshot->pid,
-		.state = state_of(target, snapshot),
-		.can_watch = target && target_is_alive(target) && target_pid_is_visible(target),
-		.heap_bytes = snapshot_global(snapshot)->current_bytes,
-		.opening = writer_growing(&snapshot->arena),
-	};
-	if (!series_next(snapshot, &first) || first.epochs->scope != SERIES_GLOBAL)
+/* Python's small objects are in no total of the heap, but are judged along with it. */
+static void measure_heap(struct verdict *verdict)
+{
+	struct snapshot *snapshot = verdict->snapshot;
+	const struct stack_row *objects = snapshot->tables[TABLE_OBJECTS].rows;
+	struct error_sum error = { 0 };
+
+	verdict->heap = series_find(snapshot, SERIES_GLOBAL);
+	verdict->heap_bytes = snapshot_global(snapshot)->current_bytes;
+	verdict->heap_trend = trend_in(snapshot, verdict->heap);
+	if (!snapshot->tables[TABLE_OBJECTS].count)
 		return;
-	explanation->global = first;
-	explanation->start_ns = first.epochs[0].start_ns;
-	explanation->end_ns = first.epochs[first.count - 1].end_ns;
-}
-
-static int compare_bytes(const void *a, const void *b)
-{
-	int64_t first = ((const struct finding *)a)->bytes,
-		second = ((const struct finding *)b)->bytes;
-
-	return ORDER(second, first);
-}
-
-void explanation_find_causes(struct explanation *explanation)
-{
-	size_t earlier = explanation->finding_count;
-
-	find_growth(explanation);
-	find_doubling_array(explanation);
-	find_final_spike(explanation);
-	find_growing_mappings(explanation);
-	find_unused_heap(explanation);
-	array_sort(&explanation->findings[earlier], explanation->finding_count - earlier,
-		   sizeof(struct finding), compare_bytes);
-}
-
-/* For a pid with jemalloc's profiler, `profile top` would read that, and not the ledger. */
-static void point_commands_to_ledger(struct explanation *explanation)
-{
-	for (size_t i = 0; i < explanation->finding_count; i++) {
-		struct writer *command = &explanation->findings[i].next_command;
-
-		if (command->length && strstr(command->text, " profile top "))
-			say(command, "--source ledger");
+	for (size_t i = 0; i < snapshot->tables[TABLE_OBJECTS].count; i++) {
+		figure_add(&verdict->heap_bytes, objects[i].current_bytes);
+		error_sum_add(&error, objects[i].current_bytes_error, objects[i].samples);
 	}
+	error_sum_add(&error, snapshot_global(snapshot)->current_bytes_error, -1);
+	if (verdict->heap.count)
+		verdict->heap = series_sum_of_scopes(snapshot, SERIES_GLOBAL, SERIES_OBJECT);
+	verdict->heap_trend = trend_of(
+		series_until(verdict->heap, verdict->judged_ns),
+		whole_bytes(fmax(known(error_sum_total(error)), TREND_COUNTED_ERROR_BYTES)));
 }
 
-void explanation_complete(struct explanation *explanation, struct target *target,
-			  struct name_request names)
+void verdict_begin(struct verdict *verdict, struct snapshot *snapshot,
+		   struct verdict_request request)
 {
-	explanation->has_parts = target && resident_read_details(target, explanation->snapshot,
-								 &explanation->details);
-	describe_life(explanation);
-	find_piling_threads(explanation);
-	explanation_find_causes(explanation);
-	find_memory_outside_heap(explanation);
+	const struct target *target = request.names.target;
+
+	*verdict = (struct verdict){
+		.snapshot = snapshot,
+		.pid = target ? target_pid(target) : snapshot->pid,
+		.state = snapshot_state(snapshot),
+		.called_exec = snapshot->reason == REASON_DEAD && target && target_view(target) &&
+			       target_called_exec(target),
+		.can_watch = target && target_is_alive(target) && target_pid_is_visible(target),
+		.signal = request.signal,
+		.text = writer_growing(&snapshot->arena),
+		.judged_ns = history_judged_ns(snapshot),
+		.stack_series = stack_series_of(snapshot),
+		.limit_bytes = table_variable_number(snapshot, "cgroup_memory_limit"),
+		.new_oom_kills = table_variable_number(snapshot, "cgroup_new_oom_kills"),
+	};
+	stacks_name_lazily(snapshot, &request.names);
+	measure_heap(verdict);
+	if (verdict->heap.count) {
+		verdict->start_ns = verdict->heap.epochs[0].start_ns;
+		verdict->end_ns = verdict->heap.epochs[verdict->heap.count - 1].end_ns;
+	}
+	verdict->coverage = coverage_of(verdict);
+}
+
+/* What rises is the more urgent, so it goes first unless it is under a tenth as large. */
+static double weight_of(const struct finding *finding)
+{
+	if (finding->kind == FINDING_THREADS)
+		return INFINITY;
+	return known(finding->bytes) * (finding_is_rising(finding) ? 10 : 1);
+}
+
+static int weightier_first(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+
+	return weight_of(a) != weight_of(b) ? ORDER(weight_of(b), weight_of(a)) :
+					      ORDER(a->kind, b->kind);
+}
+
+static void put_in_order(struct verdict *verdict)
+{
+	array_sort(verdict->findings, verdict->finding_count, sizeof(struct finding),
+		   weightier_first);
+}
+
+void verdict_find_rising(struct verdict *verdict)
+{
+	find_piling_threads(verdict);
+	find_unjoined_threads(verdict);
+	find_heap_growth(verdict);
+	find_doubling_array(verdict);
+	find_final_spike(verdict);
+	find_mapping_growth(verdict);
+	find_resident_growth(verdict);
+	put_in_order(verdict);
+}
+
+struct verdict *verdict_of_process(struct snapshot *snapshot, struct verdict_request request)
+{
+	struct verdict *verdict = cli_must(arena_array(&snapshot->arena, 1, sizeof(*verdict)));
+
+	verdict_begin(verdict, snapshot, request);
+	verdict_find_rising(verdict);
+	describe_life(verdict);
+	find_unused_heap(verdict);
+	find_memory_outside_heap(verdict);
 	/* A peak that has passed is the answer only for a program that has run to its end. */
-	if (explanation->state == STATE_EXITED)
-		find_peak_outside_heap(explanation);
-	find_the_rest(explanation);
-	find_inherited(explanation);
-	find_many_threads(explanation);
-	find_past_spike(explanation);
-	if (explanation->state != STATE_EXITED)
-		find_peak_outside_heap(explanation);
-	find_realloc_in_peak(explanation);
-	if (target && profile_process_has_profiler(target, explanation->snapshot))
-		point_commands_to_ledger(explanation);
-	holders_limit_estimates(explanation);
-	names.target = target;
-	holders_name(explanation, names);
+	if (verdict->state == PROCESS_EXITED)
+		find_peak_outside_heap(verdict);
+	put_in_order(verdict);
+	find_the_rest(verdict);
+	find_inherited(verdict);
+	find_many_threads(verdict);
+	find_past_spike(verdict);
+	if (verdict->state != PROCESS_EXITED)
+		find_peak_outside_heap(verdict);
+	find_realloc_in_peak(verdict);
+	describe_rows(verdict);
+	cli_must(snapshot->arena.failed ? NULL : verdict);
+	return verdict;
 }

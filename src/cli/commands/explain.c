@@ -1,84 +1,73 @@
+#include <jansson.h>
+
 #include "cli/common/commands.h"
 #include "cli/common/shell_word.h"
-#include "cli/explain/investigate.h"
-#include "cli/explain/output.h"
-#include "cli/explain/service.h"
+#include "cli/output/explanation.h"
 #include "cli/output/print.h"
+#include "cli/resident/resident.h"
 #include "cli/symbols/name_flags.h"
-#include "cli/target/target.h"
+#include "cli/tree/tree.h"
 
 enum { FLAG_FORMAT, FLAG_TREE, FLAG_NAMES };
 enum { SAMPLE_WAIT_MS = 250 };
 
 struct plan {
 	const char *name; /* the TARGET */
-	struct name_request names;
+	struct verdict_request request;
 	bool json;
-	const struct service *service; /* NULL without --tree */
 };
 
-static void explain_snapshot(const struct plan *plan, struct snapshot *snapshot,
-			     struct target *target)
+static void print_verdict(const struct plan *plan, const struct verdict *verdict)
 {
-	struct explanation explanation;
+	if (!plan->json) {
+		explanation_print(verdict);
+		return;
+	}
+	json_t *root = verdict_json(verdict);
 
-	snapshot->target = shell_word(plan->name, &snapshot->arena);
-	explanation_begin(&explanation, snapshot, target);
-	explanation_complete(&explanation, target, plan->names);
-	(plan->json ? explanation_print_json : explanation_print_text)(&explanation, plan->service);
+	json_dumpf(root, stdout, JSON_COMPACT);
+	putchar('\n');
+	json_decref(root);
 }
 
-static void refuse_sums(const struct plan *plan)
+static bool refuse_sums(const struct plan *plan)
 {
 	cli_fail(
 		"'%s' has only the sums of a tree, and no history: explain the ledgers, or a dump of each process",
 		plan->name);
+	return false;
 }
 
-static bool explain_target(const struct plan *plan, struct target *target)
+static bool explain_process(struct plan *plan, struct target *target)
 {
 	struct snapshot snapshot = { .omitted = OMIT_ACCOUNTS };
 
 	target_ask_allocator(target, false, SAMPLE_WAIT_MS);
-	bool done = target_read(target, &snapshot);
+	bool done = target_read(target, &snapshot) &&
+		    (!snapshot.tables[TABLE_PROCESSES].count || refuse_sums(plan));
 
-	if (done && snapshot.tables[TABLE_PROCESSES].count) {
-		refuse_sums(plan);
-		done = false;
+	if (done) {
+		resident_read(target, &snapshot);
+		snapshot.target = shell_word(plan->name, &snapshot.arena);
+		plan->request.names.target = target;
+		print_verdict(plan, verdict_of_process(&snapshot, plan->request));
 	}
-	if (done)
-		explain_snapshot(plan, &snapshot, target);
 	snapshot_release(&snapshot);
 	return done;
 }
 
-/* The chosen process is opened as a target of its own, which gives its RSS and its files. */
-static void explain_members(struct plan plan, struct tree *tree)
-{
-	struct service service = service_judge(tree, plan.names);
-	const struct tree_member *chosen = service.chosen;
-	struct target *target = chosen->path ? target_open(chosen->path, TARGET_READ) : NULL;
-	char pid[24];
-
-	snprintf(pid, sizeof(pid), "%ld", chosen->row->pid);
-	plan.service = &service;
-	if (chosen->path)
-		plan.name = pid;
-	if (!target || !explain_target(&plan, target))
-		explain_snapshot(&plan, chosen->snapshot, NULL);
-	target_close(target);
-}
-
-static bool explain_tree(const struct plan *plan)
+static bool explain_tree(struct plan *plan)
 {
 	struct tree tree = { .omitted = OMIT_ACCOUNTS };
-	bool done = tree_read_named(&tree, plan->name);
+	bool done = tree_read_named(&tree, plan->name) && (tree.count || refuse_sums(plan));
+	struct target *first = tree_open_first(&tree);
 
-	if (done && tree.count)
-		explain_members(*plan, &tree);
-	else if (done)
-		refuse_sums(plan);
-	done &= tree.count > 0;
+	if (done) {
+		tree.merged.target = shell_word(plan->name, &tree.merged.arena);
+		plan->request.names.target = first;
+		print_verdict(plan, verdict_of_tree(&tree, plan->request));
+	}
+	target_close(first);
 	tree_release(&tree);
 	return done;
 }
@@ -88,12 +77,12 @@ static int explain(const struct invocation *call)
 	struct plan plan = { .name = call->operands[0] };
 
 	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &plan.json) ||
-	    !name_flags_read(call, FLAG_NAMES, &plan.names))
+	    !name_flags_read(call, FLAG_NAMES, &plan.request.names))
 		return STATUS_USAGE;
 	if (call->values[FLAG_TREE])
 		return explain_tree(&plan) ? STATUS_OK : STATUS_FAILED;
 	struct target *target = target_open(plan.name, TARGET_READ);
-	bool done = target && explain_target(&plan, target);
+	bool done = target && explain_process(&plan, target);
 
 	target_close(target);
 	return done ? STATUS_OK : STATUS_FAILED;

@@ -1,6 +1,7 @@
 command_sources += files(
   'changes.c',
   'diff.c',
+  'explain.c',
   'leaks.c',
   'list.c',
   'record.c',

@@ -4,9 +4,9 @@
 #include "cli/common/shell_word.h"
 #include "cli/os/proc.h"
 #include "cli/output/print.h"
+#include "cli/output/tree_summary.h"
 #include "cli/resident/resident.h"
 #include "cli/symbols/name_flags.h"
-#include "cli/tree/summary.h"
 #include "cli/tree/tree.h"
 #include "ledger/view.h"
 
@@ -18,8 +18,8 @@ enum { IDLE_WAIT_MS = 20, BUSY_WAIT_MS = 250, INSIST_WAIT_MS = 5000 };
 
 struct report_options {
 	const char *target;
-	bool json, all_rows, insists, asks;
-	struct name_request names;
+	bool insists, asks;
+	struct print_request print;
 };
 
 /* A request is served at the next allocation, so there is no use in waiting for an idle process. */
@@ -64,12 +64,10 @@ static void explain_stale(struct target *target, const struct report_options *op
 static void print_tree(struct tree *tree, const struct report_options *options)
 {
 	tree->merged.target = shell_word(options->target, &tree->merged.arena);
-	if (options->json) {
-		stacks_name_for_summary(&tree->merged, options->names, true);
-		print_snapshot(stdout, &tree->merged, true, true);
-	} else {
-		tree_print_summary(stdout, tree, options->names, options->all_rows);
-	}
+	if (options->print.json)
+		print_snapshot(stdout, &tree->merged, options->print);
+	else
+		tree_print_summary(stdout, tree, options->print);
 }
 
 static bool report_tree(struct report_options *options)
@@ -78,7 +76,7 @@ static bool report_tree(struct report_options *options)
 	bool done = tree_read_named(&tree, options->target);
 	struct target *first = tree_open_first(&tree);
 
-	options->names.target = first;
+	options->print.verdict.names.target = first;
 	if (done)
 		print_tree(&tree, options);
 	target_close(first);
@@ -89,25 +87,21 @@ static bool report_tree(struct report_options *options)
 static bool report_process(struct target *target, struct report_options *options)
 {
 	struct snapshot snapshot = { 0 };
-	struct resident_details details;
 	bool is_fresh = refresh_allocator_stats(target, options);
 
 	if (!target_read(target, &snapshot))
 		return false;
-	bool has_parts = resident_read_details(target, &snapshot, &details);
+	bool has_parts = resident_read(target, &snapshot);
 
 	snapshot.target = shell_word(options->target, &snapshot.arena);
-	options->names.target = target;
+	options->print.verdict.names.target = target;
 	if (snapshot.tables[TABLE_PROCESSES].count) {
 		struct tree saved = { .merged = snapshot };
 
 		print_tree(&saved, options);
 		snapshot = saved.merged;
 	} else {
-		stacks_name_for_summary(&snapshot, options->names,
-					options->json || options->all_rows);
-		print_snapshot_with_details(stdout, &snapshot, has_parts ? &details : NULL,
-					    options->json, options->all_rows);
+		print_snapshot(stdout, &snapshot, options->print);
 	}
 	if (!is_fresh)
 		explain_stale(target, options, has_parts);
@@ -121,12 +115,12 @@ static bool report_process(struct target *target, struct report_options *options
 static int report(const struct invocation *call)
 {
 	struct report_options options = { .target = call->operands[0],
-					  .all_rows = call->values[FLAG_ALL],
+					  .print.all_rows = call->values[FLAG_ALL],
 					  .insists = call->values[FLAG_SAMPLE],
 					  .asks = !call->values[FLAG_NO_SAMPLE] };
 
-	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &options.json) ||
-	    !name_flags_read(call, FLAG_NAMES, &options.names))
+	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &options.print.json) ||
+	    !name_flags_read(call, FLAG_NAMES, &options.print.verdict.names))
 		return STATUS_USAGE;
 	if (options.insists && !options.asks)
 		return cli_misuse(call->command, "--sample and --no-sample cannot both be given");

@@ -32,16 +32,15 @@ static const struct outside_figures *reusable(const struct outside_cache *cache,
 static void read_figures(struct outside_figures *figures, struct target *target,
 			 struct snapshot *snapshot, bool insists)
 {
-	struct resident_details details;
 
 	figures->pss_bytes = figures->swap_bytes = FIGURE_NULL;
-	figures->has_parts = resident_read_details(target, snapshot, &details);
+	figures->has_parts = resident_read(target, snapshot);
 	if (!figures->has_parts)
 		return;
 	memcpy(figures->parts, snapshot->tables[TABLE_RESIDENT].rows, sizeof(figures->parts));
 	for (int part = 0; part < OUTSIDE_PARTS; part++)
 		figures->parts[part].sample_ns = 0;
-	figures->swap_bytes = details.swap_bytes;
+	figures->swap_bytes = snapshot->resident_details->swap_bytes;
 	figures->pss_bytes = resident_pss_bytes(figures->pid, insists);
 }
 

@@ -25,7 +25,14 @@ enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO_PAGE = 1 << 5, IS_HUGE 
 enum { SCAN_STEP_BYTES = 64 << 20 };
 
 /* The bits of an entry in the file. */
-enum { FRAME_BITS = 55, BIT_EXCLUSIVE = 56, BIT_FILE = 61, BIT_SWAPPED = 62, BIT_PRESENT = 63 };
+enum {
+	FRAME_BITS = 55,
+	BIT_EXCLUSIVE = 56,
+	BIT_GUARD = 58,
+	BIT_FILE = 61,
+	BIT_SWAPPED = 62,
+	BIT_PRESENT = 63
+};
 
 enum { STEP_PAGES = 8192 };
 
@@ -106,6 +113,14 @@ static uint64_t read_step(const struct pagemap *pagemap, uint64_t start, uint64_
 					start + (i + 1) * page_bytes);
 	}
 	return pages ? start + pages * page_bytes : 0;
+}
+
+bool pages_is_guard(const struct pagemap *pagemap, uint64_t address)
+{
+	uint64_t entries[STEP_PAGES];
+
+	return read_entries(pagemap, address, address + os_page_bytes(), entries) &&
+	       entries[0] >> BIT_GUARD & 1;
 }
 
 /* Runtimes reserve terabytes, and the file has an entry for each page of them. */

@@ -24,6 +24,9 @@ void pages_close(struct pagemap *pagemap);
 struct page_count pages_count(struct pagemap *pagemap, const struct region *region, uint64_t start,
 			      uint64_t end);
 
+/* Whether the page was made a guard by MADV_GUARD_INSTALL. Before Linux 6.15, none is. */
+bool pages_is_guard(const struct pagemap *pagemap, uint64_t address);
+
 /* Resident pages by how they are shared. */
 struct page_shares {
 	double known_bytes;    /* each page divided by the number of its users */

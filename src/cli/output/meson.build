@@ -1,1 +1,7 @@
-command_sources += files('print.c', 'scan_text.c')
+command_sources += files(
+  'explanation.c',
+  'print.c',
+  'process_lines.c',
+  'scan_text.c',
+  'tree_summary.c',
+)

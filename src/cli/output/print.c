@@ -5,8 +5,7 @@
 
 #include "base/append.h"
 #include "base/escape.h"
-#include "cli/resident/resident.h"
-#include "cli/symbols/stack_names.h"
+#include "cli/output/explanation.h"
 #include "report/json.h"
 #include "report/text.h"
 
@@ -19,47 +18,38 @@ bool print_parse_format(const struct command *command, const char *value, bool *
 	return false;
 }
 
-static struct writer render(struct arena *arena, const struct snapshot *snapshot, bool json,
-			    struct text_style style)
+static struct writer render(struct snapshot *snapshot, struct print_request request, bool colour)
 {
-	struct writer out = writer_growing(arena);
+	struct writer out = writer_growing(&snapshot->arena),
+		      headlines = writer_growing(&snapshot->arena);
+	struct text_style style = { .colour = colour, .all_rows = request.all_rows };
 
-	if (!json && !snapshot->frames.namer)
-		stacks_name((struct snapshot *)snapshot, &(struct name_request){ 0 });
-	if (json)
+	if (request.json) {
+		stacks_name_for_summary(snapshot, request.verdict.names, true);
 		json_write_snapshot(&out, snapshot);
-	else
+	} else {
+		explanation_write_headlines(&headlines,
+					    verdict_of_process(snapshot, request.verdict), style);
+		style.headlines = headlines.text;
 		text_write_summary(&out, snapshot, style);
-	cli_must(arena->failed ? NULL : out.text);
+	}
+	cli_must(snapshot->arena.failed ? NULL : out.text);
 	return out;
 }
 
-void print_snapshot_with_details(FILE *stream, const struct snapshot *snapshot,
-				 const struct resident_details *details, bool json, bool all_rows)
+void print_snapshot(FILE *stream, struct snapshot *snapshot, struct print_request request)
 {
-	struct arena arena = { 0 };
-	struct text_style style = { cli_use_colour(stream), all_rows, details };
-	struct writer out = render(&arena, snapshot, json, style);
+	struct writer out = render(snapshot, request, cli_use_colour(stream));
 
 	fwrite(out.text, 1, out.length, stream);
-	arena_release(&arena);
 }
 
-void print_snapshot(FILE *stream, const struct snapshot *snapshot, bool json, bool all_rows)
+long print_snapshot_to_file(const char *path, struct snapshot *snapshot,
+			    struct print_request request)
 {
-	print_snapshot_with_details(stream, snapshot, NULL, json, all_rows);
-}
+	struct writer out = render(snapshot, request, false);
 
-long print_snapshot_to_file(const char *path, const struct snapshot *snapshot, bool json,
-			    bool all_rows)
-{
-	struct arena arena = { 0 };
-	struct writer out =
-		render(&arena, snapshot, json, (struct text_style){ .all_rows = all_rows });
-	long error = append_to_file(path, true, &out);
-
-	arena_release(&arena);
-	return error;
+	return append_to_file(path, true, &out);
 }
 
 void print_name(FILE *stream, const char *name, int columns)

@@ -1,15 +1,13 @@
-#include "cli/tree/process_lines.h"
+#include "cli/output/process_lines.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/escape.h"
 #include "base/human.h"
+#include "base/text_table.h"
 #include "cli/common/array.h"
-#include "cli/tree/shares.h"
 #include "report/tables.h"
 
-enum { PID_COLUMNS = 7, COMMAND_COLUMNS = 15, STATE_COLUMNS = 7, FIGURE_COLUMNS = 10 };
 enum { OUTLIER_FACTOR = 2, OUTLIER_BYTES = 1 << 20 };
 
 /* Each level puts more processes on one line than the level before. */
@@ -27,6 +25,11 @@ static const char *or_unknown(const char *text)
 	return text ? text : "?";
 }
 
+static const char *name_of(const struct process_row *row)
+{
+	return row->title ? row->title : or_unknown(row->command);
+}
+
 static bool are_alike(const struct process_row *a, const struct process_row *b,
 		      enum grouping grouping)
 {
@@ -35,8 +38,9 @@ static bool are_alike(const struct process_row *a, const struct process_row *b,
 	    (a->state != PROCESS_EXITED || a->in_total == 1 || b->in_total == 1))
 		return false;
 	return (grouping == GROUP_PROGRAM || a->parent_pid == b->parent_pid) &&
-	       (a->trend == TREND_GROWING) == (b->trend == TREND_GROWING) && a->state == b->state &&
-	       !strcmp(or_unknown(a->command), or_unknown(b->command));
+	       (a->trend == TREND_GROWING) == (b->trend == TREND_GROWING) &&
+	       (grouping == GROUP_PROGRAM || !strcmp(name_of(a), name_of(b))) &&
+	       a->state == b->state && !strcmp(or_unknown(a->command), or_unknown(b->command));
 }
 
 static void add_to_line(struct line *line, const struct process_row *row)
@@ -46,6 +50,8 @@ static void add_to_line(struct line *line, const struct process_row *row)
 	if (row->current_bytes > line->largest->current_bytes)
 		line->largest = row;
 	line->count++;
+	if (strcmp(name_of(sum), name_of(row)) != 0)
+		sum->title = NULL;
 	figure_add(&line->all_live_bytes, row->current_bytes);
 	/* Processes that have ended need not have held their blocks at the same time. */
 	sum->current_bytes = line->largest->current_bytes;
@@ -115,67 +121,81 @@ static int more_notable_first(const void *left, const void *right)
 	return ORDER(MAX(b->high_bytes, b->pss_bytes), MAX(a->high_bytes, a->pss_bytes));
 }
 
-static void write_figure(struct writer *out, int64_t bytes, int columns)
-{
-	writer_format(out, "%*s", columns, bytes == FIGURE_NULL ? "-" : human_bytes(bytes).text);
-}
-
-static void write_line(struct writer *out, const struct line *line)
+static void add_line(struct text_table *table, const struct line *line, bool is_light)
 {
 	const struct process_row *row = &line->row;
-	bool grows = (row->trend == TREND_GROWING) && row->state == PROCESS_RUNNING;
+	const int64_t figures[] = { row->current_bytes, row->inherited_bytes, row->high_bytes,
+				    row->rss_bytes, row->pss_bytes };
+	bool grew = row->trend == TREND_GROWING;
 
-	if (line->count > 1)
-		writer_format(out, "%*ld x ", PID_COLUMNS - 2, line->count);
-	else
-		writer_format(out, "%*ld ", PID_COLUMNS, row->pid);
-	escape_column(out, or_unknown(row->command), COMMAND_COLUMNS);
-	writer_text(out, " ");
-	escape_column(out, grows ? "growing" : state_words[row->state], STATE_COLUMNS);
-	write_figure(out, row->current_bytes, FIGURE_COLUMNS - 1);
-	write_figure(out, row->inherited_bytes, FIGURE_COLUMNS);
-	write_figure(out, row->high_bytes, FIGURE_COLUMNS);
-	write_figure(out, row->rss_bytes, FIGURE_COLUMNS);
-	write_figure(out, row->pss_bytes, FIGURE_COLUMNS);
-	writer_text(out, "\n");
+	text_table_format(table, line->count > 1 ? "%ld x" : "%ld",
+			  line->count > 1 ? line->count : row->pid);
+	text_table_add(table, name_of(row));
+	text_table_add(table,
+		       grew && row->state == PROCESS_RUNNING ? "growing" : state_words[row->state]);
+	for (size_t i = 0; i < ARRAY_LENGTH(figures); i++)
+		if (figures[i] == FIGURE_NULL)
+			text_table_add(table, "-");
+		else
+			text_table_format(table, "%s%s", is_light && i < 3 ? "~" : "",
+					  human_bytes(figures[i]).text);
 }
 
-bool process_lines_write(struct writer *out, const struct snapshot *merged, size_t most_lines,
-			 struct text_style style)
+/* A copy of the rows, in which those grow that the verdict names. */
+static struct table judged_rows(const struct snapshot *merged, const struct tree_verdict *verdict,
+				struct arena *arena)
 {
 	const struct table *table = &merged->tables[TABLE_PROCESSES];
-	struct line *lines = cli_must(calloc(table->count, sizeof(*lines)));
-	size_t count = group(table, style.all_rows ? GROUP_NONE : GROUP_EXITED, lines);
-	bool has_group = false;
+	struct process_row *rows = cli_must(arena_array(arena, table->count, sizeof(*rows)));
+
+	memcpy(rows, table->rows, table->count * sizeof(*rows));
+	for (size_t i = 0; verdict && i < table->count; i++)
+		rows[i].trend = TREND_NONE;
+	for (size_t i = 0; verdict && i < verdict->grower_count; i++)
+		rows[verdict->growers[i] - verdict->tree->members].trend = TREND_GROWING;
+	return (struct table){ rows, table->count };
+}
+
+size_t process_lines_write(struct writer *out, const struct snapshot *merged,
+			   const struct tree_verdict *verdict, size_t most_lines,
+			   struct text_style style)
+{
+	struct text_column columns[] = {
+		{ .title = "PID" },
+		{ .title = "COMMAND", .fit = FIT_NAME },
+		{ .title = "STATE", .fit = FIT_WHOLE },
+		{ .title = "LIVE" },
+		{ .title = "INHERITED" },
+		{ .title = "PEAK" },
+		{ .title = "RSS" },
+		{ .title = "PSS" },
+	};
+	struct text_table text = { .arena = out->arena,
+				   .columns = columns,
+				   .column_count = ARRAY_LENGTH(columns),
+				   .line_width = SCREEN_COLUMNS,
+				   .fills = true,
+				   .wraps = style.all_rows,
+				   .colour = style.colour };
+	struct table table = judged_rows(merged, verdict, out->arena);
+	struct line *lines = cli_must(calloc(table.count, sizeof(*lines)));
+	size_t count = group(&table, style.all_rows ? GROUP_NONE : GROUP_EXITED, lines), alone = 0;
 
 	for (enum grouping grouping = GROUP_SIBLINGS;
 	     !style.all_rows && count > most_lines && grouping <= GROUP_PROGRAM; grouping++)
-		count = group(table, grouping, lines);
+		count = group(&table, grouping, lines);
 	if (!style.all_rows && count > most_lines) {
 		qsort(lines + 1, count - 1, sizeof(*lines), more_notable_first);
 		count = most_lines;
 	}
-	paragraph_colour(out, style.colour ? "1" : NULL);
-	writer_format(out, "%*s %-*s %-*s%*s%*s%*s%*s%*s", PID_COLUMNS, "PID", COMMAND_COLUMNS,
-		      "COMMAND", STATE_COLUMNS, "STATE", FIGURE_COLUMNS - 1, "LIVE", FIGURE_COLUMNS,
-		      "INHERITED", FIGURE_COLUMNS, "PEAK", FIGURE_COLUMNS, "RSS", FIGURE_COLUMNS,
-		      "PSS");
-	paragraph_colour(out, style.colour ? "" : NULL);
-	writer_text(out, "\n");
-	int64_t left = (int64_t)table->count;
-
 	for (size_t i = 0; i < count; i++) {
-		write_line(out, &lines[i]);
-		has_group |= lines[i].count > 1;
-		left -= lines[i].count;
+		add_line(&text, &lines[i], snapshot_is_light(merged));
+		alone += lines[i].count == 1;
 	}
-	if (left)
-		writer_format(out, "%*sand %ld more\n", PID_COLUMNS + 1, "", left);
-	if (has_group)
-		writer_format(
-			out,
-			"%*s(N x: the sum of LIVE and PSS if running; otherwise the largest)\n",
-			PID_COLUMNS + 1, "");
+	text_table_write(out, &text);
+	if (alone < count)
+		writer_text(out,
+			    "  (N x: the sum of LIVE and PSS if running; otherwise the largest)\n");
 	free(lines);
-	return count == table->count;
+	return table.count - alone;
 }

@@ -1,12 +1,14 @@
 /* The processes of a tree as a table for people. */
 #pragma once
 
+#include "cli/analysis/verdict.h"
 #include "report/paragraph.h"
-#include "report/snapshot.h"
 
 /*
  * A heading and a line for each row of TABLE_PROCESSES. Like processes share a line if there are
- * more than `most_lines`, unless the style is all_rows. Returns whether each got its own line.
+ * more than `most_lines`, unless the style is all_rows. Returns how many got no line of their own.
+ * A saved tree has no verdict, and its rows then say which of them grew.
  */
-bool process_lines_write(struct writer *out, const struct snapshot *merged, size_t most_lines,
-			 struct text_style style);
+size_t process_lines_write(struct writer *out, const struct snapshot *merged,
+			   const struct tree_verdict *verdict, size_t most_lines,
+			   struct text_style style);

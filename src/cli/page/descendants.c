@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "cli/common/cli.h"
-#include "cli/explain/explanation.h"
 #include "cli/os/proc.h"
 #include "cli/tree/membership.h"
 #include "cli/tree/merge.h"

@@ -5,10 +5,9 @@
 
 #include "base/writer.h"
 #include "cli/common/array.h"
-#include "cli/explain/holders.h"
 #include "cli/page/descendants.h"
 #include "cli/tree/shares.h"
-#include "report/mapping_sum.h"
+#include "cli/trend/history.h"
 #include "report/tables.h"
 
 /* The epochs of a sum are equal, except that they narrow towards the end. */
@@ -38,15 +37,17 @@ static void append(struct judged_list *all, struct judged_series one)
 }
 
 /* It is empty for a process without mappings. */
-static struct series mapped_series(const struct snapshot *snapshot, struct arena *arena)
+static struct series mapped_series(struct snapshot *snapshot)
 {
-	return snapshot->tables[TABLE_MAPPINGS].count ? mapping_sum(snapshot, arena) :
-							(struct series){ 0 };
+	return snapshot->tables[TABLE_MAPPINGS].count &&
+			       !series_find(snapshot, SERIES_MAPPED).count ?
+		       series_mapped(snapshot) :
+		       (struct series){ 0 };
 }
 
 struct judged_list judged_series_of_process(struct snapshot *snapshot)
 {
-	struct series mapped = mapped_series(snapshot, &snapshot->arena);
+	struct series mapped = mapped_series(snapshot);
 	struct judged_list all = { 0 };
 
 	for (struct series series = { 0 }; series_next(snapshot, &series);)
@@ -112,7 +113,7 @@ static void add_summand(struct summing *summing, struct summand summand)
 
 static void collect(struct summing *summing, const struct tree_member *member)
 {
-	struct series mapped = mapped_series(member->snapshot, &summing->tree->merged.arena);
+	struct series mapped = mapped_series(member->snapshot);
 
 	if (mapped.count)
 		add_summand(summing,

@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 
 #include "base/os.h"
+#include "cli/analysis/verdict.h"
 #include "cli/common/cli.h"
-#include "cli/explain/finders.h"
 #include "cli/os/proc.h"
 #include "cli/page/descendants.h"
 #include "cli/page/document.h"
@@ -177,22 +177,16 @@ static void add_figures(struct recording *recording, const struct snapshot *snap
 	recording->sample_count++;
 }
 
-/* The page weighs the evidence of an OOM kill as `explain` does. */
 static json_t *cgroup_to_json(struct snapshot *snapshot)
 {
-	struct explanation explanation = { .snapshot = snapshot,
-					   .state = STATE_DEAD,
-					   .heap_bytes = snapshot_global(snapshot)->current_bytes,
-					   .opening = writer_growing(&snapshot->arena) };
-
 	if (snapshot->reason != REASON_DEAD)
 		return json_null();
-	describe_life(&explanation);
-	int64_t limit = explanation.cgroup.limit_bytes;
+	const struct verdict *verdict = verdict_of_process(snapshot, (struct verdict_request){ 0 });
 
 	return json_pack("{so sb}", "limit_bytes",
-			 limit == FIGURE_NULL ? json_null() : json_integer(limit),
-			 "killed_for_memory", explanation.cgroup.verdict == OOM_YES);
+			 verdict->limit_bytes == FIGURE_NULL ? json_null() :
+							       json_integer(verdict->limit_bytes),
+			 "killed_for_memory", verdict->oom == OOM_YES);
 }
 
 /* Frees the list of series. */

@@ -6,9 +6,9 @@
 #include "cli/common/array.h"
 #include "cli/page/flame.h"
 #include "cli/symbols/stack_names.h"
+#include "cli/trend/trend.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
-#include "cli/trend/trend.h"
 #include "report/user_frame.h"
 
 enum { FLAME_BYTES = 300000, QUOTED_FRAMES = 4, LABEL_BYTES = 400 };
@@ -80,7 +80,7 @@ json_t *stack_of_series(const struct snapshot *snapshot, const struct history_ro
 	const struct mapping_row *mappings = table->rows;
 
 	if (epoch->scope == SERIES_STACK) {
-		const struct stack_row *row = series_stack(snapshot, epoch->stack_id);
+		const struct stack_row *row = (const void *)stack_find(snapshot, epoch->stack_id);
 
 		return row && row->stack.depth ? stack_to_json(snapshot, row) : NULL;
 	}

@@ -4,7 +4,7 @@
 #include "cli/common/array.h"
 #include "ledger/recorder_format.h"
 
-enum { ARENA_HEAP_BYTES = 64 << 20, LARGEST_GUARD_BYTES = 64 << 10 };
+enum { LARGEST_GUARD_BYTES = 64 << 10 };
 
 static uint64_t page_above(uint64_t address)
 {
@@ -64,36 +64,49 @@ static bool is_unusable(const struct region *region)
 	return region->kind == REGION_ANONYMOUS && !region->is_accessible;
 }
 
+static bool is_usable(const struct region *region)
+{
+	return region->kind == REGION_ANONYMOUS && region->is_accessible;
+}
+
 /*
  * glibc reserves each heap of an arena at a multiple of its size, and makes it accessible from the
- * start on. The kernel shows a full heap and the next as one region.
+ * start on. The kernel joins a full heap with the next, and splits one after a fork, an mlock or
+ * an madvise. Returns how many regions from `first` on are such heaps.
  */
-static bool is_arena(const struct region *region, const struct region *next, bool knows_mappings)
+static size_t count_heap_regions(const struct regions *regions, size_t first,
+				 const bool *has_thread, uint64_t heap_bytes, bool knows_mappings)
 {
-	uint64_t limit = ROUND_UP(region->end, (uint64_t)ARENA_HEAP_BYTES);
+	const struct region *list = regions->list;
+	size_t count = 0;
 
-	if (region->kind != REGION_ANONYMOUS || !region->is_accessible ||
-	    region->start % ARENA_HEAP_BYTES)
-		return false;
-	if (!next || next->start != region->end || !is_unusable(next))
-		return region->end == limit;
-	/* A runtime's own heap looks much the same, but has a longer reserve. */
-	return next->end >= limit && (knows_mappings || next->end - limit <= LARGEST_GUARD_BYTES);
+	if (!heap_bytes || list[first].start % heap_bytes)
+		return 0;
+	for (size_t i = first; is_usable(&list[i]) && !has_thread[i]; i++) {
+		uint64_t limit = ROUND_UP(list[i].end, heap_bytes), reserve_end = list[i].end;
+
+		for (size_t next = i + 1; next < regions->count && is_unusable(&list[next]) &&
+					  list[next].start == reserve_end && reserve_end < limit;
+		     next++)
+			reserve_end = list[next].end;
+		/* A runtime's own heap looks much the same, but has a longer reserve. */
+		if (reserve_end >= limit &&
+		    (knows_mappings || reserve_end - limit <= LARGEST_GUARD_BYTES))
+			count = i + 1 - first;
+		if (i + 1 == regions->count || list[i + 1].start != list[i].end)
+			break;
+	}
+	return count;
 }
 
-static bool follows_guard(const struct region *region, const struct region *previous)
+/* From glibc 2.42 on, a stack's guard is no region of its own, and the stacks are joined. */
+static bool has_guard(const struct pagemap *pagemap, const struct region *region,
+		      const struct region *previous)
 {
-	return region->kind == REGION_ANONYMOUS && region->is_accessible && previous &&
-	       is_unusable(previous) && previous->end == region->start &&
-	       previous->end - previous->start <= LARGEST_GUARD_BYTES;
-}
-
-static int compare_with_region(const void *key, const void *item)
-{
-	const struct region *region = item;
-	uint64_t address = *(const uint64_t *)key;
-
-	return address < region->start ? -1 : address >= region->end;
+	return is_usable(region) &&
+	       ((previous && is_unusable(previous) && previous->end == region->start &&
+		 previous->end - previous->start <= LARGEST_GUARD_BYTES) ||
+		pages_is_guard(pagemap, region->start));
 }
 
 static void add_threads(struct claims *claims, const struct ledger_view *view,
@@ -103,8 +116,7 @@ static void add_threads(struct claims *claims, const struct ledger_view *view,
 
 	view_each(view, RECORD_THREAD, thread) {
 		uint64_t top = thread->stack_top - 1;
-		const struct region *region = bsearch(&top, regions->list, regions->count,
-						      sizeof(*region), compare_with_region);
+		const struct region *region = regions_find(regions, top);
 
 		if (!thread->id || !region ||
 		    (region->kind != REGION_ANONYMOUS && region->kind != REGION_MAIN_STACK))
@@ -120,26 +132,26 @@ static void add_threads(struct claims *claims, const struct ledger_view *view,
 }
 
 static void add_regions(struct claims *claims, const struct ledger_view *view,
-			const struct regions *regions, bool uses_glibc)
+			const struct regions *regions, const struct pagemap *pagemap,
+			uint64_t heap_bytes)
 {
 	bool *has_thread = cli_must(calloc(regions->count, sizeof(bool)));
 
 	add_threads(claims, view, regions, has_thread);
 	for (size_t i = 0; i < regions->count; i++) {
 		const struct region *region = &regions->list[i];
-		const struct region *next = i + 1 < regions->count ? region + 1 : NULL;
 		struct claim whole = { .start = region->start, .end = region->end };
+		size_t heaps = count_heap_regions(regions, i, has_thread, heap_bytes,
+						  view->header->records_mappings);
 
-		if (region->kind == REGION_BREAK) {
+		if (heaps || region->kind == REGION_BREAK) {
+			i += heaps ? heaps - 1 : 0;
+			whole.end = regions->list[i].end;
 			add(&claims->of[OWNER_GLIBC], whole);
-		} else if (has_thread[i]) {
-			continue;
-		} else if (uses_glibc && is_arena(region, next, view->header->records_mappings)) {
-			add(&claims->of[OWNER_GLIBC], whole);
-			claims->arena_heaps +=
-				(int64_t)(whole.end - whole.start - 1) / ARENA_HEAP_BYTES + 1;
-		} else if (region->kind == REGION_MAIN_STACK ||
-			   follows_guard(region, i ? region - 1 : NULL)) {
+		} else if (has_thread[i] ?
+				   pages_is_guard(pagemap, region->start) :
+				   region->kind == REGION_MAIN_STACK ||
+					   has_guard(pagemap, region, i ? region - 1 : NULL)) {
 			add(&claims->of[OWNER_THREAD], whole);
 		}
 	}
@@ -147,14 +159,14 @@ static void add_regions(struct claims *claims, const struct ledger_view *view,
 }
 
 struct claims claims_gather(const struct ledger_view *view, const struct regions *regions,
-			    bool uses_glibc)
+			    const struct pagemap *pagemap, uint64_t glibc_heap_bytes)
 {
 	struct claims claims = { 0 };
 	const struct range *range;
 
 	view_each(view, RECORD_RANGE, range)
 		add_range(&claims, view, range);
-	add_regions(&claims, view, regions, uses_glibc);
+	add_regions(&claims, view, regions, pagemap, glibc_heap_bytes);
 	for (enum owner owner = 0; owner < OWNERS; owner++) {
 		put_in_order(&claims.of[owner]);
 		for (size_t i = 0; i < claims.of[owner].count; i++)

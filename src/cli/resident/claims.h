@@ -1,7 +1,7 @@
 /* Whose each address of a process is, by its ledger and by the shape of its memory map. */
 #pragma once
 
-#include "cli/os/regions.h"
+#include "cli/os/pages.h"
 #include "ledger/view.h"
 
 /* Where claims overlap, the earlier of these wins. */
@@ -29,11 +29,11 @@ struct claims {
 		struct claim *list; /* by address, and without overlap */
 		size_t count;
 	} of[OWNERS];
-	int64_t arena_heaps;
 };
 
+/* `glibc_heap_bytes` is the size of one heap of an arena, or 0 over another allocator. */
 struct claims claims_gather(const struct ledger_view *view, const struct regions *regions,
-			    bool uses_glibc);
+			    const struct pagemap *pagemap, uint64_t glibc_heap_bytes);
 void claims_release(struct claims *claims);
 
 /* The claim that wins at an address, or NULL. Lowers `end` to where that answer may change. */

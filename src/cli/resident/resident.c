@@ -6,6 +6,7 @@
 #include "base/os.h"
 #include "cli/common/array.h"
 #include "cli/os/pages.h"
+#include "cli/os/proc.h"
 #include "cli/resident/claims.h"
 #include "ledger/note.h"
 #include "ledger/recorder_format.h"
@@ -13,7 +14,7 @@
 #include "report/notes.h"
 #include "report/tables.h"
 
-enum { HEADER_BYTES = 16 };
+enum { HEADER_BYTES = 16, GLIBC_HEAP_BYTES = 64 << 20 };
 
 /* A chunk has 8 bytes for its size, and is rounded up to a multiple of 16. */
 enum { GLIBC_OVERHEAD_BYTES = 16 };
@@ -23,6 +24,8 @@ struct reading {
 	struct snapshot *snapshot;
 	struct resident_details *details;
 	bool uses_glibc;
+	uint64_t glibc_heap_bytes;
+	int64_t hugetlb_left_bytes;
 	struct memory_totals totals;
 	struct claims claims; /* each has the count of the pages where it wins */
 	struct page_count unclaimed[REGION_OTHER + 1];
@@ -47,6 +50,14 @@ static void count_region(struct reading *reading, struct pagemap *pagemap,
 		struct claim *claim = claims_find(&reading->claims, start, &end);
 		struct page_count count = pages_count(pagemap, region, start, end);
 
+		/* Only smaps marks a file of hugetlbfs, which is not in RSS. All its pages are
+		 * huge. */
+		if (!region->is_counted && region->inode &&
+		    count.huge_bytes == count.resident_bytes &&
+		    count.huge_bytes <= reading->hugetlb_left_bytes) {
+			reading->hugetlb_left_bytes -= count.huge_bytes;
+			count.resident_bytes = count.huge_bytes = 0;
+		}
 		pages_add(claim ? &claim->count : &reading->unclaimed[region->kind], count);
 		pages_add(&reading->all, count);
 	}
@@ -60,7 +71,9 @@ static bool count_once(struct reading *reading, int process, struct pagemap *pag
 	if (!regions.count)
 		return false;
 	claims_release(&reading->claims);
-	reading->claims = claims_gather(reading->view, &regions, reading->uses_glibc);
+	reading->claims =
+		claims_gather(reading->view, &regions, pagemap, reading->glibc_heap_bytes);
+	reading->hugetlb_left_bytes = reading->totals.hugetlb_bytes;
 	reading->all = (struct page_count){ 0 };
 	memset(reading->unclaimed, 0, sizeof(reading->unclaimed));
 	for (size_t i = 0; i < regions.count; i++)
@@ -195,8 +208,14 @@ static amount live_blocks(const struct snapshot *snapshot)
 static bool knows_all_blocks(const struct reading *reading)
 {
 	return !table_variable(reading->snapshot, "heap_hidden") &&
-	       (!reading->view->header->is_forked ||
+	       !snapshot_is_attached(reading->snapshot) &&
+	       (!snapshot_is_forked(reading->snapshot) ||
 		snapshot_global(reading->snapshot)->inherited_bytes != FIGURE_NULL);
+}
+
+static int64_t header_bytes(const struct reading *reading, amount live)
+{
+	return snapshot_is_light(reading->snapshot) ? 0 : live[COUNT] * HEADER_BYTES;
 }
 
 /* The allocator's statistics still hold if the heap is about as large as it was then. */
@@ -227,7 +246,7 @@ static void divide_unused(struct reading *reading, const struct allocator_stats 
 		details->fragmented_bytes = take(&unused, stats->active - stats->allocated);
 		details->overhead_bytes = take(&unused, stats->metadata);
 		details->overhead_bytes += take(&unused, stats->allocated - stats->live_bytes -
-								 live[COUNT] * HEADER_BYTES);
+								 header_bytes(reading, live));
 		details->returnable_bytes = unused;
 	}
 }
@@ -288,12 +307,18 @@ static void divide_heap(struct reading *reading)
 					(double)(heap.resident_bytes + heap.swap_bytes));
 
 	bool knows_unused = true;
+	int64_t *unclaimed = &reading->unclaimed[REGION_ANONYMOUS].resident_bytes;
 
+	/* glibc maps some blocks outside its heaps, and with huge pages all of its main arena. */
 	if (parts[PART_MAPPINGS] == FIGURE_NULL || (!reading->uses_glibc && !has_ranges))
 		knows_unused = add_unclaimed_heap(reading, &stats,
-						  small_bytes + live[COUNT] * HEADER_BYTES,
+						  small_bytes + header_bytes(reading, live),
 						  &heap.resident_bytes);
-	parts[PART_HEAPLEDGER] += take(&heap.resident_bytes, live[COUNT] * HEADER_BYTES);
+	else if (reading->uses_glibc && reading->glibc_heap_bytes != GLIBC_HEAP_BYTES)
+		heap.resident_bytes += take(unclaimed, *unclaimed);
+	else if (reading->uses_glibc)
+		heap.resident_bytes += take(unclaimed, small_bytes - heap.resident_bytes);
+	parts[PART_HEAPLEDGER] += take(&heap.resident_bytes, header_bytes(reading, live));
 	parts[PART_HEAP_BLOCKS] += take(&heap.resident_bytes, small_bytes);
 	parts[PART_HEAP_UNUSED] =
 		knows_unused && knows_all_blocks(reading) ? heap.resident_bytes : FIGURE_NULL;
@@ -317,7 +342,6 @@ static void divide(struct reading *reading)
 	parts[PART_OTHER] = reading->totals.resident_bytes - known_bytes;
 	reading->details->swap_bytes = reading->totals.swap_bytes;
 	reading->details->hugetlb_bytes = reading->totals.hugetlb_bytes;
-	reading->details->arena_heaps = reading->claims.arena_heaps;
 }
 
 static void write_table(const struct reading *reading)
@@ -350,20 +374,41 @@ static void write_totals(struct snapshot *snapshot, const struct memory_totals *
 		global->high_resident_bytes = totals->resident_bytes;
 }
 
-bool resident_read_details(struct target *target, struct snapshot *snapshot,
-			   struct resident_details *details)
+/* Under glibc.malloc.hugetlb=2, or with a page size in place of the 2, a heap is four huge pages.
+ */
+static uint64_t glibc_heap_bytes(int64_t pid)
 {
+	static const char name[] = "glibc.malloc.hugetlb=";
+	char *tunables = proc_variable(pid, "GLIBC_TUNABLES");
+	const char *setting = tunables ? strstr(tunables, name) : NULL;
+	uint64_t page_bytes = setting ? strtoull(setting + strlen(name), NULL, 0) : 0;
+	char text[4096];
+
+	free(tunables);
+	if (page_bytes == 2) {
+		os_read_file("/proc/meminfo", text, sizeof(text));
+		setting = strstr(text, "Hugepagesize:");
+		page_bytes = setting ? strtoull(strchr(setting, ':') + 1, NULL, 10) * 1024 : 0;
+	}
+	return page_bytes >= os_page_bytes() ? 4 * page_bytes : GLIBC_HEAP_BYTES;
+}
+
+bool resident_read(struct target *target, struct snapshot *snapshot)
+{
+	struct resident_details *details =
+		cli_must(arena_array(&snapshot->arena, 1, sizeof(*details)));
 	const char *allocator = table_variable(snapshot, "allocator");
 	struct reading reading = { target_view(target), snapshot, details,
 				   .uses_glibc = allocator && !strcmp(allocator, "glibc") };
 
-	*details = (struct resident_details){ 0 };
 	if (!target_is_alive(target) || !target_pid_is_visible(target))
 		return false;
 	int process = regions_open_process(target_pid(target));
 
 	if (process < 0)
 		return false;
+	if (reading.uses_glibc)
+		reading.glibc_heap_bytes = glibc_heap_bytes(target_pid(target));
 	/* A process that has called exec meanwhile has other memory than its ledger tells of. */
 	bool counted = regions_read_totals(process, &reading.totals) &&
 		       count_pages(&reading, process) && target_is_alive(target);
@@ -372,16 +417,10 @@ bool resident_read_details(struct target *target, struct snapshot *snapshot,
 	if (counted) {
 		divide(&reading);
 		write_table(&reading);
+		snapshot->resident_details = details;
 	}
 	if (reading.totals.resident_bytes != FIGURE_NULL && (counted || target_is_alive(target)))
 		write_totals(snapshot, &reading.totals);
 	claims_release(&reading.claims);
 	return counted;
-}
-
-bool resident_read(struct target *target, struct snapshot *snapshot)
-{
-	struct resident_details details;
-
-	return resident_read_details(target, snapshot, &details);
 }

@@ -8,16 +8,13 @@
 #include "report/resident_parts.h"
 
 /*
- * Replaces TABLE_RESIDENT by the rows of enum outside_part, and fills resident_bytes in the
- * mappings and in the global row. The snapshot must just have been read from the target, and may
- * omit anything. It returns false unless the process runs in our sight and lets us read its memory
- * map. TABLE_RESIDENT is then as it was, though the global row may have got the present RSS.
+ * Replaces TABLE_RESIDENT by the rows of enum outside_part, and fills resident_details, and
+ * resident_bytes in the mappings and in the global row. The snapshot must just have been read from
+ * the target, and may omit anything. It returns false unless the process runs in our sight and lets
+ * us read its memory map. TABLE_RESIDENT is then as it was, though the global row may have got the
+ * present RSS.
  */
 bool resident_read(struct target *target, struct snapshot *snapshot);
-
-/* The same as resident_read. The details are valid only if it returns true. */
-bool resident_read_details(struct target *target, struct snapshot *snapshot,
-			   struct resident_details *details);
 
 /*
  * The PSS of any process, or FIGURE_NULL. If one mapping has over QUICK_SMAPS_BYTES resident,

@@ -10,6 +10,7 @@
 #include "base/inbox_format.h"
 #include "base/options.h"
 #include "cli/common/cli.h"
+#include "cli/target/complete.h"
 #include "cli/target/dump.h"
 #include "report/take.h"
 
@@ -199,6 +200,8 @@ bool inbox_next(struct inbox *inbox, off_t end, struct snapshot *snapshot, enum 
 		if (result != MESSAGE_READ)
 			snapshot_release(snapshot);
 	}
+	if (result == MESSAGE_READ)
+		snapshot_complete(snapshot);
 	return result == MESSAGE_READ;
 }
 

@@ -47,21 +47,20 @@ static struct program_total *find_program(struct outcome *outcome, const char *n
 	return &outcome->programs[outcome->program_count++];
 }
 
-static void append_to_output(const struct outcome *outcome, const struct snapshot *snapshot)
+static void append_to_output(const struct outcome *outcome, struct snapshot *snapshot,
+			     struct print_request request)
 {
 	char path[PATH_MAX];
 	struct writer out = writer_fixed(path, sizeof(path));
-	bool json = options_want_json(outcome->options);
 
 	options_expand_output(outcome->options, snapshot->pid, snapshot->command, &out);
-	long error = out.cut ? -ENAMETOOLONG :
-			       print_snapshot_to_file(path, snapshot, json, outcome->all_rows);
+	long error = out.cut ? -ENAMETOOLONG : print_snapshot_to_file(path, snapshot, request);
 
 	if (!error)
 		return;
 	cli_warn("cannot write to %s: %s; here is the summary instead", path,
 		 strerror((int)-error));
-	print_snapshot(stderr, snapshot, json, outcome->all_rows);
+	print_snapshot(stderr, snapshot, request);
 }
 
 /* A process that exits writes to an output file itself, but leaves stderr to the run. */
@@ -76,15 +75,17 @@ static bool is_due_summary(const struct outcome *outcome, enum ending ending)
 static void write_summary(const struct outcome *outcome, struct snapshot *snapshot,
 			  enum ending ending)
 {
-	bool json = options_want_json(outcome->options);
+	struct print_request request = { .json = options_want_json(outcome->options),
+					 .all_rows = outcome->all_rows };
 
 	if (!is_due_summary(outcome, ending))
 		return;
-	stacks_name_for_summary(snapshot, (struct name_request){ 0 }, json || outcome->all_rows);
+	if (snapshot == &outcome->main && WIFSIGNALED(outcome->child->wait_status))
+		request.verdict.signal = WTERMSIG(outcome->child->wait_status);
 	if (outcome->options->output == OUTPUT_FILE)
-		append_to_output(outcome, snapshot);
+		append_to_output(outcome, snapshot, request);
 	else
-		print_snapshot(stderr, snapshot, json, outcome->all_rows);
+		print_snapshot(stderr, snapshot, request);
 }
 
 static bool wants_text_on_stderr(const struct outcome *outcome)

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "cli/target/complete.h"
 #include "report/take.h"
 
 enum { SPARE_BYTES = 1 << 20 };
@@ -176,5 +177,9 @@ const char *ledger_file_read(struct ledger_file *file, struct snapshot *snapshot
 		snapshot_release(snapshot);
 		*snapshot = empty;
 	}
-	return ledger_file_shrank(file) ? "the file shrank while it was open" : problem;
+	if (ledger_file_shrank(file))
+		return "the file shrank while it was open";
+	if (!problem)
+		snapshot_complete(snapshot);
+	return problem;
 }

@@ -1,5 +1,6 @@
 command_sources += files(
   'choose.c',
+  'complete.c',
   'dump.c',
   'dump_stacks.c',
   'dump_tables.c',

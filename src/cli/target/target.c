@@ -11,6 +11,7 @@
 #include "cli/common/cli.h"
 #include "cli/os/proc.h"
 #include "cli/target/choose.h"
+#include "cli/target/complete.h"
 #include "cli/target/dump.h"
 #include "cli/target/kept_scan.h"
 #include "cli/target/ledger_file.h"
@@ -323,10 +324,12 @@ bool target_read_at(struct target *target, size_t index, struct snapshot *snapsh
 		writer_format(&why, "snapshot @%zu: ", target_snapshot_number(target, index));
 	if (target_view(target))
 		problem = read_ledger(target, snapshot);
-	else if (dump_read(&target->dump, target->first + index, snapshot, &why))
-		target->place.pid = snapshot->pid;
-	else
+	else if (!dump_read(&target->dump, target->first + index, snapshot, &why))
 		problem = reason;
+	if (!problem && !target_view(target)) {
+		target->place.pid = snapshot->pid;
+		snapshot_complete(snapshot);
+	}
 	if (problem) {
 		cli_fail("cannot read %s: %s", target->place.path, problem);
 		snapshot_release(snapshot);

@@ -45,16 +45,13 @@ bool poller_lacks(const struct poller *poller, unsigned unneeded)
 static bool read_process(const struct poller *poller, struct reading *reading, bool alive)
 {
 	struct snapshot *snapshot = &reading->snapshot;
-	struct resident_details details;
-
 	reading->details = (struct resident_details){ 0 };
 	if (!target_read(poller->target, snapshot))
 		return false;
 	struct summary_row *total = snapshot->tables[TABLE_GLOBAL].rows;
 
-	if (!(reading->omitted & OMIT_RESIDENT) &&
-	    resident_read_details(poller->target, snapshot, &details)) {
-		reading->details = details;
+	if (!(reading->omitted & OMIT_RESIDENT) && resident_read(poller->target, snapshot)) {
+		reading->details = *snapshot->resident_details;
 	} else if (alive && poller->is_pid_visible) {
 		total->resident_bytes = proc_resident_bytes(target_pid(poller->target));
 		total->resident_ns = snapshot->time_ns;

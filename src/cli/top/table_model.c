@@ -7,10 +7,9 @@
 #include "base/writer.h"
 #include "cli/common/cli.h"
 #include "cli/top/lookup.h"
-#include "cli/tree/process_lines.h"
+#include "cli/trend/trend.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
-#include "report/trend.h"
 #include "report/user_frame.h"
 
 static const char *or_blank(const char *text)

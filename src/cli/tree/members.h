@@ -15,14 +15,6 @@ struct tree_member {
 	size_t family;
 };
 
-/* Who is behind one row of the merged TABLE_TRENDS. */
-struct tree_growth {
-	size_t members;			    /* how many have this series */
-	size_t growing;			    /* in how many it grows */
-	const struct tree_member *fastest;  /* NULL if it grows in none */
-	const struct trend_row *of_fastest; /* in that member's snapshot, with its own stack id */
-};
-
 struct tree {
 	unsigned omitted; /* snapshot_omission bits */
 	bool insists;	  /* read PSS even where that may stall a process for some milliseconds */
@@ -52,5 +44,4 @@ struct tree {
 	 * - History, threads, resident parts and the allocator's figures are only in the members.
 	 */
 	struct snapshot merged;
-	struct tree_growth *growth; /* one for each merged trend; NULL if there are no members */
 };

@@ -26,6 +26,7 @@ static void describe(struct process_row *row, const struct snapshot *snapshot)
 	row->pid = snapshot->pid;
 	row->parent_pid = total->parent_pid;
 	row->command = snapshot->command;
+	row->title = table_variable(snapshot, "title");
 	row->state = snapshot_state(snapshot);
 	row->current_count = total->current_count;
 	row->current_bytes = total->current_bytes;
@@ -72,10 +73,9 @@ static bool is_same_program(const struct tree_member *one, const struct tree_mem
 void member_join_family(struct tree *tree, struct tree_member *member, int64_t origin,
 			int64_t *origins)
 {
-	const char *forked = member->snapshot ? table_variable(member->snapshot, "forked") : NULL;
 	const struct tree_member *above = member->parent;
 
-	if (!forked || strcmp(forked, "ON") != 0)
+	if (!member->snapshot || !snapshot_is_forked(member->snapshot))
 		return;
 	while (above && !above->snapshot)
 		above = above->parent;

@@ -197,10 +197,8 @@ static void merge_warnings(struct tree *tree)
 			continue;
 		for (size_t i = 0; i < member->snapshot->warning_count; i++)
 			add_warning(&tree->merged, member->snapshot->warnings[i]);
-		const char *forked = table_variable(member->snapshot, "forked");
-
 		if (member->row->in_total && member->row->inherited_bytes == FIGURE_NULL &&
-		    forked && !strcmp(forked, "ON"))
+		    snapshot_is_forked(member->snapshot))
 			add_warning(
 				&tree->merged,
 				"some processes do not know what they inherited (after _Fork or "

@@ -301,33 +301,23 @@ static bool identify_series(const struct merging *merging, struct share *share)
 	return stack;
 }
 
-static struct tree_growth merge_trend(struct shares group, struct trend_row *sum)
+static void merge_trend(struct shares group, struct trend_row *sum)
 {
-	struct tree_growth growth = { .members = group.count };
 	int64_t rate = 0;
 
 	*sum = *(const struct trend_row *)group.list->row;
 	for (const struct share *share = group.list; share < group.list + group.count; share++) {
 		const struct trend_row *row = share->row;
 
-		if (row->trend == TREND_STEADY && sum->trend == TREND_UNKNOWN)
-			*sum = *row;
-		if (row->trend != TREND_GROWING)
-			continue;
-		if (!growth.growing++ || row->since_ns < sum->since_ns)
-			*sum = *row;
 		figure_add(&rate, row->growth_bytes_per_second);
-		if (!growth.fastest ||
-		    row->growth_bytes_per_second > growth.of_fastest->growth_bytes_per_second) {
-			growth.fastest = share->member;
-			growth.of_fastest = row;
-		}
+		if (row->trend > sum->trend ||
+		    (row->trend == TREND_GROWING && row->since_ns < sum->since_ns))
+			*sum = *row;
 	}
-	if (growth.growing)
+	if (sum->trend == TREND_GROWING)
 		sum->growth_bytes_per_second = rate;
 	if (sum->stack_id != FIGURE_NULL)
 		sum->stack_id = group.list->id;
-	return growth;
 }
 
 static void merge_trends(struct merging *merging)
@@ -345,9 +335,8 @@ static void merge_trends(struct merging *merging)
 	struct trend_row *rows =
 		cli_must(arena_array(&tree->merged.arena, kept + 1, sizeof(*rows)));
 
-	tree->growth = cli_must(arena_array(&tree->merged.arena, kept + 1, sizeof(*tree->growth)));
 	for (; shares_next_group(shares, &group); count++)
-		tree->growth[count] = merge_trend(group, &rows[count]);
+		merge_trend(group, &rows[count]);
 	tree->merged.tables[TABLE_TRENDS] = (struct table){ rows, count };
 	free(shares.list);
 }

@@ -5,9 +5,7 @@ command_sources += files(
   'membership.c',
   'merge.c',
   'merge_stacks.c',
-  'process_lines.c',
   'pss.c',
   'shares.c',
-  'summary.c',
   'tree.c',
 )

@@ -6,12 +6,6 @@
 #include "cli/common/array.h"
 #include "report/tables.h"
 
-void figure_add(int64_t *sum, int64_t figure)
-{
-	if (figure > 0 && __builtin_add_overflow(*sum, figure, sum))
-		*sum = INT64_MAX;
-}
-
 struct shares shares_collect(const struct tree *tree, enum table_id table)
 {
 	struct shares shares = { 0 };

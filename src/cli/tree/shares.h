@@ -37,6 +37,3 @@ const struct share *shares_find(struct shares group, const struct tree_member *m
 
 /* How much the members in the total have inherited beyond what they own, counting it once. */
 int64_t shares_inherited_once(const struct tree *tree, struct shares group, holding_fn *holding_of);
-
-/* Adds a figure that may be null or, in a damaged file, absurd. The sum stays within its type. */
-void figure_add(int64_t *sum, int64_t figure);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/proc_stat.h"
 #include "cli/common/cli.h"
 #include "cli/os/proc.h"
 #include "cli/target/ledger_file.h"
@@ -85,6 +86,13 @@ static int64_t origin_of(const struct node *node, const struct node *root)
 	return (int64_t)(uintptr_t)origin;
 }
 
+static const char *read_title(struct snapshot *merged, int64_t pid)
+{
+	char title[PROC_TITLE_BYTES];
+
+	return proc_title_read(pid, title) ? notes_copy_text(merged, title, sizeof(title)) : NULL;
+}
+
 static struct tree_member *add_node(struct tree *tree, const struct node *node,
 				    const struct node *root)
 {
@@ -106,8 +114,10 @@ static struct tree_member *add_node(struct tree *tree, const struct node *node,
 		member->path = arena_text(&tree->merged.arena, node->ledger->path);
 	else
 		row->command = notes_copy_text(&tree->merged, node->command, NAME_BYTES);
-	if (node->in_proc && row->state == PROCESS_RUNNING)
+	if (node->in_proc && row->state == PROCESS_RUNNING) {
 		row->rss_bytes = rss_bytes;
+		row->title = read_title(&tree->merged, node->pid);
+	}
 	return member;
 }
 

@@ -4,7 +4,7 @@
  */
 #include "cli/trend/trend.h"
 
-#include <string.h>
+#include <math.h>
 
 #include "base/os.h"
 
@@ -40,16 +40,6 @@ struct line {
 	double fit; /* the square of the rise over the scatter; 0 if the span is not growing */
 };
 
-static double lesser(double a, double b)
-{
-	return a < b ? a : b;
-}
-
-static double greater(double a, double b)
-{
-	return a > b ? a : b;
-}
-
 static double square(double value)
 {
 	return value * value;
@@ -58,7 +48,7 @@ static double square(double value)
 /* A damaged ledger may hold any figure, and a conversion that overflows is undefined. */
 static int64_t rounded(double value)
 {
-	return (int64_t)greater(lesser(value + 0.5, 0x1p62), -0x1p62);
+	return (int64_t)fmax(fmin(value + 0.5, 0x1p62), -0x1p62);
 }
 
 static double seconds_between(int64_t from_ns, int64_t to_ns)
@@ -79,9 +69,9 @@ static double floor_at(const struct span *span, const struct history_row *epoch,
 
 	if (epoch == span->last || time <= start || width <= 0)
 		return low;
-	double rise = lesser((double)epoch->high_bytes, (double)epoch[1].low_bytes) - low;
+	double rise = fmin((double)epoch->high_bytes, (double)epoch[1].low_bytes) - low;
 
-	return low + greater(rise, 0) * (time - start) / width;
+	return low + fmax(rise, 0) * (time - start) / width;
 }
 
 static void find_floors(const struct span *span, struct point *floors, int windows)
@@ -133,7 +123,7 @@ static struct line fit_line(const struct span *span, int windows)
 /* By five standard deviations of a difference. The variance of an estimate goes with its level. */
 static bool exceeds_error(const struct line *line, double error_bytes)
 {
-	double start = greater(line->start_bytes, 0);
+	double start = fmax(line->start_bytes, 0);
 	double variance = square(error_bytes / 2) * (1 + start / (start + line->rise_bytes));
 
 	return line->rise_bytes >= LEAST_GROWTH_BYTES && square(line->rise_bytes) >= 25 * variance;
@@ -156,7 +146,7 @@ static double lowest_since(const struct span *span, double time)
 
 	for (const struct history_row *epoch = span->last;
 	     epoch >= span->first && time_in(span, epoch->end_ns) > time; epoch--)
-		lowest = lesser(lowest, floor_at(span, epoch, time));
+		lowest = fmin(lowest, floor_at(span, epoch, time));
 	return lowest;
 }
 
@@ -166,7 +156,7 @@ static double highest_since(const struct span *span, double time)
 
 	for (const struct history_row *epoch = span->last;
 	     epoch > span->first && time_in(span, epoch->start_ns) > time; epoch--)
-		highest = greater(highest, (double)epoch->high_bytes);
+		highest = fmax(highest, (double)epoch->high_bytes);
 	return highest;
 }
 
@@ -191,8 +181,8 @@ static bool is_still_rising(const struct span *span, const struct line *line)
 			last_pause = pause;
 			continue;
 		}
-		second_longest = greater(second_longest, lesser(longest, pause));
-		longest = greater(longest, pause);
+		second_longest = fmax(second_longest, fmin(longest, pause));
+		longest = fmax(longest, pause);
 	}
 	return rises >= 4 && last_pause <= 2 * second_longest;
 }
@@ -240,19 +230,18 @@ static struct trend find_growth(struct span span, double error_bytes)
 	for (size_t count = 1; count <= (size_t)(span.last - span.oldest) + 1; count++) {
 		span.first = span.last - (count - 1);
 		span.seconds = time_in(&span, span.last->end_ns);
-		lowest = lesser(lowest, (double)span.first->low_bytes);
+		lowest = fmin(lowest, (double)span.first->low_bytes);
 		if (count < LEAST_SPAN_EPOCHS || span.seconds < LEAST_SPAN_MS / 1e3 ||
 		    (span.seconds < tried_seconds * 1.04 && span.first > span.oldest) ||
-		    (double)span.last->low_bytes - lowest <
-			    greater(LEAST_GROWTH_BYTES, error_bytes))
+		    (double)span.last->low_bytes - lowest < fmax(LEAST_GROWTH_BYTES, error_bytes))
 			continue;
 		struct line line = judge_span(&span, error_bytes);
 
 		tried_seconds = span.seconds;
 		if (line.fit <= best_fit / 4)
 			continue;
-		best_fit = greater(best_fit, line.fit);
-		trend = (struct trend){ TREND_GROWING, rounded(greater(line.bytes_per_second, 1)),
+		best_fit = fmax(best_fit, line.fit);
+		trend = (struct trend){ TREND_GROWING, rounded(fmax(line.bytes_per_second, 1)),
 					span.first->start_ns, rounded(line.rise_bytes) };
 	}
 	return trend;
@@ -277,7 +266,7 @@ struct trend trend_of(struct series series, int64_t error_bytes)
 	if (!series.count)
 		return (struct trend){ TREND_UNKNOWN, 0, 0, 0 };
 	struct span whole = { series.epochs, series.epochs, &series.epochs[series.count - 1], 0 };
-	double error = greater((double)error_bytes, 0);
+	double error = fmax((double)error_bytes, 0);
 
 	whole.seconds = time_in(&whole, whole.last->end_ns);
 	if (whole.seconds < LEAST_SERIES_MS / 1e3)
@@ -287,85 +276,4 @@ struct trend trend_of(struct series series, int64_t error_bytes)
 	if (growth.kind == TREND_GROWING)
 		return growth;
 	return (struct trend){ TREND_STEADY, 0, steady_since_ns(&whole, error), 0 };
-}
-
-const struct stack_row *series_stack(const struct snapshot *snapshot, int64_t stack_id)
-{
-	const struct stack_row *rows = snapshot->tables[TABLE_STACKS].rows;
-	size_t from = 0, to = snapshot->tables[TABLE_STACKS].count;
-
-	while (from < to) {
-		size_t middle = from + (to - from) / 2;
-
-		if (rows[middle].stack.id == stack_id)
-			return &rows[middle];
-		if (rows[middle].stack.id < stack_id)
-			from = middle + 1;
-		else
-			to = middle;
-	}
-	return NULL;
-}
-
-static bool same_text(const char *a, const char *b)
-{
-	return a == b || (a && b && !strcmp(a, b));
-}
-
-struct trend trend_in(const struct snapshot *snapshot, struct series series)
-{
-	if (series.epochs->scope != SERIES_STACK)
-		return trend_of(series, TREND_COUNTED_ERROR_BYTES);
-	const struct stack_row *row = series_stack(snapshot, series.epochs->stack_id);
-	struct trend trend = trend_of(series, row ? row->current_bytes_error : 0);
-
-	/* With so few samples, not even growth from nothing would have shown. */
-	if (trend.kind == TREND_STEADY && row &&
-	    2.5 * (double)row->current_bytes_error > (double)row->current_bytes)
-		return (struct trend){ TREND_UNKNOWN, 0, 0, 0 };
-	return trend;
-}
-
-bool series_next(const struct snapshot *snapshot, struct series *series)
-{
-	const struct history_row *rows = snapshot->tables[TABLE_HISTORY].rows;
-	size_t count = snapshot->tables[TABLE_HISTORY].count;
-	size_t first = series->epochs ? (size_t)(series->epochs - rows) + series->count : 0;
-	size_t end = first;
-
-	if (first >= count)
-		return false;
-	while (end < count && rows[end].stack_id == rows[first].stack_id &&
-	       rows[end].scope == rows[first].scope && same_text(rows[end].name, rows[first].name))
-		end++;
-	*series = (struct series){ &rows[first], end - first };
-	return true;
-}
-
-static struct trend_row row_of(struct snapshot *snapshot, struct series series)
-{
-	struct trend trend = trend_in(snapshot, series);
-	bool known = trend.kind != TREND_UNKNOWN;
-
-	return (struct trend_row){
-		.scope = series.epochs->scope,
-		.name = series.epochs->name,
-		.stack_id = series.epochs->stack_id,
-		.trend = trend.kind,
-		.growth_bytes_per_second = known ? trend.bytes_per_second : FIGURE_NULL,
-		.since_ns = trend.since_ns,
-	};
-}
-
-void trends_fill(struct snapshot *snapshot)
-{
-	size_t count = 0;
-
-	for (struct series series = { 0 }; series_next(snapshot, &series);)
-		count++;
-	struct trend_row *rows = arena_array(&snapshot->arena, count, sizeof(*rows));
-
-	snapshot->tables[TABLE_TRENDS] = (struct table){ rows, rows ? count : 0 };
-	for (struct series series = { 0 }; rows && series_next(snapshot, &series);)
-		*rows++ = row_of(snapshot, series);
 }

@@ -1,5 +1,7 @@
 #include "preload/dump/survey.h"
 
+#include "base/proc_stat.h"
+#include "ledger/note.h"
 #include "preload/dump/ancestors.h"
 #include "preload/dump/cgroup.h"
 #include "preload/dump/resident.h"
@@ -16,6 +18,7 @@ enum { GROWTH_DIVISOR = 8 };
 static void survey(struct process *process, struct arena *scratch, void *context)
 {
 	int64_t now_ns = process_ledger(process)->view.header->last_active_ns;
+	char title[PROC_TITLE_BYTES];
 
 	(void)scratch;
 	(void)context;
@@ -23,6 +26,8 @@ static void survey(struct process *process, struct arena *scratch, void *context
 	if (now_ns >= process->survey.cgroup_due_ns && cgroup_note(process))
 		process->survey.cgroup_due_ns = now_ns + CGROUP_INTERVAL_NS;
 	ancestors_note(process);
+	if (proc_title_read(0, title))
+		note_try_set(process_ledger(process), NOTE_VARIABLE, "title", title);
 }
 
 void survey_take(struct process *process)

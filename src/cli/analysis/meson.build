@@ -1,0 +1,15 @@
+command_sources += files(
+  'coverage.c',
+  'growth.c',
+  'json.c',
+  'life.c',
+  'outside.c',
+  'phrases.c',
+  'rest.c',
+  'rows.c',
+  'spike.c',
+  'threads.c',
+  'tree.c',
+  'unused.c',
+  'verdict.c',
+)
