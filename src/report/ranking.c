@@ -80,10 +80,9 @@ static bool is_minor(const struct section *section, const struct snapshot *snaps
 	const struct summary_row *total = snapshot_global(snapshot);
 	int64_t share = MAX(total->current_bytes, total->inherited_bytes) / SHARE_DIVISOR;
 
-	/* The row of the only thread would repeat that of its pool. */
+	/* The row of the only thread says no more than that of its pool. */
 	if (section->table == TABLE_THREAD)
-		return snapshot->tables[TABLE_THREAD].count == 1 &&
-		       snapshot->tables[TABLE_POOL].count == 1;
+		return snapshot->tables[TABLE_THREAD].count == 1;
 	if (section->figure == INHERITED_BYTES)
 		return total->inherited_bytes < share;
 	return section->table == TABLE_MAPPINGS &&
@@ -205,7 +204,7 @@ static bool is_std_thread(const struct section *section, const struct summary_ro
 static const char *mark_of_peak(const struct snapshot *snapshot, const struct summary_row *row)
 {
 	if (snapshot->tables[TABLE_PROCESSES].count > 1)
-		return ">";
+		return ">=";
 	return row->high_bytes_error > row->high_bytes / 100 ? "<" : "";
 }
 
@@ -293,31 +292,38 @@ static bool add_row(struct section *section, long *lines, bool whatever_the_room
 }
 
 /*
- * Gives each section a row in turn, until the lines run out. The stacks say the most, so the first
- * section that has any gets two rows in each round.
+ * The stacks say the most, and then the pools and the events, so those get their first rows before
+ * any other section. Then each gets a row in turn, until the lines run out.
  */
 static void share_lines(struct section *sections, size_t count, long lines, bool is_cut)
 {
-	struct section *stacks = sections;
+	struct section *stacks = sections, *pools = sections;
 	long wanted = 0;
 
 	while (!stacks->count && has_stacks(stacks + 1))
 		stacks++;
+	while (pools->table != TABLE_POOL)
+		pools++;
+	struct section *events = pools + 1;
+
 	for (size_t i = 0; i < count; i++) {
 		wanted += (long)sections[i].count + (sections[i].count ? 2 : 0);
 		is_cut |= most_rows(&sections[i]) < sections[i].count + sections[i].doubtful;
 	}
 	if (is_cut || wanted > lines)
 		lines -= FOOTER_LINES;
-	for (bool added = true, first = true; added; first = false) {
+	add_row(stacks, &lines, true);
+	for (struct section *section = stacks + 1; section <= pools; section++)
+		add_row(section, &lines, false);
+	add_row(stacks, &lines, false);
+	add_row(pools, &lines, false);
+	add_row(stacks, &lines, false);
+	add_row(events, &lines, false);
+	add_row(events, &lines, false);
+	for (bool added = true; added;) {
 		added = false;
-		for (struct section *section = sections; section < sections + count; section++) {
-			bool is_essential = section == stacks || section->table == TABLE_POOL;
-
-			added |= add_row(section, &lines, first && is_essential);
-			if (section->table == TABLE_POOL)
-				added |= add_row(stacks, &lines, false);
-		}
+		for (struct section *section = sections; section < sections + count; section++)
+			added |= add_row(section, &lines, false);
 	}
 }
 
@@ -341,6 +347,9 @@ static void write_cuts(struct writer *out, const struct snapshot *snapshot,
 				      hidden > 1 ? "s" : "");
 		has_counted_stacks |= hidden && sections[i].table == TABLE_STACKS;
 	}
+	/* The summary of one process goes on below, so it needs the gap anyway. */
+	if (cuts.length || !snapshot->tables[TABLE_PROCESSES].count)
+		writer_text(out, "\n");
 	if (!cuts.length)
 		return;
 	bool has_room = LABEL_COLUMNS + cuts.length + strlen("; to see all:") <= SCREEN_COLUMNS;
@@ -380,11 +389,11 @@ void ranking_write(struct writer *out, const struct snapshot *snapshot, struct t
 		  .noun = "pool",
 		  .heading = "POOL (threads)",
 		  .shows_inherited = has_inherited },
-		{ .table = TABLE_THREAD, .noun = "thread", .heading = "THREAD" },
 		{ .table = TABLE_GLOBAL_BY_EVENT,
 		  .noun = "event",
 		  .heading = "EVENT (who called)",
 		  .shows_inherited = has_inherited },
+		{ .table = TABLE_THREAD, .noun = "thread", .heading = "THREAD" },
 		{ .table = TABLE_HANDOFFS,
 		  .noun = "handoff",
 		  .heading = "HANDOFF (allocated by -> freed by)" },

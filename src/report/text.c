@@ -259,5 +259,5 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 	ranking_write(out, snapshot, style,
 		      text_lines_left(out->text + start) + text_lines_left(ending.text) -
 			      SCREEN_LINES - 1);
-	writer_format(out, "%s%s", ending.length ? "\n" : "", ending.text);
+	writer_text(out, ending.text);
 }

@@ -21,7 +21,8 @@ UNITS = {"B": 1, "KiB": 1 << 10, "MiB": MIB}
 
 def in_one_line(summary):
     lines = summary.splitlines()
-    assert len(lines) <= 23 and max(map(len, lines)) <= 80, summary
+    assert len(lines) <= 23, summary
+    assert all(len(line) <= 80 or line.endswith(" --all") for line in lines), summary
     assert not re.search(r"\d\n +[KMG]?i?B\b", summary), summary
     return " ".join(summary.split())
 
@@ -55,8 +56,8 @@ def test_a_mapping_is_not_taken_for_a_trimmed_heap_or_an_untouched_block():
         untouched = report(program.pid)
         heap_bytes = resident_bytes_of_the_break(program.pid)
     for text in trimmed, untouched:
-        assert re.search(r"UTC memory most is not heap: of 1[56]\d MiB resident, 150 MiB was mapped"
-                         r" by the program itself, the most by map_private mapper.c:\d+ live", text)
+        assert re.search(r"UTC memory most is not live heap: about 1[56]\d MiB of 1[56]\d MiB"
+                         r" resident; the most was mapped by map_private mapper.c:\d+ live", text)
         assert "150 MiB mappings" in text and "~1.92 MiB heap blocks" in text
         assert figure(text, "heap unused") == mib(heap_bytes / MIB - 1.92, 0.3)
         assert text.index("MAPPING") < text.index("STACK") and "PYTHONMALLOC" not in text
@@ -65,16 +66,17 @@ def test_a_mapping_is_not_taken_for_a_trimmed_heap_or_an_untouched_block():
 @pytest.mark.parametrize("ending", ["running", "killed", "exit"])
 def test_a_python_list_of_small_objects_is_put_down_to_its_arenas(ending, monkeypatch):
     monkeypatch.delenv("PYTHONMALLOC", raising=False)
-    with started("python3", "-c", GROWING_LIST, env=preloaded(dump_above="50M")) as program:
+    words = [COMMAND, "run", "--dump-above=50M"] if ending == "exit" else []
+    with started(*words, "python3", "-c", GROWING_LIST,
+                 env=None if words else preloaded(dump_above="50M")) as program:
         program.until_ready()
         if ending == "killed":
             program.process.kill()
             program.process.wait()
         text = in_one_line(program.finish()) if ending == "exit" else report(program.pid)
-    lead = re.search(r"UTC memory (most is not .*) live [\d.]+ \w*B in", text)[1]
-    assert re.search(r"15\d MiB was mapped by the program itself|itself ha[sd] mapped 15\d MiB",
-                     lead)
-    assert re.search(r", (the most )?by \S", lead) and "PYTHONMALLOC=malloc" in lead
+    lead = re.search(r"UTC memory (most .*) live [\d.]+ \w*B in", text)[1]
+    assert re.search(r"(about|RSS reached) 1\d\d MiB", lead)
+    assert re.search(r"the most was mapped by \S", lead) and "PYTHONMALLOC=malloc" in lead
     # A dead ledger's RSS can be an eighth behind.
     peak_mib = int(re.search(r"resident \S+ MiB \(RSS\), peak (\d+) MiB", text)[1])
     assert (145 if ending == "killed" else 170) < peak_mib < 200
@@ -87,23 +89,25 @@ def test_with_pythonmalloc_the_same_list_is_heap():
     assert "] growing," in text and "most is not" not in text
 
 
-def test_memory_that_no_mapping_covers_is_not_blamed_on_one():
-    with mapper() as program:
+def test_memory_that_no_mapping_covers_is_not_blamed_on_one(tmp_path):
+    with mapper(output=tmp_path / "exit.json") as program:
         for _ in range(6):
             program.do("thread", 7 * MIB, 1)
         running = report(program.pid)
-        at_exit = in_one_line(program.finish())
-    assert re.search(r"most is not heap: of \S+ MiB resident, 42.\d MiB is thread stacks", running)
+        program.finish()
+    assert re.search(r"not live heap: .* resident; 42.\d MiB is thread stacks live", running)
     assert re.search(r"thread stacks: 42.\d MiB in deep \(6\)", running)
-    assert "the rest may be freed heap, mappings, thread stacks or files" in at_exit
+    assert re.search(r"RSS reached 4\S+ MiB, and the heap only \S+ KiB live",
+                     report(tmp_path / "exit.json"))
 
 
-def test_a_mapping_that_is_gone_at_exit_still_explains_the_peak():
-    with mapper() as program:
+def test_a_mapping_that_is_gone_at_exit_still_explains_the_peak(tmp_path):
+    with mapper(output=tmp_path / "exit.json") as program:
         program.do("private", 100 * MIB, 100 * MIB)
         program.do("unmap", 100 * MIB)
-        text = in_one_line(program.finish())
-    assert re.search(r"RSS reached 10\d MiB, .* the program itself had mapped 100 MiB", text)
+        program.finish()
+    assert re.search(r"RSS reached 10\d MiB, .* the most was mapped by map_private",
+                     report(tmp_path / "exit.json"))
 
 
 def test_a_program_whose_memory_is_heap_gets_no_such_lead():

@@ -161,7 +161,7 @@ def test_an_inherited_mapping_counts_once(family):
         snapshot = tree(root.pid)
         assert [one["mapped_bytes"] for one in snapshot["tables"]["memory_mappings"]] == [5 * MIB]
         assert total(snapshot)["mapped_bytes"] == 5 * MIB
-    assert "5.00 MiB, of which 5.00 MiB by map_pages family.c:" in screen(root.pid)
+    assert re.search(r"^  map_pages family.c:.* 5.00 MiB", screen(root.pid), re.M)
 
 
 def test_peaks_are_not_added_up_and_the_dead_hold_nothing(family):
@@ -226,7 +226,7 @@ def test_many_workers_fit_one_screen_and_the_large_one_has_its_own_line(family):
     assert re.search(r"^ +28 x family +running 2.73 MiB +8.0\d MiB +100 KiB", text, re.M), text
     assert re.search(rf"^ *{workers[7].pid} family +running 20.1 MiB", text, re.M)
     assert re.search(rf"^ *{workers[8].pid} family +dead ", text, re.M)
-    assert re.search(r"^  load_block family.c:\d+ < use_heap +8.00 MiB", text, re.M)
+    assert re.search(r"^  load_block family.c:\d+ < use_heap +main +8.00 MiB", text, re.M)
     assert text.endswith(f"heapledger report --tree {root.pid} --all\n")
     everything = screen(root.pid, "--all")
     assert all(f"{worker.pid} family" in everything for worker in workers)

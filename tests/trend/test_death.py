@@ -1,6 +1,7 @@
 """`explain` says "killed for memory" only on the evidence of the cgroup."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,17 +25,8 @@ def make_cgroup(directory, kills):
     return f"{boot}/{directory.stat().st_ino}"
 
 
-@pytest.mark.parametrize("limit, kills, parent_kills, verdict, words", [
-    (80, 3, 6, True, "killed for memory: its cgroup has"),
-    (80, 2, 6, False, "no new OOM kill"),
-    (800, 3, 6, None, "of this process or of another"),
-    (80, "gone", 6, True, "killed for memory: its cgroup's parent has"),
-    (80, "gone", 5, False, "no new OOM kill"),
-    (120, "gone", 6, None, "of this process or of another"),
-    (80, "made anew", "made anew", None, "No count of OOM kills"),
-])
-def test_verdict_follows_the_counts(limit, kills, parent_kills, verdict, words, tmp_path):
-    """The process noted 2 kills in its cgroup and 5 in the parent, and held 64 MiB."""
+def dump_in_cgroup(parts, limit, kills, parent_kills, tmp_path):
+    """The process noted 2 kills in its cgroup and 5 in the parent."""
     parent, own = tmp_path / "system.slice", tmp_path / "system.slice/web.service"
     noted = {"cgroup_directory": str(own), "cgroup_memory_limit": str(limit * MIB),
              "cgroup_oom_kills": "2", "cgroup_parent_oom_kills": "5"}
@@ -44,15 +36,39 @@ def test_verdict_follows_the_counts(limit, kills, parent_kills, verdict, words, 
             make_cgroup(directory, 99)
         elif count != "gone":
             noted[f"cgroup_{name}"] = make_cgroup(directory, count)
-    pid = killed([cache(64 * MIB, 0.1)], 3)
-    dump = json.loads(heapledger("report", pid, "--format", "json").stdout)
+    dump = json.loads(heapledger("report", killed(parts, 4), "--format", "json").stdout)
     dump["tables"]["variables"] = [{"variable_name": name, "value": value}
                                    for name, value in noted.items()]
     (tmp_path / "dump").write_text(json.dumps(dump))
-    explanation = explain(tmp_path / "dump")
-    assert explanation["killed_for_memory"] is verdict and words in explanation["text"]
-    assert ("killed for memory" in explanation["text"]) == (verdict is True)
-    assert explanation["cgroup_limit_bytes"] == limit * MIB
+    return tmp_path / "dump"
+
+
+@pytest.mark.parametrize("limit, kills, parent_kills, verdict, words", [
+    (68, 3, 6, True, "killed for memory: its cgroup has"),
+    (68, 2, 6, False, "no new OOM kill"),
+    (100, 3, 6, None, "of this process or of another"),
+    (68, "gone", 6, True, "killed for memory: its cgroup's parent has"),
+    (68, "gone", 5, False, "no new OOM kill"),
+    (100, "gone", 6, None, "of this process or of another"),
+    (68, "made anew", "made anew", None, "No count of OOM kills"),
+])
+def test_verdict_follows_the_counts_and_a_saved_report_keeps_it(limit, kills, parent_kills, verdict,
+                                                                words, tmp_path):
+    """The process had grown to 64 MiB."""
+    dump = dump_in_cgroup([leak(16 * MIB)], limit, kills, parent_kills, tmp_path)
+    before, saved = explain(dump), tmp_path / "saved"
+    saved.write_text(heapledger("report", dump, "--format", "json").stdout)
+    shutil.rmtree(tmp_path / "system.slice")
+    for explanation in before, explain(saved):
+        assert explanation["killed_for_memory"] is verdict and words in explanation["text"]
+        assert ("killed for memory" in explanation["text"]) == (verdict is True)
+        assert explanation["cgroup_limit_bytes"] == limit * MIB
+
+
+def test_large_process_at_rest_may_have_crashed_before_a_neighbour_was_killed(tmp_path):
+    explanation = explain(dump_in_cgroup([cache(64 * MIB, 0.1)], 68, 3, 6, tmp_path))
+    assert explanation["killed_for_memory"] is None and explanation["new_oom_kills"] == 1
+    assert "of this process or of another" in explanation["text"]
 
 
 def test_real_oom_kill_is_told_from_a_plain_kill(in_small_cgroup):

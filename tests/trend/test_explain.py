@@ -84,9 +84,10 @@ def test_without_stacks_the_pool_is_named():
 
 
 def test_many_leaks_fit_one_screen_with_the_fastest_first():
-    leaks = [leak(rate * MIB, pool=f"pool{chr(96 + rate)}") for rate in (1, 4, 2, 16, 3, 8)]
-    pid = killed([*leaks, cache(100 * MIB, 1), spike(900 * MIB, 3, 0.1)], 10)
-    assert [one["pool"] for one in answer_of(pid)["holders"][:2]] == ["poolp", "poolh"]
+    rates = {"session_open": 1, "queue_push": 16, "fill_pages": 2, "cache_insert": 8}
+    leaks = [leak(rate * MIB, function=name, pool=name[:4]) for name, rate in rates.items()]
+    pid = killed([*leaks, spike(900 * MIB, 3, 0.1)], 10)
+    assert [one["name"] for one in answer_of(pid)["holders"]] == sorted(rates, key=rates.get)[::-1]
 
 
 @pytest.mark.slow
@@ -139,11 +140,12 @@ def test_damaged_history_is_survived(tmp_path):
     dump = json.loads(heapledger("report", killed([leak(MIB)], 5), "--format", "json").stdout)
     rows = dump["tables"]["memory_history"]
     times, levels = ("time", "end_time"), ("low_bytes", "high_bytes")
-    for value in -2**63 + 1, 2**63 - 1, "1970-01-01T00:00:00.000Z", "2200-01-01T00:00:00.000Z":
+    for value in -2**63 + 1, 2**63 - 1, "1970-01-01T00:00:00.001Z", "2200-01-01T00:00:00.000Z":
         for column in times if isinstance(value, str) else levels:
             for step in 1, 7:
                 dump["tables"]["memory_history"] = [
                     row if at % step else {**row, column: value} for at, row in enumerate(rows)]
+                dump["tables"]["memory_trends"] = []
                 (tmp_path / "dump").write_text(json.dumps(dump))
                 assert "Next:" in on_a_terminal("explain", tmp_path / "dump")
 

@@ -112,7 +112,7 @@ def test_holder_of_a_brief_peak_is_named(stacks, name):
 
 def test_short_run_whose_spike_is_wholly_freed_accuses_nobody(tmp_path):
     ramp = part("report", "load_report", [(0, 0), (2.9, 60 * MIB), (2.9, 0)], block=64 * KIB)
-    explanation = explain(exited([ramp], 3, tmp_path))
+    explanation = explain(exited([ramp], 4.5, tmp_path))
     assert explanation["state"] == "exited"
     assert_accuses_nobody(explanation)
     assert finding(explanation, "past_spike")["holders"][0]["name"] == "load_report"

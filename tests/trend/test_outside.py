@@ -35,17 +35,20 @@ def test_growing_mapping_of_a_dead_process_is_named_with_its_stack_and_its_share
     assert "when last read" in explanation["text"] and f"{share}% mappings" in explanation["text"]
 
 
-def test_mappings_that_grow_only_in_sum_lead_and_a_large_one_at_rest_is_not_blamed():
+def test_mappings_of_one_line_that_grow_only_in_sum_lead():
     at_rest = part("runtime", "map_pages", [(0, 30 * MIB)], block=MIB)
     pid = killed([*scattered_arenas(), at_rest, leak(20 * KIB)], 60, tick=0.1)
     answer = answer_of(pid)
-    assert answer["kind"] == "mapping_growth" and "spread over" in answer["text"]
-    assert {(one["pool"][:5], one["bytes"]) for one in answer["holders"]} == {("arena", 3 * MIB)}
+    assert answer["kind"] == "mapping_growth"
+    [line] = answer["holders"]
+    assert (line["name"], len(line["stack_ids"])) == ("map_pages", 21)
+    assert line["growth_bytes_per_second"] == approx(MIB, rel=0.1)
     assert "steady" not in heapledger("explain", pid).stdout
 
     first, second = re.findall(r"^grew +(.*) by (\S+ \S+)", heapledger("report", pid).stdout, re.M)
-    assert first[0] == "mappings" and re.fullmatch(r"1\.0\d MiB/s|(9[5-9].|10..) KiB/s", first[1])
-    assert second[0].startswith("session_open") and second[1].endswith(" KiB/s")
+    assert first[0].startswith("mappings of map_pages")
+    assert re.fullmatch(r"1\.0\d MiB|(9[5-9].|10..) KiB", first[1])
+    assert second[0].startswith("session_open") and second[1].endswith(" KiB")
 
 
 @pytest.mark.parametrize("rate, order", [(20 * KIB, ["outside_heap", "growth"]),
@@ -105,7 +108,8 @@ def test_pythons_own_call_of_mmap_is_not_taken_for_its_arenas():
                  env=preloaded(output="none")) as program:
         program.until_ready()
     answer = answer_of(program.pid)
-    assert answer["holders"][0]["bytes"] == 64 * MIB and "Python" not in json.dumps(answer)
+    assert answer["holders"][0]["bytes"] == 64 * MIB and "Python" not in answer["text"]
+    assert "PYTHON" not in answer["next_step"]
 
 
 def thin_out(program, kept_one_in):

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "cli/analysis/verdict.h"
+#include "cli/analysis/finding.h"
 #include "cli/trend/history.h"
 #include "report/line_ranking.h"
 #include "report/resident_parts.h"
@@ -26,12 +26,7 @@ static inline int64_t whole_bytes(double bytes)
 	return (int64_t)fmin(bytes, 0x1p62);
 }
 
-/* verdict.c */
-void verdict_begin(struct verdict *verdict, struct snapshot *snapshot,
-		   struct verdict_request request);
-/* Adds only what was rising, the largest first. It reads nothing but the snapshot. */
-void verdict_find_rising(struct verdict *verdict);
-/* There is at most one of a kind. */
+/* rows.c: a verdict has at most one finding of a kind. */
 struct finding *verdict_add(struct verdict *verdict, enum finding_kind kind);
 const struct finding *verdict_find(const struct verdict *verdict, enum finding_kind kind);
 

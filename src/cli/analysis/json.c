@@ -2,6 +2,7 @@
 #include <jansson.h>
 
 #include "cli/analysis/finders.h"
+#include "cli/analysis/verdict.h"
 #include "cli/common/cli.h"
 
 static const char *const kind_words[FINDING_KINDS] = {

@@ -20,7 +20,7 @@ bool is_python_arena(const struct finding_row *row)
 
 	return row->scope == SERIES_MAPPING && mapping->stack.depth &&
 	       is_python(mapping->stack.frames[0]->module) && !strcmp(mapping->kind, "anonymous") &&
-	       row->bytes % PYTHON_ARENA_BYTES == 0;
+	       mapping->mapped_bytes % PYTHON_ARENA_BYTES == 0;
 }
 
 static bool runs_python(const struct snapshot *snapshot)

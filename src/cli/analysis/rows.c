@@ -1,9 +1,34 @@
-/* The rows of findings: source lines with all their stacks added up, pools and events. */
+/* Findings, and their rows: source lines with all their stacks added up, pools and events. */
+#include <assert.h>
 #include <string.h>
 
 #include "cli/analysis/finders.h"
 #include "cli/common/array.h"
 #include "report/stack_text.h"
+
+struct finding *verdict_add(struct verdict *verdict, enum finding_kind kind)
+{
+	assert(!verdict_find(verdict, kind));
+	struct finding *finding = &verdict->findings[verdict->finding_count++];
+	struct arena *arena = &verdict->snapshot->arena;
+
+	*finding = (struct finding){ .kind = kind,
+				     .headline = writer_growing(arena),
+				     .text = writer_growing(arena),
+				     .next_step = writer_growing(arena),
+				     .next_command = writer_growing(arena),
+				     .bytes = FIGURE_NULL,
+				     .series = verdict->heap };
+	return finding;
+}
+
+const struct finding *verdict_find(const struct verdict *verdict, enum finding_kind kind)
+{
+	for (size_t i = 0; i < verdict->finding_count; i++)
+		if (verdict->findings[i].kind == kind)
+			return &verdict->findings[i];
+	return NULL;
+}
 
 static int by_stack_id(const void *left, const void *right)
 {

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cli/analysis/finders.h"
+#include "cli/analysis/verdict.h"
 #include "cli/common/array.h"
 #include "cli/resident/resident.h"
 #include "cli/tree/tree.h"

@@ -1,35 +1,9 @@
 #include "cli/analysis/verdict.h"
 
-#include <assert.h>
-
 #include "cli/analysis/finders.h"
 #include "cli/common/array.h"
 #include "cli/target/target.h"
 #include "report/stacks.h"
-
-struct finding *verdict_add(struct verdict *verdict, enum finding_kind kind)
-{
-	assert(!verdict_find(verdict, kind));
-	struct finding *finding = &verdict->findings[verdict->finding_count++];
-	struct arena *arena = &verdict->snapshot->arena;
-
-	*finding = (struct finding){ .kind = kind,
-				     .headline = writer_growing(arena),
-				     .text = writer_growing(arena),
-				     .next_step = writer_growing(arena),
-				     .next_command = writer_growing(arena),
-				     .bytes = FIGURE_NULL,
-				     .series = verdict->heap };
-	return finding;
-}
-
-const struct finding *verdict_find(const struct verdict *verdict, enum finding_kind kind)
-{
-	for (size_t i = 0; i < verdict->finding_count; i++)
-		if (verdict->findings[i].kind == kind)
-			return &verdict->findings[i];
-	return NULL;
-}
 
 /* Python's small objects are in no total of the heap, but are judged along with it. */
 static void measure_heap(struct verdict *verdict)

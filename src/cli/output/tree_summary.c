@@ -13,7 +13,7 @@
 enum { MOST_PROCESS_LINES = 8, FEWEST_PROCESS_LINES = 3, COMMAND_COLUMNS = 16 };
 
 /* The lines round the processes, a stack and a pool with gaps and headings, and the footer. */
-enum { OTHER_LINES = 11 };
+enum { OTHER_LINES = 12 };
 
 struct summary {
 	struct writer out;
@@ -149,6 +149,6 @@ void tree_print_summary(FILE *stream, struct tree *tree, struct print_request re
 	writer_text(out, "\n");
 	style.hidden_processes =
 		process_lines_write(out, merged, verdict ? verdict->tree : NULL, most, style);
-	ranking_write(out, merged, style, text_lines_left(out->text));
+	ranking_write(out, merged, style, text_lines_left(out->text) - 1);
 	fwrite(cli_must(merged->arena.failed ? NULL : out->text), 1, out->length, stream);
 }

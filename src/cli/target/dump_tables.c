@@ -158,8 +158,10 @@ static bool fill_row(struct snapshot *snapshot, enum table_id table, size_t inde
 			continue;
 		if (is_absent(value) && !is_required(table, i))
 			continue;
-		writer_format(why, "in row %zu of %s, %s is %s", index + 1, spec->name,
-			      column->name, is_absent(value) ? "missing" : faults[column->type]);
+		writer_format(why, "in row %zu of %s, %s ", index + 1, spec->name, column->name);
+		if (json_is_string(value) && column->type != COLUMN_INTEGER)
+			writer_format(why, "\"%s\" ", json_string_value(value));
+		writer_format(why, "is %s", is_absent(value) ? "missing" : faults[column->type]);
 		return false;
 	}
 	return true;
