@@ -57,8 +57,9 @@ static bool show(const struct invocation *call, struct scan_request *request,
 	bool is_done = target && read_scan(target, call->operands[0], request, &snapshot);
 
 	if (is_done && json) {
-		stacks_name_for_summary(&snapshot, request->names, true);
-		print_snapshot(stdout, &snapshot, true, true);
+		print_snapshot(
+			stdout, &snapshot,
+			(struct print_request){ .json = true, .verdict.names = request->names });
 	} else if (is_done) {
 		if (!target_is_alive(target))
 			stacks_name_lazily(&snapshot, &request->names);

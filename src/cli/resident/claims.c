@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "cli/common/array.h"
+#include "cli/os/proc.h"
 #include "ledger/recorder_format.h"
 
 enum { LARGEST_GUARD_BYTES = 64 << 10 };
@@ -106,7 +107,7 @@ static bool has_guard(const struct pagemap *pagemap, const struct region *region
 	return is_usable(region) &&
 	       ((previous && is_unusable(previous) && previous->end == region->start &&
 		 previous->end - previous->start <= LARGEST_GUARD_BYTES) ||
-		pages_is_guard(pagemap, region->start));
+		(pagemap && pages_is_guard(pagemap, region->start)));
 }
 
 static void add_threads(struct claims *claims, const struct ledger_view *view,
@@ -149,13 +150,32 @@ static void add_regions(struct claims *claims, const struct ledger_view *view,
 			whole.end = regions->list[i].end;
 			add(&claims->of[OWNER_GLIBC], whole);
 		} else if (has_thread[i] ?
-				   pages_is_guard(pagemap, region->start) :
+				   (pagemap && pages_is_guard(pagemap, region->start)) :
 				   region->kind == REGION_MAIN_STACK ||
 					   has_guard(pagemap, region, i ? region - 1 : NULL)) {
 			add(&claims->of[OWNER_THREAD], whole);
 		}
 	}
 	free(has_thread);
+}
+
+/* Under glibc.malloc.hugetlb=2, or with a page size in place of the 2, a heap is four huge pages.
+ */
+uint64_t claims_glibc_heap_bytes(int64_t pid)
+{
+	static const char name[] = "glibc.malloc.hugetlb=";
+	char *tunables = proc_variable(pid, "GLIBC_TUNABLES");
+	const char *setting = tunables ? strstr(tunables, name) : NULL;
+	uint64_t page_bytes = setting ? strtoull(setting + strlen(name), NULL, 0) : 0;
+	char text[4096];
+
+	free(tunables);
+	if (page_bytes == 2) {
+		os_read_file("/proc/meminfo", text, sizeof(text));
+		setting = strstr(text, "Hugepagesize:");
+		page_bytes = setting ? strtoull(strchr(setting, ':') + 1, NULL, 10) * 1024 : 0;
+	}
+	return page_bytes >= os_page_bytes() ? 4 * page_bytes : GLIBC_HEAP_BYTES;
 }
 
 struct claims claims_gather(const struct ledger_view *view, const struct regions *regions,

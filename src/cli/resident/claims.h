@@ -31,7 +31,13 @@ struct claims {
 	} of[OWNERS];
 };
 
-/* `glibc_heap_bytes` is the size of one heap of an arena, or 0 over another allocator. */
+enum { GLIBC_HEAP_BYTES = 64 << 20 };
+
+/* The size of one heap of an arena in a process that runs: the above, unless it was tuned. */
+uint64_t claims_glibc_heap_bytes(int64_t pid);
+
+/* The size is 0 over another allocator. Without a pagemap, some stacks of ended threads are missed.
+ */
 struct claims claims_gather(const struct ledger_view *view, const struct regions *regions,
 			    const struct pagemap *pagemap, uint64_t glibc_heap_bytes);
 void claims_release(struct claims *claims);

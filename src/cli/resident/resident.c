@@ -6,7 +6,6 @@
 #include "base/os.h"
 #include "cli/common/array.h"
 #include "cli/os/pages.h"
-#include "cli/os/proc.h"
 #include "cli/resident/claims.h"
 #include "ledger/note.h"
 #include "ledger/recorder_format.h"
@@ -14,7 +13,7 @@
 #include "report/notes.h"
 #include "report/tables.h"
 
-enum { HEADER_BYTES = 16, GLIBC_HEAP_BYTES = 64 << 20 };
+enum { HEADER_BYTES = 16 };
 
 /* A chunk has 8 bytes for its size, and is rounded up to a multiple of 16. */
 enum { GLIBC_OVERHEAD_BYTES = 16 };
@@ -374,25 +373,6 @@ static void write_totals(struct snapshot *snapshot, const struct memory_totals *
 		global->high_resident_bytes = totals->resident_bytes;
 }
 
-/* Under glibc.malloc.hugetlb=2, or with a page size in place of the 2, a heap is four huge pages.
- */
-static uint64_t glibc_heap_bytes(int64_t pid)
-{
-	static const char name[] = "glibc.malloc.hugetlb=";
-	char *tunables = proc_variable(pid, "GLIBC_TUNABLES");
-	const char *setting = tunables ? strstr(tunables, name) : NULL;
-	uint64_t page_bytes = setting ? strtoull(setting + strlen(name), NULL, 0) : 0;
-	char text[4096];
-
-	free(tunables);
-	if (page_bytes == 2) {
-		os_read_file("/proc/meminfo", text, sizeof(text));
-		setting = strstr(text, "Hugepagesize:");
-		page_bytes = setting ? strtoull(strchr(setting, ':') + 1, NULL, 10) * 1024 : 0;
-	}
-	return page_bytes >= os_page_bytes() ? 4 * page_bytes : GLIBC_HEAP_BYTES;
-}
-
 bool resident_read(struct target *target, struct snapshot *snapshot)
 {
 	struct resident_details *details =
@@ -408,7 +388,7 @@ bool resident_read(struct target *target, struct snapshot *snapshot)
 	if (process < 0)
 		return false;
 	if (reading.uses_glibc)
-		reading.glibc_heap_bytes = glibc_heap_bytes(target_pid(target));
+		reading.glibc_heap_bytes = claims_glibc_heap_bytes(target_pid(target));
 	/* A process that has called exec meanwhile has other memory than its ledger tells of. */
 	bool counted = regions_read_totals(process, &reading.totals) &&
 		       count_pages(&reading, process) && target_is_alive(target);

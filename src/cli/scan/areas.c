@@ -255,7 +255,8 @@ bool areas_find(struct heap *heap, struct refusal *why)
 	if (heap->guide.header_place == HEADER_NOWHERE)
 		return refuse(why, "its blocks are not counted: 'heapledger report' says why");
 	heap->claims =
-		claims_gather(&heap->ledger, regions, heap->guide.backend_kind != BACKEND_JEMALLOC);
+		claims_gather(&heap->ledger, regions, NULL,
+			      heap->guide.backend_kind != BACKEND_JEMALLOC ? GLIBC_HEAP_BYTES : 0);
 	struct holes holes = find_holes(heap);
 	size_t next = 0;
 	uint64_t at = 0;

@@ -3,14 +3,16 @@
 
 #include "cli/common/cli.h"
 #include "cli/scan/heap.h"
-#include "report/trend.h"
+#include "report/stacks.h"
 
 static size_t index_of(const struct snapshot *snapshot, int64_t stack_id)
 {
 	const struct stack_row *rows = snapshot->tables[TABLE_STACKS].rows;
-	const struct stack_row *row = series_stack(snapshot, stack_id);
+	const struct call_stack *stack = stack_find(snapshot, stack_id);
 
-	return row ? (size_t)(row - rows) : snapshot->tables[TABLE_STACKS].count;
+	return stack && stack_table(snapshot, stack) == TABLE_STACKS ?
+		       (size_t)((const struct stack_row *)stack - rows) :
+		       snapshot->tables[TABLE_STACKS].count;
 }
 
 struct growth_sum *growth_by_stack(const struct heap *heap)
