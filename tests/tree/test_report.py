@@ -226,7 +226,7 @@ def test_many_workers_fit_one_screen_and_the_large_one_has_its_own_line(family):
     assert re.search(r"^ +28 x family +running 2.73 MiB +8.0\d MiB +100 KiB", text, re.M), text
     assert re.search(rf"^ *{workers[7].pid} family +running 20.1 MiB", text, re.M)
     assert re.search(rf"^ *{workers[8].pid} family +dead ", text, re.M)
-    assert re.search(r"^  load_block family.c:\d+ < use_heap +main +8.00 MiB", text, re.M)
+    assert re.search(r"^  load_block family.c:\d+ < use_heap +red +8.00 MiB", text, re.M)
     assert text.endswith(f"heapledger report --tree {root.pid} --all\n")
     everything = screen(root.pid, "--all")
     assert all(f"{worker.pid} family" in everything for worker in workers)
@@ -317,7 +317,7 @@ def test_a_daemons_inherited_stacks_are_marked_as_estimates_and_blocks_are_its_o
     daemon = parent.fork().use("cache", range(10, 13), MIB, pool="red")
     parent.exit()
     text = screen(daemon.pid)
-    assert re.search(r"^  load_block .* 0 B +~[\d.]+ MiB +-$", text, re.M), text
+    assert re.search(r"^  load_block .* ~[\d.]+ MiB$", text, re.M), text
     assert re.search(r"^  red +3.00 MiB +8.00 MiB +3$", text, re.M), text
 
 

@@ -8,6 +8,7 @@
 #include "cli/common/array.h"
 #include "cli/os/proc.h"
 #include "cli/scan/heap.h"
+#include "cli/target/complete.h"
 #include "cli/target/kept_scan.h"
 #include "cli/target/target.h"
 #include "report/tables.h"
@@ -123,6 +124,7 @@ static bool take_snapshot(struct heap *heap, const struct pause *pause, struct r
 
 	if (problem || (problem = snapshot_take(heap->snapshot, &heap->ledger, REASON_LIVE)))
 		return refuse(why, "cannot read its ledger: %s", problem);
+	snapshot_complete(heap->snapshot);
 	stacks_name_lazily(heap->snapshot, &heap->request->names);
 	heap->expected = live_blocks(heap->snapshot);
 	return true;
