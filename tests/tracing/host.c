@@ -19,6 +19,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,6 +100,43 @@ static void nap(void)
 	for (;;) {
 		REQUIRE(poll(NULL, 0, 500) == 0);
 		dprintf(1, "woke\n");
+	}
+}
+
+static int stream[2];
+
+static void *read_slowly(void *unused)
+{
+	unsigned char piece[1 << 16];
+
+	for (size_t total = 0;; usleep(2000)) {
+		ssize_t got = read(stream[1], piece, sizeof(piece));
+
+		for (ssize_t i = 0; i < got; i++)
+			REQUIRE(piece[i] == total++ % MIB % 251);
+	}
+	return unused;
+}
+
+/* Each call waits for room most of the time, with a part of its bytes written. */
+static void write_in_full(void)
+{
+	static unsigned char data[MIB];
+	struct iovec pieces[] = { { data, 100 },
+				  { data + 100, MIB / 2 - 100 },
+				  { data + MIB / 2, MIB / 2 } };
+	struct msghdr message = { .msg_iov = pieces, .msg_iovlen = 3 };
+	pthread_t reader;
+
+	for (size_t i = 0; i < MIB; i++)
+		data[i] = i % 251;
+	socketpair(AF_UNIX, SOCK_STREAM, 0, stream);
+	pthread_create(&reader, NULL, read_slowly, NULL);
+	for (;;) {
+		REQUIRE(write(stream[0], data, MIB) == MIB);
+		REQUIRE(writev(stream[0], pieces, 3) == MIB);
+		REQUIRE(send(stream[0], data, MIB, MSG_NOSIGNAL) == MIB);
+		REQUIRE(sendmsg(stream[0], &message, MSG_NOSIGNAL) == MIB);
 	}
 }
 
@@ -221,14 +259,23 @@ static const struct step {
 	void (*run)(void);
 	bool is_role;
 } steps[] = {
-	{ "epoll", wait_in_epoll, true },     { "ppoll", wait_in_ppoll, true },
-	{ "sigwait", wait_for_signal, true }, { "recv", wait_in_recv, true },
-	{ "sleep", wait_in_sleep, true },     { "nap", nap, true },
-	{ "compute", compute, true },	      { "vector", hold_in_vector, true },
-	{ "threads", start_threads, true },   { "leave", leave, true },
-	{ "count", count_up, true },	      { "rewrite", rewrite, true },
-	{ "counters", map_counters, false },  { "fill", fill, false },
-	{ "kill_for", kill_for_call, false }, { "fail", fail_call, false },
+	{ "epoll", wait_in_epoll, true },
+	{ "ppoll", wait_in_ppoll, true },
+	{ "sigwait", wait_for_signal, true },
+	{ "recv", wait_in_recv, true },
+	{ "sleep", wait_in_sleep, true },
+	{ "write", write_in_full, true },
+	{ "nap", nap, true },
+	{ "compute", compute, true },
+	{ "vector", hold_in_vector, true },
+	{ "threads", start_threads, true },
+	{ "leave", leave, true },
+	{ "count", count_up, true },
+	{ "rewrite", rewrite, true },
+	{ "counters", map_counters, false },
+	{ "fill", fill, false },
+	{ "kill_for", kill_for_call, false },
+	{ "fail", fail_call, false },
 };
 
 static const struct step *find_step(const char *word)

@@ -52,6 +52,12 @@ def test_the_borrowed_thread_goes_on_as_it_was(role):
         assert int(threads(program.pid)[0]["SigBlk"], 16) == (role == "ppoll")
 
 
+def test_a_write_that_waits_for_room_is_not_cut_short():
+    with host("write") as program:
+        for _ in range(60):
+            copy(program.pid)
+
+
 def test_a_timed_wait_keeps_its_end():
     with host("nap") as program:
         output = [program.process.stdout]

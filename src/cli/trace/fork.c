@@ -95,7 +95,7 @@ struct fork_watch *fork_prepare(const struct remote *remote)
 	watch->pid = remote->pid;
 	watch->function = remote_symbol(remote, "libheapledger", NAME_OF(COPY_FUNCTION));
 	watch->area = remote_symbol(remote, "libheapledger", NAME_OF(COPY_AREA));
-	watch->sigreturn = remote_sigreturn(remote);
+	watch->sigreturn = remote->sigreturn;
 	watch->cgroup = cgroup_of(remote->pid);
 	watch->reserve_bytes =
 		LEAST_RESERVE_BYTES + (quarter < MOST_RESERVE_BYTES ? quarter : MOST_RESERVE_BYTES);

@@ -1,8 +1,8 @@
 #include "cli/trace/registers.h"
 
 #include <elf.h>
-#include <errno.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,13 +103,14 @@ long registers_waiting_call(pid_t tid, const struct registers *registers)
 		       -1;
 }
 
-void registers_restart_failed_call(pid_t tid, struct registers *registers)
+long registers_returning_call(pid_t tid, struct registers *registers)
 {
-	long call = (long)registers->general.orig_rax;
+	(void)tid;
+	return (long)registers->general.orig_rax;
+}
 
-	/* An interrupted close has released its descriptor. */
-	if (call < 0 || call == SYS_close || (long)registers->result != -EINTR)
-		return;
+void registers_restart_call(pid_t tid, struct registers *registers)
+{
 	registers->result = registers->general.rax = -RESTART_UNLESS_HANDLED;
 	registers_set(tid, registers);
 }
@@ -151,6 +152,8 @@ void registers_build_frame(pid_t tid, const struct registers *saved,
 
 	frame->bytes = VECTORS_AT + vectors->bytes + sizeof(uint32_t);
 	frame->address = (top - frame->bytes) & ~UINT64_C(63);
+	frame->result_address =
+		frame->address + CONTEXT_AT + offsetof(ucontext_t, uc_mcontext.gregs[REG_RAX]);
 	if (registers_waiting_call(tid, saved) >= 0) {
 		r.rax = r.orig_rax;
 		r.rip -= SYSCALL_BYTES;
@@ -259,23 +262,27 @@ static bool set_call_number(pid_t tid, int number)
  * The result has overwritten the first argument. Only /proc shows the kernel's copy of that, and
  * only while the thread has a call number.
  */
-void registers_restart_failed_call(pid_t tid, struct registers *registers)
+long registers_returning_call(pid_t tid, struct registers *registers)
 {
 	long call = (long)registers->general.regs[NUMBER_REGISTER];
 	char path[64], text[256] = "";
 
-	/* An interrupted close has released its descriptor. */
-	if (call == SYS_close || (long)registers->result != -EINTR ||
-	    !is_svc(tid, registers->pc - 4) || !set_call_number(tid, (int)call))
-		return;
+	if (!is_svc(tid, registers->pc - 4) || !set_call_number(tid, (int)call))
+		return -1;
 	snprintf(path, sizeof(path), "/proc/%d/syscall", tid);
 	os_read_file(path, text, sizeof(text));
 	set_call_number(tid, -1);
 	const char *argument = strstr(text, " 0x");
 
 	if (!argument)
-		return;
-	registers->result = registers->general.regs[0] = strtoull(argument, NULL, 16);
+		return -1;
+	registers->arguments[0] = strtoull(argument, NULL, 16);
+	return call;
+}
+
+void registers_restart_call(pid_t tid, struct registers *registers)
+{
+	registers->result = registers->general.regs[0] = registers->arguments[0];
 	registers_move_pc(registers, registers->pc - 4);
 	registers_set(tid, registers);
 }
@@ -314,6 +321,8 @@ void registers_build_frame(pid_t tid, const struct registers *saved,
 	memcpy(&context.uc_sigmask, &signal_mask, sizeof(signal_mask));
 	frame->bytes = sizeof(siginfo_t) + sizeof(context);
 	frame->address = (top - frame->bytes) & ~UINT64_C(15);
+	frame->result_address =
+		frame->address + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs);
 	memset(frame->data, 0, sizeof(siginfo_t));
 	memcpy(frame->data + sizeof(siginfo_t), &context, sizeof(context));
 	*start = saved->general;

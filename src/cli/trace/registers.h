@@ -37,8 +37,11 @@ size_t registers_by_dwarf_number(const struct registers *registers, uint64_t to[
 /* The system call that the thread will take up again, or -1. */
 long registers_waiting_call(pid_t tid, const struct registers *registers);
 
-/* The kernel restarts most calls after a stop. This makes it restart those that fail with EINTR. */
-void registers_restart_failed_call(pid_t tid, struct registers *registers);
+/* The system call that has just given its result, or -1. It mends the first of the arguments. */
+long registers_returning_call(pid_t tid, struct registers *registers);
+
+/* The kernel restarts most calls after a stop. This is for one that has failed with EINTR. */
+void registers_restart_call(pid_t tid, struct registers *registers);
 
 /* A return that no call went before would kill such a thread. */
 bool registers_has_shadow_stack(pid_t tid);
@@ -52,6 +55,7 @@ struct remote_call {
 /* The bytes to write at `address`, and the registers with which the call then starts. */
 struct call_frame {
 	uint64_t address;
+	uint64_t result_address; /* where it keeps the register of a system call's result */
 	size_t bytes;
 	struct registers start;
 	_Alignas(64) unsigned char data[20 << 10];

@@ -13,6 +13,35 @@
 /* The process's memory is not trusted, so every walk has a limit. */
 enum { MAX_STEPS = 1024 };
 
+static bool is_of_module(const struct region *region, const char *module)
+{
+	const char *slash = strrchr(region->name, '/');
+
+	return !strncmp(slash ? slash + 1 : region->name, module, strlen(module));
+}
+
+static uint64_t find_sigreturn(const struct remote *remote)
+{
+	uint64_t address = 0;
+
+	for (size_t i = remote->regions.count; !address && i--;) {
+		const struct region *region = &remote->regions.list[i];
+		size_t bytes = region->end - region->start;
+
+		if (!region->is_executable ||
+		    !(is_of_module(region, "[vdso]") || is_of_module(region, "libc.so")))
+			continue;
+		char *code = cli_must(calloc(1, bytes));
+
+		remote_read(remote, region->start, code, bytes);
+		const char *found = memmem(code, bytes, sigreturn_code, sigreturn_code_bytes);
+
+		address = found ? region->start + (found - code) : 0;
+		free(code);
+	}
+	return address;
+}
+
 bool remote_open(pid_t pid, struct remote *remote, struct refusal *why)
 {
 	*remote = (struct remote){ .pid = pid, .directory = regions_open_process(pid) };
@@ -25,6 +54,7 @@ bool remote_open(pid_t pid, struct remote *remote, struct refusal *why)
 		return false;
 	}
 	remote_reread_regions(remote);
+	remote->sigreturn = find_sigreturn(remote);
 	return true;
 }
 
@@ -49,13 +79,6 @@ bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t
 bool remote_write(const struct remote *remote, uint64_t address, const void *from, size_t bytes)
 {
 	return pwrite(remote->memory_fd, from, bytes, (off_t)address) == (ssize_t)bytes;
-}
-
-static bool is_of_module(const struct region *region, const char *module)
-{
-	const char *slash = strrchr(region->name, '/');
-
-	return !strncmp(slash ? slash + 1 : region->name, module, strlen(module));
 }
 
 struct symbol_tables {
@@ -156,24 +179,14 @@ const struct region *remote_module(const struct remote *remote, const char *modu
 	return NULL;
 }
 
-uint64_t remote_sigreturn(const struct remote *remote)
+/* A fiber's or a goroutine's stack has no known end. libc puts a thread's TLS above its stack. */
+bool remote_has_stack_room(const struct remote *remote, const struct registers *registers)
 {
-	uint64_t address = 0;
+	enum { NEEDED_BYTES = 64 << 10 };
+	const struct region *stack = regions_find(&remote->regions, registers->stack_pointer);
 
-	for (size_t i = remote->regions.count; !address && i--;) {
-		const struct region *region = &remote->regions.list[i];
-		size_t bytes = region->end - region->start;
-
-		if (!region->is_executable ||
-		    !(is_of_module(region, "[vdso]") || is_of_module(region, "libc.so")))
-			continue;
-		char *code = cli_must(calloc(1, bytes));
-
-		remote_read(remote, region->start, code, bytes);
-		const char *found = memmem(code, bytes, sigreturn_code, sigreturn_code_bytes);
-
-		address = found ? region->start + (found - code) : 0;
-		free(code);
-	}
-	return address;
+	return stack && (stack->kind == REGION_MAIN_STACK ||
+			 (registers->thread_pointer > registers->stack_pointer &&
+			  registers->thread_pointer < stack->end &&
+			  registers->stack_pointer - stack->start > NEEDED_BYTES));
 }

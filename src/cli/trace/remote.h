@@ -5,12 +5,14 @@
 
 #include "cli/os/regions.h"
 #include "cli/trace/refusal.h"
+#include "cli/trace/registers.h"
 
 struct remote {
 	pid_t pid;
 	int directory; /* in /proc */
 	int memory_fd;
 	struct regions regions;
+	uint64_t sigreturn; /* the address of sigreturn_code, or 0 */
 };
 
 /* A process that was opened must be closed. */
@@ -30,5 +32,5 @@ uint64_t remote_symbol(const struct remote *remote, const char *module, const ch
 /* The first region of that module, or NULL. */
 const struct region *remote_module(const struct remote *remote, const char *module);
 
-/* The address of sigreturn_code, or 0. */
-uint64_t remote_sigreturn(const struct remote *remote);
+/* Whether a call can be made on a thread's own stack. */
+bool remote_has_stack_room(const struct remote *remote, const struct registers *registers);

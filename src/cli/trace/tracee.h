@@ -10,6 +10,7 @@
 struct tracee {
 	pid_t tid;
 	bool is_in_job_stop; /* the process was stopped by a signal, and stays so */
+	long returning_call; /* the system call that had just given its result, or -1 */
 	struct registers registers;
 };
 
@@ -26,6 +27,12 @@ void tracee_resume(const struct tracee *tracee);
  */
 int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *call,
 		int64_t *result);
+
+/*
+ * Makes a thread that is returning from a system call run a function first, once it is resumed. The
+ * function's last argument points to the call's result.
+ */
+void tracee_divert(const struct tracee *tracee, int memory_fd, struct remote_call call);
 
 /* Words an error of the functions above, or of opening the process's memory. Returns false. */
 bool tracee_refuse(pid_t tid, int error, struct refusal *why);
