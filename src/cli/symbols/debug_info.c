@@ -27,9 +27,15 @@ struct span {
 	};
 };
 
+/*
+ * Most of a unit describes types, so it is searched no deeper than it must be. gcc has nearly all
+ * its code at the top, and clang in the namespaces.
+ */
+enum search_depth { NOT_SEARCHED, TOP_LEVEL, NAMESPACES, EVERYWHERE };
+
 struct unit {
 	Dwarf_Die die;
-	bool indexed;	  /* a large program has thousands, and a profile touches few */
+	enum search_depth depth;
 	bool lacks_split; /* its functions are described in a file that was not found */
 	struct span_list functions;
 };
@@ -193,23 +199,49 @@ static int add_function(Dwarf_Die *function, void *list)
 	return DWARF_CB_OK;
 }
 
+static void add_functions_in(Dwarf_Die *scope, struct span_list *list, int namespace_levels)
+{
+	Dwarf_Die die;
+
+	for (int status = dwarf_child(scope, &die); status == 0; status = dwarf_siblingof(&die, &die)) {
+		int tag = dwarf_tag(&die);
+
+		if (tag == DW_TAG_subprogram)
+			add_function(&die, list);
+		else if (tag == DW_TAG_namespace && namespace_levels)
+			add_functions_in(&die, list, namespace_levels - 1);
+	}
+}
+
+/* With -gsplit-dwarf, the functions are described in a .dwo file. */
+static void enter_split_unit(struct unit *unit)
+{
+	uint8_t type;
+	Dwarf_Die split;
+
+	if (dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) != 0 ||
+	    type != DW_UT_skeleton)
+		return;
+	unit->lacks_split = !split.cu;
+	if (split.cu)
+		unit->die = split;
+}
+
 static struct span *function_at(struct unit *unit, uint64_t address)
 {
+	enum { MOST_NAMESPACE_LEVELS = 16 };
 	struct span_list *functions = &unit->functions;
 
-	if (!unit->indexed) {
-		uint8_t type;
-		Dwarf_Die split;
-
-		/* With -gsplit-dwarf, the functions are described in a .dwo file. */
-		if (dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-		    type == DW_UT_skeleton) {
-			unit->lacks_split = !split.cu;
-			unit->die = split.cu ? split : unit->die;
-		}
-		dwarf_getfuncs(&unit->die, add_function, functions, 0);
+	if (unit->depth == NOT_SEARCHED)
+		enter_split_unit(unit);
+	while (!span_at(functions, address) && unit->depth < EVERYWHERE) {
+		functions->count = 0;
+		if (++unit->depth == EVERYWHERE)
+			dwarf_getfuncs(&unit->die, add_function, functions, 0);
+		else
+			add_functions_in(&unit->die, functions,
+					 unit->depth == NAMESPACES ? MOST_NAMESPACE_LEVELS : 0);
 		array_sort(functions->spans, functions->count, sizeof(struct span), compare_starts);
-		unit->indexed = true;
 	}
 	return span_at(functions, address);
 }
