@@ -179,7 +179,7 @@ bool frame_walk_next(struct frame_walk *walk)
 	return walk->frame;
 }
 
-static struct stack_frame_row frame_row(const struct frame *frame, int64_t stack_id, int64_t depth)
+struct stack_frame_row frame_row(const struct frame *frame, int64_t stack_id, int64_t depth)
 {
 	return (struct stack_frame_row){
 		.stack_id = stack_id,

@@ -47,6 +47,8 @@ static inline struct frame_walk frame_walk_of(const struct snapshot *snapshot,
 
 bool frame_walk_next(struct frame_walk *walk);
 
+struct stack_frame_row frame_row(const struct frame *frame, int64_t stack_id, int64_t depth);
+
 /* Goes through the rows of TABLE_STACK_FRAMES, by stack and depth. It starts zeroed. */
 struct frame_rows {
 	struct stack_frame_row row;

@@ -7,8 +7,9 @@ import resource
 import pytest
 
 from hoard import folded
-from names import FIRST_DUMP, frames_of, made_up, named, save, stack_holding, with_history
-from support import heapledger
+from names import (FIRST_DUMP, HERE, frames_of, made_up, named, running, save, stack_holding,
+                   with_history)
+from support import heapledger, run
 
 MIB = 1 << 20
 
@@ -46,7 +47,7 @@ def test_an_inlined_frame_is_no_address_of_its_own(tmp_path):
     ("memory_stacks", {"stack_id": 2}, "the stack_id 2 twice"),
     ("memory_stacks", {"current_number_of_bytes_used": None}, "bytes_used is missing"),
     ("memory_stack_frames", {"offset": "0x10"}, "offset is not a whole number"),
-    ("memory_history", {"end_time": "01/02/2026"}, '"01/02/2026" is not a time')])
+    ("memory_history", {"end_time": "01/02/2026"}, "end_time is not a time")])
 def test_a_damaged_row_is_refused_with_its_cause(table, change, cause, tmp_path):
     snapshot = with_history()
     snapshot["tables"][table][0].update(change)
@@ -120,3 +121,21 @@ def test_names_from_a_dump_stay_text(tmp_path):
         for words in ["diff", old], ["profile", "top"], ["profile", "folded"], ["report"]:
             output = heapledger(*words, new).stdout
             assert "\033" not in output and "\\x1b[2J\\x0a" in output
+
+
+def test_a_dump_of_very_many_frames_lists_each_once_and_reads_back_whole(tmp_path):
+    run("gcc", "-O2", "-g", HERE / "branches.c", "-o", tmp_path / "branches")
+    with running(tmp_path / "branches") as process:
+        pid = process.pid
+    snapshot = named(pid)
+    dump = save(tmp_path / "dump.json", snapshot)
+    assert snapshot["version"] == 2 and "memory_stack_frames" not in snapshot["tables"]
+    assert dump.stat().st_size < 1000 * len(snapshot["tables"]["memory_stacks"])
+    query = "select count(*), sum(depth * line), count(distinct function) from memory_stack_frames"
+    expected = folded(pid, "--lines"), heapledger("sql", pid, query).stdout
+    (tmp_path / "branches").unlink()
+    assert len(expected[0]) > 1 << 14
+    assert (folded(dump, "--lines"), heapledger("sql", dump, query).stdout) == expected
+    snapshot["shared_frames"]["stacks"][1][1] = 99999
+    refused = heapledger("report", save(dump, snapshot), status=1)
+    assert "a frame that shared_frames lacks" in refused.stderr

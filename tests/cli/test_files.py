@@ -198,7 +198,7 @@ BAD_FILES = {
     "cut dump": (DUMP[:900], "cut short"),
     "broken dump": (DUMP.replace(b'"tables":', b'"tables"?'), "damaged at byte"),
     "false starts": (b'{"format":"heapledger","a":' * 20000, "damaged in too many places"),
-    "newer dump": (edited(lambda it: it.update(version=2)), "newer"),
+    "newer dump": (edited(lambda it: it.update(version=3)), "newer"),
     "no pid": (edited(lambda it: it.pop("pid")), 'no valid "pid"'),
     "no total": (edited(lambda it: it["tables"].pop("memory_summary_global")), "0 rows"),
     "no figure": (edited(lambda it: first_pool(it).pop("count_free")), "count_free is missing"),

@@ -1,6 +1,5 @@
 #include "cli/target/dump_stacks.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #include "cli/common/array.h"
@@ -134,26 +133,80 @@ static struct frame *link_address(struct snapshot *snapshot, struct modules *mod
 	return first;
 }
 
-/* Frames of a stack that the dump does not list are passed over. */
-static void link_frames(struct snapshot *snapshot, struct modules *modules)
+/*
+ * Returns a frame for each address, and leaves in its place in the table a row with its stack_id.
+ */
+static struct frame **link_addresses(struct snapshot *snapshot, struct modules *modules)
 {
-	const struct stack_frame_row *rows = snapshot->tables[TABLE_STACK_FRAMES].rows;
-	size_t count = snapshot->tables[TABLE_STACK_FRAMES].count;
-	struct frame **next = cli_must(arena_array(&snapshot->arena, count, sizeof(void *)));
+	struct table *table = &snapshot->tables[TABLE_STACK_FRAMES];
+	struct stack_frame_row *rows = table->rows;
+	size_t count = table->count;
+	struct frame **frames = cli_must(arena_array(&snapshot->arena, count, sizeof(void *)));
 
+	table->count = 0;
 	for (size_t first = 0, last = 0; last < count; last++) {
 		if (rows[last].inlined == 1 && last + 1 < count &&
 		    rows[last + 1].stack_id == rows[last].stack_id)
 			continue;
-		struct call_stack *stack = stack_find(snapshot, rows[last].stack_id);
-
-		if (stack) {
-			stack->frames = stack->depth++ ? stack->frames : next;
-			*next++ = link_address(snapshot, modules, &rows[first], last + 1 - first);
-		}
+		frames[table->count] = link_address(snapshot, modules, &rows[first], last + 1 - first);
+		rows[table->count++].stack_id = rows[last].stack_id;
 		first = last + 1;
 	}
-	snapshot->tables[TABLE_STACK_FRAMES] = (struct table){ 0 };
+	return frames;
+}
+
+/* Frames of a stack that the dump does not list are passed over. */
+static void link_stacks(struct snapshot *snapshot, struct frame **frames)
+{
+	const struct stack_frame_row *rows = snapshot->tables[TABLE_STACK_FRAMES].rows;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_STACK_FRAMES].count; i++) {
+		struct call_stack *stack = stack_find(snapshot, rows[i].stack_id);
+
+		if (stack && !stack->depth++)
+			stack->frames = &frames[i];
+	}
+}
+
+const json_t *dump_shared_frame_rows(const json_t *shared)
+{
+	json_t *rows = json_object_get(shared, "frames"), *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		json_object_set(row, "stack_id", json_object_get(row, "frame_id"));
+	return rows;
+}
+
+/* Each list has a stack's id, and then those of its frames, which run from 0 without a gap. */
+static bool link_shared_stacks(struct snapshot *snapshot, const json_t *lists,
+			       struct frame **frames, struct writer *why)
+{
+	const struct table *table = &snapshot->tables[TABLE_STACK_FRAMES];
+	const struct stack_frame_row *rows = table->rows;
+
+	for (size_t i = 0; i < json_array_size(lists); i++) {
+		const json_t *list = json_array_get(lists, i);
+		size_t length = json_array_size(list);
+		struct call_stack *stack =
+			stack_find(snapshot, json_integer_value(json_array_get(list, 0)));
+
+		if (!stack || length < 2)
+			continue;
+		stack->frames = cli_must(arena_array(&snapshot->arena, length, sizeof(void *)));
+		for (stack->depth = 0; stack->depth + 1 < length; stack->depth++) {
+			const json_t *value = json_array_get(list, stack->depth + 1);
+			json_int_t id = json_is_integer(value) ? json_integer_value(value) : -1;
+
+			if ((size_t)id >= table->count || rows[id].stack_id != id) {
+				writer_format(why, "stack %ld has a frame that shared_frames lacks",
+					      stack->id);
+				return false;
+			}
+			stack->frames[stack->depth] = frames[id];
+		}
+	}
+	return true;
 }
 
 /* The heap and each kind of mapping have an "(other)", whose id is 0. */
@@ -189,7 +242,7 @@ static bool lacks_offset(const struct table *frames, struct writer *why)
 	return false;
 }
 
-bool dump_link_stacks(struct snapshot *snapshot, struct writer *why)
+bool dump_link_stacks(struct snapshot *snapshot, const json_t *shared, struct writer *why)
 {
 	static const enum table_id sorted[] = { TABLE_STACKS, TABLE_OBJECTS, TABLE_MAPPINGS };
 	struct table *frames = &snapshot->tables[TABLE_STACK_FRAMES];
@@ -204,7 +257,12 @@ bool dump_link_stacks(struct snapshot *snapshot, struct writer *why)
 				   .key = writer_growing(&snapshot->arena) };
 
 	list_modules(snapshot, &modules);
-	link_frames(snapshot, &modules);
+	struct frame **linked = link_addresses(snapshot, &modules);
+	bool is_whole = link_shared_stacks(snapshot, json_object_get(shared, "stacks"), linked, why);
+
+	if (!shared)
+		link_stacks(snapshot, linked);
+	*frames = (struct table){ 0 };
 	json_decref(modules.indices);
-	return true;
+	return is_whole;
 }

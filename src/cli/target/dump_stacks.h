@@ -1,8 +1,13 @@
-/* A dump spells its call stacks out as rows of frames. This turns them back into addresses. */
+/* Gives the stacks of a snapshot that was read from a dump their frames. */
 #pragma once
+
+#include <jansson.h>
 
 #include "base/writer.h"
 #include "report/snapshot.h"
 
-/* Also puts both tables in order, whatever tool has sorted the dump. Or writes why it cannot. */
-bool dump_link_stacks(struct snapshot *snapshot, struct writer *why);
+/* The rows to read as TABLE_STACK_FRAMES from a dump's "shared_frames". */
+const json_t *dump_shared_frame_rows(const json_t *shared);
+
+/* Sorts the stacks, and empties that table. `shared` may be NULL. On failure, it says why. */
+bool dump_link_stacks(struct snapshot *snapshot, const json_t *shared, struct writer *why);

@@ -263,10 +263,11 @@ static const char *fill_heading(struct snapshot *snapshot, const json_t *root)
 bool dump_fill_snapshot(struct snapshot *snapshot, const json_t *root, struct writer *why)
 {
 	const json_t *tables = json_object_get(root, "tables");
+	const json_t *shared = json_object_get(root, "shared_frames");
 	int64_t version;
 
 	if (read_integer(json_object_get(root, "version"), &version) &&
-	    version > JSON_FORMAT_VERSION) {
+	    version > JSON_SHARED_FRAMES_VERSION) {
 		writer_text(why, "its format is newer than this heapledger: upgrade to read it");
 		return false;
 	}
@@ -279,9 +280,9 @@ bool dump_fill_snapshot(struct snapshot *snapshot, const json_t *root, struct wr
 		return false;
 	}
 	for (enum table_id table = 0; table < TABLE_COUNT; table++)
-		if (!fill_table(snapshot, table, json_object_get(tables, table_specs[table].name),
+		if (!fill_table(snapshot, table, table == TABLE_STACK_FRAMES && shared ? dump_shared_frame_rows(shared) : json_object_get(tables, table_specs[table].name),
 				why))
 			return false;
 	cli_must(snapshot->arena.failed ? NULL : snapshot);
-	return check_holders(snapshot, why) && dump_link_stacks(snapshot, why);
+	return check_holders(snapshot, why) && dump_link_stacks(snapshot, shared, why);
 }
