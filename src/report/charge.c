@@ -24,13 +24,26 @@ static void charge_script(const struct snapshot *snapshot, struct call_stack *st
 	}
 }
 
+/* In a stripped library, a wrapper such as sqlite3Malloc calls on through a function with no name.
+ */
+static bool serves_wrapper(const struct snapshot *snapshot, const struct call_stack *stack,
+			   size_t depth)
+{
+	struct frame *const *frames = stack->frames + depth;
+
+	return !frames[0]->function && depth + 1 < stack->depth &&
+	       frames[1]->module == frames[0]->module &&
+	       frame_role(snapshot, frames[1]) == ROLE_ALLOCATOR;
+}
+
 /* It stops at the first frame that will do, so that the modules further out need not be read. */
 static void charge_native(const struct snapshot *snapshot, struct call_stack *stack)
 {
 	for (size_t depth = 0; depth < stack->depth; depth++) {
 		for (const struct frame *frame = stack->frames[depth]; frame;
 		     frame = frame->inlined_into) {
-			if (frame_role(snapshot, frame) < ROLE_LIBRARY) {
+			if (frame_role(snapshot, frame) < ROLE_LIBRARY &&
+			    !serves_wrapper(snapshot, stack, depth)) {
 				stack->charged = frame;
 				stack->charged_depth = depth;
 				return;

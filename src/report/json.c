@@ -98,7 +98,8 @@ void json_write_snapshot(struct writer *out, const struct snapshot *snapshot)
 
 	make_room(out, snapshot);
 	writer_format(out, "{\"format\":\"" JSON_FORMAT_NAME "\",\"version\":%d,\"pid\":%ld",
-		      shares_frames ? JSON_SHARED_FRAMES_VERSION : JSON_FORMAT_VERSION, snapshot->pid);
+		      shares_frames ? JSON_SHARED_FRAMES_VERSION : JSON_FORMAT_VERSION,
+		      snapshot->pid);
 	write_text(out, ",", "command", snapshot->command);
 	write_text(out, ",", "time", time_spell(snapshot->time_ns, &time));
 	write_text(out, ",", "reason", reason_words[snapshot->reason]);

@@ -4,52 +4,15 @@
 #include <sys/param.h>
 
 #include "base/escape.h"
+#include "base/text_table.h"
 #include "report/tables.h"
 #include "report/user_frame.h"
-
-enum { INDENT = 2, BYTES_COLUMNS = 11, ERROR_COLUMNS = 6 };
-enum { LEAST_POOL_COLUMNS = 14, LEAST_FUNCTION_COLUMNS = 16, LEAST_CALLER_COLUMNS = 16 };
 
 static const char *base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 
 	return slash ? slash + 1 : path;
-}
-
-const struct stack_frame_row *stack_text_frames(const struct snapshot *snapshot, int64_t stack_id,
-						size_t *count)
-{
-	const struct stack_frame_row *rows = snapshot->tables[TABLE_STACK_FRAMES].rows;
-	size_t first = 0, all = snapshot->tables[TABLE_STACK_FRAMES].count;
-
-	for (size_t end = all; first < end;) {
-		size_t middle = first + (end - first) / 2;
-
-		if (rows[middle].stack_id < stack_id)
-			first = middle + 1;
-		else
-			end = middle;
-	}
-	for (*count = 0; first + *count < all && rows[first + *count].stack_id == stack_id;)
-		++*count;
-	return *count ? rows + first : NULL;
-}
-
-void stack_text_frame_function(struct writer *out, const struct stack_frame_row *frame)
-{
-	if (frame->function)
-		writer_text(out, frame->function);
-	else
-		writer_format(out, "%s%s0x%lx", frame->module ? base_name(frame->module) : "",
-			      frame->module ? "+" : "", frame->offset);
-}
-
-void stack_text_function(struct writer *out, const struct snapshot *snapshot,
-			 const struct call_stack *stack)
-{
-	stack_charge(snapshot, stack);
-	writer_text(out, stack->function);
 }
 
 void stack_text_source(struct writer *out, const char *file, int64_t line)
@@ -200,14 +163,6 @@ const char *stack_text_absence(const struct snapshot *snapshot)
 	return is_setting(snapshot, "off") ? "HEAPLEDGER_STACKS is off" : NULL;
 }
 
-struct row_texts {
-	const char *function, *called, *caller; /* the last two may be NULL */
-	char address[FRAME_ADDRESS_BYTES];
-	char source[STACK_LABEL_BYTES / 2];
-	char pool[STACK_LABEL_BYTES / 2]; /* for a mapping, its kind */
-	int source_columns;		  /* with the space before it */
-};
-
 static const char *caller_of(const struct snapshot *snapshot, const struct call_stack *stack)
 {
 	struct shown_frames shown = stack_shown(snapshot, stack, 2);
@@ -232,111 +187,64 @@ static const char *main_caller_of(const struct snapshot *snapshot, const struct 
 	return NULL;
 }
 
-static void describe(struct row_texts *texts, const struct snapshot *snapshot,
-		     const struct ranked_line *line)
+/* Adds a name if its end, at least, fits in what is left of `columns`. */
+static void add_if_room(struct writer *out, const char *before, const char *name, const char *after,
+			int columns)
 {
-	const struct call_stack *stack = line->stack;
-	struct shown_frames shown = stack_shown(snapshot, stack, 1);
-	struct writer out = writer_fixed(texts->source, sizeof(texts->source));
+	enum { LEAST_COLUMNS = 16 };
+	int room = columns - escape_width(out->text) - (int)(strlen(before) + strlen(after));
+
+	if (!name || room < MIN(escape_width(name), LEAST_COLUMNS))
+		return;
+	writer_text(out, before);
+	text_fit(out, name, FIT_CODE, MIN(escape_width(name), room));
+	writer_text(out, after);
+}
+
+/* "function file:line (what it called) < caller", with the last two as far as there is room. */
+static const char *label_of(const struct snapshot *snapshot, const struct ranked_line *line,
+			    int columns, struct arena *arena)
+{
+	struct writer out = writer_growing(arena);
+	char address[FRAME_ADDRESS_BYTES];
+
+	stack_text_label(&out, snapshot, line->stack);
+	if (!columns)
+		return out.text;
+	struct shown_frames shown = stack_shown(snapshot, line->stack, 1);
 	const struct frame *called = shown.charged ? shown.list[shown.charged - 1] : NULL;
 
-	texts->function = stack->function;
-	texts->called = called ? frame_function(called, texts->address) : NULL;
 	/* The containers of C++ and Rust say less than the caller does, and have long names. */
-	if (called && called->role == ROLE_LIBRARY && strstr(texts->called, "::"))
-		texts->called = NULL;
-	texts->caller = main_caller_of(snapshot, line);
-	stack_text_source(&out, stack->file, stack->line);
-	texts->source_columns = out.length ? 1 + escape_width(texts->source) : 0;
-	out = writer_fixed(texts->pool, sizeof(texts->pool));
-	if (stack_table(snapshot, stack) == TABLE_MAPPINGS)
-		writer_text(&out, ((const struct mapping_row *)stack)->kind);
-	else if (line->pool)
-		stack_text_pool(&out, snapshot, stack);
-	else
-		writer_text(&out, stack->pool ? "(several)" : "");
+	if (called && !(called->role == ROLE_LIBRARY && strstr(called->function, "::")))
+		add_if_room(&out, " (", frame_function(called, address), ")", columns);
+	add_if_room(&out, " < ", main_caller_of(snapshot, line), "", columns);
+	return out.text;
 }
 
-/* Returns the columns that it took, which are none if there is too little room. */
-static int write_if_room(struct writer *out, const char *before, const char *name,
-			 const char *after, int columns)
+static void add_heap_cells(struct text_table *table, const struct snapshot *snapshot,
+			   enum stack_figure figure, const struct ranked_line *line)
 {
-	int marks = (int)(strlen(before) + strlen(after));
+	struct writer pool = writer_growing(table->arena);
 
-	if (!name || columns - marks < MIN(escape_width(name), LEAST_CALLER_COLUMNS))
-		return 0;
-	writer_text(out, before);
-	marks += paragraph_write_end(out, name, columns - marks);
-	writer_text(out, after);
-	return marks;
+	stack_text_pool(&pool, snapshot, line->stack);
+	text_table_add(table, line->pool || !pool.length ? pool.text : "(several)");
+	text_table_format(table, "%s%s",
+			  figure == LIVE_BYTES || stack_text_is_exact(snapshot) ? "" : "~",
+			  human_bytes(MIN(line->value, line_ranking_limit(snapshot, figure))).text);
+	text_table_add(table, stack_text_error(snapshot, line->value, line->error).text);
 }
 
-/* The function is cut before the file and line are. The rest gets what room is left. */
-static void write_label(struct writer *out, const struct row_texts *texts, int columns)
+static void add_mapping_cells(struct text_table *table, const struct snapshot *snapshot,
+			      const struct ranked_line *line)
 {
-	int for_function = MAX(columns - texts->source_columns, LEAST_FUNCTION_COLUMNS);
+	const struct mapping_row *largest = (const void *)line->stack;
 
-	columns -= paragraph_write_end(out, texts->function, for_function);
-	if (texts->source_columns) {
-		writer_text(out, " ");
-		columns -= 1 + paragraph_write_end(out, texts->source, columns - 1);
-	}
-	columns -= write_if_room(out, " (", texts->called, ")", columns);
-	columns -= write_if_room(out, " < ", texts->caller, "", columns);
-	writer_repeat(out, ' ', columns);
-}
-
-void stack_text_write_line(struct writer *out, const struct snapshot *snapshot,
-			   const struct ranked_line *line, int columns)
-{
-	struct row_texts texts;
-
-	describe(&texts, snapshot, line);
-	write_label(out, &texts, columns);
-}
-
-struct columns {
-	int label, pool;
-};
-
-static struct columns lay_out(const struct snapshot *snapshot, enum stack_figure figure,
-			      const struct ranked_line *lines, size_t count)
-{
-	const int room = SCREEN_COLUMNS - INDENT - 2 - BYTES_COLUMNS -
-			 (figure >= MAPPED_BYTES ? BYTES_COLUMNS : ERROR_COLUMNS);
-	struct columns wanted = { .label = 2 * LEAST_FUNCTION_COLUMNS, .pool = strlen("POOL") };
-	struct row_texts texts;
-
-	for (size_t i = 0; i < count; i++) {
-		describe(&texts, snapshot, &lines[i]);
-		wanted.label =
-			MAX(wanted.label, escape_width(texts.function) + texts.source_columns);
-		wanted.pool = MAX(wanted.pool, escape_width(texts.pool));
-	}
-	int pool = MIN(wanted.pool, MAX(room - wanted.label, LEAST_POOL_COLUMNS));
-
-	return (struct columns){ room - pool, pool };
-}
-
-static void write_figures(struct writer *out, const struct snapshot *snapshot,
-			  enum stack_figure figure, const struct ranked_line *line)
-{
-	struct phrase bytes = human_bytes(MIN(line->value, line_ranking_limit(snapshot, figure)));
-
-	if (figure >= MAPPED_BYTES)
-		writer_format(
-			out, "%*s%*s\n", BYTES_COLUMNS,
-			human_bytes(line_sum(snapshot, line, MAPPED_BYTES).value).text,
-			BYTES_COLUMNS,
-			((const struct mapping_row *)line->stack)->resident_bytes == FIGURE_NULL ?
-				"unknown" :
-				human_bytes(line_sum(snapshot, line, RESIDENT_BYTES).value).text);
-	else if (figure == LIVE_BYTES)
-		writer_format(out, "%*s%*s\n", BYTES_COLUMNS, bytes.text, ERROR_COLUMNS,
-			      stack_text_error(snapshot, line->value, line->error).text);
-	else
-		writer_format(out, "%*s%s\n", BYTES_COLUMNS - (int)strlen(bytes.text),
-			      stack_text_is_exact(snapshot) ? "" : "~", bytes.text);
+	text_table_add(table, largest->kind);
+	text_table_add(table, human_bytes(line_sum(snapshot, line, MAPPED_BYTES).value).text);
+	text_table_add(table,
+		       largest->resident_bytes == FIGURE_NULL ?
+			       "unknown" :
+			       human_bytes(line_sum(snapshot, line, RESIDENT_BYTES).value).text);
 }
 
 /* If most of the memory has no sample, the largest stack is not the largest holder. */
@@ -360,31 +268,48 @@ void stack_text_write_table(struct writer *out, const struct snapshot *snapshot,
 			    enum stack_figure figure, const struct ranked_line *lines, size_t count,
 			    struct text_style style)
 {
-	static const char *const titles[STACK_FIGURES] = {
-		[LIVE_BYTES] = "       LIVE ERROR",
-		[PEAK_BYTES] = "    AT PEAK",
-		[INHERITED_BYTES] = "  INHERITED",
-		[MAPPED_BYTES] = "     MAPPED   RESIDENT",
+	enum { LEAST_POOL_COLUMNS = 14, NAME_COLUMNS = 59 };
+	static const char *const titles[STACK_FIGURES][3] = {
+		[LIVE_BYTES] = { "POOL", "LIVE", "ERROR" },
+		[PEAK_BYTES] = { "POOL", "AT PEAK", "" },
+		[INHERITED_BYTES] = { "POOL", "INHERITED", "" },
+		[MAPPED_BYTES] = { "KIND", "MAPPED", "RESIDENT" },
 	};
-	struct columns columns = lay_out(snapshot, figure, lines, count);
-	struct row_texts texts;
+	struct text_column columns[] = {
+		{ .title = heading_of(snapshot, figure), .fit = FIT_CODE },
+		{ .title = titles[figure][0], .fit = FIT_NAME, .most_width = SCREEN_COLUMNS },
+		{ .title = titles[figure][1], .least_width = 10 },
+		{ .title = titles[figure][2],
+		  .least_width = figure == MAPPED_BYTES ? 10 : 0,
+		  .is_hidden = !*titles[figure][2] },
+	};
+	struct text_table table = { .arena = out->arena,
+				    .columns = columns,
+				    .column_count = ARRAY_LENGTH(columns),
+				    .line_width = SCREEN_COLUMNS,
+				    .indent = 2,
+				    .fills = true,
+				    .wraps = style.all_rows,
+				    .colour = style.colour };
 
-	paragraph_colour(out, style.colour ? "1" : NULL);
-	writer_format(out, "%-*s  %-*s%s", INDENT + columns.label, heading_of(snapshot, figure),
-		      columns.pool, figure == MAPPED_BYTES ? "KIND" : "POOL", titles[figure]);
-	paragraph_colour(out, style.colour ? "" : NULL);
-	writer_text(out, "\n");
 	for (size_t i = 0; i < count; i++) {
-		describe(&texts, snapshot, &lines[i]);
-		int width = escape_width(texts.function) + texts.source_columns;
-		bool has_own_line = style.all_rows && width > columns.label;
+		const char *label = label_of(snapshot, &lines[i], 0, out->arena);
 
-		writer_repeat(out, ' ', INDENT);
-		write_label(out, &texts, has_own_line ? width : columns.label);
-		if (has_own_line)
-			writer_format(out, "\n%*s", INDENT + columns.label, "");
-		writer_text(out, "  ");
-		escape_column(out, texts.pool, columns.pool);
-		write_figures(out, snapshot, figure, &lines[i]);
+		/* The pool is cut before the function is. */
+		columns[1].most_width =
+			MIN(columns[1].most_width,
+			    MAX(LEAST_POOL_COLUMNS, NAME_COLUMNS - escape_width(label)));
+		text_table_add(&table, label);
+		if (figure == MAPPED_BYTES)
+			add_mapping_cells(&table, snapshot, &lines[i]);
+		else
+			add_heap_cells(&table, snapshot, figure, &lines[i]);
+	}
+	text_table_lay_out(&table);
+	text_table_write_titles(out, &table);
+	for (size_t i = 0; i < text_table_row_count(&table); i++) {
+		table.cells[i * table.column_count] =
+			label_of(snapshot, &lines[i], columns[0].width - 1, out->arena);
+		text_table_write_row(out, &table, i);
 	}
 }

@@ -4,13 +4,8 @@
 #include "base/human.h"
 #include "report/line_ranking.h"
 #include "report/paragraph.h"
-enum { STACK_LABEL_BYTES = 1024 };
 
-const struct stack_frame_row *stack_text_frames(const struct snapshot *snapshot, int64_t stack_id,
-						size_t *count);
-void stack_text_frame_function(struct writer *out, const struct stack_frame_row *frame);
-void stack_text_function(struct writer *out, const struct snapshot *snapshot,
-			 const struct call_stack *stack);
+enum { STACK_LABEL_BYTES = 1024 };
 
 /* These four write names as they are, so their text must be escaped for a terminal. */
 /* "session.c:88", or nothing. */
@@ -27,10 +22,6 @@ void stack_text_pool(struct writer *out, const struct snapshot *snapshot,
 /* A label that is escaped, and short enough for a line of running text. */
 void stack_text_short_label(struct writer *out, const struct snapshot *snapshot,
 			    const struct call_stack *stack);
-
-/* "function file:line (what it called) < caller", escaped and made to fill so many columns. */
-void stack_text_write_line(struct writer *out, const struct snapshot *snapshot,
-			   const struct ranked_line *line, int columns);
 
 /* One line for each of the frames, escaped, with the sources in a column. */
 void stack_text_write_frames(struct writer *out, const struct frame *const *frames, size_t count,

@@ -316,10 +316,3 @@ const char *frame_function(const struct frame *frame, char buffer[FRAME_ADDRESS_
 		     path ? "+" : "", frame->offset);
 	return buffer;
 }
-
-bool user_frame(const char *function, const char *module, const char *file)
-{
-	return frame_role_of(&(struct frame){ .module = &(struct module_row){ .module = module },
-					      .function = function,
-					      .file = file }) < ROLE_LIBRARY;
-}

@@ -19,5 +19,3 @@ enum { FRAME_ADDRESS_BYTES = 300 };
 
 /* The frame's function; or else "module+0xOFFSET", in `buffer`. */
 const char *frame_function(const struct frame *frame, char buffer[FRAME_ADDRESS_BYTES]);
-
-bool user_frame(const char *function, const char *module, const char *file);

@@ -129,3 +129,8 @@ def test_a_jvm_is_charged_to_the_applications_methods(tmp_path):
         finally:
             Path(f"/tmp/perf-{process.pid}.map").unlink()
     assert [row[0] for row in rows[:2]] == ["Leak.keepInflater()", "Leak.keepDirect()"]
+
+
+def test_a_nameless_function_under_a_wrapper_belongs_to_the_allocator(tmp_path):
+    snapshot = made_up([(MIB, 0, None, "sqlite3Malloc", "sqlite3BtreeInsert", "main")])
+    assert stack_rows(save(tmp_path / "dump.json", snapshot))[0][0] == "sqlite3BtreeInsert"

@@ -47,7 +47,7 @@ def test_an_inlined_frame_is_no_address_of_its_own(tmp_path):
     ("memory_stacks", {"stack_id": 2}, "the stack_id 2 twice"),
     ("memory_stacks", {"current_number_of_bytes_used": None}, "bytes_used is missing"),
     ("memory_stack_frames", {"offset": "0x10"}, "offset is not a whole number"),
-    ("memory_history", {"end_time": "01/02/2026"}, "end_time is not a time")])
+    ("memory_history", {"end_time": "01/02/2026"}, '"01/02/2026" is not a time')])
 def test_a_damaged_row_is_refused_with_its_cause(table, change, cause, tmp_path):
     snapshot = with_history()
     snapshot["tables"][table][0].update(change)

@@ -36,7 +36,7 @@ def sampled(program):
 def top(*words):
     """The self and total figures of each function, in the order of the table."""
     text = heapledger("profile", "top", "--exact", *words).stdout
-    rows = re.findall(r"^ *(\d+) +[\d.]+% +(\d+) +[\d.]+%  (.*?)(?: \S+:\d+\+?)?(?:  \[.*\])?$",
+    rows = re.findall(r"^ *(\d+) +[\d.]+% +(\d+) +[\d.]+% (.*?)(?: \S+:\d+\+?)?(?: +\[.*\])?$",
                       text, re.M)
     return {name: (int(own), int(total)) for own, total, name in rows}
 
@@ -95,7 +95,7 @@ def test_top_uses_human_units_and_says_what_it_cut(exact):
     assert re.fullmatch(r"Live: 7\.\d\d MiB in 16,\d{3} blocks, estimated from .*", lines[0])
     written = datetime.fromtimestamp(int(exact.stat().st_mtime), timezone.utc)
     assert re.fullmatch(rf"Taken {written:%Y-%m-%dT%H:%M:%S}\.\d+Z: {exact}", lines[1])
-    assert re.fullmatch(r"( +4\.00 MiB +5\d\.\d%){2}  many_small hoard.cc:\d+  \[hoard\]", lines[4])
+    assert re.fullmatch(r"( +4\.00 MiB +5\d\.\d%){2} many_small hoard.cc:\d+ \[hoard\]", lines[4])
     assert re.fullmatch(r"\d+ more; --limit 0 shows all\.", lines[6])
 
 

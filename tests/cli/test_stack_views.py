@@ -74,7 +74,7 @@ def test_full_names_have_their_arguments(server):
 
 def top_rows(*words):
     text = heapledger("profile", "top", "--exact", *words).stdout
-    return [(int(own), name) for own, name in re.findall(r"^ *(\d+) .*%  (.*?)  \[", text, re.M)]
+    return [(int(own), name) for own, name in re.findall(r"^ *(\d+) .*% (.*?) +\[", text, re.M)]
 
 
 def test_top_begins_with_the_leaking_line_and_takes_a_pid_a_ledger_or_a_dump(server, tmp_path,
@@ -110,7 +110,7 @@ def test_library_frames_can_be_kept_and_then_skipped_whatever_their_return_type(
 def test_top_fits_the_terminal_and_keeps_the_line(server):
     pid = killed_after(LOGINS, server)
     master, slave = pty.openpty()
-    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, 68, 0, 0))
+    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, 48, 0, 0))
     subprocess.run([COMMAND, "profile", "top", "--lines", "--limit=3", str(pid)], stdout=slave,
                    check=True, timeout=60)
     os.close(slave)
@@ -119,8 +119,8 @@ def test_top_fits_the_terminal_and_keeps_the_line(server):
         while chunk := terminal.read(4096):
             text += chunk
     rows = text.decode().splitlines()[4:7]
-    assert max(map(len, rows)) == 68
-    assert re.search(rf"shop::Sess\S*~ server.cc:{line_of('the leak')}$", rows[0])
+    assert max(map(len, rows)) == 48
+    assert re.search(rf"~\S*::open server.cc:{line_of('the leak')}$", rows[0])
 
 
 def growth(*words):

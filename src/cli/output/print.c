@@ -25,7 +25,7 @@ static struct writer render(struct snapshot *snapshot, struct print_request requ
 	struct text_style style = { .colour = colour, .all_rows = request.all_rows };
 
 	if (request.json) {
-		stacks_name_for_summary(snapshot, request.verdict.names, true);
+		stacks_name_all(snapshot, &request.verdict.names);
 		json_write_snapshot(&out, snapshot);
 	} else {
 		explanation_write_headlines(&headlines,

@@ -30,21 +30,6 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYMBOL, FUNCTION_FILE };
 
 enum { WIRE_NUMBER = 0, WIRE_BYTES = 2 };
 
-/* As in Go's own heap profiles, so that pprof's -inuse_space and the like work. */
-static const struct sample_type {
-	const char *name, *unit;
-} sample_types[STACK_FIGURES] = {
-	[LIVE_BLOCKS] = { "inuse_objects", "count" },
-	[LIVE_BYTES] = { "inuse_space", "bytes" },
-	[ALLOCATED_BLOCKS] = { "alloc_objects", "count" },
-	[ALLOCATED_BYTES] = { "alloc_space", "bytes" },
-	[PEAK_BYTES] = { "peak_space", "bytes" },
-	[INHERITED_BYTES] = { "inherited_space", "bytes" },
-	[TEMPORARY_BLOCKS] = { "temporary_objects", "count" },
-	[MAPPED_BYTES] = { "mapped_space", "bytes" },
-	[RESIDENT_BYTES] = { "resident_space", "bytes" },
-};
-
 /* The frames of one address from `frame` on. A stack's leaf may have left out some before it. */
 struct location {
 	const struct frame *frame;
@@ -100,10 +85,10 @@ static size_t add_string(struct encoder *encoder, const char *text)
 	return encoder->string_count++;
 }
 
-static void put_type(struct encoder *encoder, unsigned field, struct sample_type type)
+static void put_type(struct encoder *encoder, unsigned field, const char *name, bool is_count)
 {
-	put_number(&encoder->part, TYPE_NAME, add_string(encoder, type.name));
-	put_number(&encoder->part, TYPE_UNIT, add_string(encoder, type.unit));
+	put_number(&encoder->part, TYPE_NAME, add_string(encoder, name));
+	put_number(&encoder->part, TYPE_UNIT, add_string(encoder, is_count ? "count" : "bytes"));
 	put_message(&encoder->profile, field, &encoder->part);
 }
 
@@ -209,7 +194,8 @@ static void put_sample_types(struct encoder *encoder, const struct profile *prof
 
 		if (profile_has(profile, figure)) {
 			encoder->figures[encoder->figure_count++] = figure;
-			put_type(encoder, PROFILE_SAMPLE_TYPE, sample_types[figure]);
+			put_type(encoder, PROFILE_SAMPLE_TYPE, figure_specs[figure].type,
+				 figure_specs[figure].is_count);
 		}
 	}
 }
@@ -257,11 +243,11 @@ void pprof_write(const struct profile *profile, enum stack_figure first, enum pp
 		put_sample(&encoder, &profile->stacks[i]);
 	for (size_t i = 0; i < profile->function_count; i++)
 		put_function(&encoder, profile->functions[i]);
-	put_type(&encoder, PROFILE_PERIOD_TYPE, (struct sample_type){ "space", "bytes" });
+	put_type(&encoder, PROFILE_PERIOD_TYPE, "space", false);
 	put_number(&encoder.profile, PROFILE_PERIOD, profile->origin.period_bytes);
 	put_number(&encoder.profile, PROFILE_TIME_NS, profile->origin.taken_ns);
 	put_number(&encoder.profile, PROFILE_DEFAULT_TYPE,
-		   add_string(&encoder, sample_types[first].name));
+		   add_string(&encoder, figure_specs[first].type));
 	write_gzip(&encoder.profile, out);
 	arena_release(&arena);
 }

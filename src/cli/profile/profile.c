@@ -12,6 +12,18 @@
 
 enum { LONGEST_NAME_BYTES = 4096 };
 
+const struct figure_spec figure_specs[STACK_FIGURES] = {
+	[LIVE_BLOCKS] = { "live-blocks", "inuse_objects", "Live", true },
+	[LIVE_BYTES] = { "live-bytes", "inuse_space", "Live", false },
+	[ALLOCATED_BLOCKS] = { "allocated-blocks", "alloc_objects", "Ever allocated", true },
+	[ALLOCATED_BYTES] = { "allocated-bytes", "alloc_space", "Ever allocated", false },
+	[PEAK_BYTES] = { "peak-bytes", "peak_space", "At the peak", false },
+	[INHERITED_BYTES] = { "inherited-bytes", "inherited_space", "Inherited", false },
+	[TEMPORARY_BLOCKS] = { "temporary-blocks", "temporary_objects", "Temporary", true },
+	[MAPPED_BYTES] = { "mapped-bytes", "mapped_space", "Mapped", false },
+	[RESIDENT_BYTES] = { "resident-bytes", "resident_space", "Mapped", false },
+};
+
 const char *profile_text(struct profile *profile, const char *text)
 {
 	char shown[4 * LONGEST_NAME_BYTES];

@@ -7,6 +7,15 @@
 #include "cli/symbols/stack_names.h"
 #include "report/line_ranking.h"
 
+struct figure_spec {
+	const char *word;  /* for --figure */
+	const char *type;  /* in pprof's format; as in Go, so that -inuse_space and the like work */
+	const char *title; /* of `profile top` */
+	bool is_count;
+};
+
+extern const struct figure_spec figure_specs[STACK_FIGURES];
+
 struct profile_options {
 	struct name_request names;
 	bool by_line;	 /* each source line is a function of its own */

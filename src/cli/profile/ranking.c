@@ -1,14 +1,11 @@
 #include "cli/profile/ranking.h"
 
-#include <limits.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "base/escape.h"
 #include "base/human.h"
+#include "base/text_table.h"
 #include "cli/common/array.h"
-
-enum { LEAST_NAME_COLUMNS = 16, TEXT_BYTES = 4 * 4096 + 1 };
 
 struct tally {
 	const struct function *function;
@@ -25,7 +22,6 @@ struct layout {
 	const struct profile *profile;
 	const struct ranking *ranking;
 	bool has_errors;
-	int columns;
 	FILE *out;
 };
 
@@ -125,11 +121,10 @@ static struct tally *rank_functions(const struct profile *profile, const struct 
 
 static struct phrase spell(const struct layout *layout, int64_t value, enum stack_figure figure)
 {
-	bool is_count = figure == LIVE_BLOCKS || figure == ALLOCATED_BLOCKS;
 	struct phrase number;
 
 	if (!layout->ranking->exact)
-		return is_count ? human_count(value) : human_bytes(value);
+		return figure_specs[figure].is_count ? human_count(value) : human_bytes(value);
 	snprintf(number.text, sizeof(number.text), "%ld", value);
 	return number;
 }
@@ -166,104 +161,104 @@ static bool is_exact(const struct profile *profile)
 	return profile->origin.is_exact && (!profile->has_base || profile->base.is_exact);
 }
 
-static void print_heap_heading(const struct layout *layout)
+static void print_heading(const struct layout *layout)
 {
 	const struct profile *profile = layout->profile;
 	enum stack_figure figure = layout->ranking->figure;
-	bool live = figure == LIVE_BYTES || figure == LIVE_BLOCKS, has_blocks = figure < PEAK_BYTES;
-	enum stack_figure bytes = !has_blocks ? figure : live ? LIVE_BYTES : ALLOCATED_BYTES;
-	enum stack_figure blocks = live ? LIVE_BLOCKS : ALLOCATED_BLOCKS;
+	/* Each count of blocks comes just before its bytes. */
+	enum stack_figure first = figure >= MAPPED_BYTES ? MAPPED_BYTES :
+				  figure < PEAK_BYTES	 ? figure | 1 :
+							   figure;
+	const char *unit = layout->ranking->exact ? " B" : "";
 	FILE *out = layout->out;
 
-	fputs(figure == INHERITED_BYTES ? "Inherited" :
-	      figure == PEAK_BYTES	? "At the peak" :
-	      live			? "Live" :
-					  "Ever allocated",
-	      out);
-	fprintf(out, "%s%s: %s%s", profile->options.pool ? " in the pool" : "",
+	fprintf(out, "%s%s%s: %s%s", figure_specs[figure].title,
+		profile->options.pool ? " in the pool" : "",
 		profile->has_base ? ", since the base" : "",
-		show(layout, profile->totals[bytes], bytes).text,
-		layout->ranking->exact ? " B" : "");
-	if (has_blocks)
-		fprintf(out, " in %s block%s", show(layout, profile->totals[blocks], blocks).text,
-			labs(profile->totals[blocks]) == 1 ? "" : "s");
-	if (!profile->origin.is_ledger)
+		show(layout, profile->totals[first], first).text,
+		figure_specs[first].is_count ? " blocks" : unit);
+	if (figure < PEAK_BYTES)
+		fprintf(out, " in %s block%s",
+			show(layout, profile->totals[first - 1], first - 1).text,
+			labs(profile->totals[first - 1]) == 1 ? "" : "s");
+	if (figure >= MAPPED_BYTES && profile_has(profile, RESIDENT_BYTES))
+		fprintf(out, ", with %s%s resident",
+			show(layout, profile->totals[RESIDENT_BYTES], RESIDENT_BYTES).text, unit);
+	if (figure >= MAPPED_BYTES)
+		fprintf(out, "; ranked by %s bytes\n",
+			figure == MAPPED_BYTES ? "mapped" : "resident");
+	else if (!profile->origin.is_ledger)
 		fprintf(out, ", estimated from one sample every %s\n",
 			human_bytes(profile->origin.period_bytes).text);
 	else
-		fputs(is_exact(profile) ? ", exactly\n" : ", estimated\n", out);
+		fprintf(out, "%s, %s\n",
+			profile->origin.snapshot.tables[TABLE_OBJECTS].count ? " and objects" : "",
+			is_exact(profile) ? "exactly" : "estimated");
 }
 
-static void print_mapping_heading(const struct layout *layout)
+static void add_figure(struct text_table *table, const struct layout *layout, int64_t value)
 {
-	const struct profile *profile = layout->profile;
-	const char *unit = layout->ranking->exact ? " B" : "";
+	enum stack_figure figure = layout->ranking->figure;
+	double whole = (double)layout->profile->totals[figure];
+	char share[32];
 
-	fprintf(layout->out, "Mapped%s%s: %s%s", profile->options.pool ? " in the pool" : "",
-		profile->has_base ? ", since the base" : "",
-		show(layout, profile->totals[MAPPED_BYTES], MAPPED_BYTES).text, unit);
-	if (profile_has(profile, RESIDENT_BYTES))
-		fprintf(layout->out, ", with %s%s resident",
-			show(layout, profile->totals[RESIDENT_BYTES], RESIDENT_BYTES).text, unit);
-	fprintf(layout->out, "; ranked by %s bytes\n",
-		layout->ranking->figure == RESIDENT_BYTES ? "resident" : "mapped");
+	snprintf(share, sizeof(share), "%.1f%%", whole ? 100 * (double)value / whole : 0);
+	text_table_add(table, show(layout, value, figure).text);
+	text_table_add(table, share);
 }
 
-/* The module is the first to go, and then the end of the name. The file and line always stay. */
-static void print_function(const struct tally *row, int columns, FILE *out)
+static void add_row(struct text_table *table, const struct layout *layout, const struct tally *row)
 {
 	const struct function *function = row->function;
 	int line = function->line ? function->line : row->line;
-	char source[NAME_MAX + 32] = "", name[TEXT_BYTES];
-	struct writer cut = writer_fixed(name, sizeof(name));
+	struct writer name = writer_growing(table->arena);
 
+	add_figure(table, layout, row->self);
+	text_table_add(
+		table,
+		spell(layout, error_sum_total(row->self_error), layout->ranking->figure).text);
+	add_figure(table, layout, row->total);
+	writer_text(&name, function->name);
 	if (line)
-		snprintf(source, sizeof(source), " %.*s:%d%s", NAME_MAX, basename(function->file),
-			 line, row->has_other_lines ? "+" : "");
-	int room = columns - escape_width(source), width = escape_width(function->name);
-
-	if (room < LEAST_NAME_COLUMNS)
-		room = LEAST_NAME_COLUMNS;
-	escape_column(&cut, function->name, width < room ? width : room);
-	fprintf(out, "%s%s", name, source);
-	if (*function->symbol && *function->module &&
-	    width + escape_width(function->module) + (int)strlen("  []") <= room)
-		fprintf(out, "  [%s]", function->module);
-	fputc('\n', out);
-}
-
-/* A share of the net growth would mean nothing, since it may be 0 while its parts are large. */
-static int print_figure(const struct layout *layout, int width, int64_t value)
-{
-	enum stack_figure figure = layout->ranking->figure;
-	int64_t whole = layout->profile->totals[figure];
-	int used = fprintf(layout->out, "%*s", width, show(layout, value, figure).text);
-
-	if (!layout->profile->has_base)
-		used += fprintf(layout->out, " %5.1f%%",
-				whole ? 100.0 * (double)value / (double)whole : 0);
-	return used + fprintf(layout->out, "  ");
+		writer_format(&name, " %s:%d%s", basename(function->file), line,
+			      row->has_other_lines ? "+" : "");
+	text_table_add(table, name.text);
+	if (*function->symbol && *function->module)
+		text_table_format(table, "[%s]", function->module);
+	else
+		text_table_add(table, "");
 }
 
 static void print_rows(const struct layout *layout, const struct tally *tallies, size_t count)
 {
-	int width = (layout->ranking->exact ? 13 : 9) + layout->profile->has_base;
-	const char *share = layout->profile->has_base ? "" : "      %";
-	FILE *out = layout->out;
+	enum { FIGURE_WIDTH = 9, SHARE_WIDTH = 6 };
+	/* A share of the net growth would mean nothing, since it may be 0 while its parts are
+	 * large. */
+	bool has_base = layout->profile->has_base;
+	struct text_column columns[] = {
+		{ .title = "SELF", .least_width = FIGURE_WIDTH },
+		{ .title = "%", .least_width = SHARE_WIDTH, .is_hidden = has_base, .drop_rank = 1 },
+		{ .title = "ERROR", .least_width = FIGURE_WIDTH, .is_hidden = !layout->has_errors },
+		{ .title = "TOTAL", .least_width = FIGURE_WIDTH },
+		{ .title = "%", .least_width = SHARE_WIDTH, .is_hidden = has_base, .drop_rank = 2 },
+		{ .title = "FUNCTION", .fit = FIT_CODE },
+		{ .title = "", .fit = FIT_WHOLE, .drop_rank = 3 },
+	};
+	struct arena arena = { 0 };
+	struct text_table table = { .arena = &arena,
+				    .columns = columns,
+				    .column_count = ARRAY_LENGTH(columns) };
+	struct writer text = writer_growing(&arena);
+	struct winsize terminal;
 
-	fprintf(out, "\n%*s%s  ", width, "SELF", share);
-	if (layout->has_errors)
-		fprintf(out, "%*s  ", width, "ERROR");
-	fprintf(out, "%*s%s  FUNCTION\n", width, "TOTAL", share);
-	for (const struct tally *row = tallies; row < tallies + count; row++) {
-		int64_t error = error_sum_total(row->self_error);
-		int used = print_figure(layout, width, row->self);
-
-		if (layout->has_errors)
-			used += fprintf(out, "%*s  ", width, spell(layout, error, LIVE_BYTES).text);
-		used += print_figure(layout, width, row->total);
-		print_function(row, layout->columns - used, out);
-	}
+	if (!layout->profile->options.names.full_names &&
+	    ioctl(fileno(layout->out), TIOCGWINSZ, &terminal) == 0)
+		table.line_width = terminal.ws_col;
+	for (size_t i = 0; i < count; i++)
+		add_row(&table, layout, &tallies[i]);
+	text_table_write(&text, &table);
+	fprintf(layout->out, "\n%s", (char *)cli_must(arena.failed ? NULL : text.text));
+	arena_release(&arena);
 }
 
 /* Two samples of the same memory differ, so a small change is no evidence against a function. */
@@ -304,20 +299,12 @@ static void print_table(const struct profile *profile, const struct ranking *ran
 				 .ranking = ranking,
 				 .has_errors = ranking->figure == LIVE_BYTES &&
 					       profile->origin.is_ledger && !is_exact(profile),
-				 .columns = INT_MAX,
 				 .out = out };
-	struct winsize terminal;
 	size_t count;
 	struct tally *tallies = rank_functions(profile, ranking, &count);
 	size_t shown = ranking->limit && ranking->limit < count ? ranking->limit : count;
 
-	if (!profile->options.names.full_names && ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0 &&
-	    terminal.ws_col)
-		layout.columns = terminal.ws_col;
-	if (ranking->figure >= MAPPED_BYTES)
-		print_mapping_heading(&layout);
-	else
-		print_heap_heading(&layout);
+	print_heading(&layout);
 	if (is_first)
 		ranking_print_origins(profile, out);
 	if (count)

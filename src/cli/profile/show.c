@@ -21,16 +21,6 @@ static const char *const sources[] = {
 	[SOURCE_LEDGER] = "ledger", [SOURCE_JEMALLOC] = "jemalloc", NULL
 };
 static const char *const sorts[] = { "self", "total", NULL };
-static const char *const figures[] = { [LIVE_BLOCKS] = "live-blocks",
-				       [LIVE_BYTES] = "live-bytes",
-				       [ALLOCATED_BLOCKS] = "allocated-blocks",
-				       [ALLOCATED_BYTES] = "allocated-bytes",
-				       [PEAK_BYTES] = "peak-bytes",
-				       [INHERITED_BYTES] = "inherited-bytes",
-				       [TEMPORARY_BLOCKS] = "temporary-blocks",
-				       [MAPPED_BYTES] = "mapped-bytes",
-				       [RESIDENT_BYTES] = "resident-bytes",
-				       NULL };
 
 /* Its index, or -1. */
 static int find_word(const char *const *words, const char *word)
@@ -65,10 +55,13 @@ static int check_flags(const struct invocation *call, enum verb verb, bool is_pi
 static int parse_ranking(const struct invocation *call, struct ranking *ranking)
 {
 	const char *const *values = call->values;
-	int figure = values[FLAG_FIGURE] ? find_word(figures, values[FLAG_FIGURE]) : LIVE_BYTES;
+	int figure = values[FLAG_FIGURE] ? STACK_FIGURES - 1 : LIVE_BYTES;
 	int sort = values[FLAG_SORT] ? find_word(sorts, values[FLAG_SORT]) : 0;
 	long limit = DEFAULT_LIMIT;
 
+	while (values[FLAG_FIGURE] && figure >= 0 &&
+	       strcmp(figure_specs[figure].word, values[FLAG_FIGURE]) != 0)
+		figure--;
 	if (figure < 0)
 		return cli_misuse(call->command, "there is no figure '%s': --figure takes %s",
 				  values[FLAG_FIGURE], call->command->flags[FLAG_FIGURE].help);
@@ -111,7 +104,7 @@ static int parse_source(const struct invocation *call, enum stack_figure figure,
 			call->command,
 			"%s%s needs a ledger or a dump: jemalloc's profiles do not record that",
 			call->values[FLAG_POOL] ? "--pool" : "--figure ",
-			call->values[FLAG_POOL] ? "" : figures[figure]);
+			call->values[FLAG_POOL] ? "" : figure_specs[figure].word);
 	*source = found;
 	return STATUS_OK;
 }
@@ -130,7 +123,7 @@ static const char *why_absent(const struct profile *profile, enum stack_figure f
 static int print(const struct profile *profile, enum verb verb, const struct ranking *ranking)
 {
 	if (!profile_has(profile, ranking->figure))
-		return cli_fail("the profile has no %s: %s", figures[ranking->figure],
+		return cli_fail("the profile has no %s: %s", figure_specs[ranking->figure].word,
 				why_absent(profile, ranking->figure));
 	if (verb == VERB_TOP)
 		ranking_print(profile, ranking, stdout);

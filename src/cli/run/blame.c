@@ -10,22 +10,12 @@
 #include "cli/symbols/stack_names.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
-#include "report/user_frame.h"
 
-enum { STACKS_SHOWN = 5, FRAMES_SHOWN = 6, PEAK_STACKS_KEPT = 20, MAX_FUNCTION_COLUMNS = 44 };
+enum { STACKS_SHOWN = 5, FRAMES_SHOWN = 6, PEAK_STACKS_KEPT = 20, FRAME_INDENT = 6 };
 
 static const char *copy_text(struct blame *blame, const char *text)
 {
 	return text ? arena_text(&blame->arena, text) : NULL;
-}
-
-/* glibc's headers inline some functions, such as getline, into the program. */
-static bool is_user_frame(const struct stack_frame_row *frame)
-{
-	const char *header = frame->file ? strstr(frame->file, "/usr/include/") : NULL;
-
-	return !(header && strstr(header, "/bits/")) &&
-	       user_frame(frame->function, frame->module, frame->file);
 }
 
 /* A stack that may be blamed. Its call stack is in the snapshot. */
@@ -34,24 +24,50 @@ struct suspect {
 	struct blamed_stack figures;
 };
 
+static json_t *figure_to_json(int64_t figure)
+{
+	return figure == FIGURE_NULL ? json_null() : json_integer(figure);
+}
+
+static json_t *frame_to_json(const struct frame *frame)
+{
+	struct stack_frame_row row = frame_row(frame, 0, 0);
+
+	return json_pack("{s:s?, s:s?, s:o, s:s?, s:o}", "function", row.function, "file", row.file,
+			 "line", figure_to_json(row.line), "module", row.module, "offset",
+			 figure_to_json(row.offset));
+}
+
+static const char *spell_frames(struct blame *blame, const struct frame *const *frames,
+				size_t count)
+{
+	struct writer out = writer_growing(&blame->arena);
+
+	stack_text_write_frames(&out, frames, count, FRAME_INDENT);
+	return out.text;
+}
+
 static struct blamed_stack copy_stack(struct blame *blame, const struct snapshot *snapshot,
 				      const struct suspect *suspect)
 {
 	struct blamed_stack copy = suspect->figures;
-	const struct stack_frame_row *frames =
-		stack_text_frames(snapshot, suspect->stack->id, &copy.frame_count);
+	struct shown_frames shown = stack_shown(snapshot, suspect->stack, FRAMES_SHOWN);
+	const struct frame **all = NULL;
+	size_t count = 0;
 
 	copy.pool = copy_text(blame, suspect->stack->pool);
-	copy.frames = cli_must(arena_array(&blame->arena, copy.frame_count + 1, sizeof(*frames)));
-	for (size_t i = 0; i < copy.frame_count; i++)
-		copy.frames[i] =
-			(struct stack_frame_row){ .module = copy_text(blame, frames[i].module),
-						  .offset = frames[i].offset,
-						  .function = copy_text(blame, frames[i].function),
-						  .file = copy_text(blame, frames[i].file),
-						  .line = frames[i].line };
-	while (copy.user_depth < copy.frame_count && !is_user_frame(&frames[copy.user_depth]))
-		copy.user_depth++;
+	copy.frames = json_array();
+	for (struct frame_walk walk = frame_walk_of(snapshot, suspect->stack);
+	     frame_walk_next(&walk);) {
+		json_array_append_new(copy.frames, frame_to_json(walk.frame));
+		if (walk.frame == suspect->stack->charged && walk.frame->role < ROLE_LIBRARY)
+			copy.charged = json_array_get(copy.frames, count);
+		all = array_grow(all, count, sizeof(void *));
+		all[count++] = walk.frame;
+	}
+	copy.shown_frames = spell_frames(blame, shown.list, shown.count);
+	copy.all_frames = spell_frames(blame, all, count);
+	free(all);
 	return copy;
 }
 
@@ -69,12 +85,7 @@ static void copy_stacks(struct blame *blame, struct snapshot *snapshot, struct s
 {
 	array_sort(suspects, count, sizeof(*suspects), largest_first);
 	count = MIN(count, limit);
-	int64_t *ids = cli_must(arena_array(&blame->arena, count + 1, sizeof(*ids)));
-
-	for (size_t i = 0; i < count; i++)
-		ids[i] = suspects[i].stack->id;
-	stacks_name(snapshot, &(struct name_request){
-				      .stack_ids = ids, .stack_id_count = count, .frames = true });
+	stacks_name_lazily(snapshot, &(struct name_request){ 0 });
 	blame->stacks = cli_must(arena_array(&blame->arena, count + 1, sizeof(*blame->stacks)));
 	blame->count = count;
 	for (size_t i = 0; i < count; i++)
@@ -91,17 +102,17 @@ static struct suspect *room_for_suspects(struct snapshot *snapshot)
 static const char *suggest_suppression(struct blame *blame, const struct blamed_stack *stack,
 				       const char *command)
 {
-	/* The row after the last frame is zeroed. */
-	const struct stack_frame_row *frame = &stack->frames[stack->user_depth];
+	const char *function = json_string_value(json_object_get(stack->charged, "function"));
+	const char *module = json_string_value(json_object_get(stack->charged, "module"));
 	struct writer out = writer_growing(&blame->arena);
 
-	if (frame->function && !strcmp(frame->function, "main"))
+	if (function && !strcmp(function, "main"))
 		writer_text(&out, "leak:^main$ # hides every leak of the main thread");
-	else if (frame->function)
-		writer_format(&out, "leak:^%s$", frame->function);
-	else if (frame->module)
-		writer_format(&out, "leak:%s%s$", strchr(frame->module, '/') ? "/" : "^",
-			      basename(frame->module));
+	else if (function)
+		writer_format(&out, "leak:^%s$", function);
+	else if (module)
+		writer_format(&out, "leak:%s%s$", strchr(module, '/') ? "/" : "^",
+			      basename(module));
 	else
 		writer_format(&out, "leak:^%s$ # hides every leak of this program", command);
 	return out.text;
@@ -190,50 +201,6 @@ static void print_escaped(const char *text)
 	fputs(shown, stderr);
 }
 
-static void print_frame(const struct stack_frame_row *frame, int function_columns)
-{
-	char text[STACK_LABEL_BYTES];
-	struct writer out = writer_fixed(text, sizeof(text));
-
-	stack_text_frame_function(&out, frame);
-	if (frame->file || (frame->function && frame->module))
-		writer_repeat(&out, ' ', MAX(function_columns - escape_width(text), 0) + 2);
-	if (frame->file)
-		stack_text_source(&out, frame->file, frame->line);
-	else if (frame->function && frame->module)
-		writer_text(&out, basename(frame->module));
-	fputs("      ", stderr);
-	print_escaped(text);
-	fputc('\n', stderr);
-}
-
-/* Unless asked, it leaves out the runtimes' frames, and those that lead up to main. */
-static void print_frames(const struct blamed_stack *stack, bool all_rows)
-{
-	const struct stack_frame_row **shown =
-		cli_must(calloc(stack->frame_count + 1, sizeof(void *)));
-	bool takes_any = all_rows || stack->user_depth == stack->frame_count;
-	size_t count = 0;
-	int columns = 0;
-
-	for (size_t i = 0; i < stack->frame_count && (all_rows || count < FRAMES_SHOWN); i++) {
-		const struct stack_frame_row *frame = &stack->frames[i];
-
-		if (!takes_any && !is_user_frame(frame))
-			continue;
-		shown[count++] = frame;
-		if (frame->function && escape_width(frame->function) <= MAX_FUNCTION_COLUMNS)
-			columns = MAX(columns, escape_width(frame->function));
-		if (!all_rows && frame->function && !strcmp(frame->function, "main"))
-			break;
-	}
-	for (size_t i = 0; i < count; i++)
-		print_frame(shown[i], columns);
-	if (!count)
-		fputs("      (other): stacks that were too many to keep\n", stderr);
-	free(shown);
-}
-
 static void print_stack(const struct blamed_stack *stack, bool all_rows)
 {
 	fprintf(stderr, "\n  %s%s", stack->is_estimated ? "~" : "", human_bytes(stack->bytes).text);
@@ -244,12 +211,15 @@ static void print_stack(const struct blamed_stack *stack, bool all_rows)
 	else
 		fprintf(stderr, " in %s block%s", human_count(stack->count).text,
 			stack->count == 1 ? "" : "s");
-	if (stack->frame_count && stack->pool) {
+	if (*stack->all_frames && stack->pool) {
 		fputs(", pool ", stderr);
 		print_escaped(stack->pool);
 	}
 	fputc('\n', stderr);
-	print_frames(stack, all_rows);
+	fputs(!*stack->all_frames ? "      (other): stacks that were too many to keep\n" :
+	      all_rows		  ? stack->all_frames :
+				    stack->shown_frames,
+	      stderr);
 }
 
 static int compare_texts(const void *left, const void *right)
@@ -309,31 +279,16 @@ void blame_print(const struct blame *blame, bool all_rows)
 	fputc('\n', stderr);
 }
 
-static json_t *figure_to_json(int64_t figure)
-{
-	return figure == FIGURE_NULL ? json_null() : json_integer(figure);
-}
-
-static json_t *frame_to_json(const struct stack_frame_row *frame)
-{
-	return json_pack("{s:s?, s:s?, s:o, s:s?, s:I}", "function", frame->function, "file",
-			 frame->file, "line", figure_to_json(frame->line), "module", frame->module,
-			 "offset", (json_int_t)frame->offset);
-}
-
 static json_t *stack_to_json(const struct blamed_stack *stack)
 {
-	const struct stack_frame_row *own = &stack->frames[stack->user_depth];
-	json_t *frames = json_array();
-
-	for (size_t i = 0; i < stack->frame_count; i++)
-		json_array_append_new(frames, frame_to_json(&stack->frames[i]));
-	return json_pack("{s:s, s:I, s:o, s:b, s:s?, s:s?, s:s?, s:o, s:s?, s:o}", "kind",
+	return json_pack("{s:s, s:I, s:o, s:b, s:s?, s:O?, s:O?, s:O?, s:s?, s:O}", "kind",
 			 stack->is_mapping ? "mapping" : "heap", "bytes", (json_int_t)stack->bytes,
 			 "count", figure_to_json(stack->count), "estimated", stack->is_estimated,
-			 "pool", stack->pool, "function", own->function, "file", own->file, "line",
-			 figure_to_json(own->file ? own->line : FIGURE_NULL), "suppression",
-			 stack->suppression, "frames", frames);
+			 "pool", stack->pool, "function",
+			 json_object_get(stack->charged, "function"), "file",
+			 json_object_get(stack->charged, "file"), "line",
+			 json_object_get(stack->charged, "line"), "suppression", stack->suppression,
+			 "frames", stack->frames);
 }
 
 json_t *blame_to_json(const struct blame *blame)
@@ -347,6 +302,8 @@ json_t *blame_to_json(const struct blame *blame)
 
 void blame_release(struct blame *blame)
 {
+	for (size_t i = 0; i < blame->count; i++)
+		json_decref(blame->stacks[i].frames);
 	arena_release(&blame->arena);
 	*blame = (struct blame){ 0 };
 }

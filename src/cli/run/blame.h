@@ -11,10 +11,10 @@ struct blamed_stack {
 	bool is_mapping; /* then `bytes` is the most that it had mapped at once */
 	bool is_estimated;
 	const char *pool;
-	struct stack_frame_row *frames; /* innermost first; none for "(other)" */
-	size_t frame_count;
-	size_t user_depth;	 /* of the first frame that is the user's concern, or frame_count */
-	const char *suppression; /* a leak: line; NULL at a peak */
+	const char *shown_frames, *all_frames; /* lines of text; empty for "(other)" */
+	json_t *frames;			       /* an array, innermost first */
+	json_t *charged;		       /* one of those, or NULL */
+	const char *suppression;	       /* a leak: line; NULL at a peak */
 };
 
 struct blame {

@@ -221,7 +221,7 @@ static void write_last_summary(struct outcome *outcome)
 
 	if (has_verdict && last && options->output == OUTPUT_STDERR &&
 	    is_due_summary(outcome, outcome->main_ending)) {
-		stacks_name_for_summary(last, (struct name_request){ 0 }, true);
+		stacks_name_all(last, &(struct name_request){ 0 });
 		verdict_print_json(outcome->gates, &outcome->survivors, last);
 		return;
 	}

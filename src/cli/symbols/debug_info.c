@@ -203,7 +203,8 @@ static void add_functions_in(Dwarf_Die *scope, struct span_list *list, int names
 {
 	Dwarf_Die die;
 
-	for (int status = dwarf_child(scope, &die); status == 0; status = dwarf_siblingof(&die, &die)) {
+	for (int status = dwarf_child(scope, &die); status == 0;
+	     status = dwarf_siblingof(&die, &die)) {
 		int tag = dwarf_tag(&die);
 
 		if (tag == DW_TAG_subprogram)

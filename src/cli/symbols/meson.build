@@ -8,7 +8,6 @@ command_sources += files(
   'module_file.c',
   'name_flags.c',
   'perf_map.c',
-  'second_mapping.c',
   'stack_names.c',
   'variables.c',
 )

@@ -2,18 +2,29 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/writer.h"
-#include "cli/common/cli.h"
+#include "cli/common/array.h"
+#include "cli/os/regions.h"
 #include "cli/symbols/call_target.h"
 #include "cli/symbols/frame_names.h"
 #include "cli/symbols/module_cache.h"
 #include "cli/symbols/perf_map.h"
-#include "cli/symbols/second_mapping.h"
 #include "cli/target/target.h"
 #include "report/charge.h"
 
 enum outcome { UNTRIED, FOUND, FOUND_IN_PART };
+
+/*
+ * A program may map some of its own code a second time, as node does. The loader does not know of
+ * that copy, so the ledger has its addresses in no module. The kernel knows, while the process
+ * runs.
+ */
+struct code_mapping {
+	uint64_t start, end, file_offset;
+	const struct module_row *module;
+};
 
 /* All of it is in the snapshot's arena. */
 struct namer {
@@ -23,7 +34,8 @@ struct namer {
 	uid_t owner;
 	enum outcome *outcomes; /* for each module */
 	struct perf_map perf_map;
-	struct second_mappings second_mappings;
+	struct code_mapping *code;
+	size_t code_count;
 	bool has_read_maps; /* those two */
 };
 
@@ -110,43 +122,74 @@ static const struct frame *find_called(struct snapshot *snapshot, const struct f
 	return frame;
 }
 
+static void add_code_mapping(struct snapshot *snapshot, struct namer *namer,
+			     const struct region *region)
+{
+	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows, *found = NULL;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_MODULES].count; i++) {
+		if (strcmp(modules[i].module, region->name) != 0)
+			continue;
+		/* A path that two builds have had does not tell which of them is mapped. */
+		if (found)
+			return;
+		found = &modules[i];
+	}
+	if (found)
+		namer->code[namer->code_count++] =
+			(struct code_mapping){ region->start, region->end, region->offset, found };
+}
+
 static void read_maps(struct snapshot *snapshot, struct namer *namer)
 {
 	const char *root = namer->search.root ? namer->search.root : "";
+	int process = namer->running_pid ? regions_open_process(namer->running_pid) : -1;
 	char process_root[64];
 
 	snprintf(process_root, sizeof(process_root), "/proc/%ld/root", namer->running_pid);
 	perf_map_read(&namer->perf_map, snapshot, namer->running_pid ? process_root : root,
 		      namer->owner, namer->running_pid);
-	if (namer->running_pid)
-		second_mappings_read(&namer->second_mappings, snapshot, namer->running_pid);
 	namer->has_read_maps = true;
+	if (process < 0)
+		return;
+	struct regions regions = regions_read(process, false);
+
+	namer->code = cli_must(arena_array(&snapshot->arena, regions.count, sizeof(*namer->code)));
+	for (size_t i = 0; i < regions.count; i++)
+		if (regions.list[i].is_executable)
+			add_code_mapping(snapshot, namer, &regions.list[i]);
+	free(regions.list);
+	close(process);
 }
 
-static const struct frame *find_at_file_offset(struct binary *binary, uint64_t offset)
+static const struct frame *find_in_second_mapping(struct namer *namer, uint64_t address)
 {
+	const char *fault;
 	GElf_Phdr segment;
 
-	for (int i = 0; gelf_getphdr(binary_elf(binary), i, &segment); i++)
-		if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
-			return binary_find(binary, offset - segment.p_offset + segment.p_vaddr);
+	for (size_t at = 0; at < namer->code_count; at++) {
+		const struct code_mapping *code = &namer->code[at];
+		uint64_t offset = address - code->start + code->file_offset;
+		struct binary *binary = address - code->start < code->end - code->start ?
+						module_cache_open(code->module, namer->running_pid,
+								  &namer->search, &fault) :
+						NULL;
+
+		for (int i = 0; binary && gelf_getphdr(binary_elf(binary), i, &segment); i++)
+			if (segment.p_type == PT_LOAD &&
+			    offset - segment.p_offset < segment.p_filesz)
+				return binary_find(binary,
+						   offset - segment.p_offset + segment.p_vaddr);
+	}
 	return NULL;
 }
 
 static void find_outside_modules(struct snapshot *snapshot, struct namer *namer,
 				 struct frame *frame)
 {
-	const char *fault;
-	uint64_t offset;
-
 	if (!namer->has_read_maps)
 		read_maps(snapshot, namer);
-	const struct module_row *module =
-		second_mappings_find(&namer->second_mappings, frame->offset, &offset);
-	struct binary *binary =
-		module ? module_cache_open(module, namer->running_pid, &namer->search, &fault) :
-			 NULL;
-	const struct frame *found = binary ? find_at_file_offset(binary, offset) : NULL;
+	const struct frame *found = find_in_second_mapping(namer, frame->offset);
 	struct frame mapped = frame_of_perf_map(
 		&snapshot->arena, found ? NULL : perf_map_find(&namer->perf_map, frame->offset));
 
@@ -233,13 +276,11 @@ void stacks_name(struct snapshot *snapshot, const struct name_request *request)
 		name_series(snapshot, epochs[i].stack_id, &epochs[i].name);
 	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
 		name_series(snapshot, trends[i].stack_id, &trends[i].name);
-	if (request->frames)
-		stacks_fill_frame_rows(snapshot);
 }
 
-void stacks_name_for_summary(struct snapshot *snapshot, struct name_request request, bool all)
+void stacks_name_all(struct snapshot *snapshot, const struct name_request *request)
 {
-	stacks_name(snapshot, &request);
-	for (size_t i = 0; all && i < snapshot->frames.count; i++)
+	stacks_name(snapshot, request);
+	for (size_t i = 0; i < snapshot->frames.count; i++)
 		frame_named(snapshot, snapshot->frames.list[i]);
 }

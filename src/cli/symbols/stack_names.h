@@ -17,11 +17,6 @@ struct name_request {
 	uid_t owner;
 	bool full_names; /* with template arguments and parameters */
 	struct binary_search search;
-
-	/* These are about to go. */
-	const int64_t *stack_ids;
-	size_t stack_id_count, largest, largest_mappings;
-	bool series, frames, skip_runtime;
 };
 
 /*
@@ -34,8 +29,8 @@ void stacks_name_lazily(struct snapshot *snapshot, const struct name_request *re
  */
 void stacks_name(struct snapshot *snapshot, const struct name_request *request);
 
-/* The same; and with `all`, as before writing JSON, at once names every frame. */
-void stacks_name_for_summary(struct snapshot *snapshot, struct name_request request, bool all);
+/* The same; and at once names every frame, as before writing JSON. */
+void stacks_name_all(struct snapshot *snapshot, const struct name_request *request);
 
 /* Spells TABLE_STACK_FRAMES out, which only SQL needs: it is otherwise empty. */
 void stacks_fill_frame_rows(struct snapshot *snapshot);

@@ -148,7 +148,8 @@ static struct frame **link_addresses(struct snapshot *snapshot, struct modules *
 		if (rows[last].inlined == 1 && last + 1 < count &&
 		    rows[last + 1].stack_id == rows[last].stack_id)
 			continue;
-		frames[table->count] = link_address(snapshot, modules, &rows[first], last + 1 - first);
+		frames[table->count] =
+			link_address(snapshot, modules, &rows[first], last + 1 - first);
 		rows[table->count++].stack_id = rows[last].stack_id;
 		first = last + 1;
 	}
@@ -258,7 +259,8 @@ bool dump_link_stacks(struct snapshot *snapshot, const json_t *shared, struct wr
 
 	list_modules(snapshot, &modules);
 	struct frame **linked = link_addresses(snapshot, &modules);
-	bool is_whole = link_shared_stacks(snapshot, json_object_get(shared, "stacks"), linked, why);
+	bool is_whole =
+		link_shared_stacks(snapshot, json_object_get(shared, "stacks"), linked, why);
 
 	if (!shared)
 		link_stacks(snapshot, linked);

@@ -280,7 +280,10 @@ bool dump_fill_snapshot(struct snapshot *snapshot, const json_t *root, struct wr
 		return false;
 	}
 	for (enum table_id table = 0; table < TABLE_COUNT; table++)
-		if (!fill_table(snapshot, table, table == TABLE_STACK_FRAMES && shared ? dump_shared_frame_rows(shared) : json_object_get(tables, table_specs[table].name),
+		if (!fill_table(snapshot, table,
+				table == TABLE_STACK_FRAMES && shared ?
+					dump_shared_frame_rows(shared) :
+					json_object_get(tables, table_specs[table].name),
 				why))
 			return false;
 	cli_must(snapshot->arena.failed ? NULL : snapshot);
