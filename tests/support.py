@@ -67,6 +67,18 @@ def is_at_rest(snapshot):
     return snapshot["reason"] == "exit" and threads <= 1
 
 
+def check_sums(snapshot):
+    """Nothing moves in a dead ledger, so its pools and its events each add up to the total."""
+    tables, whole = snapshot["tables"], total(snapshot)
+    if snapshot["warnings"] or tables.get("processes") or any(
+            one == {"variable_name": "mode", "value": "light"} for one in tables["variables"]):
+        return
+    assert not whole["current_bytes_error"]
+    for name in "memory_summary_by_pool", "memory_summary_global_by_event_name":
+        for column in "current_count_used", "current_number_of_bytes_used":
+            assert sum(one[column] for one in tables[name]) == whole[column], (name, column)
+
+
 def check_relations(snapshot, at_rest=None):
     """What holds in every row of every snapshot, even one of a running or killed process.
 
@@ -77,6 +89,8 @@ def check_relations(snapshot, at_rest=None):
     if is_at_rest(snapshot) if at_rest is None else at_rest:
         assert snapshot.get("clamps", 0) == 0
     assert len(snapshot["tables"]["memory_summary_global"]) == 1
+    if snapshot["reason"] == "dead":
+        check_sums(snapshot)
     for name, rows in snapshot["tables"].items():
         for one in rows if name.startswith("memory_summary") else []:
             for sums, used in (("count", "count"), ("sum_number_of_bytes", "number_of_bytes")):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from hosts import HOSTS, MIMALLOC, TCMALLOC, event, figures, live
+from hosts import HOSTS, MIMALLOC, TCMALLOC, event, figures
 from support import LIBRARY, total
 
 OWN_FREE = {"mimalloc": "mi_free", "tcmalloc": "tc_free"}
@@ -24,8 +24,9 @@ def test_program_that_allocates_by_an_own_name_is_counted(over_glibc, name):
 @each_allocator
 def test_program_may_use_all_that_the_allocator_says_a_block_has(over_glibc, name):
     outcome = play_over(over_glibc, name, f"{name}_measures", "whole_blocks")
-    assert outcome.last["warnings"] or (
-        outcome.own()["count_alloc"], live(outcome.own())) == (outcome.tally[0], 0)
+    function = {"mimalloc": "mi_usable_size", "tcmalloc": "MallocExtension_GetAllocatedSize"}[name]
+    outcome.check_warning("nothing is counted", f"{name}_measures calls {function}")
+    assert total(outcome.last)["count_alloc"] == 0
 
 
 @each_allocator

@@ -1,4 +1,4 @@
-foreach name : ['corners', 'mapper', 'shuffle']
+foreach name : ['corners', 'mapper', 'shuffle', 'split_heap']
   executable(
     name,
     name + '.c',

@@ -1,11 +1,12 @@
 """Resident memory, read from outside, is put down to those who hold it."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from mappings import HERE, MIB, PARTS, Reading, kernel_bytes, mapper, mib, read_at_rest
+from mappings import HERE, MIB, PARTS, Reading, kernel_bytes, mapper, mib, read_at_rest, started
 from support import LIBRARY, preloaded, run, wait_for
 
 allocators = pytest.mark.parametrize("jemalloc", [False, True], ids=["glibc", "jemalloc"])
@@ -160,3 +161,21 @@ def test_without_ranges_what_cannot_be_known_is_null(jemalloc):
     assert parts["heap blocks"] == with_statistics["heap blocks"] == mib(19 + 10)
     assert with_statistics["heap unused"] == mib(22, 4)
     assert parts["other"] == mib(52, 4)
+
+
+@pytest.mark.parametrize("mode, tunables", [("plain", ""), ("fork", ""), ("mlock", ""),
+                                            ("advise", ""), ("plain", "glibc.malloc.hugetlb=1"),
+                                            ("mlock", "glibc.malloc.hugetlb=2")])
+def test_a_heap_of_glibc_is_found_however_the_kernel_splits_it(mode, tunables):
+    env = {**preloaded(output="none"), "GLIBC_TUNABLES": tunables}
+    with started(HERE / "split_heap", mode, env=env) as program:
+        reading = read_at_rest(int(program.line()))
+    assert reading.parts["heap blocks"] == mib(45.8) and reading.parts["other"] < MIB
+    assert reading.parts["heap unused"] > 0.5 * MIB and reading.parts["heapledger"] > 0.7 * MIB
+
+
+def test_stacks_whose_guard_is_no_region_of_its_own_are_stacks():
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15):
+        pytest.skip("pagemap shows such guards from Linux 6.15 on")
+    with started(HERE / "split_heap", "guards", env=preloaded(mappings="off")) as program:
+        assert read_at_rest(int(program.line())).parts["thread stacks"] == mib(16)

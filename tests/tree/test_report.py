@@ -9,7 +9,8 @@ import time
 import pytest
 
 from subject import used_part
-from support import heapledger, row, total, wait_for
+from mappings import started
+from support import heapledger, preloaded, row, total, wait_for
 from tree import LIVE, MIB, held, processes, report, stack_sum, states, tree
 
 PARENT_PID_OFFSET, PID_OFFSET = 864, 16
@@ -223,7 +224,7 @@ def test_many_workers_fit_one_screen_and_the_large_one_has_its_own_line(family):
     workers[8].kill()
     text = screen(root.pid)
     assert "30 running, 1 dead" in text
-    assert re.search(r"^ +28 x family +running 2.73 MiB +8.0\d MiB +100 KiB", text, re.M), text
+    assert re.search(r"^ *28 x family +running 2.73 MiB +8.0\d MiB +100 KiB", text, re.M), text
     assert re.search(rf"^ *{workers[7].pid} family +running 20.1 MiB", text, re.M)
     assert re.search(rf"^ *{workers[8].pid} family +dead ", text, re.M)
     assert re.search(r"^  load_block family.c:\d+ < use_heap +red +8.00 MiB", text, re.M)
@@ -241,7 +242,7 @@ def test_growth_is_traced_to_one_worker_or_to_all(family, leaking):
         worker.order("none", "leak", size=20_000)
     where = f"in process {workers[0].pid}" if leaking == 1 else "over 3 processes"
     wait_for(lambda: time.sleep(0.5) or re.search(
-        rf"growing leak_blocks family.c:\d+ by \S+ \S+/s, {where}",
+        rf"growing leak_blocks family.c:\d+ by [^,]+ a second[^,]*, {where}",
         " ".join(screen(root.pid).split())))
     wait_for(lambda: {pid for pid, one in processes(tree(root.pid)).items()
                       if one["trend"] == "growing"} == {one.pid for one in workers[:leaking]})
@@ -318,7 +319,7 @@ def test_a_daemons_inherited_stacks_are_marked_as_estimates_and_blocks_are_its_o
     parent.exit()
     text = screen(daemon.pid)
     assert re.search(r"^  load_block .* ~[\d.]+ MiB$", text, re.M), text
-    assert re.search(r"^  red +3.00 MiB +8.00 MiB +3$", text, re.M), text
+    assert re.search(r"^  red \(0\) +3.00 MiB +3.00 MiB +3 +8.00 MiB$", text, re.M), text
 
 
 def test_a_gap_follows_the_processes_even_without_stacks(family):
@@ -332,3 +333,21 @@ def test_the_name_of_a_tree_points_to_the_flag_whether_it_runs_or_is_dead(family
     worker.kill()
     root.kill()
     assert "--tree takes them together in explain" in heapledger("explain", "family").stderr
+
+
+def test_a_process_is_shown_by_its_title_before_and_after_its_death():
+    script = """$| = 1; $0 = "pool: worker 7"; my @kept;
+                for (1 .. 30) { push @kept, "x" x 1e6; select undef, undef, undef, 0.05 }
+                print "ready\\n"; <STDIN>"""
+    with started("perl", "-e", script, env=preloaded(output="none")) as program:
+        program.until_ready()
+        running = screen(program.pid)
+    for text in running, screen(program.pid):
+        assert re.search(rf"^ *{program.pid} pool: worker 7 ", text, re.M), text
+    assert processes(tree(program.pid))[program.pid]["title"] == "pool: worker 7"
+
+
+def test_plain_arguments_are_no_title():
+    with started("sh", "-c", "echo ready; read a secret", env=preloaded(output="none")) as program:
+        program.until_ready()
+        assert processes(tree(program.pid))[program.pid]["title"] is None

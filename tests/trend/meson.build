@@ -1,4 +1,5 @@
 executable('server', 'server.c', 'clock.c', dependencies: dependency('threads'))
+executable('cases', 'cases.c', 'clock.c', dependencies: dependency('threads'))
 
 synthetic = declare_dependency(
   sources: ['synthetic.c', files('../../src/cli/common/cli.c'), trend_sources],

@@ -5,6 +5,7 @@ import json
 import pty
 import shlex
 import subprocess
+import time
 
 import pytest
 from pytest import approx
@@ -159,7 +160,11 @@ def test_demo_has_its_leak_named_while_it_runs(ledger_dir):
     with subprocess.Popen([BUILD / "tools/demo/demo", "60"], env=preloaded()) as demo:
         try:
             wait_for(lambda: list(ledger_dir.iterdir()))
-            [first] = wait_for(growing, 50)
+            wait_for(growing, 50)
+            time.sleep(2)
+            for _ in range(10):
+                [first] = growing()
+                time.sleep(0.2)
         finally:
             demo.kill()
     assert first["line"] == line_of_malloc("session_open", SOURCE / "tools/demo/demo.c")

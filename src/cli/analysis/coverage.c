@@ -60,8 +60,10 @@ static double most_resident_in_mappings(const struct verdict *verdict, int64_t t
 	double mapped = fmax(known(total->mapped_bytes),
 			     known(series_highest_between(sum, time_ns, time_ns + 1)));
 	double at_peak = fmax(known(total->high_resident_bytes) - heap_at_peak(snapshot), 0);
-	double since = fmax(known(series_rise_since(sum, total->high_ns)),
-			    known(series_rise_since(resident, total->high_ns)));
+	struct series until_peak = series_until(verdict->heap, total->high_ns + 1);
+	int64_t after_ns = until_peak.count ? until_peak.epochs[until_peak.count - 1].end_ns : 0;
+	double since = fmax(known(series_rise_since(sum, after_ns)),
+			    known(series_rise_since(resident, after_ns)));
 
 	/* A peak that RSS never reached was of blocks that were not touched, and proves nothing. */
 	if (known(total->high_resident_bytes) < 0.9 * heap_at_peak(snapshot) || snapshot->reset_ns)

@@ -97,7 +97,9 @@ struct tree_verdict {
 	const struct tree *tree;
 	enum tree_kind kind;
 	struct writer text;
-	struct writer headline;		    /* in place of that of the answer; empty if none grew */
+	/* For a summary, in place of those of the findings. It is empty if there is no problem. */
+	struct writer headline;
+	const char *label;
 	const struct tree_member *chosen;   /* the one that grew most, or else the largest */
 	const struct tree_member **growers; /* the largest growth first */
 	size_t grower_count;

@@ -160,8 +160,10 @@ static void offer_line_without_history(const struct verdict *verdict, struct fin
 		return;
 	while (line_compare(verdict->snapshot, line->stack, rest.lines->stack))
 		line++;
-	double rate = (known_row ? known_row->rank : 0) + most / length_ns;
 	struct finding_row row = row_of_line(verdict, line);
+	double risen =
+		fmin(known(series_rise_since(row.series, whole.since_ns)), unexplained - most);
+	double rate = known_row ? known_row->rank + most / length_ns : (risen + most) / length_ns;
 
 	if (known_row)
 		memmove(known_row, known_row + 1,

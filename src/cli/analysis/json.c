@@ -146,6 +146,7 @@ static json_t *tree_json(const struct tree_verdict *service)
 	put_text(object, "kind", tree_words[service->kind]);
 	put_text(object, "text", service->text.text);
 	put(object, "growing_pids", pids);
+	put_text(object, "label", service->label);
 	put_text(object, "headline", service->headline.text);
 	return object;
 }

@@ -160,11 +160,14 @@ static void say_no_growers(struct tree_verdict *service, const struct survey *su
 static void write_headline(struct tree_verdict *service, const struct verdict *verdict,
 			   const struct survey *survey, size_t alike, double bytes_per_second)
 {
-	const struct finding *finding = find_growing(verdict);
+	const struct finding *finding = survey->count ? find_growing(verdict) : NULL;
 	struct writer *out = &service->headline;
 
-	if (!finding || !survey->count)
+	if (!finding)
+		finding = verdict->findings;
+	if (!finding_is_problem(finding))
 		return;
+	service->label = finding_label(verdict, finding);
 	if (alike > 1 && finding->trend.kind == TREND_GROWING) {
 		struct trend sum = finding->trend;
 

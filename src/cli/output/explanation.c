@@ -204,9 +204,8 @@ void explanation_write_headlines(struct writer *out, const struct verdict *verdi
 
 	if (verdict->tree) {
 		if (verdict->tree->headline.length)
-			paragraph_write(out, colour,
-					verdict->state == PROCESS_RUNNING ? "growing" : "grew",
-					"%s", verdict->tree->headline.text);
+			paragraph_write(out, colour, verdict->tree->label, "%s",
+					verdict->tree->headline.text);
 		return;
 	}
 	for (; finding < verdict->findings + verdict->finding_count; finding++) {
