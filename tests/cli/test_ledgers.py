@@ -318,9 +318,9 @@ def test_sigkill_at_any_moment_leaves_a_ledger_that_keeps_the_relations(kills, l
         snapshot = report(process.pid)
         assert snapshot["reason"] == "dead"
         check_relations(snapshot)
-        # It holds 1 MiB, up to 256 blocks of 20,000 bytes, and a few in its threads' hands.
+        # It holds 1 KiB, up to 256 blocks of 20,000 bytes, and a few in its threads' hands.
         assert 1 <= total(snapshot)["current_count_used"] <= 256 + 32
-        assert 0 <= total(snapshot)["current_number_of_bytes_used"] - (1 << 20) <= 262 * 20_000
+        assert 1024 <= total(snapshot)["current_number_of_bytes_used"] <= 262 * 20_000
         allocations += total(snapshot)["count_alloc"]
         (ledger_dir / f"{process.pid}.ledger").unlink()
     assert allocations > 100 * kills

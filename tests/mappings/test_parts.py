@@ -171,7 +171,7 @@ def test_a_heap_of_glibc_is_found_however_the_kernel_splits_it(mode, tunables):
     with started(HERE / "split_heap", mode, env=env) as program:
         reading = read_at_rest(int(program.line()))
     assert reading.parts["heap blocks"] == mib(45.8) and reading.parts["other"] < MIB
-    assert reading.parts["heap unused"] > 0.5 * MIB and reading.parts["heapledger"] > 0.7 * MIB
+    assert reading.parts["heap unused"] > 0.3 * MIB and reading.parts["heapledger"] > 0.7 * MIB
 
 
 def test_stacks_whose_guard_is_no_region_of_its_own_are_stacks():

@@ -116,7 +116,12 @@ void say_command(const struct verdict *verdict, struct finding *finding, const c
 	const struct snapshot *snapshot = verdict->snapshot;
 	const char *profiler = table_variable(snapshot, "jemalloc_profiling");
 
-	say(&finding->next_command, "heapledger %s", words);
+	/* A clean exit leaves no ledger. */
+if (!snapshot->target && verdict->state == PROCESS_EXITED) {
+say(&finding->next_step, "run 'heapledger %s' on a dump, which HEAPLEDGER_OUTPUT=FILE.json saves.", words);
+return;
+}
+say(&finding->next_command, "heapledger %s", words);
 	if (snapshot->target)
 		say(&finding->next_command, "%s", snapshot->target);
 	else
