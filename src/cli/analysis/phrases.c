@@ -117,11 +117,13 @@ void say_command(const struct verdict *verdict, struct finding *finding, const c
 	const char *profiler = table_variable(snapshot, "jemalloc_profiling");
 
 	/* A clean exit leaves no ledger. */
-if (!snapshot->target && verdict->state == PROCESS_EXITED) {
-say(&finding->next_step, "run 'heapledger %s' on a dump, which HEAPLEDGER_OUTPUT=FILE.json saves.", words);
-return;
-}
-say(&finding->next_command, "heapledger %s", words);
+	if (!snapshot->target && verdict->state == PROCESS_EXITED) {
+		say(&finding->next_step,
+		    "run 'heapledger %s' on a dump, which HEAPLEDGER_OUTPUT=FILE.json saves.",
+		    words);
+		return;
+	}
+	say(&finding->next_command, "heapledger %s", words);
 	if (snapshot->target)
 		say(&finding->next_command, "%s", snapshot->target);
 	else

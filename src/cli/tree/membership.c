@@ -1,5 +1,6 @@
 #include "cli/tree/membership.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -102,6 +103,24 @@ static bool choose_state(struct tree *tree, enum process_state state)
 	return has_any;
 }
 
+/* A worker that was at work for a while, and fell silent just as a sibling began, has made way for
+ * it. */
+static bool was_replaced(const struct tree *tree, const struct tree_member *member, int64_t end_ns)
+{
+	const struct process_row *row = member->row;
+
+	if (row->last_active_ns >= end_ns - TOGETHER_SECONDS * NS_PER_SECOND ||
+	    row->last_active_ns - row->start_ns < NS_PER_SECOND)
+		return false;
+	for (const struct tree_member *next = member + 1; next < tree->members + tree->count;
+	     next++)
+		if (next->row->parent_pid == row->parent_pid &&
+		    llabs(next->row->start_ns - row->last_active_ns) < 2 * NS_PER_SECOND &&
+		    next->row->start_ns - row->start_ns >= NS_PER_SECOND)
+			return true;
+	return false;
+}
+
 /*
  * A ledger does not know when its process died. One that last used the heap long before the
  * youngest began may have died before that, so it is left out unless one that stays descends from
@@ -110,15 +129,18 @@ static bool choose_state(struct tree *tree, enum process_state state)
 static void leave_out_earlier_deaths(struct tree *tree)
 {
 	struct tree_member *end = tree->members + tree->count;
-	int64_t youngest = 0;
+	int64_t youngest = 0, end_ns = 0;
 
-	for (const struct tree_member *member = tree->members; member < end; member++)
+	for (const struct tree_member *member = tree->members; member < end; member++) {
 		if (member->row->in_total)
 			youngest = MAX(youngest, member->row->start_ns);
+		end_ns = MAX(end_ns, member->row->last_active_ns);
+	}
 	for (const struct tree_member *member = tree->members; member < end; member++) {
 		int64_t last_active = member->row->last_active_ns;
 
-		if (last_active && last_active < youngest - TOGETHER_SECONDS * NS_PER_SECOND) {
+		if (last_active && (last_active < youngest - TOGETHER_SECONDS * NS_PER_SECOND ||
+				    was_replaced(tree, member, end_ns))) {
 			member->row->in_total = 0;
 			continue;
 		}
