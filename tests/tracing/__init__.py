@@ -1,4 +1,4 @@
-"""Starts host.c, which notices any harm that tracing does to it."""
+"""Starts host.c, which notices any harm that tracing does to it, and server.cc."""
 
 import os
 import platform
@@ -10,6 +10,7 @@ from pathlib import Path
 from support import BUILD, wait_for
 
 HOST = BUILD / "tests/tracing/host"
+SERVER = BUILD / "tests/tracing/server"
 WAITS = ["epoll", "ppoll", "sigwait", "recv", "sleep"]
 CALLS = {"x86_64": {"clone": 56, "mount": 165, "memfd_create": 319},
          "aarch64": {"clone": 220, "mount": 40, "memfd_create": 279}}[platform.machine()]
@@ -51,7 +52,7 @@ class Host:
             name, value = line.split()
             self.facts[name] = int(value, 0)
         self.pid = children(self.process.pid)[0] if "--fork" in before else self.process.pid
-        wait_for(lambda: read(f"/proc/{self.pid}/comm") == steps[-1] + "\n")
+        wait_for(lambda: read(f"/proc/{self.pid}/comm") == steps[-1] + "\n", 10)
 
     def __enter__(self):
         return self
@@ -67,3 +68,28 @@ class Host:
             self.process.kill()
             self.process.wait()
             self.process.stdout.close()
+
+
+class Server:
+    """server.cc, or any program that answers lines. The end of its input must end it well."""
+
+    def __init__(self, *words, **arguments):
+        self.process = subprocess.Popen([*map(str, words or [SERVER])], stdin=subprocess.PIPE,
+                                        stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
+                                        **arguments)
+        assert self.ask("work") == "ok"
+        self.pid = children(self.process.pid)[0] if "--fork" in words else self.process.pid
+
+    def ask(self, request):
+        self.process.stdin.write(request + "\n")
+        self.process.stdin.flush()
+        return self.process.stdout.readline().strip()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        if failure:
+            self.process.kill()
+        self.errors = self.process.communicate(timeout=30)[1]
+        assert failure or self.process.returncode == 0, self.errors

@@ -4,6 +4,7 @@
  * "name value" and then "ready". At SIGTERM it exits with 0 if all is well.
  */
 #include <errno.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -21,6 +22,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 enum { MIB = 1 << 20, OWN_ERRNO = 77 };
@@ -187,6 +189,54 @@ static void start_threads(void)
 	}
 }
 
+static void allocate(void)
+{
+	void *blocks[64] = { NULL };
+
+	for (unsigned i = 0;; i++) {
+		free(blocks[i % 64]);
+		blocks[i % 64] = malloc(i * 7919 % 5000 + 1);
+		REQUIRE(blocks[i % 64]);
+		if (i % 20000 == 0)
+			usleep(100);
+	}
+}
+
+static void sleep_on_signal(int number)
+{
+	(void)number;
+	wait_in_sleep();
+}
+
+static void wait_in_handler(void)
+{
+	signal(SIGRTMIN, sleep_on_signal);
+	raise(SIGRTMIN);
+}
+
+static int sleep_on_module(struct dl_phdr_info *module, size_t size, void *context)
+{
+	(void)module, (void)size, (void)context;
+	wait_in_sleep();
+	return 1;
+}
+
+static void wait_in_loader(void)
+{
+	dl_iterate_phdr(sleep_on_module, NULL);
+}
+
+static void wait_on_fiber(void)
+{
+	static char stack[32 << 10];
+	ucontext_t fiber;
+
+	getcontext(&fiber);
+	fiber.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	makecontext(&fiber, wait_in_sleep, 0);
+	setcontext(&fiber);
+}
+
 static void leave(void)
 {
 	pthread_exit(NULL);
@@ -232,7 +282,7 @@ static void confine(uint32_t action)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, 512, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, 1000, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, argument, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, action),
@@ -265,6 +315,10 @@ static const struct step {
 	{ "recv", wait_in_recv, true },
 	{ "sleep", wait_in_sleep, true },
 	{ "write", write_in_full, true },
+	{ "allocate", allocate, true },
+	{ "handler", wait_in_handler, true },
+	{ "loader", wait_in_loader, true },
+	{ "fiber", wait_on_fiber, true },
 	{ "nap", nap, true },
 	{ "compute", compute, true },
 	{ "vector", hold_in_vector, true },

@@ -149,7 +149,7 @@ def test_killing_the_tracer_too_at_each_of_its_steps_does_no_harm(role):
                        f"-einject=ptrace:signal=9:when={step}", COPIER, program.pid, "short", 0,
                        status=None)
             wait_for(lambda: int(threads(program.pid)[0]["SigBlk"], 16) == (role == "ppoll"), 10)
-            while not is_left_alone(program.pid):
+            while len(threads(program.pid)) > 1:
                 run("kill", *children(program.pid), status=None)
         if done.returncode == 0:
             break

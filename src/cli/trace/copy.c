@@ -349,7 +349,7 @@ bool process_copy_take(int64_t pid, const struct copy_options *options, struct p
 	struct taking taking = { .copy = copy, .options = options, .fork_directory = -1 };
 
 	*copy = (struct process_copy){ .memory_fd = -1 };
-	if (!remote_open((pid_t)pid, &taking.remote, why))
+	if (!remote_begin((pid_t)pid, &taking.remote, why))
 		return false;
 	copy->fork = fork_prepare(&taking.remote);
 	bool is_well = tracer_run(pause_and_copy, &taking, why) && finish_copy(&taking, why);
@@ -357,7 +357,7 @@ bool process_copy_take(int64_t pid, const struct copy_options *options, struct p
 	if (!is_well)
 		process_copy_release(copy, why);
 	os_close(taking.fork_directory);
-	remote_close(&taking.remote);
+	remote_end(&taking.remote);
 	free(taking.threads);
 	return is_well;
 }

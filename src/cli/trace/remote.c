@@ -42,7 +42,7 @@ static uint64_t find_sigreturn(const struct remote *remote)
 	return address;
 }
 
-bool remote_open(pid_t pid, struct remote *remote, struct refusal *why)
+bool remote_begin(pid_t pid, struct remote *remote, struct refusal *why)
 {
 	*remote = (struct remote){ .pid = pid, .directory = regions_open_process(pid) };
 	if (remote->directory < 0)
@@ -58,7 +58,7 @@ bool remote_open(pid_t pid, struct remote *remote, struct refusal *why)
 	return true;
 }
 
-void remote_close(struct remote *remote)
+void remote_end(struct remote *remote)
 {
 	close(remote->memory_fd);
 	close(remote->directory);

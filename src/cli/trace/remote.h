@@ -15,9 +15,9 @@ struct remote {
 	uint64_t sigreturn; /* the address of sigreturn_code, or 0 */
 };
 
-/* A process that was opened must be closed. */
-bool remote_open(pid_t pid, struct remote *remote, struct refusal *why);
-void remote_close(struct remote *remote);
+/* After success, call remote_end. */
+bool remote_begin(pid_t pid, struct remote *remote, struct refusal *why);
+void remote_end(struct remote *remote);
 
 void remote_reread_regions(struct remote *remote);
 bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t bytes);
