@@ -39,13 +39,13 @@ struct frame {
 	const char *full_function; /* with template arguments and parameters */
 	const char *symbol;	   /* as the linker knows it */
 	const char *file;
-	int line;		    /* 0 if not known */
 	struct frame *inlined_into; /* the next frame at the same address, or NULL */
+	void *note;		    /* for the one view that has the snapshot; NULL at first */
+	int line;		    /* 0 if not known */
 	enum runtime runtime;
 	enum frame_role role; /* read it with frame_role() */
 	bool is_searched;     /* its names have been looked for */
 	bool lacks_file;      /* a file that would have given it names was not found */
-	void *note;	      /* for the one view that has the snapshot; NULL at first */
 	uint32_t index;	      /* in the snapshot's frame_set; the same for all at one address */
 };
 

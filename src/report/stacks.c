@@ -129,11 +129,13 @@ size_t stack_count(const struct snapshot *snapshot)
 
 struct call_stack *stack_at(const struct snapshot *snapshot, size_t index)
 {
-	const enum table_id *table = stack_tables;
+	size_t i = 0;
 
-	for (; index >= snapshot->tables[*table].count; table++)
-		index -= snapshot->tables[*table].count;
-	return table_row(snapshot, *table, index);
+	for (;
+	     i + 1 < ARRAY_LENGTH(stack_tables) && index >= snapshot->tables[stack_tables[i]].count;
+	     i++)
+		index -= snapshot->tables[stack_tables[i]].count;
+	return table_row(snapshot, stack_tables[i], index);
 }
 
 struct call_stack *stack_find(const struct snapshot *snapshot, int64_t id)

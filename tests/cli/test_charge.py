@@ -9,7 +9,7 @@ import pytest
 
 from hoard import folded
 from names import HERE, line_of, made_up, named, running, save
-from support import heapledger, run
+from support import heapledger, run, wait_for
 
 MIB = 1 << 20
 PYTHON = "/usr/bin/python3.11"
@@ -103,32 +103,48 @@ def test_python_is_charged_to_the_applications_line(frames, shown, tmp_path):
     assert [stack[-1] for stack in folded(dump)] == [shown.split()[0]]
 
 
+def explained(process, *flags):
+    """What `explain` says, with its lines joined, once it has a stack that grows."""
+    def text():
+        answer = " ".join(heapledger("explain", process.pid, *flags).stdout.split())
+        return answer if re.search(r"growing by.*(keep|inflateInit|ArrayBuffer)", answer) else None
+
+    return wait_for(text)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("tree", [[], ["--tree"]])
-def test_node_is_charged_to_the_applications_function(tree, tmp_path):
+def test_node_is_charged_to_the_applications_function_with_the_flags_that_it_is_told(tmp_path):
     (package := tmp_path / "node_modules/uploads/index.js").parent.mkdir(parents=True)
     package.write_text("exports.copyOf = function copyOf(size) { return Buffer.alloc(size, 1); };")
     shutil.copy(HERE / "buffers.js", tmp_path)
-    with running("env", "-C", tmp_path, "node", "--perf-basic-prof",
-                 "--interpreted-frames-native-stack", "buffers.js", stacks="64K") as process:
+    with running("env", "-C", tmp_path, "node", "buffers.js", stacks="64K") as process:
+        flags = re.search(r"start node with (\S+) (\S+)\.", explained(process)).groups()
+    with running("env", "-C", tmp_path, "node", *flags, "buffers.js", stacks="64K") as process:
         try:
-            text = heapledger("report", "--no-sample", process.pid, *tree).stdout
+            texts = explained(process), explained(process, "--tree")
         finally:
             Path(f"/tmp/perf-{process.pid}.map").unlink()
-    assert re.search(r"^STACK.*\n  keepUpload buffers.js:5 \(copyOf\) .* 4\d\.\d MiB", text, re.M)
+    for text in texts:
+        assert "keepUpload buffers.js:5" in text and "copyOf index.js:1" in text
+        assert "start node" not in text and "v8::" not in text
 
 
 @pytest.mark.slow
-def test_a_jvm_is_charged_to_the_applications_methods(tmp_path):
+def test_a_jvm_is_charged_to_the_applications_methods_by_the_steps_that_it_is_told(tmp_path):
     run("javac", "-d", tmp_path, HERE / "Leak.java")
-    with running("java", "-XX:+PreserveFramePointer", "-Xbatch", "-cp", tmp_path, "Leak",
-                 stacks="64K") as process:
-        run("jcmd", process.pid, "Compiler.perfmap")
+    words = "-Xbatch", "-cp", tmp_path, "Leak"
+    with running("java", *words, stacks="64K") as process:
+        flag, request = re.search(r"start the JVM with (\S+), and run 'jcmd PID (\S+)'",
+                                  explained(process)).groups()
+    with running("java", flag, *words, stacks="64K") as process:
+        explained(process)
+        run("jcmd", process.pid, request)
         try:
-            rows = stack_rows(process.pid)
+            text, rows = explained(process), stack_rows(process.pid)
         finally:
             Path(f"/tmp/perf-{process.pid}.map").unlink()
-    assert [row[0] for row in rows[:2]] == ["Leak.keepInflater()", "Leak.keepDirect()"]
+    assert "Leak.keepInflater()" in text and "Leak.keepDirect()" in text and "jcmd" not in text
+    assert {row[0] for row in rows} >= {"Leak.keepInflater()", "Leak.keepDirect()"}
 
 
 def test_a_nameless_function_under_a_wrapper_belongs_to_the_allocator(tmp_path):

@@ -3,7 +3,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.zip.Inflater;
 
-/** Keeps direct buffers, and Inflaters that are never ended, until the end of its input. */
+/** Keeps direct buffers, and Inflaters that are never ended, for a minute. */
 public class Leak {
     static final List<Object> kept = new ArrayList<>();
 
@@ -16,14 +16,14 @@ public class Leak {
     }
 
     public static void main(String[] arguments) throws Exception {
-        for (int i = 0; i < 10000; i++) {
+        for (int i = 0; i < 30000; i++) {
             keepDirect();
             keepInflater();
-            if (i % 100 == 0) {
-                Thread.sleep(5); // so that the compiler keeps up
+            // By then both are compiled, and so are in the perf map.
+            if (i == 1000) {
+                System.out.println("ready");
             }
+            Thread.sleep(i < 1000 ? 0 : 2);
         }
-        System.out.println("ready");
-        System.in.read();
     }
 }

@@ -9,6 +9,7 @@
 static void *volatile kept;
 static volatile int returns;
 
+/* NOLINTNEXTLINE(misc-no-recursion): each path of calls is another stack. */
 static __attribute__((noinline)) void branch(int levels)
 {
 	if (!levels) {

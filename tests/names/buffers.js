@@ -1,11 +1,11 @@
-// Keeps Buffers through a package, says so, and waits for the end of its input.
+// Keeps Buffers through a package, at 5 MB a second for a minute, until the end of its input.
 const { copyOf } = require("uploads");
 const kept = [];
 
 function keepUpload() {
-  kept.push(copyOf(100000));
+  if (kept.length < 3000) kept.push(copyOf(100000));
 }
 
-for (let i = 0; i < 500; i++) keepUpload();
+setInterval(keepUpload, 20).unref();
 console.log("ready");
 process.stdin.resume();

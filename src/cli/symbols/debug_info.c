@@ -199,6 +199,7 @@ static int add_function(Dwarf_Die *function, void *list)
 	return DWARF_CB_OK;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the levels bound it. */
 static void add_functions_in(Dwarf_Die *scope, struct span_list *list, int namespace_levels)
 {
 	Dwarf_Die die;
