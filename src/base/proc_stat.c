@@ -6,7 +6,7 @@
 #include "base/os.h"
 #include "base/writer.h"
 
-enum { FIELD_PARENT = 4, FIELD_THREADS = 20, FIELD_START = 22, FIELD_STACK = 28, PATH_BYTES = 64 };
+enum { FIELD_PARENT = 4, FIELD_THREADS = 20, FIELD_START = 22, PATH_BYTES = 64 };
 
 static int64_t number_at(const char *text)
 {
@@ -19,7 +19,7 @@ static int64_t number_at(const char *text)
 
 static bool read_stat(const char *path, struct proc_stat *stat)
 {
-	char text[768];
+	char text[512];
 
 	os_read_file(path, text, sizeof(text));
 	/* The second field is the command in brackets, and may hold anything. */
@@ -31,7 +31,7 @@ static bool read_stat(const char *path, struct proc_stat *stat)
 	stat->pid = number_at(text);
 	stat->is_zombie = field[1] == 'Z' || field[1] == 'X';
 	writer_print(stat->command, sizeof(stat->command), "%s", command + 1);
-	for (int number = FIELD_PARENT; number <= FIELD_STACK; number++) {
+	for (int number = FIELD_PARENT; number <= FIELD_START; number++) {
 		field = strchr(field + 1, ' ');
 		if (!field)
 			return false;
@@ -39,10 +39,8 @@ static bool read_stat(const char *path, struct proc_stat *stat)
 			stat->parent_pid = number_at(field + 1);
 		if (number == FIELD_THREADS)
 			stat->thread_count = number_at(field + 1);
-		if (number == FIELD_START)
-			stat->start_ticks = number_at(field + 1);
 	}
-	stat->stack_start = (uint64_t)number_at(field + 1);
+	stat->start_ticks = number_at(field + 1);
 	stat->start_boot_ns = stat->start_ticks * (NS_PER_SECOND / (int64_t)getauxval(AT_CLKTCK));
 	return true;
 }

@@ -8,8 +8,7 @@ struct proc_stat {
 	int64_t pid, parent_pid; /* in the pid namespace of /proc; the parent may be 0 */
 	int64_t thread_count;
 	int64_t start_ticks, start_boot_ns; /* the start, rounded down to a clock tick */
-	uint64_t stack_start; /* where the main thread's frames begin; 0 without permission */
-	bool is_zombie;	      /* so is a process whose main thread has left by pthread_exit */
+	bool is_zombie; /* so is a process whose main thread has left by pthread_exit */
 	char command[64];
 };
 

@@ -107,5 +107,9 @@ void describe_rows(struct verdict *verdict);
 /* outside.c: the next step for memory that lies in the finding's mappings. */
 void advise_on_mappings(const struct verdict *verdict, struct finding *finding);
 bool is_python_arena(const struct finding_row *row);
+/* scan.c: says what was lost, and gives each row its fate. Call it after describe_rows. */
+void describe_scan(struct verdict *verdict);
+/* The next step for a finding whose first row is a line. Returns false if no scan can help. */
+bool advise_from_scan(const struct verdict *verdict, struct finding *finding);
 /* unused.c: the next step for what malloc keeps. */
 void advise_on_unused(const struct verdict *verdict, struct finding *finding);

@@ -5,6 +5,7 @@
 #include "base/writer.h"
 #include "cli/tree/members.h"
 #include "cli/trend/trend.h"
+#include "report/scan_rows.h"
 
 enum finding_kind {
 	/* Memory was still rising at the end. */
@@ -35,6 +36,14 @@ enum finding_kind {
 
 enum held_when { HELD_AT_END, HELD_AT_PEAK, HELD_SINCE_FORK };
 
+/* What the latest scan says of a line's blocks. Zeroed, it says nothing. */
+struct line_fate {
+	int lost_percent;
+	enum leak_kind leak_kind;
+	const struct holder_row *holder; /* the root that has the most of the others, or NULL */
+	bool is_whole;			 /* nearly all are lost, or nearly all are that holder's */
+};
+
 /* A source line, a pool or an event that has a part in a finding. JSON calls it a holder. */
 struct finding_row {
 	enum series_scope scope;
@@ -56,6 +65,8 @@ struct finding_row {
 	/* "64.6 MiB (±4%) in ~17,000 blocks, growing by 20.2 MiB an hour, pool worker" */
 	const char *text;
 	struct phrase rate; /* "20.2 MiB an hour", or empty unless it grows */
+	struct line_fate fate;
+	const char *fate_text; /* ", lost" or ", held by cache", with which `text` ends; or "" */
 };
 
 enum { MOST_FINDING_ROWS = 8 };

@@ -238,7 +238,7 @@ static void advise(const struct verdict *verdict, struct finding *finding)
 		say(&finding->next_step,
 		    "It has no call stacks, which need HEAPLEDGER_STACKS=auto, the default. See its threads and libraries:");
 		say_command(verdict, finding, "report", "");
-	} else {
+	} else if (!stack || !advise_from_scan(verdict, finding)) {
 		say(&finding->next_step,
 		    stack ? "Find what should free the first line's blocks. If they are a cache, check its limit. For all stacks:" :
 			    "No one line explains the growth. See the stacks added up by function:");

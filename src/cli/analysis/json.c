@@ -108,6 +108,8 @@ static json_t *row_json(const struct snapshot *snapshot, const struct finding_ro
 	put_text(object, "label", row->name);
 	put_text(object, "text", row->text);
 	put(object, "stack_ids", ids);
+	put_figure(object, "lost_percent", *row->fate_text ? row->fate.lost_percent : FIGURE_NULL);
+	put_text(object, "held_by", row->fate.holder ? row->fate.holder->name : NULL);
 	return object;
 }
 

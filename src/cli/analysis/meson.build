@@ -7,6 +7,7 @@ command_sources += files(
   'phrases.c',
   'rest.c',
   'rows.c',
+  'scan.c',
   'spike.c',
   'threads.c',
   'tree.c',

@@ -112,6 +112,7 @@ struct verdict *verdict_of_process(struct snapshot *snapshot, struct verdict_req
 		find_peak_outside_heap(verdict);
 	find_realloc_in_peak(verdict);
 	describe_rows(verdict);
+	describe_scan(verdict);
 	cli_must(snapshot->arena.failed ? NULL : verdict);
 	return verdict;
 }

@@ -5,16 +5,17 @@
 #include "cli/output/explanation.h"
 #include "cli/output/print.h"
 #include "cli/resident/resident.h"
+#include "cli/scan/scan.h"
 #include "cli/symbols/name_flags.h"
 #include "cli/tree/tree.h"
 
-enum { FLAG_FORMAT, FLAG_TREE, FLAG_NAMES };
+enum { FLAG_FORMAT, FLAG_TREE, FLAG_SCAN, FLAG_NAMES };
 enum { SAMPLE_WAIT_MS = 250 };
 
 struct plan {
 	const char *name; /* the TARGET */
 	struct verdict_request request;
-	bool json;
+	bool json, scans;
 };
 
 static void print_verdict(const struct plan *plan, const struct verdict *verdict)
@@ -43,13 +44,17 @@ static bool explain_process(struct plan *plan, struct target *target)
 	struct snapshot snapshot = { .omitted = OMIT_ACCOUNTS };
 
 	target_ask_allocator(target, false, SAMPLE_WAIT_MS);
-	bool done = target_read(target, &snapshot) &&
-		    (!snapshot.tables[TABLE_PROCESSES].count || refuse_sums(plan));
+	plan->request.names.target = target;
+	bool done = plan->scans ?
+			    scan_and_keep(target,
+					  &(struct scan_request){ .names = plan->request.names },
+					  &snapshot) :
+			    target_read(target, &snapshot) &&
+				    (!snapshot.tables[TABLE_PROCESSES].count || refuse_sums(plan));
 
 	if (done) {
 		resident_read(target, &snapshot);
 		snapshot.target = shell_word(plan->name, &snapshot.arena);
-		plan->request.names.target = target;
 		print_verdict(plan, verdict_of_process(&snapshot, plan->request));
 	}
 	snapshot_release(&snapshot);
@@ -74,11 +79,14 @@ static bool explain_tree(struct plan *plan)
 
 static int explain(const struct invocation *call)
 {
-	struct plan plan = { .name = call->operands[0] };
+	struct plan plan = { .name = call->operands[0], .scans = call->values[FLAG_SCAN] };
 
 	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &plan.json) ||
 	    !name_flags_read(call, FLAG_NAMES, &plan.request.names))
 		return STATUS_USAGE;
+	if (call->values[FLAG_TREE] && plan.scans)
+		return cli_misuse(call->command,
+				  "--scan takes one process: --tree names the one that grows");
 	if (call->values[FLAG_TREE])
 		return explain_tree(&plan) ? STATUS_OK : STATUS_FAILED;
 	struct target *target = target_open(plan.name, TARGET_READ);
@@ -105,6 +113,8 @@ const struct command explain_command = {
 					  "json has more stacks and whole ones, on one line" },
 			[FLAG_TREE] = { "tree", NULL,
 					"look at all its descendants too, and explain the one that grew most" },
+			[FLAG_SCAN] = { "scan", NULL,
+					"pause it for a moment, to say what is lost and who holds the rest" },
 			NAME_FLAGS(FLAG_NAMES),
 			{ 0 },
 		},

@@ -108,8 +108,8 @@ const struct command leaks_command = {
 	.usage = "[OPTION...] TARGET",
 	.summary = "find the memory that is lost, and who holds the rest",
 	.details =
-		"It pauses a running process for a few milliseconds, and follows the pointers in a\n"
-		"copy of its memory. That needs permission to trace it. A block is lost if no\n"
+		"It pauses a running process for a few milliseconds, and follows the pointers in\n"
+		"a copy of its memory. That needs permission to trace it. A block is lost if no\n"
 		"pointer leads to it. The others are shown under the global, thread or mapping\n"
 		"that holds them. The contents of memory are never printed or saved.\n\n"
 		"For a process that has died, or a dump, it shows the last scan that was made.\n",

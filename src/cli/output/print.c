@@ -6,6 +6,7 @@
 #include "base/append.h"
 #include "base/escape.h"
 #include "cli/output/explanation.h"
+#include "cli/output/scan_text.h"
 #include "report/json.h"
 #include "report/text.h"
 
@@ -30,6 +31,8 @@ static struct writer render(struct snapshot *snapshot, struct print_request requ
 	} else {
 		explanation_write_headlines(&headlines,
 					    verdict_of_process(snapshot, request.verdict), style);
+		if (snapshot_scan(snapshot))
+			scan_text_write_summary(&headlines, snapshot);
 		style.headlines = headlines.text;
 		text_write_summary(&out, snapshot, style);
 	}

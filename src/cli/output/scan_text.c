@@ -327,6 +327,36 @@ void scan_text_print(FILE *stream, const struct snapshot *snapshot, bool all_row
 	print_held(stream, snapshot, all_rows);
 }
 
+void scan_text_write_summary(struct writer *out, const struct snapshot *snapshot)
+{
+	enum { MOST_NAMED = 3 };
+	const struct scan_row *scan = snapshot_scan(snapshot);
+	struct table lines = leaks_by_line(snapshot);
+	struct line line;
+
+	writer_format(begin_line(&line), "%s at the scan of %s",
+		      !scan->complete  ? "not known" :
+		      scan->lost_count ? human_bytes(scan->lost_bytes).text :
+					 "nothing",
+		      human_time(scan->time_ns).text);
+	if (lines.count) {
+		writer_text(&line.out, "; the most ");
+		write_leak_place(&line.out, lines.rows);
+	}
+	paragraph_write(out, NULL, "lost", "%s", line.buffer);
+	begin_line(&line);
+	for (size_t i = 0, named = 0;
+	     i < snapshot->tables[TABLE_HOLDERS].count && named < MOST_NAMED; i++) {
+		const struct holder_row *root = table_row(snapshot, TABLE_HOLDERS, i);
+
+		if (root->parent_id == FIGURE_NULL)
+			writer_format(&line.out, "%s%s by %s", named++ ? "; " : "",
+				      human_bytes(root->retained_bytes).text, root->name);
+	}
+	paragraph_write(out, NULL, "held", "%s", line.out.length ? line.buffer : "nothing");
+	free(lines.rows);
+}
+
 /* A holder or a leaking line, in both scans. */
 struct change {
 	char *name;

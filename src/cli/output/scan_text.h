@@ -3,9 +3,13 @@
 
 #include <stdio.h>
 
+#include "base/writer.h"
 #include "report/scan_rows.h"
 
 void scan_text_print(FILE *stream, const struct snapshot *snapshot, bool all_rows);
+
+/* A few lines for the summary of `report`. */
+void scan_text_write_summary(struct writer *out, const struct snapshot *snapshot);
 
 /* The holders and the leaking lines that have grown or shrunk since the base. */
 void scan_text_print_changes(FILE *stream, const struct snapshot *base,

@@ -4,16 +4,11 @@
  */
 #include <string.h>
 
-#include "base/proc_stat.h"
 #include "cli/common/array.h"
 #include "cli/scan/heap.h"
+#include "report/user_frame.h"
 
-enum {
-	RED_ZONE_BYTES = 128,
-	ARENA_HEAP_BYTES = 64 << 20,
-	/* What may lie between a thread's outermost frame and its TLS. */
-	ABOVE_FRAMES_BYTES = 4096,
-};
+enum { RED_ZONE_BYTES = 128 };
 
 struct holes {
 	struct extent *list;
@@ -60,6 +55,11 @@ static bool find_guide(struct heap *heap)
 	return false;
 }
 
+static bool is_libc(const struct loaded_module *module)
+{
+	return module && module_is(&module->row, "libc.so ");
+}
+
 /*
  * glibc's main arena points to free chunks, whose first word is the last of the block before. It
  * has no public symbol, but it ends with its bins, the last of which is empty and points to itself.
@@ -73,7 +73,7 @@ static void exclude_main_arena(struct heap *heap, struct holes *holes)
 		struct words words;
 		uint64_t end = 0;
 
-		if (strncmp(basename(module->row.module), "libc.so", strlen("libc.so")) != 0)
+		if (!is_libc(module))
 			continue;
 		for (struct extent rest = module->extent;
 		     image_next_words(&heap->image, &rest, &words);)
@@ -85,26 +85,6 @@ static void exclude_main_arena(struct heap *heap, struct holes *holes)
 		if (end)
 			add_hole(holes, end - pointer_bytes, end);
 	}
-}
-
-/* Where the frames of a thread's own stack end. */
-static uint64_t top_of_frames(struct heap *heap, const struct unwound_thread *thread)
-{
-	uint64_t top = thread->stack.end;
-	struct proc_stat stat;
-
-	if (regions_find(&heap->image.copy.regions, thread->stack.start)->kind == REGION_MAIN_STACK)
-		return proc_stat_read(heap->image.pid, &stat) && stat.stack_start ?
-			       stat.stack_start :
-			       top;
-	for (size_t i = 0; i < heap->image.module_count; i++) {
-		struct extent tls =
-			image_tls_of(&heap->image, thread->copied, &heap->image.modules[i]);
-
-		if (tls.start < top && tls.start > thread->copied->stack_pointer)
-			top = tls.start;
-	}
-	return top;
 }
 
 static bool is_thread_stack(const struct heap *heap, uint64_t address, uint64_t *end)
@@ -121,20 +101,23 @@ static bool follows_guard(const struct regions *regions, const struct region *re
 }
 
 /*
- * What lies below the stack pointer is dead, unless the thread runs on a fiber within its own
- * stack. Its frames then end short of the top. Without a guard, nothing says where the stack
- * begins.
+ * What lies below all frames is dead, unless the thread runs on a fiber within its own stack. Only
+ * a thread's own frames begin in libc. Without a guard, nothing says where the stack ends.
  */
 static void exclude_dead_frames(struct heap *heap, const struct unwound_thread *thread,
 				struct holes *holes)
 {
 	const struct regions *regions = &heap->image.copy.regions;
 	const struct region *region = regions_find(regions, thread->stack.start);
-	uint64_t end = thread->copied->stack_pointer - RED_ZONE_BYTES;
+	uint64_t end = thread->stack.end;
 
-	if (!region || thread->frames[thread->frame_count - 1].stack_pointer + ABOVE_FRAMES_BYTES <
-			       top_of_frames(heap, thread))
+	if (!region || thread->frame_count < 2 ||
+	    !is_libc(image_module_at(&heap->image, thread->frames[thread->frame_count - 2].pc)))
 		return;
+	/* A signal stack may lie within it too. */
+	for (size_t i = 0; i < thread->frame_count; i++)
+		if (thread->frames[i].stack_pointer - RED_ZONE_BYTES < end)
+			end = thread->frames[i].stack_pointer - RED_ZONE_BYTES;
 	/* A stack that the program has given to the thread may be part of anything. */
 	if (region->kind == REGION_MAIN_STACK ||
 	    (follows_guard(regions, region) && is_thread_stack(heap, region->start, &end)))
@@ -194,16 +177,28 @@ static struct holes find_holes(struct heap *heap)
 	return holes;
 }
 
-/* The map only suggests that this is a heap of one of glibc's arenas. Its first words tell. */
-static bool is_arena_heap(struct heap *heap, uint64_t address)
+/*
+ * Each heap of one of glibc's arenas starts at a multiple of its largest size, with a pointer to
+ * the arena, which follows these words in its first heap. The map cannot tell: a fork splits its
+ * regions.
+ */
+static bool is_arena_heap(struct heap *heap, struct extent *piece)
 {
+	uint64_t bytes = heap->glibc_heap_bytes, start = piece->start & -bytes;
 	struct {
-		uint64_t arena, previous, bytes;
+		uint64_t arena, previous, used_bytes, accessible_bytes;
 	} info;
 
-	image_read(&heap->image, address & -(uint64_t)ARENA_HEAP_BYTES, &info, sizeof(info));
-	return info.arena && info.arena % ARENA_HEAP_BYTES < PAGE_BYTES &&
-	       !(info.previous % ARENA_HEAP_BYTES) && info.bytes && info.bytes <= ARENA_HEAP_BYTES;
+	image_read(&heap->image, start, &info, sizeof(info));
+	bool is_heap = info.arena % bytes >= sizeof(info) &&
+		       info.arena % bytes <= 2 * sizeof(info) &&
+		       (info.previous ? !(info.previous % bytes) : info.arena - start < bytes) &&
+		       info.used_bytes && info.used_bytes <= info.accessible_bytes &&
+		       info.accessible_bytes <= bytes;
+
+	if (start + bytes < piece->end)
+		piece->end = start + bytes;
+	return is_heap;
 }
 
 /* Lowers the end of the piece to where the answer may change. */
@@ -219,20 +214,17 @@ static bool is_root(struct heap *heap, const struct region *region, struct exten
 	}
 	const struct claim *claim = claims_find(&heap->claims, piece->start, &piece->end);
 
-	if (!claim || claim->owner == OWNER_PROGRAM || claim->owner == OWNER_THREAD)
+	if (claim && claim->owner == OWNER_PROGRAM)
 		return true;
 	/* An allocator that is not the backend has blocks that we do not see. */
-	if (claim->owner == OWNER_ALLOCATOR)
+	if (claim && claim->owner == OWNER_ALLOCATOR)
 		return uses_glibc;
-	if (claim->owner == OWNER_BLOCK)
+	if (claim && claim->owner == OWNER_BLOCK)
 		return false;
 	if (region->kind == REGION_BREAK)
 		return !uses_glibc;
-	uint64_t heap_end = ROUND_UP(piece->start + 1, (uint64_t)ARENA_HEAP_BYTES);
-
-	if (heap_end < piece->end)
-		piece->end = heap_end;
-	return !is_arena_heap(heap, piece->start);
+	return !uses_glibc || region->kind != REGION_ANONYMOUS || !region->is_writable ||
+	       !is_arena_heap(heap, piece);
 }
 
 static void add_areas(struct heap *heap, const struct region *region, struct extent whole)
@@ -254,9 +246,8 @@ bool areas_find(struct heap *heap, struct refusal *why)
 		return refuse(why, "its library is of another release than this command");
 	if (heap->guide.header_place == HEADER_NOWHERE)
 		return refuse(why, "its blocks are not counted: 'heapledger report' says why");
-	heap->claims =
-		claims_gather(&heap->ledger, regions, NULL,
-			      heap->guide.backend_kind != BACKEND_JEMALLOC ? GLIBC_HEAP_BYTES : 0);
+	heap->glibc_heap_bytes = claims_glibc_heap_bytes(heap->image.pid);
+	heap->claims = claims_gather(&heap->ledger, regions, NULL, heap->glibc_heap_bytes);
 	struct holes holes = find_holes(heap);
 	size_t next = 0;
 	uint64_t at = 0;

@@ -1,11 +1,8 @@
 /* Finds every block by its header, and checks the result against the ledger. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "cli/common/array.h"
 #include "cli/scan/heap.h"
-
-/* The frames of a call of the allocator fit in this much stack. */
-enum { CALL_STACK_BYTES = 8 << 10 };
 
 uint32_t heap_shape(struct heap *heap, uint64_t bytes, const char *type)
 {
@@ -19,25 +16,54 @@ uint32_t heap_shape(struct heap *heap, uint64_t bytes, const char *type)
 	return *number;
 }
 
-/* The word before glibc's own pointer has the size of its chunk. */
-static bool fits_chunk(struct heap *heap, uint64_t base, uint64_t bytes)
+/* jemalloc has four size classes for each power of two, at least 16 bytes apart. */
+static uint64_t jemalloc_class_bytes(uint64_t start, size_t offset, uint64_t bytes)
 {
-	const uint64_t flag_bits = 7, most_spare_bytes = 4 << 20;
-	uint64_t chunk_bytes = image_word(&heap->image, base - WORD_BYTES) & ~flag_bits;
+	uint64_t alignment = offset		? offset :
+			     start % PAGE_BYTES ? SIDE_TABLE_UNIT_BYTES :
+						  PAGE_BYTES;
+	uint64_t whole = ROUND_UP(offset + (bytes ? bytes : 1), alignment);
 
-	return chunk_bytes >= bytes + WORD_BYTES && chunk_bytes - bytes < most_spare_bytes;
+	return ROUND_UP(whole, UINT64_C(1) << (63 - __builtin_clzl((whole - 1) | 64) - 2));
 }
 
-/* Until the blocks are in order, a block's first_link is 1 + the index of its sample. */
-static void add_block(struct heap *heap, uint64_t start, size_t offset,
+/* The bytes that the program may use of a block whose header does not follow it; -1 if it is none.
+ */
+static int64_t usable_bytes(struct heap *heap, uint64_t start, size_t offset, uint64_t bytes)
+{
+	const uint64_t flag_bits = 7, is_mapped = 2, most_spare_bytes = 4 << 20;
+
+	if (heap->guide.backend_kind == BACKEND_JEMALLOC) {
+		uint64_t whole = jemalloc_class_bytes(start, offset, bytes),
+			 slab_bits = whole | PAGE_BYTES;
+
+		/* Its small slots lie side by side from the start of a page. */
+		return whole < 4 * PAGE_BYTES && (start - offset) % (slab_bits & -slab_bits) ?
+			       -1 :
+			       (int64_t)(whole - offset);
+	}
+	if (heap->guide.backend_kind != BACKEND_GLIBC)
+		return (int64_t)(bytes + bytes / 4 + 2 * HEADER_BYTES);
+	/* The word before glibc's own pointer has the size of its chunk. */
+	uint64_t word = image_word(&heap->image, start - offset - WORD_BYTES);
+	uint64_t usable = (word & ~flag_bits) - offset - (word & is_mapped ? 2 : 1) * WORD_BYTES;
+
+	return usable - bytes < most_spare_bytes ? (int64_t)usable : -1;
+}
+
+/*
+ * Until the blocks are in order, the first_link of a sampled block has this and the index of its
+ * sample, whose `block` keeps the spare bytes meanwhile.
+ */
+#define HAS_SAMPLE (UINT32_C(1) << 31)
+
+static void add_block(struct heap *heap, uint64_t start, int64_t usable,
 		      const struct header_facts *facts)
 {
 	const struct regions *regions = &heap->image.copy.regions;
 
-	if (start % WORD_BYTES || (start + facts->bytes) >> ADDRESS_BITS ||
-	    (facts->bytes > PAGE_BYTES && !regions_find(regions, start + facts->bytes - 1)) ||
-	    (heap->guide.backend_kind == BACKEND_GLIBC &&
-	     !fits_chunk(heap, start - offset, facts->bytes + offset)))
+	if (usable < 0 || start % WORD_BYTES || (start + facts->bytes) >> ADDRESS_BITS ||
+	    (facts->bytes > PAGE_BYTES && !regions_find(regions, start + facts->bytes - 1)))
 		return;
 	if (!facts->is_counted) {
 		heap->uncounted =
@@ -46,17 +72,31 @@ static void add_block(struct heap *heap, uint64_t start, size_t offset,
 			(struct extent){ start, start + facts->bytes };
 		return;
 	}
-	struct block block = { start, facts->origin, heap_shape(heap, facts->bytes, NULL), 0 };
+	uint32_t spare_bytes =
+		usable - facts->bytes < HAS_SAMPLE ? usable - facts->bytes : HAS_SAMPLE - 1;
+	struct block block = { start, facts->origin, heap_shape(heap, facts->bytes, NULL),
+			       spare_bytes };
 
 	if (facts->weight_bytes > 0) {
 		heap->samples =
 			array_grow(heap->samples, heap->sample_count, sizeof(*heap->samples));
 		heap->samples[heap->sample_count++] =
-			(struct sampled_block){ NO_BLOCK, facts->weight_bytes, facts->stack_id };
-		block.first_link = heap->sample_count;
+			(struct sampled_block){ spare_bytes, facts->weight_bytes, facts->stack_id };
+		block.first_link = HAS_SAMPLE | (heap->sample_count - 1);
 	}
 	heap->blocks = array_grow(heap->blocks, heap->block_count, sizeof(block));
 	heap->blocks[heap->block_count++] = block;
+}
+
+static void add_trailing(struct heap *heap, uint64_t address, const struct header *header,
+			 const struct header_facts *facts)
+{
+	size_t index = heap->block_count - heap->ordered_count;
+	uint64_t start = header_trailing_block(header, address, facts->bytes);
+
+	heap->trailers = array_grow(heap->trailers, index, sizeof(*heap->trailers));
+	heap->trailers[index] = address;
+	add_block(heap, start, (int64_t)(address - start), facts);
 }
 
 static void try_header(struct heap *heap, uint64_t address, uint64_t tag)
@@ -70,9 +110,11 @@ static void try_header(struct heap *heap, uint64_t address, uint64_t tag)
 	    !header_decode(heap, header, &facts))
 		return;
 	if (is_trailing)
-		add_block(heap, header_trailing_block(&header, address, facts.bytes), 0, &facts);
-	else if (offset >= HEADER_BYTES && offset < PAGE_BYTES && !(offset & (offset - 1)))
-		add_block(heap, address + HEADER_BYTES, offset, &facts);
+		add_trailing(heap, address, &header, &facts);
+	else if (offset >= HEADER_BYTES && offset < PAGE_BYTES && !(offset & (offset - 1)) &&
+		 (address % HEADER_BYTES == 0 || heap->guide.backend_kind == BACKEND_OTHER))
+		add_block(heap, address + HEADER_BYTES,
+			  usable_bytes(heap, address + HEADER_BYTES, offset, facts.bytes), &facts);
 }
 
 static void search(struct heap *heap, struct extent rest)
@@ -94,9 +136,12 @@ static void read_side_leaf(struct heap *heap, uint64_t leaf, uint64_t first)
 		for (size_t i = 0; i < words.count; i += 2) {
 			struct header header = { words.list[i], words.list[i + 1] };
 			size_t slot = (words.address + i * WORD_BYTES - leaf) / sizeof(header);
+			uint64_t start = first + slot * PAGE_BYTES;
 
 			if (header_decode(heap, header, &facts))
-				add_block(heap, first + slot * PAGE_BYTES, header_offset(&header),
+				add_block(heap, start,
+					  usable_bytes(heap, start, header_offset(&header),
+						       facts.bytes),
 					  &facts);
 		}
 	}
@@ -140,12 +185,29 @@ static void sort_blocks(struct heap *heap, size_t sorted)
 	free(rest);
 }
 
+/* A copy of a trailing header comes before that of the block it is in, so this goes backwards. */
+static void drop_copied_trailers(struct heap *heap)
+{
+	struct block *found = heap->blocks + heap->ordered_count;
+	size_t count = heap->block_count - heap->ordered_count, first = count;
+
+	for (size_t i = count; i--;)
+		if (first == count || heap->trailers[i] < found[first].start)
+			found[--first] = found[i];
+	memmove(found, found + first, (count - first) * sizeof(*found));
+	heap->block_count -= first;
+	free(heap->trailers);
+	heap->trailers = NULL;
+}
+
 /* A header inside another block is a copy that the program has made. */
 static void put_in_order(struct heap *heap)
 {
 	uint32_t sorted = 0, kept = 0;
 	uint64_t end = 0;
 
+	if (heap->trailers)
+		drop_copied_trailers(heap);
 	while (sorted < heap->block_count &&
 	       (!sorted || heap->blocks[sorted - 1].start <= heap->blocks[sorted].start))
 		sorted++;
@@ -160,7 +222,7 @@ static void put_in_order(struct heap *heap)
 		heap->found += one_block(bytes);
 		heap->blocks[kept++] = heap->blocks[i];
 	}
-	heap->block_count = kept;
+	heap->block_count = heap->ordered_count = kept;
 }
 
 static void link_samples(struct heap *heap)
@@ -170,42 +232,37 @@ static void link_samples(struct heap *heap)
 	heap->samples = cli_must(reallocarray(NULL, heap->sample_count + 1, sizeof(*found)));
 	heap->sample_count = 0;
 	for (uint32_t i = 0; i < heap->block_count; i++) {
-		if (!heap->blocks[i].first_link)
+		if (!(heap->blocks[i].first_link & HAS_SAMPLE))
 			continue;
-		heap->samples[heap->sample_count] = found[heap->blocks[i].first_link - 1];
+		heap->samples[heap->sample_count] = found[heap->blocks[i].first_link & ~HAS_SAMPLE];
+		heap->blocks[i].first_link = heap->samples[heap->sample_count].block;
 		heap->samples[heap->sample_count++].block = i;
 	}
 	free(found);
 }
 
-bool blocks_may_be_changing(struct heap *heap, const struct unwound_thread *thread)
+/* Where the unwinding ends in the vDSO or in a file that is gone, its callers are not known. */
+bool blocks_may_be_changing(const struct heap *heap, const struct unwound_thread *thread)
 {
-	struct extent rest = { thread->copied->stack_pointer,
-			       thread->copied->stack_pointer + CALL_STACK_BYTES };
-	const struct extent *library = &heap->library->extent;
+	uint64_t last_pc = thread->frames[thread->frame_count - 1].pc;
+	const struct loaded_module *last = image_module_at(&heap->image, last_pc);
+	const struct region *region = regions_find(&heap->image.copy.regions, last_pc);
 
-	/* On AArch64, a return address may be in a register only. */
-	for (size_t i = 0; i < thread->copied->word_count; i++)
-		if (extent_has(*library, thread->copied->words[i]))
+	for (size_t i = 0; i < thread->frame_count; i++)
+		if (extent_has(heap->library->extent, thread->frames[i].pc))
 			return true;
-	for (struct words words; image_next_words(&heap->image, &rest, &words);)
-		for (size_t i = 0; i < words.count; i++)
-			if (extent_has(*library, words.list[i]))
-				return true;
-	return extent_has(*library, thread->copied->pc);
+	return last ? last->was_opened && !last->binary : region && !strcmp(region->name, "[vdso]");
 }
 
 /* A call in progress accounts for one block, of any size. */
 static bool agrees_with_ledger(struct heap *heap)
 {
 	amount difference = heap->found - heap->expected;
-	int64_t calls = 0;
 
-	if (amount_is_zero(difference))
-		return true;
 	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
-		calls += blocks_may_be_changing(heap, &heap->image.threads[i]);
-	return calls && llabs(difference[COUNT]) <= calls;
+		heap->calls_in_progress += blocks_may_be_changing(heap, &heap->image.threads[i]);
+	return amount_is_zero(difference) ||
+	       (heap->calls_in_progress && llabs(difference[COUNT]) <= heap->calls_in_progress);
 }
 
 /* An allocator's memory counts as a root if the ledger has no record of it. */

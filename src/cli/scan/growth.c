@@ -1,60 +1,89 @@
-/* Divides the growth of each stack among the places where its sampled blocks were found. */
+/* The growth of some blocks is their share of the growth of the stacks that allocated them. */
 #include <stdlib.h>
 
 #include "cli/common/cli.h"
 #include "cli/scan/heap.h"
-#include "report/stacks.h"
+#include "cli/trend/history.h"
+#include "report/tables.h"
 
-static size_t index_of(const struct snapshot *snapshot, int64_t stack_id)
+/* A few blocks that stale pointers hold say nothing of where their stack grows. */
+enum { LEAST_PART = 10 };
+
+struct stack_growth {
+	struct series series;
+	struct trend trend;
+	double weight_bytes; /* of all its sampled blocks */
+	double asked_bytes;  /* of those that growth_of is asked about */
+};
+
+/* There is one more entry than there are stacks, for those that are not in the table. */
+static struct stack_growth *growth_at(const struct heap *heap, const struct call_stack *stack)
 {
-	const struct stack_row *rows = snapshot->tables[TABLE_STACKS].rows;
-	const struct call_stack *stack = stack_find(snapshot, stack_id);
+	const struct table *rows = &heap->snapshot->tables[TABLE_STACKS];
+	bool is_of_heap = stack && stack_table(heap->snapshot, stack) == TABLE_STACKS;
 
-	return stack && stack_table(snapshot, stack) == TABLE_STACKS ?
-		       (size_t)((const struct stack_row *)stack - rows) :
-		       snapshot->tables[TABLE_STACKS].count;
+	return &heap->growth[is_of_heap ? (size_t)((const struct stack_row *)stack -
+						   (const struct stack_row *)rows->rows) :
+					  rows->count];
 }
 
-struct growth_sum *growth_by_stack(const struct heap *heap)
+void growth_prepare(struct heap *heap)
 {
 	const struct snapshot *snapshot = heap->snapshot;
-	const struct trend_row *trends = snapshot->tables[TABLE_TRENDS].rows;
-	struct growth_sum *sums =
-		cli_must(calloc(snapshot->tables[TABLE_STACKS].count + 1, sizeof(*sums)));
 
+	heap->growth =
+		cli_must(calloc(snapshot->tables[TABLE_STACKS].count + 1, sizeof(*heap->growth)));
 	for (size_t i = 0; i < heap->sample_count; i++)
-		sums[index_of(snapshot, heap->samples[i].stack_id)].sampled_bytes +=
+		growth_at(heap, stack_find(snapshot, heap->samples[i].stack_id))->weight_bytes +=
 			heap->samples[i].weight_bytes;
-	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++) {
-		if (trends[i].scope != SERIES_STACK)
+	for (struct series series = { 0 }; series_next(snapshot, &series);) {
+		if (series.epochs->scope != SERIES_STACK)
 			continue;
-		struct growth_sum *sum = &sums[index_of(snapshot, trends[i].stack_id)];
+		struct stack_growth *growth =
+			growth_at(heap, stack_find(snapshot, series.epochs->stack_id));
 
-		if (trends[i].trend == TREND_GROWING)
-			sum->bytes_per_second = (double)trends[i].growth_bytes_per_second;
-		if (trends[i].trend == TREND_STEADY)
-			sum->steady_bytes = sum->sampled_bytes;
+		growth->series = series;
+		growth->trend = trend_in(snapshot, series);
 	}
-	return sums;
 }
 
-void growth_add(struct growth_sum *sum, const struct heap *heap, const struct growth_sum *by_stack,
-		int64_t stack_id, double weight_bytes)
+/* Stacks that have too few samples to show their growth alone may show it together. */
+enum trend_kind growth_of(const struct heap *heap, const struct stack_share *shares, size_t count,
+			  int64_t *bytes_per_second)
 {
-	const struct growth_sum *whole = &by_stack[index_of(heap->snapshot, stack_id)];
+	struct series_list parts = { cli_must(calloc(count + 1, sizeof(struct series))), 0 };
+	double rate = 0, all_bytes = 0, asked_bytes = 0, weight_bytes = 0;
+	struct error_sum error = { 0 };
 
-	/* A few blocks that stale pointers hold say nothing of where a stack grows. */
-	if (weight_bytes >= whole->sampled_bytes / 10)
-		sum->bytes_per_second +=
-			whole->bytes_per_second * weight_bytes / whole->sampled_bytes;
-	sum->steady_bytes += whole->steady_bytes * weight_bytes / whole->sampled_bytes;
-	sum->sampled_bytes += weight_bytes;
-}
+	for (size_t i = 0; i < count; i++) {
+		growth_at(heap, shares[i].stack)->asked_bytes += (double)shares[i].value;
+		all_bytes += (double)shares[i].value;
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct stack_growth *growth = growth_at(heap, shares[i].stack);
 
-enum trend_kind growth_trend(struct growth_sum sum, int64_t *bytes_per_second)
-{
-	*bytes_per_second = (int64_t)sum.bytes_per_second;
-	if (*bytes_per_second)
-		return TREND_GROWING;
-	return sum.steady_bytes > sum.sampled_bytes / 2 ? TREND_STEADY : TREND_UNKNOWN;
+		if (growth->series.count &&
+		    growth->asked_bytes > growth->weight_bytes / LEAST_PART) {
+			struct stack_share live =
+				stack_share_of(heap->snapshot, shares[i].stack, LIVE_BYTES);
+
+			parts.list[parts.count++] = growth->series;
+			error_sum_add(&error, live.error, live.samples);
+			asked_bytes += growth->asked_bytes;
+			weight_bytes += growth->weight_bytes;
+			rate += (double)growth->trend.bytes_per_second * growth->asked_bytes /
+				growth->weight_bytes;
+		}
+		growth->asked_bytes = 0;
+	}
+	struct trend trend = { .kind = rate > 0 ? TREND_GROWING : TREND_UNKNOWN };
+
+	if (trend.kind == TREND_UNKNOWN && asked_bytes > all_bytes / 2) {
+		trend = trend_of_stacks(heap->snapshot, series_sum(heap->snapshot, parts),
+					(int64_t)weight_bytes, error_sum_total(error));
+		rate = (double)trend.bytes_per_second * asked_bytes / weight_bytes;
+	}
+	free(parts.list);
+	*bytes_per_second = (int64_t)rate + (trend.kind == TREND_GROWING && rate < 1);
+	return trend.kind;
 }

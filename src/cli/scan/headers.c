@@ -172,6 +172,9 @@ bool header_decode(struct heap *heap, struct header header, struct header_facts 
 		return false;
 	*facts = (struct header_facts){ .bytes = header.size & MAX_BLOCK_BYTES,
 					.is_counted = tag != TAG_MAGIC };
+	/* The library's caches have tags too, each after the size of a module's code. */
+	if (!(header.tag & TAG_SPECIAL) && header.size - 1 >= 128 << 10)
+		return false;
 	if (facts->is_counted) {
 		/* A pair of refs never has such a second word. */
 		uint32_t *known = numbering_find(&heap->origin_numbers, tag, UINT64_MAX);

@@ -10,6 +10,7 @@
 #include "cli/scan/numbering.h"
 #include "cli/scan/request.h"
 #include "ledger/block_header.h"
+#include "report/line_ranking.h"
 #include "report/scan_rows.h"
 
 #define NO_BLOCK UINT32_MAX
@@ -20,7 +21,9 @@ struct block {
 	uint64_t start : ADDRESS_BITS;
 	uint64_t origin : ORIGIN_BITS;
 	uint32_t shape;
-	uint32_t first_link; /* its links end where those of the next block begin */
+	/* Its links end where the next block's begin. Before links_find, this has its spare bytes.
+	 */
+	uint32_t first_link;
 };
 
 /* A pool and an event. Origin 0 is for those that are not known. */
@@ -97,12 +100,15 @@ struct heap {
 	struct block_guide guide;
 	const struct loaded_module *library;
 	struct claims claims;
+	uint64_t glibc_heap_bytes;
 	struct area *areas;
 	size_t area_count;
 
 	/* blocks_find */
 	struct block *blocks; /* by address, with one more after the last */
-	uint32_t block_count;
+	uint32_t block_count, ordered_count;
+	uint64_t
+		*trailers; /* where the trailing headers of the blocks after the ordered ones are */
 	struct shape *shapes;
 	struct origin *origins;
 	struct sampled_block *samples; /* by block */
@@ -110,6 +116,7 @@ struct heap {
 	size_t shape_count, origin_count, sample_count, uncounted_count;
 	struct numbering shape_numbers, origin_numbers;
 	amount expected, found;
+	int64_t calls_in_progress; /* at most */
 	bool is_complete;
 
 	/* links_find */
@@ -132,6 +139,9 @@ struct heap {
 	uint16_t *entries; /* the place of that link */
 	uint32_t *order;   /* the blocks that were reached, each after its parent */
 	uint32_t held_count;
+
+	/* growth_prepare */
+	struct stack_growth *growth;
 
 	/* groups_make, which then keeps each held block's group in `parents` */
 	struct group *groups; /* those of the roots come first, and any other after its parent */
@@ -176,7 +186,7 @@ bool header_decode(struct heap *heap, struct header header, struct header_facts 
 struct extent header_inherited_ranges(struct heap *heap);
 
 /* Whether the thread may be between the allocator's change to a block and the ledger's. */
-bool blocks_may_be_changing(struct heap *heap, const struct unwound_thread *thread);
+bool blocks_may_be_changing(const struct heap *heap, const struct unwound_thread *thread);
 
 /* The root that the word at an address belongs to, and the word's offset in that root. */
 uint32_t roots_at(struct heap *heap, uint64_t address, uint32_t target, uint64_t *offset);
@@ -188,22 +198,16 @@ uint32_t roots_share(struct heap *heap, uint32_t one, uint32_t other);
 
 enum leak_kind lost_kind_of(const struct heap *heap, uint32_t block);
 
-/* A block's share of the growth of the stack that allocated it. Zeroed, it is empty. */
-struct growth_sum {
-	double bytes_per_second, steady_bytes, sampled_bytes;
-};
-
-/* By index in TABLE_STACKS: the growth for each byte of weight. The caller frees it. */
-struct growth_sum *growth_by_stack(const struct heap *heap);
-void growth_add(struct growth_sum *sum, const struct heap *heap, const struct growth_sum *by_stack,
-		int64_t stack_id, double weight_bytes);
-enum trend_kind growth_trend(struct growth_sum sum, int64_t *bytes_per_second);
+/* The trend of the blocks that have these sampled bytes of each stack. A stack may come twice. */
+enum trend_kind growth_of(const struct heap *heap, const struct stack_share *shares, size_t count,
+			  int64_t *bytes_per_second);
 
 bool areas_find(struct heap *heap, struct refusal *why);
 void blocks_find(struct heap *heap);
 bool links_find(struct heap *heap, struct refusal *why);
 void mark_held(struct heap *heap);
 void lost_find_kinds(struct heap *heap);
-void leaks_fill_table(struct heap *heap, const struct growth_sum *growth);
+void growth_prepare(struct heap *heap);
+void leaks_fill_table(struct heap *heap);
 void groups_make(struct heap *heap);
-void holders_fill_tables(struct heap *heap, const struct growth_sum *growth);
+void holders_fill_tables(struct heap *heap);

@@ -19,11 +19,10 @@ struct node {
 	bool stands_for_several;
 	uint32_t row_count, next_row; /* with the rows below it */
 	struct holder_row *row;
-	struct growth_sum growth;
 };
 
 struct row_share {
-	uint32_t group;
+	const struct holder_row *row;
 	struct stack_share share;
 };
 
@@ -162,18 +161,44 @@ static void make_rows(struct heap *heap, struct node *nodes)
 
 static int compare_shares(const void *left, const void *right)
 {
-	return ORDER(((const struct row_share *)left)->group,
-		     ((const struct row_share *)right)->group);
+	return ORDER(((const struct row_share *)left)->row, ((const struct row_share *)right)->row);
 }
 
-static void name_line(const struct heap *heap, struct holder_row *row, const struct row_share *from,
-		      size_t count)
+/* The sampled bytes of each stack in each row, in the order of the rows. The caller frees them. */
+static struct row_share *sum_samples(const struct heap *heap, const struct node *nodes,
+				     size_t *count)
+{
+	struct numbering numbers = { 0 };
+	struct row_share *shares = NULL;
+
+	for (size_t i = 0; i < heap->sample_count; i++) {
+		const struct sampled_block *sample = &heap->samples[i];
+
+		if (heap_is_lost(heap, sample->block))
+			continue;
+		uint32_t group = nodes[heap->parents[sample->block]].shown_as;
+		uint32_t *number = numbering_find(&numbers, group, sample->stack_id);
+		const struct call_stack *stack =
+			*number ? NULL : stack_find(heap->snapshot, sample->stack_id);
+
+		if (stack) {
+			shares = array_grow(shares, *count, sizeof(*shares));
+			shares[(*count)++] =
+				(struct row_share){ nodes[group].row, { .stack = stack } };
+			*number = *count;
+		}
+		if (*number && shares)
+			shares[*number - 1].share.value += (int64_t)sample->weight_bytes;
+	}
+	array_sort(shares, *count, sizeof(*shares), compare_shares);
+	numbering_release(&numbers);
+	return shares;
+}
+
+static void name_line(const struct heap *heap, struct holder_row *row,
+		      const struct stack_share *shares, size_t count)
 {
 	struct arena arena = { 0 };
-	struct stack_share *shares = cli_must(arena_array(&arena, count, sizeof(*shares)));
-
-	for (size_t i = 0; i < count; i++)
-		shares[i] = from[i].share;
 	struct line_ranking ranking = line_ranking_of(heap->snapshot, shares, count, &arena);
 
 	if (ranking.count) {
@@ -188,48 +213,29 @@ static void name_line(const struct heap *heap, struct holder_row *row, const str
 	arena_release(&arena);
 }
 
-static void add_samples(const struct heap *heap, struct node *nodes,
-			const struct growth_sum *growth)
+static void add_lines_and_trends(const struct heap *heap, const struct node *nodes)
 {
-	struct numbering numbers = { 0 };
-	struct row_share *shares = NULL;
-	size_t count = 0;
+	struct holder_row *rows = heap->snapshot->tables[TABLE_HOLDERS].rows;
+	size_t count = 0, row_count = heap->snapshot->tables[TABLE_HOLDERS].count;
+	struct row_share *sums = sum_samples(heap, nodes, &count);
+	struct stack_share *shares = cli_must(calloc(count + 1, sizeof(*shares)));
+	size_t *firsts = cli_must(calloc(row_count + 1, sizeof(*firsts))); /* by row, of `shares` */
 
-	for (size_t i = 0; i < heap->sample_count; i++) {
-		const struct sampled_block *sample = &heap->samples[i];
-
-		if (heap_is_lost(heap, sample->block))
+	for (size_t row = 0, i = 0; row < row_count; firsts[++row] = i)
+		for (; i < count && sums[i].row == &rows[row]; i++)
+			shares[i] = sums[i].share;
+	for (const struct node *node = nodes; node < nodes + heap->group_count; node++) {
+		if (!node->row)
 			continue;
-		uint32_t group = nodes[heap->parents[sample->block]].shown_as;
-		uint32_t *number = numbering_find(&numbers, group, sample->stack_id);
+		const size_t *first = &firsts[node->row - rows];
 
-		if (!*number) {
-			shares = array_grow(shares, count, sizeof(*shares));
-			shares[count++] = (struct row_share){
-				group, { .stack = stack_find(heap->snapshot, sample->stack_id) }
-			};
-			*number = count;
-		}
-		shares[*number - 1].share.value += (int64_t)sample->weight_bytes;
+		name_line(heap, node->row, shares + *first, first[1] - *first);
+		node->row->trend = growth_of(heap, shares + *first, first[node->row_count] - *first,
+					     &node->row->growth_bytes_per_second);
 	}
-	array_sort(shares, count, sizeof(*shares), compare_shares);
-	size_t kept = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		if (!shares[i].share.stack)
-			continue;
-		for (uint32_t group = shares[i].group; group; group = heap->groups[group].parent)
-			growth_add(&nodes[group].growth, heap, growth, shares[i].share.stack->id,
-				   (double)shares[i].share.value);
-		shares[kept++] = shares[i];
-	}
-	for (size_t first = 0, end; first < kept && !heap->request->skips_symbols; first = end) {
-		for (end = first; end < kept && shares[end].group == shares[first].group;)
-			end++;
-		name_line(heap, nodes[shares[first].group].row, shares + first, end - first);
-	}
-	numbering_release(&numbers);
+	free(firsts);
 	free(shares);
+	free(sums);
 }
 
 static int compare_type_names(const void *left, const void *right)
@@ -280,7 +286,7 @@ static void fill_types(const struct heap *heap)
 	snapshot->tables[TABLE_TYPES] = (struct table){ rows, kept };
 }
 
-void holders_fill_tables(struct heap *heap, const struct growth_sum *growth)
+void holders_fill_tables(struct heap *heap)
 {
 	struct node *nodes = cli_must(calloc(heap->group_count, sizeof(*nodes)));
 
@@ -288,10 +294,7 @@ void holders_fill_tables(struct heap *heap, const struct growth_sum *growth)
 	sum_up(heap, nodes);
 	choose_rows(heap, nodes);
 	make_rows(heap, nodes);
-	add_samples(heap, nodes, growth);
-	for (size_t i = 1; i < heap->group_count; i++)
-		if (nodes[i].row)
-			nodes[i].row->trend = growth_trend(nodes[i].growth,
-							   &nodes[i].row->growth_bytes_per_second);
+	if (!heap->request->skips_symbols)
+		add_lines_and_trends(heap, nodes);
 	free(nodes);
 }

@@ -35,7 +35,7 @@ struct division {
 	struct lost_class *classes;
 	struct class_part *parts;
 	struct leak_row *rows;
-	struct growth_sum *growth; /* by row */
+	double *weights; /* of each row's samples */
 	size_t class_count, part_count, row_count;
 	struct numbering class_numbers, part_numbers, row_numbers;
 };
@@ -130,9 +130,9 @@ static size_t add_to_row(struct division *division, const struct lost_class *cla
 	if (!*number) {
 		division->rows =
 			array_grow(division->rows, division->row_count, sizeof(struct leak_row));
-		division->growth = array_grow(division->growth, division->row_count,
-					      sizeof(struct growth_sum));
-		division->growth[division->row_count] = (struct growth_sum){ 0 };
+		division->weights =
+			array_grow(division->weights, division->row_count, sizeof(double));
+		division->weights[division->row_count] = 0;
 		division->rows[division->row_count++] =
 			(struct leak_row){ class->kind,
 					   stack_id,
@@ -169,8 +169,7 @@ static void place_unsampled(struct division *division, size_t index)
 }
 
 /* It rounds running sums, so that the parts of a class add up to its total. */
-static void give_part(struct division *division, const struct class_part *part,
-		      const struct growth_sum *growth)
+static void give_part(struct division *division, const struct class_part *part)
 {
 	struct lost_class *class = &division->classes[part->class];
 
@@ -188,8 +187,7 @@ static void give_part(struct division *division, const struct class_part *part,
 
 	class->given = given;
 	if (class->block_bytes != ANY_SIZE)
-		growth_add(&division->growth[row], division->heap, growth, part->stack_id,
-			   part->weight_bytes);
+		division->weights[row] += part->weight_bytes;
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -209,7 +207,10 @@ static void make_table(struct division *division)
 		struct call_stack *stack = stack_find(snapshot, division->rows[i].stack_id);
 
 		rows[i] = division->rows[i];
-		rows[i].trend = growth_trend(division->growth[i], &rows[i].growth_bytes_per_second);
+		rows[i].trend = growth_of(
+			division->heap,
+			&(struct stack_share){ stack, .value = (int64_t)division->weights[i] },
+			!!stack, &rows[i].growth_bytes_per_second);
 		if (!stack)
 			continue;
 		stack_charge(snapshot, stack);
@@ -221,7 +222,7 @@ static void make_table(struct division *division)
 	snapshot->tables[TABLE_LEAKS] = (struct table){ rows, division->row_count };
 }
 
-void leaks_fill_table(struct heap *heap, const struct growth_sum *growth)
+void leaks_fill_table(struct heap *heap)
 {
 	struct division division = { .heap = heap };
 
@@ -237,7 +238,7 @@ void leaks_fill_table(struct heap *heap, const struct growth_sum *growth)
 		if (!division.classes[i].sample_count)
 			place_unsampled(&division, i);
 	for (size_t i = 0; i < division.part_count; i++)
-		give_part(&division, &division.parts[i], growth);
+		give_part(&division, &division.parts[i]);
 	make_table(&division);
 	numbering_release(&division.class_numbers);
 	numbering_release(&division.part_numbers);
@@ -245,5 +246,5 @@ void leaks_fill_table(struct heap *heap, const struct growth_sum *growth)
 	free(division.classes);
 	free(division.parts);
 	free(division.rows);
-	free(division.growth);
+	free(division.weights);
 }

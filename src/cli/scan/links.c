@@ -5,6 +5,7 @@
 #include "cli/common/array.h"
 #include "cli/scan/heap.h"
 #include "cli/symbols/demangle.h"
+#include "report/user_frame.h"
 
 /* The bits above an address may hold a tag. x86-64 gives a program only the lower half. */
 #ifdef __x86_64__
@@ -184,20 +185,15 @@ static const char *type_by_first_word(struct linker *linker, uint64_t word)
 	return linker->types[*number - 1];
 }
 
-/* A program that knows a block's usable size may fill it. This is an upper bound of that size. */
-static struct extent readable_part(const struct heap *heap, uint32_t block)
+/* A program that knows a block's usable size may fill it. */
+static struct extent readable_part(const struct heap *heap, uint32_t index)
 {
-	uint64_t start = heap->blocks[block].start, bytes = heap_shape_of(heap, block)->bytes;
+	const struct block *block = &heap->blocks[index];
+	uint64_t end = block->start + heap->shapes[block->shape].bytes;
 
-	if (!heap->guide.knows_usable_sizes)
-		return (struct extent){ start, start + bytes };
-	if (heap->guide.backend_kind == BACKEND_GLIBC)
-		bytes += bytes < 32 * PAGE_BYTES - 2 * HEADER_BYTES ? 2 * HEADER_BYTES : PAGE_BYTES;
-	else
-		bytes += bytes / 4 + HEADER_BYTES;
-	uint64_t next = heap->blocks[block + 1].start;
-
-	return (struct extent){ start, start + bytes < next ? start + bytes : next };
+	if (heap->guide.knows_usable_sizes)
+		end += block->first_link;
+	return (struct extent){ block->start, end < block[1].start ? end : block[1].start };
 }
 
 static void add_link(struct linker *linker, struct shape *shape, uint32_t target, uint16_t place)
@@ -256,6 +252,13 @@ static void add_root_link(struct heap *heap, struct root_link link)
 	heap->root_links[heap->root_link_count++] = link;
 }
 
+/* An allocator's variables have the bounds of its pages, which may lie within a block. */
+static bool is_allocator(const struct root *root)
+{
+	return root->module && module_is(&(struct module_row){ .module = root->module },
+					 "libjemalloc libmimalloc libtcmalloc ");
+}
+
 /* With `root` 0, each word's address tells which root it belongs to. */
 static void read_root_words(struct linker *linker, struct words words, uint32_t root)
 {
@@ -271,8 +274,10 @@ static void read_root_words(struct linker *linker, struct words words, uint32_t 
 			root ? root :
 			       roots_at(heap, words.address + i * WORD_BYTES, target, &offset);
 
-		add_root_link(heap, (struct root_link){ holder, target,
-							place_of(heap, offset, target, address) });
+		if (address == heap->blocks[target].start || !is_allocator(&heap->roots[holder]))
+			add_root_link(heap, (struct root_link){
+						    holder, target,
+						    place_of(heap, offset, target, address) });
 	}
 }
 
@@ -328,6 +333,20 @@ static void read_moving_block(struct linker *linker, uint64_t address, uint32_t 
 	}
 }
 
+static bool is_in_system_call(struct image *image, uint64_t pc)
+{
+#ifdef __x86_64__
+	const uint16_t instruction = 0x050f;
+	uint16_t around[2];
+#else
+	const uint32_t instruction = 0xd4000001;
+	uint32_t around[2];
+#endif
+
+	image_read(image, pc - sizeof(instruction), around, sizeof(around));
+	return around[0] == instruction || around[1] == instruction;
+}
+
 static void read_thread(struct linker *linker, const struct unwound_thread *thread)
 {
 	struct heap *heap = linker->heap;
@@ -341,11 +360,14 @@ static void read_thread(struct linker *linker, const struct unwound_thread *thre
 	read_root_words(linker, (struct words){ words, copied->word_count + 1, 0 }, root);
 	image_read(&heap->image, copied->stack_pointer, words + copied->word_count + 1,
 		   CALL_FRAMES_BYTES);
-	if (!amount_is_zero(heap->found - heap->expected) && blocks_may_be_changing(heap, thread))
+	/* Two calls may cancel each other out in the totals. */
+	if ((!amount_is_zero(heap->found - heap->expected) || heap->calls_in_progress > 1) &&
+	    blocks_may_be_changing(heap, thread))
 		for (size_t i = 0; i < count; i++)
 			read_moving_block(linker, words[i], root);
 	/* Within malloc or free, the thread may have only the address of the header. */
-	if (extent_has(heap->library->extent, copied->pc)) {
+	if (extent_has(heap->library->extent, copied->pc) &&
+	    !is_in_system_call(&heap->image, copied->pc)) {
 		for (size_t i = 0; i < count; i++)
 			words[i] += HEADER_BYTES;
 		read_root_words(linker, (struct words){ words, count, 0 }, root);

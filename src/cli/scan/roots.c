@@ -211,6 +211,17 @@ static uint32_t mapping_of_program(struct heap *heap, int64_t stack_id)
 	return *number;
 }
 
+/* Its thread has ended, or runs on a fiber. */
+static uint32_t stack_of_other_thread(struct heap *heap, const struct claim *stack)
+{
+	for (const struct copied_thread *thread = heap->image.copy.threads;
+	     thread < heap->image.copy.threads + heap->image.copy.thread_count; thread++)
+		if (extent_has((struct extent){ stack->start, stack->end }, thread->thread_pointer))
+			return root_printed(heap, HOLDER_STACK, "thread %s",
+					    thread_name(heap, thread));
+	return roots_named(heap, HOLDER_STACK, "(a stack that no thread runs on)");
+}
+
 static void find_mapping(struct heap *heap, uint64_t address)
 {
 	const struct region *region = regions_find(&heap->image.copy.regions, address);
@@ -221,7 +232,7 @@ static void find_mapping(struct heap *heap, uint64_t address)
 	if (claim && claim->owner == OWNER_PROGRAM) {
 		root = mapping_of_program(heap, claim->stack_id);
 	} else if (claim && claim->owner == OWNER_THREAD) {
-		root = roots_named(heap, HOLDER_STACK, "(a stack that no thread runs on)");
+		root = stack_of_other_thread(heap, claim);
 	} else {
 		root = roots_named(heap, HOLDER_MAPPING,
 				   region->name[0] ? region->name : "(anonymous memory)");

@@ -163,7 +163,6 @@ static void fill_tables(struct heap *heap, int64_t pause_ns)
 {
 	struct snapshot *snapshot = heap->snapshot;
 	struct scan_row *scan = cli_must(arena_array(&snapshot->arena, 1, sizeof(*scan)));
-	struct growth_sum *growth = growth_by_stack(heap);
 
 	mark_held(heap);
 	if (!heap->is_complete)
@@ -171,10 +170,10 @@ static void fill_tables(struct heap *heap, int64_t pause_ns)
 	lost_find_kinds(heap);
 	amount suppressed = adopt(heap, SUPPRESSED, "(suppressed)");
 
-	leaks_fill_table(heap, growth);
+	growth_prepare(heap);
+	leaks_fill_table(heap);
 	groups_make(heap);
-	holders_fill_tables(heap, growth);
-	free(growth);
+	holders_fill_tables(heap);
 	*scan = (struct scan_row){ snapshot->time_ns,
 				   pause_ns,
 				   heap->found[COUNT],
@@ -198,7 +197,8 @@ static void release(struct heap *heap)
 	void *arrays[] = { heap->kernel_words, heap->areas,   heap->blocks,	heap->shapes,
 			   heap->origins,      heap->samples, heap->uncounted,	heap->targets,
 			   heap->places,       heap->roots,   heap->root_links, heap->owners,
-			   heap->parents,      heap->entries, heap->order,	heap->groups };
+			   heap->parents,      heap->entries, heap->order,	heap->groups,
+			   heap->growth };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(arrays); i++)
 		free(arrays[i]);

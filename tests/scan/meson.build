@@ -1,0 +1,5 @@
+scan_threads = dependency('threads')
+# Lazy binding would save the vector registers, with stale pointers, on the stack.
+executable('graph', 'graph.c', c_args: '-fno-builtin', link_args: '-Wl,-z,now', dependencies: scan_threads)
+executable('churn', 'churn.c', c_args: '-fno-builtin', dependencies: scan_threads)
+executable('containers', 'containers.cc', dependencies: scan_threads)

@@ -1,0 +1,213 @@
+"""What `heapledger leaks` says of a C++ server, and what the other views make of its scan."""
+
+import json
+import os
+import re
+import signal
+import time
+
+import pytest
+
+from scan import ALLOCATORS, Program, check_sums, roots, scan
+from support import BUILD, SOURCE, heapledger, run, wait_for
+
+REQUESTS = 20_000
+LINES = {word: number for number, text in enumerate(
+    (SOURCE / "tests/scan/containers.cc").read_text().splitlines(), 1)
+    for word in re.findall(r";\s+// (\w+)$", text)}
+
+
+def served(requests=REQUESTS, **options):
+    program = Program("containers", **options)
+    program.serve(requests)
+    return program
+
+
+def root(tables, name):
+    found, = [one for one in roots(tables) if one["name"] == name]
+    return found
+
+
+def below(tables, parent):
+    return [one for one in tables["memory_holders"] if one["parent_id"] == parent["holder_id"]]
+
+
+def lost_at(tables, word, kind):
+    return sum(one["count"] for one in tables["memory_leaks"]
+               if (one["line"], one["kind"]) == (LINES[word], kind))
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_each_leak_has_its_line_and_each_container_its_blocks(allocator):
+    with served(allocator=allocator, stacks="4K") as program:
+        tables = scan(program.pid)
+    # Stale pointers hold a few lost blocks, and an estimate may give a few to another line.
+    assert 0.9 < lost_at(tables, "dropped", "direct") / (REQUESTS / 10) <= 1
+    assert 0.8 < lost_at(tables, "session", "cycle") / (REQUESTS / 20) <= 1
+    assert 0.8 < lost_at(tables, "connection", "cycle") / (REQUESTS / 20) <= 1
+    assert 0.8 < lost_at(tables, "buffer", "indirect") / (REQUESTS / 20) <= 1
+    assert {one["type"] for one in tables["memory_leaks"] if one["kind"] == "cycle"} == {
+        "Session", "Connection"}
+
+    pending = root(tables, "registry.pending")
+    assert (pending["kind"], pending["line"], pending["type"]) == (
+        "global", LINES["registry"], "map<long int, std::string>")
+    nodes, = below(tables, pending)
+    assert (nodes["count"], nodes["type"]) == (REQUESTS / 25, "map<long int, std::string> node")
+    assert (below(tables, nodes)[0]["count"], below(tables, nodes)[0]["line"]) == (
+        REQUESTS / 25, LINES["track"])
+    assert below(tables, root(tables, "cache"))[0]["count"] == 500
+    assert 50_001 <= root(tables, "numbers")["retained_count"] < 50_100
+    assert "cursor" not in [one["name"] for one in roots(tables)]
+    assert root(tables, "stale_buffer")["retained_count"] == 1
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """Dumps of two scans with every stack, and the text of a third."""
+    directory = tmp_path_factory.mktemp("scans")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HEAPLEDGER_DIR", str(directory))
+        with served(1000, stacks="all") as program:
+            for name in "before", "after":
+                program.serve(REQUESTS // 2)
+                (directory / name).write_text(
+                    heapledger("leaks", "--format=json", program.pid).stdout)
+            (directory / "text").write_text(heapledger("leaks", program.pid).stdout)
+    return directory
+
+
+def test_holders_of_every_kind_have_the_names_and_types_that_a_person_would_give(saved):
+    tables = json.loads((saved / "after").read_text())["tables"]
+    check_sums(tables)
+    assert {one["estimated"] for one in tables["memory_leaks"]} == {0}
+    array, = below(tables, root(tables, "registry.shapes"))
+    assert [(one["type"], one["count"]) for one in below(tables, array)] == [("Circle", 2000)]
+    orders, = below(tables, root(tables, "registry.orders"))
+    assert (orders["type"], orders["count"], orders["function"]) == ("Order", 2000, "load")
+    assert [(one["name"], one["type"], one["count"]) for one in below(tables, orders)] == [
+        ("note", "char", 2000)]
+    for name, kind, size in (("scratch", "thread_local", 500_000),
+                             ("keep_on_stack in thread keeper", "stack", 400_000)):
+        assert (root(tables, name)["kind"], root(tables, name)["retained_bytes"]) == (kind, size)
+    shared, = [one for one in roots(tables) if one["retained_bytes"] == 300_000]
+    assert (shared["kind"], set(shared["name"].split(", "))) == (
+        "shared", {"first_owner", "second_owner"})
+    assert {"type": "Circle", "count": 2000, "bytes": 2000 * 408, "lost_bytes": 0} in tables[
+        "memory_types"]
+
+
+def test_a_dump_gives_the_same_text_and_has_nothing_of_the_memory(saved):
+    text = (saved / "text").read_text()
+    assert "and all were found. It was paused for" in text
+    assert re.search(rf"blocks of 600 B.*\n +from parse_header, containers.cc:{LINES['dropped']}",
+                     text)
+    assert f"registry.pending (global, containers.cc:{LINES['registry']})" in text
+    from_dump = heapledger("leaks", saved / "after").stdout
+
+    def figures(output):
+        return re.findall(r"^ +([\d.]+ \w+) ", output, re.MULTILINE)
+
+    assert len(figures(text)) > 15 and figures(from_dump) == figures(text)
+    everything = heapledger("leaks", "--all", saved / "after").stdout
+    assert "--all" in text and "--all" not in everything and "stale_buffer" in everything
+    assert "secret" not in everything + (saved / "after").read_text()
+    assert re.search(r"^held .* by cache", heapledger("report", saved / "after").stdout, re.M)
+    assert heapledger("sql", "--format=csv", saved / "after", "select typeof(pause_seconds), "
+                      "lost_bytes = (select sum(bytes) from memory_leaks) from memory_scan"
+                      ).stdout.splitlines()[1] == "real,1"
+
+
+def test_base_shows_what_grew_and_not_what_is_full(saved):
+    changes = heapledger("leaks", saved / "after", "--base", saved / "before").stdout.split(
+        "Changes since the scan")[1]
+    grown = {name: int(kib) for kib, name in re.findall(r"\+(\d+) KiB +(\S+) \(", changes)}
+    assert grown["registry.pending"] == pytest.approx(REQUESTS / 50 * 873 / 1024, rel=0.1)
+    assert "lost, from parse_header" in changes and "numbers" not in changes
+
+
+def test_a_dump_whose_tree_was_shuffled_is_refused(saved, tmp_path):
+    dump = json.loads((saved / "after").read_text())
+    dump["tables"]["memory_holders"].reverse()
+    (tmp_path / "dump").write_text(json.dumps(dump))
+    assert "row 1 of memory_holders is out of place" in heapledger(
+        "leaks", tmp_path / "dump", status=1).stderr
+
+
+@pytest.mark.parametrize("stacks", ["all", "4K"])
+def test_a_suppression_takes_its_blocks_and_what_they_point_to(stacks, tmp_path):
+    (tmp_path / "known").write_text("# Only the Session itself.\nleak:make_shared<Session>\n")
+    with served(stacks=stacks) as program:
+        whole = scan(program.pid)
+        tables = scan(program.pid, "--suppress", tmp_path / "known")
+    summary, = tables["memory_scan"]
+    assert summary["suppressed_bytes"] > REQUESTS / 25 * 1250
+    assert summary["suppressed_bytes"] + summary["lost_bytes"] == whole["memory_scan"][0][
+        "lost_bytes"]
+    assert root(tables, "(suppressed)")["retained_bytes"] == summary["suppressed_bytes"]
+    assert lost_at(tables, "dropped", "direct") == lost_at(whole, "dropped", "direct")
+    assert lost_at(tables, "connection", "cycle") == lost_at(tables, "session", "cycle") == 0
+
+
+def test_a_stripped_program_still_has_its_types_and_whole_containers(tmp_path):
+    run("strip", "-o", tmp_path / "stripped", BUILD / "tests/scan/containers")
+    with Program(tmp_path / "stripped") as program:
+        program.serve(1000)
+        tables = scan(program.pid)
+    numbers = max(roots(tables), key=lambda one: one["retained_count"])
+    assert re.fullmatch(r"stripped\+0x\w+", numbers["name"])
+    assert numbers["retained_count"] > 50_000
+    assert {"Circle", "Session"} < {one["type"] for one in tables["memory_types"]}
+
+
+def test_a_missed_block_means_that_nothing_is_called_lost():
+    with Program("graph", 1, 300, "damage") as program:
+        text = heapledger("leaks", program.pid).stdout
+        summary, = json.loads(heapledger("leaks", "--format=json", program.pid).stdout)["tables"][
+            "memory_scan"]
+    assert "Lost: not known" in text and "(not reached)" in text and "all were found" not in text
+    assert (summary["complete"], summary["lost_count"], summary["found_count"]) == (
+        0, 0, summary["expected_count"] - 1)
+
+
+def explained(pid, *flags):
+    findings = json.loads(heapledger("explain", "--format=json", *flags, pid).stdout)["findings"]
+    return findings[0], {one["line"]: one for one in findings[0]["holders"]}
+
+
+@pytest.mark.slow
+def test_explain_suggests_a_scan_and_then_says_lost_or_held_even_after_a_kill():
+    with Program("containers", stacks="all") as program:
+        def grows():
+            program.serve(500)
+            time.sleep(0.05)
+            return {LINES["dropped"], LINES["track"]} <= explained(program.pid)[1].keys()
+
+        wait_for(grows)
+        assert explained(program.pid)[0]["next_command"] == f"heapledger leaks {program.pid}"
+        answers = [explained(program.pid, "--scan")]
+        os.kill(program.pid, signal.SIGKILL)
+    answers.append(explained(program.pid))
+    for finding, rows in answers:
+        assert rows[LINES["dropped"]]["text"].endswith(", lost")
+        assert rows[LINES["track"]]["held_by"] == "registry.pending"
+        assert "are lost" in finding["next_step"] and "cache" not in finding["next_step"]
+    text = heapledger("leaks", program.pid).stdout
+    assert text.startswith("This scan was made at")
+    assert re.search(r"registry.pending .*, growing by", text)
+    assert re.search(r"blocks of 600 B, growing by", text)
+    assert not re.search(r"(cache|numbers) .*growing", text)
+
+
+def test_what_cannot_be_scanned_is_refused_with_the_reason(tmp_path):
+    with Program("containers") as program:
+        (tmp_path / "report").write_text(heapledger("report", "--format=json", program.pid).stdout)
+        (tmp_path / "valgrind").write_text("{\n")
+        assert "valgrind's format" in heapledger("leaks", "--suppress", tmp_path / "valgrind",
+                                                 program.pid, status=1).stderr
+        assert "has no scan" in heapledger("leaks", "--base", tmp_path / "report", program.pid,
+                                           status=1).stderr
+        os.kill(program.pid, signal.SIGKILL)
+    assert "only a running process can be scanned" in heapledger("leaks", program.pid,
+                                                                 status=1).stderr
+    assert "it is not running" in heapledger("explain", "--scan", program.pid, status=1).stderr
