@@ -18,6 +18,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it loses blocks on purpose. */
+
 #define SEPARATE __attribute__((noinline))
 
 enum { MAX_NODES = 20000, PAGE = 4096, FIBER_BYTES = 64 << 10, HEADER = 16 };
@@ -97,7 +99,7 @@ static void *make_nodes(void *limit)
 		size_t bytes = random_size();
 
 		bytes += !bytes && below(2);
-		char *block = bytes ? make_node(bytes) : malloc(bytes); /* NOLINT */
+		char *block = bytes ? make_node(bytes) : malloc(bytes);
 
 		if (uses_spare_bytes)
 			memset(block, 0, malloc_usable_size(block));
@@ -383,3 +385,5 @@ int main(int argc, char **argv)
 		;
 	_exit(0);
 }
+
+/* NOLINTEND(clang-analyzer-unix.Malloc) */

@@ -160,3 +160,15 @@ int cli_run(const struct command *command, int argc, char **argv)
 	call.operand_count = argc - optind;
 	return run_with_operands(&call);
 }
+
+void cli_print_heading(FILE *stream, const char *format, ...)
+{
+	bool colour = cli_use_colour(stream);
+	va_list arguments;
+
+	fputs(colour ? "\033[1m" : "", stream);
+	va_start(arguments, format);
+	vfprintf(stream, format, arguments);
+	va_end(arguments);
+	fputs(colour ? "\033[m\n" : "\n", stream);
+}

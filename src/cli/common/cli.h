@@ -53,3 +53,6 @@ bool cli_use_colour(FILE *stream);
 
 /* Returns its argument, or exits with "out of memory" if that is NULL. */
 void *cli_must(void *allocation) __attribute__((returns_nonnull));
+
+/* A line that is bold on a terminal. The format has no newline. */
+void cli_print_heading(FILE *stream, const char *format, ...) PRINTF_LIKE(2);

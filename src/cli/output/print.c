@@ -63,15 +63,3 @@ void print_name(FILE *stream, const char *name, int columns)
 	escape_column(&out, name, columns);
 	fputs(text, stream);
 }
-
-void print_heading(FILE *stream, const char *format, ...)
-{
-	bool colour = cli_use_colour(stream);
-	va_list arguments;
-
-	fputs(colour ? "\033[1m" : "", stream);
-	va_start(arguments, format);
-	vfprintf(stream, format, arguments);
-	va_end(arguments);
-	fputs(colour ? "\033[m\n" : "\n", stream);
-}

@@ -22,6 +22,3 @@ long print_snapshot_to_file(const char *path, struct snapshot *snapshot,
 
 /* A name from the host program, in exactly so many columns. */
 void print_name(FILE *stream, const char *name, int columns);
-
-/* A line that is bold on a terminal. The format has no newline. */
-void print_heading(FILE *stream, const char *format, ...) PRINTF_LIKE(2);

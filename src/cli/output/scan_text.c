@@ -5,7 +5,6 @@
 #include "base/escape.h"
 #include "base/os.h"
 #include "cli/common/array.h"
-#include "cli/output/print.h"
 #include "report/charge.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
@@ -193,9 +192,9 @@ static void print_lost(FILE *stream, const struct snapshot *snapshot, bool all_r
 	struct line line;
 	size_t shown = 0;
 
-	print_heading(stream, "Lost: nothing points to %s in %s %s",
-		      human_bytes(scan->lost_bytes).text, human_count(scan->lost_count).text,
-		      scan->lost_count == 1 ? "block" : "blocks");
+	cli_print_heading(stream, "Lost: nothing points to %s in %s %s",
+			  human_bytes(scan->lost_bytes).text, human_count(scan->lost_count).text,
+			  scan->lost_count == 1 ? "block" : "blocks");
 	for (; shown < lines.count && (all_rows || shown < MOST_ROWS); shown++) {
 		const struct leak_row *leak = (const struct leak_row *)lines.rows + shown;
 
@@ -263,7 +262,7 @@ static void print_held(FILE *stream, const struct snapshot *snapshot, bool all_r
 	int64_t held_bytes = scan->found_bytes - scan->lost_bytes, rest_bytes = 0;
 	size_t shown = 0, rest_count = 0;
 
-	print_heading(stream, "Held: %s", human_bytes(held_bytes).text);
+	cli_print_heading(stream, "Held: %s", human_bytes(held_bytes).text);
 	for (size_t i = 0; i < snapshot->tables[TABLE_HOLDERS].count; i++) {
 		const struct holder_row *root = table_row(snapshot, TABLE_HOLDERS, i);
 
@@ -313,12 +312,12 @@ void scan_text_print(FILE *stream, const struct snapshot *snapshot, bool all_row
 
 	print_totals(stream, snapshot);
 	if (!scan->complete)
-		print_heading(stream,
-			      "Lost: not known, since one block that was missed may hold many.");
+		cli_print_heading(
+			stream, "Lost: not known, since one block that was missed may hold many.");
 	else if (scan->lost_count)
 		print_lost(stream, snapshot, all_rows);
 	else
-		print_heading(stream, "Lost: nothing");
+		cli_print_heading(stream, "Lost: nothing");
 	if (scan->suppressed_count)
 		fprintf(stream, "Suppressed: %s in %s blocks\n",
 			human_bytes(scan->suppressed_bytes).text,
@@ -432,11 +431,11 @@ void scan_text_print_changes(FILE *stream, const struct snapshot *base,
 
 	fputc('\n', stream);
 	if (snapshot_same_process(base, snapshot) && length_ns >= 0) {
-		print_heading(stream,
-			      "Changes since the scan %s before:", human_duration(length_ns).text);
+		cli_print_heading(stream, "Changes since the scan %s before:",
+				  human_duration(length_ns).text);
 	} else {
-		print_heading(stream, "Changes from the scan of process %ld at %s:", base->pid,
-			      human_time(snapshot_scan(base)->time_ns).text);
+		cli_print_heading(stream, "Changes from the scan of process %ld at %s:", base->pid,
+				  human_time(snapshot_scan(base)->time_ns).text);
 		length_ns = 0;
 	}
 	add_changes(&changes, base, -1);

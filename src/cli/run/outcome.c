@@ -159,8 +159,8 @@ static void print_programs(struct outcome *outcome)
 
 	qsort(outcome->programs, outcome->program_count, sizeof(struct program_total),
 	      compare_peaks);
-	print_heading(stderr, "\n%-*s %9s %11s %12s", PROGRAM_COLUMNS, "CHILD PROGRAM", "PROCESSES",
-		      "ALLOCATIONS", "LARGEST PEAK");
+	cli_print_heading(stderr, "\n%-*s %9s %11s %12s", PROGRAM_COLUMNS, "CHILD PROGRAM",
+			  "PROCESSES", "ALLOCATIONS", "LARGEST PEAK");
 	for (size_t i = 0; i < outcome->program_count; i++) {
 		const struct program_total *total = &outcome->programs[i];
 

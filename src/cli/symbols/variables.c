@@ -213,9 +213,11 @@ static void descend(struct descent *descent, struct data_type type, uint64_t off
 			descent->target = type_of(&plain);
 			return;
 		}
-		if (tag == DW_TAG_array_type && type_bytes(type_of(&plain))) {
+		uint64_t element_bytes = tag == DW_TAG_array_type ? type_bytes(type_of(&plain)) : 0;
+
+		if (element_bytes) {
 			type = type_of(&plain);
-			at = offset - (offset - at) % type_bytes(type);
+			at = offset - (offset - at) % element_bytes;
 			is_naming &= names_elements;
 			continue;
 		}
