@@ -205,7 +205,7 @@ static void allocate(void)
 static void sleep_on_signal(int number)
 {
 	(void)number;
-	wait_in_sleep();
+	sleep(1000);
 }
 
 static void wait_in_handler(void)

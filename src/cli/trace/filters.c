@@ -61,7 +61,7 @@ static void follow_jump(struct sock_filter step, int64_t value, int64_t *next)
  */
 static enum filter_outcome worst_outcome(const struct sock_filter *code, size_t length, int call)
 {
-	int64_t states[BPF_MAXINSNS];
+	static int64_t states[BPF_MAXINSNS + 1];
 	enum filter_outcome worst = FILTER_ALLOWS;
 
 	for (size_t at = 0; at < length; at++)

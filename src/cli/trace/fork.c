@@ -161,7 +161,8 @@ static pid_t find_copy(struct fork_watch *watch, const struct tracee *threads, s
 
 	os_call(SYS_write, score, "1000", 4);
 	os_close(score);
-	return watch->copy_pid = copy;
+	watch->copy_pid = copy;
+	return copy;
 }
 
 static int64_t await_result(const struct fork_watch *watch, const struct remote *remote)

@@ -135,7 +135,9 @@ const struct link_map *loader_own_module(void)
 
 	while (map->l_next && map->l_ld != _DYNAMIC)
 		map = map->l_next;
-	return own ? map : (own = map);
+	if (!own)
+		own = map;
+	return map;
 }
 
 bool loader_is_attached(void)
