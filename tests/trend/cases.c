@@ -24,8 +24,9 @@ static void *volatile blocks[MOST_BLOCKS];
 static long block_count;
 
 /* Each such function is one line that allocates, and no two can be merged. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define ALLOCATOR(name)                                           \
-	__attribute__((noinline)) static void *name(size_t bytes) \
+	static __attribute__((noinline)) void *name(size_t bytes) \
 	{                                                         \
 		void *block = malloc(bytes);                      \
                                                                   \
@@ -95,6 +96,7 @@ static void three_leaks(void)
 }
 
 /* Each path is another call stack. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 __attribute__((noinline)) static void descend(long path, int depth, size_t bytes)
 {
 	if (!depth) {

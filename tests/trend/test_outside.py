@@ -1,6 +1,5 @@
 """What `explain` says of memory that is not live heap."""
 
-import json
 import re
 import shlex
 import time

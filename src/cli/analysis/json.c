@@ -88,7 +88,7 @@ static json_t *row_json(const struct snapshot *snapshot, const struct finding_ro
 	bool has_blocks = !is_mapping && row->measure == HELD_AT_END;
 	json_t *object = json_object(), *ids = json_array();
 
-	for (size_t i = 0; i < row->stack_count; i++)
+	for (size_t i = 0; stack && i < row->stack_count; i++)
 		json_array_append_new(ids, json_integer(row->stacks[i]->id));
 	put_text(object, "scope", scope_words[row->scope]);
 	put_text(object, "name", stack ? stack->function : row->name);
