@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/analysis/finders.h"
+#include "report/stack_text.h"
 
 bool uses_allocator(const struct snapshot *snapshot, const char *name)
 {
@@ -71,6 +72,16 @@ static double most_resident_in_mappings(const struct verdict *verdict, int64_t t
 	return fmin(mapped, at_peak + since);
 }
 
+/* The library's own memory counts too, and is large where every block has a stack. */
+double overhead_of(const struct snapshot *snapshot, double blocks)
+{
+	enum { STACK_BYTES = 320, SAMPLE_BYTES = 64 };
+
+	return blocks *
+		       (BLOCK_OVERHEAD_BYTES + (stack_text_is_exact(snapshot) ? SAMPLE_BYTES : 0)) +
+	       (double)stack_count(snapshot) * STACK_BYTES;
+}
+
 static struct coverage measured(const struct snapshot *snapshot)
 {
 	const struct resident_row *parts = snapshot->tables[TABLE_RESIDENT].rows;
@@ -104,7 +115,7 @@ struct coverage coverage_of(const struct verdict *verdict)
 		heap = known(
 			series_highest_between(global, total->resident_ns, total->resident_ns + 1));
 	left -= parts.heap = fmin(heap + known(total->inherited_bytes), left);
-	left -= parts.overhead = fmin(BLOCK_OVERHEAD_BYTES * blocks, left);
+	left -= parts.overhead = fmin(overhead_of(snapshot, blocks), left);
 	left -= parts.mappings = fmin(most_resident_in_mappings(verdict, total->resident_ns), left);
 	/* Without the record of mappings, those cannot be told from what malloc keeps. */
 	if (total->mapped_bytes != FIGURE_NULL)

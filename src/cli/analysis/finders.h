@@ -56,6 +56,7 @@ int64_t held_bytes(const struct snapshot *snapshot);
 
 /* coverage.c */
 struct coverage coverage_of(const struct verdict *verdict);
+double overhead_of(const struct snapshot *snapshot, double blocks);
 /* False if some of its heap is not counted, so that the rest cannot be told from the heap. */
 bool has_whole_heap(const struct snapshot *snapshot);
 /* What its threads have freed since each one's own peak. glibc's arenas can keep that much. */

@@ -100,11 +100,14 @@ static void offer_growing(const struct verdict *verdict, struct finding *finding
 static int64_t bytes_if_growing(const struct verdict *verdict, const struct call_stack *stack,
 				int64_t unused_ns)
 {
-	struct series series = series_of_stack(verdict, stack);
+	const struct table *table = &verdict->snapshot->tables[TABLE_TRENDS];
+	const struct trend_row *rows = table->rows;
 
-	return series.count && trend_in(verdict->snapshot, series).kind == TREND_GROWING ?
-		       judged_bytes_of(verdict, stack, unused_ns) :
-		       0;
+	for (size_t i = series_of_stack(verdict, stack).count ? 0 : table->count; i < table->count;
+	     i++)
+		if (rows[i].stack_id == stack->id && rows[i].trend == TREND_GROWING)
+			return judged_bytes_of(verdict, stack, unused_ns);
+	return 0;
 }
 
 static int64_t bytes_without_history(const struct verdict *verdict, const struct call_stack *stack,

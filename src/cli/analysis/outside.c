@@ -122,7 +122,7 @@ static double explained_rise(const struct verdict *verdict, int64_t since_ns)
 	const struct summary_row *total = snapshot_global(verdict->snapshot);
 	const struct finding *mappings = verdict_find(verdict, FINDING_MAPPING_GROWTH);
 	struct series heap = series_until(verdict->heap, verdict->judged_ns);
-	double overhead = BLOCK_OVERHEAD_BYTES * known(total->current_count) /
+	double overhead = overhead_of(verdict->snapshot, known(total->current_count)) /
 			  fmax(known(total->current_bytes), 1);
 	double rise = known(series_highest_between(heap, since_ns, INT64_MAX)) -
 		      known(series_lowest_since(heap, since_ns));
@@ -276,7 +276,7 @@ void find_peak_outside_heap(struct verdict *verdict)
 		      known(total->inherited_free_bytes);
 	double blocks = known(total->high_count) + known(total->inherited_count) +
 			known(total->inherited_free_count);
-	double outside = known(total->high_resident_bytes) - heap - BLOCK_OVERHEAD_BYTES * blocks;
+	double outside = known(total->high_resident_bytes) - heap - overhead_of(snapshot, blocks);
 
 	if (snapshot->reset_ns || !has_whole_heap(snapshot) ||
 	    !is_most(outside, known(total->high_resident_bytes)) || is_explained(verdict, outside))

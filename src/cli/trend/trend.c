@@ -4,8 +4,6 @@
  */
 #include "cli/trend/trend.h"
 
-#include <math.h>
-
 #include "base/os.h"
 
 enum {
@@ -40,6 +38,17 @@ struct line {
 	double fit; /* the square of the rise over the scatter; 0 if the span is not growing */
 };
 
+/* fmin and fmax are calls of libm, which would take half of the time. */
+static double lesser(double a, double b)
+{
+	return a < b ? a : b;
+}
+
+static double greater(double a, double b)
+{
+	return a > b ? a : b;
+}
+
 static double square(double value)
 {
 	return value * value;
@@ -48,12 +57,12 @@ static double square(double value)
 /* A damaged ledger may hold any figure, and a conversion that overflows is undefined. */
 static int64_t rounded(double value)
 {
-	return (int64_t)fmax(fmin(value + 0.5, 0x1p62), -0x1p62);
+	return (int64_t)greater(lesser(value + 0.5, 0x1p62), -0x1p62);
 }
 
 static double seconds_between(int64_t from_ns, int64_t to_ns)
 {
-	return ((double)to_ns - (double)from_ns) / NS_PER_SECOND;
+	return ((double)to_ns - (double)from_ns) * (1.0 / NS_PER_SECOND);
 }
 
 static double time_in(const struct span *span, int64_t time_ns)
@@ -69,17 +78,18 @@ static double floor_at(const struct span *span, const struct history_row *epoch,
 
 	if (epoch == span->last || time <= start || width <= 0)
 		return low;
-	double rise = fmin((double)epoch->high_bytes, (double)epoch[1].low_bytes) - low;
+	double rise = lesser((double)epoch->high_bytes, (double)epoch[1].low_bytes) - low;
 
-	return low + fmax(rise, 0) * (time - start) / width;
+	return low + greater(rise, 0) * (time - start) / width;
 }
 
 static void find_floors(const struct span *span, struct point *floors, int windows)
 {
 	const struct history_row *epoch = span->first;
+	double width = span->seconds / windows;
 
 	for (int i = 0; i < windows; i++) {
-		double from = span->seconds * i / windows, to = from + span->seconds / windows;
+		double from = width * i, to = from + width;
 
 		while (epoch < span->last && time_in(span, epoch->end_ns) <= from)
 			epoch++;
@@ -99,9 +109,10 @@ static struct line fit_line(const struct span *span, int windows)
 
 	find_floors(span, floors, windows);
 	for (int i = 0; i < windows; i++) {
-		mean.time += floors[i].time / windows;
-		mean.bytes += floors[i].bytes / windows;
+		mean.time += floors[i].time;
+		mean.bytes += floors[i].bytes;
 	}
+	mean = (struct point){ mean.time / windows, mean.bytes / windows };
 	for (int i = 0; i < windows; i++) {
 		times += square(floors[i].time - mean.time);
 		products += (floors[i].time - mean.time) * (floors[i].bytes - mean.bytes);
@@ -112,7 +123,8 @@ static struct line fit_line(const struct span *span, int windows)
 	double rise = slope * span->seconds;
 
 	for (int i = 0; i < windows; i++)
-		scatter += square(floors[i].bytes - start - slope * floors[i].time) / (windows - 2);
+		scatter += square(floors[i].bytes - start - slope * floors[i].time);
+	scatter /= windows - 2;
 	/* Few points fall on a line by chance, so they must lie closer to it. */
 	scatter *= 1 + (double)LEAST_WINDOWS / windows;
 	/* The added term keeps a short span from winning by a perfect fit. */
@@ -123,7 +135,7 @@ static struct line fit_line(const struct span *span, int windows)
 /* By five standard deviations of a difference. The variance of an estimate goes with its level. */
 static bool exceeds_error(const struct line *line, double error_bytes)
 {
-	double start = fmax(line->start_bytes, 0);
+	double start = greater(line->start_bytes, 0);
 	double variance = square(error_bytes / 2) * (1 + start / (start + line->rise_bytes));
 
 	return line->rise_bytes >= LEAST_GROWTH_BYTES && square(line->rise_bytes) >= 25 * variance;
@@ -146,7 +158,7 @@ static double lowest_since(const struct span *span, double time)
 
 	for (const struct history_row *epoch = span->last;
 	     epoch >= span->first && time_in(span, epoch->end_ns) > time; epoch--)
-		lowest = fmin(lowest, floor_at(span, epoch, time));
+		lowest = lesser(lowest, floor_at(span, epoch, time));
 	return lowest;
 }
 
@@ -156,7 +168,7 @@ static double highest_since(const struct span *span, double time)
 
 	for (const struct history_row *epoch = span->last;
 	     epoch > span->first && time_in(span, epoch->start_ns) > time; epoch--)
-		highest = fmax(highest, (double)epoch->high_bytes);
+		highest = greater(highest, (double)epoch->high_bytes);
 	return highest;
 }
 
@@ -181,8 +193,8 @@ static bool is_still_rising(const struct span *span, const struct line *line)
 			last_pause = pause;
 			continue;
 		}
-		second_longest = fmax(second_longest, fmin(longest, pause));
-		longest = fmax(longest, pause);
+		second_longest = greater(second_longest, lesser(longest, pause));
+		longest = greater(longest, pause);
 	}
 	return rises >= 4 && last_pause <= 2 * second_longest;
 }
@@ -230,18 +242,19 @@ static struct trend find_growth(struct span span, double error_bytes)
 	for (size_t count = 1; count <= (size_t)(span.last - span.oldest) + 1; count++) {
 		span.first = span.last - (count - 1);
 		span.seconds = time_in(&span, span.last->end_ns);
-		lowest = fmin(lowest, (double)span.first->low_bytes);
+		lowest = lesser(lowest, (double)span.first->low_bytes);
 		if (count < LEAST_SPAN_EPOCHS || span.seconds < LEAST_SPAN_MS / 1e3 ||
 		    (span.seconds < tried_seconds * 1.04 && span.first > span.oldest) ||
-		    (double)span.last->low_bytes - lowest < fmax(LEAST_GROWTH_BYTES, error_bytes))
+		    (double)span.last->low_bytes - lowest <
+			    greater(LEAST_GROWTH_BYTES, error_bytes))
 			continue;
 		struct line line = judge_span(&span, error_bytes);
 
 		tried_seconds = span.seconds;
 		if (line.fit <= best_fit / 4)
 			continue;
-		best_fit = fmax(best_fit, line.fit);
-		trend = (struct trend){ TREND_GROWING, rounded(fmax(line.bytes_per_second, 1)),
+		best_fit = greater(best_fit, line.fit);
+		trend = (struct trend){ TREND_GROWING, rounded(greater(line.bytes_per_second, 1)),
 					span.first->start_ns, rounded(line.rise_bytes) };
 	}
 	return trend;
@@ -266,7 +279,7 @@ struct trend trend_of(struct series series, int64_t error_bytes)
 	if (!series.count)
 		return (struct trend){ TREND_UNKNOWN, 0, 0, 0 };
 	struct span whole = { series.epochs, series.epochs, &series.epochs[series.count - 1], 0 };
-	double error = fmax((double)error_bytes, 0);
+	double error = greater((double)error_bytes, 0);
 
 	whole.seconds = time_in(&whole, whole.last->end_ns);
 	if (whole.seconds < LEAST_SERIES_MS / 1e3)
