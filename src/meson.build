@@ -2,7 +2,7 @@ includes = include_directories('.', '../include')
 
 # Everything that both the library and the command use. It needs libc alone.
 core_sources = []
-foreach folder : ['base', 'ledger', 'count', 'store', 'report']
+foreach folder : ['base', 'ledger', 'count', 'recorder', 'store', 'report']
   subdir(folder)
 endforeach
 
@@ -18,7 +18,7 @@ core = declare_dependency(
 )
 
 library_sources = []
-foreach folder : ['sys', 'unwind', 'state', 'backend', 'dump', 'track', 'hooks']
+foreach folder : ['sys', 'unwind', 'state', 'backend', 'dump', 'sample', 'track', 'hooks']
   subdir('preload' / folder)
 endforeach
 

@@ -2,12 +2,19 @@
 
 #include <string.h>
 
+#include "base/os.h"
 #include "count/bucket.h"
-#include "count/history.h"
 #include "ledger/registry.h"
 
 /* The precision in blocks is the precision in bytes, divided by this. */
 enum { BYTES_PER_BLOCK = 64 };
+
+void ledger_note_wall_clock(struct ledger_header *header)
+{
+	int64_t wall_ns = os_clock_ns(CLOCK_REALTIME_COARSE);
+
+	header->clock_offset_ns = wall_ns - os_clock_ns(CLOCK_MONOTONIC_COARSE);
+}
 
 bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
 		   int64_t precision_bytes)
@@ -29,7 +36,8 @@ bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
 	ledger->overflow_bucket =
 		bucket_common(ledger, ledger->overflow_pool, ledger->overflow_event);
 	ledger->global_row = ledger_at(ledger, registry_row(ledger, SCOPE_GLOBAL, 0, 0));
-	history_start(ledger);
+	ledger_note_wall_clock(header);
+	header->last_active_ns = header->open_epoch_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
 	if (header->degraded_flags)
 		return false;
 	memcpy(header->magic, LEDGER_MAGIC, sizeof(header->magic));

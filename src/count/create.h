@@ -7,6 +7,9 @@
 bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
 		   int64_t precision_bytes);
 
+/* Notes how far the wall clock is from the monotonic one, in which the ledger keeps its times. */
+void ledger_note_wall_clock(struct ledger_header *header);
+
 /* The blocks and bytes that are live now. It is exact while no thread is inside the allocator. */
 amount ledger_live(const struct ledger *ledger);
 

@@ -140,7 +140,8 @@ struct block_guide {
 	enum header_place header_place;
 	/* The program has asked for a usable size, so it may keep pointers past a block's end. */
 	_Atomic bool knows_usable_sizes;
-	const struct inheritance *inheritance; /* see count/inheritance.h; NULL unless from fork */
+	const struct inheritance
+		*inheritance; /* see recorder/inheritance.h; NULL unless from fork */
 	/* Each quarter of a page has a tree, so that blocks of whole pages fill their leaves. */
 	void *_Atomic side_table[PAGE_BYTES / SIDE_TABLE_UNIT_BYTES];
 };

@@ -2,7 +2,7 @@
 
 #include "base/os.h"
 #include "base/sort.h"
-#include "count/gauge.h"
+#include "recorder/gauge.h"
 #include "report/notes.h"
 
 enum { LOOKS = 4 };

@@ -2,8 +2,8 @@
 
 #include "base/sort.h"
 #include "base/writer.h"
-#include "count/sample_weight.h"
 #include "ledger/records.h"
+#include "recorder/sample_weight.h"
 #include "report/notes.h"
 #include "report/stacks.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/os.h"
-#include "count/stacks.h"
+#include "recorder/stacks.h"
 #include "unit/bare.h"
 
 struct bare_recorder {

@@ -1,7 +1,7 @@
-/* What the sampler keeps for a block, a thread and the process. See track/sampler.h. */
+/* What the sampler keeps for a block, a thread and the process. See sample/sampler.h. */
 #pragma once
 
-#include "count/ranges.h"
+#include "recorder/ranges.h"
 
 /* Only its thread uses it. All zero at first. */
 struct thread_sampler {

@@ -6,8 +6,8 @@
 
 #include "preload/backend/layout.h"
 #include "preload/backend/resolve.h"
+#include "preload/sample/sampler.h"
 #include "preload/state/tls.h"
-#include "preload/track/sampler.h"
 
 /*
  * Prevents a tail call. jeprof leaves our frames out of a profile only if the frame of the hook

@@ -4,7 +4,7 @@
 
 #include "count/bucket.h"
 #include "preload/dump/allocator_stats.h"
-#include "preload/track/inherit.h"
+#include "preload/sample/inherit.h"
 
 struct copying {
 	struct process *process;

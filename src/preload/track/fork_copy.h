@@ -1,8 +1,8 @@
 /* The parent's half of inheritance: the copy that it makes just before a fork. */
 #pragma once
 
-#include "count/inheritance.h"
 #include "preload/state/process.h"
+#include "recorder/inheritance.h"
 
 /* Returns NULL if there is no memory. The caller is in MODE_COUNTING. */
 struct inheritance *fork_copy_make(struct process *process);

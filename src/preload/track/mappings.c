@@ -2,8 +2,8 @@
 
 #include "preload/backend/resolve.h"
 #include "preload/dump/survey.h"
+#include "preload/sample/call_stack.h"
 #include "preload/state/config.h"
-#include "preload/track/call_stack.h"
 #include "preload/track/enter.h"
 #include "preload/track/event.h"
 

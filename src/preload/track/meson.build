@@ -1,16 +1,12 @@
 library_sources += files(
   'account.c',
   'alloc.c',
-  'call_stack.c',
   'enter.c',
   'event.c',
   'fork_copy.c',
-  'frames.c',
-  'inherit.c',
   'mappings.c',
   'plugins.c',
   'pool_name.c',
-  'sampler.c',
   'slow_path.c',
   'startup.c',
 )

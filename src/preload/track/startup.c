@@ -7,12 +7,12 @@
 #include "preload/backend/resolve.h"
 #include "preload/dump/allocator_stats.h"
 #include "preload/dump/send_to_run.h"
+#include "preload/sample/inherit.h"
+#include "preload/sample/sampler.h"
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
 #include "preload/sys/image.h"
 #include "preload/track/account.h"
-#include "preload/track/inherit.h"
-#include "preload/track/sampler.h"
 
 /*
  * It is not inlined, because _exit calls its caller on stacks that are too small for the buffers.

@@ -7,8 +7,8 @@
 #include <sys/types.h>
 
 #include "base/arena.h"
-#include "count/ranges.h"
 #include "ledger/block_header.h"
+#include "recorder/ranges.h"
 
 /* The live blocks of one bucket, or of one pool and event that the parent itself inherited. */
 struct inherited_bucket {

@@ -1,4 +1,4 @@
-#include "count/sample_weight.h"
+#include "recorder/sample_weight.h"
 
 typedef unsigned __int128 wide;
 

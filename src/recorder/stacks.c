@@ -1,4 +1,4 @@
-#include "count/stacks.h"
+#include "recorder/stacks.h"
 
 #include "base/os.h"
 

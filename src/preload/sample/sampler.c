@@ -1,8 +1,8 @@
-#include "preload/track/sampler.h"
+#include "preload/sample/sampler.h"
 
+#include "preload/sample/call_stack.h"
+#include "preload/sample/inherit.h"
 #include "preload/state/config.h"
-#include "preload/track/call_stack.h"
-#include "preload/track/inherit.h"
 
 enum {
 	/*

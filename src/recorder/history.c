@@ -1,25 +1,11 @@
-#include "count/history.h"
+#include "recorder/history.h"
 
 #include "base/os.h"
+#include "count/create.h"
 
 _Static_assert(HISTORY_EPOCHS <= UINT8_MAX, "a slot's number fits in a byte");
 
 enum { EARLY_SERIES_FROM_BYTES = 1 << 20 };
-
-static void note_wall_clock(struct ledger_header *header)
-{
-	int64_t wall_ns = os_clock_ns(CLOCK_REALTIME_COARSE);
-
-	header->clock_offset_ns = wall_ns - os_clock_ns(CLOCK_MONOTONIC_COARSE);
-}
-
-void history_start(struct ledger *ledger)
-{
-	struct ledger_header *header = ledger->view.header;
-
-	note_wall_clock(header);
-	header->last_active_ns = header->open_epoch_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
-}
 
 /* Returns false if the ledger has no room for a timeline. */
 static bool begin_change(struct history *history, struct ledger *ledger)
@@ -289,6 +275,6 @@ void history_advance(struct history *history, struct ledger *ledger, int64_t now
 	if (now_ns - end_ns >= EPOCH_NS)
 		close_epoch(history, ledger, end_ns);
 	close_epoch(history, ledger, now_ns);
-	note_wall_clock(ledger->view.header);
+	ledger_note_wall_clock(ledger->view.header);
 	end_change(history);
 }

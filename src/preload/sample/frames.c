@@ -1,4 +1,4 @@
-#include "preload/track/frames.h"
+#include "preload/sample/frames.h"
 
 #include <fcntl.h>
 #include <string.h>

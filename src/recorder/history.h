@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "count/gauge.h"
 #include "ledger/records.h"
+#include "recorder/gauge.h"
 
 /* All zero at first. */
 struct history {
@@ -23,9 +23,6 @@ struct history {
 	_Atomic unsigned epoch_count;
 	uint8_t slots[HISTORY_EPOCHS];
 };
-
-/* Opens the first epoch. This needs no lock. */
-void history_start(struct ledger *ledger);
 
 /* Notes the time of a heap call, and returns whether an epoch has ended. This needs no lock. */
 static inline bool history_note_activity(struct ledger *ledger, int64_t now_ns)

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "count/history.h"
-#include "count/sample_weight.h"
+#include "recorder/history.h"
+#include "recorder/sample_weight.h"
 
 /* The limits of the table: when a sample of the blocks has stacks, and when all have. */
 enum { SAMPLED_STACKS_BYTES = 3 << 20, ALL_STACKS_BYTES = 64 << 20 };

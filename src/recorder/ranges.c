@@ -1,5 +1,5 @@
 /* Each tree is a treap: ordered by address, with a hash of a record's ref as its priority. */
-#include "count/ranges.h"
+#include "recorder/ranges.h"
 
 enum { LOWER, HIGHER };
 

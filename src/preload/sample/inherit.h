@@ -1,8 +1,8 @@
 /* The child's half of inheritance: what it holds from before the fork, and its frees of that. */
 #pragma once
 
-#include "count/inheritance.h"
 #include "preload/state/process.h"
+#include "recorder/inheritance.h"
 
 /* Writes the parent's copy into the child's new ledger, before anything else is counted. */
 void inherit_start(struct process *process, struct inheritance *inheritance);

@@ -1,9 +1,9 @@
-#include "preload/track/inherit.h"
+#include "preload/sample/inherit.h"
 
 #include "base/sort.h"
 #include "ledger/registry.h"
 #include "preload/dump/ancestors.h"
-#include "preload/track/frames.h"
+#include "preload/sample/frames.h"
 
 static void add_buckets(struct ledger *ledger, const struct inheritance *from)
 {

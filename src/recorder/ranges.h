@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "count/stacks.h"
+#include "recorder/stacks.h"
 
 /* All zero at first. */
 struct range_table {

@@ -1,8 +1,8 @@
 /* Captures the calling thread's call stack, and finds or adds it in the ledger's table. */
 #pragma once
 
+#include "preload/sample/frames.h"
 #include "preload/state/tls.h"
-#include "preload/track/frames.h"
 #include "preload/unwind/walk.h"
 
 /* The second half of call_stack_capture. */

@@ -1,4 +1,4 @@
-#include "preload/track/call_stack.h"
+#include "preload/sample/call_stack.h"
 
 struct stack_handle call_stack_enter(struct process *process, struct walk *walk,
 				     struct stack_key key, uintptr_t return_address)

@@ -1,0 +1,6 @@
+library_sources += files(
+  'call_stack.c',
+  'frames.c',
+  'inherit.c',
+  'sampler.c',
+)

@@ -1,0 +1,6 @@
+core_sources += files(
+  'history.c',
+  'ranges.c',
+  'sample_weight.c',
+  'stacks.c',
+)
