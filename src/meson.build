@@ -30,7 +30,13 @@ heapledger_library = shared_library(
   # Without -fno-builtin, the compiler may turn a hook into a call of itself.
   c_args: ['-fno-builtin', '-fno-plt', '-fexceptions'],
   # Binding lazily would run the loader inside malloc and signal handlers.
-  link_args: ['-Wl,-z,now', '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  link_args: [
+    '-Wl,-z,now',
+    '-Wl,-z,nodelete',
+    '-Wl,-Bsymbolic-functions',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'preload/hooks/versions.map',
+  ],
+  link_depends: 'preload/hooks/versions.map',
   # The hot path and the jumps that keep the caller's address need an optimising build.
   override_options: ['optimization=2', 'b_sanitize=none'],
   install: true,

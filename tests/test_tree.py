@@ -91,7 +91,8 @@ def test_the_library_needs_libc_alone():
 
 def test_the_rules_are_where_the_design_page_says():
     section = DESIGN.split("## Where the rules are")[1].split("##")[0]
-    code = "".join(path.read_text() for path in (SOURCE / "src/count").iterdir())
+    code = "".join(path.read_text() for folder in ("count", "recorder")
+                   for path in (SOURCE / "src" / folder).iterdir())
     names = re.findall(r"`(\w+)`", section)
     assert len(names) > 7 and [name for name in names if f"{name}(" not in code] == []
 

@@ -1,7 +1,6 @@
 /*
- * A mutex that is unlocked when zero and needs no heap. Waiters sleep, and a real-time waiter lends
- * its priority to the holder. It is not recursive: never take one in a signal handler that may have
- * interrupted its holder.
+ * A mutex that is unlocked when zero and needs no heap. It keeps two summaries or profiles from
+ * being written at once. No heap call or mapping waits for one.
  */
 #pragma once
 
@@ -10,14 +9,12 @@
 #include <stdint.h>
 
 struct lock {
-	_Atomic uint32_t holder; /* 0, or a thread id as in a priority-inheritance futex */
-	_Atomic uint32_t has_sleepers;
+	_Atomic uint32_t is_held;
 };
 
-void lock_take(struct lock *lock);
-
-/* These return whether they have taken it. */
+/* These return whether they have taken it. Signals do not make a wait longer. */
 bool lock_try(struct lock *lock);
 bool lock_take_within(struct lock *lock, int64_t timeout_ns);
 
+void lock_take(struct lock *lock);
 void lock_release(struct lock *lock);

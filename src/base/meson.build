@@ -3,6 +3,7 @@ core_sources += files(
   'arena.c',
   'escape.c',
   'human.c',
+  'item_pool.c',
   'lock.c',
   'memory_cgroup.c',
   'options.c',

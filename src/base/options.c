@@ -317,6 +317,19 @@ static void show_stacks(const struct options *options, struct writer *out)
 		writer_text(out, stacks_words[options->stacks]);
 }
 
+static const char *parse_mode(struct options *options, const char *value)
+{
+	if (!is_word(value, "exact") && !is_word(value, "light"))
+		return "exact or light";
+	options->is_light = is_word(value, "light");
+	return NULL;
+}
+
+static void show_mode(const struct options *options, struct writer *out)
+{
+	writer_text(out, options->is_light ? "light" : "exact");
+}
+
 static const char *parse_mappings(struct options *options, const char *value)
 {
 	if (!is_word(value, "on") && !is_word(value, "off"))
@@ -356,6 +369,9 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	{ "mappings", OPTION_PREFIX "MAPPINGS", "on|off",
 	  "record the program's own mmap and sbrk by call stack (default on)", parse_mappings,
 	  show_mappings },
+	{ "mode", OPTION_PREFIX "MODE", "exact|light",
+	  "exact (default) gives each block a header; light estimates from samples, and costs less",
+	  parse_mode, show_mode },
 };
 
 void options_init(struct options *options, const char *tmpdir)
@@ -368,6 +384,7 @@ void options_init(struct options *options, const char *tmpdir)
 	options->dump_above_bytes = 0;
 	options->stacks = STACKS_AUTO;
 	options->mappings = true;
+	options->is_light = false;
 	options->output_path[0] = options->directory_path[0] = '\0';
 	if (!tmpdir || parse_profile_directory(options, tmpdir))
 		parse_profile_directory(options, "/tmp");
@@ -425,6 +442,24 @@ bool options_set_entry(struct options *options, const char *entry, struct writer
 						      "",
 			      option_specs[i].variable + strlen(OPTION_PREFIX));
 	return false;
+}
+
+const char *options_resolve_conflict(struct options *options)
+{
+	if (!options->is_light)
+		return NULL;
+	if (options->stacks == STACKS_ALL || options->stacks == STACKS_OFF) {
+		bool is_all = options->stacks == STACKS_ALL;
+
+		options->stacks = STACKS_AUTO;
+		return is_all ?
+			       "light mode sees only a sample of the blocks, so it cannot give all of them stacks" :
+			       "light mode counts nothing but its samples, so their stacks cannot be off";
+	}
+	if (options->precision_bytes == DEFAULT_PRECISION_BYTES)
+		return NULL;
+	options->precision_bytes = DEFAULT_PRECISION_BYTES;
+	return "light mode estimates its peaks, so it cannot keep to a precision";
 }
 
 bool options_want_json(const struct options *options)

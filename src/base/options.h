@@ -47,6 +47,7 @@ struct options {
 	enum stacks_mode stacks;
 	int64_t stacks_period_bytes; /* for STACKS_BY_PERIOD */
 	bool mappings;
+	bool is_light;
 	char output_path[OPTION_PATH_BYTES];
 	char directory_path[OPTION_PATH_BYTES];
 	char profile_path[OPTION_PATH_BYTES];
@@ -63,7 +64,7 @@ struct option_spec {
 	void (*show)(const struct options *options, struct writer *out);
 };
 
-enum { OPTION_COUNT = 9 };
+enum { OPTION_COUNT = 10 };
 extern const struct option_spec option_specs[OPTION_COUNT];
 
 /* The defaults. `tmpdir` is the value of TMPDIR, or NULL. */
@@ -77,6 +78,9 @@ const char *options_set(struct options *options, const struct option_spec *spec,
  * false and writes the reason if the value is bad or the HEAPLEDGER_ name is unknown.
  */
 bool options_set_entry(struct options *options, const char *entry, struct writer *complaint);
+
+/* Takes back what light mode cannot do, and returns why. Returns NULL if there is nothing such. */
+const char *options_resolve_conflict(struct options *options);
 
 bool options_want_json(const struct options *options);
 

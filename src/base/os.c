@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -114,6 +115,21 @@ void *os_map(size_t bytes)
 			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	return address < 0 ? NULL : (void *)address;
+}
+
+void *os_map_once(void *_Atomic *place, size_t bytes, bool is_wiped_on_fork)
+{
+	void *known = atomic_load_explicit(place, memory_order_acquire);
+	void *fresh = known ? NULL : os_map(bytes);
+
+	if (!fresh)
+		return known;
+	if (is_wiped_on_fork)
+		os_call(SYS_madvise, fresh, bytes, MADV_WIPEONFORK);
+	if (atomic_compare_exchange_strong(place, &known, fresh))
+		return fresh;
+	os_unmap(fresh, bytes);
+	return known;
 }
 
 void os_unmap(void *address, size_t bytes)

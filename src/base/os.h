@@ -56,6 +56,8 @@ extern int (*os_read_clock)(clockid_t clock, struct timespec *now);
 
 /* Zeroed private memory, or NULL. */
 void *os_map(size_t bytes);
+/* Maps such memory unless `place` has some, even if threads race. Returns what `place` has then. */
+void *os_map_once(void *_Atomic *place, size_t bytes, bool is_wiped_on_fork);
 void os_unmap(void *address, size_t bytes);
 
 /* Returns 0 if 8 bytes can be read there, -EFAULT if not, and another error if it cannot tell. */

@@ -91,10 +91,9 @@ static void free_in_common(struct actor actor, struct bucket *bucket, amount blo
 }
 
 /* Marks move before the sums here and after them in a free, so no reader sees current > high. */
-owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes)
+owner_id_t count_alloc(struct actor actor, ref event, amount block)
 {
 	struct ledger *ledger = actor.ledger;
-	amount block = one_block(bytes);
 	ref at = actor.thread && !is_global(ledger, event) ?
 			 thread_bucket(ledger, actor.thread, event) :
 			 0;
@@ -113,12 +112,11 @@ owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes)
 	return owner_id_of(at, bucket->generation);
 }
 
-void count_free(struct actor actor, owner_id_t owner_id, uint64_t bytes)
+void count_free(struct actor actor, owner_id_t owner_id, amount block)
 {
 	struct ledger *ledger = actor.ledger;
 	struct bucket *bucket = ledger_at(ledger, owner_id_bucket(owner_id));
 	struct active_bucket active;
-	amount block = one_block(bytes);
 
 	if (count_find_active(actor, owner_id, &active)) {
 		amount_add(&bucket->free, block);
@@ -149,12 +147,12 @@ owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id
 			 uint64_t old_bytes)
 {
 	int64_t peak_bytes = peak_bytes_of(actor.ledger);
-	owner_id_t new = count_alloc(actor, event, bytes);
+	owner_id_t new = count_alloc(actor, event, one_block(bytes));
 
 	if (peak_bytes_of(actor.ledger) > peak_bytes)
 		atomic_store_explicit(&actor.ledger->view.header->high_realloc_bytes,
 				      (int64_t)old_bytes, memory_order_relaxed);
-	count_free(actor, old, old_bytes);
+	count_free(actor, old, one_block(old_bytes));
 	return new;
 }
 
@@ -192,6 +190,7 @@ owner_id_t count_claim(struct actor actor, owner_id_t owner_id, uint64_t bytes)
 	meter_adopt(&thread_event->meter, block);
 	meter_adopt(&thread->total, block);
 	amount_add(&bucket->claimed, block);
+	ledger_touch(ledger, at, sizeof(*bucket));
 	return owner_id_of(at, bucket->generation);
 }
 
@@ -202,9 +201,9 @@ owner_id_t count_alloc_reentered(struct ledger *ledger, uint64_t bytes)
 			       one_block(bytes));
 }
 
-void count_free_reentered(struct ledger *ledger, uint64_t bytes)
+void count_free_reentered(struct ledger *ledger, amount block)
 {
 	ledger_mark_degraded(ledger, DEGRADED_REENTERED);
 	free_in_common((struct actor){ .ledger = ledger },
-		       ledger_at(ledger, ledger->overflow_bucket), one_block(bytes));
+		       ledger_at(ledger, ledger->overflow_bucket), block);
 }

@@ -22,7 +22,7 @@ static ALWAYS_INLINE bool count_is_within_limits(struct active_bucket active, am
 	return amount_signs(distances) == flag_peek(&active.thread->force_slow_path);
 }
 
-/* The count_try functions take no lock, and change nothing unless they return true. */
+/* The count_try functions change nothing unless they return true. */
 
 static ALWAYS_INLINE bool count_try_alloc(struct active_bucket active, amount block)
 {
@@ -74,10 +74,10 @@ struct actor {
 	ref pool; /* used only without a thread */
 };
 
-/* These may take locks. The caller has called thread_catch_up. */
+/* The caller has called thread_catch_up. */
 
-owner_id_t count_alloc(struct actor actor, ref event, uint64_t bytes);
-void count_free(struct actor actor, owner_id_t owner_id, uint64_t bytes);
+owner_id_t count_alloc(struct actor actor, ref event, amount block);
+void count_free(struct actor actor, owner_id_t owner_id, amount block);
 
 /* Counts alloc(new) and then free(old), as MySQL does, so a peak has both even if in place. */
 owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,
@@ -97,8 +97,8 @@ void count_note_single_thread_peak(struct ledger *ledger, const struct thread *t
 bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bucket *active);
 
 /*
- * These are for a signal handler that interrupted one of the above. They take no lock, and keep
+ * These are for a signal handler that interrupted one of the above. They keep
  * only the global total right.
  */
 owner_id_t count_alloc_reentered(struct ledger *ledger, uint64_t bytes);
-void count_free_reentered(struct ledger *ledger, uint64_t bytes);
+void count_free_reentered(struct ledger *ledger, amount block);

@@ -36,6 +36,8 @@ bool ledger_create(struct ledger *ledger, void *memory, ledger_grow_fn *grow,
 	ledger->overflow_bucket =
 		bucket_common(ledger, ledger->overflow_pool, ledger->overflow_event);
 	ledger->global_row = ledger_at(ledger, registry_row(ledger, SCOPE_GLOBAL, 0, 0));
+	header->extension = ledger_reserve(ledger, RECORD_EXTENSION, 0);
+	ledger->extension = ledger_at(ledger, header->extension);
 	ledger_note_wall_clock(header);
 	header->last_active_ns = header->open_epoch_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
 	if (header->degraded_flags)

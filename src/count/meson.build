@@ -5,5 +5,6 @@ core_sources += files(
   'meter.c',
   'remote_free.c',
   'thread.c',
+  'thread_record.c',
   'watermark.c',
 )

@@ -70,6 +70,7 @@ void remote_free(struct ledger *ledger, struct thread *thread, owner_id_t owner_
 	if (batch->owner_id != owner_id || batch->generation != bucket->generation) {
 		send_own(ledger, thread, batch);
 		open_batch(ledger, batch, owner_id, thread->pool);
+		atomic_store_explicit(&thread->has_batches, true, memory_order_relaxed);
 	}
 	amount_add(&batch->sum, block);
 	thread->unsent_room -= block;

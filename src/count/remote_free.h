@@ -1,6 +1,6 @@
 /*
  * A remote free is a free by a thread that does not own the block. It counts against the owner. To
- * avoid a lock on each one, the freeing thread adds it to one of its own batches, which readers
+ * avoid atomics on each one, the freeing thread adds it to one of its own batches, which readers
  * include in their sums. The batches are sent to the owners' buckets when together they exceed the
  * thread's budget, so the budget bounds how far a mark can lag.
  */
@@ -17,7 +17,7 @@ static ALWAYS_INLINE struct remote_batch *remote_batch_for(struct thread *thread
 }
 
 /*
- * Adds the free to a batch that is already open for this owner id. It takes no lock, and changes
+ * Adds the free to a batch that is already open for this owner id. It changes
  * nothing unless it returns true. Any value is safe as the owner id.
  */
 static ALWAYS_INLINE bool remote_try_free(const struct ledger *ledger, struct thread *thread,
@@ -40,8 +40,6 @@ static ALWAYS_INLINE bool remote_try_free(const struct ledger *ledger, struct th
 	amount_add(&batch->sum, block);
 	return true;
 }
-
-/* These may take the registry lock and buckets' locks. */
 
 void remote_free(struct ledger *ledger, struct thread *thread, owner_id_t owner_id, amount block);
 

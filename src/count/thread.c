@@ -3,44 +3,17 @@
 #include "count/bucket.h"
 #include "count/meter.h"
 #include "count/remote_free.h"
+#include "count/thread_record.h"
 #include "count/watermark.h"
 #include "ledger/index.h"
 #include "ledger/registry.h"
 #include "ledger/request.h"
 
-/* Under the registry lock. */
-static ref make_record(struct ledger *ledger, enum record_kind kind)
-{
-	ref at = ledger_reserve(ledger, kind, 0);
-
-	if (at)
-		ledger_publish(ledger, at);
-	return at;
-}
-
-static ref take_thread_record(struct ledger *ledger)
-{
-	ref at = 0;
-
-	lock_take(&ledger->registry_lock);
-	if (ledger->threads_live >= LIMIT_THREADS)
-		ledger_mark_degraded(ledger, DEGRADED_THREADS);
-	else
-		at = ledger->spare_threads ? ledger->spare_threads :
-					     make_record(ledger, RECORD_THREAD);
-	if (at) {
-		ledger->spare_threads = ((struct thread *)ledger_at(ledger, at))->next_spare;
-		ledger->threads_live++;
-	}
-	lock_release(&ledger->registry_lock);
-	return at;
-}
-
 ref thread_start(struct ledger *ledger, ref pool)
 {
 	struct ledger_header *header = ledger->view.header;
 	int64_t id = ++header->threads_started;
-	ref at = take_thread_record(ledger);
+	ref at = thread_record_take(ledger);
 
 	if (!at)
 		return 0;
@@ -146,15 +119,10 @@ static ref find_or_add_thread_event(struct ledger *ledger, ref thread_at, ref ev
 	struct index_key key = thread_event_key(event);
 	ref at = index_find(ledger, &thread->index, &key);
 
-	if (at || (!ledger->spare_thread_events && ledger_is_full(ledger)))
-		return at;
-	lock_take(&ledger->registry_lock);
-	at = ledger->spare_thread_events ? ledger->spare_thread_events :
-					   make_record(ledger, RECORD_THREAD_EVENT);
 	if (at)
-		ledger->spare_thread_events = ((struct thread_event *)ledger_at(ledger, at))->next;
-	lock_release(&ledger->registry_lock);
-	if (!at)
+		return at;
+	at = ledger_take_spare(ledger, &ledger->spare_thread_events);
+	if (!at && !(at = ledger_add_record(ledger, RECORD_THREAD_EVENT)))
 		return 0;
 	struct thread_event *thread_event = ledger_at(ledger, at);
 
@@ -217,25 +185,6 @@ void thread_close_meters(struct ledger *ledger, struct thread *thread, ref event
 			    &((struct thread_event *)ledger_at(ledger, thread_event))->meter);
 }
 
-static void give_back_records(struct ledger *ledger, ref thread_at)
-{
-	struct thread *thread = ledger_at(ledger, thread_at);
-
-	lock_take(&ledger->registry_lock);
-	for (ref at = thread->thread_events, next; at; at = next) {
-		struct thread_event *thread_event = ledger_at(ledger, at);
-
-		next = thread_event->next;
-		atomic_store_explicit(&thread_event->thread, 0, memory_order_relaxed);
-		thread_event->next = ledger->spare_thread_events;
-		ledger->spare_thread_events = at;
-	}
-	thread->next_spare = ledger->spare_threads;
-	ledger->spare_threads = thread_at;
-	ledger->threads_live--;
-	lock_release(&ledger->registry_lock);
-}
-
 void thread_fold(struct ledger *ledger, ref thread_at, bool ran)
 {
 	struct thread *thread = ledger_at(ledger, thread_at);
@@ -246,9 +195,11 @@ void thread_fold(struct ledger *ledger, ref thread_at, bool ran)
 	atomic_store_explicit(&thread->id, 0, memory_order_release);
 	for (ref at = thread->buckets, next; at; at = next) {
 		next = ((struct bucket *)ledger_at(ledger, at))->next;
-		bucket_fold(ledger, at);
+		thread->holds++;
+		ledger_touch(ledger, at, sizeof(struct bucket));
+		bucket_close(ledger, at);
 	}
 	if (ran)
 		counter_add(&((struct name *)ledger_at(ledger, thread->pool))->threads_exited, 1);
-	give_back_records(ledger, thread_at);
+	thread_record_release(ledger, thread_at);
 }

@@ -1,7 +1,7 @@
 /*
  * Starts a thread's record, changes its pool and account, and ends it. The exit fold is that last
  * step, which turns the thread's live blocks into orphans. Only the owner may call these, unless a
- * function says otherwise. Any of them may take locks.
+ * function says otherwise.
  */
 #pragma once
 

@@ -22,7 +22,7 @@ enum backend_kind { BACKEND_UNRESOLVED, BACKEND_GLIBC, BACKEND_JEMALLOC, BACKEND
 enum header_place {
 	HEADER_BEFORE, /* or in the side table */
 	HEADER_AFTER,
-	HEADER_NOWHERE, /* nothing is counted */
+	HEADER_NOWHERE, /* in light mode, or because nothing can be counted */
 };
 
 #define SIZE_IS_SAMPLE (UINT64_C(1) << 63)
@@ -41,16 +41,84 @@ enum header_place {
  */
 struct header {
 	/*
-	 * The low 48 bits are the bytes requested or, with SIZE_IS_SAMPLE, the address of a struct
-	 * sample that has them. The bits between are 0 for an offset of 16 from the backend's
-	 * pointer, and otherwise 1 + the offset. A header that follows its block has an offset of
-	 * 0, and keeps the gap between the two there instead (header_pack_trailing).
+	 * The low 48 bits are the bytes requested or, with SIZE_IS_SAMPLE, what leads to them and
+	 * to the block's stack (see SIZE_HAS_HANDLE). The bits between are 0 for an offset of 16
+	 * from the backend's pointer, and otherwise 1 + the offset. A header that follows its block
+	 * has an offset of 0, and keeps the gap between the two there instead
+	 * (header_pack_trailing).
 	 */
 	uint64_t size;
 	uint64_t tag;
 };
 
 _Static_assert(sizeof(struct header) == HEADER_BYTES, "a header keeps malloc's alignment");
+
+/* How a block remembers its stack, which may be replaced while the block lives. */
+struct stack_handle {
+	ref at;
+	uint32_t generation;
+};
+
+/* What is kept for a sampled block. It lies in memory that a child inherits, along with the block.
+ */
+struct sample {
+	_Atomic uint32_t spare_link;
+	uint32_t item; /* in its pool */
+	uint64_t size : 48;
+	uint64_t period_shift : 5; /* log2 of the period, or as in enum fixed_period */
+	uint64_t stride_shift : 4; /* its size and lifetime stand for 2^this samples */
+	uint64_t is_object : 1;
+	uint64_t is_in_own_arena : 1; /* one that the program made, and may reset */
+	struct stack_handle stack;    /* 0 if the block has none */
+	uint64_t tag;		      /* in light mode the block's; otherwise only its fork count */
+	int64_t birth_ns;
+	/* The block's address with all bits flipped, so that no collector takes it for a pointer.
+	 */
+	_Atomic uint64_t key;
+};
+
+enum fixed_period { PERIOD_OF_OPTION, PERIOD_OF_EVERY_BLOCK };
+
+/* Returns 0 if every block is sampled. */
+static inline uint64_t sample_period_bytes(unsigned period_shift, uint64_t bytes_of_option)
+{
+	if (period_shift == PERIOD_OF_EVERY_BLOCK)
+		return 0;
+	return period_shift == PERIOD_OF_OPTION ? bytes_of_option : UINT64_C(1) << period_shift;
+}
+
+/*
+ * With SIZE_IS_SAMPLE, the low 48 bits are the address of a struct sample, unless this bit is set.
+ * Then the block's stack is exact, and the bits above have its size and the stack's handle.
+ */
+#define SIZE_HAS_HANDLE UINT64_C(1)
+
+enum { SHORT_SIZE_BITS = 17, HANDLE_REF_BITS = 22, HANDLE_GENERATION_BITS = 8 };
+
+static ALWAYS_INLINE bool header_can_hold(uint64_t size, struct stack_handle stack)
+{
+	return !(size >> SHORT_SIZE_BITS | stack.generation >> HANDLE_GENERATION_BITS);
+}
+
+static ALWAYS_INLINE uint64_t header_pack_handle(uint64_t size, struct stack_handle stack)
+{
+	uint64_t handle = (uint64_t)stack.generation << HANDLE_REF_BITS | stack.at;
+
+	return SIZE_IS_SAMPLE | (handle << SHORT_SIZE_BITS | size) << 1 | SIZE_HAS_HANDLE;
+}
+
+static ALWAYS_INLINE uint64_t header_short_size(const struct header *header)
+{
+	return header->size >> 1 & ((1 << SHORT_SIZE_BITS) - 1);
+}
+
+static ALWAYS_INLINE struct stack_handle header_handle(const struct header *header)
+{
+	uint32_t handle = (uint32_t)((header->size & MAX_BLOCK_BYTES) >> (1 + SHORT_SIZE_BITS));
+
+	return (struct stack_handle){ handle & ((1 << HANDLE_REF_BITS) - 1),
+				      handle >> HANDLE_REF_BITS };
+}
 
 enum { FIELD_IS_GAP = 1 << 14, GAP_IS_IN_PAGES = 1 << 13, MAX_GAP_UNITS = GAP_IS_IN_PAGES - 1 };
 
@@ -126,6 +194,11 @@ static inline uint64_t header_trailing_block(const struct header *header, uint64
 enum { TAG_ID_RANGE = LEDGER_MAX_BYTES / LEDGER_UNIT_BYTES };
 enum { TAG_MAX_LEDGERS = (UINT64_C(1) << 32) / TAG_ID_RANGE };
 
+static inline uint32_t tag_fork_count(uint64_t tag)
+{
+	return (uint32_t)tag / TAG_ID_RANGE;
+}
+
 #define BLOCK_GUIDE_MAGIC UINT64_C(0x3165646975676c68)
 
 /*
@@ -140,8 +213,8 @@ struct block_guide {
 	enum header_place header_place;
 	/* The program has asked for a usable size, so it may keep pointers past a block's end. */
 	_Atomic bool knows_usable_sizes;
-	const struct inheritance
-		*inheritance; /* see recorder/inheritance.h; NULL unless from fork */
+	uint64_t side_stack, side_stack_bytes; /* it keeps registers of the program's, long after */
+	struct shadow *const *shadows; /* of the ancestors' ledgers; see recorder/inheritance.h */
 	/* Each quarter of a page has a tree, so that blocks of whole pages fill their leaves. */
 	void *_Atomic side_table[PAGE_BYTES / SIDE_TABLE_UNIT_BYTES];
 };

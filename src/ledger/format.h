@@ -8,14 +8,17 @@
 #pragma once
 
 #include "base/amount.h"
-#include "base/lock.h"
+#include "base/spare_list.h"
 #include "ledger/store_fields.h"
 
 #define LEDGER_MAGIC "heapldgr"
 
 enum {
-	/* Version 1 lacks the stacks and the history, and is otherwise the same. */
-	LEDGER_VERSION = 2,
+	/*
+	 * Each version only adds to the one before. Version 2 added the stacks and the history, and
+	 * version 3 the extension, the stacks' usage, and frames of source code.
+	 */
+	LEDGER_VERSION = 3,
 	LEDGER_UNIT_BYTES = 64,
 	LEDGER_MAX_BYTES = 256 << 20,
 
@@ -59,19 +62,22 @@ enum record_kind {
 	RECORD_SERIES,
 	RECORD_RANGE,
 	RECORD_INHERITED,
-	RECORD_FRAMES, /* the one kind that has no list */
+	/* These have no list. */
+	RECORD_FRAMES,
+	RECORD_FUNCTION,
+	RECORD_EXTENSION,
 	RECORD_KINDS
 };
 
 /*
- * The start of every record. It is written under the registry lock, or by the thread that owns the
+ * The start of every record. It is written by the thread that makes the record, or that owns the
  * bucket or thread_event. The enum above each kind of record names the words of its key.
  */
 struct record {
 	uint32_t kind;
-	uint32_t serial; /* counts from 0 within the kind */
-	ref older;	 /* the kind's list; always a smaller offset */
-	_Atomic ref branch[2];
+	uint32_t serial;       /* counts from 0 within the kind */
+	ref older;	       /* the kind's list */
+	_Atomic ref branch[2]; /* of a tree; the first links a spare record to the next */
 	_Atomic uint32_t key[3];
 };
 
@@ -96,6 +102,9 @@ struct account {
  * orphan counts in the first two only.
  */
 enum scope { SCOPE_GLOBAL, SCOPE_POOL, SCOPE_ACCOUNT, SCOPE_USER, SCOPE_HOST, SCOPES };
+
+/* Rows of these scopes are in no summary. The first two only give a figure its history. */
+enum { SCOPE_RESIDENT = SCOPES, SCOPE_MAPPED, SCOPE_WITHDRAWN };
 
 /* The extremes of a number of bytes during the epoch of the history that is still open. */
 struct gauge {
@@ -134,9 +143,8 @@ enum { ROUTE_POOL, ROUTE_ACCOUNT, ROUTE_EVENT };
 struct route {
 	struct record record;
 	ref rows[SCOPES];
-	ref total;		   /* the route of the same pool and account with event 0 */
-	_Atomic ref spare_buckets; /* written under the registry lock */
-	_Atomic ref common_bucket;
+	ref total; /* the route of the same pool and account with event 0 */
+	struct spare_list spare_buckets;
 };
 
 /*
@@ -192,12 +200,13 @@ struct thread {
 	ref chosen_account; /* 0 means the process's account */
 	ref thread_events;
 	ref buckets;
-	_Atomic ref index; /* the tree of its thread_events and buckets */
-	ref next_spare;
+	_Atomic ref index;		      /* the tree of its thread_events and buckets */
+	_Atomic uint32_t holds;		      /* any thread writes; see count/thread_record.h */
 	_Atomic char name[THREAD_NAME_BYTES]; /* any thread writes */
 	/* An address in the last page or two of its stack. It is 0 in version 1. */
 	_Atomic uint64_t stack_top;
 	ref active_events; /* those of its thread_events that have a bucket */
+	_Atomic uint32_t has_batches;
 	_Alignas(LEDGER_UNIT_BYTES) struct remote_batch batches[THREAD_BATCHES];
 };
 
@@ -213,7 +222,7 @@ struct thread_event {
 	_Alignas(LEDGER_UNIT_BYTES) struct meter meter;
 };
 
-/* Blocks that left a bucket other than by its owner's free. They change under its lock. */
+/* Blocks that left a bucket other than by its owner's free. Any thread adds, with atomics. */
 struct bucket_removals {
 	struct shared_amount by_others; /* freed by another thread while they had an owner */
 	struct shared_amount orphaned;	/* still live at their owner's exit, or when disowned */
@@ -221,7 +230,22 @@ struct bucket_removals {
 	struct shared_amount orphans_claimed;
 	struct shared_amount past_balanced; /* the part of the sums that is earlier owners' */
 	struct shared_amount past_by_others;
+	/* Freed while they had an owner, but sent after its exit had made them orphans. */
+	struct shared_amount late;
 };
+
+/* A bucket's state: how many threads are changing it, two flags, and a count of finished changes.
+ */
+#define BUCKET_WRITERS ((UINT64_C(1) << 30) - 1)
+#define BUCKET_IS_CLOSED (UINT64_C(1) << 30) /* its owner has exited */
+#define BUCKET_FOLD_IS_DUE (UINT64_C(1) << 31)
+#define BUCKET_ONE_CHANGE (UINT64_C(1) << 32)
+
+/*
+ * In a private copy of an ancestor's ledger (ledger/shadow.h), a record's heir is the record of the
+ * process's own ledger that takes its inherited figures.
+ */
+typedef _Atomic uint64_t heir_t;
 
 enum { BUCKET_ROUTE };
 
@@ -237,14 +261,15 @@ struct bucket {
 	struct shared_amount free;
 	/* Other threads read from here on at each free, so it is a cache line of its own. */
 	_Atomic uint32_t generation;
-	_Atomic uint32_t sequence; /* odd while the lock is held */
-	uint32_t unused;
+	uint32_t unused[2];
 	_Atomic ref thread_event; /* 0 without an owner */
 	ref next;
 	uint32_t is_common;
-	struct lock lock;
+	_Atomic uint64_t state;
 	struct shared_amount claimed;
 	struct bucket_removals removals;
+	_Atomic int64_t variance; /* in light mode, of its live bytes; as in struct stack */
+	heir_t heir;
 };
 
 enum { HANDOFF_FROM, HANDOFF_TO };
@@ -257,10 +282,10 @@ struct handoff {
 };
 
 enum note_kind { NOTE_WARNING, NOTE_VARIABLE, NOTE_PROFILE, NOTE_ANSWER };
-enum { NOTE_KIND, NOTE_CAPACITY };
+enum { NOTE_KIND, NOTE_CAPACITY, NOTE_IS_BEING_WRITTEN };
 enum { NOTE_NAME_BYTES = 24, NOTE_TEXT_BYTES = 1408 };
 
-/* A named piece of text, rewritten under the registry lock. One with no name is withdrawn. */
+/* A named piece of text, which any thread may rewrite. One with no name is withdrawn. */
 struct note {
 	struct record record;
 	_Atomic int64_t time_ns;
@@ -362,7 +387,7 @@ struct ledger_header {
 	_Atomic uint32_t has_windows;
 	/* For each long period of sampling: the newest stack when it last began. */
 	_Atomic uint32_t last_stack_by_period[LONG_PERIODS];
-	char spare[4];
+	ref extension; /* 0 before version 3 */
 };
 
 _Static_assert(sizeof(struct record) == 32, "the format is fixed");
@@ -371,7 +396,7 @@ _Static_assert(sizeof(struct row) == 192, "the format is fixed");
 _Static_assert(sizeof(struct route) == 64, "the format is fixed");
 _Static_assert(sizeof(struct thread) == 1472, "the format is fixed");
 _Static_assert(sizeof(struct thread_event) == 320, "the format is fixed");
-_Static_assert(sizeof(struct bucket) == 208, "the format is fixed");
+_Static_assert(sizeof(struct bucket) == 240, "the format is fixed");
 _Static_assert(sizeof(struct handoff) == 64, "the format is fixed");
 _Static_assert(sizeof(struct note) == 64, "the format is fixed");
 _Static_assert(sizeof(struct ledger_header) == 896, "the format is fixed");

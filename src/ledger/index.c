@@ -9,7 +9,10 @@ static bool has_key(const struct record *record, const struct index_key *key)
 	for (size_t i = 0; i < ARRAY_LENGTH(key->words); i++)
 		if (record->key[i] != key->words[i])
 			return false;
-	return !key->text || !strcmp(((const struct name *)record)->text, key->text);
+	return !key->text ||
+	       !strcmp(key->kind == RECORD_NAME ? ((const struct name *)record)->text :
+						  ((const struct module_record *)record)->path,
+		       key->text);
 }
 
 /* Returns the key's record or 0. Sets `link` to the pointer that holds it, or that would. */
@@ -43,12 +46,17 @@ void index_set_key(struct record *record, const struct index_key *key)
 		atomic_store_explicit(&record->key[i], key->words[i], memory_order_relaxed);
 }
 
-void index_insert(struct ledger *ledger, _Atomic ref *root, const struct index_key *key, ref at)
+ref index_insert(struct ledger *ledger, _Atomic ref *root, const struct index_key *key, ref at)
 {
 	struct record *record = ledger_at(ledger, at);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(record->branch); i++)
 		atomic_store_explicit(&record->branch[i], 0, memory_order_relaxed);
-	descend(ledger, &root, key);
-	atomic_store_explicit(root, at, memory_order_release);
+	for (;;) {
+		_Atomic ref *link = root;
+		ref found = descend(ledger, &link, key);
+
+		if (found || atomic_compare_exchange_strong(link, &found, at))
+			return found ? found : at;
+	}
 }

@@ -4,5 +4,6 @@ core_sources += files(
   'records.c',
   'registry.c',
   'request.c',
+  'shadow.c',
   'view.c',
 )

@@ -4,15 +4,13 @@
 
 #include "base/os.h"
 
-static struct note *find(const struct ledger_view *view, enum note_kind kind, const char *name)
+static struct note *find_from(const struct ledger_view *view, struct note *note,
+			      enum note_kind kind, const char *name)
 {
-	struct note *note;
-
-	view_each(view, RECORD_NOTE, note)
-		if (note->record.key[NOTE_KIND] == kind &&
-		    !strncmp(note->name, name, NOTE_NAME_BYTES - 1))
-			return note;
-	return NULL;
+	while (note && (note->record.key[NOTE_KIND] != kind ||
+			strncmp(note->name, name, NOTE_NAME_BYTES - 1) != 0))
+		note = view_older(view, &note->record);
+	return note;
 }
 
 static void fill(struct note *note, const char *text, size_t length)
@@ -22,14 +20,14 @@ static void fill(struct note *note, const char *text, size_t length)
 	note->time_ns = os_clock_ns(CLOCK_REALTIME);
 }
 
-static void add(struct ledger *ledger, enum note_kind kind, const char *name, const char *text,
-		size_t length)
+static struct note *add(struct ledger *ledger, enum note_kind kind, const char *name,
+			const char *text, size_t length)
 {
 	size_t capacity = ROUND_UP(length + 1, LEDGER_UNIT_BYTES);
 	ref at = ledger_reserve(ledger, RECORD_NOTE, capacity);
 
 	if (!at)
-		return;
+		return NULL;
 	struct note *note = ledger_at(ledger, at);
 
 	note->record.key[NOTE_KIND] = kind;
@@ -37,44 +35,32 @@ static void add(struct ledger *ledger, enum note_kind kind, const char *name, co
 	memcpy(note->name, name, strnlen(name, NOTE_NAME_BYTES - 1));
 	fill(note, text, length);
 	ledger_publish(ledger, at);
+	return note;
 }
 
-/* Under the registry lock, which it releases. */
-static void set_and_unlock(struct ledger *ledger, enum note_kind kind, const char *name,
-			   const char *text)
-{
-	size_t length = strnlen(text, NOTE_TEXT_BYTES - 1);
-	struct note *note = find(&ledger->view, kind, name);
-
-	if (note && length < note->record.key[NOTE_CAPACITY]) {
-		fill(note, text, length);
-	} else {
-		if (note)
-			note->name[0] = '\0';
-		add(ledger, kind, name, text, length);
-	}
-	lock_release(&ledger->registry_lock);
-}
-
+/* Of two threads that set a note at once, either may win, so the second need not wait. */
 void note_set(struct ledger *ledger, enum note_kind kind, const char *name, const char *text)
 {
-	lock_take(&ledger->registry_lock);
-	set_and_unlock(ledger, kind, name, text);
-}
+	const struct ledger_view *view = &ledger->view;
+	size_t length = strnlen(text, NOTE_TEXT_BYTES - 1);
+	struct note *note = find_from(view, view_newest(view, RECORD_NOTE), kind, name);
 
-bool note_try_set(struct ledger *ledger, enum note_kind kind, const char *name, const char *text)
-{
-	if (!lock_try(&ledger->registry_lock) &&
-	    !lock_take_within(&ledger->registry_lock, NS_PER_SECOND / 20))
-		return false;
-	set_and_unlock(ledger, kind, name, text);
-	return true;
+	if (!note || length >= note->record.key[NOTE_CAPACITY]) {
+		struct note *added = add(ledger, kind, name, text, length);
+
+		for (note = added ? view_older(view, &added->record) : note;
+		     (note = find_from(view, note, kind, name));)
+			note->name[0] = '\0';
+	} else if (!atomic_exchange(&note->record.key[NOTE_IS_BEING_WRITTEN], true)) {
+		fill(note, text, length);
+		note->record.key[NOTE_IS_BEING_WRITTEN] = false;
+	}
 }
 
 void note_get(const struct ledger_view *view, enum note_kind kind, const char *name,
 	      char text[NOTE_TEXT_BYTES])
 {
-	const struct note *note = find(view, kind, name);
+	const struct note *note = find_from(view, view_newest(view, RECORD_NOTE), kind, name);
 	size_t capacity = note ? view_note_capacity(view, note) : 0;
 	size_t length = capacity ? strnlen(note->text, capacity - 1) : 0;
 

@@ -3,15 +3,8 @@
 
 #include "ledger/records.h"
 
-/* Sets or replaces a note; too long a text is cut. Takes the registry lock. */
+/* Sets or replaces a note; too long a text is cut. */
 void note_set(struct ledger *ledger, enum note_kind kind, const char *name, const char *text);
-
-/*
- * The same, but it gives up after 50 ms. It is for a caller that has blocked signals: a garbage
- * collector may have stopped the lock's holder, and be waiting for this thread to take a signal
- * too.
- */
-bool note_try_set(struct ledger *ledger, enum note_kind kind, const char *name, const char *text);
 
 /* Copies a note's text, or "" if there is none. For any reader. */
 void note_get(const struct ledger_view *view, enum note_kind kind, const char *name,

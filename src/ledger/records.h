@@ -1,11 +1,10 @@
 /*
- * The writing side of a ledger. Nothing in this layer calls the allocator or knows about files.
- * Functions that may take a lock say so. The caller must keep a signal handler from calling them
- * again on the same thread.
+ * The writing side of a ledger. Nothing in this layer calls the allocator or knows about files, and
+ * no thread waits for another.
  */
 #pragma once
 
-#include "ledger/view.h"
+#include "ledger/shadow.h"
 
 /* The name under which everything past a limit is counted. */
 #define OVERFLOW_NAME "(other)"
@@ -14,7 +13,7 @@ struct ledger;
 
 /*
  * Makes the ledger writable up to `end_bytes`, mapping a further segment and setting its origin
- * where needed. Called under the registry lock. Returns false if there is no memory.
+ * where needed. Several threads may call it at once. Returns false if there is no memory.
  */
 typedef bool ledger_grow_fn(struct ledger *ledger, size_t end_bytes);
 
@@ -23,6 +22,7 @@ struct ledger {
 	amount precision;
 	ledger_grow_fn *grow;
 	struct row *global_row;
+	struct extension *extension;
 	ref overflow_pool;
 	ref overflow_event;
 	ref overflow_bucket;
@@ -31,19 +31,19 @@ struct ledger {
 	_Atomic int64_t full_until_ns;
 	_Atomic ref index;
 	bool windows_until_second_thread; /* see ledger_allow_windows */
-
 	int64_t single_thread_peak_bytes;
-	bool stacks_mark_peak; /* the stack table advances peak_number, and not the global row */
+	/* The stack table advances peak_number, and not the global row. */
+	_Atomic bool stacks_mark_peak;
+	struct shadow *_Atomic shadow; /* NULL until the first fork */
+	_Atomic uint32_t forks_under_way;
 
-	/* Keeps the lock off the cache lines that every call reads. */
+	/* Keeps what follows off the cache lines that every call reads. */
 	char rest_of_cache_line[LEDGER_UNIT_BYTES];
-
-	struct lock registry_lock;
-	ref spare_threads;
-	_Atomic ref spare_thread_events;
-	uint32_t threads_live;
-	uint32_t name_counts[NAME_KINDS];
-	uint32_t account_count;
+	struct spare_list spare_threads, spare_thread_events;
+	_Atomic uint32_t threads_live;
+	_Atomic uint32_t name_counts[NAME_KINDS];
+	_Atomic uint32_t account_count, module_count;
+	_Atomic uint32_t function_bytes;
 };
 
 static ALWAYS_INLINE void *ledger_at(const struct ledger *ledger, ref at)
@@ -59,15 +59,22 @@ static inline bool ledger_is_single_threaded(const struct ledger_view *view)
 
 void ledger_mark_degraded(struct ledger *ledger, enum degraded_flag degraded_flag);
 
-/*
- * Whether growth has failed within the last second. Callers ask before they take the registry lock,
- * or a full ledger would cost a lock and a system call in every call of the allocator.
- */
-bool ledger_is_full(const struct ledger *ledger);
-
-/* Makes room for a record, which readers see once it is published. Hold the registry lock. */
+/* Makes room for a record, or returns 0. Readers see the record once it is published. */
 ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_bytes);
 void ledger_publish(struct ledger *ledger, ref at);
 
-/* Reserves and publishes a record that is valid while it is zero. Takes the registry lock. */
+/* Reserves and publishes a record that is valid while it is zero. */
 ref ledger_add_record(struct ledger *ledger, enum record_kind kind);
+
+/* For records that are reused. The first returns 0 if none is spare. */
+ref ledger_take_spare(struct ledger *ledger, struct spare_list *list);
+void ledger_give_spare(struct ledger *ledger, struct spare_list *list, ref at);
+
+/* Call it after a change that a child of fork must know of. See ledger/shadow.h. */
+static ALWAYS_INLINE void ledger_touch(const struct ledger *ledger, ref at, size_t bytes)
+{
+	struct shadow *shadow = atomic_load_explicit(&ledger->shadow, memory_order_acquire);
+
+	if (unlikely(shadow))
+		shadow_note_change(shadow, &ledger->view, at, bytes, &ledger->forks_under_way);
+}

@@ -6,44 +6,35 @@
 
 /* How to make a record that is missing. */
 struct record_spec {
-	const void *initial; /* what follows its `struct record` is copied */
-	uint32_t *count;     /* of such records, if they are limited */
+	const void *initial;	 /* what follows its `struct record` is copied */
+	size_t extra_bytes;	 /* of `initial`, after its struct */
+	_Atomic uint32_t *count; /* of such records, if they are limited */
 	uint32_t limit;
 	enum degraded_flag degraded_flag;
 };
-
-static ref make(struct ledger *ledger, const struct index_key *key, const struct record_spec *spec)
-{
-	if (spec->count && *spec->count >= spec->limit) {
-		ledger_mark_degraded(ledger, spec->degraded_flag);
-		return 0;
-	}
-	ref at = ledger_reserve(ledger, key->kind, 0);
-
-	if (!at)
-		return 0;
-	struct record *record = ledger_at(ledger, at);
-
-	if (spec->initial)
-		memcpy(record + 1, (const struct record *)spec->initial + 1,
-		       view_record_bytes(key->kind) - sizeof(*record));
-	if (spec->count)
-		++*spec->count;
-	index_set_key(record, key);
-	ledger_publish(ledger, at);
-	index_insert(ledger, &ledger->index, key, at);
-	return at;
-}
 
 static ref find(struct ledger *ledger, const struct index_key *key)
 {
 	return index_find(ledger, &ledger->index, key);
 }
 
-/* Whether making the record is sure to fail again, so that the lock need not be taken. */
-static bool is_refused(const struct ledger *ledger, const struct record_spec *spec)
+/*
+ * Two threads may make the same record at once. The one that is not in the index stays empty, and
+ * if readers would show it, it is withdrawn.
+ */
+static ref enter_in_index(struct ledger *ledger, const struct index_key *key,
+			  const struct record_spec *spec, ref at)
 {
-	return ledger->view.header->degraded_flags & spec->degraded_flag || ledger_is_full(ledger);
+	struct record *record = ledger_at(ledger, at);
+	ref first = index_insert(ledger, &ledger->index, key, at);
+
+	if (first != at && key->kind == RECORD_ROW)
+		record->key[ROW_SCOPE] = SCOPE_WITHDRAWN;
+	if (first != at && key->kind == RECORD_HANDOFF)
+		record->key[HANDOFF_FROM] = 0;
+	if (first == at && spec->count)
+		++*spec->count;
+	return first;
 }
 
 static ref intern(struct ledger *ledger, const struct index_key *key,
@@ -51,28 +42,47 @@ static ref intern(struct ledger *ledger, const struct index_key *key,
 {
 	ref at = find(ledger, key);
 
-	if (at || is_refused(ledger, spec))
+	if (at)
 		return at;
-	lock_take(&ledger->registry_lock);
-	at = find(ledger, key);
+	if (spec->count && *spec->count >= spec->limit) {
+		ledger_mark_degraded(ledger, spec->degraded_flag);
+		return 0;
+	}
+	at = ledger_reserve(ledger, key->kind, spec->extra_bytes);
 	if (!at)
-		at = make(ledger, key, spec);
-	lock_release(&ledger->registry_lock);
-	return at;
+		return 0;
+	struct record *record = ledger_at(ledger, at);
+	size_t bytes = view_record_bytes(key->kind) + spec->extra_bytes;
+
+	if (spec->initial)
+		memcpy(record + 1, (const struct record *)spec->initial + 1,
+		       bytes - sizeof(*record));
+	index_set_key(record, key);
+	ledger_touch(ledger, at, bytes);
+	if (key->kind < RECORD_FRAMES)
+		ledger_publish(ledger, at);
+	return enter_in_index(ledger, key, spec, at);
+}
+
+/* Keys a record by its first word, and by a hash of some bytes. */
+static struct index_key key_by_hash(enum record_kind kind, uint32_t first, const void *bytes,
+				    size_t length)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (size_t i = 0; i < length; i++)
+		hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+	return (struct index_key){ kind, { first, (uint32_t)hash, (uint32_t)(hash >> 32) }, NULL };
 }
 
 /* Copies the text into `initial`, which the returned key points into. */
 static struct index_key name_key(enum name_kind kind, const char *text, struct name *initial)
 {
 	size_t length = strnlen(text, NAME_BYTES - 1);
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+	struct index_key key = key_by_hash(RECORD_NAME, kind, text, length);
 
-	memcpy(initial->text, text, length);
-	for (size_t i = 0; i < length; i++)
-		hash = (hash ^ (unsigned char)text[i]) * UINT64_C(0x100000001b3);
-	return (struct index_key){ RECORD_NAME,
-				   { kind, (uint32_t)hash, (uint32_t)(hash >> 32) },
-				   initial->text };
+	key.text = memcpy(initial->text, text, length);
+	return key;
 }
 
 static ref intern_name(struct ledger *ledger, enum name_kind kind, const char *text, bool is_global)
@@ -124,8 +134,9 @@ static ref intern_account(struct ledger *ledger, const char *user, const char *h
 
 ref registry_account(struct ledger *ledger, const char *user, const char *host)
 {
-	struct record_spec limited = { NULL, &ledger->account_count, LIMIT_ACCOUNTS,
-				       DEGRADED_ACCOUNTS };
+	struct record_spec limited = { .count = &ledger->account_count,
+				       .limit = LIMIT_ACCOUNTS,
+				       .degraded_flag = DEGRADED_ACCOUNTS };
 	struct index_key key = { .kind = RECORD_ACCOUNT,
 				 .words = { find_name(ledger, NAME_USER, user),
 					    find_name(ledger, NAME_HOST, host) } };
@@ -139,7 +150,7 @@ ref registry_account(struct ledger *ledger, const char *user, const char *host)
 				   &(struct record_spec){ 0 });
 }
 
-ref registry_row(struct ledger *ledger, enum scope scope, ref subject, ref event)
+ref registry_row(struct ledger *ledger, uint32_t scope, ref subject, ref event)
 {
 	struct index_key key = { .kind = RECORD_ROW, .words = { scope, subject, event } };
 
@@ -191,4 +202,43 @@ ref registry_inherited(struct ledger *ledger, ref pool, ref event)
 	if (!registry_route(ledger, pool, 0, event))
 		return 0;
 	return intern(ledger, &key, &(struct record_spec){ 0 });
+}
+
+ref registry_common_bucket(struct ledger *ledger, ref route)
+{
+	struct index_key key = { .kind = RECORD_BUCKET, .words = { [BUCKET_ROUTE] = route } };
+	struct bucket initial = { .generation = 1, .is_common = true };
+
+	return intern(ledger, &key, &(struct record_spec){ .initial = &initial });
+}
+
+frame_t registry_module(struct ledger *ledger, const struct module_record *model)
+{
+	uint32_t capacity = model->record.key[MODULE_PATH_CAPACITY];
+	struct index_key key = key_by_hash(RECORD_MODULE, capacity, &model->record + 1,
+					   sizeof(*model) - sizeof(model->record) + capacity);
+
+	key.words[MODULE_HASH] = key.words[1] ^ key.words[2];
+	key.words[MODULE_BUILD_ID_LENGTH] = model->record.key[MODULE_BUILD_ID_LENGTH];
+	key.text = model->path;
+	ref at = intern(
+		ledger, &key,
+		&(struct record_spec){ model, capacity, &ledger->module_count, LIMIT_MODULES, 0 });
+	uint32_t serial =
+		at ? ((const struct record *)ledger_at(ledger, at))->serial : LIMIT_MODULES;
+
+	return serial < LIMIT_MODULES ? (frame_t)(serial + 1) << FRAME_OFFSET_BITS : 0;
+}
+
+ref registry_function(struct ledger *ledger, const struct function_record *model)
+{
+	uint32_t capacity = model->record.key[FUNCTION_CAPACITY];
+	struct index_key key = key_by_hash(RECORD_FUNCTION, capacity, model->text, capacity);
+	ref at = find(ledger, &key);
+
+	if (at || ledger->function_bytes >= LIMIT_FUNCTION_BYTES)
+		return at;
+	ledger->function_bytes += (uint32_t)ROUND_UP(sizeof(*model) + capacity, LEDGER_UNIT_BYTES);
+	return intern(ledger, &key,
+		      &(struct record_spec){ .initial = model, .extra_bytes = capacity });
 }

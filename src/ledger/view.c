@@ -19,6 +19,8 @@ size_t view_record_bytes(enum record_kind kind)
 		[RECORD_MODULE] = sizeof(struct module_record),
 		[RECORD_STACK] = sizeof(struct stack),
 		[RECORD_FRAMES] = sizeof(struct frame_block),
+		[RECORD_FUNCTION] = sizeof(struct function_record),
+		[RECORD_EXTENSION] = sizeof(struct extension),
 		[RECORD_RANGE] = sizeof(struct range),
 		[RECORD_INHERITED] = sizeof(struct inherited),
 		[RECORD_TIMELINE] = sizeof(struct timeline),
@@ -67,6 +69,40 @@ void *view_find(const struct ledger_view *view, ref at, enum record_kind kind)
 	struct record *record = view_at(view, at);
 
 	return record->kind == kind ? record : NULL;
+}
+
+const struct extension *view_extension(const struct ledger_view *view)
+{
+	static const struct extension none;
+	const struct extension *extension =
+		view_find(view, view->header->extension, RECORD_EXTENSION);
+
+	return extension ? extension : &none;
+}
+
+const struct stack_usage *view_stack_usage(const struct ledger_view *view,
+					   const struct stack *stack)
+{
+	static const struct stack_usage none;
+	const struct stack_usage *usage = (const void *)(stack + 1);
+
+	return view->header->extension &&
+			       view_text_capacity(view, (const char *)usage, sizeof(*usage)) ?
+		       usage :
+		       &none;
+}
+
+/* Serials count down from the first lane on, so no damage can make the list a loop. */
+struct stack *view_next_lane(const struct ledger_view *view, const struct stack *part)
+{
+	struct stack *lane =
+		part->next_lane ? view_find(view, part->next_lane, RECORD_STACK) : NULL;
+
+	if (!lane || !view_stack_usage(view, lane)->base)
+		return NULL;
+	return !view_stack_usage(view, part)->base || lane->record.serial < part->record.serial ?
+		       lane :
+		       NULL;
 }
 
 void *view_newest(const struct ledger_view *view, enum record_kind kind)

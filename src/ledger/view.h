@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "ledger/format.h"
+#include "ledger/recorder_format.h"
 
 /* The program maps its ledger in segments, each as large as all before it together. */
 enum { FIRST_SEGMENT_SHIFT = 16, FIRST_SEGMENT_BYTES = 1 << FIRST_SEGMENT_SHIFT, SEGMENTS = 13 };
@@ -13,7 +13,7 @@ _Static_assert(FIRST_SEGMENT_BYTES << (SEGMENTS - 1) == LEDGER_MAX_BYTES, "segme
 struct ledger_view {
 	struct ledger_header *header;
 	size_t mapped_limit_bytes;
-	uintptr_t origins[SEGMENTS]; /* a segment's address, less its offset */
+	_Atomic uintptr_t origins[SEGMENTS]; /* a segment's address, less its offset */
 };
 
 static ALWAYS_INLINE unsigned segment_of(size_t offset)
@@ -22,12 +22,19 @@ static ALWAYS_INLINE unsigned segment_of(size_t offset)
 	       (FIRST_SEGMENT_SHIFT - 1);
 }
 
+static inline size_t segment_start(unsigned segment)
+{
+	return segment ? (size_t)FIRST_SEGMENT_BYTES << (segment - 1) : 0;
+}
+
 /* This checks nothing, so it is only for refs that the program has made itself. */
 static ALWAYS_INLINE void *view_at(const struct ledger_view *view, ref at)
 {
 	size_t offset = (size_t)at * LEDGER_UNIT_BYTES;
 
-	return (void *)(view->origins[segment_of(offset)] + offset);
+	return (void *)(atomic_load_explicit(&view->origins[segment_of(offset)],
+					     memory_order_relaxed) +
+			offset);
 }
 
 /* Views a ledger that is mapped in one piece. Returns NULL, or why it is not a readable ledger. */
@@ -35,6 +42,14 @@ const char *view_open(struct ledger_view *view, void *memory, size_t bytes);
 
 /* The record at `at` if it is whole, in bounds and of this kind; otherwise NULL. */
 void *view_find(const struct ledger_view *view, ref at, enum record_kind kind);
+
+/* Of a ledger that has none, this is all zero. */
+const struct extension *view_extension(const struct ledger_view *view);
+const struct stack_usage *view_stack_usage(const struct ledger_view *view,
+					   const struct stack *stack);
+
+/* The stack's next lane after `part`, which is the stack itself or a lane; or NULL. */
+struct stack *view_next_lane(const struct ledger_view *view, const struct stack *part);
 
 /* These walk the records of a kind, newest first. The walk ends early at a damaged record. */
 void *view_newest(const struct ledger_view *view, enum record_kind kind);

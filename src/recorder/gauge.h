@@ -1,7 +1,7 @@
 /* A gauge keeps the low and high of a row or stack during the history's current epoch. */
 #pragma once
 
-#include "ledger/recorder_format.h"
+#include "ledger/view.h"
 
 /* A series begins when its subject first holds this much. */
 enum { SERIES_FROM_BYTES = 16 << 10 };
@@ -18,7 +18,8 @@ static inline bool gauge_row_has_history(const struct row *row)
 {
 	uint32_t scope = row->record.key[ROW_SCOPE];
 
-	return scope == SCOPE_GLOBAL || (scope == SCOPE_POOL && !row->record.key[ROW_EVENT]);
+	return scope == SCOPE_GLOBAL || scope == SCOPE_RESIDENT || scope == SCOPE_MAPPED ||
+	       (scope == SCOPE_POOL && !row->record.key[ROW_EVENT]);
 }
 
 /* The subject is a row or a stack. */
@@ -28,27 +29,12 @@ static inline struct gauge *gauge_of(struct record *subject)
 					     &((struct stack *)subject)->gauge;
 }
 
-/* A row's level lies somewhere within its reservation. A stack's is its estimate. */
-static inline struct level_range gauge_level_now(const struct record *subject)
-{
-	const struct row *row = (const struct row *)subject;
-	bool is_row = subject->kind == RECORD_ROW;
-	int64_t high = is_row ? row->reserved.of[BYTES] :
-				((const struct stack *)subject)->current.of[BYTES];
-	int64_t low = is_row ? high - row->slack.of[BYTES] : high;
+enum gauge_reading {
+	GAUGE_NOW,	/* A row's level lies somewhere within its reservation. A stack's is its
+			   estimate. */
+	GAUGE_EXTREMES, /* of the open epoch, up to now */
+	GAUGE_RESTART,	/* the same, and the gauge starts anew */
+};
 
-	return (struct level_range){ low > 0 ? low : 0, high > 0 ? high : 0 };
-}
-
-/* The extremes of the open epoch, up to now. */
-static inline struct level_range gauge_extremes(struct record *subject)
-{
-	struct level_range range = gauge_level_now(subject);
-	int64_t low = gauge_of(subject)->low_bytes, high = gauge_of(subject)->high_bytes;
-
-	if (low < range.low_bytes)
-		range.low_bytes = low > 0 ? low : 0;
-	if (high > range.high_bytes)
-		range.high_bytes = high;
-	return range;
-}
+struct level_range gauge_read(const struct ledger_view *view, struct record *subject,
+			      enum gauge_reading reading);

@@ -24,24 +24,33 @@ static void end_change(struct history *history)
 	history->timeline->sequence++;
 }
 
+/* A stack that is replaced gives up its series just by clearing its gauge. */
 static struct record *subject_of(const struct ledger *ledger, const struct series_record *series)
 {
 	ref at = series->record.key[SERIES_SUBJECT];
 
-	return at ? ledger_at(ledger, at) : NULL;
+	return at && gauge_of(ledger_at(ledger, at))->series == series->own_ref ?
+		       ledger_at(ledger, at) :
+		       NULL;
+}
+
+static bool is_of_whole_process(const struct record *subject)
+{
+	return subject->kind == RECORD_ROW && !subject->key[ROW_SUBJECT] &&
+	       !subject->key[ROW_EVENT];
 }
 
 /* A past spike keeps a series for a while, but what is held now counts for more. */
 static int64_t worth_of(const struct ledger *ledger, const struct series_record *series)
 {
 	enum { PAST_PEAK_DIVISOR = 8 };
-	const struct record *subject = subject_of(ledger, series);
+	struct record *subject = subject_of(ledger, series);
 
 	if (!subject)
 		return -1;
-	if (subject == &ledger->global_row->record)
+	if (is_of_whole_process(subject))
 		return INT64_MAX / 2;
-	int64_t level = gauge_level_now(subject).high_bytes;
+	int64_t level = gauge_read(&ledger->view, subject, GAUGE_NOW).high_bytes;
 
 	return level > series->peak_bytes / PAST_PEAK_DIVISOR ?
 		       level :
@@ -52,20 +61,23 @@ static int64_t worth_of(const struct ledger *ledger, const struct series_record 
 static struct series_record *find_replaceable(struct history *history, const struct ledger *ledger,
 					      int64_t level_bytes)
 {
-	struct series_record *series;
+	struct series_record *series, *weakest = NULL;
+	int64_t least = INT64_MAX / 2;
 
-	if (!history->weakest) {
-		int64_t least = INT64_MAX;
+	if (level_bytes <= history->refused_bytes)
+		return NULL;
+	view_each(&ledger->view, RECORD_SERIES, series) {
+		int64_t worth = worth_of(ledger, series);
 
-		view_each(&ledger->view, RECORD_SERIES, series) {
-			if (worth_of(ledger, series) < least) {
-				least = worth_of(ledger, series);
-				history->weakest = series;
-			}
+		if (worth < least) {
+			least = worth;
+			weakest = series;
 		}
 	}
-	series = history->weakest;
-	return series && level_bytes > 2 * worth_of(ledger, series) ? series : NULL;
+	if (level_bytes > 2 * least)
+		return weakest;
+	history->refused_bytes = 2 * least;
+	return NULL;
 }
 
 static void set_extremes(struct extremes *extremes, struct level_range range)
@@ -74,7 +86,7 @@ static void set_extremes(struct extremes *extremes, struct level_range range)
 	atomic_store_explicit(&extremes->high_bytes, range.high_bytes, memory_order_relaxed);
 }
 
-/* Within a change. Before now, the subject held at most `past_bytes`, if it was never refused. */
+/* Within a change. Before now, the subject held at most `past_bytes`, if that is not negative. */
 static void join(struct history *history, struct ledger *ledger, ref subject, int64_t level_bytes,
 		 int64_t past_bytes)
 {
@@ -87,20 +99,22 @@ static void join(struct history *history, struct ledger *ledger, ref subject, in
 		history->has_refused = true;
 	if (!series)
 		return;
+	struct record *former = subject_of(ledger, series);
+
 	if (at) {
 		history->series_count++;
 		series->own_ref = at;
-	} else if (subject_of(ledger, series)) {
-		gauge_of(subject_of(ledger, series))->series = 0;
+	} else if (former) {
+		gauge_of(former)->series = 0;
 	}
 	series->record.key[SERIES_SUBJECT] = 0;
 	series->peak_bytes = 0;
 	for (unsigned i = 0; i < history->epoch_count; i++)
 		set_extremes(&series->epochs[history->slots[i]],
-			     (struct level_range){ history->has_refused ? -1 : 0, past_bytes });
+			     (struct level_range){ history->has_refused || past_bytes < 0 ? -1 : 0,
+						   past_bytes });
 	series->record.key[SERIES_SUBJECT] = subject;
 	gauge_of(ledger_at(ledger, subject))->series = series->own_ref;
-	history->weakest = NULL;
 }
 
 void history_offer_stack(struct history *history, struct ledger *ledger, ref at,
@@ -109,29 +123,17 @@ void history_offer_stack(struct history *history, struct ledger *ledger, ref at,
 	struct stack *stack = ledger_at(ledger, at);
 
 	/* A short process is spared the pages of a series, unless the stack is large. */
-	if (!history->epoch_count && new_level_bytes < EARLY_SERIES_FROM_BYTES)
+	if ((!history->epoch_count && new_level_bytes < EARLY_SERIES_FROM_BYTES) ||
+	    !lock_try(&history->lock))
 		return;
-	if (history->series_count == LIMIT_SERIES &&
-	    !find_replaceable(history, ledger, new_level_bytes)) {
-		history->has_refused = true;
-		return;
+	if (!stack->gauge.series && begin_change(history, ledger)) {
+		/* No epoch has restarted its gauge, which so holds the extremes of its whole life.
+		 */
+		join(history, ledger, at, new_level_bytes,
+		     gauge_read(&ledger->view, &stack->record, GAUGE_EXTREMES).high_bytes);
+		end_change(history);
 	}
-	if (!begin_change(history, ledger))
-		return;
-	/* No epoch has restarted its gauge, which so holds the extremes of its whole life. */
-	join(history, ledger, at, new_level_bytes, stack->gauge.high_bytes);
-	end_change(history);
-}
-
-void history_forget(struct history *history, struct ledger *ledger, struct gauge *gauge)
-{
-	if (!gauge->series)
-		return;
-	begin_change(history, ledger);
-	((struct series_record *)ledger_at(ledger, gauge->series))->record.key[SERIES_SUBJECT] = 0;
-	gauge->series = 0;
-	history->weakest = NULL;
-	end_change(history);
+	lock_release(&history->lock);
 }
 
 /*
@@ -189,20 +191,6 @@ static unsigned merge_epochs(struct history *history, const struct ledger *ledge
 	return newer;
 }
 
-/* Exchanges, so that what a thread reaches meanwhile counts in one epoch or the other. */
-static struct level_range restart_gauge(struct record *subject)
-{
-	struct level_range now = gauge_level_now(subject), all = now;
-	int64_t low = atomic_exchange(&gauge_of(subject)->low_bytes, now.low_bytes);
-	int64_t high = atomic_exchange(&gauge_of(subject)->high_bytes, now.high_bytes);
-
-	if (low < all.low_bytes)
-		all.low_bytes = low > 0 ? low : 0;
-	if (high > all.high_bytes)
-		all.high_bytes = high;
-	return all;
-}
-
 static void close_epoch(struct history *history, struct ledger *ledger, int64_t end_ns)
 {
 	struct ledger_header *header = ledger->view.header;
@@ -212,9 +200,11 @@ static void close_epoch(struct history *history, struct ledger *ledger, int64_t 
 	struct series_record *series;
 
 	view_each(&ledger->view, RECORD_SERIES, series) {
-		if (!subject_of(ledger, series))
+		struct record *subject = subject_of(ledger, series);
+
+		if (!subject)
 			continue;
-		struct level_range range = restart_gauge(subject_of(ledger, series));
+		struct level_range range = gauge_read(&ledger->view, subject, GAUGE_RESTART);
 
 		set_extremes(&series->epochs[slot], range);
 		if (range.high_bytes > series->peak_bytes)
@@ -248,18 +238,23 @@ static void offer_rows(struct history *history, struct ledger *ledger)
 	for (ref at = history->rows; at;) {
 		struct row *row = ledger_at(ledger, at);
 		int64_t high_bytes = row->gauge.high_bytes;
+		bool is_resident = row->record.key[ROW_SCOPE] == SCOPE_RESIDENT;
 
-		if (!row->gauge.series && row == ledger->global_row)
-			join(history, ledger, at, INT64_MAX, 0);
+		if (!row->gauge.series &&
+		    (row == ledger->global_row || (is_resident && high_bytes)))
+			join(history, ledger, at, INT64_MAX, -is_resident);
 		else if (!row->gauge.series && high_bytes >= SERIES_FROM_BYTES)
-			join(history, ledger, at, high_bytes, SERIES_FROM_BYTES);
+			join(history, ledger, at,
+			     is_of_whole_process(&row->record) ? INT64_MAX : high_bytes,
+			     SERIES_FROM_BYTES);
 		if (!row->gauge.series)
-			restart_gauge(&row->record);
+			gauge_read(&ledger->view, &row->record, GAUGE_RESTART);
 		at = row->gauge.next_row;
 	}
 }
 
-void history_advance(struct history *history, struct ledger *ledger, int64_t now_ns)
+static void advance(struct history *history, struct ledger *ledger, int64_t active_ns,
+		    int64_t now_ns)
 {
 	int64_t end_ns = ledger->view.header->open_epoch_ns + EPOCH_NS;
 
@@ -269,12 +264,26 @@ void history_advance(struct history *history, struct ledger *ledger, int64_t now
 		ledger->view.header->open_epoch_ns = now_ns;
 		return;
 	}
-	history->weakest = NULL;
+	history->refused_bytes = 0;
 	offer_rows(history, ledger);
-	/* No level has moved since the epoch's end, so a long pause is an epoch of its own. */
-	if (now_ns - end_ns >= EPOCH_NS)
+	/* If no level has moved since the epoch's end, a long pause is an epoch of its own. */
+	if (now_ns - end_ns >= EPOCH_NS && active_ns < end_ns)
 		close_epoch(history, ledger, end_ns);
 	close_epoch(history, ledger, now_ns);
 	ledger_note_wall_clock(ledger->view.header);
 	end_change(history);
+}
+
+void history_note_activity(struct history *history, struct ledger *ledger, int64_t now_ns)
+{
+	struct ledger_header *header = ledger->view.header;
+	int64_t active_ns = counter_load(&header->last_active_ns);
+
+	if (likely(now_ns <= active_ns))
+		return;
+	atomic_store_explicit(&header->last_active_ns, now_ns, memory_order_relaxed);
+	if (now_ns - counter_load(&header->open_epoch_ns) < EPOCH_NS || !lock_try(&history->lock))
+		return;
+	advance(history, ledger, active_ns, now_ns);
+	lock_release(&history->lock);
 }

@@ -1,66 +1,35 @@
 /*
- * What a parent hands to a child of fork. The child cannot see the parent's ledger, so the parent
- * copies this into ordinary memory just before the fork. The child fills in the refs of its own.
+ * What a child of fork holds from before the fork. It has a private shadow (ledger/shadow.h) of the
+ * ledger of each ancestor. It copies their live figures into its own ledger, and when it frees an
+ * inherited block it lowers both, so that its own children find the shadows up to date.
  */
 #pragma once
 
-#include <sys/types.h>
-
-#include "base/arena.h"
-#include "ledger/block_header.h"
 #include "recorder/ranges.h"
 
-/* The live blocks of one bucket, or of one pool and event that the parent itself inherited. */
-struct inherited_bucket {
-	uint32_t tag_bits; /* the low half of its blocks' tags; 0 if no tag leads here */
-	const char *pool, *event;
-	bool is_global;
-	amount blocks;
-	ref record; /* the child's struct inherited */
-};
-
-struct inherited_stack {
-	const char *pool, *event;
-	bool is_global, is_other;
-	struct stack_key key;
-	int64_t bytes;
-	struct stack_handle handle; /* the child's */
-};
-
-/*
- * Finds the stack of a sample from before the fork. `name` has the fork count of the block's tag in
- * its high half, and the id from the sample's handle in its low half.
- */
-struct stack_alias {
-	uint64_t name;
-	struct inherited_stack *stack;
-};
-
-struct inherited_range {
-	struct range_change change;
-	const struct inherited_stack *stack;
-};
-
 struct inheritance {
-	struct arena arena; /* holds all of it */
-	bool is_known;	    /* false if the parent did not know what it had inherited */
-	bool has_small_heap;
-	const char *ancestors;
-	pid_t parent_pid;
-
-	struct inherited_bucket *buckets; /* by rising tag_bits */
-	size_t bucket_count;
-	const struct module_record **modules; /* by serial */
-	size_t module_count;
-	struct inherited_stack *stacks;
-	size_t stack_count;
-	const void **aliases; /* the child sorts them by name */
-	size_t alias_count;
-	struct inherited_range *ranges;
-	size_t range_count;
+	/* By the fork count in a tag. A shadow is NULL if nothing is known of that ledger. */
+	struct shadow *const *shadows;
+	uint32_t count; /* the last of them is the parent's */
+	struct range_table *ranges;
 };
 
-static inline uint64_t stack_alias_name(uint64_t tag, uint32_t stack_id)
+/* Reads an heir_t. One that an earlier process has set has another fork count, and gives 0. */
+static inline struct stack_handle inheritance_heir(uint32_t fork_count, uint64_t heir)
 {
-	return (uint64_t)((uint32_t)tag / TAG_ID_RANGE) << 32 | stack_id;
+	return (struct stack_handle){ tag_fork_count(heir) == fork_count ?
+					      (uint32_t)heir % TAG_ID_RANGE :
+					      0,
+				      (uint32_t)(heir >> 32) };
 }
+
+/* Copies the sums into a new ledger. Returns how many stacks and ranges there are to copy too. */
+size_t inheritance_copy_sums(const struct inheritance *inheritance);
+
+/* A child that only calls exec need never do this. It must come before any range is recorded. */
+void inheritance_copy_stacks(const struct inheritance *inheritance);
+
+/* For a block from before the fork, and for its sample. Any thread may call these. */
+void inheritance_free_block(const struct inheritance *inheritance, uint64_t tag, amount block);
+void inheritance_free_sample(const struct inheritance *inheritance, uint64_t tag,
+			     struct stack_handle handle, amount estimate);

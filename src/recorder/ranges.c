@@ -1,252 +1,234 @@
-/* Each tree is a treap: ordered by address, with a hash of a record's ref as its priority. */
 #include "recorder/ranges.h"
 
-enum { LOWER, HIGHER };
+#include "ledger/registry.h"
 
-static ref follow(const _Atomic ref *link)
+/* A range as it was in one version of its tree. */
+struct found {
+	tree_version version;
+	ref at;
+	struct range_change range;
+};
+
+void ranges_start(struct range_table *table, struct stack_table *stacks)
 {
-	return atomic_load_explicit(link, memory_order_relaxed);
+	table->stacks = stacks;
+	table->nodes = (struct item_pool){ .item_bytes = RANGE_NODE_BYTES,
+					   .first_shift = 10,
+					   .is_wiped_on_fork = true };
 }
 
-static void set_link(_Atomic ref *link, ref at)
+static struct range_tree tree_for(struct range_table *table, enum range_kind kind)
 {
-	atomic_store_explicit(link, at, memory_order_relaxed);
-}
-
-static void set_address(_Atomic uint64_t *address, uint64_t value)
-{
-	atomic_store_explicit(address, value, memory_order_release);
-}
-
-static uint32_t priority_of(ref at)
-{
-	uint64_t mixed = at * UINT64_C(0x9e3779b97f4a7c15);
-
-	return (uint32_t)((mixed ^ mixed >> 32) * UINT64_C(0xbf58476d1ce4e5b9) >> 32);
-}
-
-/* The link to the lowest range that ends after the address, or NULL. */
-static _Atomic ref *first_after(const struct ledger *ledger, _Atomic ref *link, uint64_t address)
-{
-	_Atomic ref *found = NULL;
-
-	while (follow(link)) {
-		struct range *range = ledger_at(ledger, follow(link));
-		bool ends_after = range->end > address;
-
-		if (ends_after)
-			found = link;
-		link = &range->record.branch[ends_after ? LOWER : HIGHER];
-	}
-	return found;
-}
-
-static void insert(const struct ledger *ledger, _Atomic ref *link, ref at)
-{
-	struct range *new = ledger_at(ledger, at);
-	_Atomic ref *ends[] = { &new->record.branch[LOWER], &new->record.branch[HIGHER] };
-
-	while (follow(link) && priority_of(follow(link)) > priority_of(at)) {
-		struct range *range = ledger_at(ledger, follow(link));
-
-		link = &range->record.branch[new->start > range->start];
-	}
-	/* What hung here is split into the new range's two branches. */
-	for (ref rest = follow(link); rest;) {
-		struct range *range = ledger_at(ledger, rest);
-		int side = range->start > new->start;
-
-		set_link(ends[side], rest);
-		ends[side] = &range->record.branch[!side];
-		rest = follow(ends[side]);
-	}
-	set_link(ends[LOWER], 0);
-	set_link(ends[HIGHER], 0);
-	set_link(link, at);
-}
-
-static void erase(struct range_table *table, const struct ledger *ledger, _Atomic ref *link)
-{
-	ref at = follow(link);
-	struct range *old = ledger_at(ledger, at);
-	ref sides[] = { follow(&old->record.branch[LOWER]), follow(&old->record.branch[HIGHER]) };
-
-	while (sides[LOWER] && sides[HIGHER]) {
-		int side = priority_of(sides[HIGHER]) > priority_of(sides[LOWER]);
-
-		set_link(link, sides[side]);
-		link = &((struct range *)ledger_at(ledger, sides[side]))->record.branch[!side];
-		sides[side] = follow(link);
-	}
-	set_link(link, sides[LOWER] | sides[HIGHER]);
-	set_link(&old->record.key[RANGE_KIND], RANGE_SPARE);
-	set_link(&old->record.branch[LOWER], table->spare);
-	table->spare = at;
+	return (struct range_tree){ &table->nodes, table->stacks->ledger,
+				    kind == RANGE_OF_BLOCK ? &table->blocks : &table->mappings };
 }
 
 struct range_change ranges_change_of(const struct range *range)
 {
-	return (struct range_change){ range->start,
-				      range->end,
-				      range->stamp,
-				      range->record.key[RANGE_KIND],
-				      range->stack_kind,
-				      { range->record.key[RANGE_STACK],
-					range->record.key[RANGE_STACK_ID] },
-				      false };
+	return (struct range_change){ .start = range->start,
+				      .end = range->end,
+				      .stamp = range->stamp,
+				      .kind = range->record.key[RANGE_KIND],
+				      .page_shift = range->page_shift,
+				      .stack_kind = range->stack_kind,
+				      .stack = { range->record.key[RANGE_STACK],
+						 range->stack_generation } };
+}
+
+static struct found first_after(struct range_tree tree, uint64_t address)
+{
+	struct found found = { 0 };
+
+	do {
+		found.version = *tree.current;
+		found.at = range_index_first_after(tree, found.version, address);
+		if (found.at)
+			found.range = ranges_change_of(ledger_at(tree.ledger, found.at));
+	} while (*tree.current != found.version);
+	return found;
+}
+
+bool ranges_find_after(struct range_table *table, uint64_t address, struct range_change *range)
+{
+	struct found found = first_after(tree_for(table, RANGE_OF_PROGRAM), address);
+
+	*range = found.range;
+	return found.at;
+}
+
+static void note_mapped_bytes(struct range_table *table, int64_t bytes, bool is_move)
+{
+	struct ledger *ledger = table->stacks->ledger;
+	int64_t level_bytes = ledger->view.header->mapped_bytes += bytes;
+	ref at = table->mapped_row ? 0 : registry_row(ledger, SCOPE_MAPPED, 0, 0);
+
+	if (at)
+		table->mapped_row = ledger_at(ledger, at);
+	if (!table->mapped_row)
+		return;
+	counter_raise(&table->mapped_row->gauge.high_bytes, level_bytes);
+	if (!is_move)
+		counter_lower(&table->mapped_row->gauge.low_bytes, level_bytes);
 }
 
 /* Changes the figures of a range's stack by so many ranges and bytes. */
-static void account(struct stack_table *stacks, const struct range_change *of, int64_t count,
-		    int64_t bytes)
+static void account(struct range_table *table, const struct range_change *of, int64_t count,
+		    int64_t bytes, bool is_move)
 {
-	struct ledger_header *header = stacks->ledger->view.header;
 	amount change = { count * COUNT_UNIT, bytes };
 
 	if (of->kind != RANGE_OF_PROGRAM)
 		return;
 	if (bytes > 0)
-		stacks_add(stacks, of->stack, of->stack_kind, (struct sample_weight){ change, 0 });
+		stacks_add(table->stacks, of->stack, 0, &(struct sample_weight){ change, 0 });
 	else
-		stacks_remove(stacks, of->stack, of->stack_kind,
-			      (struct sample_weight){ -change, 0 });
-	atomic_store_explicit(&header->mapped_bytes, header->mapped_bytes + bytes,
-			      memory_order_relaxed);
+		stacks_remove(table->stacks, of->stack, 0, &(struct sample_weight){ -change, 0 },
+			      &(struct block_end){ .is_move = is_move });
+	note_mapped_bytes(table, bytes, is_move);
 }
 
-static _Atomic ref *root_for(struct range_table *table, const struct range_change *change)
+void ranges_end_move(struct range_table *table, struct stack_handle stack)
 {
-	return change->kind == RANGE_OF_BLOCK ? &table->blocks : &table->mappings;
+	if (stack.at)
+		account(table, &(struct range_change){ .kind = RANGE_OF_PROGRAM, .stack = stack },
+			0, 0, false);
 }
 
-/* Nothing overlaps it. Returns false if there is no room. */
-static bool add_record(struct range_table *table, struct ledger *ledger,
-		       const struct range_change *change)
+/* Returns 0 if the range is empty, or if there is no room. */
+static ref make_record(struct range_table *table, const struct range_change *like, uint64_t start,
+		       uint64_t end)
 {
-	ref at = table->spare;
+	const memory_order relaxed = memory_order_relaxed;
+	struct ledger *ledger = table->stacks->ledger;
 
-	if (at)
-		table->spare =
-			follow(&((struct range *)ledger_at(ledger, at))->record.branch[LOWER]);
-	else if (table->record_count < LIMIT_RANGES &&
-		 (at = ledger_add_record(ledger, RECORD_RANGE)))
+	if (start >= end)
+		return 0;
+	ref at = ledger_take_spare(ledger, &table->spare);
+
+	if (!at && table->record_count < LIMIT_RANGES &&
+	    (at = ledger_add_record(ledger, RECORD_RANGE)))
 		table->record_count++;
 	if (!at) {
 		ledger_mark_degraded(ledger, DEGRADED_MAPPINGS);
-		return false;
+		return 0;
 	}
 	struct range *range = ledger_at(ledger, at);
+	const struct stack *stack = like->stack.at ? ledger_at(ledger, like->stack.at) : NULL;
+	int64_t id = stack ? stack->id : 0;
 
-	set_address(&range->start, change->start);
-	set_address(&range->end, change->end);
-	range->stamp = change->stamp;
-	range->stack_kind = change->stack_kind;
-	set_link(&range->record.key[RANGE_STACK], change->stack.at);
-	set_link(&range->record.key[RANGE_STACK_ID], change->stack.id);
-	atomic_store_explicit(&range->record.key[RANGE_KIND], change->kind, memory_order_release);
-	insert(ledger, root_for(table, change), at);
-	return true;
+	atomic_store_explicit(&range->start, start, relaxed);
+	atomic_store_explicit(&range->end, end, relaxed);
+	atomic_store_explicit(&range->stamp, like->stamp, relaxed);
+	atomic_store_explicit(&range->stack_kind, like->stack_kind, relaxed);
+	atomic_store_explicit(&range->page_shift, like->page_shift, relaxed);
+	atomic_store_explicit(&range->stack_generation, like->stack.generation, relaxed);
+	atomic_store_explicit(&range->record.key[RANGE_STACK], like->stack.at, relaxed);
+	atomic_store_explicit(&range->record.key[RANGE_STACK_ID],
+			      (uint32_t)(id && !stacks_is_current(table->stacks, like->stack) ?
+						 OTHER_STACK_ID :
+						 id),
+			      relaxed);
+	atomic_store_explicit(&range->record.key[RANGE_KIND], like->kind, memory_order_release);
+	ledger_touch(ledger, at, sizeof(*range));
+	return at;
 }
 
-/* Takes the part from `start` to `end`, which it overlaps, out of the range at the link. */
-static void cut(struct range_table *table, struct stack_table *stacks, _Atomic ref *link,
-		uint64_t start, uint64_t end)
+static void drop_record(struct range_table *table, ref at)
 {
-	struct range *range = ledger_at(stacks->ledger, follow(link));
-	struct range_change was = ranges_change_of(range), above = was;
-	int64_t count = 0, left_bytes = 0;
+	struct ledger *ledger = table->stacks->ledger;
 
-	above.start = end;
-	if (was.start < start) {
-		set_address(&range->end, start);
-		left_bytes = (int64_t)(start - was.start);
-		if (was.end > end && add_record(table, stacks->ledger, &above)) {
-			count = 1;
-			left_bytes += (int64_t)(was.end - end);
-		}
-	} else if (was.end > end) {
-		set_address(&range->start, end);
-		left_bytes = (int64_t)(was.end - end);
-	} else {
-		erase(table, stacks->ledger, link);
-		count = -1;
-	}
-	account(stacks, &was, count, left_bytes - (int64_t)(was.end - was.start));
-}
-
-static void remove_older(struct range_table *table, struct stack_table *stacks,
-			 const struct range_change *change, uint64_t stamp)
-{
-	_Atomic ref *link;
-
-	for (uint64_t at = change->start;
-	     at < change->end &&
-	     (link = first_after(stacks->ledger, root_for(table, change), at));) {
-		const struct range *range = ledger_at(stacks->ledger, follow(link));
-
-		if (range->start >= change->end)
-			return;
-		at = range->end;
-		if (range->stamp < stamp)
-			cut(table, stacks, link, change->start, change->end);
-	}
-}
-
-void ranges_remove(struct range_table *table, struct stack_table *stacks,
-		   const struct range_change *change)
-{
-	remove_older(table, stacks, change, change->stamp);
-}
-
-const struct range *ranges_find(struct range_table *table, const struct ledger *ledger,
-				uint64_t address)
-{
-	const _Atomic ref *link = first_after(ledger, &table->mappings, address);
-	const struct range *range = link ? ledger_at(ledger, follow(link)) : NULL;
-
-	return range && range->start <= address ? range : NULL;
-}
-
-static bool join_previous(struct range_table *table, const struct ledger *ledger,
-			  const struct range_change *change)
-{
-	struct range *previous = (struct range *)ranges_find(table, ledger, change->start - 1);
-
-	if (!previous || previous->record.key[RANGE_KIND] != change->kind ||
-	    previous->record.key[RANGE_STACK_ID] != change->stack.id)
-		return false;
-	set_address(&previous->end, change->end);
-	return true;
-}
-
-void ranges_add(struct range_table *table, struct stack_table *stacks,
-		const struct range_change *change)
-{
-	int64_t bytes = (int64_t)(change->end - change->start);
-
-	remove_older(table, stacks, change, UINT64_MAX);
-	if (change->kind == RANGE_OF_PROGRAM && !change->stack.at)
-		ledger_mark_degraded(stacks->ledger, DEGRADED_MAPPINGS);
-	else if (change->joins_previous && join_previous(table, stacks->ledger, change))
-		account(stacks, change, 0, bytes);
-	else if (add_record(table, stacks->ledger, change))
-		account(stacks, change, 1, bytes);
-}
-
-void ranges_replace(struct range_table *table, struct stack_table *stacks,
-		    const struct range_change *old, const struct range_change *new)
-{
-	struct stack *stack =
-		new->stack.at ? stacks_resolve(stacks, new->stack, new->stack_kind) : NULL;
-	int64_t low_bytes = stack ? counter_load(&stack->gauge.low_bytes) : 0;
-
-	ranges_remove(table, stacks, old);
-	ranges_add(table, stacks, new);
-	if (!stack)
+	if (!at)
 		return;
-	int64_t level_bytes = counter_load(&stack->current.of[BYTES]);
+	((struct range *)ledger_at(ledger, at))->record.key[RANGE_KIND] = RANGE_SPARE;
+	ledger_touch(ledger, at, sizeof(struct range));
+	ledger_give_spare(ledger, &table->spare, at);
+}
 
-	atomic_store_explicit(&stack->gauge.low_bytes,
-			      level_bytes < low_bytes ? level_bytes : low_bytes,
-			      memory_order_relaxed);
+static enum swap_result swap(struct range_table *table, struct range_tree tree,
+			     tree_version version, ref old, const ref new[2])
+{
+	enum swap_result result = range_index_swap(tree, version, old, new);
+
+	drop_record(table, result == SWAP_DONE ? old : new[0]);
+	drop_record(table, result == SWAP_DONE ? 0 : new[1]);
+	if (result == SWAP_LACKS_MEMORY)
+		ledger_mark_degraded(table->stacks->ledger, DEGRADED_MAPPINGS);
+	return result;
+}
+
+/* Takes the change's addresses out of a range that overlaps them. */
+static enum swap_result cut(struct range_table *table, struct range_tree tree,
+			    const struct found *found, const struct range_change *change)
+{
+	const struct range_change *was = &found->range;
+	ref parts[] = { make_record(table, was, was->start, change->start),
+			make_record(table, was, change->end, was->end) };
+	uint64_t left_bytes = (parts[0] ? change->start - was->start : 0) +
+			      (parts[1] ? was->end - change->end : 0);
+	enum swap_result result = swap(table, tree, found->version, found->at, parts);
+
+	if (result == SWAP_DONE)
+		account(table, was, !!parts[0] + !!parts[1] - 1,
+			(int64_t)(left_bytes - (was->end - was->start)), change->is_move);
+	return result;
+}
+
+void ranges_remove(struct range_table *table, const struct range_change *change)
+{
+	struct range_tree tree = tree_for(table, change->kind);
+
+	for (uint64_t address = change->start; address < change->end;) {
+		struct found found = first_after(tree, address);
+
+		if (!found.at || found.range.start >= change->end)
+			return;
+		if (found.range.stamp >= change->stamp ||
+		    cut(table, tree, &found, change) != SWAP_OVERTAKEN)
+			address = found.range.end;
+	}
+}
+
+/* Nothing overlaps the change in this version. */
+static enum swap_result insert(struct range_table *table, struct range_tree tree,
+			       tree_version version, const struct range_change *change)
+{
+	struct found previous =
+		change->joins_previous ? first_after(tree, change->start - 1) : (struct found){ 0 };
+	bool joins = previous.at && previous.range.end == change->start &&
+		     previous.range.kind == change->kind &&
+		     previous.range.stack.at == change->stack.at &&
+		     previous.range.stack.generation == change->stack.generation;
+	ref new[2] = { make_record(table, change, joins ? previous.range.start : change->start,
+				   change->end) };
+	enum swap_result result = new[0] ?
+					  swap(table, tree, version, joins ? previous.at : 0, new) :
+					  SWAP_LACKS_MEMORY;
+
+	if (result == SWAP_DONE)
+		account(table, change, !joins, (int64_t)(change->end - change->start),
+			change->is_move);
+	return result;
+}
+
+void ranges_add(struct range_table *table, const struct range_change *change)
+{
+	struct range_tree tree = tree_for(table, change->kind);
+
+	for (;;) {
+		struct found found = first_after(tree, change->start);
+
+		if (found.at && found.range.start < change->end) {
+			struct range_change replacing = *change;
+
+			/* The kernel replaces in one step, so the moment between is no low. */
+			replacing.is_move = true;
+			if (cut(table, tree, &found, &replacing) == SWAP_LACKS_MEMORY)
+				return;
+		} else if (change->kind == RANGE_OF_PROGRAM && !change->stack.at) {
+			ledger_mark_degraded(table->stacks->ledger, DEGRADED_MAPPINGS);
+			return;
+		} else if (insert(table, tree, found.version, change) != SWAP_OVERTAKEN) {
+			return;
+		}
+	}
 }

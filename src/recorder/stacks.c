@@ -1,41 +1,11 @@
 #include "recorder/stacks.h"
 
-#include "base/os.h"
-
-/* How many stacks are weighed to choose one to drop, and how often before "(other)" must do. */
-enum { CANDIDATES = 16, MAX_DROPS = 32 };
-
-enum { SLOT_GROWTH = 16 };
-
-static struct stack *stack_at(const struct stack_table *table, ref at)
-{
-	return ledger_at(table->ledger, at);
-}
-
-/* The link of a hash chain, or of the list of spare records. */
-static ref next_of(const struct stack *stack)
-{
-	return atomic_load_explicit(&stack->record.branch[0], memory_order_relaxed);
-}
-
-static void set_next(struct stack *stack, ref next)
-{
-	atomic_store_explicit(&stack->record.branch[0], next, memory_order_relaxed);
-}
-
-static void set(_Atomic int64_t *figure, int64_t value)
-{
-	atomic_store_explicit(figure, value, memory_order_relaxed);
-}
-
 void stacks_start(struct stack_table *table, struct ledger *ledger, struct history *history,
 		  uint32_t variance_unit)
 {
 	table->ledger = ledger;
 	table->history = history;
-	table->room_bytes = variance_unit ? SAMPLED_STACKS_BYTES : ALL_STACKS_BYTES;
-	table->slots = table->first_slots;
-	table->slot_count = FIRST_STACK_SLOTS;
+	table->limit_bytes = variance_unit ? SAMPLED_STACKS_BYTES : ALL_STACKS_BYTES;
 	ledger->view.header->variance_unit = variance_unit;
 	ledger->stacks_mark_peak = !variance_unit;
 }
@@ -46,347 +16,274 @@ void stacks_note_period(struct stack_table *table, uint64_t period_bytes)
 		table->ledger->view.header->last_stack_by_period[i] = (uint32_t)table->last_id;
 }
 
-/*
- * Stacks are told apart by this alone. Among a million, two are alike with a chance of 3e-8. Each
- * multiplication waits for the one before, so it takes in two frames.
- */
-static uint64_t hash_of(const struct stack_key *key)
+static ALWAYS_INLINE void set(_Atomic int64_t *figure, int64_t value)
 {
-	const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-	uint64_t hash =
-		((uint64_t)key->pool << 32 | key->event) * odd + 2 * key->kind + key->is_complete;
+	atomic_store_explicit(figure, value, memory_order_relaxed);
+}
 
-	for (size_t i = 0; i < key->depth; i += 2) {
-		uint64_t second = i + 1 < key->depth ? key->frames[i + 1] : 0;
-		unsigned __int128 product =
-			(unsigned __int128)(hash ^ key->frames[i]) * (second ^ odd);
+static ALWAYS_INLINE void add(_Atomic int64_t *figure, int64_t change, bool is_sole_writer)
+{
+	if (is_sole_writer)
+		set(figure, counter_load(figure) + change);
+	else if (change)
+		*figure += change;
+}
 
-		hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+static ALWAYS_INLINE void add_amount(struct shared_amount *figures, amount change,
+				     bool is_sole_writer)
+{
+	if (is_sole_writer) {
+		amount_add(figures, change);
+	} else {
+		add(&figures->of[COUNT], change[COUNT], false);
+		add(&figures->of[BYTES], change[BYTES], false);
 	}
-	return hash;
 }
 
-static ref *slot_of(const struct stack_table *table, uint64_t hash)
+static NOINLINE void save_peak(struct stack *stack, uint32_t peak_number)
 {
-	return &table->slots[(hash >> 32) & (table->slot_count - 1)];
+	int64_t level_bytes = stack_level(stack)[BYTES];
+
+	if (stack->peak_number != peak_number)
+		set(&stack->bytes_at_peak, level_bytes);
+	atomic_store_explicit(&stack->peak_number, peak_number, memory_order_release);
 }
 
-static void link_stack(struct stack_table *table, ref at)
+static NOINLINE void follow_reset(struct stack *stack, uint32_t reset_epoch)
 {
-	ref *slot = slot_of(table, stack_at(table, at)->hash);
+	struct stack_usage *usage = stack_usage_of(stack);
+	amount change = stack_level(stack) - amount_load(&stack->alloc);
 
-	set_next(stack_at(table, at), *slot);
-	*slot = at;
-}
-
-/* Returns the stack's ref. */
-static ref unlink_stack(struct stack_table *table, const struct stack *stack)
-{
-	ref *slot = slot_of(table, stack->hash), at = *slot;
-	struct stack *previous = NULL;
-
-	while (stack_at(table, at) != stack) {
-		previous = stack_at(table, at);
-		at = next_of(previous);
-	}
-	if (previous)
-		set_next(previous, next_of(stack));
-	else
-		*slot = next_of(stack);
-	return at;
-}
-
-/* Without the memory for more slots, the chains just grow longer. */
-static void add_slots(struct stack_table *table)
-{
-	ref *old = table->slots, *slots = os_map(SLOT_GROWTH * table->slot_count * sizeof(*slots));
-	size_t old_count = table->slot_count;
-
-	if (!slots)
+	if (atomic_exchange(&stack->reset_epoch, reset_epoch) == reset_epoch)
 		return;
-	table->slots = slots;
-	table->slot_count *= SLOT_GROWTH;
-	for (size_t i = 0; i < old_count; i++) {
-		for (ref at = old[i], next; at; at = next) {
-			next = next_of(stack_at(table, at));
-			link_stack(table, at);
-		}
-	}
-	if (old != table->first_slots)
-		os_unmap(old, old_count * sizeof(*old));
+	add_amount(&stack->alloc, change, false);
+	set(&usage->count_variance, 0);
+	set(&usage->temporary_count, 0);
+	set(&usage->timed_count, 0);
+	amount_store(&usage->lifetime, NOTHING);
 }
 
 /* Before a stack changes, it saves what it held at the last peak, and follows the last reset. */
-static void catch_up(const struct stack_table *table, struct stack *stack)
+static ALWAYS_INLINE void catch_up(const struct ledger_header *header, struct stack *stack,
+				   bool may_write_alloc)
 {
-	const struct ledger_header *header = table->ledger->view.header;
 	uint32_t peak_number = header->peak_number, reset_epoch = header->reset_epoch;
 
-	if (stack->peak_number != peak_number) {
-		set(&stack->bytes_at_peak, stack->current.of[BYTES]);
-		atomic_store_explicit(&stack->peak_number, peak_number, memory_order_release);
-	}
-	if (stack->reset_epoch != reset_epoch) {
-		amount_store(&stack->alloc, amount_load(&stack->current));
-		stack->reset_epoch = reset_epoch;
-	}
+	if (stack->peak_number != peak_number)
+		save_peak(stack, peak_number);
+	if (unlikely(stack->reset_epoch != reset_epoch) && may_write_alloc)
+		follow_reset(stack, reset_epoch);
 	release_fence();
 }
 
-static ref take_room(struct stack_table *table, enum record_kind kind)
-{
-	size_t bytes = view_record_bytes(kind);
-	ref at = bytes <= table->room_bytes ? ledger_add_record(table->ledger, kind) : 0;
-
-	if (at)
-		table->room_bytes -= bytes;
-	return at;
-}
-
-static void spare_block(struct stack_table *table, ref at)
-{
-	struct frame_block *block = ledger_at(table->ledger, at);
-
-	atomic_store_explicit(&block->next, table->spare_blocks, memory_order_relaxed);
-	table->spare_blocks = at;
-	table->spare_block_count++;
-}
-
-static void add_to_other(struct stack_table *table, struct stack *stack)
-{
-	struct stack *other = stack_at(table, table->others[stack->record.key[STACK_KIND]]);
-
-	catch_up(table, stack);
-	catch_up(table, other);
-	amount_add(&other->alloc, amount_load(&stack->alloc));
-	amount_add(&other->current, amount_load(&stack->current));
-	set(&other->samples, other->samples + stack->samples);
-	set(&other->variance, other->variance + stack->variance);
-	set(&other->bytes_at_peak, other->bytes_at_peak + stack->bytes_at_peak);
-	set(&other->inherited_bytes, other->inherited_bytes + stack->inherited_bytes);
-	counter_raise(&other->largest_variance, stack->largest_variance);
-}
-
-static void drop(struct stack_table *table, struct stack *stack)
-{
-	ref at = unlink_stack(table, stack);
-
-	history_forget(table->history, table->ledger, &stack->gauge);
-	stack->id = 0;
-	release_fence();
-	add_to_other(table, stack);
-	for (ref block = stack->frames, next; block; block = next) {
-		next = ((struct frame_block *)ledger_at(table->ledger, block))->next;
-		spare_block(table, block);
-	}
-	set_next(stack, table->spare_stacks);
-	table->spare_stacks = at;
-	table->stack_count--;
-}
-
-/*
- * What is held now counts most, then what was held at the peak, and then what was ever allocated.
- */
-static int64_t worth_of(const struct stack_table *table, const struct stack *stack)
-{
-	enum { PEAK_DIVISOR = 4 };
-	bool has_peak = stack->peak_number == table->ledger->view.header->peak_number;
-	int64_t held = stack->current.of[BYTES] + stack->inherited_bytes +
-		       (has_peak ? stack->bytes_at_peak / PEAK_DIVISOR : 0);
-
-	if (stack->samples || held)
-		return held;
-	return -INT64_MAX / 2 + (int64_t)((uint64_t)stack->alloc.of[BYTES] / 4);
-}
-
-/* Returns false if there is no stack to drop. */
-static bool drop_one(struct stack_table *table)
-{
-	const struct ledger_view *view = &table->ledger->view;
-	struct stack *stack = table->next_to_weigh, *least = NULL;
-
-	for (size_t weighed = 0; weighed < CANDIDATES && weighed < table->stack_count;) {
-		stack = stack ? view_older(view, &stack->record) : NULL;
-		if (!stack)
-			stack = view_newest(view, RECORD_STACK);
-		if (stack->id <= 0)
-			continue;
-		weighed++;
-		if (!least || worth_of(table, stack) < worth_of(table, least))
-			least = stack;
-	}
-	table->next_to_weigh = stack;
-	if (least)
-		drop(table, least);
-	return least;
-}
-
-/* Sees to it that a record and so many blocks are spare. */
-static bool make_room(struct stack_table *table, size_t block_count)
-{
-	for (int drops = 0; drops < MAX_DROPS; drops++) {
-		if (!table->spare_stacks)
-			table->spare_stacks = take_room(table, RECORD_STACK);
-		for (ref at; table->spare_block_count < block_count &&
-			     (at = take_room(table, RECORD_FRAMES));)
-			spare_block(table, at);
-		if (table->spare_stacks && table->spare_block_count >= block_count)
-			return true;
-		if (!drop_one(table))
-			return false;
-	}
-	return false;
-}
-
-/* Takes spare blocks for the frames, and returns the first. */
-static ref store_frames(struct stack_table *table, const struct stack_key *key)
-{
-	ref first = key->depth ? table->spare_blocks : 0;
-	struct frame_block *block = NULL;
-
-	for (size_t i = 0; i < key->depth; i++) {
-		if (i % FRAMES_PER_BLOCK == 0) {
-			block = ledger_at(table->ledger, table->spare_blocks);
-			table->spare_blocks = block->next;
-			table->spare_block_count--;
-		}
-		atomic_store_explicit(&block->frames[i % FRAMES_PER_BLOCK], key->frames[i],
-				      memory_order_relaxed);
-	}
-	if (block)
-		atomic_store_explicit(&block->next, 0, memory_order_relaxed);
-	return first;
-}
-
-static void fill(struct stack_table *table, struct stack *stack, const struct stack_key *key,
-		 int64_t id)
-{
-	const memory_order relaxed = memory_order_relaxed;
-
-	atomic_store_explicit(&stack->record.key[STACK_POOL], key->pool, relaxed);
-	atomic_store_explicit(&stack->record.key[STACK_EVENT], key->event, relaxed);
-	atomic_store_explicit(&stack->record.key[STACK_KIND], key->kind, relaxed);
-	atomic_store_explicit(&stack->frames, store_frames(table, key), relaxed);
-	atomic_store_explicit(&stack->depth, key->depth, relaxed);
-	atomic_store_explicit(&stack->is_complete, key->is_complete, relaxed);
-	amount_store(&stack->alloc, NOTHING);
-	amount_store(&stack->current, NOTHING);
-	set(&stack->samples, 0);
-	set(&stack->variance, 0);
-	set(&stack->largest_variance, 0);
-	set(&stack->bytes_at_peak, 0);
-	set(&stack->inherited_bytes, 0);
-	set(&stack->gauge.low_bytes, 0);
-	set(&stack->gauge.high_bytes, 0);
-	atomic_store_explicit(&stack->id, id, memory_order_release);
-}
-
-static struct stack_handle handle_of(const struct stack_table *table, ref at)
-{
-	return (struct stack_handle){ at, at ? (uint32_t)stack_at(table, at)->id : 0 };
-}
-
-struct stack_handle stacks_other(struct stack_table *table, enum stack_kind kind)
-{
-	struct ledger *ledger = table->ledger;
-	ref *other = &table->others[kind];
-
-	/* These few are beyond the limit, since a full table needs them most. */
-	if (!*other && (*other = ledger_add_record(ledger, RECORD_STACK)))
-		fill(table, stack_at(table, *other),
-		     &(struct stack_key){ .pool = ledger->overflow_pool,
-					  .event = ledger->overflow_event,
-					  .kind = kind },
-		     OTHER_STACK_ID);
-	return handle_of(table, *other);
-}
-
-static NOINLINE struct stack_handle add_stack(struct stack_table *table,
-					      const struct stack_key *key, uint64_t hash)
-{
-	struct stack_handle other = stacks_other(table, key->kind);
-
-	if (!other.at || !make_room(table, (key->depth + FRAMES_PER_BLOCK - 1) / FRAMES_PER_BLOCK))
-		return other;
-	ref at = table->spare_stacks;
-	struct stack *stack = stack_at(table, at);
-
-	table->spare_stacks = next_of(stack);
-	stack->hash = hash;
-	fill(table, stack, key, ++table->last_id);
-	link_stack(table, at);
-	if (++table->stack_count == 2 * table->slot_count)
-		add_slots(table);
-	return handle_of(table, at);
-}
-
-struct stack_handle stacks_find(struct stack_table *table, const struct stack_key *key)
-{
-	uint64_t hash = hash_of(key);
-
-	for (ref at = *slot_of(table, hash); at; at = next_of(stack_at(table, at)))
-		if (stack_at(table, at)->hash == hash)
-			return handle_of(table, at);
-	return add_stack(table, key, hash);
-}
-
-static void follow_total(struct stack_table *table, int64_t change_bytes)
+/* Threads would contend for the total, so with several it is kept only if peaks are to be exact. */
+static ALWAYS_INLINE void follow_total(struct stack_table *table, int64_t change_bytes)
 {
 	struct ledger_header *header = table->ledger->view.header;
 
-	if (table->reset_epoch != header->reset_epoch) {
+	if (unlikely(!__libc_single_threaded && header->precision_bytes)) {
+		table->ledger->stacks_mark_peak = false;
+		return;
+	}
+	if (unlikely(table->reset_epoch != header->reset_epoch)) {
 		table->reset_epoch = header->reset_epoch;
 		table->peak_bytes = table->total_bytes;
 	}
-	table->total_bytes += change_bytes;
-	if (table->total_bytes > table->peak_bytes) {
-		table->peak_bytes = table->total_bytes;
-		header->peak_number++;
+	int64_t total_bytes = counter_add(&table->total_bytes, change_bytes);
+
+	if (change_bytes > 0 && total_bytes > counter_load(&table->peak_bytes)) {
+		set(&table->peak_bytes, total_bytes);
+		atomic_store_explicit(&header->peak_number, header->peak_number + 1,
+				      memory_order_release);
 	}
 }
 
-static ALWAYS_INLINE void change(struct stack_table *table, struct stack *stack,
-				 struct sample_weight weight, int64_t sign)
+static ALWAYS_INLINE bool is_heap(const struct stack *stack)
 {
-	int64_t level_bytes = stack->current.of[BYTES] + sign * weight.estimate[BYTES];
+	return atomic_load_explicit(&stack->record.key[STACK_KIND], memory_order_relaxed) ==
+	       STACK_OF_HEAP;
+}
 
-	catch_up(table, stack);
-	if (sign > 0)
-		amount_add(&stack->alloc, weight.estimate);
-	amount_add(&stack->current, sign * weight.estimate);
-	set(&stack->samples, stack->samples + sign);
-	set(&stack->variance, stack->variance + sign * weight.variance);
-	if (level_bytes > stack->gauge.high_bytes)
+static ALWAYS_INLINE void raise_level(struct stack_table *table, ref at, struct stack *stack,
+				      amount estimate, bool is_sole_writer)
+{
+	int64_t level_bytes = (stack_level(stack) + estimate)[BYTES];
+
+	catch_up(table->ledger->view.header, stack, true);
+	if (unlikely(!stack->gauge.series && level_bytes >= SERIES_FROM_BYTES) &&
+	    level_bytes > counter_load(&table->history->refused_bytes) && stack->id > 0) {
+		ref base = stack_usage_of(stack)->base ? stack_usage_of(stack)->base : at;
+
+		if (!((struct stack *)ledger_at(table->ledger, base))->gauge.series)
+			history_offer_stack(table->history, table->ledger, base, level_bytes);
+	}
+	add_amount(&stack->alloc, estimate, is_sole_writer);
+	add_amount(is_sole_writer ? &stack->current : &stack->shared, estimate, is_sole_writer);
+	if (!is_sole_writer)
+		counter_raise(&stack->gauge.high_bytes, level_bytes);
+	else if (level_bytes > counter_load(&stack->gauge.high_bytes))
 		set(&stack->gauge.high_bytes, level_bytes);
-	if (level_bytes < stack->gauge.low_bytes)
-		set(&stack->gauge.low_bytes, level_bytes);
-	if (table->ledger->stacks_mark_peak && stack->record.key[STACK_KIND] == STACK_OF_HEAP)
-		follow_total(table, sign * weight.estimate[BYTES]);
+	if (table->ledger->stacks_mark_peak && is_heap(stack))
+		follow_total(table, estimate[BYTES]);
+	ledger_touch(table->ledger, at, STACK_RECORD_BYTES);
 }
 
-struct stack *stacks_resolve(const struct stack_table *table, struct stack_handle handle,
-			     enum stack_kind kind)
+static ALWAYS_INLINE void lower_level(struct stack_table *table, ref at, struct stack *stack,
+				      amount estimate, bool is_sole_writer, struct block_end ending)
 {
-	struct stack *stack = stack_at(table, handle.at);
+	int64_t level_bytes = (stack_level(stack) - estimate)[BYTES];
 
-	return (uint32_t)stack->id == handle.id ? stack : stack_at(table, table->others[kind]);
+	catch_up(table->ledger->view.header, stack, is_sole_writer || !stack_usage_of(stack)->base);
+	add_amount(is_sole_writer ? &stack->current : &stack->shared, -estimate, is_sole_writer);
+	if (ending.is_temporary)
+		add(&stack_usage_of(stack)->temporary_count, estimate[COUNT], is_sole_writer);
+	if (level_bytes < counter_load(&stack->gauge.low_bytes) && !ending.is_move)
+		counter_lower(&stack->gauge.low_bytes, level_bytes);
+	if (table->ledger->stacks_mark_peak && is_heap(stack))
+		follow_total(table, -estimate[BYTES]);
+	ledger_touch(table->ledger, at, STACK_RECORD_BYTES);
 }
 
-void stacks_add(struct stack_table *table, struct stack_handle handle, enum stack_kind kind,
-		struct sample_weight weight)
+/* A lane is never replaced, and in a process with one thread no other can replace a stack. */
+static ALWAYS_INLINE bool is_sole_writer_of(struct stack *stack, struct stack_handle handle,
+					    ref thread)
 {
-	struct stack *stack = stacks_resolve(table, handle, kind);
-	int64_t level_bytes = stack->current.of[BYTES] + weight.estimate[BYTES];
-
-	if (!stack->gauge.series && level_bytes >= SERIES_FROM_BYTES && stack->id > 0)
-		history_offer_stack(table->history, table->ledger, handle.at, level_bytes);
-	if (weight.variance > stack->largest_variance)
-		set(&stack->largest_variance, weight.variance);
-	change(table, stack, weight, 1);
+	return thread && (__libc_single_threaded || stack_usage_of(stack)->thread == thread) &&
+	       stack_usage_of(stack)->generation == handle.generation;
 }
 
-void stacks_remove(struct stack_table *table, struct stack_handle handle, enum stack_kind kind,
-		   struct sample_weight weight)
+/* Returns the stack that takes the change. Call unpin afterwards, with the same handle. */
+static ref pin(const struct stack_table *table, struct stack_handle handle)
 {
-	change(table, stacks_resolve(table, handle, kind), weight, -1);
+	struct stack *stack = ledger_at(table->ledger, handle.at);
+	/* A record passes only to a stack of the same kind. */
+	ref other = table->ledger->extension->others[stack->record.key[STACK_KIND]];
+
+	return stack->pins++ & STACK_IS_BEING_REPLACED || !stacks_is_current(table, handle) ?
+		       other :
+		       handle.at;
+}
+
+static void unpin(const struct stack_table *table, struct stack_handle handle)
+{
+	((struct stack *)ledger_at(table->ledger, handle.at))->pins--;
+}
+
+/* A sample that stands for w blocks adds w (w - 1) to the variance of the count. */
+static void add_variances(struct stack *stack, const struct sample_weight *weight)
+{
+	_Atomic int64_t *count_variance = &stack_usage_of(stack)->count_variance;
+	int64_t count = weight->estimate[COUNT];
+	__int128 more =
+		((__int128)count * (count - COUNT_UNIT) + COUNT_UNIT * COUNT_UNIT - 1) >> 16;
+
+	_Static_assert(COUNT_UNIT * COUNT_UNIT == 1 << 16,
+		       "the shift divides by the unit's square");
+	if (more > 0 && more + *count_variance < INT64_MAX / 2)
+		*count_variance += (int64_t)more;
+	stack->samples++;
+	add(&stack->variance, weight->variance, false);
+	counter_raise(&stack->largest_variance, weight->variance);
+}
+
+void stacks_add(struct stack_table *table, struct stack_handle handle, ref thread,
+		const struct sample_weight *weight)
+{
+	ref at = pin(table, handle);
+	struct stack *stack = ledger_at(table->ledger, at);
+
+	raise_level(table, at, stack, weight->estimate,
+		    at == handle.at && is_sole_writer_of(stack, handle, thread));
+	if (table->ledger->view.header->variance_unit || !is_heap(stack))
+		add_variances(stack, weight);
+	unpin(table, handle);
+}
+
+void stacks_remove(struct stack_table *table, struct stack_handle handle, ref thread,
+		   const struct sample_weight *weight, const struct block_end *ending)
+{
+	ref at = pin(table, handle);
+	struct stack *stack = ledger_at(table->ledger, at);
+	struct stack_usage *usage = stack_usage_of(stack);
+	__int128 lifetime = (__int128)ending->timed_count * ending->lifetime_ns / COUNT_UNIT;
+
+	lower_level(table, at, stack, weight->estimate,
+		    at == handle.at && is_sole_writer_of(stack, handle, thread), *ending);
+	if (table->ledger->view.header->variance_unit || !is_heap(stack))
+		stack->samples--;
+	add(&stack->variance, -weight->variance, false);
+	add(&usage->timed_count, ending->timed_count, false);
+	add_amount(&usage->lifetime,
+		   (amount){ (int64_t)lifetime & ((1 << LIFETIME_LOW_BITS) - 1),
+			     (int64_t)(lifetime >> LIFETIME_LOW_BITS) },
+		   false);
+	unpin(table, handle);
+}
+
+void stacks_add_block(struct stack_table *table, struct stack_handle handle, ref thread,
+		      uint64_t size)
+{
+	struct stack *stack = ledger_at(table->ledger, handle.at);
+	amount block = { COUNT_UNIT, (int64_t)size };
+
+	if (likely(is_sole_writer_of(stack, handle, thread)))
+		raise_level(table, handle.at, stack, block, true);
+	else
+		stacks_add(table, handle, thread, &(struct sample_weight){ block, 0 });
+}
+
+void stacks_remove_block(struct stack_table *table, struct stack_handle handle, ref thread,
+			 uint64_t size, bool is_temporary)
+{
+	struct stack *stack = ledger_at(table->ledger, handle.at);
+	amount block = { COUNT_UNIT, (int64_t)size };
+
+	if (likely(is_sole_writer_of(stack, handle, thread)))
+		lower_level(table, handle.at, stack, block, true,
+			    (struct block_end){ .is_temporary = is_temporary });
+	else
+		stacks_remove(table, handle, thread, &(struct sample_weight){ block, 0 },
+			      &(struct block_end){ .is_temporary = is_temporary });
+}
+
+void stacks_add_inherited(struct stack_table *table, struct stack_handle handle, int64_t bytes)
+{
+	((struct stack *)ledger_at(table->ledger, pin(table, handle)))->inherited_bytes += bytes;
+	unpin(table, handle);
+}
+
+static void move(_Atomic int64_t *to, _Atomic int64_t *from)
+{
+	add(to, atomic_exchange(from, 0), false);
+}
+
+static void move_amount(struct shared_amount *to, struct shared_amount *from)
+{
+	move(&to->of[COUNT], &from->of[COUNT]);
+	move(&to->of[BYTES], &from->of[BYTES]);
+}
+
+void stacks_empty(struct stack_table *table, struct stack *stack)
+{
+	ref at = table->ledger->extension->others[stack->record.key[STACK_KIND]];
+	struct stack *other = ledger_at(table->ledger, at);
+	struct stack_usage *from = stack_usage_of(stack), *to = stack_usage_of(other);
+
+	catch_up(table->ledger->view.header, stack, true);
+	catch_up(table->ledger->view.header, other, true);
+	move_amount(&other->alloc, &stack->alloc);
+	move_amount(&other->shared, &stack->current);
+	move_amount(&other->shared, &stack->shared);
+	move(&other->samples, &stack->samples);
+	move(&other->variance, &stack->variance);
+	move(&other->bytes_at_peak, &stack->bytes_at_peak);
+	move(&other->inherited_bytes, &stack->inherited_bytes);
+	counter_raise(&other->largest_variance, atomic_exchange(&stack->largest_variance, 0));
+	move(&to->count_variance, &from->count_variance);
+	move(&to->temporary_count, &from->temporary_count);
+	move(&to->timed_count, &from->timed_count);
+	move_amount(&to->lifetime, &from->lifetime);
+	stack->gauge.series = 0;
+	stack->gauge.low_bytes = stack->gauge.high_bytes = 0;
+	ledger_touch(table->ledger, at, STACK_RECORD_BYTES);
 }

@@ -1,63 +1,30 @@
 /*
- * The table of call stacks. It has a limit in bytes. Past that, a new stack replaces the one that
- * holds the least of the next few in turn, whose figures go to the stack "(other)". So a leak that
- * starts late finds room, and the sums over all stacks never change.
- *
- * The caller holds the recorder lock. These functions may take the registry lock.
+ * The figures of the call stacks. Any thread may call these, even in a signal handler, and none
+ * waits for another. A thread pins a stack while it changes it, so that it is not replaced
+ * meanwhile.
  */
 #pragma once
 
+#include "ledger/block_header.h"
 #include "recorder/history.h"
 #include "recorder/sample_weight.h"
 
 /* The limits of the table: when a sample of the blocks has stacks, and when all have. */
-enum { SAMPLED_STACKS_BYTES = 3 << 20, ALL_STACKS_BYTES = 64 << 20 };
-
-enum { FIRST_STACK_SLOTS = 64 };
+enum { SAMPLED_STACKS_BYTES = 4 << 20, ALL_STACKS_BYTES = 64 << 20 };
 
 struct stack_table {
 	struct ledger *ledger;
 	struct history *history;
-	size_t room_bytes;
-	int64_t last_id;
-	ref others[STACK_KINDS];
-	ref spare_stacks, spare_blocks;
-	size_t spare_block_count;
-	struct stack *next_to_weigh;
+	int64_t limit_bytes;
+	_Atomic ref roots[STACK_KINDS]; /* see recorder/stack_index.h */
 
+	_Alignas(LEDGER_UNIT_BYTES) _Atomic int64_t used_bytes;
+	_Atomic int64_t record_counts[STACK_KINDS];
+	_Atomic int64_t last_id;
+	struct spare_list spare_blocks;
 	/* When every block is in the table, its own total tells the exact moment of the peak. */
-	int64_t total_bytes, peak_bytes;
-	uint32_t reset_epoch;
-
-	/* A hash table, which is chained through the records. */
-	ref *slots;
-	size_t slot_count, stack_count;
-	ref first_slots[FIRST_STACK_SLOTS];
-};
-
-struct stack_key {
-	ref pool, event;
-	enum stack_kind kind;
-	const frame_t *frames; /* innermost first */
-	size_t depth;
-	bool is_complete;
-};
-
-/* How a block remembers its stack, which may be replaced while the block lives. */
-struct stack_handle {
-	ref at;
-	uint32_t id;
-};
-
-/*
- * A sampled block's header points to this in place of holding the size. It lies in memory that a
- * forked child inherits, along with the block.
- */
-struct sample {
-	uint64_t size : 48;
-	uint64_t period_shift : 16; /* log2 of the period, or 0 if it is fixed */
-	struct stack_handle stack;
-	struct sample *next; /* while it is spare, or waits to be released */
+	_Atomic int64_t total_bytes, peak_bytes;
+	_Atomic uint32_t reset_epoch;
 };
 
 /* The table must be zero. With a `variance_unit` of 0, it is to have every block. */
@@ -67,19 +34,47 @@ void stacks_start(struct stack_table *table, struct ledger *ledger, struct histo
 /* For a new period of sampling, which widens the errors of the stacks that there are. */
 void stacks_note_period(struct stack_table *table, uint64_t period_bytes);
 
-/* Finds or adds the stack. The handle's `at` is 0 if the ledger has no room even for "(other)". */
-struct stack_handle stacks_find(struct stack_table *table, const struct stack_key *key);
+static ALWAYS_INLINE struct stack_usage *stack_usage_of(struct stack *stack)
+{
+	return (struct stack_usage *)(stack + 1);
+}
 
-/* For a new block. It comes before the block is counted in the rows, which may mark a peak. */
-void stacks_add(struct stack_table *table, struct stack_handle handle, enum stack_kind kind,
-		struct sample_weight weight);
+enum { STACK_RECORD_BYTES = sizeof(struct stack) + sizeof(struct stack_usage) };
 
-void stacks_remove(struct stack_table *table, struct stack_handle handle, enum stack_kind kind,
-		   struct sample_weight weight);
+/* Whether the handle's stack has not been replaced. That can change at any moment. */
+static ALWAYS_INLINE bool stacks_is_current(const struct stack_table *table,
+					    struct stack_handle handle)
+{
+	return stack_usage_of(ledger_at(table->ledger, handle.at))->generation == handle.generation;
+}
 
-/* The handle's stack, or the "(other)" of its kind if it has been dropped. */
-struct stack *stacks_resolve(const struct stack_table *table, struct stack_handle handle,
-			     enum stack_kind kind);
+/*
+ * A stack that has been replaced stands for the "(other)" of its kind. `thread` is the caller's
+ * record, or 0 if it has none or may have interrupted one of these functions.
+ *
+ * A new block is added before it is counted in the rows, which may mark a peak.
+ */
+void stacks_add(struct stack_table *table, struct stack_handle handle, ref thread,
+		const struct sample_weight *weight);
 
-/* The stack "(other)" of a kind, or a handle whose `at` is 0. */
-struct stack_handle stacks_other(struct stack_table *table, enum stack_kind kind);
+/* How a block or a mapping came to its end. */
+struct block_end {
+	bool is_temporary;
+	bool is_move;	     /* it comes back at once, so the history gets no low from it */
+	int64_t timed_count; /* how many blocks its lifetime stands for, in COUNT_UNIT; or 0 */
+	int64_t lifetime_ns;
+};
+
+void stacks_remove(struct stack_table *table, struct stack_handle handle, ref thread,
+		   const struct sample_weight *weight, const struct block_end *ending);
+
+/* The same two for a block whose stack is exact, and which is not timed. */
+void stacks_add_block(struct stack_table *table, struct stack_handle handle, ref thread,
+		      uint64_t size);
+void stacks_remove_block(struct stack_table *table, struct stack_handle handle, ref thread,
+			 uint64_t size, bool is_temporary);
+
+void stacks_add_inherited(struct stack_table *table, struct stack_handle handle, int64_t bytes);
+
+/* Moves the figures of a stack that is being replaced to "(other)". */
+void stacks_empty(struct stack_table *table, struct stack *stack);

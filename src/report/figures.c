@@ -133,6 +133,42 @@ static struct bounds bounds_by_reservation(const struct tally *tally,
 				reserved };
 }
 
+int64_t figures_error_of(double variance)
+{
+	const double normal_95 = 1.96, most = 1e18;
+	double error = normal_95 * __builtin_sqrt(variance > 0 ? variance : 0);
+
+	return (int64_t)(error < most ? error : most);
+}
+
+/*
+ * In light mode the sums are estimates. Each error allows for one more sample of the longest
+ * period. A peak is the highest of many estimates, so its error grows with the logarithm of their
+ * number.
+ */
+static void add_errors_of_sampling(const struct tally *tally, const struct sums *sums,
+				   struct summary_row *out)
+{
+	const double ln_2 = 0.693, ln_20 = 3, square_of_normal_95 = 3.84;
+	const struct extension *extension = view_extension(tally->view);
+	double unit = tally->view->header->variance_unit,
+	       period = (double)extension->longest_period_bytes;
+	double high_variance = (double)extension->high_variance * unit;
+	double tries = ln_2 * (64 - __builtin_clzl((uint64_t)extension->samples_taken | 1));
+
+	if (!extension->is_light)
+		return;
+	if (high_variance > (double)out->high_bytes * period)
+		high_variance = (double)out->high_bytes * period;
+	int64_t high_error =
+		out->high_bytes_error + figures_error_of((high_variance + period * period) * 2 *
+							 (tries + ln_20) / square_of_normal_95);
+
+	out->current_bytes_error +=
+		figures_error_of((double)sums->variance * unit + period * period);
+	out->high_bytes_error = high_error < out->high_bytes ? high_error : out->high_bytes;
+}
+
 void figures_of_shared_row(struct tally *tally, const struct row_tally *shared,
 			   struct summary_row *out)
 {
@@ -151,6 +187,7 @@ void figures_of_shared_row(struct tally *tally, const struct row_tally *shared,
 	out->current_bytes_error = !tally->has_moved_much     ? 0 :
 				   error < tally->moved_bytes ? error :
 								tally->moved_bytes;
+	add_errors_of_sampling(tally, sums, out);
 	amount orphans = amount_min(plausible(sums->orphans),
 				    (amount){ out->current_count, out->current_bytes });
 
@@ -171,6 +208,8 @@ void figures_of_thread_row(struct tally *tally, const struct meter_tally *own,
 
 	fill(tally, &own->sums, own->has_baseline ? amount_load(&meter->reset_free) : NOTHING,
 	     marks, no_bounds, out);
+	out->current_bytes_error = 0;
+	add_errors_of_sampling(tally, &own->sums, out);
 	if (own->has_baseline)
 		by_others -= amount_load(&meter->reset_by_others);
 	by_others = amount_min(amount_max(by_others, NOTHING),

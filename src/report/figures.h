@@ -11,3 +11,6 @@ void figures_of_thread_row(struct tally *tally, const struct meter_tally *own,
 
 /* Caps a row's high mark at that of the whole process, which may be the tighter bound. */
 void figures_fit_into(struct summary_row *part, const struct summary_row *whole);
+
+/* The half-width of a 95% interval. */
+int64_t figures_error_of(double variance);

@@ -54,8 +54,9 @@ static void append_open_epochs(struct reading *reading, int64_t offset_ns)
 {
 	const int64_t shortest_ns = NS_PER_SECOND / 1000;
 	const struct ledger_header *header = reading->names.view->header;
-	bool has_ended =
-		header->state == LEDGER_EXITED || reading->names.snapshot->reason == REASON_DEAD;
+	bool has_ended = header->state == LEDGER_EXITED ||
+			 reading->names.snapshot->reason == REASON_DEAD ||
+			 view_extension(reading->names.view)->detach_ns;
 	struct epoch_copy *open = &reading->copies[HISTORY_EPOCHS], *pause = open + 1;
 	int64_t start_ns = last_epoch(reading) ? last_epoch(reading)->end_ns :
 						 header->open_epoch_ns + offset_ns;
@@ -86,7 +87,8 @@ static void read_timeline(struct reading *reading, const struct timeline *timeli
 					     .end_ns = end_ns + offset_ns,
 					     .slot = slot };
 		reading->names.is_damaged |= end_ns && end_ns <= timeline->epochs[slot].start_ns;
-		if (end_ns)
+		/* What came before a second attach belongs to the first. */
+		if (end_ns && end_ns > view_extension(reading->names.view)->attach_ns)
 			reading->epochs[count++] = &reading->copies[slot];
 	}
 	sort_pointers(reading->epochs, count, is_earlier);
@@ -97,13 +99,12 @@ static void read_timeline(struct reading *reading, const struct timeline *timeli
 }
 
 /* A low that is negative means that the epoch is not known. */
-static struct level_range range_in(const struct epoch_copy *epoch, struct record *subject,
-				   const struct series_record *series, struct level_range past)
+static struct level_range range_in(const struct ledger_view *view, const struct epoch_copy *epoch,
+				   struct record *subject, const struct series_record *series,
+				   struct level_range past)
 {
-	if (epoch->slot == PAUSE)
-		return gauge_level_now(subject);
-	if (epoch->slot == OPEN_EPOCH)
-		return gauge_extremes(subject);
+	if (epoch->slot < 0)
+		return gauge_read(view, subject, epoch->slot == PAUSE ? GAUGE_NOW : GAUGE_EXTREMES);
 	if (!series)
 		return past;
 	return (struct level_range){ series->epochs[epoch->slot].low_bytes,
@@ -122,7 +123,8 @@ static void add_series(struct reading *reading, struct history_row model, struct
 	reading->series_left--;
 	for (size_t i = 0; i < reading->epoch_count; i++) {
 		const struct epoch_copy *epoch = reading->epochs[i];
-		struct level_range range = range_in(epoch, subject, series, past);
+		struct level_range range =
+			range_in(reading->names.view, epoch, subject, series, past);
 
 		if (range.low_bytes < 0 || range.high_bytes < range.low_bytes) {
 			reading->names.is_damaged |= range.low_bytes >= 0;
@@ -142,25 +144,31 @@ static const struct series_record *series_of(const struct ledger_view *view, str
 	return view_find(view, gauge_of(subject)->series, RECORD_SERIES);
 }
 
+static enum series_scope scope_of(const struct row *row)
+{
+	if (row->record.key[ROW_SCOPE] >= SCOPES)
+		return row->record.key[ROW_SCOPE] == SCOPE_RESIDENT ? SERIES_RESIDENT :
+								      SERIES_MAPPED;
+	return row->record.key[ROW_SUBJECT] ? SERIES_POOL :
+	       row->record.key[ROW_EVENT]   ? SERIES_EVENT :
+					      SERIES_GLOBAL;
+}
+
 static void add_row_series(struct reading *reading, struct row *row, bool is_table_full)
 {
 	const struct series_record *series = series_of(reading->names.view, &row->record);
-	ref pool = row->record.key[ROW_SUBJECT], event = row->record.key[ROW_EVENT];
-	struct history_row model = { .scope = pool  ? SERIES_POOL :
-					      event ? SERIES_EVENT :
-						      SERIES_GLOBAL,
-				     .stack_id = FIGURE_NULL };
+	ref name = row->record.key[ROW_SUBJECT] | row->record.key[ROW_EVENT];
+	struct history_row model = { .scope = scope_of(row), .stack_id = FIGURE_NULL };
+	bool has_known_past = model.scope != SERIES_GLOBAL && model.scope != SERIES_RESIDENT;
 
 	reading->names.is_damaged |= row->gauge.series && !series;
-	if (pool || event) {
-		if (!series && row->gauge.high_bytes < SERIES_FROM_BYTES)
-			return;
-		if (!series && is_table_full)
-			return;
-		model.name = names_of(&reading->names, pool ? pool : event);
-	}
+	if (!series && model.scope != SERIES_GLOBAL &&
+	    (row->gauge.high_bytes < SERIES_FROM_BYTES || is_table_full))
+		return;
+	if (name)
+		model.name = names_of(&reading->names, name);
 	add_series(reading, model, &row->record, series,
-		   (struct level_range){ pool || event ? 0 : -1, SERIES_FROM_BYTES });
+		   (struct level_range){ has_known_past ? 0 : -1, SERIES_FROM_BYTES });
 }
 
 /* Two walks, since the global series comes first and its row is among the oldest. */
@@ -171,8 +179,7 @@ static void add_rows(struct reading *reading, bool is_table_full)
 	for (int wants_global = true; wants_global >= 0; wants_global--)
 		view_each(reading->names.view, RECORD_ROW, row)
 			if (gauge_row_has_history(row) &&
-			    wants_global ==
-				    (!row->record.key[ROW_SUBJECT] && !row->record.key[ROW_EVENT]))
+			    wants_global == (scope_of(row) == SERIES_GLOBAL))
 				add_row_series(reading, row, is_table_full);
 }
 
@@ -184,16 +191,16 @@ static void add_stacks(struct reading *reading)
 	view_each(view, RECORD_SERIES, series) {
 		struct stack *stack =
 			view_find(view, series->record.key[SERIES_SUBJECT], RECORD_STACK);
-		int64_t id = stack ? stack->id : 0;
 
-		if (id > 0)
-			add_series(reading,
-				   (struct history_row){ .scope = stack->record.key[STACK_KIND] ==
-										  STACK_OF_HEAP ?
-									  SERIES_STACK :
-									  SERIES_MAPPING,
-							 .stack_id = id },
-				   &stack->record, series, (struct level_range){ 0 });
+		if (!stack || stack->id <= 0 || stack->gauge.series != series->own_ref)
+			continue;
+		enum stack_kind kind = stack->record.key[STACK_KIND];
+		struct history_row model = { .scope = kind == STACK_OF_HEAP   ? SERIES_STACK :
+						      kind == STACK_OF_OBJECT ? SERIES_OBJECT :
+										SERIES_MAPPING,
+					     .stack_id = stack->id };
+
+		add_series(reading, model, &stack->record, series, (struct level_range){ 0 });
 	}
 }
 

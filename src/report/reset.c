@@ -92,6 +92,12 @@ static const char *restart(const struct ledger_view *view, struct arena *scratch
 	header->reset_epoch++;
 	header->peak_number++;
 	header->high_realloc_bytes = 0;
+	for (int i = 0; header->extension && i < SIZE_POWERS; i++) {
+		struct extension *extension = view_find(view, header->extension, RECORD_EXTENSION);
+
+		if (extension)
+			extension->sizes[i].alloc_count = extension->sizes[i].current_count;
+	}
 	request_slow_path_of_all(view);
 	for (size_t i = 0; i < tally.counts[RECORD_ROW] && header->reset_turn == turn; i++)
 		restart_row(&tally.rows[i]);

@@ -184,6 +184,18 @@ struct stack_row {
 	int64_t samples;
 	int64_t complete;
 	int64_t inherited_bytes;
+	/* These are null before format 3. */
+	int64_t count_alloc_error;
+	int64_t count_temporary;  /* freed before their thread's next allocation */
+	int64_t mean_lifetime_ns; /* of those that were freed; null if none was timed */
+};
+
+/* The blocks from one size to another, both included. The counts are estimates. */
+struct size_row {
+	int64_t low_bytes;
+	int64_t high_bytes;
+	int64_t count_alloc;
+	int64_t current_count;
 };
 
 /* What one stack has mapped and not given back. An id of 0 comes once for each kind. */
@@ -280,6 +292,7 @@ enum table_id {
 	TABLE_MAPPINGS,	      /* struct mapping_row, by rising id */
 	TABLE_PROCESSES,      /* struct process_row; empty unless the snapshot is of a tree */
 	TABLE_OBJECTS,	      /* struct stack_row, by rising id */
+	TABLE_SIZES,	      /* struct size_row, by rising size */
 	TABLE_SCAN,	      /* this and the next three are in report/scan_rows.h */
 	TABLE_LEAKS,
 	TABLE_HOLDERS,

@@ -1,13 +1,16 @@
 #include "report/stack_tables.h"
 
+#include <string.h>
+
+#include "base/memo.h"
 #include "base/sort.h"
 #include "base/writer.h"
-#include "ledger/records.h"
-#include "recorder/sample_weight.h"
+#include "recorder/stack_index.h"
+#include "report/figures.h"
 #include "report/notes.h"
 #include "report/stacks.h"
 
-enum { EXACT_BUDGET_FACTOR = 5 };
+enum { EXACT_BUDGET_FACTOR = 5, SOURCE_SLOTS = 4096 };
 
 struct stack_copy {
 	const struct stack *stack;
@@ -15,7 +18,8 @@ struct stack_copy {
 	amount alloc, current;
 	enum stack_kind kind;
 	int64_t samples, bytes_at_peak, inherited_bytes;
-	double variance, largest_variance;
+	int64_t temporary_count, timed_count;
+	double variance, largest_variance, count_variance, lifetime_ns;
 	size_t depth;
 	bool has_series;
 };
@@ -24,6 +28,10 @@ struct reading {
 	struct names names;
 	struct stack_copy others[STACK_KINDS];
 	size_t frames_left; /* a ledger cannot have more, unless it is damaged */
+	struct source_slot {
+		frame_t stored;
+		struct frame *frame;
+	} * sources;
 };
 
 static int64_t at_least_zero(int64_t figure)
@@ -31,13 +39,21 @@ static int64_t at_least_zero(int64_t figure)
 	return figure > 0 ? figure : 0;
 }
 
+/* It is 0 if the figures of that kind are exact. */
+static uint32_t variance_unit_of(const struct ledger_header *header, enum stack_kind kind)
+{
+	return kind == STACK_OF_OBJECT ? OBJECT_VARIANCE_UNIT :
+	       kind == STACK_OF_HEAP   ? header->variance_unit :
+					 0;
+}
+
 /* A stack that lived through a long period may hold much from then, without a sample to show it. */
 static void allow_for_long_period(const struct ledger_header *header, struct stack_copy *copy)
 {
-	uint32_t unit = header->variance_unit;
+	uint32_t unit = variance_unit_of(header, copy->kind);
 	int64_t blocks = copy->alloc[COUNT] / COUNT_UNIT;
 
-	for (unsigned i = LONG_PERIODS; unit && blocks && copy->kind == STACK_OF_HEAP && i--;) {
+	for (unsigned i = LONG_PERIODS; unit && blocks && i--;) {
 		if (copy->id > header->last_stack_by_period[i] || !header->last_stack_by_period[i])
 			continue;
 		struct sample_weight one =
@@ -49,27 +65,67 @@ static void allow_for_long_period(const struct ledger_header *header, struct sta
 	}
 }
 
-/* Returns false for a record that is spare, or that passed to another stack meanwhile. */
-static bool copy_stack(const struct ledger_header *header, const struct stack *stack,
+static void add_copy(struct stack_copy *sum, const struct stack_copy *copy)
+{
+	sum->alloc += copy->alloc;
+	sum->current += copy->current;
+	sum->samples += copy->samples;
+	sum->inherited_bytes += copy->inherited_bytes;
+	sum->bytes_at_peak += copy->bytes_at_peak;
+	sum->temporary_count += copy->temporary_count;
+	sum->timed_count += copy->timed_count;
+	sum->lifetime_ns += copy->lifetime_ns;
+	sum->variance += copy->variance;
+	sum->count_variance += copy->count_variance;
+	if (copy->largest_variance > sum->largest_variance)
+		sum->largest_variance = copy->largest_variance;
+}
+
+/* Of a stack's own record, or of one of its lanes. */
+static struct stack_copy copy_part(const struct ledger_view *view, const struct stack *part)
+{
+	const struct stack_usage *usage = view_stack_usage(view, part);
+	struct stack_copy copy = { .current = amount_max(stack_level(part), NOTHING) };
+
+	acquire_fence();
+	copy.alloc = copy.current;
+	if (part->reset_epoch == view->header->reset_epoch) {
+		copy.alloc = amount_max(amount_load(&part->alloc), copy.current);
+		copy.count_variance = (double)at_least_zero(usage->count_variance);
+		copy.temporary_count = at_least_zero(usage->temporary_count);
+		copy.timed_count = at_least_zero(usage->timed_count);
+		copy.lifetime_ns = (double)at_least_zero(usage->lifetime.of[LIFETIME_LOW]) +
+				   (double)at_least_zero(usage->lifetime.of[LIFETIME_HIGH]) *
+					   (1 << LIFETIME_LOW_BITS);
+	}
+	copy.bytes_at_peak = part->peak_number == view->header->peak_number ?
+				     at_least_zero(part->bytes_at_peak) :
+				     copy.current[BYTES];
+	copy.samples = at_least_zero(part->samples);
+	copy.variance = (double)at_least_zero(part->variance);
+	copy.largest_variance = (double)at_least_zero(part->largest_variance);
+	copy.inherited_bytes = at_least_zero(part->inherited_bytes);
+	return copy;
+}
+
+/* Returns false for a lane, or a record that is spare or has passed to another stack meanwhile. */
+static bool copy_stack(const struct ledger_view *view, const struct stack *stack,
 		       struct stack_copy *copy)
 {
 	*copy = (struct stack_copy){ .stack = stack, .id = stack->id };
-	copy->current = amount_max(amount_load(&stack->current), NOTHING);
-	acquire_fence();
-	copy->alloc = stack->reset_epoch == header->reset_epoch ?
-			      amount_max(amount_load(&stack->alloc), copy->current) :
-			      copy->current;
-	copy->bytes_at_peak = stack->peak_number == header->peak_number ?
-				      at_least_zero(stack->bytes_at_peak) :
-				      copy->current[BYTES];
-	copy->samples = at_least_zero(stack->samples);
-	copy->variance = (double)at_least_zero(stack->variance);
-	copy->largest_variance = (double)at_least_zero(stack->largest_variance);
+	if (view_stack_usage(view, stack)->base)
+		return false;
+	for (const struct stack *part = stack; part; part = view_next_lane(view, part)) {
+		struct stack_copy more = copy_part(view, part);
+
+		add_copy(copy, &more);
+	}
 	copy->depth = stack->depth;
 	copy->has_series = stack->gauge.series;
-	copy->inherited_bytes = at_least_zero(stack->inherited_bytes);
 	copy->kind = stack->record.key[STACK_KIND];
-	allow_for_long_period(header, copy);
+	if (!variance_unit_of(view->header, copy->kind))
+		copy->samples = copy->current[COUNT] / COUNT_UNIT;
+	allow_for_long_period(view->header, copy);
 
 	acquire_fence();
 	return copy->id && copy->id == stack->id && copy->kind < STACK_KINDS;
@@ -77,17 +133,8 @@ static bool copy_stack(const struct ledger_header *header, const struct stack *s
 
 static void add_to_other(struct reading *reading, const struct stack_copy *copy)
 {
-	struct stack_copy *other = &reading->others[copy->kind];
-
-	other->kind = copy->kind;
-	other->alloc += copy->alloc;
-	other->current += copy->current;
-	other->samples += copy->samples;
-	other->inherited_bytes += copy->inherited_bytes;
-	other->bytes_at_peak += copy->bytes_at_peak;
-	other->variance += copy->variance;
-	if (copy->largest_variance > other->largest_variance)
-		other->largest_variance = copy->largest_variance;
+	reading->others[copy->kind].kind = copy->kind;
+	add_copy(&reading->others[copy->kind], copy);
 }
 
 /*
@@ -96,10 +143,59 @@ static void add_to_other(struct reading *reading, const struct stack_copy *copy)
  */
 static int64_t error_bytes_of(const struct stack_copy *copy, uint32_t variance_unit)
 {
-	const double normal_95 = 1.96;
-	double variance = (copy->variance + copy->largest_variance) * variance_unit;
+	return figures_error_of((copy->variance + copy->largest_variance) * variance_unit);
+}
 
-	return (int64_t)(normal_95 * __builtin_sqrt(variance));
+/* Blocks that were live at a reset count as allocated, so the error of the live ones is a floor. */
+static int64_t error_count_of(const struct stack_copy *copy, uint32_t variance_unit)
+{
+	double blocks_per_byte =
+		(double)copy->alloc[COUNT] / COUNT_UNIT / ((double)copy->alloc[BYTES] + 1);
+	double unit = variance_unit * blocks_per_byte * blocks_per_byte;
+	double variance = copy->count_variance > copy->variance * unit ? copy->count_variance :
+									 copy->variance * unit;
+
+	return figures_error_of(variance + copy->largest_variance * unit);
+}
+
+static struct frame source_frame(struct reading *reading, frame_t frame)
+{
+	const struct ledger_view *view = reading->names.view;
+	const struct function_record *record =
+		view_find(view, frame_function_ref(frame), RECORD_FUNCTION);
+	size_t bytes = record ? view_text_capacity(view, record->text,
+						   record->record.key[FUNCTION_CAPACITY]) :
+				0;
+	size_t length = bytes ? strnlen(record->text, bytes) : 0;
+	struct frame found = { .runtime = RUNTIME_PYTHON,
+			       .function = OVERFLOW_NAME,
+			       .line = (uint32_t)frame };
+
+	if (length + 1 < bytes) {
+		found.function = notes_copy_text(reading->names.snapshot, record->text, length);
+		found.file = notes_copy_text(reading->names.snapshot, record->text + length + 1,
+					     bytes - length - 1);
+	}
+	return found;
+}
+
+/* Many stacks share a frame, and copying its names for each would take far more memory. */
+static struct frame *intern_source(struct reading *reading, frame_t frame)
+{
+	size_t slot = hash_add(0, frame) % SOURCE_SLOTS;
+
+	if (!reading->sources)
+		reading->sources = arena_array(&reading->names.snapshot->arena, SOURCE_SLOTS,
+					       sizeof(*reading->sources));
+	if (!reading->sources ||
+	    (frame_function_ref(frame) &&
+	     !view_find(reading->names.view, frame_function_ref(frame), RECORD_FUNCTION)))
+		return NULL;
+	if (reading->sources[slot].stored != frame)
+		reading->sources[slot] =
+			(struct source_slot){ frame, frame_intern(reading->names.snapshot,
+								  source_frame(reading, frame)) };
+	return reading->sources[slot].frame;
 }
 
 /* Returns how many it could read. */
@@ -108,28 +204,25 @@ static size_t read_frames(struct reading *reading, const struct stack_copy *copy
 {
 	struct snapshot *snapshot = reading->names.snapshot;
 	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
-	const struct frame_block *block = NULL;
+	frame_t stored[MAX_STACK_DEPTH];
+	size_t depth = stack_index_read_frames(reading->names.view, copy->stack, stored);
 
-	for (size_t i = 0; i < copy->depth; i++) {
-		if (i % FRAMES_PER_BLOCK == 0)
-			block = view_find(reading->names.view,
-					  block ? block->next : copy->stack->frames, RECORD_FRAMES);
-		if (!block)
-			return i;
-		frame_t frame = block->frames[i % FRAMES_PER_BLOCK];
-		uint64_t module = frame >> FRAME_OFFSET_BITS;
+	for (size_t i = 0; i < depth && i < copy->depth; i++) {
+		uint64_t module = stored[i] >> FRAME_OFFSET_BITS;
 
-		if (module > snapshot->tables[TABLE_MODULES].count)
-			return i;
-		frames[i] = frame_intern(
-			snapshot,
-			(struct frame){ .module = module ? &modules[module - 1] : NULL,
-					.offset =
-						frame & ((UINT64_C(1) << FRAME_OFFSET_BITS) - 1) });
+		if (stored[i] & FRAME_IS_SOURCE)
+			frames[i] = intern_source(reading, stored[i]);
+		else if (module <= snapshot->tables[TABLE_MODULES].count)
+			frames[i] = frame_intern(
+				snapshot,
+				(struct frame){ .module = module ? &modules[module - 1] : NULL,
+						.offset =
+							stored[i] &
+							((UINT64_C(1) << FRAME_OFFSET_BITS) - 1) });
 		if (!frames[i])
 			return i;
 	}
-	return copy->depth;
+	return depth < copy->depth ? depth : copy->depth;
 }
 
 /* Returns false if the record has passed to another stack since its figures were read. */
@@ -189,27 +282,46 @@ static void add_mapping_row(struct reading *reading, struct stack_copy *copy)
 	table->count++;
 }
 
+static int64_t whole_blocks(int64_t count)
+{
+	return at_least_zero(count / (COUNT_UNIT / 2) + 1) / 2;
+}
+
 static void add_row(struct reading *reading, struct stack_copy *copy)
 {
-	struct table *table = &reading->names.snapshot->tables[TABLE_STACKS];
-	struct stack_row *row = (struct stack_row *)table->rows + table->count;
+	const struct ledger_view *view = reading->names.view;
+	struct table *table =
+		&reading->names.snapshot
+			 ->tables[copy->kind == STACK_OF_OBJECT ? TABLE_OBJECTS : TABLE_STACKS];
+	uint32_t unit = variance_unit_of(view->header, copy->kind);
+	bool has_usage = view->header->extension;
 
-	if (copy->kind != STACK_OF_HEAP) {
+	if (stack_kind_is_mapping(copy->kind)) {
 		add_mapping_row(reading, copy);
 		return;
 	}
+	struct stack_row *row = (struct stack_row *)table->rows + table->count;
+
 	if (!read_call_stack(reading, copy, &row->stack, &row->complete))
 		return;
-	row->inherited_bytes = reading->names.view->header->knows_inherited ?
-				       at_least_zero(copy->inherited_bytes) :
-				       FIGURE_NULL;
-	row->count_alloc = at_least_zero(copy->alloc[COUNT] / (COUNT_UNIT / 2) + 1) / 2;
+	row->inherited_bytes =
+		view->header->knows_inherited && !view_extension(view)->inheritance_is_due ?
+			at_least_zero(copy->inherited_bytes) :
+			FIGURE_NULL;
+	row->count_alloc = whole_blocks(copy->alloc[COUNT]);
 	row->bytes_alloc = at_least_zero(copy->alloc[BYTES]);
-	row->current_count = at_least_zero(copy->current[COUNT] / (COUNT_UNIT / 2) + 1) / 2;
+	row->current_count = whole_blocks(copy->current[COUNT]);
 	row->current_bytes = at_least_zero(copy->current[BYTES]);
-	row->current_bytes_error = error_bytes_of(copy, reading->names.view->header->variance_unit);
+	row->current_bytes_error = error_bytes_of(copy, unit);
 	row->bytes_at_peak = at_least_zero(copy->bytes_at_peak);
 	row->samples = at_least_zero(copy->samples);
+	row->count_alloc_error = has_usage ? error_count_of(copy, unit) : FIGURE_NULL;
+	row->count_temporary = has_usage ? whole_blocks(copy->temporary_count) : FIGURE_NULL;
+	double mean_ns = copy->timed_count > 0 ?
+				 copy->lifetime_ns * COUNT_UNIT / (double)copy->timed_count :
+				 -1;
+
+	row->mean_lifetime_ns = mean_ns >= 0 && mean_ns < 1e18 ? (int64_t)mean_ns : FIGURE_NULL;
 	table->count++;
 }
 
@@ -311,7 +423,7 @@ static void read_stacks(struct reading *reading)
 
 	for (; copies && chosen && stack && records;
 	     stack = view_older(view, &stack->record), records--) {
-		if (!copy_stack(view->header, stack, &copies[count]))
+		if (!copy_stack(view, stack, &copies[count]))
 			continue;
 		if (copies[count].id < 0) {
 			add_to_other(reading, &copies[count]);
@@ -325,8 +437,14 @@ static void read_stacks(struct reading *reading)
 	if (snapshot->frame_budget)
 		count = keep_within_budget(reading, chosen, count);
 	sort_pointers(chosen, count, is_older);
+	size_t objects = 0;
+
+	for (size_t i = 0; i < count; i++)
+		objects += ((const struct stack_copy *)chosen[i])->kind == STACK_OF_OBJECT;
 	snapshot->tables[TABLE_STACKS].rows =
-		arena_array(&snapshot->arena, count + 1, sizeof(struct stack_row));
+		arena_array(&snapshot->arena, count - objects + 1, sizeof(struct stack_row));
+	snapshot->tables[TABLE_OBJECTS].rows =
+		arena_array(&snapshot->arena, objects + 1, sizeof(struct stack_row));
 	snapshot->tables[TABLE_MAPPINGS].rows =
 		arena_array(&snapshot->arena, count + STACK_KINDS, sizeof(struct mapping_row));
 	if (snapshot->arena.failed)
@@ -339,6 +457,22 @@ static void read_stacks(struct reading *reading)
 		add_row(reading, (struct stack_copy *)chosen[i]);
 }
 
+static void read_sizes(struct snapshot *snapshot, const struct extension *extension)
+{
+	struct table *table = &snapshot->tables[TABLE_SIZES];
+
+	table->rows = arena_array(&snapshot->arena, SIZE_POWERS, sizeof(struct size_row));
+	for (int i = 0; table->rows && i < SIZE_POWERS; i++) {
+		int64_t current = whole_blocks(extension->sizes[i].current_count);
+		int64_t alloc = whole_blocks(extension->sizes[i].alloc_count);
+
+		if (alloc || current)
+			((struct size_row *)table->rows)[table->count++] =
+				(struct size_row){ (INT64_C(1) << i) / 2, (INT64_C(1) << i) - 1,
+						   alloc > current ? alloc : current, current };
+	}
+}
+
 void stack_tables_read(struct names names)
 {
 	struct reading reading = { .names = names,
@@ -347,6 +481,11 @@ void stack_tables_read(struct names names)
 
 	reading.names.is_damaged = false;
 	read_stacks(&reading);
+	read_sizes(names.snapshot, view_extension(names.view));
+	if (view_extension(names.view)->inheritance_is_due)
+		notes_add_warning(
+			names.snapshot,
+			"the process has hardly used the heap since its fork, so the stacks and mappings that it inherited are not listed: its parent has them");
 	if (reading.names.is_damaged)
 		notes_add_warning(
 			names.snapshot,

@@ -64,7 +64,9 @@ const char *const holder_words[HOLDER_KINDS + 1] = { "global",	"thread_local", "
 	NAMED("current_number_of_bytes_used", stack_row, current_bytes), \
 	INTEGER(stack_row, current_bytes_error), INTEGER(stack_row, bytes_at_peak), \
 	INTEGER(stack_row, samples), INTEGER(stack_row, complete), \
-	INTEGER(stack_row, inherited_bytes)
+	INTEGER(stack_row, inherited_bytes), INTEGER(stack_row, count_alloc_error), \
+	INTEGER(stack_row, count_temporary), \
+	SECONDS("mean_lifetime_seconds", stack_row, mean_lifetime_ns)
 #define SERIES(row) ENUM(row, scope), TEXT(row, name), INTEGER(row, stack_id)
 
 #define TABLE(name, row, keys, ...) { \
@@ -146,6 +148,9 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 		TIME("start_time", process_row, start_ns), TIME("last_active_time", process_row, last_active_ns),
 		INTEGER(process_row, in_total), TEXT(process_row, title)),
 	[TABLE_OBJECTS] = TABLE("memory_objects", stack_row, 1, STACK_COLUMNS),
+	[TABLE_SIZES] = TABLE("memory_sizes", size_row, 2,
+		INTEGER(size_row, low_bytes), INTEGER(size_row, high_bytes),
+		INTEGER(size_row, count_alloc), NAMED("current_count_used", size_row, current_count)),
 	[TABLE_SCAN] = TABLE("memory_scan", scan_row, 0,
 		TIME("time", scan_row, time_ns), SECONDS("pause_seconds", scan_row, pause_ns),
 		INTEGER(scan_row, found_count), INTEGER(scan_row, found_bytes),

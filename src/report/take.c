@@ -35,8 +35,9 @@ static int64_t known_if(bool is_known, int64_t figure)
 	return is_known && figure >= 0 ? figure : FIGURE_NULL;
 }
 
-static void describe_since_version_2(const struct ledger_header *header, struct summary_row *out)
+static void describe_since_version_2(const struct ledger_view *view, struct summary_row *out)
 {
+	const struct ledger_header *header = view->header;
 	bool is_new = header->version > 1, has_resident = is_new && header->resident_ns;
 	int64_t old_block_bytes = header->high_realloc_bytes;
 
@@ -46,7 +47,9 @@ static void describe_since_version_2(const struct ledger_header *header, struct 
 		out->resident_ns = header->resident_ns + header->clock_offset_ns;
 	out->high_realloc_bytes = known_if(
 		is_new, old_block_bytes < out->high_bytes ? old_block_bytes : out->high_bytes);
-	out->mapped_bytes = known_if(is_new && header->records_mappings, header->mapped_bytes);
+	out->mapped_bytes = known_if(is_new && header->records_mappings &&
+					     !view_extension(view)->inheritance_is_due,
+				     header->mapped_bytes);
 	out->resident_bytes = known_if(has_resident, header->resident_bytes);
 	out->high_resident_bytes = known_if(has_resident, header->high_resident_bytes);
 	out->parent_pid = known_if(is_new, header->parent_pid);
@@ -59,7 +62,7 @@ static void describe_process(struct reading *reading, struct summary_row *out)
 
 	out->high_ns = header->high_ns;
 
-	describe_since_version_2(header, out);
+	describe_since_version_2(reading->tally.view, out);
 	out->inherited_free_count = inherited[COUNT];
 	out->inherited_free_bytes = inherited[BYTES];
 }
@@ -210,6 +213,8 @@ static void add_handoffs(struct reading *reading)
 		amount ever = amount_max(reading->tally.handoffs[i].sum, NOTHING);
 		amount since = amount_max(ever - amount_load(&handoff->reset_sum), NOTHING);
 
+		if (!handoff->record.key[HANDOFF_FROM])
+			continue;
 		*(struct handoff_row *)add_row(reading->snapshot,
 					       TABLE_HANDOFFS) = (struct handoff_row){
 			.from_pool = names_of(&reading->names, handoff->record.key[HANDOFF_FROM]),

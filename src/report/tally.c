@@ -16,6 +16,7 @@ struct bucket_copy {
 	long thread_event_index, thread_index;
 	ref event;
 	amount alloc, free, claimed;
+	int64_t variance;
 	int64_t bucket_level_bytes;	/* before the unsent frees are taken off */
 	amount unsent, unsent_of_owner; /* the latter will still reach the account's rows */
 	struct bucket_removals removals;
@@ -93,7 +94,7 @@ static void add_batch(const struct tally *tally, const struct remote_batch *batc
 	if (batch->owner_id != owner_id ||
 	    view_find(tally->view, owner_id_bucket(owner_id), RECORD_BUCKET) != copy->bucket)
 		return;
-	bucket_add_remote_frees(&copy->removals, how, owner_lives, sum);
+	amount_add(bucket_remote_sum(&copy->removals, how, owner_lives), sum);
 	copy->unsent += sum;
 	if (owner_lives)
 		copy->unsent_of_owner += sum;
@@ -101,8 +102,19 @@ static void add_batch(const struct tally *tally, const struct remote_batch *batc
 
 static int64_t level_bytes_of(amount alloc, amount free, const struct bucket_removals *removals)
 {
-	return (alloc - free - amount_load(&removals->by_others) -
+	return (alloc - free - amount_load(&removals->by_others) - amount_load(&removals->late) -
 		amount_load(&removals->orphans_freed))[BYTES];
+}
+
+/* The owner's exit made orphans of blocks that had been freed already, which is undone here. */
+static void count_late_frees(struct bucket_removals *removals)
+{
+	amount late = amount_load(&removals->late);
+
+	amount_add(&removals->by_others, late);
+	amount_add(&removals->orphaned, -late);
+	amount_add(&removals->past_balanced, late);
+	amount_add(&removals->past_by_others, late);
 }
 
 /*
@@ -117,7 +129,7 @@ static void copy_bucket(const struct tally *tally, const struct batch_list *batc
 	struct shared_amount *to = (void *)&copy->removals;
 
 	for (int attempt = 0; attempt < MAX_READS; attempt++) {
-		uint32_t sequence = bucket->sequence;
+		uint64_t state = bucket->state;
 
 		copy->generation = bucket->generation;
 		copy_owner(tally, copy);
@@ -135,9 +147,11 @@ static void copy_bucket(const struct tally *tally, const struct batch_list *batc
 		copy->bucket_level_bytes += copy->alloc[BYTES];
 		acquire_fence();
 		if (amount_load(&bucket->free)[COUNT] - copy->free[COUNT] <= STEADY_BLOCKS &&
-		    bucket->sequence == sequence && sequence % 2 == 0)
-			return;
+		    bucket->state == state && !(state & BUCKET_WRITERS))
+			break;
 	}
+	copy->variance = bucket->variance;
+	count_late_frees(&copy->removals);
 }
 
 /* A batch that moves into its handoff between the two reads would be missed, so it reads again. */
@@ -177,7 +191,8 @@ static struct sums shared_sums(const struct bucket_copy *copy, enum scope scope,
 	struct sums sums = { .alloc = copy->alloc,
 			     .by_others = amount_load(&copy->removals.by_others),
 			     .unsent = scope > SCOPE_POOL ? copy->unsent_of_owner : copy->unsent,
-			     .lifetime_alloc = copy->alloc };
+			     .lifetime_alloc = copy->alloc,
+			     .variance = copy->variance };
 
 	if (scope == SCOPE_POOL)
 		sums.alloc += copy->claimed - claimed_away;
@@ -201,6 +216,7 @@ static void add_sums(struct sums *to, const struct sums *sums)
 	to->by_others += sums->by_others;
 	to->unsent += sums->unsent;
 	to->orphans += sums->orphans;
+	to->variance += sums->variance;
 	to->lifetime_alloc += sums->lifetime_alloc;
 }
 

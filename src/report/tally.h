@@ -13,6 +13,7 @@ struct sums {
 	amount unsent;	  /* the part of that which still waits in batches */
 	amount orphans;
 	amount lifetime_alloc; /* without the moves that claims and exits make */
+	int64_t variance;      /* as in struct bucket */
 };
 
 struct row_tally {

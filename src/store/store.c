@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -34,45 +35,63 @@ static bool populate(char *start, size_t bytes)
 
 	if (result != -EINVAL)
 		return result == 0;
-	/* Before Linux 5.14, have the kernel write to each page. */
-	for (char *page = start; page < start + bytes; page += os_page_bytes()) {
-		if (os_call(SYS_clock_gettime, CLOCK_MONOTONIC, page) < 0)
+	/* Before Linux 5.14, the kernel is made to add 0 to a word of each page. */
+	for (char *page = start; page < start + bytes; page += os_page_bytes())
+		if (os_call(SYS_futex, page, FUTEX_WAKE_OP_PRIVATE, 0, 0, page,
+			    FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) < 0)
 			return false;
-		memset(page, 0, sizeof(struct timespec));
-	}
 	return true;
 }
 
-/* Growing the spare page at the end of a mapping maps more of its file, without a descriptor. */
-static bool map_segment(struct store *store)
+/*
+ * Each mapping of the file has a spare page at its end. An mremap of 0 bytes from there maps more
+ * of the file without a descriptor, and any number of threads may try that at once.
+ */
+static long map_more_of_file(struct store *store, size_t start)
 {
-	size_t bytes = store->mapped_bytes;
-	long address = os_call(SYS_mremap, store->next_page, os_page_bytes(),
-			       bytes + os_page_bytes(), MREMAP_MAYMOVE);
+	uintptr_t page = store->ledger.view.origins[segment_of(start - 1)] + start;
+	size_t bytes = start + os_page_bytes();
+	long address = os_call(SYS_mremap, page, 0, bytes, MREMAP_MAYMOVE);
 
-	if (address < 0)
-		return false;
-	store->ledger.view.origins[segment_of(bytes)] = (uintptr_t)address - bytes;
-	store->next_page = (char *)address + bytes;
-	store->writable_bytes = bytes;
-	store->mapped_bytes = 2 * bytes;
-	return true;
+	/* qemu and valgrind refuse that, so there one thread moves the spare page itself. */
+	if (address < 0 && counter_raise(&store->moved_page_bytes, (int64_t)start)) {
+		address = os_call(SYS_mremap, page, os_page_bytes(), bytes, MREMAP_MAYMOVE);
+		if (address < 0)
+			store->moved_page_bytes = 0;
+	}
+	return address;
+}
+
+static bool map_segment(struct store *store, size_t start)
+{
+	_Atomic uintptr_t *origin = &store->ledger.view.origins[segment_of(start)];
+	size_t bytes = start + os_page_bytes();
+
+	if (*origin)
+		return true;
+	long address = store->path[0] ? map_more_of_file(store, start) : (long)os_map(bytes);
+
+	if (address > 0 &&
+	    !atomic_compare_exchange_strong(origin, &(uintptr_t){ 0 }, (uintptr_t)address - start))
+		os_unmap((void *)address, bytes);
+	return *origin;
 }
 
 static bool grow(struct ledger *ledger, size_t end_bytes)
 {
 	struct store *store = (struct store *)ledger;
+	size_t start = (size_t)store->writable_bytes, end = ROUND_UP(end_bytes, os_page_bytes());
+	unsigned segment = segment_of(end_bytes - 1);
 
-	if (end_bytes <= store->writable_bytes)
+	if (end_bytes <= start)
 		return true;
-	if (end_bytes > store->mapped_bytes && !map_segment(store))
+	if (segment && !map_segment(store, segment_start(segment)))
 		return false;
-	size_t start = store->writable_bytes, end = ROUND_UP(end_bytes, os_page_bytes());
-
+	start = start > segment_start(segment) ? start : segment_start(segment);
 	if (store->path[0] &&
 	    !populate(ledger_at(ledger, (ref)(start / LEDGER_UNIT_BYTES)), end - start))
 		return false;
-	store->writable_bytes = end;
+	counter_raise(&store->writable_bytes, (int64_t)end);
 	return true;
 }
 
@@ -84,10 +103,9 @@ static size_t first_mapping_bytes(void)
 static bool start_ledger(struct store *store, char *memory, int64_t precision_bytes,
 			 struct store_fields fields)
 {
-	store->mapped_bytes = FIRST_SEGMENT_BYTES;
-	store->writable_bytes = ROUND_UP(FIRST_WRITABLE_BYTES, os_page_bytes());
-	store->next_page = memory + FIRST_SEGMENT_BYTES;
-	if (!store->path[0] || populate(memory, store->writable_bytes)) {
+	store->moved_page_bytes = 0;
+	store->writable_bytes = (int64_t)ROUND_UP(FIRST_WRITABLE_BYTES, os_page_bytes());
+	if (!store->path[0] || populate(memory, (size_t)store->writable_bytes)) {
 		struct ledger_header *header = (struct ledger_header *)memory;
 
 		header->store = fields;

@@ -12,9 +12,8 @@
 
 struct store {
 	struct ledger ledger;
-	size_t mapped_bytes;
-	size_t writable_bytes;
-	char *next_page; /* a mapping of the first page past mapped_bytes, from which to grow */
+	_Atomic int64_t writable_bytes;
+	_Atomic int64_t moved_page_bytes; /* the offset of the last spare page that was moved */
 	dev_t device;
 	ino_t inode;
 	char path[OPTION_PATH_BYTES + 32]; /* "" for private memory */

@@ -35,7 +35,7 @@ def traced_calls(stage, words, **options):
 
 
 def test_list_is_that_of_the_source():
-    files = [path for part in ("base", "ledger", "count", "store", "report", "preload")
+    files = [path for part in ("base", "ledger", "count", "recorder", "store", "report", "preload")
              for path in (SOURCE / "src" / part).rglob("*.c")]
     text = "".join(path.read_text() for path in files)
     through_libc = {"rt_sigaction"}

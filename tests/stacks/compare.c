@@ -1,6 +1,9 @@
 #include "compare.h"
+#include "base/memo.h"
+#include "base/os.h"
 
 #include "preload/sys/loader.h"
+#include "preload/unwind/last_stack.h"
 
 /* libunwind is the reference, except in a cross build, which has only libgcc's unwinder. */
 #ifdef WITH_LIBGCC
@@ -54,6 +57,22 @@ static void show(size_t our_depth, size_t their_depth)
 			i < their_depth ? (uintptr_t)theirs[i] : 0);
 }
 
+/* The short walk gives only a hash. It may stand aside, but must never give another one. */
+static bool short_walk_agrees(const struct walk *walk, struct call_site site)
+{
+	static THREAD_LOCAL struct last_stack *last;
+	uint64_t hash = 0;
+
+	if (!last)
+		last = os_map(sizeof(*last));
+	uint64_t short_hash = last_stack_update(last, compare_bounds(), site);
+
+	for (size_t i = walk->depth; i-- > 1;)
+		hash = hash_add(hash, ours[i]);
+	comparison.short_walks += short_hash != 0;
+	return !short_hash || (short_hash == hash && walk->is_complete);
+}
+
 NOINLINE const struct walk *compare_here(void)
 {
 	static struct walk walk = { .addresses = ours, .capacity = CAPACITY };
@@ -67,7 +86,8 @@ NOINLINE const struct walk *compare_here(void)
 	comparison.cut += walk.depth < their_depth;
 	if ((long)walk.depth > comparison.deepest)
 		comparison.deepest = (long)walk.depth;
-	if (!agrees(&walk, their_depth) && comparison.wrong++ < SHOWN_STACKS)
+	if (!(agrees(&walk, their_depth) && short_walk_agrees(&walk, CALL_SITE)) &&
+	    comparison.wrong++ < SHOWN_STACKS)
 		show(walk.depth, their_depth);
 	return &walk;
 }
@@ -75,7 +95,7 @@ NOINLINE const struct walk *compare_here(void)
 void compare_print(FILE *file)
 {
 	fprintf(file,
-		"{\"stacks\": %ld, \"frames\": %ld, \"deepest\": %ld, \"complete\": %ld, \"signals\": %ld, \"cut\": %ld, \"wrong\": %ld}\n",
+		"{\"stacks\": %ld, \"frames\": %ld, \"deepest\": %ld, \"complete\": %ld, \"signals\": %ld, \"cut\": %ld, \"wrong\": %ld, \"short_walks\": %ld}\n",
 		comparison.stacks, comparison.frames, comparison.deepest, comparison.complete,
-		comparison.signals, comparison.cut, comparison.wrong);
+		comparison.signals, comparison.cut, comparison.wrong, comparison.short_walks);
 }

@@ -11,6 +11,7 @@ struct comparison {
 	long signals; /* stacks that crossed a signal frame */
 	long cut;     /* stacks whose frames are right, but fewer than the reference's */
 	long wrong;
+	long short_walks; /* stacks that were also found from the last one */
 };
 
 extern struct comparison comparison;

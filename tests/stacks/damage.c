@@ -123,7 +123,7 @@ static long read_after_each_instruction(uint64_t first, uint64_t count)
 
 static void a_young_ledger_reads_after_each_instruction(void **state)
 {
-	recorder.stacks.room_bytes = ROOM_BYTES;
+	recorder.stacks.limit_bytes = ROOM_BYTES;
 	assert_true(read_after_each_instruction(0, 12) > 400);
 	assert_int_equal(((struct call_stack *)table_row(&snapshot, TABLE_STACKS, 0))->id, 0);
 }
@@ -131,7 +131,7 @@ static void a_young_ledger_reads_after_each_instruction(void **state)
 /* Its stacks take the place of others, and its epochs merge. */
 static void a_full_ledger_reads_after_each_instruction(void **state)
 {
-	recorder.stacks.room_bytes = ROOM_BYTES;
+	recorder.stacks.limit_bytes = ROOM_BYTES;
 	write_stacks(0, 10);
 	while (recorder.history.epoch_count < HISTORY_EPOCHS)
 		recorder_enter_after(EPOCH_NS);
@@ -152,7 +152,7 @@ static void a_ledger_reads_while_its_stacks_are_replaced(void **state)
 	pthread_t writer;
 	long changes = 0;
 
-	recorder.stacks.room_bytes = ROOM_BYTES;
+	recorder.stacks.limit_bytes = ROOM_BYTES;
 	write_stacks(0, 10);
 	assert_int_equal(pthread_create(&writer, NULL, write_until_done, NULL), 0);
 	for (int64_t seen_ns = 0, readings = 0; readings < 300 || changes < 20; readings++) {

@@ -116,9 +116,12 @@ static void release(size_t index)
 	struct block block = heap.blocks[index];
 
 	heap.truth[block.site] -= block.size;
-	if (block.period_bytes)
-		stacks_remove(&recorder.stacks, recorder_stack(block.site), STACK_OF_HEAP,
-			      weight_of(block));
+	if (block.period_bytes) {
+		struct sample_weight weight = weight_of(block);
+
+		stacks_remove(&recorder.stacks, recorder_stack(block.site), 0, &weight,
+			      &(struct block_end){ 0 });
+	}
 	heap.blocks[index] = (struct block){ 0 };
 }
 
@@ -130,7 +133,9 @@ static void place(size_t index, uint32_t site, uint32_t size)
 	heap.truth[site] += size;
 	if ((heap.countdown_bytes -= size) < 0) {
 		block.period_bytes = heap.period_bytes;
-		stacks_add(&recorder.stacks, recorder_stack(site), STACK_OF_HEAP, weight_of(block));
+		struct sample_weight weight = weight_of(block);
+
+		stacks_add(&recorder.stacks, recorder_stack(site), 0, &weight);
 		set_period(heap.period_bytes);
 	}
 	release(index);

@@ -13,6 +13,7 @@ foreach name : [
   'sys/loader',
   'unwind/cfi',
   'unwind/eh_frame',
+  'unwind/last_stack',
   'unwind/rule_cache',
   'unwind/stack_memory',
   'unwind/walk',

@@ -56,8 +56,7 @@ void recorder_start_in(void *memory)
 void recorder_enter_after(int64_t ns)
 {
 	recorder.now_ns += ns;
-	if (history_note_activity(recorder.ledger, recorder.now_ns))
-		history_advance(&recorder.history, recorder.ledger, recorder.now_ns);
+	history_note_activity(&recorder.history, recorder.ledger, recorder.now_ns);
 }
 
 enum { DEPTHS = 20 };
@@ -73,11 +72,11 @@ struct stack_handle recorder_stack(uint64_t number)
 
 	for (size_t i = 0; i < depth_of(number); i++)
 		frames[i] = number * DEPTHS + i;
-	return stacks_find(&recorder.stacks, &(struct stack_key){ .pool = recorder.pool,
-								  .event = recorder.event,
-								  .frames = frames,
-								  .depth = depth_of(number),
-								  .is_complete = true });
+	return stack_index_find(&recorder.stacks, &(struct stack_key){ .pool = recorder.pool,
+								       .event = recorder.event,
+								       .frames = frames,
+								       .depth = depth_of(number),
+								       .is_complete = true });
 }
 
 uint64_t recorder_number_of(const struct call_stack *stack)
@@ -99,10 +98,9 @@ bool recorder_has_right_frames(const struct call_stack *stack)
 void recorder_change(struct stack_handle stack, int64_t bytes)
 {
 	if (bytes > 0)
-		stacks_add(&recorder.stacks, stack, STACK_OF_HEAP, sample_weight_of(bytes, 0, 0));
+		stacks_add_block(&recorder.stacks, stack, 0, bytes);
 	else
-		stacks_remove(&recorder.stacks, stack, STACK_OF_HEAP,
-			      sample_weight_of(-bytes, 0, 0));
+		stacks_remove_block(&recorder.stacks, stack, 0, -bytes, false);
 }
 
 static bool is_same_series(const struct history_row *one, const struct history_row *other)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/os.h"
-#include "recorder/stacks.h"
+#include "recorder/stack_index.h"
 #include "unit/bare.h"
 
 struct bare_recorder {

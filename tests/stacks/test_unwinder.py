@@ -34,7 +34,7 @@ def test_each_allocation_of_a_real_program_agrees_with_libunwind(name):
     result = json.loads(done.stderr.splitlines()[-1])
     assert result["stacks"] > 10000 and result["frames"] > 5 * result["stacks"]
     assert (result["wrong"], result["cut"]) == (0, 0), done.stderr
-    assert result["complete"] >= 0.99 * result["stacks"]
+    assert min(result["complete"], result["short_walks"]) >= 0.99 * result["stacks"]
 
 
 @pytest.mark.parametrize("scene", GARBAGE)

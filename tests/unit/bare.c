@@ -65,7 +65,7 @@ owner_id_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes)
 	if (thread->event == event && (count_try_alloc(thread->active, one_block(bytes)) ||
 				       count_try_new_high(thread->active, one_block(bytes))))
 		return thread->owner_id;
-	thread->owner_id = count_alloc(bare_enter(thread), event, bytes);
+	thread->owner_id = count_alloc(bare_enter(thread), event, one_block(bytes));
 	thread->event =
 		count_find_active(thread->actor, thread->owner_id, &thread->active) ? event : 0;
 	thread->has_fast_path = thread->event && bytes % 2;
@@ -86,7 +86,7 @@ void bare_free(struct bare_thread *thread, owner_id_t owner_id, uint64_t bytes)
 		return;
 	if (!thread->actor.thread ||
 	    !remote_try_free(&store.ledger, bare_record(thread), owner_id, block))
-		count_free(bare_enter(thread), owner_id, bytes);
+		count_free(bare_enter(thread), owner_id, block);
 }
 
 void bare_exit(struct bare_thread *thread)

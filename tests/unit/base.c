@@ -1,7 +1,8 @@
-/* Options, text made without the heap, and deferred signals. */
+/* Options, text made without the heap, and the lock. */
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/escape.h"
@@ -10,7 +11,6 @@
 #include "base/options.h"
 #include "base/os.h"
 #include "base/proc_stat.h"
-#include "base/signal_deferral.h"
 #include "base/text_table.h"
 #include "common/testing.h"
 
@@ -142,23 +142,21 @@ static void any_bytes_stay_text(void **state)
 	assert_string_equal(text, "\xe6\x97\xa5~ ");
 }
 
-static struct lock held_by_stopped_thread = { .holder = 1 };
-
-static void let_holder_go_on(int number)
+static void do_nothing(int number)
 {
-	held_by_stopped_thread.holder = 0;
 }
 
-/* A garbage collector restarts the holder only after the waiting thread has taken its signal. */
-static void a_long_wait_for_a_lock_lets_deferred_signals_in(void **state)
+static void signals_do_not_prolong_a_wait_for_a_lock(void **state)
 {
-	signal(SIGUSR1, let_holder_go_on);
-	uint64_t deferred = signal_deferral_begin();
+	const struct timeval often = { .tv_usec = 200 };
+	struct lock held = { true };
 
-	raise(SIGUSR1);
-	assert_false(lock_take_within(&held_by_stopped_thread, NS_PER_SECOND / 100));
-	assert_true(lock_take_within(&held_by_stopped_thread, NS_PER_SECOND));
-	signal_deferral_end(deferred);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = do_nothing }, NULL);
+	setitimer(ITIMER_REAL, &(struct itimerval){ often, often }, NULL);
+	assert_false(lock_take_within(&held, NS_PER_SECOND / 20));
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
+	lock_release(&held);
+	assert_true(lock_take_within(&held, 0));
 }
 
 static const char *table_in(int line_width, bool wraps)
@@ -224,7 +222,7 @@ int main(void)
 		cmocka_unit_test(any_bytes_stay_text),
 		cmocka_unit_test(a_narrow_table_loses_columns_and_then_the_start_of_its_code),
 		cmocka_unit_test(a_process_is_read_whatever_its_name_holds),
-		cmocka_unit_test(a_long_wait_for_a_lock_lets_deferred_signals_in),
+		cmocka_unit_test(signals_do_not_prolong_a_wait_for_a_lock),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -158,11 +158,16 @@ static int compare_extents(const void *left, const void *right)
 static struct holes find_holes(struct heap *heap)
 {
 	const struct claim_list *stacks = &heap->claims.of[OWNER_THREAD];
-	struct extent inherited = header_inherited_ranges(heap);
 	struct holes holes = { 0 };
 
 	add_hole(&holes, heap->library->extent.start, heap->library->extent.end);
-	add_hole(&holes, inherited.start, inherited.end);
+	add_hole(&holes, heap->guide.side_stack,
+		 heap->guide.side_stack + heap->guide.side_stack_bytes);
+	for (uint32_t i = 0; i < (tag_fork_count(heap->guide.tag_bias) + 1) * SEGMENTS; i++) {
+		struct extent shadow = header_shadow_segment(heap, i / SEGMENTS, i % SEGMENTS);
+
+		add_hole(&holes, shadow.start, shadow.end);
+	}
 	exclude_main_arena(heap, &holes);
 	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
 		exclude_dead_frames(heap, &heap->image.threads[i], &holes);

@@ -3,27 +3,39 @@
 
 #include "cli/common/array.h"
 #include "cli/scan/heap.h"
-#include "count/inheritance.h"
-#include "count/sample_weight.h"
+#include "recorder/inheritance.h"
 #include "report/tables.h"
 
 enum { NOT_OURS = UINT32_MAX };
 
-static struct inheritance read_inheritance(struct heap *heap)
+struct extent header_shadow_segment(struct heap *heap, uint32_t fork_count, unsigned segment)
 {
-	struct inheritance inheritance;
+	uint64_t shadow =
+		image_word(&heap->image, (uintptr_t)heap->guide.shadows + fork_count * WORD_BYTES);
+	uint64_t start =
+		shadow ? image_word(&heap->image, shadow + offsetof(struct shadow, segments) +
+							  segment * WORD_BYTES) :
+			 0;
 
-	image_read(&heap->image, (uintptr_t)heap->guide.inheritance, &inheritance,
-		   sizeof(inheritance));
-	return inheritance;
+	return (struct extent){
+		start, start ? start + segment_start(segment + 1) - segment_start(segment) : 0
+	};
 }
 
-struct extent header_inherited_ranges(struct heap *heap)
+/* Reads from the shadow of the ledger that a tag is of. Returns false unless it is of this kind. */
+static bool read_shadow(struct heap *heap, uint64_t tag, ref at, enum record_kind kind,
+			void *record, size_t bytes)
 {
-	struct inheritance from = read_inheritance(heap);
+	size_t offset = (size_t)at * LEDGER_UNIT_BYTES;
+	uint64_t start =
+		at < TAG_ID_RANGE ?
+			header_shadow_segment(heap, tag_fork_count(tag), segment_of(offset)).start :
+			0;
 
-	return (struct extent){ (uintptr_t)from.ranges,
-				(uintptr_t)from.ranges + from.range_count * sizeof(*from.ranges) };
+	if (start)
+		image_read(&heap->image, start + offset - segment_start(segment_of(offset)), record,
+			   bytes);
+	return start && ((const struct record *)record)->kind == kind;
 }
 
 static const char *name_at(struct heap *heap, ref at)
@@ -64,28 +76,19 @@ static bool is_inherited(const struct heap *heap, uint64_t tag)
 
 static uint32_t inherited_origin(struct heap *heap, uint64_t tag)
 {
-	struct inheritance from = read_inheritance(heap);
-	struct inherited_bucket bucket;
+	struct bucket bucket;
 
-	for (size_t low = 0, high = from.bucket_count; low < high;) {
-		size_t middle = (low + high) / 2;
+	if (!read_shadow(heap, tag, (uint32_t)tag % TAG_ID_RANGE, RECORD_BUCKET, &bucket,
+			 sizeof(bucket)))
+		return heap->ledger.header->knows_inherited ? NOT_OURS : 0;
+	const struct record *record =
+		view_find(&heap->ledger,
+			  inheritance_heir(tag_fork_count(heap->guide.tag_bias), bucket.heir).at,
+			  RECORD_INHERITED);
 
-		image_read(&heap->image, (uintptr_t)from.buckets + middle * sizeof(bucket), &bucket,
-			   sizeof(bucket));
-		if (bucket.tag_bits < (uint32_t)tag) {
-			low = middle + 1;
-		} else if (bucket.tag_bits > (uint32_t)tag) {
-			high = middle;
-		} else {
-			const struct record *record =
-				view_find(&heap->ledger, bucket.record, RECORD_INHERITED);
-
-			return record ? origin_named(heap, record->key[INHERITED_POOL],
-						     record->key[INHERITED_EVENT]) :
-					0;
-		}
-	}
-	return heap->ledger.header->knows_inherited ? NOT_OURS : 0;
+	return record ? origin_named(heap, record->key[INHERITED_POOL],
+				     record->key[INHERITED_EVENT]) :
+			NOT_OURS;
 }
 
 static uint32_t origin_of_tag(struct heap *heap, uint64_t tag)
@@ -104,32 +107,21 @@ static uint32_t origin_of_tag(struct heap *heap, uint64_t tag)
 	return origin_named(heap, route->key[ROUTE_POOL], route->key[ROUTE_EVENT]);
 }
 
-/* The handle that this process has for a stack of its parent's. */
-static struct stack_handle inherited_stack(struct heap *heap, uint64_t name)
+/* The handle that this process has for a stack of an ancestor's. */
+static struct stack_handle inherited_stack(struct heap *heap, uint64_t tag,
+					   struct stack_handle handle)
 {
-	struct inheritance from = read_inheritance(heap);
-	struct inherited_stack stack = { 0 };
-	struct stack_alias alias;
+	struct {
+		struct stack stack;
+		struct stack_usage usage;
+	} record;
 
-	for (size_t low = 0, high = from.alias_count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		image_read(&heap->image,
-			   image_word(&heap->image, (uintptr_t)from.aliases + middle * WORD_BYTES),
-			   &alias, sizeof(alias));
-		if (alias.name == name) {
-			image_read(&heap->image, (uintptr_t)alias.stack, &stack, sizeof(stack));
-			break;
-		}
-		if (alias.name < name)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return stack.handle;
+	if (!read_shadow(heap, tag, handle.at, RECORD_STACK, &record, sizeof(record)) ||
+	    record.usage.generation != handle.generation)
+		return (struct stack_handle){ 0 };
+	return inheritance_heir(tag_fork_count(heap->guide.tag_bias), record.usage.heir);
 }
 
-/* "all" reads as 0, which is the period at which every block is sampled. */
 static uint64_t fixed_period_bytes(const struct heap *heap)
 {
 	const char *stacks = table_variable(heap->snapshot, "heapledger_stacks");
@@ -141,23 +133,32 @@ static uint64_t fixed_period_bytes(const struct heap *heap)
 static bool decode_sample(struct heap *heap, struct header header, struct header_facts *facts)
 {
 	uint64_t address = header.size & MAX_BLOCK_BYTES;
-	struct sample sample;
+	struct sample sample = { .size = header_short_size(&header),
+				 .period_shift = PERIOD_OF_EVERY_BLOCK,
+				 .stack = header_handle(&header),
+				 .key = 1 };
 
-	image_read(&heap->image, address, &sample, sizeof(sample));
-	if (!(header.tag & TAG_SPECIAL) || address % WORD_BYTES || !sample.stack.at ||
-	    sample.period_shift > 30)
+	if (!(header.size & SIZE_HAS_HANDLE))
+		image_read(&heap->image, address, &sample, sizeof(sample));
+	if (!(header.tag & TAG_SPECIAL) || !sample.key ||
+	    (!(header.size & SIZE_HAS_HANDLE) && address % WORD_BYTES))
 		return false;
-	struct stack_handle handle =
-		is_inherited(heap, header.tag) ?
-			inherited_stack(heap, stack_alias_name(header.tag, sample.stack.id)) :
-			sample.stack;
-	const struct stack *stack = view_find(&heap->ledger, handle.at, RECORD_STACK);
-	uint64_t period_bytes =
-		sample.period_shift ? UINT64_C(1) << sample.period_shift : fixed_period_bytes(heap);
-
 	facts->bytes = sample.size;
-	facts->stack_id =
-		stack && stack->id > 0 && (uint32_t)stack->id == handle.id ? stack->id : 0;
+	if (!sample.stack.at)
+		return sample.is_in_own_arena;
+	struct stack_handle handle = is_inherited(heap, header.tag) ?
+					     inherited_stack(heap, header.tag, sample.stack) :
+					     sample.stack;
+	const struct stack *stack = view_find(&heap->ledger, handle.at, RECORD_STACK);
+	uint64_t period_bytes = sample_period_bytes(
+		sample.period_shift,
+		sample.period_shift == PERIOD_OF_OPTION ? fixed_period_bytes(heap) : 0);
+
+	facts->stack_id = stack && stack->id > 0 &&
+					  view_stack_usage(&heap->ledger, stack)->generation ==
+						  handle.generation ?
+				  stack->id :
+				  0;
 	facts->weight_bytes = (float)sample_weight_of(sample_bytes_of(sample.size), period_bytes, 1)
 				      .estimate[BYTES];
 	return true;

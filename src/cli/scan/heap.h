@@ -182,8 +182,8 @@ struct header_facts {
 /* Returns false if the process cannot have written this header. */
 bool header_decode(struct heap *heap, struct header header, struct header_facts *facts);
 
-/* Memory of the library's own that has the addresses of blocks. */
-struct extent header_inherited_ranges(struct heap *heap);
+/* A piece of the private copy of a ledger, which has the addresses of blocks. It may be empty. */
+struct extent header_shadow_segment(struct heap *heap, uint32_t fork_count, unsigned segment);
 
 /* Whether the thread may be between the allocator's change to a block and the ledger's. */
 bool blocks_may_be_changing(const struct heap *heap, const struct unwound_thread *thread);

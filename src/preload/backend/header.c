@@ -10,16 +10,8 @@ enum { PROBES_REMEMBERED = 64 };
 
 static void *descend(void *_Atomic *link, size_t node_bytes, bool make)
 {
-	void *node = atomic_load_explicit(link, memory_order_acquire);
-
-	if (node || !make)
-		return node;
-	void *fresh = os_map(node_bytes);
-
-	if (!fresh || atomic_compare_exchange_strong(link, &node, fresh))
-		return fresh;
-	os_unmap(fresh, node_bytes);
-	return node;
+	return make ? os_map_once(link, node_bytes, false) :
+		      atomic_load_explicit(link, memory_order_acquire);
 }
 
 static struct header *side_header(const void *block, bool make)
@@ -131,7 +123,7 @@ void *header_untagged_base(void *block)
 {
 	const uint64_t no_chunk_bytes = UINT64_C(1) << 44;
 
-	if (backend.kind != BACKEND_GLIBC)
+	if (backend.kind != BACKEND_GLIBC || backend.is_light)
 		return block;
 	/*
 	 * A word that is no chunk's size is TAG_FREED, or what glibc has since written into the

@@ -8,7 +8,6 @@
 #include "base/compiler.h"
 #include "base/os.h"
 #include "ledger/block_header.h"
-#include "preload/state/sampling.h"
 #include "preload/state/tag.h"
 
 /*
@@ -34,28 +33,26 @@ static ALWAYS_INLINE struct header *header_before(const void *block)
 	return (struct header *)block - 1;
 }
 
-/* Returns NULL unless the block was sampled. A sampled block has TAG_SPECIAL. */
-static inline struct sample *header_sample(const struct header *header)
+/* A block with SIZE_IS_SAMPLE has TAG_SPECIAL. This is NULL unless it has a struct sample. */
+static ALWAYS_INLINE struct sample *header_sample(const struct header *header)
 {
-	return header->size & SIZE_IS_SAMPLE ? (struct sample *)(header->size & MAX_BLOCK_BYTES) :
-					       NULL;
+	return (header->size & (SIZE_IS_SAMPLE | SIZE_HAS_HANDLE)) == SIZE_IS_SAMPLE ?
+		       (struct sample *)(header->size & MAX_BLOCK_BYTES) :
+		       NULL;
 }
 
-static inline void header_set_sample(struct header *header, const struct sample *sample)
+static ALWAYS_INLINE uint64_t header_size(const struct header *header)
 {
-	header->size = (header->size & ~MAX_BLOCK_BYTES) | SIZE_IS_SAMPLE | (uintptr_t)sample;
-}
-
-static inline uint64_t header_size(const struct header *header)
-{
-	return header->size & SIZE_IS_SAMPLE ? header_sample(header)->size :
-					       header->size & MAX_BLOCK_BYTES;
+	if (!(header->size & SIZE_IS_SAMPLE))
+		return header->size & MAX_BLOCK_BYTES;
+	return header->size & SIZE_HAS_HANDLE ? header_short_size(header) :
+						header_sample(header)->size;
 }
 
 /* The header of a block that is not NULL, or NULL if we did not hand the block out. */
 struct header *header_find(const void *block);
 
-/* Where a new block's header goes, or NULL if the side table cannot grow. Takes no lock. */
+/* Where a new block's header goes, or NULL if the side table cannot grow. */
 struct header *header_place(const void *block, size_t offset);
 
 /* What to give the backend for a pointer without a header, so that it still sees a double free. */

@@ -131,7 +131,7 @@ size_t layout_usable_size(const void *block, const struct header *header)
 	       (header ? header_trailing_bytes() : 0);
 }
 
-void *layout_realloc_base(void *base, size_t bytes, struct alloc_request request)
+static void *realloc_base(void *base, size_t bytes, struct alloc_request request)
 {
 	int flags = jemalloc_flags(request, request.alignment);
 	void *moved = flags && backend.kind == BACKEND_JEMALLOC ?
@@ -175,7 +175,7 @@ static struct placed_block realloc_in_backend(void *block, struct header *old, s
 
 	of_base.alignment = layout.alignment;
 	old->tag = TAG_FREED;
-	char *base = layout_realloc_base((char *)block - layout.offset, layout.bytes, of_base);
+	char *base = realloc_base((char *)block - layout.offset, layout.bytes, of_base);
 
 	if (!base) {
 		old->tag = tag;
@@ -197,6 +197,14 @@ static struct placed_block realloc_in_backend(void *block, struct header *old, s
 
 struct placed_block layout_realloc(void *block, struct header *header, struct alloc_request request)
 {
+	bool needs_copy = request.zeroed || request.alignment > HEADER_BYTES;
+
+	if (!header && needs_copy && backend.is_light && backend.kind != BACKEND_JEMALLOC)
+		return realloc_by_copy(block, NULL, request);
+	if (!header)
+		return (struct placed_block){
+			realloc_base(header_untagged_base(block), request.size, request), NULL
+		};
 	struct layout layout = layout_of(request);
 	size_t offset = header_offset(header);
 

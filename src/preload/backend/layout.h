@@ -24,7 +24,8 @@ struct placed_block {
 /* Without `wants_header`, the block is the backend's own pointer. */
 struct placed_block layout_alloc(struct alloc_request request, bool wants_header);
 
-/* Resizes or moves a block. On failure, the block and its header are as before. */
+/* Resizes or moves a block, whose header may be NULL. On failure, the block and its header are as
+ * before. */
 struct placed_block layout_realloc(void *block, struct header *header,
 				   struct alloc_request request);
 
@@ -35,9 +36,6 @@ size_t layout_resize_in_place(void *block, const struct header *header, size_t e
 /* `header` is NULL for a foreign block. */
 void layout_free(void *block, struct header *header, int flags);
 size_t layout_usable_size(const void *block, const struct header *header);
-
-/* The backend's realloc, for a pointer of its own. */
-void *layout_realloc_base(void *base, size_t bytes, struct alloc_request request);
 
 /* A lower bound on layout_usable_size for a new block. Over jemalloc it is exact. */
 size_t layout_usable_size_for(struct alloc_request request);

@@ -74,13 +74,14 @@ static bool redirect(const struct link_map *map, const char *name, int memory)
 	return true;
 }
 
-static bool redirect_all(const struct link_map *map, int memory)
+static bool redirect_all(const struct link_map *map, bool with_allocator, int memory)
 {
 	bool done = true;
 
-	for (size_t i = 0; map != loader_own_module() && i < ARRAY_LENGTH(names); i++)
+	for (size_t i = 0; with_allocator && map != loader_own_module() && i < ARRAY_LENGTH(names);
+	     i++)
 		done &= redirect(map, names[i], memory);
-	for (int i = 0; map != backend.libc && i < CXX_OPERATOR_COUNT; i++)
+	for (int i = 0; with_allocator && map != backend.libc && i < CXX_OPERATOR_COUNT; i++)
 		done &= redirect(map, cxx_operator_names[i], memory);
 	/*
 	 * These two install seccomp filters. They are patched only if nothing else interposes them,
@@ -97,19 +98,19 @@ static bool redirect_all(const struct link_map *map, int memory)
  * On AArch64 the table shares its segment with the code. Making that writable is refused under
  * MemoryDenyWriteExecute, and elsewhere would switch off its branch protection.
  */
-static bool redirect_beside_code(const struct link_map *map)
+static bool redirect_beside_code(const struct link_map *map, bool with_allocator)
 {
 	int memory = os_open(AT_FDCWD, "/proc/self/mem", O_WRONLY);
 
 	if (memory < 0)
 		return false;
-	bool done = redirect_all(map, memory);
+	bool done = redirect_all(map, with_allocator, memory);
 
 	os_close(memory);
 	return done;
 }
 
-static void redirect_module(const struct link_map *map)
+static void redirect_module(const struct link_map *map, bool with_allocator)
 {
 	struct module module;
 	uintptr_t start = 0;
@@ -120,22 +121,22 @@ static void redirect_module(const struct link_map *map)
 		return;
 	int protection = find_pages(map, (uintptr_t)loader_symbol(map, "malloc"), &start, &bytes);
 
-	if (protection & PROT_EXEC && redirect_beside_code(map))
+	if (protection & PROT_EXEC && redirect_beside_code(map, with_allocator))
 		return;
 	if (!protection || os_call(SYS_mprotect, start, bytes, protection | PROT_WRITE) < 0)
 		return;
-	redirect_all(map, -1);
+	redirect_all(map, with_allocator, -1);
 	os_call(SYS_mprotect, start, bytes, protection);
 }
 
-void patch_allocator_symbols(void)
+void patch_libc_symbols(bool with_allocator)
 {
-	redirect_module(backend.libc);
-	if (backend.map != backend.libc)
-		redirect_module(backend.map);
+	redirect_module(backend.libc, with_allocator);
+	if (with_allocator && backend.map != backend.libc)
+		redirect_module(backend.map, true);
 }
 
 void patch_withdraw_operators(void)
 {
-	redirect_module(loader_own_module());
+	redirect_module(loader_own_module(), true);
 }

@@ -1,12 +1,15 @@
 /* Edits the dynamic symbol tables of loaded modules, in memory. */
 #pragma once
 
+#include <stdbool.h>
+
 /*
  * Code that binds straight to libc or jemalloc (RTLD_DEEPBIND, or dlsym on their handle, as in
  * Python's ctypes) would abort on a block with a header. This points their symbol tables at our
- * hooks, so every later look-up finds those. The backend must be resolved first.
+ * hooks, so every later look-up finds those. Without `with_allocator`, it does that only for the
+ * two functions that install seccomp filters. The backend must be resolved first.
  */
-void patch_allocator_symbols(void);
+void patch_libc_symbols(bool with_allocator);
 
 /*
  * Hides our operator new and delete from all later look-ups. In a host without C++, a plugin that

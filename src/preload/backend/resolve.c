@@ -7,6 +7,7 @@
 #include "preload/backend/header.h"
 #include "preload/backend/native_api.h"
 #include "preload/backend/patch_symbols.h"
+#include "preload/state/config.h"
 #include "preload/state/tls.h"
 
 /* An unknown allocator may build these from malloc and free, and so call us back. */
@@ -76,13 +77,13 @@ static void resolve_jemalloc(const struct link_map *map)
 	backend.nallocx = loader_address(map, "nallocx");
 }
 
-static enum backend_kind kind_of(const struct link_map *map)
+static enum backend_kind kind_of(const struct link_map *map, const struct link_map *rest)
 {
 	static const char *const others[] = { "free",		"calloc",   "realloc",
 					      "posix_memalign", "memalign", "aligned_alloc" };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
-		if (loader_module_defining(loader_own_module()->l_next, others[i]) != map)
+		if (loader_module_defining(rest, others[i]) != map)
 			return BACKEND_OTHER;
 	if (map == backend.libc)
 		return BACKEND_GLIBC;
@@ -121,14 +122,17 @@ void backend_resolve(void)
 {
 	const struct link_map *self = loader_own_module();
 	const struct link_map *first = loader_module_defining(loader_first_module(), "malloc");
-	const struct link_map *next = loader_module_defining(self->l_next, "malloc");
+	const struct link_map *rest = loader_is_attached() ? first : self->l_next;
+	const struct link_map *next = loader_module_defining(rest, "malloc");
 
 	loader_start();
-	tls_note_first_thread();
+	config_ensure();
+	if (!loader_is_attached() || os_thread_id() == os_call(SYS_getpid))
+		tls_note_first_thread();
 	backend.map = next ? next : first;
 	backend.libc = loader_module_defining(loader_first_module(), "gnu_get_libc_version");
 	os_read_clock = loader_address(backend.libc, "clock_gettime");
-	backend.ahead = first == self ? NULL : first;
+	backend.ahead = first == self || first == rest ? NULL : first;
 	backend.program_free =
 		loader_address(loader_module_defining(loader_first_module(), "free"), "free");
 	backend.program_realloc =
@@ -145,25 +149,32 @@ void backend_resolve(void)
 	backend.prctl = loader_next("prctl");
 	backend.syscall = loader_next("syscall");
 	backend.usable_size = loader_address(backend.map, "malloc_usable_size");
-	resolve_jemalloc(loader_module_defining(self->l_next, "mallocx"));
+	const struct link_map *jemalloc = loader_module_defining(rest, "mallocx");
+
+	resolve_jemalloc(jemalloc == self ? NULL : jemalloc);
 
 	const struct link_map *in_use = backend.ahead ? backend.ahead : backend.map;
-	enum backend_kind kind = kind_of(backend.map);
+	enum backend_kind kind = kind_of(backend.map, rest);
 
 	backend.mallctl = loader_address(in_use, "mallctl");
 	loader_find_module((uintptr_t)loader_address(in_use, "malloc"), &backend.code);
 
 	if (kind == BACKEND_JEMALLOC)
 		backend.free_sized = loader_address(backend.map, "sdallocx");
-	if (kind == BACKEND_OTHER) {
+	if (kind == BACKEND_OTHER)
 		wrap_other();
+	backend.is_light = config.options.is_light;
+	if (backend.is_light)
+		backend.header_place = HEADER_NOWHERE;
+	else if (kind == BACKEND_OTHER)
 		choose_header_place();
-	}
 	backend.kind = kind;
 	block_guide.backend_kind = kind;
 	block_guide.header_place = backend.header_place;
-	backend.side_table_mask =
-		(kind == BACKEND_JEMALLOC ? SIDE_TABLE_UNIT_BYTES : PAGE_BYTES) - HEADER_BYTES;
+	if (!backend.is_light)
+		backend.side_table_mask =
+			(kind == BACKEND_JEMALLOC ? SIDE_TABLE_UNIT_BYTES : PAGE_BYTES) -
+			HEADER_BYTES;
 	if (backend.header_place == HEADER_BEFORE)
 		backend.fast_limit = kind == BACKEND_JEMALLOC ?
 					     SIDE_TABLE_UNIT_BYTES - HEADER_BYTES :
@@ -172,9 +183,10 @@ void backend_resolve(void)
 
 	backend.host_lacks_cxx = !definer;
 	backend.new_is_replaced = backend.ahead || cxx_operators_are_replaced(definer);
+	backend.new_is_ours = !backend.new_is_replaced;
 	if (!backend.new_is_replaced)
 		backend.new_fast_limit = backend.fast_limit;
 	/* Another interposer may look the originals up later, and would loop if it got ours. */
-	if (!backend.ahead && kind != BACKEND_OTHER)
-		patch_allocator_symbols();
+	if (!loader_is_attached())
+		patch_libc_symbols(!backend.ahead && kind != BACKEND_OTHER && !backend.is_light);
 }

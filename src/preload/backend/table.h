@@ -44,7 +44,9 @@ struct backend {
 	/* For HEADER_NOWHERE: a module that uses the native API, and the symbol that it imports. */
 	const struct link_map *native_api_user;
 	const char *native_api_symbol;
+	bool is_light; /* the header is nowhere, and sampled blocks are found by address */
 	bool new_is_replaced;
+	bool new_is_ours;    /* the opposite, once the backend is resolved */
 	bool host_lacks_cxx; /* no module but ours defined operator new at the start */
 	const struct link_map *map;
 	const struct link_map *libc;

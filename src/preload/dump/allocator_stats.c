@@ -31,16 +31,16 @@ static const char *name_of(const struct link_map *map)
 
 static void warn_if_hidden(struct process *process)
 {
-	if (backend.valgrind || backend.ahead || backend.header_place == HEADER_NOWHERE)
+	if (backend.valgrind || backend.ahead || backend.native_api_user)
 		note_set(process_ledger(process), NOTE_VARIABLE, "heap_hidden", "ON");
 	if (backend.valgrind)
 		process_warn(
 			process, "hidden",
 			"valgrind has taken over the heap, so nothing is counted: run without it");
-	else if (backend.header_place == HEADER_NOWHERE)
+	else if (backend.native_api_user)
 		process_warn(
 			process, "hidden",
-			"nothing is counted, because %s calls %s, which bypasses the headers of blocks: use a build that calls only malloc, free, new and delete",
+			"nothing is counted, because %s calls %s, which bypasses the headers of blocks: set HEAPLEDGER_MODE=light",
 			name_of(backend.native_api_user), backend.native_api_symbol);
 	else if (backend.ahead == loader_first_module())
 		process_warn(
@@ -107,6 +107,8 @@ bool allocator_stats_are_cheap(const struct process *process)
 
 	if (!uses_glibc())
 		return true;
+	if (config.is_attached)
+		return false;
 	if (header->is_forked && (!process->inherited_small_heap || frees > FEW_BLOCKS))
 		return false;
 	if (!header->reset_epoch && ledger->global_row->high.of[COUNT] <= FEW_BLOCKS)
@@ -116,7 +118,7 @@ bool allocator_stats_are_cheap(const struct process *process)
 	frees += layout_aligned_count();
 	view_each(&ledger->view, RECORD_BUCKET, bucket) {
 		frees += 1 + bucket->free.of[COUNT] + bucket->removals.by_others.of[COUNT] +
-			 bucket->removals.orphans_freed.of[COUNT];
+			 bucket->removals.late.of[COUNT] + bucket->removals.orphans_freed.of[COUNT];
 		if (frees > FEW_BLOCKS)
 			return false;
 	}
@@ -145,9 +147,9 @@ static void read_stats(struct process *process, bool insists)
 	amount live = live_roughly(ledger);
 
 	stats.live_bytes = live[BYTES];
-	stats.header_bytes = live[COUNT] * HEADER_BYTES;
+	stats.header_bytes = backend.is_light ? 0 : live[COUNT] * HEADER_BYTES;
 	/* Blocks that were inherited, or that bypass us, are live too. Only the allocator knows. */
-	if ((ledger->view.header->is_forked || backend.ahead) &&
+	if ((ledger->view.header->is_forked || backend.ahead || config.is_attached) &&
 	    stats.allocated - stats.header_bytes > stats.live_bytes)
 		stats.live_bytes = stats.allocated - stats.header_bytes;
 	stats.ledger_bytes = (int64_t)ledger->view.header->used * LEDGER_UNIT_BYTES;

@@ -37,10 +37,7 @@ void ancestors_note(struct process *process)
 	if (!process->ancestors[0]) {
 		while (pid > 1 && out.length + ENTRY_BYTES < sizeof(text))
 			pid = append_entry(&out, pid);
-		if (!note_try_set(process_ledger(process), NOTE_ANSWER, ANSWER_ANCESTORS, text)) {
-			process->is_noting_ancestors = false;
-			return;
-		}
+		note_set(process_ledger(process), NOTE_ANSWER, ANSWER_ANCESTORS, text);
 		memcpy(process->ancestors, text, sizeof(text));
 	}
 	/* For a child, the farthest give way if there is no room. */

@@ -5,6 +5,6 @@
 
 /*
  * Sets the variables cgroup_*. It reads a few files with openat, read, newfstatat and close, so
- * call it rarely, and on the side stack. Returns false if the registry lock stayed taken.
+ * call it rarely, and on the side stack.
  */
-bool cgroup_note(struct process *process);
+void cgroup_note(struct process *process);

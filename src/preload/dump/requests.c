@@ -33,7 +33,9 @@ static void serve(struct process *process, struct arena *scratch, void *wanted)
 	char text[NOTE_TEXT_BYTES];
 	struct writer message = writer_fixed(text, sizeof(text));
 
-	lock_take(&process->profile_lock);
+	/* The requests stay pending, since a heap call must not wait. */
+	if (!lock_try(&process->profile_lock))
+		return;
 	unsigned taken = request_take(&ledger->view, *(unsigned *)wanted), requests = taken;
 
 	if (requests & PROFILE_REQUESTS)

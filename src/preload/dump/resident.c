@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "ledger/registry.h"
+
 enum { RSS, PEAK, ANONYMOUS, FIELDS };
 
 static void read_line(const char *line, int64_t figures[FIELDS])
@@ -40,6 +42,19 @@ static void read_status(int fd, int64_t figures[FIELDS])
 	}
 }
 
+static void note_in_history(struct ledger *ledger, int64_t bytes)
+{
+	ref at = registry_row(ledger, SCOPE_RESIDENT, 0, 0);
+	struct gauge *gauge = at ? &((struct row *)ledger_at(ledger, at))->gauge : NULL;
+
+	if (!gauge)
+		return;
+	if (!ledger->view.header->resident_ns)
+		gauge->low_bytes = bytes;
+	counter_lower(&gauge->low_bytes, bytes);
+	counter_raise(&gauge->high_bytes, bytes);
+}
+
 struct resident resident_note(struct process *process)
 {
 	struct ledger_header *header = process_ledger(process)->view.header;
@@ -52,6 +67,7 @@ struct resident resident_note(struct process *process)
 	}
 	if (figures[RSS] >= 0) {
 		counter_raise(&header->high_resident_bytes, figures[PEAK]);
+		note_in_history(process_ledger(process), figures[RSS]);
 		header->resident_bytes = figures[RSS];
 		header->resident_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
 	}

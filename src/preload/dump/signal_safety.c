@@ -8,6 +8,7 @@
 #include "preload/backend/table.h"
 #include "preload/state/tls.h"
 #include "preload/sys/arch.h"
+#include "preload/unwind/walk.h"
 
 /* Whether libc is in a system call that its allocator never makes while it holds a lock. */
 static bool is_idle(const struct registers *registers)
@@ -42,37 +43,59 @@ static bool has_own_module(void)
 	       backend.code.path[0];
 }
 
-bool signal_walk_may_be_in_allocator(const struct walk *walk)
+/* Walks from the signal's context or, if that is NULL, from here. Returns whether it found none. */
+static bool finds_no_allocator(const ucontext_t *context, bool *is_complete)
 {
-	for (size_t i = 0; i < walk->depth && has_own_module(); i++)
-		if (module_holds(&backend.code, walk->addresses[i]))
-			return true;
-	return walk->has_crossed_signal;
+	struct scratch *scratch = process_peek() ? process_take_scratch(process_peek()) : NULL;
+
+	if (!scratch)
+		return false;
+	struct walk walk = { .addresses = scratch->addresses, .capacity = WALK_ADDRESSES };
+
+	if (context)
+		walk_from_signal(&walk, tls_stack_bounds(), context);
+	else
+		walk_from_here(&walk, tls_stack_bounds());
+	bool is_found = walk.has_crossed_signal;
+
+	for (size_t i = 0; i < walk.depth && has_own_module(); i++)
+		is_found |= module_holds(&backend.code, walk.addresses[i]);
+	process_give_scratch(process_peek(), scratch);
+	*is_complete = walk.is_complete;
+	return !is_found;
+}
+
+bool signal_may_be_in_allocator(void)
+{
+	return !finds_no_allocator(NULL, &(bool){ false });
 }
 
 /*
  * An incomplete walk may have missed a signal frame. A handler runs with its signal blocked, so
  * that is possible only if some signal is blocked.
  */
-static bool is_safe(const struct walk *walk, uint64_t blocked, bool has_had_handler)
+static bool is_safe(const ucontext_t *context, bool has_had_handler)
 {
-	return !signal_walk_may_be_in_allocator(walk) &&
-	       (walk->is_complete || !has_had_handler || !blocked);
+	uint64_t blocked = UINT64_MAX;
+	bool is_complete = false;
+
+	if (!finds_no_allocator(context, &is_complete))
+		return false;
+	if (is_complete || !has_had_handler)
+		return true;
+	if (context)
+		memcpy(&blocked, &context->uc_sigmask, sizeof(blocked));
+	else
+		os_call(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof(blocked));
+	return !blocked;
 }
 
 bool signal_is_outside_allocator(const ucontext_t *context, bool has_had_handler)
 {
-	struct walk walk = { .addresses = tls.state->addresses, .capacity = WALK_ADDRESSES };
+	bool is_outside =
+		tls.state->thread && tls.mode == MODE_OUTSIDE && is_safe(context, has_had_handler);
 	struct module libc = { 0 };
-	uint64_t blocked;
 
-	if (!tls.state->thread || !tls_mark_inside())
-		return false;
-	memcpy(&blocked, &context->uc_sigmask, sizeof(blocked));
-	walk_from_signal(&walk, tls_stack_bounds(), context);
-	bool is_outside = is_safe(&walk, blocked, has_had_handler);
-
-	tls_mark_outside();
 	if (!is_outside || has_own_module())
 		return is_outside;
 	loader_find_module((uintptr_t)backend.libc->l_ld, &libc);
@@ -84,16 +107,7 @@ bool signal_is_outside_allocator(const ucontext_t *context, bool has_had_handler
 
 bool signal_may_be_in_handler(bool has_had_handler)
 {
-	struct walk walk = { .addresses = tls.state->addresses, .capacity = WALK_ADDRESSES };
-	uint64_t blocked = UINT64_MAX;
-
-	if (!tls.state->thread || !tls_mark_inside())
+	if (!tls.state->thread || tls.mode != MODE_OUTSIDE)
 		return has_had_handler;
-	walk_from_here(&walk, tls_stack_bounds());
-	if (!walk.is_complete)
-		os_call(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof(blocked));
-	bool may_be = !is_safe(&walk, blocked, has_had_handler);
-
-	tls_mark_outside();
-	return may_be;
+	return !is_safe(NULL, has_had_handler);
 }

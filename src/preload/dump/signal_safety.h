@@ -5,10 +5,11 @@
  */
 #pragma once
 
-#include "preload/unwind/walk.h"
+#include <stdbool.h>
+#include <ucontext.h>
 
-/* Whether a stack has a frame of the allocator's module, or one of a signal. */
-bool signal_walk_may_be_in_allocator(const struct walk *walk);
+/* Whether the caller's stack has a frame of the allocator's module, or one of a signal. */
+bool signal_may_be_in_allocator(void);
 
 /* For our signal handler: whether what it interrupted is surely outside the allocator. */
 bool signal_is_outside_allocator(const ucontext_t *context, bool has_had_handler);

@@ -118,6 +118,8 @@ static bool with_snapshot(struct process *process, struct arena *scratch,
 			  bool (*write)(struct process *process, struct snapshot *snapshot))
 {
 	struct snapshot snapshot = { .arena = *scratch };
+
+	process_finish_inheritance(process);
 	const char *error = take_bounded(&snapshot, &process_ledger(process)->view, reason);
 
 	lock_take(&process->output_lock);

@@ -8,12 +8,15 @@
 #include "preload/state/side_stack.h"
 
 /* The time between two surveys grows with the age, from the first of these to the second. */
-#define SHORTEST_INTERVAL_NS NS_PER_SECOND
+#define SHORTEST_INTERVAL_NS (2 * EPOCH_NS)
 #define LONGEST_INTERVAL_NS (10 * NS_PER_SECOND)
 #define CGROUP_INTERVAL_NS (60 * NS_PER_SECOND)
 
 /* Growth by this part brings the next survey forward, since a kill may follow soon. */
 enum { GROWTH_DIVISOR = 8 };
+
+/* The history of RSS is then about as fine as the epochs of that age. */
+enum { AGE_DIVISOR = 100 };
 
 static void survey(struct process *process, struct arena *scratch, void *context)
 {
@@ -23,11 +26,13 @@ static void survey(struct process *process, struct arena *scratch, void *context
 	(void)scratch;
 	(void)context;
 	resident_note(process);
-	if (now_ns >= process->survey.cgroup_due_ns && cgroup_note(process))
+	if (now_ns >= process->survey.cgroup_due_ns) {
+		cgroup_note(process);
 		process->survey.cgroup_due_ns = now_ns + CGROUP_INTERVAL_NS;
+	}
 	ancestors_note(process);
 	if (proc_title_read(0, title))
-		note_try_set(process_ledger(process), NOTE_VARIABLE, "title", title);
+		note_set(process_ledger(process), NOTE_VARIABLE, "title", title);
 }
 
 void survey_take(struct process *process)
@@ -43,7 +48,7 @@ void survey_take(struct process *process)
 		return;
 	if (!plan->first_ns)
 		plan->first_ns = now_ns;
-	int64_t interval_ns = SHORTEST_INTERVAL_NS + (now_ns - plan->first_ns) / 10;
+	int64_t interval_ns = SHORTEST_INTERVAL_NS + (now_ns - plan->first_ns) / AGE_DIVISOR;
 
 	plan->due_ns =
 		now_ns + (interval_ns < LONGEST_INTERVAL_NS ? interval_ns : LONGEST_INTERVAL_NS);

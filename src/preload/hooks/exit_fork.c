@@ -2,6 +2,8 @@
  * The library's constructor, its fork handlers, and the hooks for each way in which a process can
  * end. The library never frees its own state, since other threads may still allocate during exit.
  */
+#include "preload/hooks/exit_fork.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -15,13 +17,14 @@
 #include "preload/dump/signal_safety.h"
 #include "preload/dump/summary.h"
 #include "preload/hooks/signal.h"
+#include "preload/hooks/versions.h"
 #include "preload/state/config.h"
 #include "preload/state/side_stack.h"
 #include "preload/state/tls.h"
 #include "preload/sys/loader.h"
 #include "preload/sys/stderr.h"
 #include "preload/track/enter.h"
-#include "preload/track/fork_copy.h"
+#include "preload/track/forking.h"
 #include "preload/track/mappings.h"
 #include "preload/track/startup.h"
 
@@ -138,16 +141,15 @@ static void before_fork(void)
 	tls.is_forking = true;
 }
 
-/* Before our constructor there is no handler that would release the copy, so none is made. */
+/* Before our constructor there is no handler that would end the fork, so no shadow is made. */
 static void copy_for_child(void)
 {
 	struct actor actor;
 
 	if (!tls.is_forking || !enter_ledger(&actor))
 		return;
-	if (mappings_waiting)
-		mappings_catch_up(process_peek());
-	tls.inheritance = fork_copy_make(process_peek());
+	mappings_catch_up(process_peek());
+	forking_begin(process_peek());
 	tls_mark_outside();
 }
 
@@ -167,16 +169,8 @@ EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (
 
 static void after_fork_in_parent(void)
 {
-	if (tls.inheritance)
-		fork_copy_release(tls.inheritance);
-	tls.inheritance = NULL;
+	forking_end();
 	tls.is_forking = false;
-}
-
-static void after_fork_in_child(void)
-{
-	mappings_after_fork();
-	startup_after_fork();
 }
 
 static int detach_streams(void)
@@ -231,7 +225,7 @@ EXPORT int daemon(int nochdir, int noclose)
  * all of them. The handlers are registered for no module, so that they stay in place when this
  * library's own destructors run.
  */
-static __attribute__((constructor)) void start(void)
+void exit_fork_start(void)
 {
 	static bool has_started;
 
@@ -244,13 +238,19 @@ static __attribute__((constructor)) void start(void)
 
 	if (process_peek())
 		allocator_introduce(process_peek());
-	__register_atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL);
+	__register_atfork(before_fork, after_fork_in_parent, startup_after_fork, NULL);
 	__cxa_atexit(finish_normally, NULL, NULL);
 	__cxa_at_quick_exit(finish_abruptly, NULL);
-	if (config.options.output != OUTPUT_NONE)
+	if (config.options.output != OUTPUT_NONE && !config.is_attached)
 		__cxa_thread_atexit_impl(before_exit_handlers, NULL, &__dso_handle);
 	signal_install_dump();
 	tls_resume(pause);
+}
+
+static __attribute__((constructor)) void start(void)
+{
+	if (!loader_is_attached())
+		exit_fork_start();
 }
 
 /*
@@ -265,3 +265,5 @@ EXPORT void exit(int status)
 	NEXT(exit)(status);
 	__builtin_unreachable();
 }
+
+ONLY_AS_LIBCS(daemon);

@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "base/os.h"
 #include "preload/backend/resolve.h"
 
 void *__libc_malloc(size_t size);
@@ -41,12 +42,14 @@ EXPORT void *__libc_memalign(size_t alignment, size_t size)
 
 EXPORT void *__libc_valloc(size_t size)
 {
-	return ALIAS(valloc)(size);
+	return ALIAS(memalign)(os_page_bytes(), size);
 }
 
 EXPORT void *__libc_pvalloc(size_t size)
 {
-	return ALIAS(pvalloc)(size);
+	size_t page = os_page_bytes();
+
+	return ALIAS(memalign)(page, size > SIZE_MAX - page ? size : ROUND_UP(size, page));
 }
 
 EXPORT void __libc_free(void *block)

@@ -9,8 +9,10 @@
  *    thread owns, a batch of remote frees (count/remote_free.h).
  * 3. The slow path (track/slow_path.h).
  *
- * The first two use no lock, locked instruction or system call. Rare cases are in separate
+ * The first two use no locked instruction or system call. Rare cases are in separate
  * functions, so that the common ones need few registers.
+ *
+ * In light mode there is no header. malloc tests a countdown and free a filter (track/light.h).
  */
 #include <errno.h>
 #include <malloc.h>
@@ -18,6 +20,7 @@
 
 #include "base/os.h"
 #include "count/remote_free.h"
+#include "preload/hooks/versions.h"
 #include "preload/track/alloc.h"
 
 /* Not in every libc's headers. */
@@ -28,12 +31,14 @@ void free_aligned_sized(void *block, size_t alignment, size_t size);
 /*
  * It is always inlined, so RETURN_ADDRESS is that of the hook. `size - 1` wraps for a size of 0,
  * and fast_limit is 0 until the backend is resolved, so one test catches both of these and large
- * sizes.
+ * sizes. It stays 0 in light mode, and in exact mode light mode's countdown does.
  */
 static ALWAYS_INLINE void *allocate(size_t size)
 {
 	if (unlikely(size - 1 >= backend.fast_limit))
-		return keep_frame(alloc_other_size(size, false, RETURN_ADDRESS));
+		return light_skips(size) ?
+			       alloc_next.malloc(size) :
+			       keep_frame(alloc_other_size(size, false, RETURN_ADDRESS));
 	struct header *header = backend.malloc(size + HEADER_BYTES);
 
 	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
@@ -48,8 +53,12 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 {
 	if (unlikely(__builtin_mul_overflow(nmemb, size, &size)))
 		size = SIZE_MAX;
-	if (unlikely(size - 1 >= backend.fast_limit))
+	if (unlikely(size - 1 >= backend.fast_limit)) {
+		if (backend.is_light && !module_holds(&dynamic_loader, RETURN_ADDRESS) &&
+		    light_skips(size))
+			return backend.calloc(1, size);
 		return keep_frame(alloc_other_size(size, true, RETURN_ADDRESS));
+	}
 	struct header *header = backend.calloc(1, size + HEADER_BYTES);
 
 	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
@@ -75,9 +84,14 @@ static NOINLINE void free_after_miss(struct header *header)
 {
 	struct thread_state *state = tls.state;
 
-	if (state->thread &&
-	    remote_try_free(state->ledger, state->thread, header->tag - state->tag_bias,
-			    one_block(header->size)))
+	if ((header->size & (~MAX_BLOCK_BYTES | SIZE_HAS_HANDLE)) ==
+		    (SIZE_IS_SAMPLE | SIZE_HAS_HANDLE) &&
+	    header_short_size(header) < LARGE_BLOCK_BYTES &&
+	    cache_by_tag(&state->cache, header->tag & ~TAG_SPECIAL))
+		alloc_free_with_handle(header);
+	else if (state->thread &&
+		 remote_try_free(state->ledger, state->thread, header->tag - state->tag_bias,
+				 one_block(header->size)))
 		give_to_backend(header);
 	else
 		alloc_free(header + 1, 0);
@@ -85,10 +99,13 @@ static NOINLINE void free_after_miss(struct header *header)
 
 EXPORT void free(void *ptr)
 {
-	/* NULL has no address bits set, so it takes this branch too. */
+	/* NULL has no address bits set, so it takes this branch too. So does any block in light
+	 * mode. */
 	if (unlikely(header_may_be_elsewhere(ptr))) {
-		if (ptr)
+		if (samples_may_hold(ptr))
 			alloc_free(ptr, 0);
+		else
+			alloc_next.free(ptr);
 		return;
 	}
 	struct header *header = header_before(ptr);
@@ -115,23 +132,28 @@ EXPORT void free(void *ptr)
  * An allocator that is loaded before us may define free but not these three. Its blocks then arrive
  * here, so they go to whichever free the program uses.
  */
-EXPORT void cfree(void *block)
+static void free_as_program(void *block)
 {
 	backend_ensure();
 	backend.program_free(block);
 }
 
+EXPORT void cfree(void *block)
+{
+	free_as_program(block);
+}
+
 EXPORT void free_sized(void *block, size_t size)
 {
 	(void)size;
-	cfree(block);
+	free_as_program(block);
 }
 
 EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
 {
 	(void)alignment;
 	(void)size;
-	cfree(block);
+	free_as_program(block);
 }
 
 /*
@@ -160,8 +182,11 @@ EXPORT void *realloc(void *ptr, size_t size)
 
 	if (unlikely(header_may_be_elsewhere(ptr) ||
 		     (size - 1 >= backend.fast_limit && !layout_is_plain(size)) ||
-		     !is_own_plain_block(header)))
+		     !is_own_plain_block(header))) {
+		if (backend.is_light && !samples_may_hold(ptr) && light_skips(size))
+			return backend.realloc(ptr, size);
 		return keep_frame(realloc_other_size(ptr, size, RETURN_ADDRESS));
+	}
 	uint64_t tag = header->tag;
 
 	header->tag = TAG_FREED;
@@ -176,7 +201,7 @@ EXPORT void *realloc(void *ptr, size_t size)
 	struct header old = { moved->size, tag };
 
 	*moved = (struct header){ size, tag };
-	if (!sampler_skips(size))
+	if (!sampler_skips(SAMPLED_HEADERS, size))
 		return alloc_retag_and_sample(moved, RETURN_ADDRESS, old);
 	if (likely(cache_try_realloc(cache, tag, RETURN_ADDRESS, size, old.size)))
 		return moved + 1;
@@ -288,3 +313,7 @@ EXPORT void *pvalloc(size_t size)
 
 	return alloc_aligned(__func__, page, size > MAX_BLOCK_BYTES ? size : ROUND_UP(size, page));
 }
+
+ONLY_AS_LIBCS(cfree);
+ONLY_AS_LIBCS(valloc);
+ONLY_AS_LIBCS(pvalloc);

@@ -1,5 +1,6 @@
 library_sources += files(
   'api.c',
+  'attached.c',
   'copy.c',
   'dlclose.c',
   'exit_fork.c',

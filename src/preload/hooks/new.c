@@ -50,6 +50,9 @@ static NOINLINE void *new_by_general_path(size_t size, size_t alignment, uintptr
 		if (likely(!(alignment) && size - 1 < backend.new_fast_limit) && \
 		    likely(block = backend.malloc(size + HEADER_BYTES)))         \
 			return alloc_tag(block, size, RETURN_ADDRESS);           \
+		if (!(alignment) && backend.is_light && backend.new_is_ours &&   \
+		    light_skips(size) && (block = backend.malloc(size)))         \
+			return block;                                            \
 		block = new_by_general_path(size, alignment, RETURN_ADDRESS);    \
 		if (block)                                                       \
 			return block;                                            \
@@ -75,7 +78,7 @@ static NOINLINE void *new_by_general_path(size_t size, size_t alignment, uintptr
 	void name parameters;                                               \
 	EXPORT void name parameters                                         \
 	{                                                                   \
-		if (likely(backend.new_fast_limit))                         \
+		if (likely(backend.new_is_ours))                            \
 			free(block);                                        \
 		else                                                        \
 			forward_##name arguments;                           \

@@ -11,6 +11,7 @@
 #include "preload/backend/resolve.h"
 #include "preload/hooks/mmap.h"
 #include "preload/hooks/pthread.h"
+#include "preload/hooks/versions.h"
 #include "preload/state/process.h"
 #include "preload/sys/seccomp.h"
 
@@ -102,3 +103,6 @@ EXPORT long hook_syscall(long number, long a, long b, long c, long d, long e, lo
 		return mmap_hooks_syscall(number, (long[]){ a, b, c, d, e, f }, RETURN_ADDRESS);
 	return backend.syscall(number, a, b, c, d, e, f);
 }
+
+ONLY_AS_LIBCS(prctl);
+ONLY_AS_LIBCS(syscall);

@@ -116,6 +116,11 @@ static void note_handler(sighandler_t handler)
 		has_had_handler = true;
 }
 
+void signal_assume_handlers(void)
+{
+	has_had_handler = true;
+}
+
 bool signal_program_has_had_handler(void)
 {
 	return has_had_handler;

@@ -9,3 +9,6 @@
 void signal_install_dump(void);
 
 bool signal_program_has_had_handler(void);
+
+/* For a program that ran before we could see its handlers. */
+void signal_assume_handlers(void);

@@ -4,17 +4,12 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "ledger/registry.h"
 #include "preload/sys/image.h"
 
 /* The bounds of the library's own code, from the linker. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char etext[] __attribute__((visibility("hidden")));
-
-/* It is static because the caller's stack may be tiny. The recorder lock guards it. */
-static union {
-	struct module_record module;
-	char bytes[sizeof(struct module_record) + MODULE_PATH_BYTES];
-} described;
 
 /* The first link is gone once the main thread has exited, and qemu does not emulate the second. */
 static long read_executable_link(char *path)
@@ -85,104 +80,78 @@ static void describe(const struct ledger *ledger, const struct image *image,
 	}
 }
 
-static size_t body_bytes_of(const struct module_record *module)
+/* Returns what makes a frame of an address in the image, if it is added to that address. */
+static frame_t shift_of(struct process *process, struct scratch *scratch, const struct image *image)
 {
-	return sizeof(*module) - sizeof(module->record) + module->record.key[MODULE_PATH_CAPACITY];
-}
+	uint64_t key = process_code_key(process, MEMO_IMAGE,
+					(uintptr_t)image->segments ^ image->bias << 16);
+	frame_t shift;
 
-const struct module_record *frames_add_module(struct ledger *ledger,
-					      const struct module_record *model)
-{
-	const struct module_record *newest = view_newest(&ledger->view, RECORD_MODULE);
-	struct module_record *module = NULL;
+	if (process_recall(process, key, &shift))
+		return shift;
+	describe(process_ledger(process), image, &scratch->model.module);
+	frame_t module = registry_module(process_ledger(process), &scratch->model.module);
 
-	if ((newest && newest->record.serial + 1 >= LIMIT_MODULES) || ledger_is_full(ledger))
-		return NULL;
-	lock_take(&ledger->registry_lock);
-	ref at = ledger_reserve(ledger, RECORD_MODULE, model->record.key[MODULE_PATH_CAPACITY]);
-
-	if (at) {
-		module = ledger_at(ledger, at);
-		memcpy(&module->record + 1, &model->record + 1, body_bytes_of(model));
-		module->record.key[MODULE_PATH_CAPACITY] = model->record.key[MODULE_PATH_CAPACITY];
-		module->record.key[MODULE_BUILD_ID_LENGTH] =
-			model->record.key[MODULE_BUILD_ID_LENGTH];
-		ledger_publish(ledger, at);
-	}
-	lock_release(&ledger->registry_lock);
-	return module;
-}
-
-static const struct module_record *intern(struct ledger *ledger, const struct module_record *wanted)
-{
-	const struct module_record *module;
-
-	view_each(&ledger->view, RECORD_MODULE, module)
-		if (body_bytes_of(module) == body_bytes_of(wanted) &&
-		    !memcmp(&module->record + 1, &wanted->record + 1, body_bytes_of(wanted)))
-			return module;
-	return frames_add_module(ledger, wanted);
+	shift = module ? module - image->bias : 0;
+	process_remember(process, key, shift);
+	return shift;
 }
 
 /*
- * For an address in no module, the range is that address alone. The range is empty if another
- * thread may be unloading the module. `is_caller` says that the module called the hook, and so
- * cannot be unloaded now.
+ * `is_caller` says that the module called the hook, and so cannot be unloaded now. Returns false if
+ * another thread is unloading the module.
  */
-static NOINLINE struct code_range find_range(struct process *process, uintptr_t address,
-					     bool is_caller)
+static bool convert(struct process *process, struct scratch *scratch, uintptr_t address,
+		    bool is_caller, frame_t *frame)
 {
-	struct recorder *recorder = &process->recorder;
+	uint64_t key = process_code_key(process, MEMO_CODE_PAGE, address / PAGE_BYTES);
 	struct image image;
+	frame_t shift;
 
-	for (unsigned i = 0; i < recorder->range_count; i++)
-		if (address - recorder->code_ranges[i].start < recorder->code_ranges[i].bytes)
-			return recorder->code_ranges[i];
-	enum image_answer answer = image_hold_code(address, &image);
+	if (!process_recall(process, key, &shift)) {
+		enum image_answer answer = image_hold_code(address, &image);
 
-	if (answer == IMAGE_BUSY && !(is_caller && image_find_code(address, &image)))
-		return (struct code_range){ 0 };
-	if (answer == IMAGE_NONE)
-		return (struct code_range){ address, 1,
-					    -(address >> FRAME_OFFSET_BITS << FRAME_OFFSET_BITS) };
-	const ElfW(Phdr) *segment = image_segment_at(&image, address, PF_X);
-	struct code_range range = { image.bias + segment->p_vaddr, segment->p_filesz, 0 };
-
-	describe(process_ledger(process), &image, &described.module);
-	image_release(&image);
-	const struct module_record *module = intern(process_ledger(process), &described.module);
-
-	if (module)
-		range.to_frame =
-			((frame_t)(module->record.serial + 1) << FRAME_OFFSET_BITS) - image.bias;
-	recorder->code_ranges[recorder->ranges_added++ % CODE_RANGES] = range;
-	recorder->range_count += recorder->range_count < CODE_RANGES;
-	return range;
+		if (answer == IMAGE_BUSY && !(is_caller && image_find_code(address, &image)))
+			return false;
+		if (answer == IMAGE_NONE) {
+			*frame = address & ((UINT64_C(1) << FRAME_OFFSET_BITS) - 1);
+			return true;
+		}
+		shift = shift_of(process, scratch, &image);
+		image_release(&image);
+		process_remember(process, key, shift);
+	}
+	*frame = address + shift;
+	return true;
 }
 
-size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size_t count,
-			     bool *is_complete)
+bool frames_from_walk(struct process *process, struct scratch *scratch, struct walk *walk)
 {
-	struct code_range range = { 0 };
-	size_t kept = 0;
+	size_t count = walk->depth;
 
-	if (unlikely(process->recorder.has_stale_code) &&
-	    atomic_exchange(&process->recorder.has_stale_code, false))
-		process->recorder.range_count = process->recorder.ranges_added = 0;
-
+	walk->depth = 0;
 	for (size_t i = 0; i < count; i++) {
-		uintptr_t address = addresses[i];
+		uintptr_t address = scratch->addresses[i];
 
-		if (address - range.start >= range.bytes) {
-			if (address - (uintptr_t)__ehdr_start < (uintptr_t)(etext - __ehdr_start))
-				continue;
-			range = find_range(process, address, !kept);
-			if (!range.bytes) {
-				*is_complete = false;
-				break;
-			}
-		}
-		addresses[kept++] = address + range.to_frame;
+		if (address - (uintptr_t)__ehdr_start < (uintptr_t)(etext - __ehdr_start))
+			continue;
+		if (!convert(process, scratch, address, !walk->depth,
+			     &scratch->addresses[walk->depth]))
+			return false;
+		walk->depth++;
 	}
-	return kept;
+	return true;
+}
+
+frame_t frames_of_source(struct process *process, struct scratch *scratch, const char *function,
+			 const char *file, uint32_t line)
+{
+	struct function_record *model = &scratch->model.function;
+
+	writer_print(model->text, FUNCTION_TEXT_BYTES / 4, "%s", function);
+	size_t bytes = strlen(model->text) + 1;
+
+	writer_print(model->text + bytes, FUNCTION_TEXT_BYTES - bytes, "%s", file);
+	model->record.key[FUNCTION_CAPACITY] = (uint32_t)(bytes + strlen(model->text + bytes) + 1);
+	return frame_of_source(registry_function(process_ledger(process), model), line);
 }

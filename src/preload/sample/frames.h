@@ -1,18 +1,15 @@
-/*
- * Turns addresses into frames, which name a module and an offset and so outlast the process. The
- * caller holds the recorder lock.
- */
+/* Turns addresses into frames, which name a module and an offset and so outlast the process. */
 #pragma once
 
 #include "preload/state/process.h"
+#include "preload/unwind/walk.h"
 
 /*
- * Converts in place, and leaves the library's own frames out. Returns how many are left. It stops
- * at a module that another thread may be unloading, and then clears `is_complete`.
+ * Converts the scratch's addresses in place, and leaves the library's own frames out. Returns false
+ * if it has stopped at a module that another thread is unloading.
  */
-size_t frames_from_addresses(struct process *process, uintptr_t *addresses, size_t count,
-			     bool *is_complete);
+bool frames_from_walk(struct process *process, struct scratch *scratch, struct walk *walk);
 
-/* Adds a copy of a module's record. Returns NULL if there is no room. */
-const struct module_record *frames_add_module(struct ledger *ledger,
-					      const struct module_record *model);
+/* A frame of an interpreted language. The names are copied, and cut if they are very long. */
+frame_t frames_of_source(struct process *process, struct scratch *scratch, const char *function,
+			 const char *file, uint32_t line);

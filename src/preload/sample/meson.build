@@ -1,6 +1,7 @@
 library_sources += files(
   'call_stack.c',
   'frames.c',
-  'inherit.c',
+  'period.c',
   'sampler.c',
+  'samples.c',
 )

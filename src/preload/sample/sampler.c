@@ -1,285 +1,283 @@
 #include "preload/sample/sampler.h"
 
-#include "preload/sample/call_stack.h"
-#include "preload/sample/inherit.h"
-#include "preload/state/config.h"
+#include "preload/sample/period.h"
 
 enum {
-	/*
-	 * The period is the mean number of bytes between samples. With STACKS_AUTO it adapts, and
-	 * is a power of two from 4 KiB to 1 MiB.
-	 */
-	MIN_PERIOD_SHIFT = 12,
-	MAX_PERIOD_SHIFT = 20,
-	/* It doubles when sampling has taken more than 1/200 of the time, plus the allowance. */
-	TIME_SHARE_DIVISOR = 200,
-	ALLOWANCE_NS = 100000,
-	/* A sample that seems to take longer than this was preempted. */
-	LONGEST_SAMPLE_NS = 20000,
-	/* The part of a sample's cost that is not timed: its free, and the fast path's restart. */
-	UNTIMED_NS = 250,
-
-	MIN_COUNTDOWN_BYTES = 4 << 10,
-	MAX_COUNTDOWN_BYTES = 512 << 10,
-	SAMPLE_CHUNK_BYTES = 256 << 10,
+	/* A thread that slows down after a burst is seen again within the longer of these. */
+	SHORT_COUNTDOWN_BYTES = 4 << 10,
+	LONG_COUNTDOWN_BYTES = 16 << 10,
+	/* In light mode, the address of a block of this size is needed to split RSS. */
+	CERTAIN_BYTES = 1 << 20,
+	/* When every block has a stack, at least one in 2^this is timed. */
+	LONGEST_STRIDE_SHIFT = 8,
 };
 
-static uint64_t period_bytes_of(unsigned shift)
+static bool takes_every_block(enum sampled what)
 {
-	if (shift)
-		return UINT64_C(1) << shift;
-	return config.options.stacks == STACKS_BY_PERIOD ? config.options.stacks_period_bytes : 0;
+	return what == SAMPLED_HEADERS && config.options.stacks == STACKS_ALL;
 }
 
-static int64_t draw_distance(struct thread_sampler *own, const struct recorder *recorder)
+static int64_t draw_distance(struct process *process, enum sampled what)
 {
-	own->period_shift = recorder->period_shift;
+	unsigned shift = tls.samplers[what].period_shift = process->recorder.periods[what].shift;
+
 	if (config.options.stacks == STACKS_OFF)
 		return INT64_MAX / 2;
-	return sample_draw_distance(&own->random, period_bytes_of(own->period_shift));
+	return sample_draw_distance(&tls.random, period_bytes_of(shift));
 }
 
 /*
  * A forked child must not repeat its parent's draws, nor share the pending one with its siblings:
  * they would all sample the same block. A sample that is due now is still taken.
  */
-static void draw_anew(struct thread_sampler *own, const struct process *process)
+static void draw_anew(struct process *process, enum sampled what)
 {
-	own->random += (uint64_t)process->pid << 32;
-	if (!own->countdown_limit_bytes || own->countdown_bytes + own->further_bytes < 0)
+	struct thread_sampler *own = &tls.samplers[what];
+
+	if (!own->has_distance || (int64_t)own->countdown_bytes + own->further_bytes < 0)
 		return;
 	own->countdown_bytes = 0;
-	own->further_bytes = draw_distance(own, &process->recorder);
+	own->last_key = 0;
+	own->further_bytes = draw_distance(process, what);
 }
 
 void sampler_start(struct process *process)
 {
 	struct recorder *recorder = &process->recorder;
-	enum stacks_mode mode = config.options.stacks;
+	struct ledger *ledger = process_ledger(process);
 
-	recorder->period_shift = mode == STACKS_AUTO ? MIN_PERIOD_SHIFT : 0;
-	recorder->window_start_ns = process_ledger(process)->view.header->open_epoch_ns;
+	tls.random += (uint64_t)process->pid << 32;
+	for (enum sampled what = 0; what < SAMPLED_KINDS; what++) {
+		period_start(process, what);
+		draw_anew(process, what);
+	}
 	/*
 	 * A sample's variance is about the square of the period, so variances are kept in a larger
 	 * unit to keep their sum from overflowing.
 	 */
-	stacks_start(&recorder->stacks, process_ledger(process), &recorder->history,
-		     mode == STACKS_ALL ? 0 : period_bytes_of(recorder->period_shift) / 16 + 1);
-	draw_anew(&tls.sampler, process);
+	stacks_start(&recorder->stacks, ledger, &recorder->history,
+		     takes_every_block(SAMPLED_HEADERS) ?
+			     0 :
+			     period_bytes_of(recorder->periods[SAMPLED_HEADERS].shift) / 16 + 1);
+	ranges_start(&recorder->ranges, &recorder->stacks);
 }
 
-/* Under the recorder lock. */
-static void adapt_period(struct recorder *recorder, int64_t now_ns, int64_t cost_ns)
+static void restart_countdown(struct thread_sampler *own, int64_t distance_bytes,
+			      int64_t most_bytes)
 {
-	int64_t window_ns = now_ns - recorder->window_start_ns;
-	int64_t allowed_ns = window_ns / TIME_SHARE_DIVISOR;
-	unsigned shift = recorder->period_shift;
+	int64_t bytes = distance_bytes < most_bytes ? distance_bytes : most_bytes;
 
-	recorder->spent_ns += cost_ns;
-	if (recorder->spent_ns > allowed_ns + ALLOWANCE_NS) {
-		shift += shift < MAX_PERIOD_SHIFT;
-	} else if (window_ns >= EPOCH_NS) {
-		int64_t spent_ns = recorder->spent_ns + LONGEST_SAMPLE_NS / 4;
-
-		/* Each halving doubles the cost, and the last must leave room to spare. */
-		for (; shift > MIN_PERIOD_SHIFT && 3 * spent_ns < allowed_ns; spent_ns *= 2)
-			shift--;
-	} else {
-		return;
-	}
-	if (shift > recorder->period_shift)
-		stacks_note_period(&recorder->stacks, period_bytes_of(shift));
-	recorder->period_shift = shift;
-	recorder->window_start_ns = now_ns;
-	recorder->spent_ns = 0;
+	own->countdown_bytes = (uint64_t)bytes;
+	own->further_bytes = distance_bytes - bytes;
+	own->last_key = 0;
 }
 
-static struct sample_weight weight_of(const struct process *process, const struct sample *sample)
+/* The slow path runs once in each tick of the coarse clock, and does whatever else is due. */
+bool sampler_refills(enum sampled what)
 {
-	return sample_weight_of(sample->size, period_bytes_of(sample->period_shift),
-				process->store.ledger.view.header->variance_unit);
-}
+	struct thread_sampler *own = &tls.samplers[what];
+	const struct thread_state *state = tls.state;
+	int64_t distance_bytes = (int64_t)own->countdown_bytes + own->further_bytes;
 
-/* Under the recorder lock. */
-static void remove_sample(struct process *process, struct sample *sample)
-{
-	struct recorder *recorder = &process->recorder;
-
-	stacks_remove(&recorder->stacks, sample->stack, STACK_OF_HEAP, weight_of(process, sample));
-	sample->next = recorder->spare_samples;
-	recorder->spare_samples = sample;
-}
-
-/* Under the recorder lock. */
-static void remove_released_samples(struct process *process)
-{
-	struct sample *_Atomic *list = &process->recorder.released_samples;
-
-	for (struct sample *sample = *list ? atomic_exchange(list, NULL) : NULL, *next; sample;
-	     sample = next) {
-		next = sample->next;
-		remove_sample(process, sample);
-	}
-}
-
-/* Under the recorder lock. Returns NULL if there is no memory. */
-static struct sample *new_sample(struct recorder *recorder)
-{
-	struct sample *sample = recorder->spare_samples;
-
-	if (sample) {
-		recorder->spare_samples = sample->next;
-		return sample;
-	}
-	if (!recorder->fresh_sample_count) {
-		recorder->fresh_samples = os_map(SAMPLE_CHUNK_BYTES);
-		if (!recorder->fresh_samples)
-			return NULL;
-		recorder->fresh_sample_count = SAMPLE_CHUNK_BYTES / sizeof(*sample);
-	}
-	recorder->fresh_sample_count--;
-	return recorder->fresh_samples++;
-}
-
-static ALWAYS_INLINE struct sample *take_sample(struct actor actor, ref event, uint64_t size,
-						uintptr_t return_address)
-{
-	struct process *process = process_peek();
-	struct recorder *recorder = &process->recorder;
-	bool adapts = config.options.stacks == STACKS_AUTO;
-	int64_t start_ns = adapts ? os_clock_ns(CLOCK_MONOTONIC) : 0;
-	struct stack_key key = { .pool = tls_pool_of(actor),
-				 .event = event,
-				 .kind = STACK_OF_HEAP };
-	struct stack_handle stack;
-
-	if (!call_stack_capture(process, key, return_address, &stack)) {
-		ledger_mark_degraded(actor.ledger, DEGRADED_SAMPLES);
-		return NULL;
-	}
-	struct sample *sample = stack.at ? new_sample(recorder) : NULL;
-
-	remove_released_samples(process);
-	if (sample) {
-		*sample = (struct sample){ size, tls.sampler.period_shift, stack, NULL };
-		stacks_add(&recorder->stacks, stack, STACK_OF_HEAP, weight_of(process, sample));
-	} else {
-		ledger_mark_degraded(actor.ledger, DEGRADED_SAMPLES);
-	}
-	if (adapts) {
-		int64_t cost_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;
-
-		adapt_period(recorder, actor.ledger->view.header->last_active_ns,
-			     UNTIMED_NS +
-				     (cost_ns < LONGEST_SAMPLE_NS ? cost_ns : LONGEST_SAMPLE_NS));
-	}
-	lock_release(&recorder->lock);
-	return sample;
-}
-
-/*
- * The countdown may end before the next sample is due, so that the thread reaches the slow path in
- * each epoch. Its limit doubles for a thread that uses it up quickly, and drops for a slow one.
- */
-static void restart_countdown(struct thread_sampler *own, int64_t distance_bytes, int64_t now_ns)
-{
-	if (now_ns - own->last_call_ns >= EPOCH_NS)
-		own->countdown_limit_bytes = MIN_COUNTDOWN_BYTES;
-	else if (now_ns == own->last_call_ns && own->countdown_limit_bytes < MAX_COUNTDOWN_BYTES)
-		own->countdown_limit_bytes *= 2;
-	own->last_call_ns = now_ns;
-	own->countdown_bytes = distance_bytes < own->countdown_limit_bytes ?
-				       distance_bytes :
-				       own->countdown_limit_bytes;
-	own->further_bytes = distance_bytes - own->countdown_bytes;
-}
-
-/*
- * take_sample adapts the period, but a long period may yield no samples, so it is also done here.
- */
-static void adapt_if_quiet(struct recorder *recorder, int64_t now_ns)
-{
-	if (recorder->period_shift <= MIN_PERIOD_SHIFT ||
-	    now_ns - recorder->window_start_ns < EPOCH_NS || !lock_try(&recorder->lock))
-		return;
-	adapt_period(recorder, now_ns, 0);
-	lock_release(&recorder->lock);
-}
-
-struct sample *sampler_consider(struct actor actor, ref event, uint64_t size,
-				uintptr_t return_address)
-{
-	struct thread_sampler *own = &tls.sampler;
-	struct recorder *recorder = &process_peek()->recorder;
-	int64_t now_ns = actor.ledger->view.header->last_active_ns;
-	bool samples_all = config.options.stacks == STACKS_ALL;
-
-	if (!own->countdown_limit_bytes && !samples_all) {
-		own->countdown_limit_bytes = MIN_COUNTDOWN_BYTES;
-		own->random += (uint64_t)os_clock_ns(CLOCK_MONOTONIC) ^ (uintptr_t)own << 16;
-		own->further_bytes = draw_distance(own, recorder);
-	}
-	int64_t distance_bytes = own->countdown_bytes + own->further_bytes;
-	bool is_due = samples_all || distance_bytes < 0;
-	struct sample *sample = is_due ? take_sample(actor, event, size, return_address) : NULL;
-
-	if (samples_all) {
-		own->countdown_bytes = 0;
-		return sample;
-	}
-	adapt_if_quiet(recorder, now_ns);
-	/* The exponential distribution is memoryless, so a distance may be redrawn at any time. */
-	if (is_due || own->period_shift != recorder->period_shift)
-		distance_bytes = draw_distance(own, recorder);
-	restart_countdown(own, distance_bytes, now_ns);
-	return sample;
-}
-
-/*
- * Under the recorder lock. The struct sample is not reused, since that would copy the parent's
- * page.
- */
-static void remove_inherited(struct process *process, const struct header *header)
-{
-	const struct sample *sample = header_sample(header);
-
-	inherit_note_sample_free(process, header->tag, sample->stack,
-				 weight_of(process, sample).estimate[BYTES]);
-}
-
-/* The caller is in MODE_COUNTING. Returns false if the lock is stuck. */
-static bool remove_now(struct process *process, const struct header *header, bool is_inherited)
-{
-	process_keep_history(process);
-	if (!recorder_lock(&process->recorder))
+	if (distance_bytes < 0 || !state->thread || state->thread->force_slow_path ||
+	    own->period_shift != state->process->recorder.periods[what].shift ||
+	    takes_every_block(what) || (int64_t)own->countdown_bytes < -CERTAIN_BYTES / 2 ||
+	    os_clock_ns(CLOCK_MONOTONIC_COARSE) != state->ledger->view.header->last_active_ns)
 		return false;
-	if (is_inherited)
-		remove_inherited(process, header);
-	else
-		remove_sample(process, header_sample(header));
-	remove_released_samples(process);
-	lock_release(&process->recorder.lock);
+	restart_countdown(own, distance_bytes, LONG_COUNTDOWN_BYTES);
 	return true;
 }
 
-void sampler_release(const struct header *header)
+bool sampler_decide(struct process *process, struct sample_request *request)
+{
+	enum sampled what = request->what;
+	struct thread_sampler *own = &tls.samplers[what];
+
+	if (unlikely(!own->has_distance)) {
+		own->has_distance = true;
+		tls.random += (uint64_t)os_clock_ns(CLOCK_MONOTONIC) ^ (uintptr_t)own << 16;
+		own->further_bytes = draw_distance(process, what);
+	}
+	if (takes_every_block(what)) {
+		restart_countdown(own, LONG_COUNTDOWN_BYTES, 0);
+		request->period_shift = PERIOD_OF_EVERY_BLOCK;
+		return true;
+	}
+	int64_t distance_bytes = (int64_t)own->countdown_bytes + own->further_bytes;
+	bool is_certain = what == SAMPLED_LIGHT && request->size >= CERTAIN_BYTES;
+	bool is_due = distance_bytes < 0 || is_certain;
+
+	request->period_shift = is_certain ? PERIOD_OF_EVERY_BLOCK : own->period_shift;
+	period_adapt(process, what, 0);
+	/* The exponential distribution is memoryless, so a distance may be redrawn at any time. */
+	if (is_due || own->period_shift != process->recorder.periods[what].shift)
+		distance_bytes = draw_distance(process, what);
+	restart_countdown(own, distance_bytes, SHORT_COUNTDOWN_BYTES);
+	return is_due;
+}
+
+struct sample_weight sampler_weight_of(struct process *process, const struct sample *sample)
+{
+	return sample_weight_of(sample->size, period_bytes_of(sample->period_shift),
+				sample->is_object ?
+					OBJECT_VARIANCE_UNIT :
+					process_ledger(process)->view.header->variance_unit);
+}
+
+static struct size_power *size_power_of(struct process *process, uint64_t size)
+{
+	return &process_ledger(process)->extension->sizes[size ? 64 - __builtin_clzl(size) : 0];
+}
+
+static ALWAYS_INLINE void note_last_block(const struct sample_request *request)
+{
+	struct thread_sampler *own = &tls.samplers[request->what];
+
+	own->last_key = samples_key_of(request->block);
+	own->countdown_after_last = (uint32_t)own->countdown_bytes;
+}
+
+/* `start_ns` is when the search for the stack began, if that counts towards the period. */
+static struct sample *make_sample(struct process *process, const struct sample_request *request,
+				  struct stack_handle stack, unsigned stride_shift,
+				  int64_t start_ns)
+{
+	struct sample *sample = stack.at ? samples_new() : NULL;
+
+	if (!sample) {
+		ledger_mark_degraded(process_ledger(process), DEGRADED_SAMPLES);
+		return NULL;
+	}
+	*sample = (struct sample){ .item = sample->item,
+				   .size = request->size,
+				   .period_shift = request->period_shift,
+				   .stride_shift = stride_shift,
+				   .is_object = request->what == SAMPLED_OBJECTS,
+				   .stack = stack,
+				   .tag = process->tag_bias,
+				   .key = samples_key_of(request->block) };
+	struct sample_weight weight = sampler_weight_of(process, sample);
+
+	stacks_add(&process->recorder.stacks, stack, request->stack.thread, &weight);
+	if (!sample->is_object) {
+		struct size_power *power = size_power_of(process, request->size);
+
+		power->alloc_count += weight.estimate[COUNT] << stride_shift;
+		power->current_count += weight.estimate[COUNT] << stride_shift;
+	}
+	note_last_block(request);
+	sample->birth_ns = os_clock_ns(CLOCK_MONOTONIC);
+	if (start_ns)
+		period_adapt(process, request->what, sample->birth_ns - start_ns + 1);
+	return sample;
+}
+
+struct sample *sampler_take(struct process *process, const struct sample_request *request)
+{
+	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
+
+	return make_sample(process, request, call_stack_find(process, &request->stack), 0,
+			   start_ns);
+}
+
+static uint64_t header_bits_of(const struct sample *sample, uint64_t size)
+{
+	return sample ? SIZE_IS_SAMPLE | (uintptr_t)sample : size;
+}
+
+/*
+ * A record for each block would cost memory and time. So when every block has a stack, only a
+ * random part of a busy stack's get one, and their sizes and lifetimes stand for the others'.
+ */
+uint64_t sampler_take_for_header(struct process *process, const struct sample_request *request)
+{
+	if (request->period_shift != PERIOD_OF_EVERY_BLOCK)
+		return header_bits_of(sampler_take(process, request), request->size);
+	struct stack_handle handle = call_stack_find(process, &request->stack);
+
+	if (unlikely(!handle.at || !header_can_hold(request->size, handle)))
+		return header_bits_of(make_sample(process, request, handle, 0, 0), request->size);
+	const struct stack *stack = ledger_at(process_ledger(process), handle.at);
+	unsigned shift =
+		63U - (unsigned)__builtin_clzl(
+			      (uint64_t)counter_load(&stack->alloc.of[COUNT]) / COUNT_UNIT / 2 | 1);
+
+	shift = shift < LONGEST_STRIDE_SHIFT ? shift : LONGEST_STRIDE_SHIFT;
+	tls.random = tls.random * UINT64_C(6364136223846793005) + 1;
+	if (unlikely(!(tls.random >> (63 - shift) >> 1)))
+		return header_bits_of(make_sample(process, request, handle, shift, 0),
+				      request->size);
+	stacks_add_block(&process->recorder.stacks, handle, request->stack.thread, request->size);
+	note_last_block(request);
+	return header_pack_handle(request->size, handle);
+}
+
+static ALWAYS_INLINE bool is_inherited(const struct process *process, uint64_t tag)
+{
+	return tag_fork_count(tag) != tag_fork_count(process->tag_bias);
+}
+
+static void remove_sample(struct process *process, struct sample *sample, ref thread,
+			  bool is_temporary)
+{
+	struct sample_weight weight = sampler_weight_of(process, sample);
+	int64_t count = weight.estimate[COUNT] << sample->stride_shift;
+	int64_t lifetime_ns = os_clock_ns(CLOCK_MONOTONIC) - sample->birth_ns;
+	/* A seccomp filter may forbid the clock. */
+	bool is_timed = sample->birth_ns && lifetime_ns >= 0;
+
+	stacks_remove(&process->recorder.stacks, sample->stack, thread, &weight,
+		      &(struct block_end){ .is_temporary = is_temporary,
+					   .timed_count = is_timed ? count : 0,
+					   .lifetime_ns = lifetime_ns });
+	if (!sample->is_object)
+		size_power_of(process, sample->size)->current_count -= count;
+}
+
+/* An inherited record is not reused, since that would copy the parent's page. */
+void sampler_release(struct sample *sample, bool is_temporary)
 {
 	struct process *process = process_peek();
-	struct sample *sample = header_sample(header);
-	bool is_removed = false;
 
 	if (!process)
 		return;
-	bool is_inherited = !tag_owner_id(process->tag_bias, header->tag);
-
-	if (tls_mark_inside()) {
-		is_removed = remove_now(process, header, is_inherited);
-		tls_mark_outside();
-	}
-	if (is_removed || is_inherited)
+	if (is_inherited(process, sample->tag)) {
+		inheritance_free_sample(&process->recorder.inheritance, sample->tag, sample->stack,
+					sampler_weight_of(process, sample).estimate);
 		return;
-	sample->next = process->recorder.released_samples;
-	while (!atomic_compare_exchange_weak(&process->recorder.released_samples, &sample->next,
-					     sample))
-		;
+	}
+	bool was_outside = tls_mark_inside();
+
+	if (was_outside)
+		process_keep_history(process);
+	if (sample->stack.at)
+		remove_sample(process, sample, was_outside ? tls.state->thread_at : 0,
+			      is_temporary);
+	samples_delete(sample);
+	if (was_outside)
+		tls_mark_outside();
+}
+
+void sampler_release_header(const struct header *header, bool is_temporary)
+{
+	const struct thread_state *state = tls.state;
+	struct process *process = likely(state->process) ? state->process : process_peek();
+	uint64_t size = header_short_size(header);
+
+	if (!(header->size & SIZE_HAS_HANDLE)) {
+		sampler_release(header_sample(header), is_temporary);
+	} else if (unlikely(!process)) {
+		return;
+	} else if (unlikely(is_inherited(process, header->tag))) {
+		inheritance_free_sample(&process->recorder.inheritance, header->tag,
+					header_handle(header),
+					(amount){ COUNT_UNIT, (int64_t)size });
+	} else if (likely(tls_mark_inside())) {
+		stacks_remove_block(&process->recorder.stacks, header_handle(header),
+				    state->thread_at, size, is_temporary);
+		tls_mark_outside();
+	} else {
+		stacks_remove_block(&process->recorder.stacks, header_handle(header), 0, size,
+				    is_temporary);
+	}
 }

@@ -1,37 +1,82 @@
 /*
  * Chooses the blocks that get a call stack, and updates the stacks' figures when those blocks are
- * allocated and freed. Its countdown also sends a busy thread to the slow path at regular
- * intervals, so the history advances even while the live bytes stay the same.
+ * allocated and freed. Its countdown also brings a thread here after every few KiB, so the history
+ * advances even while the live bytes stay the same. No thread waits for another.
  */
 #pragma once
 
 #include "preload/backend/header.h"
+#include "preload/sample/call_stack.h"
+#include "preload/sample/samples.h"
+#include "preload/state/config.h"
 #include "preload/state/tls.h"
 
 /* For a new ledger. */
 void sampler_start(struct process *process);
 
 /*
- * Takes a block's bytes, which are not 0, off the countdown. Returns false if that has run out, and
- * the caller must then call sampler_consider or sampler_take_back.
+ * Takes a block's bytes off the countdown. Returns false if that has run out. The caller must then
+ * get true from sampler_refills or sampler_hurries, or call sampler_decide or sampler_take_back.
  */
-static ALWAYS_INLINE bool sampler_skips(size_t bytes)
+static ALWAYS_INLINE bool sampler_skips(enum sampled what, size_t bytes)
 {
-	return likely((tls.sampler.countdown_bytes -= (int64_t)bytes) >= 0);
+	uint64_t *countdown = &tls.samplers[what].countdown_bytes;
+
+	return likely(!__builtin_sub_overflow(*countdown, bytes, countdown));
 }
+
+static ALWAYS_INLINE void sampler_take_back(enum sampled what, size_t bytes)
+{
+	tls.samplers[what].countdown_bytes += bytes;
+}
+
+/* Restarts the countdown, if no sample is due and nothing else needs the slow path. */
+bool sampler_refills(enum sampled what);
+
+/* The same when every block has a stack: whether this one may get it outside the slow path. */
+static ALWAYS_INLINE bool sampler_hurries(size_t bytes)
+{
+	struct thread_sampler *own = &tls.samplers[SAMPLED_HEADERS];
+
+	if (config.options.stacks != STACKS_ALL || (own->further_bytes -= (int64_t)bytes) < 0)
+		return false;
+	own->countdown_bytes = 0;
+	return true;
+}
+
+struct sample_request {
+	enum sampled what;
+	unsigned period_shift; /* set by sampler_decide */
+	const void *block;
+	uint64_t size;
+	struct stack_request stack;
+};
+
+/* Restarts the countdown, and returns whether the block is sampled. The caller has entered the
+ * ledger. */
+bool sampler_decide(struct process *process, struct sample_request *request);
 
 /*
- * Returns the block's sample, or NULL if it is not sampled after all. This comes before the block
- * is counted. The caller has entered the ledger.
+ * These two add the block to its stack, before it is counted in the rows. The first returns NULL if
+ * there is no memory. The second returns the low 48 bits of the header's size, with SIZE_IS_SAMPLE
+ * if it has succeeded. The caller is in MODE_COUNTING.
  */
-struct sample *sampler_consider(struct actor actor, ref event, uint64_t size,
-				uintptr_t return_address);
+struct sample *sampler_take(struct process *process, const struct sample_request *request);
+uint64_t sampler_take_for_header(struct process *process, const struct sample_request *request);
 
-/* Puts the bytes back on the countdown, for a thread that cannot enter the ledger to sample. */
-static inline void sampler_take_back(uint64_t size)
+/* Whether the thread has allocated nothing since this sampled block. Ask before a realloc does. */
+static ALWAYS_INLINE bool sampler_ends_temporary(enum sampled what, const void *block)
 {
-	tls.sampler.countdown_bytes += (int64_t)sample_bytes_of(size);
+	struct thread_sampler *own = &tls.samplers[what];
+
+	if (own->last_key != samples_key_of(block))
+		return false;
+	own->last_key = 0;
+	return own->countdown_after_last == own->countdown_bytes;
 }
 
-/* Takes a freed block's sample out of its stack's figures. The caller may be in any mode. */
-void sampler_release(const struct header *header);
+struct sample_weight sampler_weight_of(struct process *process, const struct sample *sample);
+
+/* These take a freed block out of its stack's figures. The caller may be in any mode. */
+void sampler_release(struct sample *sample, bool is_temporary);
+void sampler_release_header(const struct header *header, bool is_temporary);

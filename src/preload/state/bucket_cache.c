@@ -124,7 +124,6 @@ void cache_clear(struct bucket_cache *cache)
 {
 	cache_close_fast_path(cache);
 	cache->named = NULL;
-	cache->last_event.event = 0;
 	for (; cache->count; cache->count--)
 		cache_key_retire(&cache->list[cache->count - 1].key);
 }

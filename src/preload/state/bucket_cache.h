@@ -39,11 +39,6 @@ struct bucket_cache {
 	struct cached_bucket *named;
 	unsigned count, evictions;
 	/*
-	 * The last event that was looked up, kept because a module that only calls mmap has no
-	 * entry.
-	 */
-	struct cached_bucket last_event;
-	/*
 	 * A hint is the byte offset in this struct of the entry to try first, by return address or
 	 * by tag. It avoids a search of the list, whose branches would be mispredicted.
 	 */

@@ -68,9 +68,9 @@ static void name_program(void)
 		     module_file_name(executable));
 }
 
-static void read_options(void)
+static void read_options(const char *const *entries)
 {
-	for (char **entry = environment(); *entry; entry++) {
+	for (const char *const *entry = entries; *entry; entry++) {
 		char text[sizeof(config.complaint)];
 		struct writer complaint = writer_fixed(text, sizeof(text));
 
@@ -81,6 +81,11 @@ static void read_options(void)
 		stderr_complain("%s", text);
 		if (!config.complaint[0])
 			memcpy(config.complaint, text, sizeof(text));
+	}
+	for (const char *conflict; (conflict = options_resolve_conflict(&config.options));) {
+		writer_print(config.complaint, sizeof(config.complaint), "%s; ignoring it",
+			     conflict);
+		stderr_complain("%s", config.complaint);
 	}
 }
 
@@ -102,12 +107,32 @@ void config_ensure(void)
 	}
 	stderr_remember();
 	options_init(&config.options, value_of("TMPDIR"));
-	read_options();
+	read_options((const char *const *)environment());
 	config.wants_profile = strstr(value_of("MALLOC_CONF"), "prof:true");
 	writer_print(config.login, sizeof(config.login), "%s", value_of("USER"));
 	if (!writer_print(config.collect_path, sizeof(config.collect_path), "%s",
 			  value_of(OPTION_COLLECT_VARIABLE)))
 		config.collect_path[0] = '\0';
+}
+
+/* The ledger of an earlier attach stays, and so do the options that shaped it. */
+void config_attach(const char *const *settings)
+{
+	enum stacks_mode stacks = config.options.stacks;
+	int64_t period_bytes = config.options.stacks_period_bytes;
+
+	name_program();
+	stderr_remember();
+	options_init(&config.options, NULL);
+	config.options.output = OUTPUT_NONE;
+	config.options.signal = 0;
+	config.options.is_light = true;
+	read_options(settings);
+	if (config.is_attached) {
+		config.options.stacks = stacks;
+		config.options.stacks_period_bytes = period_bytes;
+	}
+	config.is_read = config.is_attached = config.options.is_light = true;
 }
 
 void config_describe(struct ledger *ledger)

@@ -8,6 +8,7 @@
 
 struct config {
 	bool is_read;
+	bool is_attached;   /* the library was loaded into a process that was already running */
 	bool wants_profile; /* MALLOC_CONF asks for it */
 	struct options options;
 	char command[NAME_BYTES];
@@ -21,6 +22,9 @@ extern struct config config;
 
 /* Reads the environment once, and complains of bad options. Works before libc's constructor. */
 void config_ensure(void);
+
+/* The same for an attach, with these entries in place of the environment. */
+void config_attach(const char *const *settings);
 
 /* Notes the options in force in the ledger. */
 void config_describe(struct ledger *ledger);

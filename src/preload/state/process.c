@@ -5,7 +5,8 @@
 #include "base/os.h"
 #include "ledger/note.h"
 
-enum { SLAB_BYTES = 128 << 10 };
+/* The first few states and scratches share one mapping with the struct. */
+enum { FIRST_STATES_SHIFT = 3, FIRST_SCRATCHES_SHIFT = 1 };
 
 /* A child inherits the pointer, and finds the memory behind it zeroed. */
 static struct process *_Atomic current;
@@ -18,29 +19,34 @@ pid_t process_own_pid(void)
 	return pid < 0 ? 0 : (pid_t)pid;
 }
 
-static void *map_slab(void)
+void process_remember(struct process *process, uint64_t key, uint64_t value)
 {
-	void *slab = os_map(SLAB_BYTES);
-
-	if (slab && os_call(SYS_madvise, slab, SLAB_BYTES, MADV_WIPEONFORK) < 0)
-		wiping_works = false;
-	return slab;
+	memo_table_note_miss(&process->memo_table, process->memo_count);
+	memo_set(memo_table_entry(&process->memo_table, process->memos, key), key, value);
 }
 
-void *process_take_memory(struct process *process, size_t bytes)
+struct scratch *process_take_scratch(struct process *process)
 {
-	bytes = ROUND_UP(bytes, PAGE_BYTES);
-	if (bytes > process->slab_left_bytes) {
-		char *slab = map_slab();
+	uint32_t item = pool_take(&process->recorder.scratches);
+	struct scratch *scratch = item ? pool_at(&process->recorder.scratches, item) : NULL;
 
-		if (!slab)
-			return NULL;
-		process->slab = slab;
-		process->slab_left_bytes = SLAB_BYTES;
-	}
-	process->slab += bytes;
-	process->slab_left_bytes -= bytes;
-	return process->slab - bytes;
+	if (scratch)
+		scratch->item = item;
+	return scratch;
+}
+
+void process_give_scratch(struct process *process, struct scratch *scratch)
+{
+	pool_give(&process->recorder.scratches, scratch->item);
+}
+
+void process_finish_inheritance(struct process *process)
+{
+	if (likely(!process->recorder.calls_until_inheritance) ||
+	    atomic_exchange(&process->recorder.calls_until_inheritance, 0) <= 0)
+		return;
+	inheritance_copy_stacks(&process->recorder.inheritance);
+	process_ledger(process)->extension->inheritance_is_due = false;
 }
 
 void process_warn(struct process *process, const char *topic, const char *format, ...)
@@ -75,24 +81,33 @@ struct process *process_current(void)
 	return current;
 }
 
-/*
- * The struct is new because, after a fork, TLS may point into the old slab, which must stay zero.
- */
-struct process *process_replace(struct process *old)
+/* The struct is new because, after a fork, TLS may point into the old one, which must stay zero. */
+struct process *process_replace(struct process *old, size_t state_bytes, size_t memo_count)
 {
-	struct process *fresh = map_slab();
+	size_t states_bytes = state_bytes << FIRST_STATES_SHIFT;
+	size_t before_bytes = states_bytes +
+			      ROUND_UP(sizeof(struct scratch) << FIRST_SCRATCHES_SHIFT, PAGE_BYTES);
+	size_t bytes = before_bytes + sizeof(struct process) + memo_count * sizeof(struct memo);
+	char *memory = os_map(bytes);
 
-	if (!fresh)
+	if (!memory)
 		return NULL;
+	if (os_call(SYS_madvise, memory, bytes, MADV_WIPEONFORK) < 0)
+		wiping_works = false;
+	struct process *fresh = (struct process *)(memory + before_bytes);
+
 	fresh->stage = STAGE_STARTING;
 	fresh->pid = old ? old->pid : 0;
-	if (!atomic_compare_exchange_strong(&current, &old, fresh)) {
-		os_unmap(fresh, SLAB_BYTES);
-		return NULL;
-	}
-	fresh->slab = (char *)fresh + ROUND_UP(sizeof(*fresh), PAGE_BYTES);
-	fresh->slab_left_bytes = SLAB_BYTES - (size_t)(fresh->slab - (char *)fresh);
-	return fresh;
+	fresh->memo_count = memo_count;
+	fresh->states = (struct item_pool){ (uint32_t)state_bytes, FIRST_STATES_SHIFT, true,
+					    .segments = { memory } };
+	fresh->recorder.scratches =
+		(struct item_pool){ sizeof(struct scratch), FIRST_SCRATCHES_SHIFT, true,
+				    .segments = { memory + states_bytes } };
+	if (atomic_compare_exchange_strong(&current, &old, fresh))
+		return fresh;
+	os_unmap(memory, bytes);
+	return NULL;
 }
 
 bool process_is_wiped_on_fork(void)
@@ -100,14 +115,8 @@ bool process_is_wiped_on_fork(void)
 	return wiping_works;
 }
 
-/* It does not wait for the lock, since the holder has just made the same check. */
 void process_keep_history(struct process *process)
 {
-	int64_t now_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
-
-	if (likely(!history_note_activity(process_ledger(process), now_ns)) ||
-	    !lock_try(&process->recorder.lock))
-		return;
-	history_advance(&process->recorder.history, process_ledger(process), now_ns);
-	lock_release(&process->recorder.lock);
+	history_note_activity(&process->recorder.history, process_ledger(process),
+			      os_clock_ns(CLOCK_MONOTONIC_COARSE));
 }

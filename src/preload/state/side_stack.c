@@ -6,6 +6,7 @@
 #include <ucontext.h>
 
 #include "base/os.h"
+#include "preload/state/tag.h"
 #include "preload/state/tls.h"
 #include "preload/sys/arch.h"
 #include "preload/sys/sigmask.h"
@@ -14,9 +15,9 @@ enum { LARGEST_PAGE_BYTES = 64 << 10 };
 
 /* The job's first frames and its first scratch memory share a page. */
 struct side_stack {
-	char room_for_guard[2 * LARGEST_PAGE_BYTES];
-	_Alignas(16) char stack[64 << 10];
-	bool has_guard, was_used;
+	char guard[LARGEST_PAGE_BYTES];
+	_Alignas(16) char stack[63 << 10];
+	bool was_used;
 	ucontext_t outside, inside;
 	struct process *process;
 	side_stack_job_fn *job;
@@ -24,8 +25,11 @@ struct side_stack {
 	_Alignas(16) char scratch[64 << 10];
 };
 
-/* It is static, so it costs nothing until it is used, and exists even if RLIMIT_AS forbids mmap. */
-static struct side_stack first_side_stack;
+/*
+ * This is for when RLIMIT_AS or a filter forbids mmap. It has no guard page, because a collector
+ * reads every page of every module's data.
+ */
+static struct side_stack reserve;
 
 /* makecontext passes ints only. */
 static void enter(unsigned high, unsigned low)
@@ -43,14 +47,23 @@ static void enter(unsigned high, unsigned low)
 	arena_release(&scratch);
 }
 
-/* An overflow must fault, since what lies below is the library's own data or the program's. */
-static void protect_guard_page(struct side_stack *side)
+/* An overflow must fault, since what lies below may be the program's. */
+static struct side_stack *map_side_stack(void)
 {
-	size_t page_bytes = os_page_bytes();
-	uintptr_t guard = ((uintptr_t)side->stack / page_bytes - 1) * page_bytes;
+	struct side_stack *side = os_map(sizeof(*side));
 
-	if (!side->has_guard)
-		side->has_guard = os_call(SYS_mprotect, guard, page_bytes, PROT_NONE) == 0;
+	if (side)
+		os_call(SYS_mprotect, side->guard, sizeof(side->guard), PROT_NONE);
+	return side;
+}
+
+static struct side_stack *first_or_reserve(void)
+{
+	if (!block_guide.side_stack) {
+		block_guide.side_stack = (uintptr_t)map_side_stack();
+		block_guide.side_stack_bytes = block_guide.side_stack ? sizeof(reserve) : 0;
+	}
+	return block_guide.side_stack ? (struct side_stack *)block_guide.side_stack : &reserve;
 }
 
 static NOINLINE bool switch_stacks(struct side_stack *side)
@@ -72,9 +85,8 @@ bool side_stack_run(struct process *process, side_stack_job_fn *job, void *conte
 
 	if (!sigmask_block_all(&signals))
 		return false;
-	struct side_stack *side = atomic_exchange(&process->side_stack_taken, true) ?
-					  os_map(sizeof(*side)) :
-					  &first_side_stack;
+	bool is_first = !atomic_exchange(&process->side_stack_taken, true);
+	struct side_stack *side = is_first ? first_or_reserve() : map_side_stack();
 
 	if (side) {
 		struct tls_pause pause = tls_pause(MODE_INTERNAL);
@@ -84,11 +96,10 @@ bool side_stack_run(struct process *process, side_stack_job_fn *job, void *conte
 		side->context = context;
 		/* jemalloc writes a profile through libc, whose calls are cancellation points. */
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-		protect_guard_page(side);
 		ran = switch_stacks(side);
 		tls_resume(pause);
 	}
-	if (side == &first_side_stack)
+	if (is_first)
 		process->side_stack_taken = false;
 	else if (side)
 		os_unmap(side, sizeof(*side));

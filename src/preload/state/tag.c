@@ -9,7 +9,6 @@ uint64_t tag_next_bias(void)
 {
 	if (ledgers_made == TAG_MAX_LEDGERS)
 		return 0;
-	block_guide.inheritance = NULL;
 	block_guide.tag_bias = TAG_MAGIC + (uint32_t)(ledgers_made++ * TAG_ID_RANGE);
 	return block_guide.tag_bias;
 }

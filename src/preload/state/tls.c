@@ -6,24 +6,10 @@ struct thread_state idle_state;
 
 THREAD_LOCAL struct tls tls = { .state = &idle_state };
 
-bool tls_mark_inside(void)
-{
-	if (tls.mode != MODE_OUTSIDE)
-		return false;
-	tls.mode = MODE_COUNTING;
-	atomic_signal_fence(memory_order_seq_cst);
-	return true;
-}
-
-void tls_mark_outside(void)
-{
-	atomic_signal_fence(memory_order_seq_cst);
-	tls.mode = MODE_OUTSIDE;
-}
-
 struct tls_pause tls_pause(enum tls_mode mode)
 {
-	struct tls_pause pause = { tls.state, tls.mode };
+	struct tls_pause pause = { tls.state, tls.mode,
+				   tls.samplers[SAMPLED_LIGHT].countdown_bytes };
 
 	tls.mode = mode;
 	tls.state = &idle_state;
@@ -34,6 +20,9 @@ void tls_resume(struct tls_pause pause)
 {
 	tls.state = pause.state;
 	tls.mode = pause.mode;
+	/* What was allocated meanwhile could not be sampled, so it must not bring a sample closer.
+	 */
+	tls.samplers[SAMPLED_LIGHT].countdown_bytes = pause.light_countdown_bytes;
 }
 
 void tls_forget_state(void)

@@ -15,16 +15,19 @@ struct thread_state {
 	uint64_t tag_bias;
 	ref thread_at;
 
-	/* Under the process's lock. */
-	struct thread_state *next, *previous;
+	struct process *process;
+	struct last_stack *last_stack; /* NULL unless every block has a stack */
+
+	struct thread_state *next_with_code; /* see struct process */
+	_Atomic bool has_code;
+
 	pthread_t handle;
-	pthread_t *handle_copy; /* the creator's variable, until it has been filled */
-	int64_t id;
+	pthread_t *_Atomic
+		handle_copy; /* the creator's variable, until a thread sets out to fill it */
+	_Atomic uint32_t has_delivered_handle;
 	void *routine, *argument;
 	size_t stack_bytes;  /* 0 for a thread with the default attributes */
 	seccomp_set filters; /* its creator's */
-
-	uintptr_t addresses[WALK_ADDRESSES]; /* here, since the thread's stack may be tiny */
 
 	/* It is last, because most threads use only its first few entries, and so only one page. */
 	_Alignas(64) struct bucket_cache cache;
@@ -33,14 +36,15 @@ struct thread_state {
 enum tls_mode {
 	/* The thread is in the program's code, or in a hook that has not needed the slow path. */
 	MODE_OUTSIDE,
-	MODE_COUNTING,	 /* in the slow path: a signal handler must take no lock */
+	MODE_COUNTING,	 /* in the slow path: a signal handler must leave its record alone */
 	MODE_INTERNAL,	 /* allocations are heapledger's own, and are not counted */
 	MODE_IN_BACKEND, /* allocations are the backend's own, and get no header */
 };
 
 struct tls {
 	struct thread_state *state; /* never NULL: without a record, it is idle_state */
-	struct thread_sampler sampler;
+	struct thread_sampler samplers[SAMPLED_KINDS];
+	uint64_t random;
 	struct stack_bounds stack_bounds;
 	/*
 	 * The process in which the thread must get no new record, since it has folded or was
@@ -50,8 +54,9 @@ struct tls {
 	ref unrecorded_pool;
 	uint32_t named_event;
 	volatile enum tls_mode mode;
-	unsigned char fold_delay;	 /* rounds of key destructors still to wait */
-	struct inheritance *inheritance; /* from just before a fork until the child has a ledger */
+	unsigned char fold_delay; /* rounds of key destructors still to wait */
+	/* From just before a fork until it is over or, in the child, until that has a ledger. */
+	bool has_shadow;
 	bool is_forking;
 	bool is_exiting; /* its key destructors have begun */
 };
@@ -71,15 +76,26 @@ static inline bool tls_may_use_allocator(void)
 	return !tls.is_forking && !tls.is_exiting;
 }
 
-/*
- * Enters MODE_COUNTING, in which locks may be taken. Returns false from any mode but MODE_OUTSIDE.
- */
-bool tls_mark_inside(void);
-void tls_mark_outside(void);
+/* Enters MODE_COUNTING. Returns false from any mode but MODE_OUTSIDE. */
+static ALWAYS_INLINE bool tls_mark_inside(void)
+{
+	if (tls.mode != MODE_OUTSIDE)
+		return false;
+	tls.mode = MODE_COUNTING;
+	atomic_signal_fence(memory_order_seq_cst);
+	return true;
+}
+
+static ALWAYS_INLINE void tls_mark_outside(void)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	tls.mode = MODE_OUTSIDE;
+}
 
 struct tls_pause {
 	struct thread_state *state;
 	enum tls_mode mode;
+	uint64_t light_countdown_bytes;
 };
 
 /* Keeps the thread off the fast paths, in a mode in which nothing is counted. */

@@ -323,6 +323,11 @@ static int state_of_loader(void)
 	return original->r_state;
 }
 
+bool loader_is_loading(void)
+{
+	return state_of_loader() == RT_ADD;
+}
+
 bool loader_is_unloading(void)
 {
 	return state_of_loader() == RT_DELETE;

@@ -90,7 +90,8 @@ const char *loader_find_import(const struct link_map *map, bool (*is_wanted)(con
 typedef void loader_visit_fn(const struct link_map *map, void *context);
 void loader_visit_new_modules(loader_visit_fn *visit, void *context);
 
-/* Whether dlclose is unmapping modules right now. */
+/* Whether dlopen is mapping modules, or dlclose is unmapping them, right now. */
+bool loader_is_loading(void);
 bool loader_is_unloading(void);
 
 /* What follows the last slash. */

@@ -12,6 +12,7 @@
 
 /* The last look-up is kept, so that a forked child need not read /etc/passwd. */
 static struct {
+	struct lock lock; /* a thread that finds it held does without */
 	uid_t uid;
 	char name[NAME_BYTES];
 } known;
@@ -54,49 +55,52 @@ static bool read_passwd(const char *uid, char name[NAME_BYTES])
 	return found && writer_print(name, NAME_BYTES, "%s", line);
 }
 
-static const char *user_name(uid_t uid)
+static void find_user_name(uid_t uid, char name[NAME_BYTES])
 {
+	bool may_keep = lock_try(&known.lock);
 	char number[16];
 
-	if (known.name[0] && known.uid == uid)
-		return known.name;
-	/* $USER can only be about the user that the program was started as. */
-	const char *fallback = !known.name[0] && config.login[0] ? config.login : number;
+	if (may_keep && known.name[0] && known.uid == uid) {
+		memcpy(name, known.name, NAME_BYTES);
+	} else {
+		/* $USER can only be about the user that the program was started as. */
+		const char *fallback =
+			may_keep && !known.name[0] && config.login[0] ? config.login : number;
 
-	writer_print(number, sizeof(number), "%u", uid);
-	if (!read_passwd(number, known.name))
-		writer_print(known.name, sizeof(known.name), "%s",
-			     strcmp(fallback, "root") == 0 && uid ? number : fallback);
+		writer_print(number, sizeof(number), "%u", uid);
+		if (!read_passwd(number, name))
+			writer_print(name, NAME_BYTES, "%s",
+				     strcmp(fallback, "root") == 0 && uid ? number : fallback);
+	}
+	if (!may_keep)
+		return;
+	memcpy(known.name, name, NAME_BYTES);
 	known.uid = uid;
-	return known.name;
+	lock_release(&known.lock);
 }
 
-/* Under the process's lock. Some daemons go back and forth between users all the time. */
+/* Some daemons go back and forth between users all the time. */
 static ref account_of(struct process *process, uid_t uid)
 {
+	uint64_t key = hash_add((uint64_t)MEMO_USER << 56, uid), account;
 	struct utsname system = { 0 };
+	char name[NAME_BYTES] = "";
 
-	for (unsigned i = 0; i < USERS_REMEMBERED && i < process->user_count; i++)
-		if (process->users[i].uid == uid)
-			return process->users[i].account;
+	if (process_recall(process, key, &account))
+		return (ref)account;
 	os_call(SYS_uname, &system);
-	unsigned slot = process->user_count++ % USERS_REMEMBERED;
-
-	process->users[slot].uid = uid;
-	process->users[slot].account =
-		registry_account(process_ledger(process), user_name(uid), system.nodename);
-	return process->users[slot].account;
+	find_user_name(uid, name);
+	account = registry_account(process_ledger(process), name, system.nodename);
+	process_remember(process, key, account);
+	return (ref)account;
 }
 
 void account_follow_user(struct process *process)
 {
 	struct ledger *ledger = process_ledger(process);
 	long uid = os_call(SYS_geteuid);
-
-	lock_take(&process->lock);
 	ref account = account_of(process, uid < 0 ? known.uid : (uid_t)uid);
 
-	lock_release(&process->lock);
 	if (atomic_exchange(&ledger->account, account) != account)
 		request_slow_path_of_all(&ledger->view);
 }

@@ -31,7 +31,8 @@ static ALWAYS_INLINE struct cached_bucket *count_in_cache(amount block, uintptr_
 	return entry;
 }
 
-static uint64_t tag_new_block(size_t size, uintptr_t return_address)
+/* Returns 0, with nothing counted, if the slow path is needed. */
+static ALWAYS_INLINE uint64_t try_new_block(size_t size, uintptr_t return_address)
 {
 	struct bucket_cache *cache = &tls.state->cache;
 
@@ -40,14 +41,16 @@ static uint64_t tag_new_block(size_t size, uintptr_t return_address)
 		return cache->fast_key.tag;
 	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
 
-	return entry ? entry->key.tag : slow_path_alloc(size, return_address);
+	return entry ? entry->key.tag : 0;
 }
 
 static NOINLINE void *tag_in_slow_path(struct header *header, uintptr_t return_address)
 {
 	if (tls.mode == MODE_IN_BACKEND)
 		return header;
-	header->tag = slow_path_alloc(header->size, return_address);
+	header->tag = slow_path_alloc(&(struct new_block){ header + 1, header->size,
+							   .return_address = return_address })
+			      .tag;
 	return header + 1;
 }
 
@@ -61,29 +64,154 @@ void *alloc_tag_after_miss(struct header *header, uintptr_t return_address)
 	return header + 1;
 }
 
-static ALWAYS_INLINE struct sample *sample_if_due(size_t size, uintptr_t return_address)
+/*
+ * Counts a free through the cache if it can, even for a block with TAG_SPECIAL. The dynamic
+ * loader's blocks always reach the slow path, because their bucket is never cached.
+ */
+static ALWAYS_INLINE void count_free_in_bucket(uint64_t full_tag, amount block)
 {
-	return sampler_skips(sample_bytes_of(size)) ? NULL : slow_path_sample(size, return_address);
+	struct bucket_cache *cache = &tls.state->cache;
+	uint64_t tag = full_tag & ~TAG_SPECIAL;
+
+	if (cache->fast_key.tag_key == cache_tag_key(tag) &&
+	    fast_path_try_free(&cache->fast_path, block))
+		return;
+	const struct cached_bucket *entry =
+		tls.mode == MODE_OUTSIDE ? cache_by_tag(cache, tag) : NULL;
+
+	if (entry)
+		cache_close_fast_path(cache);
+	if (!entry || !count_try_free(entry->active, block))
+		slow_path_free(full_tag, block);
+}
+
+/* The same as try_new_block, for a realloc. */
+static ALWAYS_INLINE uint64_t try_resized_block(size_t size, uintptr_t return_address,
+						const struct header *old)
+{
+	const struct ledger *ledger = tls.state->ledger;
+	const struct bucket_cache *cache = &tls.state->cache;
+	uint64_t old_size = header_size(old);
+
+	if (cache_try_realloc(cache, old->tag & ~TAG_SPECIAL, return_address, size, old_size))
+		return cache->fast_key.tag;
+	if (!ledger)
+		return 0;
+	int64_t peak_bytes = ledger->single_thread_peak_bytes;
+	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
+
+	if (!entry)
+		return 0;
+	if (ledger->single_thread_peak_bytes > peak_bytes)
+		ledger->view.header->high_realloc_bytes = (int64_t)old_size;
+	/* A realloc counts the new block first, and only then frees the old one. */
+	uint64_t tag = entry->key.tag;
+
+	if (tag != old->tag || !count_try_free(entry->active, one_block(old_size)))
+		count_free_in_bucket(old->tag, one_block(old_size));
+	return tag;
+}
+
+/* A growing heap closes the fast path, so it is opened again now and then. */
+static void reopen_fast_path(struct bucket_cache *cache, uintptr_t return_address)
+{
+	const struct cached_bucket *entry =
+		cache->has_fast_path ? NULL : cache_by_caller(cache, return_address);
+
+	if (entry && tls_mark_inside()) {
+		cache_open_fast_path(cache, entry);
+		tls_mark_outside();
+	}
+}
+
+/* When every block has a stack, it is taken here. Returns false if the slow path is needed. */
+static ALWAYS_INLINE bool try_stack(const struct new_block *new, uint64_t *size_bits)
+{
+	struct thread_state *state = tls.state;
+	struct bucket_cache *cache = &state->cache;
+	const struct cached_bucket *entry = cache_by_caller(cache, new->return_address);
+
+	if (!entry || flag_peek(&state->thread->force_slow_path) || tls.mode != MODE_OUTSIDE ||
+	    !sampler_hurries(sample_bytes_of(new->size)))
+		return false;
+	struct sample_request request = { SAMPLED_HEADERS,
+					  PERIOD_OF_EVERY_BLOCK,
+					  new->block,
+					  new->size,
+					  { state->thread->pool, entry->event, STACK_OF_HEAP,
+					    state->thread_at, false, CALL_SITE } };
+
+	tls_mark_inside();
+	*size_bits = sampler_take_for_header(state->process, &request);
+	tls_mark_outside();
+	return true;
 }
 
 /*
- * The tag is written in one store, because over some allocators a free of the next block reads it.
+ * Samples and counts a new or resized block, and completes its header. The tag is written last and
+ * in one store, because over some allocators a free of the next block reads it.
  */
-static ALWAYS_INLINE void complete_header(struct header *header, uint64_t tag,
-					  const struct sample *sample)
+static ALWAYS_INLINE void complete_header(struct header *header, struct new_block new,
+					  uint64_t special)
 {
-	if (sample)
-		header_set_sample(header, sample);
-	header->tag = sample ? tag | TAG_SPECIAL : tag;
+	struct header counted = { new.size, 0 };
+
+	if (new.ends_countdown && config.options.stacks == STACKS_ALL) {
+		new.ends_countdown = !try_stack(&new, &counted.size);
+	} else if (new.ends_countdown && sampler_refills(SAMPLED_HEADERS)) {
+		reopen_fast_path(&tls.state->cache, new.return_address);
+		new.ends_countdown = false;
+	}
+	if (!new.ends_countdown)
+		counted.tag = new.old ? try_resized_block(new.size, new.return_address, new.old) :
+					try_new_block(new.size, new.return_address);
+	if (unlikely(!counted.tag)) {
+		struct new_block copy = new;
+		struct header slow = slow_path_alloc(&copy);
+
+		counted =
+			(struct header){ new.ends_countdown ? slow.size : counted.size, slow.tag };
+	}
+	header->size = (header->size & ~MAX_BLOCK_BYTES) | counted.size;
+	header->tag = counted.tag | special | (counted.size & SIZE_IS_SAMPLE ? TAG_SPECIAL : 0);
+}
+
+static ALWAYS_INLINE bool ends_countdown(size_t size)
+{
+	return !sampler_skips(SAMPLED_HEADERS, sample_bytes_of(size));
 }
 
 void *alloc_tag_and_sample(struct header *header, uintptr_t return_address)
 {
-	struct sample *sample = slow_path_sample(header->size, return_address);
-
-	if (tls.mode == MODE_IN_BACKEND)
+	if (unlikely(tls.mode == MODE_IN_BACKEND)) {
+		sampler_take_back(SAMPLED_HEADERS, header->size);
 		return header;
-	complete_header(header, tag_new_block(header->size, return_address), sample);
+	}
+	complete_header(header,
+			(struct new_block){ header + 1, header->size, return_address, NULL, true },
+			0);
+	return header + 1;
+}
+
+static void complete_any_header(struct header *header, const struct new_block *new,
+				uint64_t special)
+{
+	complete_header(header, *new, special);
+}
+
+void *alloc_retag(struct header *header, uintptr_t return_address, struct header old)
+{
+	complete_header(header,
+			(struct new_block){ header + 1, header->size, return_address, &old, false },
+			0);
+	return header + 1;
+}
+
+void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, struct header old)
+{
+	complete_any_header(
+		header, &(struct new_block){ header + 1, header->size, return_address, &old, true },
+		0);
 	return header + 1;
 }
 
@@ -122,14 +250,17 @@ void *alloc_block(struct alloc_request request)
 	backend_ensure();
 	if (request.size > MAX_BLOCK_BYTES)
 		return no_memory();
-	bool wants_header = tls.mode != MODE_IN_BACKEND;
+	bool wants_header = tls.mode != MODE_IN_BACKEND && !backend.is_light;
 	struct placed_block new = layout_alloc(request, wants_header);
 
-	if (new.header) {
-		struct sample *sample = sample_if_due(request.size, request.return_address);
-		uint64_t tag = tag_new_block(request.size, request.return_address);
-
-		complete_header(new.header, tag | special_bit(new.header, request), sample);
+	if (backend.is_light) {
+		light_note(SAMPLED_LIGHT, new.block, request.size, request.return_address);
+	} else if (new.header) {
+		complete_any_header(new.header,
+				    &(struct new_block){ new.block, request.size,
+							 request.return_address, NULL,
+							 ends_countdown(request.size) },
+				    special_bit(new.header, request));
 		add_range_if_large(new.block, new.header);
 	} else if (new.block && wants_header) {
 		note_lack_of_header();
@@ -137,8 +268,35 @@ void *alloc_block(struct alloc_request request)
 	return new.block;
 }
 
+static void *alloc_empty(size_t size)
+{
+	return alloc_other_size(size, false, RETURN_ADDRESS);
+}
+
+static void free_any(void *block)
+{
+	if (block)
+		alloc_free(block, 0);
+}
+
+struct alloc_next alloc_next = { alloc_empty, free_any };
+
+static void *alloc_light(size_t size, bool zeroed, uintptr_t return_address)
+{
+	if (unlikely(alloc_next.free != backend.free))
+		alloc_next = (struct alloc_next){ backend.malloc, backend.free };
+	if (zeroed && module_holds(&dynamic_loader, return_address))
+		light_note_loader();
+	void *block = zeroed ? backend.calloc(1, size) : backend.malloc(size);
+
+	light_note(SAMPLED_LIGHT, block, size, return_address);
+	return block;
+}
+
 void *alloc_other_size(size_t size, bool zeroed, uintptr_t return_address)
 {
+	if (backend.is_light)
+		return alloc_light(size, zeroed, return_address);
 	if (zeroed || !layout_is_plain(size))
 		return alloc_block((struct alloc_request){
 			.size = size, .zeroed = zeroed, .return_address = return_address });
@@ -147,39 +305,30 @@ void *alloc_other_size(size_t size, bool zeroed, uintptr_t return_address)
 	return header ? alloc_tag(header, size, return_address) : NULL;
 }
 
-/*
- * Counts a free through the cache if it can, even for a block with TAG_SPECIAL. The dynamic
- * loader's blocks always reach the slow path, because their bucket is never cached.
- */
-static void count_free_in_bucket(struct header header)
+static ALWAYS_INLINE bool is_temporary(const void *block, const struct header *header)
 {
-	struct bucket_cache *cache = &tls.state->cache;
-	uint64_t tag = header.tag & ~TAG_SPECIAL;
-	amount block = one_block(header_size(&header));
-
-	if (cache->fast_key.tag_key == cache_tag_key(tag) &&
-	    fast_path_try_free(&cache->fast_path, block))
-		return;
-	const struct cached_bucket *entry =
-		tls.mode == MODE_OUTSIDE ? cache_by_tag(cache, tag) : NULL;
-
-	if (entry)
-		cache_close_fast_path(cache);
-	if (!entry || !count_try_free(entry->active, block))
-		slow_path_free(header);
+	return header->size & SIZE_IS_SAMPLE && sampler_ends_temporary(SAMPLED_HEADERS, block);
 }
 
-static void count_free_and_sample(struct header header)
+static void count_free_and_sample(struct header header, bool was_temporary)
 {
-	struct header plain = { header_size(&header), header.tag };
+	amount block = one_block(header_size(&header));
 
-	if (header_sample(&header)) {
+	if (header.size & SIZE_IS_SAMPLE) {
 		/* This may be the first call of a forked child. */
 		if (unlikely(!process_peek()))
 			enter_and_leave();
-		sampler_release(&header);
+		sampler_release_header(&header, was_temporary);
 	}
-	count_free_in_bucket(plain);
+	count_free_in_bucket(header.tag, block);
+}
+
+void alloc_free_with_handle(struct header *header)
+{
+	sampler_release_header(header, sampler_ends_temporary(SAMPLED_HEADERS, header + 1));
+	count_free_in_bucket(header->tag, one_block(header_short_size(header)));
+	header->tag = TAG_FREED;
+	backend.free(header);
 }
 
 void alloc_free(void *block, int flags)
@@ -189,9 +338,11 @@ void alloc_free(void *block, int flags)
 	backend_ensure();
 	struct header *header = header_find(block);
 
-	if (header) {
+	if (backend.is_light) {
+		light_note_free(block);
+	} else if (header) {
 		remove_range_if_large(block, header);
-		count_free_and_sample(*header);
+		count_free_and_sample(*header, is_temporary(block, header));
 	}
 	layout_free(block, header, flags);
 }
@@ -210,67 +361,38 @@ size_t alloc_usable_size(const void *block)
 	return block ? layout_usable_size(block, header_find(block)) : 0;
 }
 
-/* Counts a realloc, and returns the new block's tag. */
-static ALWAYS_INLINE uint64_t tag_resized_block(size_t size, uintptr_t return_address,
-						struct header old)
+/* The new sample is added before the old one is removed, in the same order as the blocks. */
+static void count_resize(struct placed_block new, uint64_t special, uintptr_t return_address,
+			 struct header old, bool was_temporary)
 {
-	const struct ledger *ledger = tls.state->ledger;
-	const struct bucket_cache *cache = &tls.state->cache;
+	size_t size = header_size(new.header);
 
-	/* The sampler may just have opened the fast path, and count_in_cache would close it. */
-	if (cache_try_realloc(cache, old.tag & ~TAG_SPECIAL, return_address, size,
-			      header_size(&old)))
-		return cache->fast_key.tag;
-	if (!ledger)
-		return slow_path_realloc(size, return_address, old);
-	int64_t peak_bytes = ledger->single_thread_peak_bytes;
-	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
-
-	if (!entry)
-		return slow_path_realloc(size, return_address, old);
-	if (ledger->single_thread_peak_bytes > peak_bytes)
-		ledger->view.header->high_realloc_bytes = (int64_t)header_size(&old);
-	/* A realloc counts the new block first, and only then frees the old one. */
-	uint64_t tag = entry->key.tag;
-
-	if (tag != old.tag || !count_try_free(entry->active, one_block(old.size)))
-		count_free_in_bucket(old);
-	return tag;
+	complete_any_header(
+		new.header,
+		&(struct new_block){ new.block, size, return_address, &old, ends_countdown(size) },
+		special);
+	if (old.size & SIZE_IS_SAMPLE)
+		sampler_release_header(&old, was_temporary);
 }
 
-void *alloc_retag(struct header *header, uintptr_t return_address, struct header old)
+/* A realloc to no bytes may free the block and return NULL. */
+static void *realloc_light(void *block, struct alloc_request request)
 {
-	header->tag = tag_resized_block(header->size, return_address, old);
-	return header + 1;
-}
+	struct leaving old = light_take_out(block);
+	void *moved = layout_realloc(block, NULL, request).block;
 
-void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, struct header old)
-{
-	struct sample *sample = slow_path_sample(header->size, return_address);
-
-	complete_header(header, tag_resized_block(header->size, return_address, old), sample);
-	return header + 1;
-}
-
-/*
- * Counts any realloc, and completes the new header. The new sample is added before the old one is
- * removed, in the same order as the blocks.
- */
-static void count_resize(struct header *header, uint64_t special, uintptr_t return_address,
-			 struct header old)
-{
-	size_t size = header_size(header);
-	struct sample *sample = sample_if_due(size, return_address);
-
-	complete_header(header, tag_resized_block(size, return_address, old) | special, sample);
-	if (header_sample(&old))
-		sampler_release(&old);
+	light_note(SAMPLED_LIGHT, moved, request.size, request.return_address);
+	if (moved || !request.size)
+		light_release(old);
+	else
+		light_put_back(old);
+	return moved;
 }
 
 /* Allocators differ in what realloc(block, 0) does, and jemalloc has an option for it. */
 static void *realloc_to_nothing(void *block, struct header *header, struct alloc_request request)
 {
-	count_free_and_sample(*header);
+	count_free_and_sample(*header, is_temporary(block, header));
 	header->tag = TAG_FREED;
 	void *empty = backend.realloc((char *)block - header_offset(header), 0);
 
@@ -285,22 +407,25 @@ void *alloc_realloc(void *block, struct alloc_request request)
 	backend_ensure();
 	struct header *header = header_find(block);
 
+	if (backend.is_light)
+		return realloc_light(block, request);
 	if (!header)
-		return layout_realloc_base(header_untagged_base(block), request.size, request);
+		return layout_realloc(block, NULL, request).block;
 	if (request.size > MAX_BLOCK_BYTES)
 		return no_memory();
 	remove_range_if_large(block, header);
 	if (!request.size)
 		return realloc_to_nothing(block, header, request);
 	struct header old = *header;
+	bool was_temporary = is_temporary(block, header);
 	struct placed_block new = layout_realloc(block, header, request);
 
 	if (new.header) {
-		count_resize(new.header, special_bit(new.header, request), request.return_address,
-			     old);
+		count_resize(new, special_bit(new.header, request), request.return_address, old,
+			     was_temporary);
 		add_range_if_large(new.block, new.header);
 	} else if (new.block) {
-		count_free_and_sample(old);
+		count_free_and_sample(old, was_temporary);
 		note_lack_of_header();
 	} else {
 		add_range_if_large(block, header);
@@ -317,13 +442,20 @@ size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request req
 		return layout_usable_size(block, header);
 	size_t usable = layout_resize_in_place(block, header, extra, request);
 
-	if (header && usable >= request.size) {
-		size_t size = usable - request.size < extra ? usable : request.size + extra;
+	size_t size = usable - request.size < extra ? usable : request.size + extra;
+
+	if (backend.is_light && usable >= request.size) {
+		struct leaving old = light_take_out(block);
+
+		light_note(SAMPLED_LIGHT, block, size, request.return_address);
+		light_release(old);
+	} else if (header && usable >= request.size) {
 		struct header old = *header;
 
 		remove_range_if_large(block, header);
 		header->size = header_pack(size, header_offset(&old));
-		count_resize(header, TAG_SPECIAL, request.return_address, old);
+		count_resize((struct placed_block){ block, header }, TAG_SPECIAL,
+			     request.return_address, old, is_temporary(block, &old));
 		add_range_if_large(block, header);
 	}
 	return usable;

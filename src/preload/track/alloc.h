@@ -8,6 +8,7 @@
 #include "preload/backend/resolve.h"
 #include "preload/sample/sampler.h"
 #include "preload/state/tls.h"
+#include "preload/track/light.h"
 
 /*
  * Prevents a tail call. jeprof leaves our frames out of a profile only if the frame of the hook
@@ -30,7 +31,7 @@ void *alloc_tag_and_sample(struct header *header, uintptr_t return_address);
 static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr_t return_address)
 {
 	header->size = size;
-	if (!sampler_skips(size))
+	if (!sampler_skips(SAMPLED_HEADERS, size))
 		return alloc_tag_and_sample(header, return_address);
 	struct bucket_cache *cache = &tls.state->cache;
 
@@ -53,6 +54,18 @@ static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr
 /* The same after the backend's realloc of a block without TAG_SPECIAL, whose header was `old`. */
 void *alloc_retag(struct header *header, uintptr_t return_address, struct header old);
 void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, struct header old);
+
+/* For a block of this thread's with a handle in the usual header, and below LARGE_BLOCK_BYTES. */
+void alloc_free_with_handle(struct header *header);
+
+/*
+ * Where malloc and free go for a block that has no usual header and concerns no sample. In light
+ * mode these become the backend's own, so that a hook is one test and a jump.
+ */
+extern struct alloc_next {
+	void *(*malloc)(size_t size);
+	void (*free)(void *block);
+} alloc_next __attribute__((visibility("hidden")));
 
 /* The general paths, for any size and any pointer. They set errno on failure. */
 void *alloc_block(struct alloc_request request);

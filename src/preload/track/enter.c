@@ -6,6 +6,7 @@
 #include "count/thread.h"
 #include "ledger/registry.h"
 #include "preload/state/config.h"
+#include "preload/track/pool_name.h"
 #include "preload/track/startup.h"
 
 /*
@@ -18,57 +19,36 @@ enum { WANTED_KEY = 31 };
 static pthread_key_t fold_key;
 static bool has_fold_key;
 
+struct thread_state *enter_state_of(struct process *process, const struct thread *thread)
+{
+	return pool_map(&process->states, thread->record.serial + 1);
+}
+
 struct thread_state *enter_make_state(struct process *process, ref pool, const char *name)
 {
 	struct ledger *ledger = process_ledger(process);
 	ref at = thread_start(ledger, pool);
-
-	if (!at)
-		return NULL;
-	lock_take(&process->lock);
-	struct thread_state *state = process->spare_threads ?
-					     process->spare_threads :
-					     process_take_memory(process, sizeof(*state));
+	struct thread_state *state = at ? enter_state_of(process, ledger_at(ledger, at)) : NULL;
 
 	if (state) {
-		process->spare_threads = state->next;
 		state->thread = ledger_at(ledger, at);
 		state->thread_at = at;
+		state->process = process;
 		state->ledger = ledger;
 		state->tag_bias = process->tag_bias;
-		state->id = state->thread->id;
-		state->previous = NULL;
-		state->next = process->live_threads;
-		if (state->next)
-			state->next->previous = state;
-		process->live_threads = state;
 		thread_set_name(state->thread, name);
-	}
-	lock_release(&process->lock);
-	if (!state) {
+	} else if (at) {
 		ledger_mark_degraded(ledger, DEGRADED_FULL);
 		thread_fold(ledger, at, false);
 	}
 	return state;
 }
 
-void enter_drop_state(struct process *process, struct thread_state *state, bool ran)
+void enter_drop_state(struct thread_state *state, bool ran)
 {
-	ref at = state->thread_at;
-
 	cache_clear(&state->cache);
-	lock_take(&process->lock);
-	*(state->previous ? &state->previous->next : &process->live_threads) = state->next;
-	if (state->next)
-		state->next->previous = state->previous;
-	state->id = 0;
 	state->handle = 0;
-	state->handle_copy = NULL;
-	state->routine = NULL;
-	state->next = process->spare_threads;
-	process->spare_threads = state;
-	lock_release(&process->lock);
-	thread_fold(process_ledger(process), at, ran);
+	thread_fold(state->ledger, state->thread_at, ran);
 }
 
 static void fold(void)
@@ -83,7 +63,7 @@ static void fold(void)
 	tls.unrecorded_pool = state->thread->named_pool;
 	tls.state = &idle_state;
 	atomic_signal_fence(memory_order_seq_cst);
-	enter_drop_state(process, state, true);
+	enter_drop_state(state, true);
 	tls.mode = MODE_OUTSIDE;
 }
 
@@ -150,12 +130,16 @@ void enter_adopt_state(struct thread_state *state)
 static void record_unhooked_thread(struct process *process)
 {
 	struct ledger *ledger = process_ledger(process);
-	bool is_main = !ledger->view.header->threads_started;
-	ref pool = registry_name(ledger, NAME_POOL, is_main ? "main" : "(unknown)");
+	bool is_main = config.is_attached ? os_thread_id() == process->pid :
+					    !ledger->view.header->threads_started;
 	char name[THREAD_NAME_BYTES] = "";
 
 	if (os_call(SYS_prctl, PR_GET_NAME, name) < 0)
 		writer_print(name, sizeof(name), "%s", config.command);
+	/* The threads that ran before an attach can be told apart only by their names. */
+	ref pool = config.is_attached && !is_main ?
+			   pool_of_name(ledger, name) :
+			   registry_name(ledger, NAME_POOL, is_main ? "main" : "(unknown)");
 	struct thread_state *state = enter_make_state(process, pool, name);
 
 	tls.state = &idle_state;
@@ -163,9 +147,7 @@ static void record_unhooked_thread(struct process *process)
 	tls.unrecorded_pool = ledger->overflow_pool;
 	if (!state)
 		return;
-	lock_take(&process->lock);
 	state->handle = pthread_self();
-	lock_release(&process->lock);
 	/* Any other thread may be in its key destructors already, so its fold cannot be delayed. */
 	if (is_main)
 		attach(state, process->pid, PTHREAD_DESTRUCTOR_ITERATIONS - 1);
@@ -215,7 +197,15 @@ bool enter_ledger(struct actor *actor)
 		if (unlikely(state->ledger->windows_until_second_thread && !__libc_single_threaded))
 			enter_expect_thread(state);
 	}
-	process_keep_history(process_peek());
+	struct process *process = process_peek();
+	int32_t calls = process->recorder.calls_until_inheritance;
+
+	process_keep_history(process);
+	if (unlikely(calls) && (calls == 1 || process->recorder.history.epoch_count))
+		process_finish_inheritance(process);
+	else if (unlikely(calls))
+		atomic_compare_exchange_strong(&process->recorder.calls_until_inheritance, &calls,
+					       calls - 1);
 	return true;
 }
 

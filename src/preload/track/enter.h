@@ -22,7 +22,10 @@ struct thread_state *enter_make_state(struct process *process, ref pool, const c
 /*
  * Does the exit fold, and keeps the record for reuse. `ran` is false if the thread never started.
  */
-void enter_drop_state(struct process *process, struct thread_state *state, bool ran);
+void enter_drop_state(struct thread_state *state, bool ran);
+
+/* The state that goes with a record, or NULL if there is no memory. */
+struct thread_state *enter_state_of(struct process *process, const struct thread *thread);
 
 /* Makes the record the calling thread's, until the last round of its key destructors. */
 void enter_adopt_state(struct thread_state *state);

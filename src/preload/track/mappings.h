@@ -12,37 +12,27 @@ uint64_t mappings_stamp(void);
 
 /* What mremap is about to move or resize. */
 struct old_mapping {
-	uintptr_t start, end;
-	uint64_t stamp;
-	enum stack_kind kind;
-	bool has_kind; /* false if the ranges could not be searched */
+	uintptr_t start;
+	bool stays; /* with MREMAP_DONTUNMAP */
+	/* The first recorded range that ends after `start`, with the stamp of this call. */
+	struct range_change first;
 };
 
-struct old_mapping mappings_before_move(uintptr_t start, uintptr_t end);
+struct old_mapping mappings_before_move(uintptr_t start, bool stays);
+void mappings_move(const struct old_mapping *old, size_t old_bytes, uintptr_t start, size_t bytes,
+		   uintptr_t return_address);
 
-struct new_mapping {
-	uintptr_t start, end;
-	enum stack_kind kind; /* STACK_KINDS if it is not recorded, and only replaces others */
-	bool is_from_break;
-	uintptr_t return_address;
-	const struct old_mapping *moved_from; /* may be NULL */
-};
-
-/* After the system call has succeeded. */
-void mappings_add(const struct new_mapping *mapping);
+/* After the system call has succeeded. Its kind and stamp need not be set. */
+void mappings_add(struct range_change change, uintptr_t return_address);
 void mappings_remove(uintptr_t start, uintptr_t end, uint64_t stamp);
 
-/*
- * For a block of LARGE_BLOCK_BYTES or more: after it was allocated, and before it is freed or
- * resized.
- */
+/* For a block of LARGE_BLOCK_BYTES or more: after it was allocated, and before it is freed or
+ * resized. */
 void mappings_add_block(const void *block, size_t offset, size_t size);
 void mappings_remove_block(const void *block, size_t offset, size_t size);
 
-extern _Atomic uint32_t mappings_waiting __attribute__((visibility("hidden")));
+/* The same without a look at the block, which may be gone. */
+void mappings_remove_range_of_block(const void *block, size_t size);
 
-/* Records the queued calls, if mappings_waiting is not 0. The caller is in MODE_COUNTING. */
+/* Records the calls that came before the process had a ledger. */
 void mappings_catch_up(struct process *process);
-
-/* In a child of fork. */
-void mappings_after_fork(void);

@@ -3,10 +3,12 @@ library_sources += files(
   'alloc.c',
   'enter.c',
   'event.c',
-  'fork_copy.c',
+  'forking.c',
+  'light.c',
   'mappings.c',
   'plugins.c',
   'pool_name.c',
   'slow_path.c',
   'startup.c',
+  'unloading.c',
 )

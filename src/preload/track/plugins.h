@@ -3,5 +3,5 @@
 
 #include "preload/state/process.h"
 
-/* For each allocation that the loader makes. The caller is in MODE_COUNTING and holds no lock. */
+/* For each allocation that the loader makes. The caller is in MODE_COUNTING. */
 void plugins_inspect_new(struct process *process);

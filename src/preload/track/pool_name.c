@@ -72,29 +72,32 @@ static ref look_up(struct ledger *ledger, uintptr_t address)
 
 ref pool_of_routine(struct process *process, uintptr_t address)
 {
-	ref pool = 0;
+	uint64_t key = process_code_key(process, MEMO_ROUTINE, address), pool;
 
-	lock_take(&process->lock);
-	for (unsigned i = 0; !pool && i < ROUTINES_REMEMBERED && i < process->routine_count; i++)
-		if (process->routines[i].address == address)
-			pool = process->routines[i].pool;
-	lock_release(&process->lock);
-	if (pool)
-		return pool;
-	pool = look_up(process_ledger(process), address);
-
-	lock_take(&process->lock);
-	unsigned slot = process->routine_count++ % ROUTINES_REMEMBERED;
-
-	process->routines[slot].address = address;
-	process->routines[slot].pool = pool;
-	lock_release(&process->lock);
-	return pool;
+	if (!process_recall(process, key, &pool)) {
+		pool = look_up(process_ledger(process), address);
+		process_remember(process, key, pool);
+	}
+	return (ref)pool;
 }
 
-void pool_forget_routines(struct process *process)
+/* The length of "worker(3)" or "worker[3]" without its brackets and number. */
+static size_t length_before_brackets(const char *name)
 {
-	lock_take(&process->lock);
-	process->routine_count = 0;
-	lock_release(&process->lock);
+	size_t length = strlen(name), open = strcspn(name, "([");
+	size_t digits = open < length ? strspn(name + open + 1, "0123456789") : 0;
+
+	return digits && open + digits + 2 == length && strchr(")]", name[length - 1]) ? open :
+											 length;
+}
+
+ref pool_of_name(struct ledger *ledger, const char *name)
+{
+	char pool[THREAD_NAME_BYTES];
+	size_t length = length_before_brackets(name);
+
+	while (length && strchr("0123456789_-#:./ ", name[length - 1]))
+		length--;
+	writer_print(pool, length ? length + 1 : sizeof(pool), "%s", name);
+	return registry_name(ledger, NAME_POOL, pool);
 }

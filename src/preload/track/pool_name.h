@@ -1,4 +1,4 @@
-/* A thread that has no name is in a pool that is named after its start routine. */
+/* A thread's pool comes from its name or, if it has none, from its start routine. */
 #pragma once
 
 #include "preload/state/process.h"
@@ -6,5 +6,5 @@
 /* Reads the routine's file the first time. Between enter_ledger and tls_mark_outside. */
 ref pool_of_routine(struct process *process, uintptr_t address);
 
-/* After dlclose. */
-void pool_forget_routines(struct process *process);
+/* The pool of io_thd_3 is io_thd. A name that is only a number stays as it is. */
+ref pool_of_name(struct ledger *ledger, const char *name);

@@ -5,45 +5,40 @@
 #include "preload/dump/requests.h"
 #include "preload/dump/signal_safety.h"
 #include "preload/dump/survey.h"
-#include "preload/sample/inherit.h"
 #include "preload/sample/sampler.h"
-#include "preload/state/config.h"
 #include "preload/state/tls.h"
 #include "preload/track/enter.h"
 #include "preload/track/event.h"
 #include "preload/track/mappings.h"
 #include "preload/track/plugins.h"
-#include "preload/track/pool_name.h"
-#include "preload/unwind/rule_cache.h"
-#include "preload/unwind/walk.h"
+#include "preload/track/unloading.h"
 
-/*
- * Whether the allocator may be what is calling us, as from one of jemalloc's extent hooks, or a
- * signal handler that has interrupted it. It may then hold a lock that a request needs.
+/* While another thread forks, each call comes here, so the child gets the sums of its very moment.
  */
-static bool is_called_by_allocator(void)
+static void copy_to_shadow(struct actor actor, ref bucket)
 {
-	struct walk walk = { .addresses = tls.state->addresses, .capacity = WALK_ADDRESSES };
-
-	if (!tls.state->thread)
-		return false;
-	walk_from_here(&walk, tls_stack_bounds());
-	return signal_walk_may_be_in_allocator(&walk);
+	if (bucket)
+		ledger_touch(actor.ledger, bucket, sizeof(struct bucket));
+	if (!actor.thread)
+		return;
+	if (tls.state->thread->has_batches)
+		ledger_touch(actor.ledger, actor.thread, sizeof(struct thread));
+	request_slow_path(tls.state->thread);
 }
 
-/*
- * Leaves MODE_COUNTING, and does the work that is due. If requests are pending that cannot be
- * served now, the thread's next call comes to the slow path again.
- */
-static void leave(struct actor actor, bool may_serve_requests)
+/* If requests are pending that cannot be served now, the next call comes to the slow path again. */
+void slow_path_leave(struct actor actor, ref bucket, bool may_serve_requests)
 {
 	struct process *process = process_peek();
 	bool pending = actor.ledger->view.header->requests_pending;
 
-	if (unlikely(mappings_waiting))
-		mappings_catch_up(process);
+	mappings_catch_up(process);
+	if (unlikely(actor.ledger->forks_under_way))
+		copy_to_shadow(actor, bucket);
+	/* The allocator may hold a lock if it is what calls us, as from one of jemalloc's extent
+	 * hooks. */
 	may_serve_requests = pending && may_serve_requests && tls_may_use_allocator() &&
-			     !is_called_by_allocator();
+			     !(tls.state->thread && signal_may_be_in_allocator());
 	tls_mark_outside();
 	survey_if_due(process);
 	if (likely(!pending) || (may_serve_requests && requests_serve(process)))
@@ -61,10 +56,7 @@ static uint64_t special_if_loader(uintptr_t return_address)
 	return module_holds(&dynamic_loader, return_address) ? TAG_SPECIAL : 0;
 }
 
-/*
- * Serving a request calls the allocator and the loader, so it must not happen in a call from them.
- */
-static bool may_serve_requests_for(uintptr_t return_address)
+bool slow_path_may_serve_requests(uintptr_t return_address)
 {
 	return !special_if_loader(return_address) &&
 	       (backend.kind == BACKEND_GLIBC || !module_holds(&backend.code, return_address));
@@ -78,37 +70,12 @@ static void add_to_cache(struct actor actor, struct cached_bucket *entry, owner_
 }
 
 /* For a tag that names no bucket of this ledger: the block is uncounted, or from before a fork. */
-static void count_inherited_free(struct process *process, struct header header)
+static void count_inherited_free(struct process *process, uint64_t tag, amount block)
 {
-	struct ledger_header *ledger_header = process_ledger(process)->view.header;
-
-	if ((header.tag & ~TAG_SPECIAL) == TAG_MAGIC)
+	if ((tag & ~TAG_SPECIAL) == TAG_MAGIC)
 		return;
-	amount_add_atomically(&ledger_header->inherited_free, one_block(header_size(&header)));
-	inherit_note_free(process, header.tag, header_size(&header));
-}
-
-/* Counts an allocation, which replaces `old` if that is not NULL. */
-static uint64_t count_new(struct actor actor, uint64_t size, uintptr_t return_address,
-			  const struct header *old)
-{
-	struct process *process = process_peek();
-	owner_id_t old_owner_id = old ? tag_owner_id(process->tag_bias, old->tag) : 0;
-	uint64_t special = special_if_loader(return_address);
-	struct cached_bucket entry;
-
-	if (special)
-		plugins_inspect_new(process);
-	ref event = event_find(process, return_address, &entry);
-	owner_id_t owner_id =
-		old_owner_id ? count_realloc(actor, event, size, old_owner_id, header_size(old)) :
-			       count_alloc(actor, event, size);
-
-	if (old && !old_owner_id)
-		count_inherited_free(process, *old);
-	if (entry.event && !special)
-		add_to_cache(actor, &entry, owner_id);
-	return (owner_id + process->tag_bias) | special;
+	amount_add_atomically(&process_ledger(process)->view.header->inherited_free, block);
+	inheritance_free_block(&process->recorder.inheritance, tag, block);
 }
 
 /*
@@ -125,67 +92,88 @@ static uint64_t alloc_reentered(uint64_t size)
 	return count_alloc_reentered(process_ledger(process), size) + process->tag_bias;
 }
 
-static void free_reentered(struct header header)
+static void free_reentered(uint64_t tag, amount block)
 {
 	struct process *process = process_peek();
 
-	if (process && tag_owner_id(process->tag_bias, header.tag))
-		count_free_reentered(process_ledger(process), header_size(&header));
+	if (process && tag_owner_id(process->tag_bias, tag))
+		count_free_reentered(process_ledger(process), block);
 	else if (process)
-		count_inherited_free(process, header);
+		count_inherited_free(process, tag, block);
 }
 
-static uint64_t alloc_or_realloc(uint64_t size, uintptr_t return_address, const struct header *old)
+/* Returns what the low bits of the header's size become. */
+static uint64_t sample_if_due(struct actor actor, ref event, const struct new_block *new)
 {
-	struct actor actor;
-	uint64_t tag;
+	struct sample_request request = {
+		.what = SAMPLED_HEADERS,
+		.block = new->block,
+		.size = new->size,
+		.stack = { tls_pool_of(actor), event, STACK_OF_HEAP,
+			   .site.return_address = new->return_address },
+	};
 
-	if (enter_ledger(&actor)) {
-		tag = count_new(actor, size, return_address, old);
-		leave(actor, may_serve_requests_for(return_address));
-	} else {
-		tag = alloc_reentered(size);
-		if (old)
-			free_reentered(*old);
+	if (!sampler_decide(process_peek(), &request))
+		return new->size;
+	if (request.period_shift == PERIOD_OF_EVERY_BLOCK && actor.thread) {
+		request.stack.thread = actor.thread;
+		request.stack.site = CALL_SITE;
 	}
-	return tag;
+	return sampler_take_for_header(process_peek(), &request);
 }
 
-uint64_t slow_path_alloc(uint64_t size, uintptr_t return_address)
+static owner_id_t count_new(struct actor actor, ref event, const struct new_block *new)
 {
-	return alloc_or_realloc(size, return_address, NULL);
+	struct process *process = process_peek();
+	owner_id_t old_owner_id = new->old ? tag_owner_id(process->tag_bias, new->old->tag) : 0;
+
+	if (old_owner_id) {
+		owner_id_t owner_id =
+			count_realloc(actor, event, new->size, old_owner_id, header_size(new->old));
+
+		ledger_touch(actor.ledger, owner_id_bucket(old_owner_id), sizeof(struct bucket));
+		return owner_id;
+	}
+	if (new->old)
+		count_inherited_free(process, new->old->tag, one_block(header_size(new->old)));
+	return count_alloc(actor, event, one_block(new->size));
 }
 
-struct sample *slow_path_sample(uint64_t size, uintptr_t return_address)
+struct header slow_path_alloc(const struct new_block *new)
 {
 	struct cached_bucket entry;
 	struct actor actor;
 
 	if (!enter_ledger(&actor)) {
-		sampler_take_back(size);
-		return NULL;
+		struct header header = { new->size, alloc_reentered(new->size) };
+
+		if (new->ends_countdown)
+			sampler_take_back(SAMPLED_HEADERS, sample_bytes_of(new->size));
+		if (new->old)
+			free_reentered(new->old->tag, one_block(header_size(new->old)));
+		return header;
 	}
-	struct sample *sample = sampler_consider(
-		actor, event_find(process_peek(), return_address, &entry), size, return_address);
+	struct process *process = process_peek();
+	struct bucket_cache *cache = &tls.state->cache;
+	uint64_t special = special_if_loader(new->return_address);
 
-	const struct cached_bucket *known = cache_by_caller(&tls.state->cache, return_address);
+	if (special)
+		plugins_inspect_new(process);
+	ref event = event_find(process, new->return_address, &entry);
+	uint64_t size_bits = new->ends_countdown ? sample_if_due(actor, event, new) : new->size;
+	owner_id_t owner_id = count_new(actor, event, new);
 
-	/*
-	 * The fast path is given to this module's bucket, since the module that uses up the
-	 * countdown is most likely the one that allocates most.
-	 */
-	if (known && config.options.stacks != STACKS_ALL)
-		cache_open_fast_path(&tls.state->cache, known);
-	/*
-	 * Requests wait until the block is counted, so that a dump has it in both stacks and rows.
-	 */
-	leave(actor, false);
-	return sample;
-}
+	if (entry.event && !special)
+		add_to_cache(actor, &entry, owner_id);
+	/* The module that uses up the countdown is most likely the one that allocates most. */
+	const struct cached_bucket *known =
+		new->ends_countdown ? cache_by_caller(cache, new->return_address) : NULL;
 
-uint64_t slow_path_realloc(uint64_t size, uintptr_t return_address, struct header old)
-{
-	return alloc_or_realloc(size, return_address, &old);
+	if (known)
+		cache_open_fast_path(cache, known);
+	slow_path_leave(actor, owner_id_bucket(owner_id),
+			slow_path_may_serve_requests(new->return_address));
+	return (struct header){ size_bits, (owner_id + process->tag_bias) | special };
 }
 
 /*
@@ -203,35 +191,27 @@ static void expect_more_frees(struct actor actor, owner_id_t owner_id)
 		cache_open_fast_path(cache, entry);
 }
 
-void slow_path_free(struct header header)
+void slow_path_free(uint64_t tag, amount block)
 {
-	bool special = header.tag & TAG_SPECIAL;
+	bool special = tag & TAG_SPECIAL;
 	struct actor actor;
 
 	if (!enter_ledger(&actor)) {
-		free_reentered(header);
+		free_reentered(tag, block);
 		return;
 	}
 	struct process *process = process_peek();
-	owner_id_t owner_id = tag_owner_id(process->tag_bias, header.tag);
+	owner_id_t owner_id = tag_owner_id(process->tag_bias, tag);
 
 	if (owner_id)
-		count_free(actor, owner_id, header_size(&header));
+		count_free(actor, owner_id, block);
 	else
-		count_inherited_free(process, header);
+		count_inherited_free(process, tag, block);
 	if (owner_id && !special)
 		expect_more_frees(actor, owner_id);
-	/*
-	 * Another module may soon be mapped at the same addresses, so all caches of code are
-	 * cleared.
-	 */
-	if (special && loader_is_unloading()) {
-		request_slow_path_of_all(&actor.ledger->view);
-		pool_forget_routines(process);
-		rule_cache_clear();
-		process->recorder.has_stale_code = true;
-	}
-	leave(actor, !special);
+	if (special && loader_is_unloading())
+		unloading_forget_code();
+	slow_path_leave(actor, owner_id_bucket(owner_id), !special);
 }
 
 void slow_path_claim(struct header *header, bool claim)
@@ -248,5 +228,5 @@ void slow_path_claim(struct header *header, bool claim)
 			(claim ? count_claim : count_unclaim)(actor, owner_id, header_size(header));
 		header->tag = (owner_id + process->tag_bias) | (header->tag & TAG_SPECIAL);
 	}
-	leave(actor, true);
+	slow_path_leave(actor, 0, true);
 }

@@ -7,21 +7,26 @@
 #include "preload/backend/resolve.h"
 #include "preload/dump/allocator_stats.h"
 #include "preload/dump/send_to_run.h"
-#include "preload/sample/inherit.h"
 #include "preload/sample/sampler.h"
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
 #include "preload/sys/image.h"
 #include "preload/track/account.h"
+#include "preload/track/forking.h"
 
-/*
- * It is not inlined, because _exit calls its caller on stacks that are too small for the buffers.
- */
-static NOINLINE bool create_store_in_file(struct process *process, int64_t precision)
-{
+/* The texts are kept in a scratch, because the caller's stack may be tiny. */
+struct texts {
+	uint32_t of_scratch[2];
 	char path[OPTION_PATH_BYTES], reason[OPTION_PATH_BYTES + 100];
-	struct writer directory = writer_fixed(path, sizeof(path));
-	struct writer why = writer_fixed(reason, sizeof(reason));
+};
+
+_Static_assert(sizeof(struct texts) <= sizeof(struct scratch), "a scratch has room for them");
+
+static bool create_store_in_file(struct process *process, int64_t precision, struct texts *texts)
+{
+	char *path = texts->path, *reason = texts->reason;
+	struct writer directory = writer_fixed(path, sizeof(texts->path));
+	struct writer why = writer_fixed(reason, sizeof(texts->reason));
 	struct directory_listener listener = { send_removed_ledger, process };
 
 	options_show_directory(&config.options, &directory);
@@ -42,9 +47,13 @@ static bool create_store(struct process *process, bool wants_file)
 {
 	int64_t precision = config.options.precision_bytes;
 
-	return wants_file && config.options.directory != DIRECTORY_NONE ?
-		       create_store_in_file(process, precision) :
-		       store_create_private(&process->store, precision);
+	if (!wants_file || config.options.directory == DIRECTORY_NONE)
+		return store_create_private(&process->store, precision);
+	struct scratch *scratch = process_take_scratch(process);
+	bool is_created = create_store_in_file(process, precision, (struct texts *)scratch);
+
+	process_give_scratch(process, scratch);
+	return is_created;
 }
 
 static bool start(struct process *process, bool wants_file)
@@ -72,13 +81,10 @@ static bool start(struct process *process, bool wants_file)
 	ledger->threshold_bytes = config.options.dump_above_bytes;
 	note_set(ledger, NOTE_VARIABLE, "forked", is_forked ? "ON" : "OFF");
 	header->records_mappings = config.options.mappings;
-	header->knows_inherited = !is_forked;
+	ledger->extension->is_light = config.options.is_light;
+	note_set(ledger, NOTE_VARIABLE, "mode", config.options.is_light ? "light" : "exact");
 	sampler_start(process);
-	if (tls.inheritance)
-		inherit_start(process, tls.inheritance);
-	else
-		header->parent_pid = (int32_t)os_call(SYS_getppid);
-	tls.inheritance = NULL;
+	forking_inherit(process);
 	account_follow_user(process);
 	config_describe(ledger);
 	allocator_describe(process);
@@ -96,7 +102,9 @@ static struct process *get_or_start(bool wants_file)
 		return NULL;
 	backend_ensure();
 	config_ensure();
-	process = process_replace(process);
+	/* When every block has a stack, each stack in use needs a memo. */
+	process = process_replace(process, ROUND_UP(sizeof(struct thread_state), PAGE_BYTES),
+				  config.options.stacks == STACKS_ALL ? 1 << 16 : 1 << 13);
 	if (!process)
 		return NULL;
 	process->stage = start(process, wants_file) ? STAGE_READY : STAGE_FAILED;

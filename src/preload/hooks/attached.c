@@ -1,0 +1,72 @@
+#include "preload/hooks/attached.h"
+
+#include <string.h>
+
+#include "base/human.h"
+#include "ledger/note.h"
+#include "preload/hooks/exit_fork.h"
+#include "preload/hooks/signal.h"
+#include "preload/state/side_stack.h"
+#include "preload/track/enter.h"
+#include "preload/track/light.h"
+#include "preload/track/mappings.h"
+#include "report/reset.h"
+
+static void note_time(struct ledger *ledger, const char *name)
+{
+	note_set(ledger, NOTE_VARIABLE, name, human_time(os_clock_ns(CLOCK_REALTIME)).text);
+}
+
+static void reset(struct process *process, struct arena *scratch, void *context)
+{
+	(void)context;
+	reset_ledger(&process_ledger(process)->view, scratch);
+}
+
+/* The frees and unmappings since the detach were not seen, so the figures start again. */
+static void start_again(struct process *process)
+{
+	struct ledger *ledger = process_ledger(process);
+
+	ledger->extension->detach_ns = 0;
+	note_set(ledger, NOTE_VARIABLE, "detach_time", "");
+	light_release_all();
+	mappings_remove(0, UINTPTR_MAX, mappings_stamp());
+	side_stack_run(process, reset, NULL);
+	config_describe(ledger);
+}
+
+bool attached_begin(const char *const *settings)
+{
+	config_attach(settings);
+	signal_assume_handlers();
+	exit_fork_start();
+	signal_install_dump();
+	if (!enter_and_leave())
+		return false;
+	struct ledger *ledger = process_ledger(process_peek());
+
+	if (ledger->extension->detach_ns)
+		start_again(process_peek());
+	ledger->extension->attach_ns = ledger->view.header->last_active_ns;
+	note_time(ledger, "attach_time");
+	return true;
+}
+
+void attached_end(void)
+{
+	if (!enter_and_leave())
+		return;
+	struct ledger *ledger = process_ledger(process_peek());
+
+	ledger->extension->detach_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
+	note_time(ledger, "detach_time");
+}
+
+/* The program may have seen its signal handlers already, so we cannot stand in for a default. */
+void *attached_hook(const char *name)
+{
+	if (strstr(name, "signal") || strstr(name, "sigaction") || strstr(name, "heapledger"))
+		return NULL;
+	return loader_address(loader_own_module(), name);
+}
