@@ -250,7 +250,7 @@ def test_a_profile_in_another_mount_namespace_gives_a_flame_graph(profiled_in_pr
     run(*ROOT, COMMAND, "profile", profiled_in_private, "flush", "--wait=60")
     run(*ROOT, COMMAND, "record", profiled_in_private, "--html", page, "--duration=1ms")
     run(*ROOT, "chmod", "a+r", page)
-    assert "hold" in page_data(page)["profiles"][0]["flame"]["names"]
+    assert any(name.startswith("hold ") for name in page_data(page)["flames"][-1]["flame"]["names"])
 
 
 def test_root_reads_a_ledger_that_was_deleted(ledger_dir):

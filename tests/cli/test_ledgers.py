@@ -83,7 +83,7 @@ def test_list_shows_the_running_before_the_dead(ledger_dir):
         assert re.match(rf" *{process.pid} running \S+ +subject +2.00 KiB +2.00 KiB ", lines[1])
         assert re.match(rf" *{dead} dead +\S+ +subject +1.00 MiB +2.00 MiB ", lines[2])
         assert len(lines) == 3 and max(map(len, lines)) <= 80
-        assert heapledger("list", "--paths").stdout.endswith(f"  {ledger_dir}/{dead}.ledger\n")
+        assert heapledger("list", "--paths").stdout.endswith(f" {ledger_dir}/{dead}.ledger\n")
         assert [(one["pid"], one["state"], one["high_number_of_bytes_used"])
                 for one in listed()] == [(process.pid, "running", 2048), (dead, "dead", 2 * MIB)]
 

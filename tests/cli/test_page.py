@@ -51,9 +51,10 @@ def curves(directory, seconds=600, **functions):
 
 
 def assert_blames(browser, subject, rate, unit, tolerance=0.02):
-    verdict = browser.text("#verdict strong")
-    found = re.fullmatch(rf"{subject} grew to the end, by (\S+) {unit}\.", verdict)
-    assert found and float(found[1]) == pytest.approx(rate, rel=tolerance), verdict
+    assert browser.texts(".problem .charged")[0] == subject
+    text = browser.texts(".problem li .note")[0]
+    found = re.search(rf"growing by (\S+) {unit}", text)
+    assert found and float(found[1]) == pytest.approx(rate, rel=tolerance), text
 
 
 def record_holders(directory, *names):
@@ -76,7 +77,7 @@ def test_markup_in_a_growing_pool_the_command_and_a_warning_stays_text(browser, 
     name = "</script><img src=x>"
     browser.open(page_of(tmp_path, [
         {**snapshot(t, {name: t * MIB}), "command": name, "warnings": [name]} for t in range(50)]))
-    for place in ("h1", "#warnings", "#verdict", "#growth"):
+    for place in ("h1", "#warnings", "#verdict", "#charts"):
         assert name in browser.text(place)
     assert name in browser.driver.title and not browser.all("img")
 
@@ -112,7 +113,7 @@ def test_a_real_program_is_shown_with_its_exact_figures(browser, tmp_path):
         assert command.wait(60) == 0
     browser.open(page)
     assert browser.text("h1 .name") == "holders"
-    assert "Exited with status 0" in browser.text("#ending")
+    assert browser.text("#state") == "Exited with status 0"
     assert browser.legend("pool").items() >= {"small": "1.00 MiB", "large": "2.00 MiB"}.items()
     assert browser.legend("event")["memory/holders"] == "3.00 MiB"
     assert ["large", "main", "", "4.00 KiB"] in browser.rows("#handoffs tr")
@@ -121,12 +122,15 @@ def test_a_real_program_is_shown_with_its_exact_figures(browser, tmp_path):
         "Heap blocks", "Heap unused", "Mappings", "Thread stacks", "Files", "heapledger", "Other"]
 
 
-def test_the_page_leads_with_the_signal_that_ended_the_program(browser, tmp_path):
+@pytest.mark.parametrize("name, state, is_alarm", [("KILL", "Killed by SIGKILL", True),
+                                                   ("TERM", "Stopped by SIGTERM", False)])
+def test_the_page_leads_with_the_signal_and_a_normal_stop_is_no_alarm(browser, tmp_path, name,
+                                                                      state, is_alarm):
     page = tmp_path / "page.html"
-    heapledger("run", "--html", page, "--", "sh", "-c", "kill -9 $$", status=128 + signal.SIGKILL)
+    heapledger("run", "--html", page, "--", "sh", "-c", f"kill -{name} $$",
+               status=128 + getattr(signal, f"SIG{name}"))
     browser.open(page)
-    assert re.fullmatch(r"Killed by SIGKILL on \d.*, after .*s, holding \d.*B\.",
-                        browser.text("h1 + #ending"))
+    assert (browser.text("#state"), bool(browser.all(".alarm"))) == (state, is_alarm)
 
 
 @pytest.mark.parametrize("ending", ["Died", "Called exec"])
@@ -136,19 +140,14 @@ def test_a_recorder_that_saw_the_end_tells_a_death_from_an_exec(browser, tmp_pat
         program.kill() if ending == "Died" else resume(program)
         assert command.wait(60) == 0
     browser.open(page)
-    assert browser.text("#ending").startswith(f"{ending} on ")
+    assert browser.text("#state") == ending
 
 
 def test_the_time_of_a_death_is_not_the_time_when_it_was_read(browser, tmp_path):
     [one] = remembered(90, {"main": lambda t: MIB})
-    browser.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "UTC"})
     browser.open(page_of(tmp_path, [one]))
-    assert re.fullmatch(r"Died or called exec\. It last used the heap on 31 Jan 2026,? (at )?"
-                        r"12:01:30 UTC, after 1 min 30 s, holding 1\.00 MiB\.",
-                        browser.text("#ending"))
+    assert "died at or after 2026-01-31 12:01:30 UTC" in browser.text("#ending")
     assert browser.text("#chart-pool .total span") == "live at 1 min 30 s"
-    browser.open(page_of(tmp_path, [snapshot(0, {"main": MIB}, "dead")]))
-    assert browser.text("#ending").endswith("does not say when.")
 
 
 @pytest.mark.parametrize("kills", [3, 4])
@@ -169,16 +168,13 @@ def test_a_small_leak_under_heavy_load_is_named_with_its_rate(browser, tmp_path)
     load = random.Random(1)
     browser.open(curves(tmp_path, worker=lambda t: load.uniform(100, 900) * MIB,
                         cache=lambda t: MIB + t * 10 * KIB))
-    assert_blames(browser, "Pool cache", 600, "KiB/min")
-    assert "mostly in memory/libcache.so" in browser.text("#verdict")
-    assert [row[:2] for row in browser.rows("#growth tbody tr")] == [
-        ["pool", "cache"], ["event", "memory/libcache.so"]]
+    assert_blames(browser, "cache", 600, "KiB a minute")
 
 
 def test_a_small_leaking_pool_among_36_has_a_series(browser, tmp_path, life):
     crowd = {f"pool{i}x": lambda t: 2 * MIB for i in range(36)}
     browser.open(page_of(tmp_path, life(15, {**crowd, "leak": lambda t: t * 100 * KIB}, 0.25)))
-    assert_blames(browser, "Pool leak", 100, "KiB/s")
+    assert_blames(browser, "leak", 100, "KiB a second")
     assert browser.texts("#chart-pool .name:has(+ .badge)") == ["leak"]
     assert browser.legend("pool")["all others"].endswith("58.0 MiB")
 
@@ -186,51 +182,36 @@ def test_a_small_leaking_pool_among_36_has_a_series(browser, tmp_path, life):
 def test_a_leak_comes_before_a_larger_cache_that_has_filled(browser, tmp_path, life):
     browser.open(page_of(tmp_path, life(130, {"cache": lambda t: min(t, 50) * 4 * MIB,
                                               "leak": lambda t: t * 512 * KIB})))
-    assert_blames(browser, "Pool leak", 30, "MiB/min")
-    pools = [row for row in browser.rows("#growth tbody tr") if row[0] == "pool"]
-    assert [(row[1], row[4]) for row in pools] == [("leak", "growing"), ("cache", "steady")]
-    assert 47 <= float(pools[1][5].removesuffix(" s")) <= 50
+    assert_blames(browser, "leak", 512, "KiB a second")
+    assert browser.texts("#chart-pool .name:has(+ .badge)") == ["leak"]
 
 
 def test_a_leak_that_began_just_before_the_kill_is_named(browser, tmp_path, life):
     browser.open(page_of(tmp_path, life(19.5, {"late": lambda t: (5 + max(t - 15, 0) * 20) * MIB},
                                         0.1)))
-    assert_blames(browser, "Pool late", 20, "MiB/s")
+    assert_blames(browser, "late", 20, "MiB a second")
 
 
-def test_a_spike_that_was_freed_is_not_growth(browser, tmp_path, life):
-    snapshots = life(3, {"spike": lambda t: t * 50 * MIB * (t < 2.8)}, 0.05)
+def test_a_spike_in_the_middle_of_a_run_is_neither_growth_nor_a_clean_up(browser, tmp_path, life):
+    snapshots = life(12, {"spike": lambda t: (1 + t * 50 * (t < 2.8)) * MIB}, 0.1)
     snapshots[-1]["reason"] = "exit"
     if life is remembered:
         snapshots[-1]["time"] = snapshots[-1]["tables"]["memory_history"][-1]["end_time"]
     browser.open(page_of(tmp_path, snapshots))
-    assert browser.text("#verdict strong") == "Nothing was growing at the end."
-    assert not browser.all(".badge")
-
-
-def test_the_pool_that_had_the_peak_between_two_samples_is_named(browser, tmp_path):
-    snapshots = sampled(10, {"cache": lambda t: 8 * MIB, "burst": lambda t: 0})
-    tables = snapshots[-1]["tables"]
-    tables["memory_summary_global"][0]["high_number_of_bytes_used"] = 208 * MIB
-    tables["memory_summary_by_pool"][1]["high_number_of_bytes_used"] = 200 * MIB
-    browser.open(page_of(tmp_path, snapshots))
-    assert browser.text("#peak") == (
-        "No sample saw the peak of 208 MiB. Pool burst had the highest peak of any: 200 MiB.")
+    assert browser.all(".finding")[0].get_attribute("data-kind") == "steady"
+    assert not browser.all(".badge, .problem") and "freed" not in browser.text("#verdict")
 
 
 def test_a_program_that_frees_everything_shows_its_peak_by_pool_and_line(browser, tmp_path):
     page, spike = tmp_path / "page.html", f"burst {line_in_grower('the spike')}"
     heapledger("run", "--html", page, "--", GROWER, "spike")
     browser.open(page)
-    assert browser.text("#peak") == ("At the peak of 208 MiB, pool burst held the most: about 200 "
-                                     f"MiB. Its largest stack was {spike}, with 100% of that.")
+    assert spike in browser.texts(".charged")
     assert browser.text("#flame [aria-pressed=true]") == "At the peak"
     for view in ("At the peak", "Allocated"):
         browser.press("#flame", view)
         browser.press(".flame", spike)
         assert browser.text(".status") == f"200 MiB, 96%: {spike}"
-    browser.press("#flame", "Live")
-    assert spike not in browser.text("#flame")
 
 
 def test_the_page_of_a_killed_program_has_its_curves_and_the_leaking_line(browser, tmp_path):
@@ -241,11 +222,11 @@ def test_the_page_of_a_killed_program_has_its_curves_and_the_leaking_line(browse
     time.sleep(1.5)
     heapledger("record", program.pid, "--html", page)
     browser.open(page)
-    assert_blames(browser, f"Memory from {leak}", 4, "MiB/s", 0.25)
+    assert_blames(browser, leak, 4, "MiB a second", 0.25)
     assert browser.texts("#chart-stack .name:has(+ .badge)") == [leak]
-    assert len(browser.all("#chart-pool .area")[-1].get_attribute("points").split()) > 20
+    assert len(browser.all("#chart-stack .area")[-1].get_attribute("points").split()) > 20
     assert leak in browser.texts(".flame button")
-    assert page_data(page)["start_unix_ms"] / 1000 <= killed
+    assert page_data(page)["time_ms"][-1] / 1000 <= killed
 
 
 def test_a_spike_within_an_epoch_is_not_put_down_to_all_others(browser, tmp_path):
@@ -260,7 +241,7 @@ def test_a_spike_within_an_epoch_is_not_put_down_to_all_others(browser, tmp_path
     assert list(browser.legend("stack")) == ["load server.c:7"]
 
 
-def test_the_history_shows_bounds_and_fills_the_gaps_between_samples(browser, tmp_path):
+def test_the_history_shows_its_bounds(browser, tmp_path):
     [last] = remembered(100, {"main": lambda t: (90 if t == 1.5 else 10) * MIB})
     first = {**snapshot(0, {"main": 10 * MIB}), "start_time": last["start_time"]}
     browser.open(page_of(tmp_path, [first, last]))
@@ -272,49 +253,14 @@ def test_the_history_shows_bounds_and_fills_the_gaps_between_samples(browser, tm
     assert "all others" not in browser.legend("pool")
 
 
-def test_resident_growth_is_named_only_if_live_bytes_do_not_explain_it(browser, tmp_path):
-    def record_growth(shape, mappings):
-        page = tmp_path / f"{shape} {mappings}.html"
-
-        def has_seen_growth():
-            heapledger("record", program.pid, "--html", page, "--duration", 3)
-            trends = page_data(page)["timeline"]["trends"]
-            return trends["resident" if shape == "leak" else "beyond_live"]["kind"] == "growing"
-
-        with ready(GROWER, shape, mappings=mappings) as program:
-            wait_for(has_seen_growth)
-        return page
-
-    verdicts = {("mapped", "off"): "Resident memory beyond the live blocks grew",
-                ("leak", "on"): "Memory from leak_block",
-                ("shrink", "on"): "Nothing was growing",
-                ("mapped", "on"): "Memory mapped by map_pages grower.c"}
-    with ThreadPoolExecutor(len(verdicts)) as pool:
-        pages = list(pool.map(record_growth, *zip(*verdicts)))
-    for page, ((shape, _), verdict) in zip(pages, verdicts.items()):
-        browser.open(page)
-        assert verdict in browser.text("#verdict")
-        assert ("beyond" in browser.text("#growth")) == (shape == "mapped")
+def test_a_leak_of_mappings_has_its_chart_and_opens_its_flame_graph(browser, tmp_path):
+    with ready(GROWER, "mapped") as program:
+        heapledger("record", program.pid, "--html", tmp_path / "page.html", "--duration", 4)
+    browser.open(tmp_path / "page.html")
     [name] = browser.texts("#chart-mapping .name:has(+ .badge)")
+    assert name.startswith("map_pages grower.c") and browser.texts(".problem .charged") == [name]
     assert browser.text("#flame [aria-pressed=true]") == "Mapped"
     assert name in browser.texts(".flame button")
-
-
-@pytest.mark.parametrize("flags", [[], ["--tree"]])
-def test_mappings_that_grow_only_in_sum_outrank_a_slow_leak(browser, tmp_path, flags):
-    pid = trend.killed([*trend.scattered_arenas(), trend.leak(20 * KIB)], 60, tick=0.1)
-    heapledger("record", pid, *flags, "--html", tmp_path / "page.html")
-    browser.open(tmp_path / "page.html")
-    assert browser.text("#verdict strong").startswith("Memory mapped outside the heap grew")
-    assert "mapped bytes" in browser.text("#growth")
-
-
-def test_a_stack_never_gains_more_than_it_holds(browser, tmp_path):
-    pid = trend.killed([trend.slowing_leak()], 60, stacks="all")
-    heapledger("record", pid, "--html", tmp_path / "page.html")
-    browser.open(tmp_path / "page.html")
-    assert re.search("gained 58.0 MiB in .* held 58.0 MiB", browser.text("#verdict"))
-    assert set(re.findall(r"\+(\S+) MiB", browser.text("#growth"))) == {"58.0"}
 
 
 def test_every_view_rounds_a_stacks_error_alike(browser, tmp_path):
@@ -336,7 +282,7 @@ def test_no_estimate_is_shown_above_the_exact_total(browser, tmp_path):
         row["current_number_of_bytes_used"] *= 2
         row["bytes_at_peak"] *= 2
     browser.open(page_of(tmp_path, [dump]))
-    assert re.search("held (10.0|9.9.) MiB", browser.text("#verdict"))
+    assert re.fullmatch("≈ (10.0|9.9.) MiB", browser.texts("#chart-stack .value")[0])
     (tmp_path / "dump.json").write_text(json.dumps(dump) + "\n")
     explanation = trend.explain(tmp_path / "dump.json")
     growth, spike = (trend.finding(explanation, kind) for kind in ("growth", "past_spike"))
@@ -355,7 +301,7 @@ def test_resident_parts_tell_a_mapping_from_what_malloc_holds_unused(browser, tm
     parts = {row[0]: row[2] for row in browser.rows("#resident tr")}
     assert parts["Mappings"] == "60.0 MiB"
     assert re.fullmatch(r"(≈ )?19\.\d MiB", parts["Heap unused"])
-    assert re.search("60.0 MiB is not live heap, but .* mmap", browser.text("#outside"))
+    assert "mmap" in browser.text("[data-kind=outside_heap]")
     for view, size in ("Mapped", "500 MiB"), ("Mapped and resident", "60.0 MiB"):
         browser.press("#flame", view)
         assert browser.text(".status") == f"{size}, 100%: all"
@@ -370,7 +316,7 @@ def test_a_forked_child_opens_at_what_it_inherited(browser, tmp_path):
         heapledger("record", program.pid, "--html", page, "--duration=1ms")
     browser.open(page)
     assert "40.0 MiB from before its fork" in browser.text("#ending")
-    assert "40.0 MiB" in browser.text("#inherited") and not browser.all("#outside")
+    assert "40.0 MiB" in browser.text("[data-kind=inherited]") and not browser.all(".problem")
     assert browser.text("#flame [aria-pressed=true]") == "Inherited"
     assert any(name.startswith("allocate_blocks") for name in browser.texts(".flame button"))
 
@@ -389,11 +335,11 @@ def test_a_server_behind_a_shell_script_is_covered_by_tree_and_otherwise_missed_
                         r"16\.0 MiB\. Add --tree to cover them\.", browser.text("#left-out"))
     browser.open(tree)
     leak = f"leak_block {line_in_grower('the leak')}"
-    assert_blames(browser, f"Memory from {leak}", 4, "MiB/s", 0.25)
+    assert_blames(browser, leak, 4, "MiB a second", 0.25)
     [grower] = browser.texts("#chart-process .name:has(+ .badge)")
-    assert f"It grew only in {grower}." in browser.text("#verdict")
+    assert browser.text("#member").startswith(grower)
     assert browser.text("h1 .name") == "sh" and not browser.all("#left-out")
-    assert re.fullmatch(r"Exited with status 0 on .*, holding 16\.0 MiB\.", browser.text("#ending"))
+    assert browser.text("#state") == "Exited with status 0"
     assert [row[2:5] for row in browser.rows("#tables tbody tr")][0] == [
         "grower", "exited", "16.0 MiB"]
     assert leak in browser.texts(".flame button")
@@ -404,20 +350,10 @@ def test_markup_in_the_name_of_a_child_stays_text(browser, tmp_path):
     name, page = "<img src=x>", tmp_path / "page.html"
     (tmp_path / name).symlink_to(HOLDERS)
     with ready("sh", "-c", '"$0" a b c; true', tmp_path / name) as shell:
-        for flags, places in ([], ["#left-out"]), (["--tree"], ["#resident", "#tables", "#peak"]):
+        for flags, places in ([], ["#left-out"]), (["--tree"], ["#resident", "#tables", "#charts"]):
             heapledger("record", shell.pid, "--html", page, "--duration=1ms", *flags)
             browser.open(page)
             assert all(name in browser.text(place) for place in places) and not browser.all("img")
-
-
-def test_the_legend_keeps_the_last_rss_of_a_process_that_has_ended(browser, tmp_path):
-    page = tmp_path / "page.html"
-    with holders("cache") as program, recorder(program, page) as command:
-        wait_for(page.exists)
-        program.kill()
-        assert command.wait(60) == 0
-    browser.open(page)
-    assert browser.legend("pool")["resident (RSS)"].endswith("MiB")
 
 
 def test_cleaning_up_at_exit_does_not_hide_the_holder(browser, tmp_path):
@@ -428,30 +364,27 @@ def test_cleaning_up_at_exit_does_not_hide_the_holder(browser, tmp_path):
     browser.open(page_of(tmp_path, [*(snapshot(t, {"cache": t * MIB}) for t in range(101)), last]))
     assert ["cache", "main", "", "100 MiB"] in browser.rows("#handoffs tr")
     assert "emptied_by_a_reset" not in browser.driver.page_source
-    assert "pool cache held the most: 100 MiB" in browser.text("#verdict")
-    assert browser.rows("#tables tbody tr")[0][:2] == ["cache", "100 MiB"]
-    assert browser.legend("pool")["cache"] == "100 MiB"
-    browser.press("#moment", "Last")
-    assert browser.rows("#tables tbody tr")[0][:2] == ["cache", "0 B"]
+    assert browser.legend("pool")["cache"] == "99.0 – 100 MiB"
 
 
 @pytest.mark.parametrize("pools", [{}, {"main": 5}])
 def test_a_single_sample_gives_no_verdict(browser, tmp_path, pools):
     browser.open(page_of(tmp_path, [snapshot(0, pools)]))
-    assert "One sample cannot tell" in browser.text("#verdict")
+    assert browser.all("[data-kind=no_history]")
     assert "NaN" not in browser.text("main") and "undefined" not in browser.text("main")
 
 
 def test_the_legend_follows_the_keys_and_hides_a_series(browser, tmp_path):
     browser.open(curves(tmp_path, 10, a=lambda t: (t + 1) * MIB, b=lambda t: KIB))
     browser.all(".plot")[0].send_keys(Keys.HOME, Keys.RIGHT)
-    assert browser.legend("pool")["a"] == browser.legend("event")["memory/liba.so"] == "2.00 MiB"
+    assert browser.legend("pool")["a"] == "2.00 – 3.00 MiB"
+    assert browser.legend("event")["memory/liba.so"] == "2.00 – 3.00 MiB"
     browser.press("#chart-pool", "a")
     assert len(browser.all("#chart-pool .area")) == 1
 
 
 def test_dragging_zooms(browser, tmp_path):
-    browser.open(curves(tmp_path, 500, hill=lambda t: (300 - abs(t - 300)) * MIB))
+    browser.open(curves(tmp_path, 500, hill=lambda t: (300 - abs(t - 300)) * MIB, b=lambda t: 1))
     whole = browser.text("#chart-event .plot")
     ActionChains(browser.driver).move_to_element(browser.all(".plot")[0]) \
         .click_and_hold().move_by_offset(-250, 0).release().perform()
@@ -464,17 +397,56 @@ def test_a_tap_on_the_chart_keeps_its_figures(browser, tmp_path):
     browser.narrow(390)
     browser.open(curves(tmp_path, 10, a=lambda t: (t + 1) * MIB))
     browser.tap(browser.all(".plot")[0], 64)
-    assert browser.legend("pool")["a"] == "1.00 MiB"
+    assert browser.legend("pool")["a"] == "1.00 – 2.00 MiB"
 
 
-def test_a_phone_still_shows_whether_growth_went_on(browser, tmp_path):
+def test_a_phone_shows_the_whole_title_and_each_file_and_line(browser, tmp_path):
+    page = tmp_path / "page.html"
+    pid = trend.killed([trend.leak(MIB)], 10)
+    heapledger("record", "--tree", pid, "--html", page)
     browser.narrow(390)
-    browser.open(curves(tmp_path, 130, **{"a_cache_with_a_long_name": lambda t: min(t, 50) * MIB,
-                                          "leak": lambda t: t * 512 * KIB}))
-    shown = {cell.text: cell.rect for cell in browser.all("#growth td")}
-    table = browser.all("#growth .scroll")[0].rect
-    for text in ("growing", "steady", next(text for text in shown if text.endswith("MiB/min"))):
-        assert shown[text]["x"] + shown[text]["width"] <= table["x"] + table["width"] + 1
+    browser.open(page)
+    assert browser.all("#chart-stack .badge") and browser.all("h1 .name")[0].rect["width"] > 50
+    assert browser.driver.execute_script(
+        "return [...document.querySelectorAll('h1 .name, .frames .name, .legend .name')]"
+        ".filter(one => one.scrollWidth > one.clientWidth + 1 && one.clientWidth"
+        " || one.getBoundingClientRect().right > 390).map(one => one.textContent)") == []
+
+
+def test_a_search_reaches_a_function_that_is_too_narrow_to_be_drawn(browser, tmp_path):
+    stacks = [(["churn", "main"], 5000 * MIB), (["log_request", "handle", "main"], MIB)]
+    browser.open(page_of(tmp_path, [add_stacks(snapshot(0, {"main": 5001 * MIB}), stacks)]))
+    assert "log_request server.c:7" not in browser.texts(".flame button")
+    browser.all("#flame input")[0].send_keys("log_")
+    browser.press(".results", "1.00 MiB: log_request")
+    assert browser.texts(".flame button")[-2:] == ["handle server.c:7", "log_request server.c:7"]
+
+
+def test_a_scan_shows_what_is_lost_and_its_holders_open_as_a_tree(browser, tmp_path):
+    def holder(number, parent, name, retained):
+        return {"holder_id": number, "parent_id": parent, "kind": "blocks" if parent else "global",
+                "name": name, "type": parent and "<b>Node", "count": 7, "bytes": 0,
+                "retained_count": 7, "retained_bytes": retained}
+
+    one = snapshot(0, {"main": 13 * MIB})
+    one["tables"].update(
+        memory_scan=[{"time": one["time"], "found_count": 9, "found_bytes": 13 * MIB,
+                      "expected_count": 9, "expected_bytes": 13 * MIB, "lost_count": 2,
+                      "lost_bytes": MIB, "complete": 1, "pause_seconds": 0.002,
+                      "suppressed_count": 0, "suppressed_bytes": 0}],
+        memory_leaks=[{"kind": "cycle", "type": "Session", "function": "open", "file": "/a/s.cc",
+                       "line": 88, "count": 2, "bytes": MIB, "estimated": 0}],
+        memory_holders=[holder(1, None, "registry", 8 * MIB), holder(2, 1, "pending", 8 * MIB),
+                        holder(3, None, "cache", 4 * MIB), holder(4, 3, "entries", 4 * MIB)])
+    browser.open(page_of(tmp_path, [one]))
+    assert "1.00 MiBopen s.cc:88 2 Session, cycle" in browser.text("#leaks")
+
+    def shown():
+        return [row.text.split("\n")[-1] for row in browser.all("#holders .holder") if row.text]
+
+    assert shown() == ["registry global", "pending: 7 <b>Node", "cache global"]
+    browser.all("#holders summary")[1].click()
+    assert shown()[-1] == "entries: 7 <b>Node"
 
 
 def test_buttons_that_redraw_themselves_keep_the_focus(browser, tmp_path):
@@ -523,9 +495,9 @@ def test_a_heap_profile_becomes_a_flame_graph(browser, tmp_path):
     browser.press("#flame", "Newest profile")
     assert browser.texts(".flame button")[0] == "all"
     browser.press(".flame", "hold_memory")
-    assert browser.text(".status").endswith("%: hold_memory")
+    assert browser.text(".status").split()[-2] == "hold_memory"
     browser.all("#flame input")[0].send_keys("HOLD_")
-    assert browser.texts(".flame .found") == ["hold_memory"]
+    assert browser.text(".flame .found").startswith("hold_memory holders.c:")
 
 
 def test_the_profile_at_exit_does_not_push_out_a_fuller_one(browser, tmp_path):
@@ -539,8 +511,9 @@ def test_the_profile_at_exit_does_not_push_out_a_fuller_one(browser, tmp_path):
 
     browser.open(page_of(tmp_path, [with_profile(0, MIB), with_profile(1, 9 * MIB),
                                     with_profile(2, 2 * MIB), with_profile(3, KIB, "exit")]))
+    browser.press("#flame", "Fullest profile")
     assert browser.text(".status") == "9.00 MiB, 100%: all"
-    browser.press("#flame", "Newest profile, 3 s")
+    browser.press("#flame", "Newest profile")
     assert browser.text(".status") == "1.00 KiB, 100%: all"
 
 
@@ -548,7 +521,7 @@ def test_a_profile_that_is_gone_costs_only_the_flame_graph(browser, tmp_path):
     one = snapshot(0, {"main": 5})
     one["tables"]["heap_profiles"] = [{"path": str(tmp_path / "gone.heap"), "time": one["time"]}]
     browser.open(page_of(tmp_path, [one]))
-    assert "gone.heap could not be read" in browser.text("#flame")
+    assert "gone.heap: it could not be read" in browser.text("#flame")
     assert browser.legend("pool")["main"] == "5 B"
 
 

@@ -50,6 +50,21 @@ def page_data(page):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', page.read_text())[1])
 
 
+def curves(data, scope):
+    """The low bounds of each layer of a chart. The last is the figure at the end."""
+    [chart] = [one for one in data["charts"] if one["scope"] == scope]
+    return {layer["name"]: layer["low"] for layer in chart["layers"]}
+
+
+def live(data):
+    return data["charts"][0]["total"]
+
+
+def flame(data, label):
+    [view] = [one for one in data["flames"] if one["label"] == label]
+    return view["flame"]
+
+
 def summary_row(size, **keys):
     zeros = """count_free sum_number_of_bytes_free low_count_used low_number_of_bytes_used
         high_bytes_error orphan_count orphan_bytes threads_live threads_exited

@@ -99,9 +99,7 @@ def test_nginx_under_load_is_accused_neither_in_words_nor_on_the_page(tmp_path):
         server.heapledger("record", "--tree", "nginx", "--html", page, "--duration=1ms")
     service, data = json.loads(text)["tree"], page_data(page)
     assert (service["pid"], service["process_count"], service["kind"]) == (server.pid, 4, "steady")
-    assert len(data["history"]["process"]) == 4
-    assert {one["trend"]["kind"] for scope in ("global", "process")
-            for one in data["history"][scope]} == {"steady"}
+    assert len(data["charts"][0]["layers"]) == 4 and data["verdict"]["tree"]["kind"] == "steady"
 
 
 def test_tree_of_sums_is_refused_with_the_reason(family, tmp_path):

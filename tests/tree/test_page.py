@@ -1,12 +1,13 @@
 """The data of pages that cover a tree, or leave one out. cli/test_page.py looks at such pages."""
 
 import os
+import re
 import signal
 import subprocess
 import time
 
 import pytest
-from page import GROWER, HOLDERS, page_data, ready, recorder, started
+from page import GROWER, HOLDERS, curves, flame, live, page_data, ready, recorder, started
 from support import COMMAND, heapledger, wait_for
 
 from tree import LIVE, MIB, is_running, start_workers
@@ -36,15 +37,13 @@ def test_tree_sums_its_processes_and_counts_inherited_blocks_once(family, page):
     data = record(master.pid, page, "--tree")
     [total] = table(data, "memory_summary_global")
     assert states(data) == {one.pid: "running" for one in family.members}
-    assert set(data["timeline"]["live"]) == {total[LIVE]}
     assert total[LIVE] + total["inherited_bytes"] == pytest.approx((8 + 3 * 2) * MIB, abs=MIB / 8)
-    assert all(14 * MIB < pss < 24 * MIB for pss in data["timeline"]["resident"])
-    assert {one["name"] for one in data["history"]["process"]} == {
-        f"family [{one.pid}]" for one in family.members}
-    [summed] = data["history"]["global"]
-    assert 13 * MIB < summed["low"][-1] <= total[LIVE] <= summed["high"][-1] < 16 * MIB
-    [cache] = [one for one in data["history"]["stack"] if one["name"].startswith("cache_block")]
-    assert cache["low"][-1] == pytest.approx(6 * MIB, rel=0.35)
+    assert 14 * MIB < total["resident_bytes"] < 24 * MIB
+    assert set(curves(data, "process")) == {f"family [{one.pid}]" for one in family.members}
+    assert live(data)["low"][-1] == total[LIVE]
+    assert 13 * MIB < live(data)["low"][-2] <= total[LIVE] <= live(data)["high"][-2] < 16 * MIB
+    [cache] = [low for name, low in curves(data, "stack").items() if name.startswith("cache_block")]
+    assert cache[-2] == pytest.approx(6 * MIB, rel=0.35)
     assert data["left_out"] is None
 
 
@@ -72,7 +71,7 @@ def test_recording_follows_a_script_that_ends_in_exec(page):
         program.stdin.close()
         assert command.wait(60) == 0
     data = page_data(page)
-    assert states(data) == {program.pid: "exited"} and data["timeline"]["live"][-1] // MIB == 3
+    assert states(data) == {program.pid: "exited"} and live(data)["low"][-1] // MIB == 3
 
 
 def test_dead_tree_and_its_dump_give_a_page_at_once(family, page, tmp_path):
@@ -92,15 +91,13 @@ def test_page_of_one_process_tells_of_children_only_if_they_held_more(family, pa
     child = parent.fork("spawn").use("load", range(6), MIB)
     assert record(parent.pid, page)["left_out"] is None
     parent.fork("spawn").use("load", range(5), MIB)
-    left_out = record(parent.pid, page)["left_out"]
-    assert (left_out["pid"], left_out["bytes"] // MIB, left_out["together_bytes"] // MIB) == (
-        child.pid, 6, 11)
+    assert re.search(rf"\[{child.pid}\] had 6\.\d\d MiB\. Together they held 11\.\d MiB",
+                     record(parent.pid, page)["left_out"])
 
 
 def test_run_tells_of_a_child_that_was_too_brief_to_be_seen(page):
     heapledger("run", "--html", page, "--", "sh", "-c", f"{HOLDERS} a b; true")
-    left_out = page_data(page)["left_out"]
-    assert (left_out["command"], left_out["bytes"] // MIB) == ("holders", 3)
+    assert re.search(r"holders \[\d+\] had 3\.\d\d MiB", page_data(page)["left_out"])
 
 
 def test_run_that_waits_for_all_records_a_daemon(page):
@@ -114,7 +111,7 @@ def test_run_that_waits_for_all_records_a_daemon(page):
         assert command.wait(60) == 0 and not is_running(daemon)
     data = page_data(page)
     assert states(data)[daemon] == "dead"
-    assert data["timeline"]["live"][-2] > 6 * MIB
+    assert live(data)["low"][-2] > 6 * MIB
 
 
 def test_tree_without_a_page_is_bad_usage():
@@ -129,6 +126,28 @@ def test_history_of_a_tree_counts_an_inherited_mapping_once(family, page):
     workers[0].order("main", "map", size=32 * MIB)
     time.sleep(0.3)
     data = record(master.pid, page, "--tree")
-    [mapped] = data["history"]["mapping"]
+    [[mapped]] = [one["layers"] for one in data["charts"] if one["scope"] == "mapping"]
     assert table(data, "memory_summary_global")[0]["mapped_bytes"] == 96 * MIB
-    assert mapped["low"][-1] == max(mapped["high"]) == 96 * MIB
+    assert mapped["low"][-2] == max(mapped["high"]) == 96 * MIB
+
+
+def test_a_worker_that_was_killed_is_named_and_drawn_only_until_then(page):
+    script = f"{GROWER} leak & sleep 3.5; kill -KILL $!; {GROWER} shrink & sleep 2.5; kill $!"
+    heapledger("run", "--html", page, "--tree", "--output=none", "--", "sh", "-c", script)
+    data = page_data(page)
+    leaker = data["verdict"]["pid"]
+    assert data["verdict"]["findings"][0]["holders"][0]["name"] == "leak_block"
+    low = curves(data, "process")[f"grower [{leaker}]"]
+    assert max(low) > 8 * MIB and low[-2:] == [0, 0]
+    assert [row["in_total"] for row in table(data, "processes") if row["pid"] == leaker] == [0]
+    label = data["flames"][data["first_flame"]]["label"]
+    assert label == f"Live in {leaker}"
+    assert any(name.startswith("leak_block") for name in flame(data, label)["names"])
+    assert data["ending"] == {"text": "Exited with status 0", "is_alarm": False}
+
+
+def test_a_master_that_was_killed_is_not_still_running(family, page):
+    master, _ = start_workers(family, 2)
+    master.kill()
+    data = record(master.pid, page, "--tree")
+    assert data["ending"]["text"] == "Died" and data["last"]["reason"] == "live"

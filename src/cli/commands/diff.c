@@ -8,6 +8,7 @@
 #include "cli/common/commands.h"
 #include "cli/common/table.h"
 #include "cli/output/print.h"
+#include "cli/output/scan_text.h"
 #include "cli/resident/resident.h"
 #include "cli/symbols/name_flags.h"
 #include "cli/target/target.h"
@@ -245,6 +246,10 @@ static void print_side(const char *label, const struct snapshot *side)
 
 	writer_format(&line, "%s  %s [%ld], %s, %s", label, side->command, side->pid,
 		      reason_words[side->reason], human_time(side->time_ns).text);
+	if (snapshot_is_light(side))
+		writer_format(&line, ", estimated to ±%s%s",
+			      human_bytes(snapshot_global(side)->current_bytes_error).text,
+			      snapshot_is_attached(side) ? ", since attach" : "");
 	escape_terminal(&shown, line.text);
 	puts(shown.text);
 	arena_release(&arena);
@@ -297,6 +302,16 @@ static void print_totals(const struct snapshot sides[SIDES])
 	print_table(&table, "TOTAL", "BLOCKS");
 }
 
+/* A ledger keeps its latest scan, so both sides may have the same one. */
+static bool has_two_scans(const struct snapshot sides[SIDES])
+{
+	const struct scan_row *old = sides[OLD].tables[TABLE_SCAN].rows;
+	const struct scan_row *new = sides[NEW].tables[TABLE_SCAN].rows;
+
+	return sides[OLD].tables[TABLE_SCAN].count && sides[NEW].tables[TABLE_SCAN].count &&
+	       old->time_ns / NS_PER_MS != new->time_ns / NS_PER_MS;
+}
+
 static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 {
 	size_t left_out = 0;
@@ -308,6 +323,10 @@ static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 		if (can_compare(sides, sections[i].table) &&
 		    (all_rows || is_telling(sides, sections[i].table)))
 			left_out += print_section(sides, &sections[i], all_rows);
+	if (has_two_scans(sides)) {
+		putchar('\n');
+		scan_text_print_changes(stdout, &sides[OLD], &sides[NEW], all_rows);
+	}
 	if (!can_compare(sides, TABLE_THREAD))
 		puts("\nThese are two processes, so their threads are not compared.");
 	if (why_no_lines(sides))

@@ -28,7 +28,7 @@ struct entry {
 	int64_t parent_pid, inherited_bytes, rss_bytes; /* these may be FIGURE_NULL */
 	int64_t start_ns;
 	int64_t end_ns; /* its last use of the heap; 0 while it runs, or if that is not known */
-	bool is_forked;
+	bool is_forked, is_estimate;
 	int64_t family_start_ns; /* the start of its farthest listed ancestor by fork, or its own */
 };
 
@@ -57,6 +57,7 @@ static struct entry entry_of(struct listing *listing, const struct target *targe
 	return (struct entry){
 		.command = arena_text(&listing->arena, snapshot->command),
 		.state = state,
+		.is_estimate = snapshot_is_light(snapshot),
 		.pid = target_pid(target),
 		.live_bytes = total->current_bytes,
 		.peak_bytes = total->high_bytes,
@@ -161,6 +162,7 @@ static void print_json_line(const struct entry *entry, json_t *own_members)
 			  "high_number_of_bytes_used", (json_int_t)entry->peak_bytes));
 
 	json_object_update_new(line, cli_must(own_members));
+	json_object_set_new(line, "estimated", json_boolean(entry->is_estimate));
 	json_dumpf(line, stdout, JSON_COMPACT);
 	putchar('\n');
 	json_decref(line);
@@ -188,6 +190,14 @@ static void add_bytes(struct text_table *table, int64_t bytes)
 	text_table_add(table, bytes == FIGURE_NULL ? "unknown" : human_bytes(bytes).text);
 }
 
+static void add_live_and_peak(struct text_table *table, const struct entry *entry)
+{
+	const char *mark = entry->is_estimate ? "~" : "";
+
+	text_table_format(table, "%s%s", mark, human_bytes(entry->live_bytes).text);
+	text_table_format(table, "%s%s", mark, human_bytes(entry->peak_bytes).text);
+}
+
 static void add_row(struct text_table *table, const struct entry *entry)
 {
 	text_table_format(table, "%ld", entry->pid);
@@ -198,8 +208,7 @@ static void add_row(struct text_table *table, const struct entry *entry)
 	text_table_add(table, state_words[entry->state]);
 	text_table_add(table, entry->user);
 	text_table_add(table, entry->command);
-	add_bytes(table, entry->live_bytes);
-	add_bytes(table, entry->peak_bytes);
+	add_live_and_peak(table, entry);
 	if (entry->is_forked)
 		add_bytes(table, entry->inherited_bytes);
 	else
@@ -321,8 +330,7 @@ static bool add_snapshot(struct listing *listing, struct text_table *table, stru
 	text_table_format(table, "%ld", entry.pid);
 	text_table_add(table, entry.command);
 	text_table_add(table, reason_words[snapshot.reason]);
-	add_bytes(table, entry.live_bytes);
-	add_bytes(table, entry.peak_bytes);
+	add_live_and_peak(table, &entry);
 	snapshot_release(&snapshot);
 	return true;
 }
@@ -374,6 +382,7 @@ const struct command list_command = {
 	.details = "A dead process was killed or crashed, and its figures are those of its last\n"
 		   "moment. END is when it last used the heap, and its AGE stops there.\n"
 		   "INHERITED is what a fork still holds from before it began, besides LIVE.\n"
+		   "~ marks the estimates of light mode.\n"
 		   "A terminal that is too narrow loses PARENT, RSS and END; a pipe gets all.\n"
 		   "If HEAPLEDGER_DIR is set, only the ledgers there are listed.\n"
 		   "Given a JSON dump, it lists the snapshots in it.\n",

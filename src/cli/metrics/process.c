@@ -69,13 +69,6 @@ static void add_event_row(struct exporter *exporter, const struct summary_row *r
 	add(exporter, METRIC_FREED_BLOCKS, row->lifetime_count_free);
 }
 
-static bool is_forked(const struct snapshot *snapshot)
-{
-	const char *forked = table_variable(snapshot, "forked");
-
-	return forked && !strcmp(forked, "ON");
-}
-
 static void add_pool_row(struct exporter *exporter, const struct summary_row *row)
 {
 	const char *pool = pool_label(exporter, row->pool);
@@ -83,7 +76,7 @@ static void add_pool_row(struct exporter *exporter, const struct summary_row *ro
 	set_labels(exporter, (struct label){ "pool", pool }, NO_LABEL);
 	add(exporter, METRIC_THREADS, row->threads_live);
 	add(exporter, METRIC_THREADS_EXITED, row->threads_exited);
-	if (is_forked(exporter->snapshot))
+	if (snapshot_is_forked(exporter->snapshot))
 		add(exporter, METRIC_INHERITED, row->inherited_bytes);
 	/* A sum of peaks is no peak. */
 	if (!strcmp(pool, OVERFLOW_NAME))
@@ -130,6 +123,7 @@ static void add_totals(struct exporter *exporter)
 	add(exporter, METRIC_PEAK, snapshot_global(snapshot)->high_bytes);
 	add(exporter, METRIC_PEAK_ERROR, snapshot_global(snapshot)->high_bytes_error);
 	add(exporter, METRIC_LIVE_ERROR, snapshot_global(snapshot)->current_bytes_error);
+	add(exporter, METRIC_ESTIMATED, snapshot_is_light(snapshot));
 	add(exporter, METRIC_MAPPED, snapshot_global(snapshot)->mapped_bytes);
 	add(exporter, METRIC_RSS, exporter->process->rss_bytes);
 	add(exporter, METRIC_WARNINGS, (int64_t)snapshot->warning_count);

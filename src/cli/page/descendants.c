@@ -2,13 +2,17 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/os/proc.h"
 #include "cli/tree/membership.h"
 #include "cli/tree/merge.h"
-#include "cli/tree/shares.h"
+
+/* A process that ends this shortly before its tree does, as under a shell script, saw the end. */
+#define NEAR_THE_END_NS (2 * NS_PER_SECOND)
 
 /* Each open ledger takes a file descriptor. */
 enum { MOST_OPEN = 512, MOST_ENDED = 64 };
@@ -21,7 +25,7 @@ struct descendants {
 	size_t open_count;
 	struct ended {
 		struct target *target;
-		int64_t size_bytes;
+		int64_t size_bytes, time_ns;
 	} ended[MOST_ENDED];
 	size_t ended_count;
 };
@@ -76,7 +80,8 @@ static void remember(struct descendants *descendants, struct target *target)
 {
 	struct snapshot snapshot = { .omitted = OMIT_STACKS | OMIT_HISTORY | OMIT_ACCOUNTS };
 	bool is_wanted = target_read(target, &snapshot) && has_ended(target, &snapshot);
-	struct ended newest = { target, is_wanted ? size_of(&snapshot) : 0 };
+	struct ended newest = { target, is_wanted ? size_of(&snapshot) : 0,
+				os_clock_ns(CLOCK_REALTIME) };
 	struct ended *list = descendants->ended, *smallest = list;
 
 	snapshot_release(&snapshot);
@@ -130,14 +135,6 @@ static void note_newcomers(struct descendants *descendants, const struct tree *t
 	}
 }
 
-static bool has_pid(const struct tree *tree, int64_t pid)
-{
-	for (size_t i = 0; i < tree->count; i++)
-		if (tree->members[i].row->pid == pid)
-			return true;
-	return false;
-}
-
 static const struct tree_member *moved(const struct tree *to, const struct tree *from,
 				       const struct tree_member *member)
 {
@@ -159,37 +156,53 @@ static void take_members(struct tree *to, struct tree *from)
 	}
 }
 
-static void add_ended(struct tree *tree, struct target *target)
+static void add_ended(struct tree *tree, const struct ended *ended)
 {
-	struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+	struct tree_member *member = tree->members;
 
-	if (!has_pid(tree, target_pid(target)) && target_read(target, snapshot)) {
-		member_add(tree, snapshot, NULL)->row->pid = target_pid(target);
-		return;
+	while (member < tree->members + tree->count &&
+	       member->row->pid != target_pid(ended->target))
+		member++;
+	if (member == tree->members + tree->count) {
+		struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+
+		if (!target_read(ended->target, snapshot)) {
+			free(snapshot);
+			return;
+		}
+		member_add(tree, snapshot, NULL)->row->pid = target_pid(ended->target);
 	}
-	snapshot_release(snapshot);
-	free(snapshot);
+	member->end_ns = ended->time_ns;
+}
+
+static int64_t end_of(const struct tree_member *member)
+{
+	return member->snapshot ? MAX(member->end_ns, member->row->last_active_ns) : 0;
 }
 
 /* The last to exit is usually a shell, and says nothing of the program that it ran. */
-static void choose_among_exited(struct tree *tree)
+static void choose_among_ended(struct tree *tree)
 {
-	const struct tree_member *end = tree->members + tree->count, *chosen = NULL;
+	struct tree_member *end = tree->members + tree->count, *largest = NULL;
 	int64_t end_ns = 0;
+	bool has_dead = false;
 
 	for (const struct tree_member *one = tree->members; one < end; one++) {
-		int64_t active_ns = one->row->last_active_ns;
-
-		if (one->row->in_total && one->row->state != PROCESS_EXITED)
+		if (one->row->in_total && one->row->state == PROCESS_RUNNING)
 			return;
-		end_ns = active_ns > end_ns ? active_ns : end_ns;
+		end_ns = MAX(end_ns, end_of(one));
 	}
-	for (const struct tree_member *one = tree->members; one < end; one++)
-		if (one->snapshot && one->row->last_active_ns >= end_ns - NEAR_THE_END_NS &&
-		    (!chosen || size_of(one->snapshot) > size_of(chosen->snapshot)))
-			chosen = one;
-	for (size_t i = 0; chosen && i < tree->count; i++)
-		tree->members[i].row->in_total = &tree->members[i] == chosen;
+	for (struct tree_member *one = tree->members; one < end; one++) {
+		bool saw_the_end = one->snapshot && end_of(one) >= end_ns - NEAR_THE_END_NS;
+
+		one->row->in_total = saw_the_end && one->row->state == PROCESS_DEAD;
+		has_dead |= one->row->in_total;
+		if (saw_the_end &&
+		    (!largest || size_of(one->snapshot) > size_of(largest->snapshot)))
+			largest = one;
+	}
+	if (largest && !has_dead)
+		largest->row->in_total = 1;
 }
 
 /* A process that has exited is not the first member, but the tree keeps its name. */
@@ -216,11 +229,11 @@ static void add_remembered(const struct descendants *descendants, struct tree *t
 	take_members(tree, &present);
 	tree_release(&present);
 	for (size_t i = 0; i < descendants->ended_count; i++)
-		add_ended(tree, descendants->ended[i].target);
+		add_ended(tree, &descendants->ended[i]);
 	if (!tree->count)
 		return;
 	members_choose_total(tree);
-	choose_among_exited(tree);
+	choose_among_ended(tree);
 	merge_members(tree);
 	name_after(tree, descendants->first_pid);
 }

@@ -6,9 +6,6 @@
 
 #include "cli/tree/tree.h"
 
-/* A process that ends this shortly before its tree does, as under a shell script, saw the end. */
-#define NEAR_THE_END_NS INT64_C(2000000000)
-
 struct descendants;
 
 /* For a root whose pid cannot be used again: this command or its child. `first_pid` names the tree.
@@ -21,8 +18,8 @@ struct descendants *descendants_of_tree(const struct tree *earlier);
 void descendants_free(struct descendants *descendants);
 
 /*
- * Like tree_try_pid. If the tree omits nothing, it also gets the remembered processes. If all have
- * exited, the total is that of the largest one that saw the end.
+ * Like tree_try_pid. If the tree omits nothing, it also gets the remembered processes. If none
+ * runs, the total is of those that were killed at the end, or else of the largest that exited then.
  */
 bool descendants_read(struct descendants *descendants, struct tree *tree);
 

@@ -8,8 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/escape.h"
 #include "base/writer.h"
 #include "cli/common/cli.h"
+
+enum { LONGEST_TEXT_BYTES = 1024 };
 
 /* The build makes these from the files in web/. */
 extern const unsigned char page_html[], page_style[], page_script[];
@@ -129,4 +132,13 @@ bool document_write(const char *path, const json_t *data)
 	}
 	fclose(draft.stream);
 	return is_written;
+}
+
+json_t *document_text(const char *text)
+{
+	char valid[4 * LONGEST_TEXT_BYTES + 1];
+	struct writer out = writer_fixed(valid, sizeof(valid));
+
+	escape_utf8(&out, text, LONGEST_TEXT_BYTES);
+	return json_string(valid);
 }

@@ -1,11 +1,12 @@
+/* The largest rows of the tables that the page shows. web/data.js has their shapes. */
 #pragma once
 
 #include <jansson.h>
 
 #include "report/snapshot.h"
 
-/*
- * The tables that the page shows, each cut to its largest rows, in the shape of Snapshot in
- * web/data.js. It owes nothing to the snapshot afterwards.
- */
-json_t *excerpt_of(const struct snapshot *snapshot);
+/* A Snapshot. Besides the snapshot's tables it has "lines", with the stacks added up by line. */
+json_t *excerpt_of(struct snapshot *snapshot);
+
+/* A Table. */
+json_t *excerpt_of_table(const struct snapshot *snapshot, enum table_id table);

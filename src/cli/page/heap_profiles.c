@@ -10,7 +10,6 @@
 static void release(struct heap_profile *profile)
 {
 	free(profile->path);
-	free(profile->time);
 	json_decref(profile->flame);
 	*profile = (struct heap_profile){ 0 };
 }
@@ -27,7 +26,7 @@ static json_t *read_if_out_of_reach(const char *path, int64_t running_pid)
 	struct profile_place place;
 
 	place_find(&place, path, running_pid, NULL);
-	return *place.root || strcmp(place.path, path) != 0 ? flame_read(&place) : NULL;
+	return *place.root || strcmp(place.path, path) != 0 ? flame_of_profile(&place) : NULL;
 }
 
 void heap_profiles_note(struct heap_profiles *profiles, const struct snapshot *snapshot,
@@ -40,7 +39,6 @@ void heap_profiles_note(struct heap_profiles *profiles, const struct snapshot *s
 	if (!table->count)
 		return;
 	const struct profile_row *row = (const struct profile_row *)table->rows + table->count - 1;
-	struct phrase time = human_time(row->time_ns ? row->time_ns : snapshot->time_ns);
 
 	if (newest->path && !strcmp(row->path, newest->path))
 		return;
@@ -54,13 +52,13 @@ void heap_profiles_note(struct heap_profiles *profiles, const struct snapshot *s
 		release(fullest);
 	*newest = (struct heap_profile){
 		.path = cli_must(strdup(row->path)),
-		.time = cli_must(strdup(time.text)),
+		.time_ns = row->time_ns ? row->time_ns : snapshot->time_ns,
 		.live_bytes = live_bytes,
 		.flame = read_if_out_of_reach(row->path, running_pid),
 	};
 }
 
-static void append(json_t *list, struct heap_profile *profile)
+static void append(json_t *list, const char *which, struct heap_profile *profile)
 {
 	struct profile_place place;
 
@@ -68,17 +66,22 @@ static void append(json_t *list, struct heap_profile *profile)
 		return;
 	if (!profile->flame) {
 		place_find(&place, profile->path, 0, NULL);
-		profile->flame = flame_read(&place);
+		profile->flame = flame_of_profile(&place);
 	}
-	json_array_append_new(list, json_pack("{ss ss sO}", "path", profile->path, "time",
-					      profile->time, "flame", profile->flame));
+	json_array_append_new(
+		list,
+		json_pack("{so so sb sO}", "label", json_sprintf("%s profile", which), "meaning",
+			  json_sprintf("Live bytes by call stack at %s, with headers and padding, "
+				       "estimated from jemalloc's profile %s",
+				       human_time(profile->time_ns).text, profile->path),
+			  "counts_blocks", false, "flame", profile->flame));
 }
 
 json_t *heap_profiles_to_json(struct heap_profiles *profiles)
 {
 	json_t *list = cli_must(json_array());
 
-	append(list, &profiles->newest);
-	append(list, &profiles->fullest);
+	append(list, "Newest", &profiles->newest);
+	append(list, "Fullest", &profiles->fullest);
 	return list;
 }

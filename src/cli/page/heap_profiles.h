@@ -7,8 +7,8 @@
 
 struct heap_profile {
 	char *path; /* NULL if there is none */
-	char *time;
-	int64_t live_bytes; /* at the sample that first listed it */
+	int64_t time_ns;
+	int64_t live_bytes; /* at the reading that first listed it */
 	json_t *flame;	    /* NULL until it is read */
 };
 
@@ -22,7 +22,7 @@ struct heap_profiles {
 void heap_profiles_note(struct heap_profiles *profiles, const struct snapshot *snapshot,
 			int64_t running_pid);
 
-/* A list of Profile, as in web/data.js. */
+/* A list of FlameView, as in web/data.js. */
 json_t *heap_profiles_to_json(struct heap_profiles *profiles);
 
 void heap_profiles_release(struct heap_profiles *profiles);

@@ -2,14 +2,15 @@
 
 #include <sys/param.h>
 
-#include "base/escape.h"
-#include "cli/tree/shares.h"
+#include "base/human.h"
+#include "base/writer.h"
+#include "cli/page/document.h"
 #include "cli/tree/tree.h"
 
 /* Of two small programs, it does not matter which is larger. */
 enum { LEAST_MORE_BYTES = 1 << 20 };
 
-int64_t left_out_peak_of(const struct snapshot *snapshot)
+static int64_t peak_of(const struct snapshot *snapshot)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
 	int64_t bytes = total->current_bytes;
@@ -39,8 +40,7 @@ void left_out_look(struct left_out *left_out, struct target *target)
 	for (const struct tree_member *one = tree.members; one < tree.members + tree.count; one++) {
 		if (!one->snapshot || one->row->pid == pid)
 			continue;
-		left_out_offer(left_out, one->row->command, one->row->pid,
-			       left_out_peak_of(one->snapshot));
+		left_out_offer(left_out, one->row->command, one->row->pid, peak_of(one->snapshot));
 		if (one->row->in_total)
 			figure_add(&together_bytes, one->row->current_bytes);
 	}
@@ -48,15 +48,25 @@ void left_out_look(struct left_out *left_out, struct target *target)
 	tree_release(&tree);
 }
 
-json_t *left_out_to_json(const struct left_out *left_out, int64_t covered_bytes)
+json_t *left_out_warning(const struct left_out *left_out, const struct snapshot *snapshot)
 {
-	char command[4 * NAME_BYTES];
-	struct writer out = writer_fixed(command, sizeof(command));
+	bool is_tree = snapshot->tables[TABLE_PROCESSES].count;
+	char text[2 * NAME_BYTES + 256];
+	struct writer out = writer_fixed(text, sizeof(text));
 
-	if (MAX(left_out->bytes, left_out->together_bytes) - LEAST_MORE_BYTES < covered_bytes)
-		return json_null();
-	escape_utf8(&out, left_out->command, NAME_BYTES);
-	return json_pack("{ss sI sI sI}", "command", command, "pid", (json_int_t)left_out->pid,
-			 "bytes", (json_int_t)left_out->bytes, "together_bytes",
-			 (json_int_t)left_out->together_bytes);
+	if (MAX(left_out->bytes, left_out->together_bytes) - LEAST_MORE_BYTES < peak_of(snapshot))
+		return NULL;
+	if (is_tree)
+		writer_text(&out,
+			    "A child that held more ended between two readings, and is left out: ");
+	else
+		writer_format(&out, "This page is about %s alone. Its children held more: ",
+			      snapshot->command);
+	writer_format(&out, "%s [%ld] had %s.", left_out->command, left_out->pid,
+		      human_bytes(left_out->bytes).text);
+	if (left_out->together_bytes > left_out->bytes)
+		writer_format(&out, " Together they held %s.",
+			      human_bytes(left_out->together_bytes).text);
+	writer_text(&out, is_tree ? "" : " Add --tree to cover them.");
+	return document_text(text);
 }

@@ -19,8 +19,5 @@ void left_out_offer(struct left_out *left_out, const char *command, int64_t pid,
 /* Offers the descendants of a ledger's process. */
 void left_out_look(struct left_out *left_out, struct target *target);
 
-/* In the shape of LeftOut in web/data.js, or null unless they held more than `covered_bytes`. */
-json_t *left_out_to_json(const struct left_out *left_out, int64_t covered_bytes);
-
-/* The measure of both sides. */
-int64_t left_out_peak_of(const struct snapshot *snapshot);
+/* A JSON string, or NULL unless they held more than the snapshot's process or tree ever did. */
+json_t *left_out_warning(const struct left_out *left_out, const struct snapshot *snapshot);

@@ -1,17 +1,14 @@
 command_sources += files(
-  'candidate.c',
+  'charts.c',
   'descendants.c',
   'document.c',
   'excerpt.c',
   'flame.c',
   'heap_profiles.c',
-  'history.c',
-  'judged_series.c',
   'left_out.c',
   'recording.c',
+  'replay.c',
   'run_page.c',
-  'stacks.c',
-  'timeline.c',
 )
 
 # The scripts share one scope, and run in this order.
@@ -20,16 +17,13 @@ page_parts = {
   'page_style': files('web/page.css'),
   'page_script': files(
     'web/data.js',
-    'web/timeline.js',
     'web/format.js',
     'web/dom.js',
-    'web/series.js',
     'web/plot.js',
     'web/chart.js',
-    'web/growth.js',
-    'web/tree.js',
     'web/verdict.js',
     'web/overview.js',
+    'web/scan.js',
     'web/breakdown.js',
     'web/tables.js',
     'web/flame.js',

@@ -4,113 +4,109 @@
 #include <string.h>
 
 #include "cli/common/cli.h"
-#include "cli/page/descendants.h"
 #include "cli/page/recording.h"
-#include "cli/target/target.h"
+
+/* How often to look for a ledger, or at one that has ended. */
+enum { LOOK_MS = 10, IDLE_LOOK_MS = 200, LOOKS_BEFORE_IDLE = 100 };
 
 struct run_page {
-	const char *path;
 	pid_t pid;
-	struct recording *recording;
-	struct target *target; /* NULL until the process has a ledger */
-	bool is_readable;
-	struct descendants *descendants; /* NULL unless the page is of the tree */
+	struct recording recording; /* its target is NULL until the process has a ledger */
+	bool is_unreadable;
+	int idle_looks;
 };
 
 struct run_page *run_page_new(const char *path, pid_t pid, pid_t tree_root)
 {
 	struct run_page *page = cli_must(calloc(1, sizeof(*page)));
 
-	*page = (struct run_page){ .path = path, .pid = pid, .recording = recording_new() };
-	page->descendants = tree_root ? descendants_of_pid(tree_root, pid) : NULL;
+	page->pid = pid;
+	page->recording.path = path;
+	page->recording.descendants = tree_root ? descendants_of_pid(tree_root, pid) : NULL;
 	return page;
 }
 
 /* After an exec the process has a new ledger, and the page is of the program that came last. */
-static void follow_exec(struct run_page *page)
+static bool follow_exec(struct run_page *page)
 {
-	if (page->target && target_is_alive(page->target))
-		return;
+	struct recording *recording = &page->recording;
+
+	if (recording->target && target_is_alive(recording->target))
+		return !page->is_unreadable;
 	struct target *next = target_try_pid(page->pid);
 
 	if (!next)
-		return;
-	recording_free(page->recording);
-	page->recording = recording_new();
-	target_close(page->target);
-	page->target = next;
-	page->is_readable = true;
+		return false;
+	recording_release(recording);
+	*recording = (struct recording){ .path = recording->path, .target = next, .asks = true };
+	return true;
 }
 
 int run_page_update(struct run_page *page)
 {
-	if (page->descendants)
-		recording_sample_tree(page->recording, page->descendants, page->path);
-	else
-		follow_exec(page);
-	if (page->is_readable && target_is_alive(page->target))
-		page->is_readable = recording_sample(page->recording, page->target, page->path);
-	return recording_interval_ms(page->recording);
+	if (!page->recording.descendants && !follow_exec(page))
+		return page->idle_looks++ < LOOKS_BEFORE_IDLE ? LOOK_MS : IDLE_LOOK_MS;
+	int wait_ms = recording_step(&page->recording);
+
+	page->is_unreadable = wait_ms < 0;
+	page->idle_looks = 0;
+	return page->is_unreadable ? IDLE_LOOK_MS : wait_ms;
 }
 
 /*
  * The summary at exit holds only the largest stacks, but the ledger that is still mapped has them
  * all. The other tables are the summary's, so that the page agrees with what `run` printed.
  */
-static void add_last(struct run_page *page, struct snapshot *last)
+static bool write_process(struct run_page *page, struct snapshot *last)
 {
-	struct snapshot whole = { 0 };
+	struct tree whole = { 0 };
+	struct snapshot *snapshot = &whole.merged;
+	bool is_written;
 
-	if (page->is_readable && target_read(page->target, &whole) &&
-	    snapshot_same_process(&whole, last)) {
-		memcpy(whole.tables, last->tables, TABLE_MODULES * sizeof(struct table));
-		whole.reason = last->reason;
-		whole.time_ns = last->time_ns;
-		whole.warnings = last->warnings;
-		whole.warning_count = last->warning_count;
-		last = &whole;
+	if (page->recording.target && !page->is_unreadable &&
+	    target_read(page->recording.target, snapshot) &&
+	    snapshot_same_process(snapshot, last)) {
+		memcpy(snapshot->tables, last->tables, TABLE_MODULES * sizeof(struct table));
+		snapshot->reason = last->reason;
+		snapshot->time_ns = last->time_ns;
+		snapshot->warnings = last->warnings;
+		snapshot->warning_count = last->warning_count;
+		is_written = recording_write(&page->recording, &whole);
+	} else {
+		struct tree summary = { .merged = *last };
+
+		is_written = recording_write(&page->recording, &summary);
+		*last = summary.merged;
 	}
-	recording_add_whole(page->recording, last, page->target);
-	snapshot_release(&whole);
-}
-
-/* Returns false if the page is not of a tree, or if all of that ended before any reading. */
-static bool add_last_tree(struct run_page *page)
-{
-	struct tree tree = { 0 };
-	bool is_read = page->descendants && descendants_read(page->descendants, &tree);
-
-	if (is_read)
-		recording_add_tree(page->recording, &tree,
-				   descendants_any_target(page->descendants));
-	tree_release(&tree);
-	return is_read;
+	tree_release(&whole);
+	return is_written;
 }
 
 void run_page_note_child(struct run_page *page, const char *command, int64_t pid,
 			 int64_t peak_bytes)
 {
-	recording_note_left_out(page->recording, command, pid, peak_bytes);
+	left_out_offer(&page->recording.left_out, command, pid, peak_bytes);
 }
 
 bool run_page_finish(struct run_page *page, struct snapshot *last, int wait_status, bool is_quiet)
 {
+	struct recording *recording = &page->recording;
+	struct tree tree = { 0 };
 	bool is_written = false;
 
-	recording_set_wait_status(page->recording, wait_status);
-	if (add_last_tree(page)) {
-		is_written = recording_write_page(page->recording, page->path);
-	} else if (last->command) {
-		add_last(page, last);
-		is_written = recording_write_page(page->recording, page->path);
-	} else {
-		cli_fail("there are no figures for %s", page->path);
-	}
+	recording->has_wait_status = true;
+	recording->wait_status = wait_status;
+	/* A tree may have ended before any reading. */
+	if (recording->descendants && recording_read(recording, &tree))
+		is_written = recording_write(recording, &tree);
+	else if (last->command)
+		is_written = write_process(page, last);
+	else
+		cli_fail("there are no figures for %s", recording->path);
 	if (is_written && !is_quiet)
-		cli_warn("wrote %s", page->path);
-	target_close(page->target);
-	descendants_free(page->descendants);
-	recording_free(page->recording);
+		cli_warn("wrote %s", recording->path);
+	tree_release(&tree);
+	recording_release(recording);
 	free(page);
 	return is_written;
 }

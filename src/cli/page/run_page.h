@@ -7,7 +7,7 @@
 
 struct run_page;
 
-/* Keeps `path`, which recording_check_path has accepted. Unless `tree_root` is 0, the page covers
+/* Keeps `path`, which document_check_path has accepted. Unless `tree_root` is 0, the page covers
  * the descendants of that process. */
 struct run_page *run_page_new(const char *path, pid_t pid, pid_t tree_root);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/common/array.h"
-#include "cli/profile/jemalloc_source.h"
+#include "cli/profile/profile.h"
 
 struct folded_line {
 	const struct function **functions; /* outermost first */
@@ -92,15 +92,4 @@ void folded_print(const struct profile *profile, enum stack_figure figure, FILE 
 		free(lines[i].functions);
 	}
 	free(lines);
-}
-
-bool folded_write(const struct profile_place *place, FILE *out)
-{
-	struct profile profile = { 0 };
-	bool read = jemalloc_source_add(&profile, place);
-
-	if (read)
-		folded_print(&profile, LIVE_BYTES, out);
-	profile_release(&profile);
-	return read;
 }

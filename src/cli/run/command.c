@@ -4,7 +4,7 @@
 
 #include "cli/common/commands.h"
 #include "cli/common/streams.h"
-#include "cli/page/recording.h"
+#include "cli/page/document.h"
 #include "cli/page/run_page.h"
 #include "cli/run/explain_ending.h"
 #include "cli/run/preload.h"
@@ -292,7 +292,7 @@ static bool prepare(const struct invocation *call)
 {
 	const char *page = call->values[FLAG_HTML];
 
-	return check_program(call) && (!page || recording_check_path(page)) &&
+	return check_program(call) && (!page || document_check_path(page)) &&
 	       preload_set_up(call->values[FLAG_JEMALLOC], call->values[FLAG_PROFILE]);
 }
 

@@ -63,7 +63,7 @@ static void put_if_any(struct scroll *scroll, const char *name, int64_t bytes, c
 /* The library's four parts are not shown, for the reason in report/resident_text.h. */
 static void put_resident(struct scroll *scroll, const struct reading *reading)
 {
-	const struct snapshot *snapshot = &reading->snapshot;
+	const struct snapshot *snapshot = &reading->tree.merged;
 	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
 	bool has_parts = resident_is_from_outside(snapshot);
 	int64_t time;
@@ -77,9 +77,13 @@ static void put_resident(struct scroll *scroll, const struct reading *reading)
 	put(scroll, STYLE_BAR, "RESIDENT MEMORY", human_bytes(bytes).text, note);
 	for (int part = 0; has_parts && part < OUTSIDE_PARTS; part++)
 		put_share(scroll, &rows[part], bytes);
-	put_if_any(scroll, "huge pages", reading->details.huge_bytes, "within the parts above");
-	put_if_any(scroll, "swap", reading->details.swap_bytes, "not resident");
-	put_if_any(scroll, "hugetlb pages", reading->details.hugetlb_bytes,
+	const struct resident_details *details = snapshot->resident_details;
+
+	if (!details)
+		return;
+	put_if_any(scroll, "huge pages", details->huge_bytes, "within the parts above");
+	put_if_any(scroll, "swap", details->swap_bytes, "not resident");
+	put_if_any(scroll, "hugetlb pages", details->hugetlb_bytes,
 		   "the kernel leaves them out of RSS");
 }
 
@@ -146,7 +150,7 @@ static void put_size_classes(struct scroll *scroll, const struct table *table)
 
 static void put_all(struct scroll *scroll, const struct reading *reading)
 {
-	const struct snapshot *snapshot = &reading->snapshot;
+	const struct snapshot *snapshot = &reading->tree.merged;
 
 	put_resident(scroll, reading);
 	put_summary(scroll, snapshot);

@@ -50,11 +50,11 @@ static int compare_keys(const void *a, const void *b)
 
 struct lookup lookup_make(struct arena *arena, const struct reading *reading, enum table_id table)
 {
-	struct lookup lookup = { .count = reading ? reading->snapshot.tables[table].count : 0 };
+	struct lookup lookup = { .count = reading ? reading->tree.merged.tables[table].count : 0 };
 
 	lookup.rows = cli_must(arena_array(arena, lookup.count + 1, sizeof(*lookup.rows)));
 	for (size_t i = 0; i < lookup.count; i++) {
-		void *row = table_row(&reading->snapshot, table, i);
+		void *row = table_row(&reading->tree.merged, table, i);
 
 		lookup.rows[i] = (struct keyed_row){ lookup_key(arena, table, row), row };
 	}

@@ -5,19 +5,12 @@
 #include "base/compiler.h"
 #include "base/os.h"
 #include "cli/os/proc.h"
+#include "cli/output/explanation.h"
 #include "cli/symbols/stack_names.h"
-#include "cli/tree/shares.h"
 #include "cli/tree/tree.h"
 
 /* Trends change slowly, and the history behind them takes longer to read than the rest. */
 #define TREND_INTERVAL_NS (5 * NS_PER_SECOND)
-
-static void release_reading(struct reading *reading)
-{
-	/* The members lie in the snapshot's arena. */
-	tree_release(&reading->tree);
-	snapshot_release(&reading->snapshot);
-}
 
 static struct reading *spare_reading(struct poller *poller)
 {
@@ -26,7 +19,7 @@ static struct reading *spare_reading(struct poller *poller)
 	while (reading == poller->latest || reading == poller->previous ||
 	       reading == poller->baseline || reading == poller->with_trends)
 		reading++;
-	release_reading(reading);
+	tree_release(&reading->tree);
 	return reading;
 }
 
@@ -44,19 +37,32 @@ bool poller_lacks(const struct poller *poller, unsigned unneeded)
 
 static bool read_process(const struct poller *poller, struct reading *reading, bool alive)
 {
-	struct snapshot *snapshot = &reading->snapshot;
-	reading->details = (struct resident_details){ 0 };
+	struct snapshot *snapshot = &reading->tree.merged;
+
 	if (!target_read(poller->target, snapshot))
 		return false;
 	struct summary_row *total = snapshot->tables[TABLE_GLOBAL].rows;
 
-	if (!(reading->omitted & OMIT_RESIDENT) && resident_read(poller->target, snapshot)) {
-		reading->details = *snapshot->resident_details;
-	} else if (alive && poller->is_pid_visible) {
+	bool has_parts =
+		!(reading->omitted & OMIT_RESIDENT) && resident_read(poller->target, snapshot);
+
+	if (!has_parts && alive && poller->is_pid_visible) {
 		total->resident_bytes = proc_resident_bytes(target_pid(poller->target));
 		total->resident_ns = snapshot->time_ns;
 	}
 	return true;
+}
+
+static const char *judge(struct tree *tree, const struct target *target)
+{
+	struct verdict_request request = { .names.target = target };
+	struct writer out = writer_growing(&tree->merged.arena);
+
+	explanation_write_headlines(&out,
+				    tree->count ? verdict_of_tree(tree, request) :
+						  verdict_of_process(&tree->merged, request),
+				    (struct text_style){ 0 });
+	return out.text;
 }
 
 static void make_latest(struct poller *poller, struct reading *reading, bool alive)
@@ -64,10 +70,13 @@ static void make_latest(struct poller *poller, struct reading *reading, bool ali
 	poller->state = alive ? POLLER_RUNNING : POLLER_ENDED;
 	poller->previous = alive ? poller->latest : NULL;
 	poller->latest = reading;
-	stacks_name_lazily(&reading->snapshot, &(struct name_request){ .target = poller->target });
-	if (!(reading->omitted & OMIT_HISTORY))
+	stacks_name_lazily(&reading->tree.merged,
+			   &(struct name_request){ .target = poller->target });
+	if (!(reading->omitted & OMIT_HISTORY)) {
 		poller->with_trends = reading;
-	const struct summary_row *total = snapshot_global(&reading->snapshot);
+		reading->headlines = judge(&reading->tree, poller->target);
+	}
+	const struct summary_row *total = snapshot_global(&reading->tree.merged);
 	int64_t bytes = total->current_bytes;
 
 	/* When the owner of a block dies, a tree still holds the block, as an inherited one. */
@@ -90,7 +99,7 @@ static void advance_process(struct poller *poller, struct reading *reading, unsi
 
 	/* The last reading has to serve every view. */
 	reading->omitted = alive ? unneeded : 0;
-	reading->snapshot.omitted = reading->omitted & ~OMIT_RESIDENT;
+	reading->tree.merged.omitted = reading->omitted & ~OMIT_RESIDENT;
 	if (read_process(poller, reading, alive))
 		make_latest(poller, reading, alive);
 	else
@@ -122,8 +131,6 @@ static void take_tree(struct poller *poller, struct reading *reading)
 	struct tree *tree = &reading->tree;
 
 	reading->omitted = tree->omitted;
-	reading->snapshot = tree->merged;
-	tree->merged = (struct snapshot){ 0 };
 	reading->has_lost_process = poller->latest && has_lost_process(tree, &poller->latest->tree);
 	if (!poller->target || !target_is_alive(poller->target)) {
 		target_close(poller->target);
@@ -202,7 +209,7 @@ int64_t poller_rate(const struct poller *poller, int64_t change)
 void poller_stop(struct poller *poller)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(poller->readings); i++)
-		release_reading(&poller->readings[i]);
+		tree_release(&poller->readings[i].tree);
 	if (poller->is_tree)
 		target_close(poller->target);
 }

@@ -10,12 +10,10 @@ enum { POLLER_HISTORY = 512 };
 enum { OMIT_RESIDENT = 1 << 16 };
 
 struct reading {
-	struct snapshot snapshot;
-	int64_t clock_ns;		 /* monotonic */
-	unsigned omitted;		 /* snapshot_omission bits, and OMIT_RESIDENT */
-	struct resident_details details; /* zero unless the parts were read from outside */
-	struct tree
-		tree; /* zero for one process; otherwise `snapshot` has taken over its merged one */
+	struct tree tree;      /* one process is its merged snapshot, and it has no members */
+	int64_t clock_ns;      /* monotonic */
+	unsigned omitted;      /* snapshot_omission bits, and OMIT_RESIDENT */
+	const char *headlines; /* of the verdict, as in the summary; NULL without the history */
 	bool has_lost_process; /* one has left the tree since the reading before, with its sums */
 };
 

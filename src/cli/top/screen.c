@@ -10,10 +10,11 @@
 #include "cli/top/terminal.h"
 #include "ledger/request.h"
 #include "report/stack_text.h"
+#include "report/tables.h"
 #include "report/time_text.h"
 
 enum { LEAST_COLUMNS = 30, LEAST_LINES = 8, LINES_FOR_GRAPH = 20, MOST_WARNINGS = 2 };
-enum { GRAPH_LINES = 3, GRAPH_LEFT = 10, EIGHTHS = 8 };
+enum { MOST_HEADLINES = 4, GRAPH_LINES = 3, GRAPH_LEFT = 10, EIGHTHS = 8 };
 enum { PLACE_COLUMNS = 20, TITLE_COLUMNS = 7 };
 
 static bool is_of_tree(const struct snapshot *snapshot)
@@ -24,7 +25,7 @@ static bool is_of_tree(const struct snapshot *snapshot)
 static void draw_title(const struct ui_state *ui)
 {
 	const struct poller *poller = &ui->poller;
-	const struct snapshot *snapshot = &poller->latest->snapshot;
+	const struct snapshot *snapshot = &poller->latest->tree.merged;
 	struct phrase clock = table_view_clock(snapshot->time_ns);
 	int x = terminal_print(0, 0, STYLE_STRONG, "%s",
 			       snapshot->command ? snapshot->command : "?");
@@ -44,6 +45,9 @@ static void draw_title(const struct ui_state *ui)
 		x = terminal_print(0, x, STYLE_ALARM, "paused: Space goes on");
 	else
 		x = terminal_print(0, x, STYLE_GOOD, "running");
+	if (snapshot_is_light(snapshot))
+		x = terminal_print(0, x, STYLE_PLAIN, "  light mode%s",
+				   snapshot_is_attached(snapshot) ? ", since attach" : "");
 	/* A ledger does not know when its process died. */
 	bool dated = poller->point_count > 1 || poller->state != POLLER_ENDED || poller->is_dump;
 
@@ -75,7 +79,10 @@ static int draw_totals(const struct model_row *total, int y)
 	draw_total(total, y, 0, "Peak", FIELD_PEAK, "");
 	draw_total(total, y, 1, "Change", FIELD_CHANGE, "");
 	draw_total(total, y, 2, "Bytes", FIELD_ALLOCATED, "/s");
-	draw_total(total, y++, 3, "Orphan", FIELD_ORPHANS, "");
+	if (total->is_estimate)
+		draw_total(total, y++, 3, "Error", FIELD_ERROR, "");
+	else
+		draw_total(total, y++, 3, "Orphan", FIELD_ORPHANS, "");
 	return y;
 }
 
@@ -161,6 +168,17 @@ static int draw_warnings(const struct snapshot *snapshot, const char *error, int
 			break;
 		}
 		terminal_print(y++, 0, STYLE_ALARM, "Warning: %s", snapshot->warnings[i]);
+	}
+	return y;
+}
+
+static int draw_headlines(const char *text, int y)
+{
+	for (int end = y + MOST_HEADLINES; *text && y < end && y + LEAST_LINES < LINES; y++) {
+		int length = (int)strcspn(text, "\n");
+
+		terminal_print(y, 0, STYLE_ALARM, "%.*s", length, text);
+		text += length + (text[length] != 0);
 	}
 	return y;
 }
@@ -286,13 +304,14 @@ static void draw_figures(struct ui_state *ui, const char *error)
 	int y = draw_totals(&ui->model.total, 1);
 
 	if (LINES > LEAST_LINES)
-		y = draw_beyond_heap(&poller->latest->snapshot, y);
+		y = draw_beyond_heap(&poller->latest->tree.merged, y);
 	if (has_history && !ui->hiding_graph && LINES >= LINES_FOR_GRAPH)
 		y = draw_graph(poller, y);
-	y = draw_warnings(&poller->latest->snapshot, error, y);
+	y = draw_headlines(poller->with_trends->headlines, y);
+	y = draw_warnings(&poller->latest->tree.merged, error, y);
 	draw_tabs(ui, y++);
 	ui->page_rows = LINES - y - 2;
-	if (is_of_tree(&poller->latest->snapshot) &&
+	if (is_of_tree(&poller->latest->tree.merged) &&
 	    (ui->view == VIEW_ALLOCATOR || ui->view == VIEW_THREADS))
 		terminal_print(y + 1, 0, STYLE_PLAIN,
 			       "This view is of one process: run 'heapledger top PID'.");
@@ -300,11 +319,12 @@ static void draw_figures(struct ui_state *ui, const char *error)
 		allocator_draw(poller->latest, ui_pane(ui), y, ui->page_rows + 1);
 	else
 		table_view_draw(&ui->model, ui_pane(ui), y, ui->page_rows);
-	if (ui->model.view->table == TABLE_STACKS && stack_text_absence(&poller->latest->snapshot))
+	if (ui->model.view->table == TABLE_STACKS &&
+	    stack_text_absence(&poller->latest->tree.merged))
 		terminal_print(y + 1, 0, STYLE_PLAIN, "No stacks: %s.",
-			       stack_text_absence(&poller->latest->snapshot));
+			       stack_text_absence(&poller->latest->tree.merged));
 	if (ui->model.view->table == TABLE_MAPPINGS &&
-	    snapshot_global(&poller->latest->snapshot)->mapped_bytes == FIGURE_NULL)
+	    snapshot_global(&poller->latest->tree.merged)->mapped_bytes == FIGURE_NULL)
 		terminal_print(y + 1, 0, STYLE_PLAIN,
 			       "No mappings: the library is older, or HEAPLEDGER_MAPPINGS is off.");
 	draw_footer(ui, LINES - 1);

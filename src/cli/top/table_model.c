@@ -35,7 +35,7 @@ static void fill_allocation_rates(int64_t *figures, const struct poller *poller,
 		figures[FIELD_ALLOCATED] =
 			rise(poller, now->lifetime_bytes_alloc, before->lifetime_bytes_alloc);
 	} else if (poller->previous &&
-		   poller->previous->snapshot.reset_ns == poller->latest->snapshot.reset_ns) {
+		   poller->previous->tree.merged.reset_ns == poller->latest->tree.merged.reset_ns) {
 		/* Threads have only the sums that a reset takes back. */
 		figures[FIELD_ALLOCS] = rise(poller, now->count_alloc, before->count_alloc);
 		figures[FIELD_ALLOCATED] = rise(poller, now->bytes_alloc, before->bytes_alloc);
@@ -61,7 +61,11 @@ static void fill_summary(struct model_row *row, const struct poller *poller, enu
 					FIGURE_NULL;
 	fill_allocation_rates(figures, poller, table, now, before);
 	row->peak_error = now->high_bytes_error;
-	row->peak_is_floor = poller->latest->snapshot.tables[TABLE_PROCESSES].count > 1;
+	row->is_estimate = snapshot_is_light(&poller->latest->tree.merged);
+	figures[FIELD_ERROR] = now->current_bytes_error;
+	row->relative_error = stack_text_error(&poller->latest->tree.merged, now->current_bytes,
+					       now->current_bytes_error);
+	row->peak_is_floor = poller->latest->tree.merged.tables[TABLE_PROCESSES].count > 1;
 }
 
 static void fill_handoff(struct model_row *row, const struct poller *poller,
@@ -135,7 +139,7 @@ static int64_t figure_of_trend(enum trend_kind trend, int64_t bytes_per_second)
 static int64_t trend_figure(const struct poller *poller, enum series_scope scope, const char *name,
 			    int64_t stack_id)
 {
-	const struct table *table = &poller->with_trends->snapshot.tables[TABLE_TRENDS];
+	const struct table *table = &poller->with_trends->tree.merged.tables[TABLE_TRENDS];
 	const struct trend_row *rows = table->rows;
 
 	for (size_t i = 0; i < table->count; i++) {
@@ -167,7 +171,7 @@ static void add_row(struct table_model *model, const struct model_row *row, cons
 static void add_summary_rows(struct table_model *model, const struct poller *poller,
 			     const struct model_request *request)
 {
-	const struct snapshot *latest = &poller->latest->snapshot;
+	const struct snapshot *latest = &poller->latest->tree.merged;
 	enum table_id table = model->view->table;
 	struct arena *arena = &model->arena;
 	struct lookup previous = lookup_make(arena, poller->previous, table);
@@ -200,7 +204,8 @@ static void fill_process(struct model_row *row, const struct poller *poller,
 {
 	int64_t *figures = row->figures;
 
-	row->texts[0] = or_blank(now->command);
+	row->texts[0] = or_blank(now->title ? now->title : now->command);
+	row->is_estimate = snapshot_is_light(&poller->latest->tree.merged);
 	row->texts[1] = state_words[now->state];
 	figures[FIELD_PID] = now->pid;
 	figures[FIELD_PARENT] = now->parent_pid;
@@ -223,7 +228,7 @@ static void fill_process(struct model_row *row, const struct poller *poller,
 static void add_process_rows(struct table_model *model, const struct poller *poller,
 			     const char *filter)
 {
-	const struct snapshot *latest = &poller->latest->snapshot;
+	const struct snapshot *latest = &poller->latest->tree.merged;
 	struct arena *arena = &model->arena;
 	struct lookup previous = lookup_make(arena, poller->previous, TABLE_PROCESSES);
 	struct lookup baseline = lookup_make(arena, poller->baseline, TABLE_PROCESSES);
@@ -253,9 +258,9 @@ static int64_t earlier_value(const struct reading *reading, const struct call_st
 {
 	if (!reading || reading->omitted & OMIT_STACKS || (!stack->id && figure == MAPPED_BYTES))
 		return FIGURE_NULL;
-	const struct call_stack *earlier = stack_find(&reading->snapshot, stack->id);
+	const struct call_stack *earlier = stack_find(&reading->tree.merged, stack->id);
 
-	return earlier ? stack_share_of(&reading->snapshot, earlier, figure).value : 0;
+	return earlier ? stack_share_of(&reading->tree.merged, earlier, figure).value : 0;
 }
 
 static int64_t change_of(const struct poller *poller, const struct call_stack *stack,
@@ -269,7 +274,7 @@ static int64_t change_of(const struct poller *poller, const struct call_stack *s
 static void fill_stack(struct model_row *row, const struct poller *poller,
 		       const struct stack_row *now)
 {
-	const struct snapshot *latest = &poller->latest->snapshot;
+	const struct snapshot *latest = &poller->latest->tree.merged;
 	struct stack_share live = stack_share_of(latest, &now->stack, LIVE_BYTES);
 	int64_t allocated = earlier_value(poller->previous, &now->stack, ALLOCATED_BYTES);
 	int64_t *figures = row->figures;
@@ -318,7 +323,7 @@ static void add_stack_rows(struct table_model *model, const struct poller *polle
 			   const struct model_request *request, enum table_id table,
 			   enum series_scope scope)
 {
-	const struct snapshot *latest = &poller->latest->snapshot;
+	const struct snapshot *latest = &poller->latest->tree.merged;
 	struct arena *arena = &model->arena;
 
 	for (size_t i = 0; i < latest->tables[table].count; i++) {
@@ -382,7 +387,7 @@ static void add_frame_rows(struct table_model *model, const struct snapshot *sna
 static void add_code_rows(struct table_model *model, const struct poller *poller,
 			  const struct model_request *request)
 {
-	make_room(model, stack_count(&poller->latest->snapshot));
+	make_room(model, stack_count(&poller->latest->tree.merged));
 	if (model->view->table == TABLE_MAPPINGS) {
 		add_stack_rows(model, poller, request, TABLE_MAPPINGS, SERIES_MAPPING);
 		return;
@@ -398,13 +403,14 @@ void table_model_fill(struct table_model *model, const struct poller *poller,
 
 	table_model_release(model);
 	model->view = request->view;
-	fill_summary(
-		&model->total, poller, TABLE_GLOBAL, snapshot_global(&poller->latest->snapshot),
-		snapshot_global(&previous->snapshot), snapshot_global(&poller->baseline->snapshot));
+	fill_summary(&model->total, poller, TABLE_GLOBAL,
+		     snapshot_global(&poller->latest->tree.merged),
+		     snapshot_global(&previous->tree.merged),
+		     snapshot_global(&poller->baseline->tree.merged));
 	if (model->view->table == TABLE_STACKS || model->view->table == TABLE_MAPPINGS)
 		add_code_rows(model, poller, request);
 	else if (model->view->table == TABLE_STACK_FRAMES)
-		add_frame_rows(model, &poller->latest->snapshot, request);
+		add_frame_rows(model, &poller->latest->tree.merged, request);
 	else if (model->view->table == TABLE_PROCESSES)
 		add_process_rows(model, poller, request->filter);
 	else if (model->view->fields[0])

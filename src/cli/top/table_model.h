@@ -10,6 +10,7 @@ struct model_row {
 	const char *texts[TEXT_FIELDS];
 	int64_t figures[FIELD_COUNT]; /* FIGURE_NULL where unknown */
 	int64_t peak_error;
+	bool is_estimate;	      /* as the heap's figures are in light mode */
 	bool peak_is_floor;	      /* of several processes, the true peak may be higher */
 	struct phrase relative_error; /* what FIELD_ERROR shows */
 };

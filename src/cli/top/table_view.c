@@ -29,6 +29,8 @@ struct phrase table_view_figure(const struct model_row *row, enum field field)
 		mark = terminal_has_unicode() ? "≤" : "<";
 	if (field == FIELD_PEAK && row->peak_is_floor)
 		mark = terminal_has_unicode() ? "≥" : ">";
+	if (row->is_estimate && (field == FIELD_LIVE || field == FIELD_PEAK))
+		mark = "~";
 	if (unit == UNIT_ID)
 		writer_print(phrase.text, sizeof(phrase.text), "%ld", value);
 	else

@@ -39,7 +39,8 @@ void ui_init(struct ui_state *ui)
 
 int ui_view_count(const struct ui_state *ui)
 {
-	return ui->poller.latest->snapshot.tables[TABLE_PROCESSES].count ? VIEWS : VIEW_PROCESSES;
+	return ui->poller.latest->tree.merged.tables[TABLE_PROCESSES].count ? VIEWS :
+									      VIEW_PROCESSES;
 }
 
 static const struct view *view_at(const struct ui_state *ui, int level_count)

@@ -37,7 +37,7 @@ enum field {
 };
 
 /* The first so many fields, from FIELD_NAME on, are text. */
-enum { TEXT_FIELDS = 3 };
+enum { TEXT_FIELDS = 3, MOST_FIELDS = 16 };
 
 enum unit { UNIT_TEXT, UNIT_ID, UNIT_COUNT, UNIT_BYTES, UNIT_SIGNED_BYTES };
 
@@ -54,7 +54,7 @@ struct view {
 	enum table_id table;
 	enum field usual_order;
 	const char *titles[TEXT_FIELDS];
-	enum field fields[FIELD_COUNT]; /* a narrow terminal loses the last ones */
+	enum field fields[MOST_FIELDS]; /* a narrow terminal loses the last ones */
 	const struct view *inner;	/* what one of its rows opens into, or NULL */
 	enum series_scope trend_scope;	/* of its rows in TABLE_TRENDS, or SERIES_SCOPES */
 };

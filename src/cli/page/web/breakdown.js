@@ -1,4 +1,4 @@
-// Two views of one snapshot: the split of resident memory, and who frees whose memory.
+// The split of resident memory, who frees whose memory, and the sizes of blocks.
 
 const MOST_HANDOFFS = 6;
 const MOST_RESIDENT_PROCESSES = 6;
@@ -21,9 +21,9 @@ const RESIDENT_PARTS = new Map([
   ["other", { name: "Other", meaning: "all that is left", colour: OTHER_COLOUR }],
 ]);
 
-/** @type {(snapshot: Snapshot) => Child} */
-function describeAllocator(snapshot) {
-  const [row = {}] = snapshot.tables.malloc_stats_summary.rows;
+/** @type {() => Child} */
+function describeAllocator() {
+  const [row = {}] = tables.malloc_stats_summary.rows;
   const name = variable("allocator");
   const figures = Object.entries(row).filter(([, value]) => typeof value === "number")
     .map(([column, value]) => `${formatBytes(value)} ${column}`);
@@ -41,7 +41,7 @@ function showParts(parts, ...remark) {
     html("div", { class: "split" }, ...parts.map((part) =>
       html("i", { title: part.name, style: `flex-grow:${part.bytes};color:${part.colour}` }))),
     grid([], parts.map((part) => [
-      html("span", {}, swatch(part.colour), part.name),
+      html("span", { class: "part" }, swatch(part.colour), part.name),
       html("span", { class: "note" }, part.meaning),
       part.text,
       formatShare(part.bytes, total),
@@ -49,44 +49,44 @@ function showParts(parts, ...remark) {
     note(`${formatBytes(total)} in all`, ...remark));
 }
 
-/** @type {(snapshot: Snapshot) => void} */
-function showResidentOfTree(snapshot) {
-  const total = Number(globalRow(snapshot).resident_bytes || 0);
-  /** @type {(name: string, meaning: string, bytes: number) => Part} */
-  const partOf = (name, meaning, bytes) => ({
+function showResidentOfTree() {
+  const total = Number(totals.resident_bytes || 0);
+  const layers = recording.charts.flatMap((one) => (one.scope === "process" ? one.layers : []));
+  /** @type {(name: string, meaning: string, bytes: number, layer: number) => Part} */
+  const partOf = (name, meaning, bytes, layer) => ({
     name: formatName(name), meaning, bytes, text: formatBytes(bytes),
-    colour: (seriesBy.process.find((one) => one.name === name) || { colour: OTHER_COLOUR }).colour,
+    colour: layer < 0 ? OTHER_COLOUR : `var(--series-${layer})`,
   });
-  const parts = snapshot.tables.processes.rows.filter((row) => row.pss_bytes)
-    .map((row) =>
-      partOf(processName(row), `RSS ${formatBytes(row.rss_bytes)}`, Number(row.pss_bytes)))
+  const parts = tables.processes.rows.filter((row) => row.pss_bytes)
+    .map((row) => partOf(`${row.title || row.command} [${row.pid}]`,
+      `RSS ${formatBytes(row.rss_bytes)}`, Number(row.pss_bytes),
+      layers.findIndex(({ name }) => name.endsWith(`[${row.pid}]`))))
     .sort((a, b) => b.bytes - a.bytes).slice(0, MOST_RESIDENT_PROCESSES);
   const rest = parts.reduce((left, part) => left - part.bytes, total);
 
   if (total === 0) {
-    fill(byId("resident"), note(snapshot.reason === "live" ?
+    fill(byId("resident"), note(recording.last.reason === "live" ?
       "PSS is not known. That of a very large process takes root, or record --sample." :
       "PSS can be read only while the processes run."));
     return;
   }
-  showParts(rest > 0 ? [...parts, partOf("all others", "", rest)] : parts,
+  showParts(rest > 0 ? [...parts, partOf("all others", "", rest, -1)] : parts,
     ", as PSS, which divides a shared page among its processes. The page of one process shows ",
     "what its pages are.");
 }
 
-/** @type {(snapshot: Snapshot) => void} */
-function showResident(snapshot) {
+function showResident() {
   if (isTree) {
-    showResidentOfTree(snapshot);
+    showResidentOfTree();
     return;
   }
-  const parts = snapshot.tables.memory_resident.rows.map((row) => ({
+  const parts = tables.memory_resident.rows.map((row) => ({
     ...RESIDENT_PARTS.get(row.part) ||
       { name: formatName(row.part), meaning: "", colour: OTHER_COLOUR },
     bytes: Number(row.bytes || 0),
     text: row.bytes === undefined ? "in Other" :
       `${row.estimated ? "≈ " : ""}${formatBytes(row.bytes)}`,
-    time: elapsedAt(row.sample_time),
+    time: timeOf(row.sample_time),
   }));
   if (parts.length === 0) {
     fill(byId("resident"), note("The parts can be read only while the process runs."));
@@ -94,14 +94,12 @@ function showResident(snapshot) {
   }
   const { time } = parts[0];
 
-  showParts(parts, ", measured ",
-    time >= startTime ? `at ${formatMoment(time)}.` : "before the recording.",
-    describeAllocator(snapshot));
+  showParts(parts, time >= startTime ? `, measured at ${formatMoment(time)}.` : ".",
+    describeAllocator());
 }
 
-/** @type {(snapshot: Snapshot) => void} */
-function showHandoffs(snapshot) {
-  const { rows, count } = snapshot.tables.memory_handoffs;
+function showHandoffs() {
+  const { rows, count } = tables.memory_handoffs;
   if (count === 0) {
     fill(byId("handoffs"), note("No thread freed a block of another."));
     return;
@@ -113,6 +111,20 @@ function showHandoffs(snapshot) {
       meter(Number(row.bytes), Number(rows[0].bytes)),
       formatBytes(row.bytes),
     ]), 2),
-    note("Sums up to the last sample. Each free is credited to the pool that allocated the block.",
+    note("Each free is credited to the pool that allocated the block.",
       count > MOST_HANDOFFS && " The table Handoffs has more."));
+}
+
+function showSizes() {
+  const { rows } = tables.memory_sizes;
+  const [allocations, live] = ["count_alloc", "current_count_used"]
+    .map((key) => Math.max(...rows.map((row) => Number(row[key]))));
+  if (rows.length === 0) return;
+  fill(byId("sizes"), html("h2", {}, "Sizes of blocks"),
+    grid(["Size", "", "Allocations", "", "Live blocks"], rows.map((row) => [
+      `${formatBytes(row.low_bytes)} – ${formatBytes(row.high_bytes)}`,
+      meter(Number(row.count_alloc), allocations), formatCount(row.count_alloc),
+      meter(Number(row.current_count_used), live), formatCount(row.current_count_used),
+    ]), 1),
+    note("The counts are estimated from the sampled blocks."));
 }

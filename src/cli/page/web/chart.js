@@ -1,54 +1,47 @@
-// A stacked chart of one dimension. Its legend shows the figures of the point under the pointer.
+// A stacked chart of one scope. Its legend shows the figures of the point under the pointer.
 
 /**
  * What the charts share: pointing at one, or zooming it, moves them all.
  * @typedef {{point: (point: number | null) => void, zoom: (span: Span) => void}} ChartActions
- * @typedef {Curve & {name: string, kind: string}} Line
+ * @typedef {Curve & {colour: string}} Layer
  */
 
-/** @type {Line[]} */
-const TOTAL_LINES = [
-  { name: `resident (${isTree ? "PSS" : "RSS"})`, ...timeline.resident, kind: "resident" },
-  { name: "peak so far", ...timeline.high, kind: "high" },
-].filter((line) => highestOf(line.bytes) > 0 && !(isTree && line.kind === "high"));
+const OTHER_COLOUR = "var(--other)";
 
-/** @type {(span: Span) => number} the point that a legend shows unasked */
-function restingPoint({ first, last }) {
-  if (!hasCleanedUp || last !== wholeSpan.last) return last;
-  return timeline.live.bytes.lastIndexOf(highestOf(timeline.live.bytes.slice(first)));
-}
-
-/** @type {Partial<Record<Dimension, string>>} */
-const CHART_TITLES =
-  { stack: "By call stack", mapping: "Outside the heap: mappings by call stack" };
+/** @type {(values: Values) => number} the sum of all its rises and falls */
+const movementOf = (values) => values.map(Number)
+  .reduce((sum, bytes, i, all) => sum + (i ? Math.abs(bytes - all[i - 1]) : 0), 0);
 
 class Chart {
   /**
-   * @param {Dimension} dimension
-   * @param {Line[]} lines
+   * @param {ChartData} data
+   * @param {boolean} isFirst so it also has RSS and the peak
    * @param {ChartActions} actions
    */
-  constructor(dimension, lines, actions) {
-    this.dimension = dimension;
-    this.layers = layersOf(dimension);
-    this.lines = lines;
+  constructor(data, isFirst, actions) {
+    this.data = data;
+    this.layers = data.layers.map((one, i) => ({ ...one, colour: `var(--series-${i})` }));
+    if (data.rest) this.layers.push({ ...data.rest, colour: OTHER_COLOUR });
+    this.lines = isFirst && recording.resident ?
+      [{ ...recording.resident, colour: "var(--text)" }] : [];
+    this.hasPeak = isFirst && !isTree && data.total.name === "live";
     this.actions = actions;
-    /** @type {Set<Series | Line>} */
+    /** @type {Set<Layer>} */
     this.hidden = new Set();
-    this.frame = frameOf(wholeSpan, 0, 0, 0);
+    this.area = areaOf(wholeSpan, 0, 0, 0);
     this.position = wholeSpan.last;
 
     this.plot = html("div", {
       class: "plot", tabindex: 0, role: "img",
-      "aria-label": `Bytes by ${dimension}. The arrow keys move through time.`,
+      "aria-label": `${data.title}. The arrow keys move through time.`,
     });
     this.cursor = svg("line", { class: "cursor" });
     this.selection = svg("rect", { class: "selection" });
     this.moment = html("span");
     this.total = html("b");
-    this.entries = [...this.layers, ...lines].map((one) => this.legendEntry(one));
-    this.node = html("figure", { class: "chart", id: `chart-${dimension}` },
-      html("figcaption", {}, CHART_TITLES[dimension] || `By ${dimension}`),
+    this.entries = [...this.layers, ...this.lines].map((one) => this.legendEntry(one));
+    this.node = html("figure", { class: "chart", id: `chart-${data.scope}` },
+      html("figcaption", {}, data.title),
       this.plot,
       html("div", { class: "legend" },
         html("div", { class: "total" }, this.moment, this.total),
@@ -57,61 +50,45 @@ class Chart {
     this.followKeys();
   }
 
-  /** @param {Series | Line} series */
-  legendEntry(series) {
+  /** @param {Layer} curve */
+  legendEntry(curve) {
     const value = html("span", { class: "value" });
-    const isLine = "kind" in series;
+    const isLine = this.lines.includes(curve);
     const toggle = () => {
-      if (!this.hidden.delete(series)) this.hidden.add(series);
-      node.setAttribute("aria-pressed", String(!this.hidden.has(series)));
-      this.draw(this.frame.span);
+      if (!this.hidden.delete(curve)) this.hidden.add(curve);
+      node.setAttribute("aria-pressed", String(!this.hidden.has(curve)));
+      this.draw(this.area.span);
     };
     const node = button({ "aria-pressed": true }, toggle,
-      isLine ? swatch("var(--text)", series.kind) : swatch(series.colour),
-      isLine ? nameTag(series.name) : seriesTag(series),
-      !isLine && rateOf(series) > 0 && html("span", { class: "badge" }, "growing"),
-      value);
-    return { node, value, series };
-  }
-
-  /**
-   * @param {Series | Line} series
-   * @param {number} point
-   */
-  format(series, point) {
-    if ("kind" in series) {
-      // A process that has ended has no RSS, and the last one that was seen is what matters then.
-      const hasEnded = point === wholeSpan.last && point > 0 && series.bytes[point] === null;
-      return formatBytes(hasEnded ? series.bytes.filter(Boolean).pop() : series.bytes[point]);
-    }
-    const isEstimate = this.dimension === "stack" && variable("heapledger_stacks") !== "all";
-    return `${isEstimate && series.bytes[point] ? "≈ " : ""}${formatPoint(series, point)}`;
+      swatch(curve.colour, isLine ? "resident" : ""), nameTag(curve.name),
+      Boolean(curve.is_growing) && html("span", { class: "badge" }, "growing"), value);
+    return { node, value, curve, isEstimate: this.data.is_estimate && !isLine };
   }
 
   /** @param {Span} span */
   draw(span) {
     // A layer shakes all those above it, so the calmest lie lowest and a leak is a clean wedge.
     const layers = this.layers.filter((one) => !this.hidden.has(one))
-      .sort((a, b) => movementOf(a.bytes) - movementOf(b.bytes));
+      .sort((a, b) => movementOf(a.low) - movementOf(b.low));
     const lines = this.lines.filter((one) => !this.hidden.has(one));
     const edges = stackLayers(layers);
-    const showsTotal = this.dimension !== "mapping" && layers.length === this.layers.length;
-    const showsPeak = lines.some((line) => line.kind === "high") &&
-      peakTime >= timeline.time_ms[span.first] && peakTime <= timeline.time_ms[span.last];
-    const tops = [edges[layers.length], ...lines.map((line) => line.bytes),
-      showsTotal ? upperBounds(timeline.live) : []];
+    const showsTotal = layers.length === this.layers.length;
+    const showsPeak = this.hasPeak && showsTotal &&
+      peakTime >= times[span.first] && peakTime <= times[span.last];
+    const tops = [edges[layers.length], ...lines.map((line) => line.high),
+      showsTotal ? this.data.total.high : []];
     const most = Math.max(showsPeak ? peakBytes : 0,
       ...tops.map((values) => highestOf(values.slice(span.first, span.last + 1))));
-    const frame = frameOf(span, this.plot.clientWidth, this.plot.clientHeight, most);
+    const area = areaOf(span, this.plot.clientWidth, this.plot.clientHeight, most);
 
-    this.frame = frame;
+    this.area = area;
     fill(this.plot, svg("svg", {},
-      ...drawByteAxis(frame),
-      ...drawTimeAxis(frame),
-      showsTotal && drawRange(frame),
-      ...layers.map((layer, i) => drawArea(frame, edges[i], edges[i + 1], layer.colour)),
-      ...lines.map((line) => drawLine(frame, line.bytes, line.kind)),
-      ...(showsPeak ? drawPeak(frame) : []),
+      ...drawByteAxis(area),
+      ...drawTimeAxis(area),
+      showsTotal && drawRange(area, this.data.total),
+      ...layers.map((layer, i) => drawLayer(area, edges[i], edges[i + 1], layer.colour)),
+      ...lines.map((line) => drawLine(area, line.high, "resident")),
+      ...(showsPeak ? drawPeak(area) : []),
       this.selection,
       this.cursor));
     this.point(null);
@@ -119,36 +96,38 @@ class Chart {
 
   /** @param {number | null} point null to take the cursor away */
   point(point) {
-    this.position = point === null ? restingPoint(this.frame.span) : point;
-    const time = timeline.time_ms[this.position];
-    const x = this.frame.x(time);
-    const { top, bottom } = this.frame;
+    const { first, last } = this.area.span;
+    const resting = Math.min(Math.max(recording.resting_point, first), last);
+    this.position = point === null ? resting : point;
+    const x = this.area.x(times[this.position]);
+    const { top, bottom } = this.area;
+    const { total } = this.data;
     const visibility = point === null ? "hidden" : "visible";
 
     update(this.cursor, { x1: x, x2: x, y1: top, y2: bottom, visibility }, []);
-    const isMapped = this.dimension === "mapping";
-    fill(this.moment, `${isMapped ? "mapped" : "live"} at ${formatMoment(time)}`);
-    fill(this.total, isMapped ?
-      formatBytes(this.layers.reduce((sum, one) => sum + Number(one.bytes[this.position]), 0)) :
-      formatPoint(timeline.live, this.position));
-    for (const entry of this.entries) fill(entry.value, this.format(entry.series, this.position));
+    fill(this.moment, `${total.name} at ${formatMoment(times[this.position])}`);
+    fill(this.total, (total.name === "live" ? roughly : String)(formatPoint(total, this.position)));
+    for (const { value, curve, isEstimate } of this.entries) {
+      fill(value, isEstimate && Boolean(curve.high[this.position]) && "≈ ",
+        formatPoint(curve, this.position));
+    }
   }
 
   /** @param {PointerEvent} event */
   pointAt(event) {
     const x = event.clientX - this.plot.getBoundingClientRect().left;
     /** @type {(point: number) => number} */
-    const distance = (point) => Math.abs(this.frame.x(timeline.time_ms[point]) - x);
-    let best = this.frame.span.first;
-    for (let i = best; i <= this.frame.span.last; i++) if (distance(i) <= distance(best)) best = i;
+    const distance = (point) => Math.abs(this.area.x(times[point]) - x);
+    let best = this.area.span.first;
+    for (let i = best; i <= this.area.span.last; i++) if (distance(i) <= distance(best)) best = i;
     return best;
   }
 
   /** @param {Span | null} span */
   select(span) {
     const [from, to] = span ?
-      [span.first, span.last].map((point) => this.frame.x(timeline.time_ms[point])) : [0, 0];
-    const { top, bottom } = this.frame;
+      [span.first, span.last].map((point) => this.area.x(times[point])) : [0, 0];
+    const { top, bottom } = this.area;
     update(this.selection, { x: from, width: to - from, y: top, height: bottom - top }, []);
   }
 
@@ -190,7 +169,7 @@ class Chart {
 
   followKeys() {
     this.plot.addEventListener("keydown", (event) => {
-      const { first, last } = this.frame.span;
+      const { first, last } = this.area.span;
       const point = new Map([
         ["ArrowLeft", this.position - 1], ["ArrowRight", this.position + 1],
         ["Home", first], ["End", last],
@@ -218,19 +197,17 @@ function showCharts() {
         button({ class: "plain" }, zoomOut, "Show the whole recording"));
     },
   };
-  const charts = dimensions.map((one, i) => new Chart(one, i ? [] : TOTAL_LINES, actions));
+  const charts = recording.charts.map((one, i) => new Chart(one, i === 0, actions));
 
   if (charts.length === 0) {
-    fill(byId("charts"), note("No sample had any."));
+    fill(byId("charts"), note("It never held any memory."));
     return;
   }
   fill(byId("charts"), ...charts.map((chart) => chart.node),
-    recording.history.global.length > 0 && note(isTree ? "Processes, call" : "Call",
-      " stacks, and any time when nothing was ",
-      "recording, come from the ledger's history, which keeps a low and a high for each span of ",
-      "time. The colours follow the lows, and the pale area reaches the highs of the total."));
+    note("The ledger keeps a low and a high for each span of time, and older spans are longer. ",
+      "The colours follow the lows, and the pale area reaches the highs of the total."));
   actions.zoom(wholeSpan);
   for (const chart of charts) {
-    new ResizeObserver(() => chart.draw(chart.frame.span)).observe(chart.plot);
+    new ResizeObserver(() => chart.draw(chart.area.span)).observe(chart.plot);
   }
 }

@@ -46,18 +46,6 @@ const code = (text) => html("code", {}, text);
  */
 const nameTag = (name) => html("bdi", { class: "name", title: formatName(name) }, formatName(name));
 
-/**
- * Stacks that are charged to the same line differ in their pool or callers, which the title shows.
- * @type {(series: Series) => HTMLElement}
- */
-function seriesTag({ name, stack }) {
-  const tag = nameTag(name);
-  if (stack) {
-    tag.title = [...stack.frames.map(formatName), `in pool ${formatPool(stack)}`].join("\n");
-  }
-  return tag;
-}
-
 /** @type {(colour: string, kind?: string) => HTMLElement} */
 const swatch = (colour, kind = "") =>
   html("i", { class: `swatch ${kind}`, style: `color:${colour}` });

@@ -2,78 +2,98 @@
 
 const FLAME_ROW_PIXELS = 20;
 const FLAME_LEAST_SHARE = 1 / 1000; // narrower frames appear on zooming in
+const MOST_FOUND = 6;
 
 /**
- * @typedef {{name: string, bytes: number, parent: Call | null, children: Map<string, Call>}} Call
+ * @typedef {{name: string, value: number, parent: Call | null, children: Map<string, Call>}} Call
  */
 
 /** @type {(flame: Flame) => Call} */
 function buildCalls(flame) {
   /** @type {Call} */
-  const root = { name: "all", bytes: 0, parent: null, children: new Map() };
-  /** @type {(bytes: number, names: string[]) => void} */
-  const add = (bytes, names) => {
+  const root = { name: "all", value: 0, parent: null, children: new Map() };
+  /** @type {(value: number, names: string[]) => void} */
+  const add = (value, names) => {
     let call = root;
-    root.bytes += bytes;
+    root.value += value;
     for (const name of names) {
       const child = call.children.get(name) ||
-        { name, bytes: 0, parent: call, children: new Map() };
+        { name, value: 0, parent: call, children: new Map() };
       call.children.set(name, child);
-      child.bytes += bytes;
+      child.value += value;
       call = child;
     }
   };
   const names = flame.names.map(formatName);
-  for (const [bytes, ...frames] of flame.stacks) add(bytes, frames.map((frame) => names[frame]));
-  if (flame.omitted_bytes) add(flame.omitted_bytes, ["(smaller stacks)"]);
+  for (const [value, ...frames] of flame.stacks) add(value, frames.map((frame) => names[frame]));
+  if (flame.omitted) add(flame.omitted, ["(smaller stacks)"]);
   return root;
 }
 
 /**
  * What a search finds, without counting a call again inside one that matches.
- * @type {(call: Call, text: string) => number}
+ * @type {(call: Call, text: string) => Call[]}
  */
-const matchingBytes = (call, text) => (call.parent && call.name.toLowerCase().includes(text) ?
-  call.bytes :
-  [...call.children.values()].reduce((sum, child) => sum + matchingBytes(child, text), 0));
+const matchingCalls = (call, text) => (call.parent && call.name.toLowerCase().includes(text) ?
+  [call] : [...call.children.values()].flatMap((child) => matchingCalls(child, text)));
 
 /** @type {(name: string) => number} a warm hue that a name keeps wherever it appears */
 const hueOf = (name) =>
   12 + [...name].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 37, 0);
 
 class FlameGraph {
-  /** @param {Flame} flame */
-  constructor(flame) {
+  /**
+   * @param {Flame} flame
+   * @param {(value: number) => string} format
+   */
+  constructor(flame, format) {
+    this.format = format;
     this.root = buildCalls(flame);
     this.focus = this.root;
     this.search = "";
+    /** @type {Call[]} */
+    this.found = [];
+    this.results = html("div", { class: "results" });
     this.graph = html("div", { class: "flame" });
     this.status = html("p", { class: "status" });
     this.graph.addEventListener("pointerleave", () => this.showSummary());
     this.nodes = [
       html("div", { class: "title" }, this.status, searchBox("Find a function", (text) => {
         this.search = text;
+        this.found = text ? matchingCalls(this.root, text).sort((a, b) => b.value - a.value) : [];
+        this.showFound();
         this.draw();
       })),
+      this.results,
       this.graph,
     ];
     this.draw();
   }
 
-  /** @type {(bytes: number) => string} */
-  amount(bytes) {
-    return `${formatBytes(bytes)}, ${formatShare(bytes, this.root.bytes)}`;
+  /** @type {(value: number) => string} */
+  amount(value) {
+    return `${this.format(value)}, ${formatShare(value, this.root.value)}`;
+  }
+
+  /** A call may be too narrow to be drawn, so each result is a button that zooms to it. */
+  showFound() {
+    fill(this.results, ...this.found.slice(0, MOST_FOUND).map((call) =>
+      button({ class: "plain" }, () => {
+        this.focus = call;
+        this.draw();
+      }, `${this.format(call.value)}: ${call.name} < ${(call.parent || call).name}`)));
   }
 
   showSummary() {
+    const found = this.found.reduce((sum, call) => sum + call.value, 0);
     fill(this.status, this.search ?
-      `${this.amount(matchingBytes(this.root, this.search))} under the frames found` :
-      `${this.amount(this.focus.bytes)}: ${this.focus.name}`);
+      `${this.amount(found)} under the frames found` :
+      `${this.amount(this.focus.value)}: ${this.focus.name}`);
   }
 
   /** @type {(call: Call, depth: number, left: number, share: number) => HTMLElement} */
   box(call, depth, left, share) {
-    const text = `${this.amount(call.bytes)}: ${call.name}`;
+    const text = `${this.amount(call.value)}: ${call.name}`;
     const isFound = call.name.toLowerCase().includes(this.search);
     const zoom = () => {
       this.focus = call;
@@ -97,14 +117,14 @@ class FlameGraph {
     let deepest = 0;
     /** @type {(call: Call, depth: number, left: number) => void} */
     const place = (call, depth, left) => {
-      const share = call.bytes / this.focus.bytes;
+      const share = call.value / this.focus.value;
       if (share < FLAME_LEAST_SHARE) return;
       this.graph.append(this.box(call, depth, left, share));
       deepest = Math.max(deepest, depth);
       let next = left;
-      for (const child of [...call.children.values()].sort((a, b) => b.bytes - a.bytes)) {
+      for (const child of [...call.children.values()].sort((a, b) => b.value - a.value)) {
         place(child, depth + 1, next);
-        next += child.bytes / this.focus.bytes;
+        next += child.value / this.focus.value;
       }
     };
     fill(this.graph, ...callers.map((call, depth) => this.box(call, depth, 0, 1)));
@@ -114,92 +134,27 @@ class FlameGraph {
   }
 }
 
-/** @type {(profile: Profile) => string} */
-function formatProfileTime(profile) {
-  const time = elapsedAt(profile.time);
-  return time < startTime ? formatDate(time) : formatMoment(time);
-}
-
-/** @type {(profile: Profile) => Child[]} */
-function drawProfile(profile) {
-  const { flame, path } = profile;
-  if (!flame) return [note("The heap profile ", code(formatName(path)), " could not be read.")];
-  if (flame.stacks.length === 0) return [note("The heap profile sampled no live block.")];
-  return [...new FlameGraph(flame).nodes,
-    note(`Live bytes by call stack at ${formatProfileTime(profile)}, estimated from jemalloc's `,
-      "samples, with headers and padding. Callers are above. Click a frame to zoom.")];
-}
-
-/** @typedef {{label: string, draw: () => Child[]}} FlameView */
-
-/** @type {(label: string, flame: Flame, meaning: string, source: string) => FlameView} */
-const flameView = (label, flame, meaning, source) => ({
-  label,
-  draw: () => (flame.stacks.length === 0 ? [note(`${meaning}: none were sampled.`)] : [
-    ...new FlameGraph(flame).nodes,
-    note(`${meaning}, by call stack, ${source}. Callers are above. Click a frame to zoom.`),
-  ]),
-});
-
-/** @type {(label: string, flame: Flame, meaning: string, source: string) => FlameView[]} */
-const viewIfAny = (label, flame, meaning, source) =>
-  (flame.stacks.length > 0 ? [flameView(label, flame, meaning, source)] : []);
-
-/** @type {(mappings: Record<"mapped" | "resident", Flame>) => FlameView[]} */
-const viewsOfMappings = ({ mapped, resident }) => [
-  ...viewIfAny("Mapped", mapped, "Bytes taken by mmap or sbrk and not given back", "exact"),
-  ...viewIfAny("Mapped and resident", resident, "The resident bytes of mappings", "exact"),
-];
-
-/** @type {(stacks: Stacks) => FlameView[]} */
-function viewsOfStacks({ flames }) {
-  const source = variable("heapledger_stacks") === "all" ?
-    "from every block" : "estimated from a sample of the blocks";
-  return [
-    flameView("Live", flames.live, "Live bytes at the end", source),
-    flameView("At the peak", flames.peak, isTree ?
-      "Live bytes at the highest peak of one process, or at the end if that is more" :
-      "Live bytes at the peak", source),
-    flameView("Allocated", flames.allocated, "Bytes allocated, whether freed or not", source),
-    ...viewIfAny("Inherited", flames.inherited, "Bytes still held from before the fork", source),
-  ];
-}
-
-/** @type {() => HTMLElement} */
-const explainNoStacks = () => note("There are no call stacks",
-  `: ${recording.why_no_stacks || "no block was sampled"}.`,
-  ...(variable("jemalloc_profiling") === "ON" ? [" For those of jemalloc, run ",
-    code(`heapledger profile ${recording.last.pid} flush`), " while recording."] : []));
-
-/** @type {() => string | undefined} the view to open at, if the heap's own blocks say little */
-function findTellingFlame() {
-  if (tellingGrowth) return tellingGrowth[0].kind === "mapping" ? "Mapped" : undefined;
-  return Number(globalRow(recording.last).inherited_bytes) > peakBytes ? "Inherited" : undefined;
+/** @type {(view: FlameView) => Child[]} */
+function drawFlame({ flame, meaning, counts_blocks: countsBlocks }) {
+  if (!flame || flame.stacks.length === 0) {
+    return [note(formatName(meaning),
+      `: ${flame ? "none were sampled" : "it could not be read"}.`)];
+  }
+  const format = countsBlocks ? (/** @type {number} */ count) => formatCounted(count, "block") :
+    formatBytes;
+  return [...new FlameGraph(flame, format).nodes,
+    note(`${formatName(meaning)}. Callers are above. Click a frame to zoom.`)];
 }
 
 function showFlame() {
-  const { profiles, stacks, mappings } = recording;
-  const views = [
-    ...(stacks ? viewsOfStacks(stacks) : []),
-    ...profiles.map((profile, position) => ({
-      label: `${position ? "Fullest" : "Newest"} profile, ${formatProfileTime(profile)}`,
-      draw: () => drawProfile(profile),
-    })),
-    ...(mappings ? viewsOfMappings(mappings) : []),
-  ];
-  if (views.length === 0) {
-    fill(byId("flame"), explainNoStacks());
-    return;
-  }
+  const { flames, first_flame: first, why_no_stacks: whyNot } = recording;
   const body = html("div");
-  const telling = views.findIndex(({ label }) => label === findTellingFlame());
-  const first = telling >= 0 ? telling :
-    stacks ? Number(hasFreedMost) : hasCleanedUp ? Math.max(profiles.length - 1, 0) : 0;
   /** @type {(position: number) => void} */
-  const show = (position) => fill(body, ...views[position].draw());
+  const show = (position) => fill(body, ...drawFlame(flames[position]));
 
-  fill(byId("flame"), views.length > 1 &&
-    html("div", { class: "title" }, choice(views.map((view) => view.label), first, show)), body,
-  !stacks && profiles.length === 0 && explainNoStacks());
-  show(first);
+  fill(byId("flame"), flames.length > 1 &&
+    html("div", { class: "title" },
+      choice(flames.map((one) => formatName(one.label)), first, show)),
+  body, whyNot !== null && note(`There are no call stacks: ${whyNot}.`));
+  if (flames.length > 0) show(first);
 }

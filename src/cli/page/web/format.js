@@ -53,50 +53,57 @@ function formatDuration(ms) {
   return ms < DAY ? inTwoUnits(HOUR, "h", MINUTE, "min") : inTwoUnits(DAY, "d", HOUR, "h");
 }
 
+/** @type {(seconds: Row[string]) => string} */
+function formatSeconds(seconds) {
+  if (typeof seconds !== "number") return UNKNOWN;
+  return seconds < 0.001 ? `${(seconds * 1e6).toFixed(1)} µs` : formatDuration(seconds * SECOND);
+}
+
 /**
- * The unit of time is never longer than the growth has lasted, so a rate is no forecast.
- * @type {(trend: Trend) => string}
+ * The unit of time is never longer than the process has lived, so a rate is no forecast.
+ * @type {(bytesPerSecond: number) => string}
  */
-function formatRate(trend) {
-  const ms = endTime - trend.since_ms;
+function formatRate(bytesPerSecond) {
+  const ms = endTime - startTime;
   const [unit, name] = ms >= HOUR ? [HOUR, "h"] : ms >= MINUTE ? [MINUTE, "min"] : [SECOND, "s"];
-  return `${formatBytes((trend.bytes_per_second * unit) / SECOND)}/${name}`;
+  return `${formatBytes((bytesPerSecond * unit) / SECOND)}/${name}`;
 }
 
 /** @type {(curve: Curve, point: number) => string} a figure, or the bounds on it */
-function formatPoint({ bytes, bounds }, point) {
-  const [low, high] = (bounds[point] || [bytes[point], bytes[point]]).map(formatBytes);
+function formatPoint(curve, point) {
+  const [low, high] = [curve.low[point], curve.high[point]].map(formatBytes);
   if (low === high) return low;
   const [number, unit] = low.split(" ");
   return `${high.endsWith(` ${unit}`) ? number : low} – ${high}`;
 }
 
-/**
- * A moment of the recording by the reader's clock.
- * @type {(elapsed: number, parts: Intl.DateTimeFormatOptions) => string}
- */
-const formatClock = (elapsed, parts) =>
-  new Date(recording.start_unix_ms + elapsed).toLocaleString("en-GB", parts);
+/** @type {(time: number, parts: Intl.DateTimeFormatOptions) => string} */
+const formatClock = (time, parts) =>
+  new Date(time).toLocaleString("en-GB", { ...parts, timeZone: "UTC" });
 
-/** @type {(elapsed: number) => string} */
-const formatDate = (elapsed) => formatClock(elapsed, { dateStyle: "medium", timeStyle: "long" });
+/** @type {(time: number) => string} */
+const formatDate = (time) => formatClock(time, { dateStyle: "medium", timeStyle: "long" });
 
 /** In a long recording, the time of day is what one looks up in the logs. */
 const usesClock = endTime - startTime >= 10 * MINUTE;
 
-/** @type {(elapsed: number) => string} */
-function formatMoment(elapsed) {
-  if (!usesClock) return formatDuration(Math.max(elapsed - startTime, 0));
+/** @type {(time: number) => string} */
+function formatMoment(time) {
+  if (!usesClock) return formatDuration(Math.max(time - startTime, 0));
   const day = endTime - startTime > 12 * HOUR;
-  return formatClock(elapsed, {
+  return formatClock(time, {
     ...(day ? { day: "numeric", month: "short" } : { second: "2-digit" }),
     hour: "2-digit",
     minute: "2-digit",
   });
 }
 
-/** @type {(stack: Stack) => string} */
-const formatPool = ({ pool, thread }) => `${formatName(pool)}${thread ? ` (${thread})` : ""}`;
+/** @type {(figure: string) => string} a figure of the heap, which light mode only estimates */
+const roughly = (figure) => (recording.is_estimated ? `≈ ${figure}` : figure);
+
+/** @type {(row: Row) => string} */
+const formatSource = ({ file, line }) =>
+  formatName(String(file).replace(/.*\//s, "")) + (line ? `:${line}` : "");
 
 /** @type {(character: string) => string} */
 function spellOut(character) {

@@ -8,7 +8,7 @@ const TIME_STEPS = [
 ];
 
 /**
- * @typedef {object} Frame where the points of a span land, in pixels
+ * @typedef {object} Area where the points of a span land, in pixels
  * @property {Span} span
  * @property {number} left
  * @property {number} right
@@ -19,12 +19,12 @@ const TIME_STEPS = [
  * @property {(bytes: number) => number} y
  */
 
-/** @type {(span: Span, width: number, height: number, mostBytes: number) => Frame} */
-function frameOf(span, width, height, mostBytes) {
+/** @type {(span: Span, width: number, height: number, mostBytes: number) => Area} */
+function areaOf(span, width, height, mostBytes) {
   const { left, top } = PLOT_MARGIN;
   const [right, bottom] = [width - PLOT_MARGIN.right, height - PLOT_MARGIN.bottom];
-  const start = timeline.time_ms[span.first];
-  const length = timeline.time_ms[span.last] - start;
+  const start = times[span.first];
+  const length = times[span.last] - start;
   return {
     span, left, right, top, bottom, mostBytes,
     x: (time) => left + (right - left) * (length ? (time - start) / length : 0.5),
@@ -33,121 +33,97 @@ function frameOf(span, width, height, mostBytes) {
 }
 
 /**
- * The points of a series as "x,y", but for those that are not known. A lone sample is a bar.
- * @type {(frame: Frame, values: Values) => string[]}
+ * The points of a series as "x,y", but for those that are not known. A lone point is a bar.
+ * @type {(area: Area, values: Values) => string[]}
  */
-function pointsOf(frame, values) {
-  const { first, last } = frame.span;
-  const spread = timeline.time_ms[first] === timeline.time_ms[last] ? [-40, 40] : [0];
+function pointsOf(area, values) {
+  const { first, last } = area.span;
+  const spread = times[first] === times[last] ? [-40, 40] : [0];
   return values.slice(first, last + 1).flatMap((bytes, i) => {
     if (bytes === null) return [];
-    const [x, y] = [frame.x(timeline.time_ms[first + i]), frame.y(bytes)];
+    const [x, y] = [area.x(times[first + i]), area.y(bytes)];
     return spread.map((by) => `${(x + by).toFixed(1)},${y.toFixed(1)}`);
   });
 }
 
-/** @type {(frame: Frame) => SVGElement[]} */
-function drawByteAxis(frame) {
-  const step = 2 ** Math.max(0, Math.ceil(Math.log2(frame.mostBytes / 6)));
+/** @type {(area: Area) => SVGElement[]} */
+function drawByteAxis(area) {
+  const step = 2 ** Math.max(0, Math.ceil(Math.log2(area.mostBytes / 6)));
   const marks = [];
-  for (let bytes = 0; bytes <= frame.mostBytes; bytes += step) {
-    const y = Math.round(frame.y(bytes)) + 0.5;
+  for (let bytes = 0; bytes <= area.mostBytes; bytes += step) {
+    const y = Math.round(area.y(bytes)) + 0.5;
     marks.push(
-      svg("line", { class: "rule", x1: frame.left, x2: frame.right, y1: y, y2: y }),
-      svg("text", { x: frame.left - 8, y: y + 4, "text-anchor": "end" },
+      svg("line", { class: "rule", x1: area.left, x2: area.right, y1: y, y2: y }),
+      svg("text", { x: area.left - 8, y: y + 4, "text-anchor": "end" },
         formatBytes(bytes).replace(/\.0+ /, " ")));
   }
   return marks;
 }
 
-/** @type {(elapsed: number, step: number) => string} */
-function formatTick(elapsed, step) {
-  if (!usesClock) return elapsed > startTime ? formatMoment(elapsed) : "0";
-  const time = formatClock(elapsed, { timeStyle: step < MINUTE ? "medium" : "short" });
-  return time === "00:00" ? formatClock(elapsed, { day: "numeric", month: "short" }) : time;
+/** @type {(time: number, step: number) => string} */
+function formatTick(time, step) {
+  if (!usesClock) return time > startTime ? formatMoment(time) : "0";
+  const clock = formatClock(time, { timeStyle: step < MINUTE ? "medium" : "short" });
+  return clock === "00:00" ? formatClock(time, { day: "numeric", month: "short" }) : clock;
 }
 
-/** @type {(frame: Frame) => SVGElement[]} */
-function drawTimeAxis(frame) {
-  const [start, end] = [timeline.time_ms[frame.span.first], timeline.time_ms[frame.span.last]];
-  const least = Math.max((end - start) / Math.max((frame.right - frame.left) / 80, 1),
+/** @type {(area: Area) => SVGElement[]} */
+function drawTimeAxis(area) {
+  const [start, end] = [times[area.span.first], times[area.span.last]];
+  const least = Math.max((end - start) / Math.max((area.right - area.left) / 80, 1),
     end - startTime > MINUTE ? SECOND : 10);
   const step = TIME_STEPS.find((one) => one >= least) || Math.ceil(least / DAY) * DAY;
-  const zone = new Date(recording.start_unix_ms).getTimezoneOffset() * MINUTE;
-  const origin = usesClock ? recording.start_unix_ms - zone : -startTime;
+  const origin = usesClock ? 0 : -startTime;
   const marks = [];
   for (let time = Math.ceil((origin + start) / step) * step - origin; time <= end; time += step) {
-    const x = frame.x(time);
-    const anchor = x > frame.right - 24 ? "end" : "middle";
+    const x = area.x(time);
+    const anchor = x > area.right - 24 ? "end" : "middle";
     marks.push(
-      svg("line", { class: "rule", x1: x, x2: x, y1: frame.bottom, y2: frame.bottom + 5 }),
-      svg("text", { x, y: frame.bottom + 18, "text-anchor": anchor }, formatTick(time, step)));
+      svg("line", { class: "rule", x1: x, x2: x, y1: area.bottom, y2: area.bottom + 5 }),
+      svg("text", { x, y: area.bottom + 18, "text-anchor": anchor }, formatTick(time, step)));
   }
   return marks;
 }
 
-/** @type {(layers: Series[]) => number[][]} the upper edge of each layer, after one of zeros */
+/** @type {(layers: Curve[]) => number[][]} the upper edge of each layer, after one of zeros */
 function stackLayers(layers) {
-  const edges = [points.map(() => 0)];
+  const edges = [times.map(() => 0)];
   layers.forEach((layer, below) => {
-    edges.push(edges[below].map((bytes, i) => bytes + Number(layer.bytes[i])));
+    edges.push(edges[below].map((bytes, i) => bytes + Number(layer.low[i])));
   });
   return edges;
 }
 
-/** @type {(frame: Frame, lower: Values, upper: Values, colour: string) => SVGElement} */
-function drawArea(frame, lower, upper, colour) {
-  const outline = [...pointsOf(frame, upper), ...pointsOf(frame, lower).reverse()].join(" ");
+/** @type {(area: Area, lower: Values, upper: Values, colour: string) => SVGElement} */
+function drawLayer(area, lower, upper, colour) {
+  const outline = [...pointsOf(area, upper), ...pointsOf(area, lower).reverse()].join(" ");
   return svg("polygon", { class: "area", points: outline, style: `color:${colour}` });
 }
 
 /**
- * The total, and how high it went within each epoch of the history. It lies behind the areas.
- * @type {(frame: Frame) => SVGElement}
+ * How high the total went within each epoch. It lies behind the areas.
+ * @type {(area: Area, total: Curve) => SVGElement}
  */
-function drawRange(frame) {
-  const bars = timeline.live.bounds.slice(frame.span.first, frame.span.last).map((bounds, i) => {
-    const [from, to] = [0, 1].map((by) => frame.x(timeline.time_ms[frame.span.first + i + by]));
-    return bounds ?
-      `M${from},${frame.bottom}V${frame.y(bounds[1])}H${Math.max(to, from + 1)}V${frame.bottom}Z` :
-      "";
+function drawRange(area, total) {
+  const bars = total.high.slice(area.span.first, area.span.last).map((high, i) => {
+    const [from, to] = [0, 1].map((by) => area.x(times[area.span.first + i + by]));
+    const right = Math.max(to, from + 1);
+    return `M${from},${area.bottom}V${area.y(Number(high))}H${right}V${area.bottom}Z`;
   });
-  const total = pointsOf(frame, timeline.live.bytes).join(" ");
-  const area = `M${frame.left},${frame.bottom} ${total} ${frame.right},${frame.bottom}Z`;
-  return svg("path", { class: "range", d: `${points.length > 1 ? area : ""}${bars.join("")}` });
+  return svg("path", { class: "range", d: bars.join("") });
 }
 
-/** @type {(frame: Frame, values: Values, kind: string) => SVGElement} */
-const drawLine = (frame, values, kind) =>
-  svg("polyline", { class: `line ${kind}`, points: pointsOf(frame, values).join(" ") });
+/** @type {(area: Area, values: Values, kind: string) => SVGElement} */
+const drawLine = (area, values, kind) =>
+  svg("polyline", { class: `line ${kind}`, points: pointsOf(area, values).join(" ") });
 
-/**
- * The ledger knows the peak even if it fell between two samples.
- * @type {(frame: Frame) => SVGElement[]}
- */
-function drawPeak(frame) {
-  const [x, y] = [frame.x(peakTime), frame.y(peakBytes)];
-  const anchor = x > frame.right - 50 ? "end" : x < frame.left + 50 ? "start" : "middle";
+/** @type {(area: Area) => SVGElement[]} */
+function drawPeak(area) {
+  const [x, y] = [area.x(peakTime), area.y(peakBytes)];
+  const anchor = x > area.right - 50 ? "end" : x < area.left + 50 ? "start" : "middle";
   return [
     svg("circle", { class: "peak", cx: x, cy: y, r: 4 }),
     svg("text", { class: "peak", x, y: y - 9, "text-anchor": anchor },
       `peak ${formatBytes(peakBytes)}`),
   ];
-}
-
-/**
- * A small line without axes, from its own lowest value to its highest.
- * @type {(values: Values, span: Span, colour: string) => SVGElement}
- */
-function sparkline(values, span, colour) {
-  const known = values.slice(span.first, span.last + 1).filter((one) => one !== null).map(Number);
-  const [least, most] = [Math.min(...known), Math.max(...known)];
-  const [start, end] = [timeline.time_ms[span.first], timeline.time_ms[span.last]];
-  const line = pointsOf({
-    ...frameOf(span, 0, 0, most),
-    x: (time) => 1 + (118 * (time - start)) / (end - start),
-    y: (bytes) => 22 - (20 * (bytes - least)) / (most - least || 1),
-  }, values).join(" ");
-  return svg("svg", { width: 120, height: 24, "aria-hidden": true },
-    svg("polyline", { class: "line", points: line, style: `color:${colour}` }));
 }

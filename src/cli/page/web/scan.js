@@ -6,7 +6,7 @@ const MOST_LEAKS = 20;
 
 /** @type {(row: Row) => Child} */
 const growthBadge = (row) => row.trend === "growing" &&
-  html("span", { class: "badge" }, `+${formatBytes(row.growth_bytes_per_second)}/s`);
+  html("span", { class: "badge" }, `+${formatRate(Number(row.growth_bytes_per_second))}`);
 
 /** @type {(row: Row) => string} */
 const formatLine = (row) => [row.function !== undefined && formatName(row.function),

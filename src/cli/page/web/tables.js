@@ -15,7 +15,6 @@ const FOLDED_ROWS = 12;
  * @property {string} table
  * @property {Column[]} names
  * @property {Column[]} figures
- * @property {boolean} [isCumulative] so an earlier sample has nothing to add
  */
 
 /** @type {(title: string, key: string) => Column} */
@@ -28,7 +27,7 @@ const POOL_COLUMN = { title: "Pool", key: "pool" };
 const EVENT_COLUMN = { title: "Event", key: "event_name" };
 const ORPHAN_COLUMN = bytesColumn("Orphaned", "orphan_bytes");
 const INHERITED_COLUMNS =
-  globalRow(recording.last).inherited_bytes ? [bytesColumn("Inherited", "inherited_bytes")] : [];
+  totals.inherited_bytes ? [bytesColumn("Inherited", "inherited_bytes")] : [];
 const SUMMARY_COLUMNS = [
   bytesColumn("Live", "current_number_of_bytes_used"),
   countColumn("Blocks", "current_count_used"),
@@ -37,23 +36,28 @@ const SUMMARY_COLUMNS = [
   countColumn("Allocations", "count_alloc"),
 ];
 
-/** @type {View} */
-const PROCESS_VIEW = {
-  title: "Processes", table: "processes",
-  names: [{ title: "Pid", key: "pid" }, { title: "Parent", key: "parent_pid" },
-    { title: "Command", key: "command" }, { title: "State", key: "state" }],
-  figures: [...SUMMARY_COLUMNS.slice(0, 3), bytesColumn("Inherited", "inherited_bytes"),
-    bytesColumn("Mapped", "mapped_bytes"), bytesColumn("RSS", "rss_bytes"),
-    bytesColumn("PSS", "pss_bytes")],
-};
-
 /** @type {View[]} */
 const VIEWS = [
-  ...(isTree ? [PROCESS_VIEW] : []),
+  {
+    title: "Processes", table: "processes",
+    names: [{ title: "Pid", key: "pid" }, { title: "Parent", key: "parent_pid" },
+      { title: "Command", key: "command" }, { title: "Title", key: "title" },
+      { title: "State", key: "state" }],
+    figures: [...SUMMARY_COLUMNS.slice(0, 3), bytesColumn("Inherited", "inherited_bytes"),
+      bytesColumn("Mapped", "mapped_bytes"), bytesColumn("RSS", "rss_bytes"),
+      bytesColumn("PSS", "pss_bytes")],
+  },
   {
     title: "Pools", table: "memory_summary_by_pool", names: [POOL_COLUMN],
     figures: [...SUMMARY_COLUMNS, ...INHERITED_COLUMNS, ORPHAN_COLUMN,
       countColumn("Threads", "threads_live"), countColumn("Exited", "threads_exited")],
+  },
+  {
+    title: "Lines", table: "lines", names: [{ title: "Line", key: "name" }, POOL_COLUMN],
+    figures: [bytesColumn("Live", "live_bytes"), bytesColumn("±", "live_error"),
+      bytesColumn("At the peak", "peak_bytes"), countColumn("Allocations", "allocations"),
+      countColumn("±", "allocations_error"), countColumn("Temporary", "temporaries"),
+      { title: "Mean lifetime", key: "lifetime_seconds", format: formatSeconds }],
   },
   {
     title: "Events", table: "memory_summary_global_by_event_name", names: [EVENT_COLUMN],
@@ -75,11 +79,16 @@ const VIEWS = [
     figures: SUMMARY_COLUMNS,
   },
   {
-    title: "Handoffs", table: "memory_handoffs", isCumulative: true,
+    title: "Handoffs", table: "memory_handoffs",
     names: [{ title: "Allocated by", key: "from_pool" }, { title: "Freed by", key: "to_pool" }],
     figures: [bytesColumn("Bytes", "bytes"), countColumn("Blocks", "count")],
   },
-].filter(({ title }) => !isTree || title !== "Threads");
+  {
+    title: "Types", table: "memory_types", names: [{ title: "Type", key: "type" }],
+    figures: [bytesColumn("Live", "bytes"), countColumn("Blocks", "count"),
+      bytesColumn("Lost", "lost_bytes")],
+  },
+].filter(({ title, table }) => title === "Pools" || tables[table].count > 0);
 
 /** @type {(a: Row[string], b: Row[string]) => number} */
 const compareCells = (a, b) => (typeof a === "string" || typeof b === "string" ?
@@ -87,7 +96,6 @@ const compareCells = (a, b) => (typeof a === "string" || typeof b === "string" ?
 
 class Tables {
   constructor() {
-    this.snapshot = recording.last;
     this.view = VIEWS[0];
     this.order = { column: this.view.figures[0], sign: -1 };
     this.search = "";
@@ -107,12 +115,6 @@ class Tables {
       this.body);
   }
 
-  /** @param {Snapshot} snapshot */
-  show(snapshot) {
-    this.snapshot = snapshot;
-    this.draw();
-  }
-
   /** @param {Column} column */
   head(column) {
     const isChosen = column === this.order.column;
@@ -125,23 +127,10 @@ class Tables {
       isChosen && (this.order.sign < 0 ? " ↓" : " ↑"));
   }
 
-  /**
-   * @param {Row} row
-   * @param {number} most of the first figure, which gets a bar
-   */
-  cells(row, most) {
-    return [
-      ...this.view.names.map(({ key }) => nameTag(row[key])),
-      ...this.view.figures.map(({ key, format = String }, position) => html("span",
-        { title: row[key] === undefined ? "not known" : Number(row[key]).toLocaleString("en-US") },
-        position === 0 && meter(Number(row[key]), most), format(row[key]))),
-    ];
-  }
-
   draw() {
-    const { names, figures } = this.view;
-    const snapshot = this.view.isCumulative ? recording.last : this.snapshot;
-    const { rows, count } = snapshot.tables[this.view.table];
+    const { rows, count } = tables[this.view.table];
+    const [names, figures] = [this.view.names, this.view.figures].map((columns) =>
+      columns.filter(({ key }, i) => i === 0 || rows.some((row) => row[key] !== undefined)));
     const { column, sign } = this.order;
     const most = Math.max(...rows.map((row) => Number(row[figures[0].key] || 0)));
     const found = rows
@@ -149,6 +138,13 @@ class Tables {
         names.some(({ key }) => formatName(row[key]).toLowerCase().includes(this.search)))
       .sort((a, b) => sign * compareCells(a[column.key], b[column.key]));
     const shown = this.isUnfolded ? found : found.slice(0, FOLDED_ROWS);
+    /** @type {(row: Row) => Child[]} */
+    const cells = (row) => [
+      ...names.map(({ key }) => nameTag(row[key])),
+      ...figures.map(({ key, format = String }, position) => html("span",
+        { title: row[key] === undefined ? "not known" : Number(row[key]).toLocaleString("en-US") },
+        position === 0 && meter(Number(row[key]), most), format(row[key]))),
+    ];
     const toggle = () => {
       this.isUnfolded = !this.isUnfolded;
       this.draw();
@@ -157,12 +153,15 @@ class Tables {
 
     fill(this.body,
       grid([...names, ...figures].map((one) => this.head(one)),
-        shown.map((row) => this.cells(row, most)), names.length),
+        shown.map(cells), names.length),
       found.length === 0 && note(this.search ? "No name has that in it." : "No rows."),
       found.length > FOLDED_ROWS && button({ class: "plain" }, toggle,
         this.isUnfolded ? "Show fewer" : `Show all ${found.length} rows`),
       count > rows.length && note(`The page keeps the ${rows.length} largest of `,
         `${formatCount(count)} rows. `, code("heapledger sql"), " has them all."),
+      this.view.table === "lines" && note("A line adds up its call stacks. ± is a 95% interval. ",
+        "A temporary block was freed before its thread's next allocation."),
+      recording.is_estimated && note("In light mode, these bytes and blocks are estimates."),
       figures.includes(ORPHAN_COLUMN) && rows.some((row) => row.orphan_bytes) &&
         note("Orphaned bytes are live, but their thread has exited or unclaimed them."));
   }
