@@ -4,6 +4,7 @@
 
 #include "base/sort.h"
 
+#define NORMAL_95 1.96
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int64_t to_figure(double value)
@@ -14,9 +15,10 @@ static int64_t to_figure(double value)
 static int64_t figure_of_row(const struct stack_row *row, enum stack_figure figure)
 {
 	const int64_t figures[STACK_FIGURES] = {
-		[LIVE_BLOCKS] = row->current_count,    [LIVE_BYTES] = row->current_bytes,
-		[ALLOCATED_BLOCKS] = row->count_alloc, [ALLOCATED_BYTES] = row->bytes_alloc,
-		[PEAK_BYTES] = row->bytes_at_peak,     [INHERITED_BYTES] = row->inherited_bytes,
+		[LIVE_BLOCKS] = row->current_count,	   [LIVE_BYTES] = row->current_bytes,
+		[ALLOCATED_BLOCKS] = row->count_alloc,	   [ALLOCATED_BYTES] = row->bytes_alloc,
+		[PEAK_BYTES] = row->bytes_at_peak,	   [INHERITED_BYTES] = row->inherited_bytes,
+		[TEMPORARY_BLOCKS] = row->count_temporary,
 	};
 
 	return figures[figure];
@@ -28,13 +30,23 @@ static int64_t figure_of_row(const struct stack_row *row, enum stack_figure figu
  */
 static void estimate_error(struct stack_share *share)
 {
-	const double normal_95 = 1.96;
 	double of_one = (double)share->error / __builtin_sqrt((double)share->samples + 1);
 	double samples =
-		of_one >= 1 && share->value > 0 ? (double)share->value * normal_95 / of_one : 0;
+		of_one >= 1 && share->value > 0 ? (double)share->value * NORMAL_95 / of_one : 0;
 
 	share->samples = to_figure(samples);
 	share->error = to_figure(of_one * __builtin_sqrt(samples + 1));
+}
+
+/* The temporary blocks are those of a part of the samples, and have that part of the variance. */
+static void set_count_error(struct stack_share *share, const struct stack_row *row)
+{
+	double error = (double)row->count_alloc_error, all = (double)row->count_alloc;
+	double samples = NORMAL_95 * NORMAL_95 * all * all / (error * error);
+	double part = (double)share->value / all;
+
+	share->samples = to_figure(part * samples);
+	share->error = to_figure(error * __builtin_sqrt((part * samples + 1) / (samples + 1)));
 }
 
 struct stack_share stack_share_of(const struct snapshot *snapshot, const struct call_stack *stack,
@@ -52,6 +64,9 @@ struct stack_share stack_share_of(const struct snapshot *snapshot, const struct 
 			share.error = row->current_bytes_error;
 		if (figure != LIVE_BYTES && share.samples >= 0)
 			estimate_error(&share);
+		if ((figure == ALLOCATED_BLOCKS || figure == TEMPORARY_BLOCKS) && share.value > 0 &&
+		    row->count_alloc > 0 && row->count_alloc_error > 0)
+			set_count_error(&share, row);
 	} else if (figure >= MAPPED_BYTES) {
 		share.value =
 			figure == MAPPED_BYTES ? mapping->mapped_bytes : mapping->resident_bytes;
@@ -73,6 +88,21 @@ void error_sum_add(struct error_sum *sum, int64_t error, int64_t samples)
 	sum->squares += square - allowance;
 	if (allowance > sum->allowance)
 		sum->allowance = allowance;
+}
+
+void lifetime_sum_add(struct lifetime_sum *sum, const struct stack_row *row)
+{
+	double freed = (double)row->count_alloc - (double)row->current_count;
+
+	if (row->mean_lifetime_ns < 0)
+		return;
+	sum->blocks += freed > 1 ? freed : 1;
+	sum->total_ns += (freed > 1 ? freed : 1) * (double)row->mean_lifetime_ns;
+}
+
+int64_t lifetime_sum_mean_ns(struct lifetime_sum sum)
+{
+	return sum.blocks > 0 ? to_figure(sum.total_ns / sum.blocks) : FIGURE_NULL;
 }
 
 int64_t error_sum_total(struct error_sum sum)

@@ -42,6 +42,14 @@ struct error_sum {
 void error_sum_add(struct error_sum *sum, int64_t error, int64_t samples);
 int64_t error_sum_total(struct error_sum sum);
 
+/* The mean lifetime of the freed blocks of several stacks. Zeroed, it is empty. */
+struct lifetime_sum {
+	double blocks, total_ns;
+};
+
+void lifetime_sum_add(struct lifetime_sum *sum, const struct stack_row *row);
+int64_t lifetime_sum_mean_ns(struct lifetime_sum sum); /* FIGURE_NULL if none was timed */
+
 struct ranked_line {
 	const struct call_stack *stack; /* the largest, which has the function, file and line */
 	int64_t value, error;

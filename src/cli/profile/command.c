@@ -13,7 +13,7 @@ static const struct flag flags[FLAG_COUNT + 1] = {
 	[FLAG_LINES] = { "lines", NULL, "top, folded: tell a function's source lines apart" },
 	[FLAG_FIGURE] = { "figure", "NAME",
 			  "live-bytes (the default), live-blocks, allocated-bytes, "
-			  "allocated-blocks, peak-bytes, inherited-bytes, mapped-bytes or resident-bytes" },
+			  "allocated-blocks, temporary-blocks, peak-bytes, inherited-bytes, mapped-bytes or resident-bytes" },
 	[FLAG_SOURCE] = { "source", "ledger|jemalloc",
 			  "whose call stacks to read (default: jemalloc's if the process has its "
 			  "profiling, and otherwise the ledger's)" },

@@ -1,5 +1,6 @@
 #include "cli/profile/ranking.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -12,6 +13,8 @@ struct tally {
 	int64_t self;
 	int64_t total;
 	struct error_sum self_error;
+	double blocks, bytes, temporary_blocks; /* all that it has allocated itself */
+	struct lifetime_sum lifetime;
 	const struct profile_stack *counted; /* so that recursion counts a stack once */
 	int line;			     /* the one that has the most of `self` */
 	int64_t line_self;
@@ -22,6 +25,7 @@ struct layout {
 	const struct profile *profile;
 	const struct ranking *ranking;
 	bool has_errors;
+	bool has_usage; /* the size and lifetime of the blocks are shown */
 	FILE *out;
 };
 
@@ -61,6 +65,15 @@ static void tally_self(struct tally *tallies, struct leaf *leaves, size_t count)
 	}
 }
 
+static void tally_usage(struct tally *tally, const struct profile_stack *stack)
+{
+	tally->blocks += (double)profile_share(stack, ALLOCATED_BLOCKS).value;
+	tally->bytes += (double)profile_share(stack, ALLOCATED_BYTES).value;
+	tally->temporary_blocks += (double)profile_share(stack, TEMPORARY_BLOCKS).value;
+	if (stack_table(stack->leaf.snapshot, stack->leaf.stack) != TABLE_MAPPINGS)
+		lifetime_sum_add(&tally->lifetime, (const struct stack_row *)stack->leaf.stack);
+}
+
 static struct leaf tally_total(struct tally *tallies, const struct profile_stack *stack,
 			       enum stack_figure figure)
 {
@@ -72,6 +85,8 @@ static struct leaf tally_total(struct tally *tallies, const struct profile_stack
 		if (tally->counted != stack)
 			tally->total += leaf.share.value;
 		tally->counted = stack;
+		if (!leaf.frame)
+			tally_usage(tally, stack);
 		leaf.frame = leaf.frame ? leaf.frame : walk.frame;
 	}
 	return leaf;
@@ -207,6 +222,26 @@ static void add_figure(struct text_table *table, const struct layout *layout, in
 	text_table_add(table, share);
 }
 
+static void add_usage(struct text_table *table, const struct tally *row)
+{
+	static const char *const units[] = { "ns", "us", "ms" };
+	int64_t lifetime = lifetime_sum_mean_ns(row->lifetime);
+	double blocks = fmax(row->blocks, 1);
+	size_t unit = 0;
+
+	text_table_format(table, "%d%%",
+			  (int)lround(100 * fmin(row->temporary_blocks / blocks, 1)));
+	text_table_add(table, human_bytes(llround(fmin(row->bytes / blocks, 0x1p62))).text);
+	for (; lifetime >= 10000 && unit < ARRAY_LENGTH(units); unit++)
+		lifetime /= 1000;
+	if (lifetime < 0)
+		text_table_add(table, "-");
+	else if (unit < ARRAY_LENGTH(units))
+		text_table_format(table, "%ld %s", lifetime, units[unit]);
+	else
+		text_table_add(table, human_duration(lifetime_sum_mean_ns(row->lifetime)).text);
+}
+
 static void add_row(struct text_table *table, const struct layout *layout, const struct tally *row)
 {
 	const struct function *function = row->function;
@@ -218,6 +253,7 @@ static void add_row(struct text_table *table, const struct layout *layout, const
 		table,
 		spell(layout, error_sum_total(row->self_error), layout->ranking->figure).text);
 	add_figure(table, layout, row->total);
+	add_usage(table, row);
 	writer_text(&name, function->name);
 	if (line)
 		writer_format(&name, " %s:%d%s", basename(function->file), line,
@@ -239,8 +275,15 @@ static void print_rows(const struct layout *layout, const struct tally *tallies,
 		{ .title = "SELF", .least_width = FIGURE_WIDTH },
 		{ .title = "%", .least_width = SHARE_WIDTH, .is_hidden = has_base, .drop_rank = 1 },
 		{ .title = "ERROR", .least_width = FIGURE_WIDTH, .is_hidden = !layout->has_errors },
-		{ .title = "TOTAL", .least_width = FIGURE_WIDTH },
+		{ .title = "TOTAL",
+		  .least_width = FIGURE_WIDTH,
+		  .drop_rank = layout->has_usage && !layout->ranking->by_total },
 		{ .title = "%", .least_width = SHARE_WIDTH, .is_hidden = has_base, .drop_rank = 2 },
+		{ .title = "TEMP", .least_width = SHARE_WIDTH, .is_hidden = !layout->has_usage },
+		{ .title = "SIZE", .least_width = FIGURE_WIDTH, .is_hidden = !layout->has_usage },
+		{ .title = "LIFETIME",
+		  .least_width = FIGURE_WIDTH,
+		  .is_hidden = !layout->has_usage },
 		{ .title = "FUNCTION", .fit = FIT_CODE },
 		{ .title = "", .fit = FIT_WHOLE, .drop_rank = 3 },
 	};
@@ -259,6 +302,20 @@ static void print_rows(const struct layout *layout, const struct tally *tallies,
 	text_table_write(&text, &table);
 	fprintf(layout->out, "\n%s", (char *)cli_must(arena.failed ? NULL : text.text));
 	arena_release(&arena);
+}
+
+static void print_sizes(const struct layout *layout)
+{
+	const struct table *table = &layout->profile->origin.snapshot.tables[TABLE_SIZES];
+	const struct size_row *rows = table->rows;
+
+	if (table->count)
+		fprintf(layout->out, "\n%23s %13s %13s\n", "BYTES (from a sample)", "ALLOCATED",
+			"LIVE");
+	for (size_t i = 0; i < table->count; i++)
+		fprintf(layout->out, "%9ld to %10ld %13s %13s\n", rows[i].low_bytes,
+			rows[i].high_bytes, spell(layout, rows[i].count_alloc, LIVE_BLOCKS).text,
+			spell(layout, rows[i].current_count, LIVE_BLOCKS).text);
 }
 
 /* Two samples of the same memory differ, so a small change is no evidence against a function. */
@@ -287,6 +344,8 @@ static const char *explain_no_rows(const struct layout *layout)
 			       "The program has no mapping of its own.";
 	if (layout->ranking->figure == INHERITED_BYTES)
 		return "No sampled block is from before a fork.";
+	if (layout->ranking->figure == TEMPORARY_BLOCKS)
+		return "No sampled block was freed before its thread's next allocation.";
 	if (layout->ranking->figure > LIVE_BYTES)
 		return "No block was sampled.";
 	return "No sampled block is live. --figure peak-bytes shows who held the peak.";
@@ -295,10 +354,13 @@ static const char *explain_no_rows(const struct layout *layout)
 static void print_table(const struct profile *profile, const struct ranking *ranking, bool is_first,
 			FILE *out)
 {
+	bool is_busy = profile_has(profile, TEMPORARY_BLOCKS) &&
+		       (ranking->figure == ALLOCATED_BLOCKS || ranking->figure == TEMPORARY_BLOCKS);
 	struct layout layout = { .profile = profile,
 				 .ranking = ranking,
-				 .has_errors = ranking->figure == LIVE_BYTES &&
+				 .has_errors = (ranking->figure == LIVE_BYTES || is_busy) &&
 					       profile->origin.is_ledger && !is_exact(profile),
+				 .has_usage = is_busy && !profile->has_base,
 				 .out = out };
 	size_t count;
 	struct tally *tallies = rank_functions(profile, ranking, &count);
@@ -316,6 +378,8 @@ static void print_table(const struct profile *profile, const struct ranking *ran
 	if (shown < count)
 		fprintf(out, "\n%s more; --limit 0 shows all.\n",
 			human_count((int64_t)(count - shown)).text);
+	if (layout.has_usage && !profile->options.pool)
+		print_sizes(&layout);
 	free(tallies);
 }
 

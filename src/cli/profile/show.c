@@ -115,6 +115,8 @@ static const char *why_absent(const struct profile *profile, enum stack_figure f
 		return "jemalloc counts them only when the program starts with prof_accum:true in MALLOC_CONF";
 	if (figure == INHERITED_BYTES)
 		return "they are not known in a child of _Fork or clone";
+	if (figure == TEMPORARY_BLOCKS)
+		return "no block was sampled, or the library is older than 0.3";
 	if (!profile_has(profile, MAPPED_BYTES))
 		return "HEAPLEDGER_MAPPINGS is off";
 	return "they can be read only while the process runs, by its owner or root: try --figure mapped-bytes";

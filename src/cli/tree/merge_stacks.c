@@ -177,8 +177,9 @@ static struct holding heap_bytes_of(const struct share *share, struct shares gro
 
 static void merge_heap_stack(struct merging *merging, struct shares group, struct stack_row *sum)
 {
-	bool knows_inherited = false;
-	struct error_sum error = { 0 };
+	bool knows_inherited = false, knows_usage = true;
+	struct error_sum error = { 0 }, count_error = { 0 };
+	struct lifetime_sum lifetime = { 0 };
 
 	*sum = (struct stack_row){ .stack = copy_stack(merging, group.list), .complete = 1 };
 	for (const struct share *share = group.list; share < group.list + group.count; share++) {
@@ -186,6 +187,10 @@ static void merge_heap_stack(struct merging *merging, struct shares group, struc
 
 		figure_add(&sum->count_alloc, row->count_alloc);
 		figure_add(&sum->bytes_alloc, row->bytes_alloc);
+		figure_add(&sum->count_temporary, row->count_temporary);
+		error_sum_add(&count_error, MAX(row->count_alloc_error, 0), -1);
+		lifetime_sum_add(&lifetime, row);
+		knows_usage &= row->count_temporary != FIGURE_NULL;
 		sum->complete &= row->complete == 1;
 		knows_inherited |= row->inherited_bytes != FIGURE_NULL;
 		if (share->member == merging->at_peak)
@@ -198,6 +203,9 @@ static void merge_heap_stack(struct merging *merging, struct shares group, struc
 		error_sum_add(&error, MAX(row->current_bytes_error, 0), row->samples);
 	}
 	sum->current_bytes_error = error_sum_total(error);
+	sum->count_alloc_error = knows_usage ? error_sum_total(count_error) : FIGURE_NULL;
+	sum->count_temporary = knows_usage ? sum->count_temporary : FIGURE_NULL;
+	sum->mean_lifetime_ns = lifetime_sum_mean_ns(lifetime);
 	if (!merging->at_peak)
 		sum->bytes_at_peak = sum->current_bytes;
 	sum->inherited_bytes = knows_inherited ?
@@ -286,6 +294,32 @@ static void merge_table(struct merging *merging, enum table_id id)
 	free(shares.list);
 }
 
+static void merge_sizes(struct tree *tree)
+{
+	struct shares shares = shares_collect(tree, TABLE_SIZES), group = { 0 };
+	struct size_row *rows =
+		cli_must(arena_array(&tree->merged.arena, shares.count, sizeof(*rows)));
+	struct size_row *sum = rows;
+
+	for (size_t i = 0; i < shares.count; i++)
+		shares.list[i].id = ((const struct size_row *)shares.list[i].row)->high_bytes;
+	shares_sort(shares);
+	for (; shares_next_group(shares, &group); sum++) {
+		for (const struct share *share = group.list; share < group.list + group.count;
+		     share++) {
+			const struct size_row *row = share->row;
+
+			sum->low_bytes = row->low_bytes;
+			sum->high_bytes = row->high_bytes;
+			figure_add(&sum->count_alloc, row->count_alloc);
+			figure_add(&sum->current_count,
+				   share->member->row->in_total ? row->current_count : 0);
+		}
+	}
+	tree->merged.tables[TABLE_SIZES] = (struct table){ rows, (size_t)(sum - rows) };
+	free(shares.list);
+}
+
 /* Returns false if the series is of a stack that the member's snapshot does not have. */
 static bool identify_series(const struct merging *merging, struct share *share)
 {
@@ -349,5 +383,6 @@ void merge_stacks(struct tree *tree, const struct tree_member *at_peak)
 	merge_table(&merging, TABLE_STACKS);
 	merge_table(&merging, TABLE_MAPPINGS);
 	merge_table(&merging, TABLE_OBJECTS);
+	merge_sizes(tree);
 	merge_trends(&merging);
 }
