@@ -27,7 +27,8 @@ static bool ran_other_builds(const struct snapshot sides[SIDES])
 	return false;
 }
 
-static struct change change_of_row(enum table_id table, struct summary_row *row, int side)
+static struct change change_of_row(const struct snapshot *snapshot, enum table_id table,
+				   struct summary_row *row, int side)
 {
 	const struct table_spec *spec = &table_specs[table];
 	struct change change = { .row = row };
@@ -40,6 +41,10 @@ static struct change change_of_row(enum table_id table, struct summary_row *row,
 	}
 	change.bytes[side] = row->current_bytes;
 	change.count[side] = row->current_count;
+	if (snapshot_is_light(snapshot) && row->current_bytes_error > 0)
+		change.share =
+			(struct stack_share){ .error = row->current_bytes_error, .samples = -1 };
+	error_sum_add(&change.error, change.share.error, change.share.samples);
 	return change;
 }
 
@@ -153,7 +158,7 @@ struct changes changes_find(const struct snapshot sides[SIDES], enum table_id ta
 			void *row = table_row(&sides[side], table, i);
 			struct change change =
 				table < TABLE_HANDOFFS ?
-					change_of_row(table, row, side) :
+					change_of_row(&sides[side], table, row, side) :
 					change_of_stack(&changes, sides, table, row, side);
 
 			if (!change.bytes[side] && !change.count[side])

@@ -19,7 +19,7 @@ struct change {
 	int64_t resident_bytes[SIDES]; /* of mappings */
 	/* It takes the sides for independent. Blocks that both have sampled make the truth less. */
 	struct error_sum error;
-	struct stack_share share; /* of the line's first stack */
+	struct stack_share share; /* of the first row or stack */
 };
 
 struct changes {

@@ -89,7 +89,8 @@ static json_t *json_of_table(const struct snapshot sides[SIDES], enum table_id t
 
 		set_figure(row, "bytes", change->bytes);
 		set_figure(row, "count", change->count);
-		if (table == TABLE_STACKS || table == TABLE_OBJECTS)
+		if (table == TABLE_STACKS || table == TABLE_OBJECTS ||
+		    error_sum_total(change->error))
 			json_object_set_new(row, "growth_bytes_error",
 					    json_integer(error_sum_total(change->error)));
 		if (table == TABLE_MAPPINGS)
@@ -232,8 +233,9 @@ static size_t print_section(const struct snapshot sides[SIDES], const struct sec
 			    section->title,
 		    section->last_title);
 	if (count < changes.count)
-		printf("%s%zu %sline%s changed by less than the sampling error.\n",
-		       count ? "" : "\n", changes.count - count, count ? "other " : "",
+		printf("%s%zu %s%s%s changed by less than the sampling error.\n", count ? "" : "\n",
+		       changes.count - count, count ? "other " : "",
+		       section->table < TABLE_HANDOFFS ? "row" : "line",
 		       changes.count - count == 1 ? "" : "s");
 	free(changes.list);
 	return left_out;

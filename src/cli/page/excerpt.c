@@ -34,6 +34,7 @@ static const struct shown_table {
 	/* A row retains no less than those below it, so none is kept without its parent. */
 	{ TABLE_HOLDERS, { "retained_bytes" } },
 	{ TABLE_TYPES, { 0 } },
+	{ TABLE_SIZES, { 0 } },
 };
 
 struct kept_row {
@@ -98,6 +99,23 @@ json_t *excerpt_of_table(const struct snapshot *snapshot, enum table_id table)
 	return json_pack("{so sI}", "rows", list, "count", (json_int_t)count);
 }
 
+/* Each stack's mean counts for as many blocks as it has freed. NULL if none was timed. */
+static json_t *mean_lifetime_of(const struct ranked_line *line)
+{
+	double sum_ns = 0, freed = 0;
+
+	for (size_t i = 0; i < line->share_count; i++) {
+		const struct stack_row *row = (const void *)line->shares[i]->stack;
+		double count = MAX((double)row->count_alloc - (double)row->current_count, 1);
+
+		if (row->mean_lifetime_ns == FIGURE_NULL)
+			continue;
+		sum_ns += count * (double)row->mean_lifetime_ns;
+		freed += count;
+	}
+	return freed > 0 ? json_real(sum_ns / freed) : NULL;
+}
+
 static json_t *line_to_json(const struct snapshot *snapshot, const struct ranked_line *line)
 {
 	struct stack_share live = line_sum(snapshot, line, LIVE_BYTES);
@@ -106,13 +124,17 @@ static json_t *line_to_json(const struct snapshot *snapshot, const struct ranked
 	struct writer out = writer_fixed(label, sizeof(label));
 
 	stack_text_label(&out, snapshot, line->stack);
-	return json_pack("{so ss sI sI sI sI sI sI}", "name", document_text(label), "pool",
+	return json_pack("{so ss sI sI sI sI sI so* so*}", "name", document_text(label), "pool",
 			 line->pool ? line->pool : "(several)", "live_bytes",
 			 (json_int_t)live.value, "live_error", (json_int_t)live.error, "peak_bytes",
 			 (json_int_t)line_sum(snapshot, line, PEAK_BYTES).value, "allocations",
 			 (json_int_t)allocations.value, "allocations_error",
 			 (json_int_t)allocations.error, "temporaries",
-			 (json_int_t)line_sum(snapshot, line, TEMPORARY_BLOCKS).value);
+
+			 ((const struct stack_row *)line->stack)->count_temporary == FIGURE_NULL ?
+				 NULL :
+				 json_integer(line_sum(snapshot, line, TEMPORARY_BLOCKS).value),
+			 "lifetime_ns", mean_lifetime_of(line));
 }
 
 /* A line's rank is the sum of its shares of three figures, so that the top lines of each are kept.

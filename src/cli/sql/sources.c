@@ -9,6 +9,7 @@
 #include "cli/tree/tree.h"
 #include "ledger/request.h"
 #include "report/stack_text.h"
+#include "report/tables.h"
 #include "report/text.h"
 
 enum { STATS_WAIT_MS = 500, NS_PER_MS = 1000000 };
@@ -50,6 +51,9 @@ static unsigned omissions_of(const struct sql_needs *needs)
 	/* The merged total has the mappings, and the table of processes has each one's trend. */
 	if (!needs_names(needs) && !needs->tables[TABLE_MODULES] && !needs->merged)
 		omitted |= OMIT_STACKS;
+	/* The sizes and the latest scan are read along with the stacks. */
+	for (enum table_id table = TABLE_SIZES; table <= TABLE_TYPES; table++)
+		omitted &= needs->tables[table] ? ~OMIT_STACKS : ~0;
 	if (!reads_history(needs) && !needs->tables[TABLE_PROCESSES])
 		omitted |= OMIT_HISTORY;
 	return needs->everything ? 0 : omitted;
@@ -167,6 +171,16 @@ static void warn_of(const struct sql_sources *sources, const struct sql_source *
 	if (reads_history(needs) && !snapshot->tables[TABLE_HISTORY].count &&
 	    !snapshot->tables[TABLE_PROCESSES].count)
 		cli_warn("process %ld has no history: an older library keeps none", source->pid);
+	for (enum table_id table = TABLE_SCAN; table <= TABLE_TYPES; table++) {
+		if (needs->tables[table] && !snapshot->tables[TABLE_SCAN].count) {
+			cli_warn("process %ld has had no scan, which 'heapledger leaks' makes",
+				 source->pid);
+			break;
+		}
+	}
+	if (snapshot_is_light(snapshot))
+		cli_warn("process %ld is in light mode: its heap's figures are estimates%s",
+			 source->pid, snapshot_is_attached(snapshot) ? ", since attach" : "");
 	if ((reads_stacks(needs) || needs->tables[TABLE_MODULES]) && stack_text_absence(snapshot))
 		cli_warn("process %ld has no call stacks: %s", source->pid,
 			 stack_text_absence(snapshot));

@@ -283,6 +283,7 @@ static void fill_stack(struct model_row *row, const struct poller *poller,
 	figures[FIELD_ERROR] = live.error;
 	figures[FIELD_BLOCKS] = now->current_count;
 	figures[FIELD_INHERITED] = now->inherited_bytes;
+	figures[FIELD_TEMPORARY] = now->count_temporary;
 	figures[FIELD_AT_PEAK] = now->bytes_at_peak;
 	figures[FIELD_CHANGE] = change_of(poller, &now->stack, LIVE_BYTES, live.value);
 	figures[FIELD_ALLOCATED] =

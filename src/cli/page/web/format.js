@@ -53,10 +53,10 @@ function formatDuration(ms) {
   return ms < DAY ? inTwoUnits(HOUR, "h", MINUTE, "min") : inTwoUnits(DAY, "d", HOUR, "h");
 }
 
-/** @type {(seconds: Row[string]) => string} */
-function formatSeconds(seconds) {
-  if (typeof seconds !== "number") return UNKNOWN;
-  return seconds < 0.001 ? `${(seconds * 1e6).toFixed(1)} µs` : formatDuration(seconds * SECOND);
+/** @type {(ns: Row[string]) => string} */
+function formatLifetime(ns) {
+  if (typeof ns !== "number") return UNKNOWN;
+  return ns < 1e6 ? `${(ns / 1e3).toFixed(1)} µs` : formatDuration(ns / 1e6);
 }
 
 /**

@@ -8,6 +8,6 @@ showCharts();
 showFlame();
 showResident();
 showHandoffs();
-if (tables.memory_sizes) showSizes();
+showSizes();
 new Tables().draw();
 showSettings();

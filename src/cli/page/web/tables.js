@@ -57,7 +57,7 @@ const VIEWS = [
     figures: [bytesColumn("Live", "live_bytes"), bytesColumn("±", "live_error"),
       bytesColumn("At the peak", "peak_bytes"), countColumn("Allocations", "allocations"),
       countColumn("±", "allocations_error"), countColumn("Temporary", "temporaries"),
-      { title: "Mean lifetime", key: "lifetime_seconds", format: formatSeconds }],
+      { title: "Mean lifetime", key: "lifetime_ns", format: formatLifetime }],
   },
   {
     title: "Events", table: "memory_summary_global_by_event_name", names: [EVENT_COLUMN],
