@@ -482,6 +482,30 @@ def test_the_flame_graph_has_three_figures_and_ends_at_the_users_frame(browser, 
         "all", "main server.c:7", "</script><img src=x> server.c:7"]
 
 
+def test_temporaries_lifetimes_and_sizes_are_shown(browser, tmp_path):
+    page = tmp_path / "page.html"
+    heapledger("run", "--stacks=all", "--html", page, "--", GROWER, "stacks", input="")
+    browser.open(page)
+    browser.press("#tables", "Lines")
+    [titles, *rows] = browser.rows("#tables tr")
+    [row] = [dict(zip(titles, row)) for row in rows if row[0].startswith("branch ")]
+    assert row["Allocations"] == row["Temporary"] == "4,096" and row["Mean lifetime"].endswith("s")
+    assert ["512 B – 1023 B", "", "4,096", "", "0"] in browser.rows("#sizes tr")
+    browser.press("#flame", "Temporary")
+    assert browser.text(".status").startswith("4,096 blocks")
+
+
+def test_light_mode_shows_no_figure_of_the_heap_as_exact(browser, tmp_path):
+    with ready(HOLDERS, "small", "large", mode="light") as program:
+        heapledger("record", program.pid, "--html", tmp_path / "page.html", "--duration=1ms")
+    browser.open(tmp_path / "page.html")
+    live, peak = browser.texts("#figures dd")[:2]
+    assert re.match(r"≈ \S+ MiB± \d", live) and re.match(r"≈ \S+ MiB.*± \d", peak)
+    assert browser.legend("pool")["large"].startswith("≈ ")
+    assert all(row[1].startswith("≈ ") for row in browser.rows("#tables tbody tr"))
+    assert "light mode" in browser.text("#warnings")
+
+
 def test_a_page_without_stacks_says_why(browser, tmp_path):
     browser.open(page_of(tmp_path, [snapshot(0, {"main": 5})]))
     assert "older library" in browser.text("#flame")

@@ -264,6 +264,7 @@ def test_a_comment_changes_no_answer(comment):
     "select count(*) as n from memory_stacks join memory_stack_frames using (stack_id)",
     "select count(*) as n from sys.memory_by_host_by_current_bytes",
     "select count(*) as n from malloc_stats_totals",
+    "select count(*) as n from memory_sizes",
     "create temp view v as select * from memory_history; select count(*) as n from v",
 ])
 def test_a_table_is_filled_however_the_query_reaches_it(server, query):

@@ -99,21 +99,15 @@ json_t *excerpt_of_table(const struct snapshot *snapshot, enum table_id table)
 	return json_pack("{so sI}", "rows", list, "count", (json_int_t)count);
 }
 
-/* Each stack's mean counts for as many blocks as it has freed. NULL if none was timed. */
 static json_t *mean_lifetime_of(const struct ranked_line *line)
 {
-	double sum_ns = 0, freed = 0;
+	struct lifetime_sum sum = { 0 };
 
-	for (size_t i = 0; i < line->share_count; i++) {
-		const struct stack_row *row = (const void *)line->shares[i]->stack;
-		double count = MAX((double)row->count_alloc - (double)row->current_count, 1);
+	for (size_t i = 0; i < line->share_count; i++)
+		lifetime_sum_add(&sum, (const void *)line->shares[i]->stack);
+	int64_t mean_ns = lifetime_sum_mean_ns(sum);
 
-		if (row->mean_lifetime_ns == FIGURE_NULL)
-			continue;
-		sum_ns += count * (double)row->mean_lifetime_ns;
-		freed += count;
-	}
-	return freed > 0 ? json_real(sum_ns / freed) : NULL;
+	return mean_ns == FIGURE_NULL ? NULL : json_integer(mean_ns);
 }
 
 static json_t *line_to_json(const struct snapshot *snapshot, const struct ranked_line *line)

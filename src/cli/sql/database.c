@@ -6,6 +6,7 @@
 
 #include "base/human.h"
 #include "cli/common/cli.h"
+#include "report/stacks.h"
 #include "report/tables.h"
 
 #define LABELS "pid, snapshot_id, "
@@ -152,17 +153,28 @@ static void bind_column(sqlite3_stmt *insert, int place, const struct column *co
 		sqlite3_bind_int64(insert, place, *column_integer(column, row));
 }
 
+static void insert_values(sqlite3_stmt *insert, const struct table_spec *spec, void *row,
+			  int label_count)
+{
+	for (size_t i = 0; i < spec->column_count; i++)
+		bind_column(insert, label_count + (int)i + 1, &spec->columns[i], row);
+	insert_row(insert);
+}
+
 static void insert_rows(sqlite3_stmt *insert, const struct table_spec *spec,
 			const struct snapshot *snapshot, enum table_id table, int label_count)
 {
-	for (size_t row = 0; row < snapshot->tables[table].count; row++) {
-		void *values = table_row(snapshot, table, row);
+	if (table == TABLE_STACK_FRAMES) {
+		for (struct frame_rows rows = { 0 }; frame_rows_next(snapshot, &rows);)
+			insert_values(insert, spec, &rows.row, label_count);
+		return;
+	}
+	for (size_t i = 0; i < snapshot->tables[table].count; i++) {
+		void *row = table_row(snapshot, table, i);
 
 		if (label_count && table == TABLE_PROCESSES)
-			sqlite3_bind_int64(insert, 1, ((const struct process_row *)values)->pid);
-		for (size_t i = 0; i < spec->column_count; i++)
-			bind_column(insert, label_count + (int)i + 1, &spec->columns[i], values);
-		insert_row(insert);
+			sqlite3_bind_int64(insert, 1, ((const struct process_row *)row)->pid);
+		insert_values(insert, spec, row, label_count);
 	}
 }
 
@@ -288,7 +300,9 @@ static void format_bytes(sqlite3_context *context, int count, sqlite3_value **va
 sqlite3 *sql_database_build(const struct sql_contents *contents)
 {
 	sqlite3 *database;
-	int opened = sqlite3_open(":memory:", &database);
+	int opened = sqlite3_open_v2(
+		":memory:", &database,
+		SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL);
 
 	check(database, opened);
 	check(database, sqlite3_create_function(database, "format_bytes", 1,
@@ -300,6 +314,7 @@ sqlite3 *sql_database_build(const struct sql_contents *contents)
 	check(database, sqlite3_exec(database,
 				     "pragma temp_store = memory;"
 				     "attach ':memory:' as performance_schema;"
+				     "pragma performance_schema.page_size = 16384;"
 				     "attach ':memory:' as sys;"
 				     "attach ':memory:' as tree;"
 				     "begin",

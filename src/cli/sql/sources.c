@@ -112,8 +112,11 @@ static void find_names(const struct sql_sources *sources, struct snapshot *snaps
 	names.target = target;
 	if (needs_names(needs))
 		stacks_name(snapshot, &names);
-	if (needs->everything || needs->tables[TABLE_STACK_FRAMES])
-		stacks_fill_frame_rows(snapshot);
+	/* Every frame is named now, so that any warning comes before the answer. */
+	for (size_t i = 0;
+	     (needs->everything || needs->tables[TABLE_STACK_FRAMES]) && i < snapshot->frames.count;
+	     i++)
+		frame_named(snapshot, snapshot->frames.list[i]);
 }
 
 static bool read_snapshot(const struct sql_sources *sources, struct target *target, size_t index,

@@ -251,19 +251,6 @@ static void name_series(const struct snapshot *snapshot, int64_t stack_id, const
 		*name = stack->function;
 }
 
-void stacks_fill_frame_rows(struct snapshot *snapshot)
-{
-	size_t count = 0;
-
-	for (struct frame_rows rows = { 0 }; frame_rows_next(snapshot, &rows);)
-		count++;
-	struct stack_frame_row *row = cli_must(arena_array(&snapshot->arena, count, sizeof(*row)));
-
-	snapshot->tables[TABLE_STACK_FRAMES] = (struct table){ row, count };
-	for (struct frame_rows rows = { 0 }; frame_rows_next(snapshot, &rows);)
-		*row++ = rows.row;
-}
-
 void stacks_name(struct snapshot *snapshot, const struct name_request *request)
 {
 	struct history_row *epochs = snapshot->tables[TABLE_HISTORY].rows;

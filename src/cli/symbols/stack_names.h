@@ -31,6 +31,3 @@ void stacks_name(struct snapshot *snapshot, const struct name_request *request);
 
 /* The same; and at once names every frame, as before writing JSON. */
 void stacks_name_all(struct snapshot *snapshot, const struct name_request *request);
-
-/* Spells TABLE_STACK_FRAMES out, which only SQL needs: it is otherwise empty. */
-void stacks_fill_frame_rows(struct snapshot *snapshot);

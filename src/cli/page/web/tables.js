@@ -143,7 +143,8 @@ class Tables {
       ...names.map(({ key }) => nameTag(row[key])),
       ...figures.map(({ key, format = String }, position) => html("span",
         { title: row[key] === undefined ? "not known" : Number(row[key]).toLocaleString("en-US") },
-        position === 0 && meter(Number(row[key]), most), format(row[key]))),
+        position === 0 && meter(Number(row[key]), most),
+        (position === 0 ? roughly : String)(format(row[key])))),
     ];
     const toggle = () => {
       this.isUnfolded = !this.isUnfolded;

@@ -1,0 +1,44 @@
+"""In light mode, no view shows a figure of the heap as exact. test_page.py has the page."""
+
+import json
+import re
+
+import pytest
+from puppet import Puppet
+from support import heapledger
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def server():
+    with Puppet(mode="light") as puppet:
+        puppet.tell("cache", "hold", 4000, 4096)
+        yield puppet
+
+
+def test_list_marks_its_figures(server):
+    assert re.search(r" puppet +~\S+ MiB +~\S+ MiB ", heapledger("list").stdout)
+    assert json.loads(heapledger("list", "--format=json").stdout)["estimated"] is True
+
+
+def test_top_marks_its_figures_and_gives_the_error(server, terminal):
+    terminal.start(server.pid)
+    terminal.expect(r"light mode[\s\S]*^Live +~\S+ MiB[\s\S]*Error +\d+%[\s\S]*^cache +1 +~")
+
+
+def test_sql_and_the_metrics_say_so(server):
+    assert "estimates" in heapledger("sql", server.pid, "select * from memory_global_total").stderr
+    text = heapledger("metrics").stdout
+    assert re.search(r"^heapledger_estimated{.*} 1$", text, re.M)
+    assert re.search(r"^heapledger_live_error_bytes{.*} [1-9]", text, re.M)
+
+
+def test_diff_shows_only_changes_beyond_the_error(server, tmp_path):
+    before = tmp_path / "before.json"
+    before.write_text(heapledger("report", server.pid, "--format=json").stdout)
+    server.tell("io", "hold", 8, 4 * MIB)
+    done = heapledger("diff", before, server.pid)
+    assert "estimated to ±" in done.stdout and re.search(r"^io .* \+3\d\.\d MiB", done.stdout, re.M)
+    changes = json.loads(heapledger("diff", before, server.pid, "--format=json").stdout)
+    assert changes["tables"]["memory_summary_global"][0]["growth_bytes_error"] > 0
