@@ -135,7 +135,7 @@ def test_several_targets_give_every_table_a_pid(server):
                    "x$memory_by_thread_by_current_bytes where user = 'cache'") == [
             {"pid": server.pid, "live": 3 << 20}, {"pid": other.pid, "live": 77}]
         names = [table["table_name"] for table in ask(*pids, "show tables")]
-        assert len(names) == 42
+        assert len(names) == 43
         for name in names:
             columns = [one["column_name"] for one in ask(*pids, f"describe {name}")]
             assert columns[:2] == ["pid", "snapshot_id"], name
