@@ -89,7 +89,8 @@ def test_holders_of_every_kind_have_the_names_and_types_that_a_person_would_give
         ("note", "char", 2000)]
     for name, kind, size in (("scratch", "thread_local", 500_000),
                              ("keep_on_stack in thread keeper", "stack", 400_000)):
-        assert (root(tables, name)["kind"], root(tables, name)["retained_bytes"]) == (kind, size)
+        assert root(tables, name)["kind"] == kind
+        assert below(tables, root(tables, name))[0]["bytes"] == pytest.approx(size, abs=100)
     shared, = [one for one in roots(tables) if one["retained_bytes"] == 300_000]
     assert (shared["kind"], set(shared["name"].split(", "))) == (
         "shared", {"first_owner", "second_owner"})

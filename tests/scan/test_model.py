@@ -65,10 +65,8 @@ def test_exactly_the_lost_blocks_are_called_lost(allocator, stacks, seed):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_blocks_inherited_over_two_forks_are_found_with_their_stacks(allocator):
-    with Program("graph", 7, 900, "fork", allocator=allocator, stacks="all") as program:
-        leaks = scan(program.pid)["memory_leaks"]
-    assert 700 < sum(one["count"] for one in leaks) <= 763
-    assert {one["function"] for one in leaks} <= {"make_node", "make_nodes"}
+    leaks = check_graph(7, "fork", allocator=allocator, stacks="all")["memory_leaks"]
+    assert {one["function"] for one in leaks if one["bytes"]} == {"make_node"}
     assert {one["event_name"] for one in leaks} == {"memory/graph"}
 
 

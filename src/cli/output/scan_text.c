@@ -232,6 +232,19 @@ static void write_held_blocks(struct writer *out, const struct snapshot *snapsho
 		writer_format(out, ", pool %s", stack->pool);
 }
 
+/* A row without a name or a type that only leads on to others says nothing. */
+static bool is_worth_showing(const struct snapshot *snapshot, const struct holder_row *root,
+			     const struct holder_row *row)
+{
+	int64_t least_bytes = root->retained_bytes / PART_OF_ROOT;
+
+	if (row->retained_bytes < least_bytes ||
+	    (row != root + 1 && row->growth_bytes_per_second <= 0 &&
+	     row->retained_bytes < snapshot_scan(snapshot)->found_bytes / PART_OF_HELD))
+		return false;
+	return row->name || row->type || row->bytes >= least_bytes / 2 || row == root + 1;
+}
+
 /* Prints a root and the large rows below it. */
 static void print_holder(FILE *stream, const struct snapshot *snapshot,
 			 const struct holder_row *root, bool all_rows)
@@ -247,10 +260,10 @@ static void print_holder(FILE *stream, const struct snapshot *snapshot,
 	     row++) {
 		int depth = 0;
 
-		if (!all_rows && row->retained_bytes < root->retained_bytes / PART_OF_ROOT)
+		if (!all_rows && !is_worth_showing(snapshot, root, row))
 			continue;
 		for (const struct holder_row *at = row; at != root; at = &rows[at->parent_id - 1])
-			depth++;
+			depth += all_rows || is_worth_showing(snapshot, root, at);
 		write_held_blocks(begin_line(&line), snapshot, row);
 		print_line(stream, human_bytes(row->retained_bytes).text, depth, line.buffer);
 	}

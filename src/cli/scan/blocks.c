@@ -255,12 +255,10 @@ bool blocks_may_be_changing(const struct heap *heap, const struct unwound_thread
 }
 
 /* A call in progress accounts for one block, of any size. */
-static bool agrees_with_ledger(struct heap *heap)
+static bool agrees_with_ledger(const struct heap *heap)
 {
 	amount difference = heap->found - heap->expected;
 
-	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
-		heap->calls_in_progress += blocks_may_be_changing(heap, &heap->image.threads[i]);
 	return amount_is_zero(difference) ||
 	       (heap->calls_in_progress && llabs(difference[COUNT]) <= heap->calls_in_progress);
 }
@@ -289,7 +287,9 @@ void blocks_find(struct heap *heap)
 		read_side_tree(heap, (uintptr_t)heap->guide.side_table[i],
 			       i * SIDE_TABLE_UNIT_BYTES);
 	put_in_order(heap);
-	if (heap->found[COUNT] < heap->expected[COUNT]) {
+	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
+		heap->calls_in_progress += blocks_may_be_changing(heap, &heap->image.threads[i]);
+	if (heap->found[COUNT] + heap->calls_in_progress < heap->expected[COUNT]) {
 		search_roots(heap);
 		put_in_order(heap);
 	}

@@ -173,7 +173,7 @@ bool header_decode(struct heap *heap, struct header header, struct header_facts 
 		return false;
 	*facts = (struct header_facts){ .bytes = header.size & MAX_BLOCK_BYTES,
 					.is_counted = tag != TAG_MAGIC };
-	/* The library's caches have tags too, each after the size of a module's code. */
+	/* The library's caches have tags too, each after an address in a module's code. */
 	if (!(header.tag & TAG_SPECIAL) && header.size - 1 >= 128 << 10)
 		return false;
 	if (facts->is_counted) {

@@ -48,8 +48,8 @@ struct sampled_block {
 	int64_t stack_id;
 };
 
-/* The place of a link is the number of its word, up to LAST_PLACE, with this flag. */
-enum { LAST_PLACE = 0x7fff, LINK_IS_INTERIOR = 0x8000 };
+/* The place of a link is the number of its word, up to LAST_PLACE, with these flags. */
+enum { LAST_PLACE = 0x3fff, LINK_IS_INTERIOR = 0x4000, LINK_IS_FAR_INSIDE = 0x8000 };
 
 /* Root 0 is not used. A shared root is made by marking, and has no links. */
 struct root {

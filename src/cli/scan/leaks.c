@@ -211,8 +211,10 @@ static void make_table(struct division *division)
 			division->heap,
 			&(struct stack_share){ stack, .value = (int64_t)division->weights[i] },
 			!!stack, &rows[i].growth_bytes_per_second);
-		if (!stack)
+		if (!stack) {
+			rows[i].stack_id = FIGURE_NULL;
 			continue;
+		}
 		stack_charge(snapshot, stack);
 		rows[i].function = stack->function;
 		rows[i].file = stack->file;

@@ -21,6 +21,8 @@ enum {
 	ZONE_GRANULES = 1 << (ZONE_BITS - GRANULE_BITS),
 	/* A larger block may be mostly untouched, so its granules are not listed. */
 	LISTED_BYTES = 16 << 20,
+	/* An owner may point past a string's length, a count of references or a base class. */
+	LARGEST_PREFIX_BYTES = 128,
 	TYPE_NAME_BYTES = 1024,
 	CALL_FRAMES_BYTES = 4 << 10,
 };
@@ -112,8 +114,10 @@ static uint16_t place_of(const struct heap *heap, uint64_t offset, uint32_t targ
 			 uint64_t address)
 {
 	uint16_t word = offset / WORD_BYTES < LAST_PLACE ? offset / WORD_BYTES : LAST_PLACE;
+	uint64_t inside = address - heap->blocks[target].start;
 
-	return heap->blocks[target].start == address ? word : word | LINK_IS_INTERIOR;
+	return word | (inside ? LINK_IS_INTERIOR : 0) |
+	       (inside > LARGEST_PREFIX_BYTES ? LINK_IS_FAR_INSIDE : 0);
 }
 
 static bool is_constant(const struct image *image, uint64_t address)
@@ -281,10 +285,31 @@ static void read_root_words(struct linker *linker, struct words words, uint32_t 
 	}
 }
 
+/* An instruction has its operand at any offset. */
+static void read_code(struct linker *linker, struct words words)
+{
+	for (size_t at = 1; at < words.count * WORD_BYTES; at++) {
+		uint64_t word;
+
+		if (at + WORD_BYTES <= words.count * WORD_BYTES)
+			memcpy(&word, (const char *)words.list + at, WORD_BYTES);
+		else
+			image_read(&linker->heap->image, words.address + at, &word, WORD_BYTES);
+		if (at % WORD_BYTES && extent_has(linker->all, word))
+			read_root_words(linker, (struct words){ &word, 1, words.address + at }, 0);
+	}
+}
+
 static void read_root(struct linker *linker, struct extent rest, uint32_t root)
 {
-	for (struct words words; image_next_words(&linker->heap->image, &rest, &words);)
+	const struct region *region = regions_find(&linker->heap->image.copy.regions, rest.start);
+	bool is_jit_code = region && region->is_executable && region->kind == REGION_ANONYMOUS;
+
+	for (struct words words; image_next_words(&linker->heap->image, &rest, &words);) {
 		read_root_words(linker, words, root);
+		if (is_jit_code)
+			read_code(linker, words);
+	}
 }
 
 static uint32_t first_block_after(const struct heap *heap, uint64_t address)

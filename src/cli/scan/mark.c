@@ -18,6 +18,7 @@ enum {
 	/* These are added. A stale pointer is in a word where few alike blocks have one. */
 	COST_OF_RARE_WORD = 10,
 	COST_OF_INTERIOR = 1,
+	COST_OF_FAR_INSIDE = 12,
 	/* A stack mostly borrows what something else owns. */
 	COST_OF_STACK = 7,
 	COST_OF_MAPPING = 3,
@@ -59,6 +60,8 @@ static unsigned cost_of_entry(const struct shape *target, uint16_t place, bool h
 			is_structure(target) ? COST_OF_CURSOR :
 					       COST_OF_ONE;
 
+	if (place & LINK_IS_FAR_INSIDE)
+		return cost + COST_OF_FAR_INSIDE;
 	return place & LINK_IS_INTERIOR ? cost + COST_OF_INTERIOR : cost;
 }
 

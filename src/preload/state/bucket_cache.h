@@ -16,7 +16,9 @@ enum { HINT_MASK = (CACHE_HINTS - 1) * sizeof(uint16_t) };
 
 /* Matches the allocations of one module by return address, and the frees of its blocks by tag. */
 struct cache_key {
-	uintptr_t start, span; /* the return addresses; span is 0 for none */
+	/* Of the return addresses; span is 0 for none. Before the tag, it would look like a header.
+	 */
+	uintptr_t span, start;
 	uint64_t tag;
 	uint64_t tag_key; /* see cache_tag_key */
 };
