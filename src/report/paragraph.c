@@ -51,17 +51,3 @@ void paragraph_write(struct writer *out, const char *colour, const char *label, 
 	}
 	writer_text(out, "\n");
 }
-
-int paragraph_write_end(struct writer *out, const char *name, int columns)
-{
-	int width = escape_width(name);
-
-	if (width > columns) {
-		writer_text(out, "~");
-		while (*name && (escape_width(name) >= columns || (*name & 0xc0) == 0x80))
-			name++;
-		width = 1 + escape_width(name);
-	}
-	escape_terminal(out, name);
-	return width;
-}

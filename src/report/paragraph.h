@@ -14,12 +14,6 @@ enum { SCREEN_COLUMNS = 80, LABEL_COLUMNS = 10 };
 void paragraph_write(struct writer *out, const char *colour, const char *label, const char *format,
 		     ...) PRINTF_LIKE(4);
 
-/*
- * Writes a name in at most so many columns, and returns how many it took. A long name keeps its
- * end, which says the most of a function or a file.
- */
-int paragraph_write_end(struct writer *out, const char *name, int columns);
-
 /* Switches to an SGR code, or back with "". Does nothing for NULL. */
 void paragraph_colour(struct writer *out, const char *colour);
 

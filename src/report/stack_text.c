@@ -43,17 +43,6 @@ void stack_text_label(struct writer *out, const struct snapshot *snapshot,
 	write_place(out, stack->function, stack->file, stack->line);
 }
 
-void stack_text_short_label(struct writer *out, const struct snapshot *snapshot,
-			    const struct call_stack *stack)
-{
-	enum { COLUMNS = 60 };
-	char name[STACK_LABEL_BYTES];
-	struct writer label = writer_fixed(name, sizeof(name));
-
-	stack_text_label(&label, snapshot, stack);
-	paragraph_write_end(out, name, COLUMNS);
-}
-
 void stack_text_write_frames(struct writer *out, const struct frame *const *frames, size_t count,
 			     int indent)
 {

@@ -19,10 +19,6 @@ void stack_text_label(struct writer *out, const struct snapshot *snapshot,
 void stack_text_pool(struct writer *out, const struct snapshot *snapshot,
 		     const struct call_stack *stack);
 
-/* A label that is escaped, and short enough for a line of running text. */
-void stack_text_short_label(struct writer *out, const struct snapshot *snapshot,
-			    const struct call_stack *stack);
-
 /* One line for each of the frames, escaped, with the sources in a column. */
 void stack_text_write_frames(struct writer *out, const struct frame *const *frames, size_t count,
 			     int indent);

@@ -86,6 +86,21 @@ def test_a_rebuilt_file_gives_offsets_until_the_old_build_is_found(loader, plugi
     assert (stack["function"], stack["line"]) == ("plugin_hold", line_of("s block", "plugin.c"))
 
 
+@pytest.mark.parametrize("view", ["report", "report --tree", "explain", "profile top"])
+def test_every_view_says_when_a_missing_file_has_changed_its_blame(view, loader, plugin):
+    pid = killed(loader, plugin)
+    plugin.unlink()
+    done = heapledger(*view.split(), pid)
+    assert OFFSET.search(done.stdout) and "no names from" in done.stdout + done.stderr
+
+
+def test_report_does_not_open_the_files_of_mere_callers(loader, plugin):
+    pid = killed(loader, plugin)
+    trace = run("strace", "-e", "trace=openat", COMMAND, "report", pid).stderr
+    everything = run("strace", "-e", "trace=openat", COMMAND, "report", "--format=json", pid).stderr
+    assert f'"{plugin}"' in trace and trace.count("/libc.so") < everything.count("/libc.so")
+
+
 def test_a_debug_file_under_the_wrong_build_id_is_not_used(loader, plugin, tmp_path):
     pid = killed(loader, plugin)
     debug_file = keep_debug_file(plugin, tmp_path / "debug")
