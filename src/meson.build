@@ -18,7 +18,7 @@ core = declare_dependency(
 )
 
 library_sources = []
-foreach folder : ['sys', 'unwind', 'state', 'backend', 'dump', 'sample', 'track', 'hooks']
+foreach folder : ['sys', 'unwind', 'python', 'state', 'backend', 'dump', 'sample', 'track', 'hooks']
   subdir('preload' / folder)
 endforeach
 

@@ -330,12 +330,27 @@ static void show_mode(const struct options *options, struct writer *out)
 	writer_text(out, options->is_light ? "light" : "exact");
 }
 
-static const char *parse_mappings(struct options *options, const char *value)
+static const char *parse_switch(bool *is_on, const char *value)
 {
 	if (!is_word(value, "on") && !is_word(value, "off"))
 		return "on or off";
-	options->mappings = is_word(value, "on");
+	*is_on = is_word(value, "on");
 	return NULL;
+}
+
+static const char *parse_python(struct options *options, const char *value)
+{
+	return parse_switch(&options->python, value);
+}
+
+static void show_python(const struct options *options, struct writer *out)
+{
+	writer_text(out, options->python ? "on" : "off");
+}
+
+static const char *parse_mappings(struct options *options, const char *value)
+{
+	return parse_switch(&options->mappings, value);
 }
 
 static void show_mappings(const struct options *options, struct writer *out)
@@ -372,6 +387,9 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	{ "mode", OPTION_PREFIX "MODE", "exact|light",
 	  "exact (default) gives each block a header; light estimates from samples, and costs less",
 	  parse_mode, show_mode },
+	{ "python", OPTION_PREFIX "PYTHON", "on|off",
+	  "in CPython, add its frames to stacks and sample its small objects (default on)",
+	  parse_python, show_python },
 };
 
 void options_init(struct options *options, const char *tmpdir)
@@ -383,7 +401,7 @@ void options_init(struct options *options, const char *tmpdir)
 	options->precision_bytes = DEFAULT_PRECISION_BYTES;
 	options->dump_above_bytes = 0;
 	options->stacks = STACKS_AUTO;
-	options->mappings = true;
+	options->mappings = options->python = true;
 	options->is_light = false;
 	options->output_path[0] = options->directory_path[0] = '\0';
 	if (!tmpdir || parse_profile_directory(options, tmpdir))

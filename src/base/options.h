@@ -46,7 +46,7 @@ struct options {
 	int64_t dump_above_bytes; /* 0 for off */
 	enum stacks_mode stacks;
 	int64_t stacks_period_bytes; /* for STACKS_BY_PERIOD */
-	bool mappings;
+	bool mappings, python;
 	bool is_light;
 	char output_path[OPTION_PATH_BYTES];
 	char directory_path[OPTION_PATH_BYTES];
@@ -64,7 +64,7 @@ struct option_spec {
 	void (*show)(const struct options *options, struct writer *out);
 };
 
-enum { OPTION_COUNT = 10 };
+enum { OPTION_COUNT = 11 };
 extern const struct option_spec option_specs[OPTION_COUNT];
 
 /* The defaults. `tmpdir` is the value of TMPDIR, or NULL. */

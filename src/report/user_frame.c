@@ -271,8 +271,8 @@ static enum frame_role role_of_python(const char *function, const char *file)
 			     strstr(function, "<lambda>")))
 		return ROLE_STANDARD;
 	/* A launcher such as bin/gunicorn is under every stack, and only calls its package. */
-	if (!strcmp(function, "<module>") && name - file >= 4 && starts_with(name - 4, "bin/") &&
-	    !strstr(name, ".py"))
+	if ((!strcmp(function, "<module>") || strstr(function, "load_entry_point")) &&
+	    name - file >= 4 && starts_with(name - 4, "bin/") && !strstr(name, ".py"))
 		return ROLE_STANDARD;
 	return ROLE_APPLICATION;
 }

@@ -97,7 +97,8 @@ def test_pythons_small_objects_lead_after_a_kill_and_after_an_exit(tmp_path):
     for target in program.pid, dump_of():
         answer = answer_of(target)
         assert answer["kind"] in ("outside_heap", "mapping_growth", "outside_peak")
-        assert answer["bytes"] > 80 * MIB and "PYTHONMALLOC=malloc" in answer["next_step"]
+        assert answer["bytes"] > 80 * MIB and "profile top" in answer["next_command"]
+    assert "PYTHONMALLOC=malloc" in answer_of(dump_of(HEAPLEDGER_PYTHON="off"))["next_step"]
     assert "PYTHONMALLOC" not in heapledger("explain", dump_of(PYTHONMALLOC="malloc")).stdout
 
 

@@ -8,6 +8,7 @@ import calls
 import corners
 import gates
 import programs
+import python
 import servers
 import tree
 from harness import Bench
@@ -18,6 +19,7 @@ SECTIONS = {
     "crowd": calls.time_crowd,
     "programs": programs.time_programs,
     "peers": programs.time_peers,
+    "python": python.time_python,
     "peaks": programs.measure_peaks,
     "gates": gates.time_gates,
     "corners": corners.time_corners,

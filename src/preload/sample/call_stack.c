@@ -1,6 +1,7 @@
 #include "preload/sample/call_stack.h"
 
 #include "preload/sample/frames.h"
+#include "preload/sample/python_frames.h"
 #include "preload/state/tls.h"
 #include "preload/unwind/walk.h"
 #include "recorder/stack_index.h"
@@ -67,11 +68,15 @@ static NOINLINE struct stack_handle find_by_walk(struct process *process,
 
 	if (!scratch)
 		return stack_index_other(&process->recorder.stacks, request->kind);
-	struct walk walk = { .addresses = scratch->addresses, .capacity = WALK_ADDRESSES };
+	struct walk walk = { .addresses = scratch->addresses,
+			     .stack_pointers = python_in_use ? scratch->stack_pointers : NULL,
+			     .capacity = WALK_ADDRESSES };
 	bool has_looked = *key;
 
 	if (!request->is_past)
 		walk_from_here(&walk, tls_stack_bounds());
+	if (walk.stack_pointers)
+		python_frames_add(process, scratch, &walk);
 	if (!has_looked) {
 		uint64_t hash = walk.is_complete;
 
@@ -113,12 +118,19 @@ static ALWAYS_INLINE uint64_t hash_by_last_stack(struct call_site site)
 
 struct stack_handle call_stack_find(struct process *process, const struct stack_request *request)
 {
-	uint64_t hash = request->thread ? hash_by_last_stack(request->site) : 0;
+	/* The same native stack may run any Python code. */
+	bool has_python = python_in_use;
+	uint64_t hash = request->thread && !has_python ? hash_by_last_stack(request->site) : 0;
 	uint64_t key = hash ? key_of(process, request, hash) : 0;
 	struct stack_handle handle;
 
 	if (!key || !recall(process, key, &handle))
 		handle = find_by_walk(process, request, &key);
+	/* That walk may have been the first to meet Python, and so lack its frames. */
+	if (unlikely(!has_python && python_in_use)) {
+		key = 0;
+		handle = find_by_walk(process, request, &key);
+	}
 	if (!__libc_single_threaded && request->thread && handle.at &&
 	    !stack_usage_of(ledger_at(process_ledger(process), handle.at))->base)
 		return prefer_lane(process, handle, request->thread, key);

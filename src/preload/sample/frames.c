@@ -5,7 +5,7 @@
 #include <sys/auxv.h>
 
 #include "ledger/registry.h"
-#include "preload/sys/image.h"
+#include "preload/sample/python_frames.h"
 
 /* The bounds of the library's own code, from the linker. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
@@ -89,6 +89,7 @@ static frame_t shift_of(struct process *process, struct scratch *scratch, const 
 
 	if (process_recall(process, key, &shift))
 		return shift;
+	python_frames_note_module(process, image);
 	describe(process_ledger(process), image, &scratch->model.module);
 	frame_t module = registry_module(process_ledger(process), &scratch->model.module);
 
@@ -135,23 +136,12 @@ bool frames_from_walk(struct process *process, struct scratch *scratch, struct w
 
 		if (address - (uintptr_t)__ehdr_start < (uintptr_t)(etext - __ehdr_start))
 			continue;
-		if (!convert(process, scratch, address, !walk->depth,
-			     &scratch->addresses[walk->depth]))
+		if (address & FRAME_IS_SOURCE)
+			scratch->addresses[walk->depth] = address;
+		else if (!convert(process, scratch, address, !walk->depth,
+				  &scratch->addresses[walk->depth]))
 			return false;
 		walk->depth++;
 	}
 	return true;
-}
-
-frame_t frames_of_source(struct process *process, struct scratch *scratch, const char *function,
-			 const char *file, uint32_t line)
-{
-	struct function_record *model = &scratch->model.function;
-
-	writer_print(model->text, FUNCTION_TEXT_BYTES / 4, "%s", function);
-	size_t bytes = strlen(model->text) + 1;
-
-	writer_print(model->text + bytes, FUNCTION_TEXT_BYTES - bytes, "%s", file);
-	model->record.key[FUNCTION_CAPACITY] = (uint32_t)(bytes + strlen(model->text + bytes) + 1);
-	return frame_of_source(registry_function(process_ledger(process), model), line);
 }

@@ -9,7 +9,3 @@
  * if it has stopped at a module that another thread is unloading.
  */
 bool frames_from_walk(struct process *process, struct scratch *scratch, struct walk *walk);
-
-/* A frame of an interpreted language. The names are copied, and cut if they are very long. */
-frame_t frames_of_source(struct process *process, struct scratch *scratch, const char *function,
-			 const char *file, uint32_t line);

@@ -2,6 +2,7 @@ library_sources += files(
   'call_stack.c',
   'frames.c',
   'period.c',
+  'python_frames.c',
   'sampler.c',
   'samples.c',
 )

@@ -34,6 +34,7 @@ struct scratch {
 	uint32_t spare_link, item;
 	uintptr_t addresses[WALK_ADDRESSES];
 	uintptr_t stack_pointers[WALK_ADDRESSES];
+	frame_t merged[WALK_ADDRESSES]; /* the addresses with an interpreter's frames among them */
 	union {
 		struct module_record module;
 		struct function_record function;

@@ -9,7 +9,7 @@
 
 static bool read_module(const struct link_map *map, uintptr_t address, struct image *image)
 {
-	*image = (struct image){ .bias = map->l_addr, .path = map->l_name };
+	*image = (struct image){ .map = map, .bias = map->l_addr, .path = map->l_name };
 	image->segment_count = loader_segments(map, &image->segments);
 	return image_segment_at(image, address, PF_X);
 }

@@ -9,6 +9,7 @@
 #include <stddef.h>
 
 struct image {
+	const struct link_map *map;
 	uintptr_t bias;	  /* added to the addresses in its file */
 	const char *path; /* "" for the executable */
 	const ElfW(Phdr) * segments;

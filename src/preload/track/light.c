@@ -48,7 +48,8 @@ void light_end_countdown(enum sampled what, const void *block, size_t size,
 		sampler_take_back(what, size);
 		return;
 	}
-	if (sampler_decide(process_peek(), &request) && !actor.ledger->extension->detach_ns) {
+	if (sampler_decide(process_peek(), &request) && block &&
+	    !actor.ledger->extension->detach_ns) {
 		request.stack = (struct stack_request){
 			tls_pool_of(actor), event_of_call(process_peek(), return_address),
 			what == SAMPLED_OBJECTS ? STACK_OF_OBJECT : STACK_OF_HEAP,

@@ -17,6 +17,7 @@ static ALWAYS_INLINE bool light_skips(size_t size)
 	return false;
 }
 
+/* With NULL for the block, it only starts the next countdown. */
 void light_end_countdown(enum sampled what, const void *block, size_t size,
 			 uintptr_t return_address);
 

@@ -8,6 +8,7 @@ library_sources += files(
   'mappings.c',
   'plugins.c',
   'pool_name.c',
+  'python_objects.c',
   'slow_path.c',
   'startup.c',
   'unloading.c',

@@ -4,6 +4,7 @@
 
 #include "base/os.h"
 #include "preload/sys/arch.h"
+#include "preload/sys/image.h"
 #include "preload/unwind/rule_cache.h"
 
 enum { WORD_BYTES = sizeof(uintptr_t) };
@@ -142,6 +143,19 @@ static void correct_stack_pointer(struct frame *frame)
 #endif
 }
 
+/* Each program that uses cgo exports this function. */
+static NOINLINE bool is_go(uintptr_t address)
+{
+	struct image image;
+
+	if (image_hold_code(address, &image) != IMAGE_HELD)
+		return false;
+	bool has_symbol = loader_symbol(image.map, "_cgo_topofstack");
+
+	image_release(&image);
+	return has_symbol;
+}
+
 /*
  * Go calls C on the thread's stack, from runtime.asmcgocall. That leaves two words in its frame:
  * the goroutine, whose first fields are the bounds of its stack, and how much of that is in use.
@@ -210,6 +224,8 @@ static ALWAYS_INLINE bool try_walk(struct walk *walk, struct stack_bounds *bound
 		struct rule rule = rule_cache_find(frame.address);
 
 		*next = frame.address;
+		if (walk->stack_pointers)
+			walk->stack_pointers[next - walk->addresses] = frame.sp;
 		next += !skips_first;
 		skips_first = false;
 		if (unlikely(rule.kind != RULE_CALL)) {
@@ -229,7 +245,8 @@ static ALWAYS_INLINE bool try_walk(struct walk *walk, struct stack_bounds *bound
 			if (walk->is_complete || rule.kind != RULE_NO_TABLE)
 				break;
 			if (!has_frame_pointer(&frame)) {
-				if (is_in_goroutine || !enter_goroutine(&memory, &frame))
+				if (is_in_goroutine || !is_go(frame.address) ||
+				    !enter_goroutine(&memory, &frame))
 					break;
 				is_in_goroutine = true;
 			}

@@ -15,6 +15,7 @@ struct walk {
 	 * or it is where a signal stopped the thread.
 	 */
 	uintptr_t *addresses;
+	uintptr_t *stack_pointers; /* NULL, or gets each frame's at that call */
 	size_t capacity;
 	size_t depth;
 	bool is_complete; /* it has reached the thread's first frame */

@@ -1,0 +1,6 @@
+library_sources += files(
+  'interpreter.c',
+  'layouts.c',
+  'lines.c',
+  'reader.c',
+)

@@ -1,0 +1,31 @@
+/*
+ * Reads the calling thread's Python frames, which cannot change while it is in the allocator, with
+ * or without the GIL. It takes no lock, allocates nothing and changes no reference count. The
+ * kernel is asked about each page before it is read, and each object's type is checked, so a frame
+ * that is half made or already freed does no harm.
+ */
+#pragma once
+
+#include "preload/python/interpreter.h"
+
+/* Innermost first. A frame's memory lies between its stack pointer and the next one. */
+struct native_stack {
+	const uintptr_t *addresses, *stack_pointers;
+	size_t depth;
+};
+
+enum { PYTHON_FUNCTION_BYTES = 256, PYTHON_FILE_BYTES = 512 };
+
+struct python_frame {
+	const char *function, *file; /* in UTF-8, and valid only during the visit */
+	uint32_t line;		     /* 0 if it is not known */
+	size_t native; /* the call of the evaluation loop that runs it, or the depth if none is seen
+			*/
+};
+
+/* Returns false to stop. */
+typedef bool python_visit_fn(const struct python_frame *frame, void *context);
+
+/* Visits the frames, innermost first. Returns whether the thread holds the GIL. */
+bool python_read_frames(const struct python *python, const struct native_stack *native,
+			python_visit_fn *visit, void *context);

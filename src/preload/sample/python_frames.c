@@ -1,0 +1,122 @@
+#include "preload/sample/python_frames.h"
+
+#include <string.h>
+
+#include "ledger/registry.h"
+#include "preload/python/reader.h"
+#include "preload/state/config.h"
+
+const struct python *_Atomic python_in_use;
+void (*_Atomic python_with_gil)(struct process *process, const struct python *python);
+
+static bool is_still_loaded(const struct python *python)
+{
+	struct image image;
+
+	if (image_hold_code(python->loop_start, &image) != IMAGE_HELD)
+		return false;
+	bool is_same = python_loop_of(image.map) == python->loop_start;
+
+	image_release(&image);
+	return is_same;
+}
+
+static void warn_of_build(struct process *process, unsigned long version)
+{
+	char name[40] = "a Python before 3.9";
+
+	if (version)
+		writer_print(name, sizeof(name), "this build of Python %lu.%lu.%lu", version >> 24,
+			     version >> 16 & 0xff, version >> 8 & 0xff);
+	process_warn(
+		process, "python",
+		"%s is not known, so stacks lack its frames and its small objects are not sampled; the releases from 3.9 to 3.14 are known",
+		name);
+}
+
+/* A description is never changed or freed, since another thread may be using it. */
+void python_frames_note_module(struct process *process, const struct image *image)
+{
+	const struct python *known = python_in_use;
+
+	if (!config.options.python || !python_is_in(image->map) ||
+	    (known && is_still_loaded(known)))
+		return;
+	struct python *python = os_map(sizeof(*python));
+
+	if (!python)
+		return;
+	python_describe(image, python);
+	if (!python->layout)
+		warn_of_build(process, python->version);
+	if (!python->layout || !atomic_compare_exchange_strong(&python_in_use, &known, python))
+		os_unmap(python, sizeof(*python));
+}
+
+struct merge {
+	struct process *process;
+	struct scratch *scratch;
+	size_t native_depth;
+	size_t taken, depth; /* of the native frames, and of the merged ones */
+};
+
+static bool put(struct merge *merge, frame_t frame)
+{
+	if (merge->depth == WALK_ADDRESSES)
+		return false;
+	merge->scratch->merged[merge->depth++] = frame;
+	return true;
+}
+
+static void take_native_frames(struct merge *merge, size_t end)
+{
+	for (; merge->taken < end; merge->taken++)
+		put(merge, merge->scratch->addresses[merge->taken]);
+}
+
+static frame_t frame_of(struct merge *merge, const struct python_frame *frame)
+{
+	struct function_record *model = &merge->scratch->model.function;
+	char *end = stpcpy(stpcpy(model->text, frame->function) + 1, frame->file) + 1;
+
+	_Static_assert(PYTHON_FUNCTION_BYTES + PYTHON_FILE_BYTES <= FUNCTION_TEXT_BYTES,
+		       "both fit");
+	model->record.key[FUNCTION_CAPACITY] = (uint32_t)(end - model->text);
+	return frame_of_source(registry_function(process_ledger(merge->process), model),
+			       frame->line);
+}
+
+static bool add_frame(const struct python_frame *frame, void *context)
+{
+	struct merge *merge = context;
+
+	take_native_frames(merge, frame->native);
+	merge->taken += merge->taken == frame->native && merge->taken < merge->native_depth;
+	return put(merge, frame_of(merge, frame));
+}
+
+/* While its code is on this thread's stack, the interpreter cannot be unloaded. */
+static bool is_on_stack(const struct python *python, const struct walk *walk)
+{
+	for (size_t i = 0; i < walk->depth; i++)
+		if (walk->addresses[i] - python->code_start < python->code_bytes)
+			return is_still_loaded(python);
+	return false;
+}
+
+void python_frames_add(struct process *process, struct scratch *scratch, struct walk *walk)
+{
+	const struct python *python = python_in_use;
+	struct native_stack native = { walk->addresses, walk->stack_pointers, walk->depth };
+	struct merge merge = { process, scratch, walk->depth, 0, 0 };
+
+	/* A signal may have stopped the interpreter while it was changing its frames or allocators.
+	 */
+	if (!is_on_stack(python, walk) || walk->has_crossed_signal)
+		return;
+	if (python_read_frames(python, &native, add_frame, &merge) && python_with_gil)
+		python_with_gil(process, python);
+	take_native_frames(&merge, walk->depth);
+	walk->depth = merge.depth;
+	memcpy(walk->addresses, scratch->merged, merge.depth * sizeof(frame_t));
+}

@@ -1,0 +1,20 @@
+/* Puts Python's frames into a walk. A program without Python pays one look-up for each module. */
+#pragma once
+
+#include "preload/python/interpreter.h"
+#include "preload/state/process.h"
+#include "preload/sys/image.h"
+#include "preload/unwind/walk.h"
+
+/* If it is set, it is called at each walk of a thread that holds the GIL. */
+extern void (*_Atomic python_with_gil)(struct process *process, const struct python *python);
+
+/* The interpreter, or NULL. It may have been unloaded since. */
+extern const struct python *_Atomic python_in_use __attribute__((visibility("hidden")));
+
+/* For a module that is held, and whose code is on the stack for the first time in this process. */
+void python_frames_note_module(struct process *process, const struct image *image);
+
+/* Replaces each call of the evaluation loop, in the scratch's addresses, by the frames that it
+ * runs. */
+void python_frames_add(struct process *process, struct scratch *scratch, struct walk *walk);

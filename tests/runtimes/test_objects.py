@@ -1,0 +1,68 @@
+"""The bytes of each line agree with tracemalloc's, whether CPython's arenas hold them or malloc."""
+
+import json
+from functools import cache
+
+import pytest
+
+from runtimes import DEBIAN, HERE, LIVE, bytes_by_line, each_mode, each_python, line_of
+from support import preloaded, run, total
+
+SCRIPT = HERE / "objects.py"
+KEPT = ["strings", "dicts", "instances", "on both sides of 512 bytes", "small reads", "shrunk",
+        "grown"]
+
+
+@cache
+def truth(python):
+    lines = json.loads(run(python.program, SCRIPT, "under_tracemalloc").stdout)
+    return {name: lines[str(line_of("objects.py", f"# {name}"))] for name in KEPT}
+
+
+def check_lines(python, snapshot):
+    """The stated error is a 95% interval. A fair estimate misses 2.5 times that once in a million."""
+    found = bytes_by_line(snapshot, "objects.py")
+    for name, expected in truth(python).items():
+        size, error = found[line_of("objects.py", f"# {name}")]
+        assert abs(size - expected) <= 2.5 * error, (name, size, error, expected)
+        assert error < 0.25 * expected
+    assert found[line_of("objects.py", "# dropped")][0] < 100000
+
+
+@each_python
+@each_mode
+def test_bytes_by_line_agree_with_tracemalloc(python, mode, tmp_path):
+    check_lines(python, python.dump(tmp_path, SCRIPT, "plain", stacks="8K", mode=mode))
+
+
+@each_python
+@pytest.mark.parametrize("scene", ["threads", "after_tracemalloc", "in_child"])
+def test_the_same_holds_in_awkward_programs(python, scene, tmp_path):
+    check_lines(python, python.dump(tmp_path, SCRIPT, scene, stacks="8K"))
+
+
+@each_python
+def test_tracemalloc_sees_what_it_sees_bare(python):
+    done = run(python.program, SCRIPT, "under_tracemalloc", env=preloaded())
+    lines = json.loads(done.stdout)
+    assert "heapledger" in done.stderr
+    for name, expected in truth(python).items():
+        assert lines[str(line_of("objects.py", f"# {name}"))] == pytest.approx(expected, rel=0.01)
+
+
+def test_objects_are_in_no_heap_total(tmp_path):
+    on, off = (DEBIAN.dump(tmp_path, SCRIPT, "plain", python=word) for word in ("on", "off"))
+    assert total(on)[LIVE] == pytest.approx(total(off)[LIVE], rel=0.001)
+    assert sum(one[LIVE] for one in on["tables"]["memory_objects"]) > total(on)[LIVE]
+
+
+def test_with_pythonmalloc_each_object_is_counted_once_as_a_block(tmp_path):
+    snapshot = DEBIAN.dump(tmp_path, SCRIPT, "plain", stacks="8K", env={"PYTHONMALLOC": "malloc"})
+    check_lines(DEBIAN, snapshot)
+    assert not snapshot["tables"]["memory_objects"] and not snapshot["warnings"]
+
+
+def test_under_the_debug_hooks_objects_are_not_sampled_and_it_says_so(tmp_path):
+    snapshot = DEBIAN.dump(tmp_path, "-X", "dev", SCRIPT, "plain")
+    assert not snapshot["tables"]["memory_objects"] and bytes_by_line(snapshot, "objects.py")
+    assert any("pymalloc_debug" in one for one in snapshot["warnings"])
