@@ -153,7 +153,9 @@ static bool make_page(struct recording *recording, const char *name, struct tree
 	}
 	if (is_read && target && !target_view(target))
 		is_read = replay_dump(recording, &last->merged);
-	last->merged.target = shell_word(name, &last->merged.arena);
+	/* The commands that a tree's page suggests name one of its processes. */
+	if (!last->count)
+		last->merged.target = shell_word(name, &last->merged.arena);
 	bool is_written = is_read && recording_write(recording, last);
 
 	if (is_written)

@@ -32,13 +32,15 @@ function describePeak() {
 function showFigures() {
   const pools = tables.memory_summary_by_pool;
   const threadCount = pools.rows.reduce((sum, one) => sum + Number(one.threads_live), 0);
+  const highestSum = highestOf([peakBytes, ...recording.charts.flatMap(({ total }) =>
+    (total.name === "live" ? total.low : []))]);
   const when = { exit: "Live at exit", dead: "Live at the end" }[recording.last.reason] || "Live";
   const figures = [
     [variable("attach_time") ? `${when}, since attach` : when,
       roughly(formatBytes(totals.current_number_of_bytes_used)),
       (recording.is_estimated ? `± ${formatBytes(totals.current_bytes_error)}, ` : "") +
         `in ${roughly(formatCounted(totals.current_count_used, "block"))}`],
-    isTree ? ["Peak, at least", roughly(formatBytes(peakBytes)), "of one process, or of all now"] :
+    isTree ? ["Peak, at least", roughly(formatBytes(highestSum)), "of all processes together"] :
       [recording.last.reset_time ? "Peak since the reset" : "Peak",
         roughly(formatBytes(peakBytes)), describePeak()],
     Number(totals.inherited_bytes) > 0 &&
