@@ -325,10 +325,8 @@ static void print_text(const struct snapshot sides[SIDES], bool all_rows)
 		if (can_compare(sides, sections[i].table) &&
 		    (all_rows || is_telling(sides, sections[i].table)))
 			left_out += print_section(sides, &sections[i], all_rows);
-	if (has_two_scans(sides)) {
-		putchar('\n');
+	if (has_two_scans(sides))
 		scan_text_print_changes(stdout, &sides[OLD], &sides[NEW], all_rows);
-	}
 	if (!can_compare(sides, TABLE_THREAD))
 		puts("\nThese are two processes, so their threads are not compared.");
 	if (why_no_lines(sides))

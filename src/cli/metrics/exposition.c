@@ -91,7 +91,7 @@ void exposition_label(struct writer *labels, const char *name, const char *value
 	writer_text(labels, "\"");
 }
 
-void exposition_add(struct exposition *exposition, struct series series)
+void exposition_add(struct exposition *exposition, struct metric_series series)
 {
 	exposition->series = array_grow(exposition->series, exposition->count, sizeof(series));
 	exposition->series[exposition->count++] = series;
@@ -99,14 +99,14 @@ void exposition_add(struct exposition *exposition, struct series series)
 
 static int compare_series(const void *left, const void *right)
 {
-	const struct series *a = left, *b = right;
+	const struct metric_series *a = left, *b = right;
 
 	return a->metric != b->metric ? ORDER(a->metric, b->metric) : strcmp(a->labels, b->labels);
 }
 
 void exposition_finish(struct exposition *exposition)
 {
-	struct series *series = exposition->series;
+	struct metric_series *series = exposition->series;
 	size_t kept = 0;
 
 	if (exposition->arena.failed)
@@ -128,8 +128,8 @@ void exposition_finish(struct exposition *exposition)
 void exposition_hold_counters(struct exposition *exposition, const struct exposition *earlier)
 {
 	for (size_t i = 0; earlier->count && i < exposition->count; i++) {
-		struct series *now = &exposition->series[i];
-		const struct series *before =
+		struct metric_series *now = &exposition->series[i];
+		const struct metric_series *before =
 			bsearch(now, earlier->series, earlier->count, sizeof(*now), compare_series);
 
 		if (before && before->start_ns == now->start_ns && before->value > now->value &&
@@ -141,7 +141,7 @@ void exposition_hold_counters(struct exposition *exposition, const struct exposi
 void exposition_print(const struct exposition *exposition, FILE *out)
 {
 	for (size_t i = 0; i < exposition->count; i++) {
-		const struct series *series = &exposition->series[i];
+		const struct metric_series *series = &exposition->series[i];
 		const struct metric_spec *spec = &metric_specs[series->metric];
 
 		if (!i || series[-1].metric != series->metric)

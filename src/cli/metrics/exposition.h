@@ -58,7 +58,7 @@ enum metric {
 	METRIC_COUNT
 };
 
-struct series {
+struct metric_series {
 	enum metric metric;
 	const char *labels; /* what goes between the braces */
 	int64_t value;	    /* a time is in nanoseconds */
@@ -67,7 +67,7 @@ struct series {
 
 /* Zeroed, it is empty. */
 struct exposition {
-	struct series *series;
+	struct metric_series *series;
 	size_t count;
 	struct arena arena; /* for the labels */
 };
@@ -75,7 +75,7 @@ struct exposition {
 /* Appends name="value" to a list of labels. The value is UTF-8, and at most a name's length. */
 void exposition_label(struct writer *labels, const char *name, const char *value);
 
-void exposition_add(struct exposition *exposition, struct series series);
+void exposition_add(struct exposition *exposition, struct metric_series series);
 
 /* Sorts the series, and adds up those with the same name and labels. */
 void exposition_finish(struct exposition *exposition);

@@ -39,8 +39,8 @@ static void add(struct exporter *exporter, enum metric metric, int64_t value)
 {
 	if (value != FIGURE_NULL)
 		exposition_add(exporter->exposition,
-			       (struct series){ metric, exporter->labels, value,
-						exporter->process->start_ns });
+			       (struct metric_series){ metric, exporter->labels, value,
+						       exporter->process->start_ns });
 }
 
 static const char *pool_label(const struct exporter *exporter, const char *pool)

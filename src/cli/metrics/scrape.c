@@ -93,7 +93,7 @@ static bool repeats_pid(const struct member *members, size_t index)
 
 static void count_processes(struct exposition *exposition, const char *labels, int64_t count)
 {
-	exposition_add(exposition, (struct series){ METRIC_PROCESSES, labels, count, 0 });
+	exposition_add(exposition, (struct metric_series){ METRIC_PROCESSES, labels, count, 0 });
 }
 
 /* The oldest, so that no newcomer pushes out a process that is being watched. */
