@@ -11,7 +11,6 @@ from names import HERE, named, running
 from support import COMMAND, heapledger, run
 
 
-
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
     path = tmp_path_factory.mktemp("built") / "busy"
