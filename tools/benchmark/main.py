@@ -9,6 +9,7 @@ import corners
 import gates
 import programs
 import python
+import scans
 import servers
 import tree
 from harness import Bench
@@ -30,6 +31,7 @@ SECTIONS = {
     "memory": calls.measure_memory,
     "readers": servers.time_readers,
     "tree": tree.time_tree,
+    "scan": scans.time_scans,
 }
 
 

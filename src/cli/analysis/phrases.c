@@ -53,24 +53,9 @@ struct phrase duration_phrase(int64_t length_ns)
 
 struct phrase rate_phrase(const struct verdict *verdict, struct trend trend, int64_t since_ns)
 {
-	static const struct {
-		double seconds;
-		const char *name;
-	} units[] = {
-		{ 86400, "a day" }, { 3600, "an hour" }, { 60, "a minute" }, { 1, "a second" }
-	};
 	double seconds = fmax((double)(verdict->judged_ns - trend.since_ns) / NS_PER_SECOND, 1);
-	struct phrase phrase;
-	size_t i = 0;
 
-	while (i + 1 < ARRAY_LENGTH(units) &&
-	       (double)(verdict->judged_ns - since_ns) < 2 * units[i].seconds * NS_PER_SECOND)
-		i++;
-	writer_print(phrase.text, sizeof(phrase.text), "%s %s",
-		     human_bytes(whole_bytes(known(trend.grown_bytes) / seconds * units[i].seconds))
-			     .text,
-		     units[i].name);
-	return phrase;
+	return trend_rate(known(trend.grown_bytes) / seconds, verdict->judged_ns - since_ns);
 }
 
 static void write_growth_headline(const struct verdict *verdict, struct finding *finding,

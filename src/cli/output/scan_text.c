@@ -5,6 +5,7 @@
 #include "base/escape.h"
 #include "base/os.h"
 #include "cli/common/array.h"
+#include "cli/trend/trend.h"
 #include "report/charge.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
@@ -54,25 +55,16 @@ static void write_blocks(struct writer *out, int64_t count, const char *type)
 				   "blocks");
 }
 
-static void write_rate(struct writer *out, double bytes_per_second)
+static void write_trend(struct writer *out, const struct snapshot *snapshot, enum trend_kind trend,
+			int64_t bytes_per_second)
 {
-	const double hour_seconds = 3600;
+	int64_t age_ns = snapshot_scan(snapshot)->time_ns - snapshot->start_ns;
 
-	if (bytes_per_second >= 1 << 20)
-		writer_format(out, "%s a second", human_bytes((int64_t)bytes_per_second).text);
-	else
-		writer_format(out, "%s an hour",
-			      human_bytes((int64_t)(bytes_per_second * hour_seconds)).text);
-}
-
-static void write_trend(struct writer *out, enum trend_kind trend, int64_t bytes_per_second)
-{
 	if (trend == TREND_STEADY)
 		writer_text(out, ", steady");
-	if (bytes_per_second > 0) {
-		writer_text(out, ", growing by ");
-		write_rate(out, (double)bytes_per_second);
-	}
+	if (bytes_per_second > 0)
+		writer_format(out, ", growing by %s",
+			      trend_rate((double)bytes_per_second, age_ns).text);
 }
 
 static void write_root(struct writer *out, const struct holder_row *root)
@@ -199,7 +191,7 @@ static void print_lost(FILE *stream, const struct snapshot *snapshot, bool all_r
 		const struct leak_row *leak = (const struct leak_row *)lines.rows + shown;
 
 		write_leak(begin_line(&line), leak);
-		write_trend(&line.out, TREND_UNKNOWN, leak->growth_bytes_per_second);
+		write_trend(&line.out, snapshot, TREND_UNKNOWN, leak->growth_bytes_per_second);
 		print_line(stream, human_bytes(leak->bytes).text, 0, line.buffer);
 		write_leak_place(begin_line(&line), leak);
 		write_callers(&line.out, snapshot, leak->stack_id);
@@ -254,7 +246,7 @@ static void print_holder(FILE *stream, const struct snapshot *snapshot,
 	struct line line;
 
 	write_root(begin_line(&line), root);
-	write_trend(&line.out, root->trend, root->growth_bytes_per_second);
+	write_trend(&line.out, snapshot, root->trend, root->growth_bytes_per_second);
 	print_line(stream, human_bytes(root->retained_bytes).text, 0, line.buffer);
 	for (const struct holder_row *row = root + 1; row < end && row->parent_id != FIGURE_NULL;
 	     row++) {
@@ -428,10 +420,11 @@ static void print_change(FILE *stream, const struct change *change, int64_t leng
 	writer_print(figure.text, sizeof(figure.text), "%s%s", change->bytes > 0 ? "+" : "",
 		     human_bytes(change->bytes).text);
 	writer_text(begin_line(&line), change->name);
-	if (change->bytes > 0 && length_ns >= NS_PER_SECOND) {
-		writer_text(&line.out, ", or ");
-		write_rate(&line.out, (double)change->bytes * NS_PER_SECOND / (double)length_ns);
-	}
+	if (change->bytes > 0 && length_ns >= NS_PER_SECOND)
+		writer_format(&line.out, ", or %s",
+			      trend_rate((double)change->bytes * NS_PER_SECOND / (double)length_ns,
+					 length_ns)
+				      .text);
 	print_line(stream, figure.text, 0, line.buffer);
 }
 

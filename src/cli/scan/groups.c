@@ -67,8 +67,9 @@ static bool is_described(const struct heap *heap, const struct group *group, uin
 
 	if (!bytes || (word == LAST_PLACE && bytes != WORD_BYTES))
 		return false;
-	return word * WORD_BYTES < bytes || bytes == WORD_BYTES ||
-	       (!shape->type && !group->is_node && shape->bytes % bytes == 0);
+	return word * WORD_BYTES < bytes ||
+	       (!shape->type && (!group->is_node || group->is_buckets) &&
+		shape->bytes % bytes == 0);
 }
 
 /* A group as the debug information of its parent's type describes it. */
@@ -99,8 +100,9 @@ static struct group describe(struct heap *heap, struct entry entry)
 	if (group.is_node) {
 		struct writer out = writer_growing(arena);
 
+		group.is_buckets = strchr(declared, '*');
 		writer_format(&out, "%s %s", group.container,
-			      strchr(declared, '*') ? "buckets" : "node");
+			      group.is_buckets ? "buckets" : "node");
 		group.type_name = out.text;
 	}
 	return group;
@@ -176,6 +178,16 @@ static uint32_t group_of(struct grouping *grouping, uint32_t block)
 	return *number;
 }
 
+static void prefetch_ahead(const struct heap *heap, uint32_t at)
+{
+	uint32_t block = heap->order[at + 16 < heap->held_count ? at + 16 : at];
+
+	__builtin_prefetch(&heap->blocks[block]);
+	__builtin_prefetch(&heap->parents[block]);
+	__builtin_prefetch(&heap->owners[block]);
+	__builtin_prefetch(&heap->entries[block]);
+}
+
 void groups_make(struct heap *heap)
 {
 	struct grouping grouping = { .heap = heap };
@@ -188,6 +200,7 @@ void groups_make(struct heap *heap)
 	for (uint32_t i = 0; i < heap->held_count; i++) {
 		uint32_t block = heap->order[i], group = group_of(&grouping, block);
 
+		prefetch_ahead(heap, i);
 		heap->parents[block] = group;
 		heap->groups[group].blocks += heap_amount_of(heap, block);
 	}

@@ -75,8 +75,8 @@ struct group {
 	uint32_t shape; /* of its first block */
 	const char *member, *type_name;
 	struct data_type type;
-	const char *container; /* the type of the standard container that it is a part of */
-	bool is_node;	       /* its type is a private one of that container's */
+	const char *container;	  /* the type of the standard container that it is a part of */
+	bool is_node, is_buckets; /* its type is a private one of that container's */
 	amount blocks;
 };
 

@@ -27,16 +27,27 @@ enum {
 	CALL_FRAMES_BYTES = 4 << 10,
 };
 
+/* A word of a block that may point into another. */
+struct candidate {
+	uint64_t address, offset;
+	uint32_t source;
+};
+
+enum { BATCH = 64 };
+
 struct linker {
 	struct heap *heap;
 	/* For each KiB of addresses: 1 + the first block that reaches into it, or 0. */
 	uint32_t **zones;
 	uint32_t *unlisted;
 	size_t unlisted_count;
-	struct extent all;
 	struct numbering vtables; /* to 1 + an index of `types` */
 	const char **types;
 	size_t type_count;
+	/* Looking many up together lets their cache misses overlap. */
+	struct candidate batch[BATCH];
+	size_t batch_count;
+	uint32_t next_source; /* the first block whose first_link is not yet set */
 	bool has_too_many;
 };
 
@@ -53,11 +64,14 @@ static void index_blocks(struct linker *linker)
 	const struct heap *heap = linker->heap;
 
 	linker->zones = cli_must(calloc(ZONES, sizeof(*linker->zones)));
-	linker->all.start = heap->blocks[0].start;
 	for (uint32_t block = 0; block < heap->block_count; block++) {
 		struct extent extent = extent_of(heap, block);
 
-		linker->all.end = extent.end;
+		for (uint64_t zone = extent.start >> ZONE_BITS; zone << ZONE_BITS < extent.end;
+		     zone++)
+			if (!linker->zones[zone])
+				linker->zones[zone] =
+					cli_must(calloc(ZONE_GRANULES, sizeof(uint32_t)));
 		if (extent.end - extent.start > LISTED_BYTES) {
 			linker->unlisted = array_grow(linker->unlisted, linker->unlisted_count,
 						      sizeof(*linker->unlisted));
@@ -66,12 +80,11 @@ static void index_blocks(struct linker *linker)
 		}
 		for (uint64_t granule = extent.start >> GRANULE_BITS;
 		     granule << GRANULE_BITS < extent.end; granule++) {
-			uint32_t **zone = &linker->zones[granule / ZONE_GRANULES];
+			uint32_t *first =
+				&linker->zones[granule / ZONE_GRANULES][granule % ZONE_GRANULES];
 
-			if (!*zone)
-				*zone = cli_must(calloc(ZONE_GRANULES, sizeof(**zone)));
-			if (!(*zone)[granule % ZONE_GRANULES])
-				(*zone)[granule % ZONE_GRANULES] = block + 1;
+			if (!*first)
+				*first = block + 1;
 		}
 	}
 }
@@ -94,12 +107,21 @@ static uint32_t unlisted_block_at(const struct linker *linker, uint64_t address)
 	return NO_BLOCK;
 }
 
+static ALWAYS_INLINE bool is_near_blocks(const struct linker *linker, uint64_t address)
+{
+	return linker->zones[address >> ZONE_BITS];
+}
+
+static ALWAYS_INLINE const uint32_t *granule_at(const struct linker *linker, uint64_t address)
+{
+	return &linker->zones[address >> ZONE_BITS][(address >> GRANULE_BITS) % ZONE_GRANULES];
+}
+
 static ALWAYS_INLINE uint32_t block_at(const struct linker *linker, uint64_t address)
 {
-	if (!extent_has(linker->all, address))
+	if (!is_near_blocks(linker, address))
 		return NO_BLOCK;
-	const uint32_t *zone = linker->zones[address >> ZONE_BITS];
-	uint32_t block = zone ? zone[(address >> GRANULE_BITS) % ZONE_GRANULES] : 0;
+	uint32_t block = *granule_at(linker, address);
 
 	if (block--) {
 		while (linker->heap->blocks[block + 1].start <= address)
@@ -222,13 +244,40 @@ static void add_link(struct linker *linker, struct shape *shape, uint32_t target
 	shape->links_by_word[place & LAST_PLACE]++;
 }
 
+static void begin_links_up_to(struct linker *linker, uint32_t source)
+{
+	while (linker->next_source <= source)
+		linker->heap->blocks[linker->next_source++].first_link = linker->heap->link_count;
+}
+
+static void look_up_batch(struct linker *linker)
+{
+	struct heap *heap = linker->heap;
+	const struct candidate *end = linker->batch + linker->batch_count;
+
+	for (const struct candidate *at = linker->batch; at < end; at++) {
+		const struct block *first = &heap->blocks[*granule_at(linker, at->address)];
+
+		__builtin_prefetch(first);
+		__builtin_prefetch(first + 4);
+	}
+	for (const struct candidate *at = linker->batch; at < end; at++) {
+		uint32_t target = block_at(linker, at->address);
+
+		begin_links_up_to(linker, at->source);
+		if (target != NO_BLOCK && target != at->source)
+			add_link(linker, &heap->shapes[heap->blocks[at->source].shape], target,
+				 place_of(heap, at->offset, target, at->address));
+	}
+	linker->batch_count = 0;
+}
+
 static void read_block(struct linker *linker, uint32_t index)
 {
 	struct heap *heap = linker->heap;
 	struct block *block = &heap->blocks[index];
 	struct extent rest = readable_part(heap, index);
 
-	block->first_link = heap->link_count;
 	for (struct words words; image_next_words(&heap->image, &rest, &words);) {
 		const char *type = words.address == block->start ?
 					   type_by_first_word(linker, words.list[0]) :
@@ -238,13 +287,15 @@ static void read_block(struct linker *linker, uint32_t index)
 			block->shape = heap_shape(heap, heap->shapes[block->shape].bytes, type);
 		for (size_t i = 0; i < words.count; i++) {
 			uint64_t address = words.list[i] & ADDRESS_MASK;
-			uint32_t target = block_at(linker, address);
 
-			if (target != NO_BLOCK && target != index)
-				add_link(linker, &heap->shapes[block->shape], target,
-					 place_of(heap,
-						  words.address + i * WORD_BYTES - block->start,
-						  target, address));
+			if (!address || !is_near_blocks(linker, address))
+				continue;
+			__builtin_prefetch(granule_at(linker, address));
+			linker->batch[linker->batch_count++] = (struct candidate){
+				address, words.address + i * WORD_BYTES - block->start, index
+			};
+			if (linker->batch_count == BATCH)
+				look_up_batch(linker);
 		}
 	}
 	heap->shapes[block->shape].count++;
@@ -295,7 +346,8 @@ static void read_code(struct linker *linker, struct words words)
 			memcpy(&word, (const char *)words.list + at, WORD_BYTES);
 		else
 			image_read(&linker->heap->image, words.address + at, &word, WORD_BYTES);
-		if (at % WORD_BYTES && extent_has(linker->all, word))
+		if (at % WORD_BYTES && word == (word & ADDRESS_MASK) &&
+		    is_near_blocks(linker, word))
 			read_root_words(linker, (struct words){ &word, 1, words.address + at }, 0);
 	}
 }
@@ -424,7 +476,8 @@ bool links_find(struct heap *heap, struct refusal *why)
 	index_blocks(&linker);
 	for (uint32_t block = 0; block < heap->block_count && !linker.has_too_many; block++)
 		read_block(&linker, block);
-	heap->blocks[heap->block_count].first_link = heap->link_count;
+	look_up_batch(&linker);
+	begin_links_up_to(&linker, heap->block_count);
 	read_roots(&linker);
 	for (size_t i = 0; i < ZONES; i++)
 		free(linker.zones[i]);

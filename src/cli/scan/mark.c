@@ -126,6 +126,22 @@ static void offer(struct marking *marking, uint32_t target, unsigned cost, uint3
 	marking->waiting++;
 }
 
+/* The blocks of a list lie anywhere, and each step needs the result of the one before. */
+static ALWAYS_INLINE void prefetch_ahead(const struct heap *heap, const uint32_t *list, size_t at,
+					 size_t count)
+{
+	const size_t step = 8;
+
+	if (at + 3 * step >= count)
+		return;
+	uint32_t link = heap->blocks[list[at + 2 * step]].first_link;
+
+	__builtin_prefetch(&heap->blocks[list[at + 3 * step]]);
+	__builtin_prefetch(&heap->owners[list[at + 3 * step]]);
+	__builtin_prefetch(&heap->targets[link]);
+	__builtin_prefetch(&heap->places[link]);
+}
+
 /* Settles the block with the rest of its structure. Returns who holds that. */
 static uint32_t settle_structure(struct marking *marking, uint32_t first)
 {
@@ -163,6 +179,7 @@ static void settle(struct marking *marking, uint32_t first)
 	for (; next < heap->held_count; next++) {
 		uint32_t block = heap->order[next];
 
+		prefetch_ahead(heap, heap->order, next, heap->held_count);
 		heap->owners[block] = owner;
 		each_link(heap, block, link)
 			if (marking->costs[heap->targets[link]] != SETTLED)
@@ -197,9 +214,11 @@ void mark_held(struct heap *heap)
 
 		marking.queues[marking.current] = (struct queue){ 0 };
 		marking.waiting -= queue.count;
-		for (size_t i = 0; i < queue.count; i++)
+		for (size_t i = 0; i < queue.count; i++) {
+			prefetch_ahead(heap, queue.blocks, i, queue.count);
 			if (marking.costs[queue.blocks[i]] != SETTLED)
 				settle(&marking, queue.blocks[i]);
+		}
 		free(queue.blocks);
 	}
 	free(marking.costs);

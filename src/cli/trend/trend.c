@@ -4,7 +4,10 @@
  */
 #include "cli/trend/trend.h"
 
+#include <math.h>
+
 #include "base/os.h"
+#include "base/writer.h"
 
 enum {
 	LEAST_SERIES_MS = 2000,
@@ -289,4 +292,24 @@ struct trend trend_of(struct series series, int64_t error_bytes)
 	if (growth.kind == TREND_GROWING)
 		return growth;
 	return (struct trend){ TREND_STEADY, 0, steady_since_ns(&whole, error), 0 };
+}
+
+struct phrase trend_rate(double bytes_per_second, int64_t length_ns)
+{
+	static const struct {
+		double seconds;
+		const char *name;
+	} units[] = {
+		{ 86400, "a day" }, { 3600, "an hour" }, { 60, "a minute" }, { 1, "a second" }
+	};
+	struct phrase phrase;
+	size_t i = 0;
+
+	while (i + 1 < ARRAY_LENGTH(units) &&
+	       (double)length_ns < 2 * units[i].seconds * NS_PER_SECOND)
+		i++;
+	writer_print(phrase.text, sizeof(phrase.text), "%s %s",
+		     human_bytes((int64_t)fmin(bytes_per_second * units[i].seconds, 0x1p62)).text,
+		     units[i].name);
+	return phrase;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/human.h"
 #include "cli/trend/series.h"
 
 /* The lower bounds of the process, a pool or an event move by this much while the truth rests. */
@@ -23,3 +24,6 @@ struct trend {
  * `error_bytes` is the half-width of a 95% interval round the last level.
  */
 struct trend trend_of(struct series series, int64_t error_bytes);
+
+/* "382 MiB an hour", in a unit of time that suits something that was watched for that long. */
+struct phrase trend_rate(double bytes_per_second, int64_t length_ns);
