@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -181,6 +182,26 @@ static void hold_in_vector(void)
 #endif
 }
 
+#if defined(__x86_64__) && __GLIBC_PREREQ(2, 35)
+extern const ptrdiff_t __rseq_offset;
+
+/* The kernel clears the pointer to a restartable sequence only once the thread has left it. */
+static void spin_in_sequence(void)
+{
+	__asm__ volatile(
+		".pushsection .data; .balign 32; 0: .quad 0, 2f, 3f - 2f, 1f; .popsection\n"
+		"jmp 1f; .long 0x53053053\n"
+		"1: lea 0b(%%rip), %%rax; mov %%rax, %%fs:8(%0)\n"
+		"2: cmpq $0, %%fs:8(%0); jne 2b\n"
+		"3:"
+		:
+		: "r"(__rseq_offset)
+		: "rax", "memory");
+}
+#else
+#define spin_in_sequence compute
+#endif
+
 static void start_threads(void)
 {
 	for (pthread_t thread;; usleep(100)) {
@@ -319,6 +340,7 @@ static const struct step {
 	{ "handler", wait_in_handler, true },
 	{ "loader", wait_in_loader, true },
 	{ "fiber", wait_on_fiber, true },
+	{ "sequence", spin_in_sequence, true },
 	{ "nap", nap, true },
 	{ "compute", compute, true },
 	{ "vector", hold_in_vector, true },

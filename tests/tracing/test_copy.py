@@ -43,7 +43,7 @@ def check_one_moment(program, **arguments):
     return taken
 
 
-@pytest.mark.parametrize("role", [*WAITS, "compute"])
+@pytest.mark.parametrize("role", [*WAITS, "compute", "sequence"])
 def test_the_borrowed_thread_goes_on_as_it_was(role):
     with host(role) as program:
         for _ in range(10):

@@ -131,12 +131,13 @@ const struct link_map *loader_first_module(void)
 const struct link_map *loader_own_module(void)
 {
 	static const struct link_map *_Atomic own;
-	const struct link_map *map = own ? own : loader_first_module();
+	const struct link_map *map = own;
 
-	while (map->l_next && map->l_ld != _DYNAMIC)
+	if (map)
+		return map;
+	for (map = loader_first_module(); map->l_next && map->l_ld != _DYNAMIC;)
 		map = map->l_next;
-	if (!own)
-		own = map;
+	own = map;
 	return map;
 }
 
