@@ -58,7 +58,8 @@ _heapledger_offer_operands() {
 		_heapledger_offer_programs
 		;;
 	list:0:*) _heapledger_offer_files ;;
-	reset:0:*) _heapledger_offer_pids running ;;
+	attach:0:*) _heapledger_offer -W "$(cd /proc && echo [0-9]*)" ;;
+	reset:0:* | detach:0:*) _heapledger_offer_pids running ;;
 	report:0:* | explain:0:* | leaks:0:* | record:0:* | top:0:* | diff:[01]:* | sql:*)
 		_heapledger_offer_pids '[a-z]+'
 		_heapledger_offer_programs

@@ -7,6 +7,8 @@
 /* clang-format off */
 static const struct command *const commands[] = {
 	&run_command,
+	&attach_command,
+	&detach_command,
 	&list_command,
 	&explain_command,
 	&leaks_command,

@@ -40,6 +40,7 @@ subdir('metrics')
 subdir('run')
 subdir('sql')
 subdir('top')
+subdir('attach')
 subdir('commands')
 
 heapledger_command = executable(

@@ -9,3 +9,15 @@ executable(
   '../../src/cli/os/regions.c',
   dependencies: [core, dependency('threads')],
 )
+
+server_flags = {'server': ['-Wl,-z,now'], 'server-lazy': ['-Wl,-z,lazy', '-no-pie']}
+foreach name, flags : server_flags
+  executable(
+    name,
+    'server.cc',
+    cpp_args: ['-fno-builtin'] + (name == 'server' ? ['-fno-plt'] : ['-fno-pie']),
+    link_args: flags,
+    dependencies: dependency('threads'),
+  )
+endforeach
+shared_module('plugin', 'plugin.c', c_args: '-fno-builtin', link_args: '-Wl,-z,now')

@@ -4,6 +4,7 @@
 #include "cli/common/cli.h"
 
 extern const struct command run_command;
+extern const struct command attach_command, detach_command;
 extern const struct command list_command;
 extern const struct command explain_command;
 extern const struct command leaks_command;

@@ -59,9 +59,10 @@ static void explain_running_without_ledger(int64_t pid)
 	else if (child_has_one)
 		cli_fail("process %ld has no ledger, but its child %ld has one", pid, child);
 	else
-		cli_fail("process %ld has no ledger: start it with 'heapledger run' or "
-			 "LD_PRELOAD=libheapledger.so",
-			 pid);
+		cli_fail(
+			"process %ld has no ledger: start it with 'heapledger run' or "
+			"LD_PRELOAD=libheapledger.so, or record it from now on: heapledger attach %ld",
+			pid, pid);
 	if (child_has_one)
 		close(of_child.fd);
 }

@@ -4,6 +4,7 @@ library_sources += files(
   'elf_symbols.c',
   'image.c',
   'loader.c',
+  'redirect.c',
   'seccomp.c',
   'sigmask.c',
   'stderr.c',

@@ -1,0 +1,11 @@
+/* A library that leaks as it is loaded. */
+#include <stdlib.h>
+
+static __attribute__((constructor)) void leak_in_plugin(void)
+{
+	static void *volatile last;
+
+	for (int i = 0; i < 400; i++)
+		last = malloc(50000);
+	(void)last;
+}

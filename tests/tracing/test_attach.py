@@ -1,0 +1,209 @@
+"""`attach` and `detach`, on programs that never had the library."""
+
+import os
+import random
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from subject import STATIC_SUBJECT, report, started
+from support import (BUILD, COMMAND, JEMALLOC, LIBRARY, SOURCE, heapledger, preloaded, row, run,
+                     total, wait_for)
+from tracing import (CALLS, IN_PID_NAMESPACE, SERVER, WAITS, Host, Server, is_left_alone, read,
+                     threads)
+
+PLUGIN = BUILD / "tests/tracing/libplugin.so"
+LEAK_BYTES = 20_000_000
+LEAK_LINE = 1 + [line.endswith("// the leak") for line in
+                 (SOURCE / "tests/tracing/server.cc").read_text().splitlines()].index(True)
+OVER_JEMALLOC = {"LD_PRELOAD": JEMALLOC}
+
+
+def attach(pid, *flags, **arguments):
+    return heapledger("attach", *flags, pid, **arguments)
+
+
+def refusal(pid, verb="attach"):
+    return heapledger(verb, pid, status=1).stderr
+
+
+def live_bytes(pid):
+    return total(report(pid))["current_number_of_bytes_used"]
+
+
+def check_leak(pid, function="leak"):
+    assert live_bytes(pid) == pytest.approx(LEAK_BYTES, rel=0.5)
+    assert function in heapledger("report", pid).stdout
+
+
+@pytest.mark.slow
+def test_ten_seconds_after_attach_explain_names_the_line():
+    with Server() as server:
+        server.ask("drip")
+        assert f"heapledger attach {server.pid}" in refusal(server.pid, "explain").splitlines()[-1]
+        attach(server.pid)
+        time.sleep(10)
+        text = heapledger("explain", server.pid).stdout
+        assert f"server.cc:{LEAK_LINE}" in text and "since attach" in text
+        assert row(report(server.pid), "variables", variable_name="attach_time")
+
+
+@pytest.mark.parametrize("variables", [{}, OVER_JEMALLOC], ids=["glibc", "jemalloc"])
+@pytest.mark.parametrize("program", ["server", "server-lazy"])
+def test_it_counts_what_is_allocated_and_sees_every_free(program, variables):
+    with Server(SERVER.with_name(program), env={**os.environ, **variables}) as server:
+        server.ask("leak")
+        attach(server.pid)
+        for _ in range(20):
+            assert server.ask("work") == "ok"
+        assert total(report(server.pid))["sum_number_of_bytes_alloc"] > 100_000_000
+        assert live_bytes(server.pid) < LEAK_BYTES / 10
+        server.ask("leak")
+        check_leak(server.pid)
+
+
+def test_a_library_that_is_loaded_later_is_counted_from_its_constructor_on():
+    with Server() as server:
+        attach(server.pid)
+        assert server.ask(f"load {PLUGIN}") == "ok"
+        check_leak(server.pid, "leak_in_plugin")
+
+
+def test_a_tree_covers_its_children_and_those_that_are_forked_later():
+    with Server() as server:
+        early = int(server.ask("fork"))
+        assert attach(server.pid, "--tree").stdout.count("Attached to") == 2
+        assert live_bytes(early) == 0
+        check_leak(int(server.ask("fork")))
+        assert heapledger("detach", "--tree", server.pid).stdout.count("Detached from") == 3
+
+
+def test_detach_restores_everything_and_a_second_attach_starts_afresh():
+    def protections():
+        return [line.split()[:2] for line in read(f"/proc/{server.pid}/maps").splitlines()
+                if re.search(r"/(libc.so.6|libstdc|server$)", line)]
+
+    with Server() as server:
+        before = protections(), os.listdir(f"/proc/{server.pid}/fd")
+        assert "it is not attached" in refusal(server.pid, "detach")
+        for _ in range(2):
+            attach(server.pid)
+            assert "it is attached already" in refusal(server.pid)
+            assert server.ask("where") == "libheapledger.so libheapledger.so"
+            server.ask("leak")
+            heapledger("detach", server.pid)
+            assert server.ask("where") == "libc.so.6 libc.so.6"
+            assert (protections(), os.listdir(f"/proc/{server.pid}/fd")) == before
+            frozen = live_bytes(server.pid)
+            server.ask("leak")
+            assert live_bytes(server.pid) == frozen
+            check_leak(server.pid)
+
+
+def test_there_is_no_handler_and_no_summary_unless_asked(ledger_dir):
+    with Server(env={**os.environ, "HEAPLEDGER_OUTPUT": "stderr"}) as server:
+        caught = threads(server.pid)[0]["SigCgt"]
+        attach(server.pid)
+        assert threads(server.pid)[0]["SigCgt"] == caught
+    assert server.errors == "" and not list(ledger_dir.iterdir())
+    with Server() as server:
+        attach(server.pid, "--output=stderr", "--signal=USR1")
+        assert int(threads(server.pid)[0]["SigCgt"], 16) >> signal.SIGUSR1 - 1 & 1
+    assert "at exit" in server.errors
+
+
+def test_root_attaches_to_another_user_in_a_container_without_our_files(monkeypatch):
+    monkeypatch.delenv("HEAPLEDGER_DIR")
+    script = (f"mount -t tmpfs none /dev/shm; cp {SERVER} /dev/shm; mount -t tmpfs none {BUILD}; "
+              "exec setpriv --reuid=4242 --regid=4242 --clear-groups /dev/shm/server")
+    with Server(*IN_PID_NAMESPACE, "sh", "-ec", script) as server:
+        attach(server.pid)
+        assert "/memfd:" in read(f"/proc/{server.pid}/maps")
+        server.ask("leak")
+        check_leak(server.pid)
+        heapledger("detach", server.pid)
+
+
+@pytest.mark.parametrize("steps, variables", [
+    *(([role], {}) for role in [*WAITS, "compute", "allocate"]), (["allocate"], OVER_JEMALLOC),
+    (["write"], {}), (["epoll", "leave"], {}), ([f"fail={CALLS['mount']}", "sleep"], {})])
+def test_the_borrowed_thread_goes_on_as_it_was(steps, variables):
+    with Host(*steps, env={**os.environ, **variables}) as program:
+        for verb in ["attach", "detach"] * 4:
+            heapledger(verb, program.pid)
+            assert is_left_alone(program.pid)
+
+
+def test_killing_the_command_at_any_moment_does_no_harm():
+    chance = random.Random(2)
+    for _ in range(15):
+        with Host("recv", "allocate", "compute") as program:
+            for verb in ["attach", "detach"] * 3:
+                with subprocess.Popen([COMMAND, verb, str(program.pid)], start_new_session=True,
+                                      stdout=subprocess.DEVNULL,
+                                      stderr=subprocess.DEVNULL) as command:
+                    time.sleep(chance.uniform(0, 0.02))
+                    os.killpg(command.pid, signal.SIGKILL)
+                wait_for(lambda: is_left_alone(program.pid))
+
+
+@pytest.mark.parametrize("role", ["compute", "ppoll"])
+def test_killing_the_tracer_too_does_no_harm(role):
+    """strace kills it at a call of ptrace. The steps grow apart as they come to repeat."""
+    for step in (number + number ** 3 // 100 for number in range(1, 100)):
+        with Host(role) as program:
+            done = run("strace", "-fo/dev/null", "-eptrace",
+                       f"-einject=ptrace:signal=9:when={step}", COMMAND, "attach", program.pid,
+                       status=None)
+            wait_for(lambda: int(threads(program.pid)[0]["SigBlk"], 16) == (role == "ppoll"), 10)
+        if done.returncode == 0:
+            break
+        assert "cut short" in done.stderr
+    assert 100 < step < 9000
+
+
+@pytest.mark.slow
+def test_it_gives_up_with_the_reason_if_no_moment_is_safe():
+    with Host("handler") as one, Host("fiber") as two, Host("loader", "sleep") as three:
+        reasons = {one: "in a signal handler", two: "that of a fiber", three: "no thread was at"}
+        wait_for(lambda: all(thread["State"][0] == "S" for program in reasons
+                             for thread in threads(program.pid)))
+        commands = [subprocess.Popen([COMMAND, "attach", str(program.pid)], text=True,
+                                     stderr=subprocess.PIPE) for program in reasons]
+        for command, (program, reason) in zip(commands, reasons.items()):
+            assert reason in command.communicate()[1] and command.returncode == 1
+            assert LIBRARY.name not in read(f"/proc/{program.pid}/maps")
+
+
+def test_it_refuses_what_it_cannot_serve():
+    with started(STATIC_SUBJECT, "pause") as static:
+        assert "not linked dynamically" in refusal(static.pid)
+    with Host(f"kill_for={CALLS['mount']}", "sleep") as program:
+        assert "seccomp filter" in refusal(program.pid)
+    with Host("sleep", env=preloaded(output="none", signal="none")) as program:
+        assert "has a ledger already" in refusal(program.pid)
+        assert "was started with the library" in refusal(program.pid, "detach")
+    with Host("compute") as program:
+        os.kill(program.pid, signal.SIGSTOP)
+        wait_for(lambda: threads(program.pid)[0]["State"][0] == "T")
+        assert "it is stopped" in refusal(program.pid)
+        os.kill(program.pid, signal.SIGCONT)
+    assert "there is no process" in refusal(program.pid)
+    assert "is not a pid" in heapledger("attach", "nginx", status=2).stderr
+    assert "needs exact mode" in attach(program.pid, "--stacks=all", status=2).stderr
+    assert "--signal 'LOUD' is not valid" in attach(program.pid, "--signal=LOUD", status=2).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler, reason", [
+    (["musl-gcc"], "it uses musl"),
+    (["gcc", "-umalloc", "-Wl,--whole-archive", "-l:libjemalloc_pic.a", "-Wl,--no-whole-archive",
+      "-lm", "-lstdc++"], "its allocator is linked into the program")])
+def test_it_refuses_other_libcs_and_allocators_in_the_executable(compiler, reason, tmp_path):
+    source = "#include <unistd.h>\nint main() { char c = 10; write(1, &c, 1); read(0, &c, 1); }"
+    run(compiler[0], "-xc", "-", "-xnone", *compiler[1:], "-o", tmp_path / "program", input=source)
+    with started(tmp_path / "program") as program:
+        assert reason in refusal(program.pid)
