@@ -108,7 +108,7 @@ def main():
     generated("step back", "print(\n" + "\n" * 200 + "end=''\n) or keep(name)", "/主/back.py")
     # Each of these is likely to get the addresses of the one before.
     for i in range(5):
-        generated(f"reused {i}", "\n" * i + "keep(name)", f"/reused{i}.py")
+        generated(f"reused {i}", "\n" * i + "keep(name)", "/reused.py")
     sys.settrace(traced)
     keep("traced")
     sys.settrace(None)

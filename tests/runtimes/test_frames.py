@@ -32,7 +32,7 @@ def has_python_frames(snapshot):
 
 
 @pytest.mark.parametrize("python, options", [
-    *((one, {"stacks": "16K"}) for one in PYTHONS), (DEBIAN, {"stacks": "all"}),
+    *((one, {"stacks": stacks}) for one in PYTHONS for stacks in ("16K", "all")),
     (DEBIAN, {"stacks": "16K", "mode": "light"})], ids=str)
 def test_frames_agree_with_traceback(python, options, tmp_path):
     snapshot = python.dump(tmp_path, HERE / "frames.py", env={"PLACES": "places"}, **options)

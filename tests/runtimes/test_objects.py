@@ -20,7 +20,7 @@ def truth(python):
 
 
 def check_lines(python, snapshot):
-    """The stated error is a 95% interval. A fair estimate misses 2.5 times that once in a million."""
+    """The stated error is a 95% interval. One fair estimate in a million is 2.5 times out."""
     found = bytes_by_line(snapshot, "objects.py")
     for name, expected in truth(python).items():
         size, error = found[line_of("objects.py", f"# {name}")]

@@ -17,10 +17,10 @@ enum python_calls {
 enum python_lines { LINES_LNOTAB, LINES_RANGES, LINES_LOCATIONS };
 
 struct python_layout {
-	uint8_t minor;
-	bool is_free_threaded;
 	enum python_calls calls;
 	enum python_lines lines;
+	uint8_t minor;
+	bool is_free_threaded;
 
 	uint8_t header_bytes; /* of a PyObject, which ends with its type */
 	struct {

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/memo.h"
 #include "base/os.h"
 #include "preload/python/lines.h"
 
@@ -283,4 +284,78 @@ bool python_read_frames(const struct python *python, const struct native_stack *
 		frame = word(&reader, frame, layout->frame.previous);
 	}
 	return state == current;
+}
+
+/* A dead code object's address is used again, so each address has a count of deaths, by its hash.
+ */
+static _Atomic uint32_t code_deaths[4096];
+static void (*destroy_code)(uintptr_t code);
+
+static _Atomic uint32_t *deaths_at(uintptr_t code)
+{
+	return &code_deaths[code / 16 % ARRAY_LENGTH(code_deaths)];
+}
+
+static void count_death(uintptr_t code)
+{
+	++*deaths_at(code);
+	destroy_code(code);
+}
+
+void python_watch_code(const struct python *python)
+{
+	enum { DESTRUCTOR_WORD = 4 };
+	void (*_Atomic *type)(uintptr_t) =
+		(void *)(python->code_type + python->layout->header_bytes);
+
+	destroy_code = type[DESTRUCTOR_WORD];
+	type[DESTRUCTOR_WORD] = count_death;
+}
+
+/* Without a reader, the memory is trusted. */
+static ALWAYS_INLINE uintptr_t link_of(struct reader *reader, uintptr_t base, size_t offset)
+{
+	return reader ? word(reader, base, offset) : *(const uintptr_t *)(base + offset);
+}
+
+static ALWAYS_INLINE uintptr_t innermost_of(struct reader *reader,
+					    const struct python_layout *layout, uintptr_t state)
+{
+	uintptr_t frame = link_of(reader, state, layout->thread.frame);
+
+	return layout->thread.has_cframe ? link_of(reader, frame, layout->thread.cframe) : frame;
+}
+
+static ALWAYS_INLINE uint64_t hash_chain(struct reader *reader, const struct python_layout *layout,
+					 uintptr_t frame, uint64_t hash)
+{
+	for (size_t i = 0; frame && i < MAX_FRAMES; i++) {
+		uintptr_t code = link_of(reader, frame, layout->frame.code);
+		uintptr_t position = link_of(reader, frame, layout->frame.position);
+
+		hash = hash_add(hash + (code << 16) + *deaths_at(code), position);
+		frame = link_of(reader, frame, layout->frame.previous);
+	}
+	return hash;
+}
+
+static NOINLINE uint64_t hash_with_care(const struct python *python, uintptr_t current,
+					uint64_t hash)
+{
+	struct reader reader = { python, python->layout, NULL, { 0 } };
+	uintptr_t frame = innermost_of(&reader, python->layout, state_of_thread(&reader, current));
+
+	return python->is_finalizing() ? hash : hash_chain(&reader, python->layout, frame, hash);
+}
+
+/* With the GIL, the links between frames are as safe to follow as they are for tracemalloc. */
+uint64_t python_hash_frames(const struct python *python, uint64_t hash)
+{
+	const struct python_layout *layout = python->layout;
+	uintptr_t current = python->current_state();
+	uintptr_t own = current && !layout->thread.id ? current : python->own_state();
+
+	if (unlikely(!own || own != current))
+		return own ? hash_with_care(python, current, hash) : hash;
+	return hash_chain(NULL, layout, innermost_of(NULL, layout, own), hash);
 }

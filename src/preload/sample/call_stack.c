@@ -118,9 +118,8 @@ static ALWAYS_INLINE uint64_t hash_by_last_stack(struct call_site site)
 
 struct stack_handle call_stack_find(struct process *process, const struct stack_request *request)
 {
-	/* The same native stack may run any Python code. */
 	bool has_python = python_in_use;
-	uint64_t hash = request->thread && !has_python ? hash_by_last_stack(request->site) : 0;
+	uint64_t hash = request->thread ? python_frames_hash(hash_by_last_stack(request->site)) : 0;
 	uint64_t key = hash ? key_of(process, request, hash) : 0;
 	struct stack_handle handle;
 

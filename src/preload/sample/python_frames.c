@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "ledger/registry.h"
-#include "preload/python/reader.h"
 #include "preload/state/config.h"
 
 const struct python *_Atomic python_in_use;
+_Atomic bool python_can_be_hashed;
 void (*_Atomic python_with_gil)(struct process *process, const struct python *python);
 
 static bool is_still_loaded(const struct python *python)
@@ -49,8 +49,12 @@ void python_frames_note_module(struct process *process, const struct image *imag
 	python_describe(image, python);
 	if (!python->layout)
 		warn_of_build(process, python->version);
-	if (!python->layout || !atomic_compare_exchange_strong(&python_in_use, &known, python))
+	if (!python->layout || !atomic_compare_exchange_strong(&python_in_use, &known, python)) {
 		os_unmap(python, sizeof(*python));
+	} else if (config.options.stacks == STACKS_ALL && !image->holders) {
+		python_watch_code(python);
+		python_can_be_hashed = true;
+	}
 }
 
 struct merge {

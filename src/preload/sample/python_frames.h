@@ -1,7 +1,7 @@
 /* Puts Python's frames into a walk. A program without Python pays one look-up for each module. */
 #pragma once
 
-#include "preload/python/interpreter.h"
+#include "preload/python/reader.h"
 #include "preload/state/process.h"
 #include "preload/sys/image.h"
 #include "preload/unwind/walk.h"
@@ -11,6 +11,16 @@ extern void (*_Atomic python_with_gil)(struct process *process, const struct pyt
 
 /* The interpreter, or NULL. It may have been unloaded since. */
 extern const struct python *_Atomic python_in_use __attribute__((visibility("hidden")));
+
+extern _Atomic bool python_can_be_hashed __attribute__((visibility("hidden")));
+
+/* Adds the thread's Python frames to the hash of its native stack. 0 asks for a full walk. */
+static ALWAYS_INLINE uint64_t python_frames_hash(uint64_t hash)
+{
+	if (likely(!python_in_use) || !hash)
+		return hash;
+	return python_can_be_hashed ? python_hash_frames(python_in_use, hash) : 0;
+}
 
 /* For a module that is held, and whose code is on the stack for the first time in this process. */
 void python_frames_note_module(struct process *process, const struct image *image);
