@@ -506,6 +506,23 @@ def test_light_mode_shows_no_figure_of_the_heap_as_exact(browser, tmp_path):
     assert "light mode" in browser.text("#warnings")
 
 
+def test_pythons_objects_have_the_first_chart_when_they_grow(browser, tmp_path):
+    page, script = tmp_path / "page.html", tmp_path / "app.py"
+    script.write_text("import os, time\n"
+                      "seen = []\n"
+                      "for step in range(200):\n"
+                      "    seen.append([str(i) for i in range(2000)])\n"
+                      "    time.sleep(0.02)\n"
+                      "os.kill(os.getpid(), 9)\n")
+    heapledger("run", "--html", page, "--", "/usr/bin/python3", script, status=128 + signal.SIGKILL)
+    browser.open(page)
+    assert browser.all(".chart")[0].get_attribute("id") == "chart-object"
+    [line, *_] = browser.texts("#chart-object .name:has(+ .badge)")
+    assert line.endswith(" app.py:4") and line in browser.texts(".flame button")
+    size = re.search(r"about (\S+ MiB) of Python's objects", browser.text("#ending"))[1]
+    assert f"Python's objects≈ {size}" in browser.text("#figures")
+
+
 def test_a_page_without_stacks_says_why(browser, tmp_path):
     browser.open(page_of(tmp_path, [snapshot(0, {"main": 5})]))
     assert "older library" in browser.text("#flame")

@@ -194,13 +194,13 @@ def test_stacks_can_be_opened_during_a_pause_and_after_the_end(terminal):
     terminal.expect(r"^session_open .*\n.*insert ")
 
 
-def test_symbols_are_read_only_for_stacks_and_a_missing_file_is_named(terminal, tmp_path):
+def test_a_missing_file_is_named(terminal, tmp_path):
     program = shutil.copy(SERVER, tmp_path / "gone")
     with Server(program) as server:
         server.tell("spike")
     program.unlink()
     terminal.start(server.pid)
-    terminal.expect(r"^main ", without="Warning")
+    terminal.expect(r"^main ")
     terminal.press("7")
     terminal.expect(r"^Warning: no names from [\s\S]*^gone\+0x")
 

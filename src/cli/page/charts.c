@@ -44,6 +44,7 @@ struct charts {
 		json_t *positions; /* in the list, by name */
 		struct curve *list;
 		size_t count;
+		bool has_growth;
 	} scopes[SCOPES];
 };
 
@@ -221,28 +222,32 @@ static void add_ends(struct charts *charts)
 					       scope == SERIES_MAPPING ? MAPPED_BYTES : LIVE_BYTES)
 					.value;
 
-		if (bytes > 0)
-			add_end(charts, curve_of_stack(charts, scope, merged, stack, creates),
-				bytes);
-	}
-}
+		if (bytes <= 0)
+			continue;
+		struct curve *curve = curve_of_stack(charts, scope, merged, stack, creates);
 
-static void mark_growing(struct curve *curve)
-{
-	if (curve)
-		curve->is_growing = true;
+		/* The objects have no total but the sum of their curves. */
+		if (!curve && scope == SERIES_OBJECT)
+			curve = curve_of_stack(charts, scope, merged, NULL, true);
+		add_end(charts, curve, bytes);
+	}
 }
 
 static void mark_what_the_verdict_names(struct charts *charts, const struct verdict *verdict)
 {
 	for (size_t i = 0; verdict->tree && i < verdict->tree->grower_count; i++)
-		mark_growing(curve_of_process(charts, verdict->tree->growers[i]->row));
+		curve_of_process(charts, verdict->tree->growers[i]->row)->is_growing = true;
 	for (size_t i = 0; i < verdict->finding_count; i++) {
 		const struct finding *finding = &verdict->findings[i];
 
 		for (const struct finding_row *row = finding->rows;
-		     finding_is_rising(finding) && row < finding->rows + finding->row_count; row++)
-			mark_growing(find_curve(charts, row->scope, row->name, false));
+		     finding_is_rising(finding) && row < finding->rows + finding->row_count;
+		     row++) {
+			struct curve *curve = find_curve(charts, row->scope, row->name, false);
+
+			if (curve)
+				curve->is_growing = charts->scopes[row->scope].has_growth = true;
+		}
 	}
 }
 
@@ -357,9 +362,14 @@ void charts_add(json_t *page, struct tree *tree, const struct verdict *verdict)
 	mark_what_the_verdict_names(&charts, verdict);
 	for (size_t i = 0; i <= charts.epoch_count; i++)
 		json_array_append_new(times, json_integer(charts.times_ns[i] / NS_PER_MS));
-	for (size_t i = 0; i < ARRAY_LENGTH(chart_specs); i++)
-		if (is_worth_a_chart(&charts, &chart_specs[i], !json_array_size(list)))
-			json_array_append_new(list, chart_to_json(&charts, &chart_specs[i]));
+	/* The processes come first, and then what grew. */
+	charts.scopes[BY_PROCESS].has_growth = true;
+	for (int has_growth = 1; has_growth >= 0; has_growth--)
+		for (size_t i = 0; i < ARRAY_LENGTH(chart_specs); i++)
+			if (charts.scopes[chart_specs[i].scope].has_growth == has_growth &&
+			    is_worth_a_chart(&charts, &chart_specs[i], !json_array_size(list)))
+				json_array_append_new(list,
+						      chart_to_json(&charts, &chart_specs[i]));
 	/* A sum of RSS would count a shared page once for each process. */
 	const struct curve *rss =
 		tree->count ? NULL : find_curve(&charts, SERIES_RESIDENT, "", false);

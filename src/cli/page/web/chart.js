@@ -106,7 +106,8 @@ class Chart {
 
     update(this.cursor, { x1: x, x2: x, y1: top, y2: bottom, visibility }, []);
     fill(this.moment, `${total.name} at ${formatMoment(times[this.position])}`);
-    fill(this.total, (total.name === "live" ? roughly : String)(formatPoint(total, this.position)));
+    fill(this.total, total.name === "objects" && "≈ ",
+      (total.name === "live" ? roughly : String)(formatPoint(total, this.position)));
     for (const { value, curve, isEstimate } of this.entries) {
       fill(value, isEstimate && Boolean(curve.high[this.position]) && "≈ ",
         formatPoint(curve, this.position));

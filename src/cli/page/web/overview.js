@@ -34,6 +34,7 @@ function showFigures() {
   const threadCount = pools.rows.reduce((sum, one) => sum + Number(one.threads_live), 0);
   const highestSum = highestOf([peakBytes, ...recording.charts.flatMap(({ total }) =>
     (total.name === "live" ? total.low : []))]);
+  const objects = recording.charts.find(({ scope }) => scope === "object");
   const when = { exit: "Live at exit", dead: "Live at the end" }[recording.last.reason] || "Live";
   const figures = [
     [variable("attach_time") ? `${when}, since attach` : when,
@@ -46,6 +47,8 @@ function showFigures() {
     Number(totals.inherited_bytes) > 0 &&
       ["Inherited at the fork", roughly(formatBytes(totals.inherited_bytes)),
         `in ${roughly(formatCounted(totals.inherited_count, "block"))} not yet freed`],
+    objects !== undefined &&
+      ["Python's objects", `≈ ${formatBytes(objects.total.low[wholeSpan.last])}`, "within Mapped"],
     Number(totals.mapped_bytes) >= MIB &&
       ["Mapped", formatBytes(totals.mapped_bytes), "by mmap and sbrk"],
     totals.resident_bytes !== undefined &&
