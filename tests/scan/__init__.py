@@ -12,9 +12,10 @@ ALLOCATORS = {"glibc": "", "jemalloc": JEMALLOC, "mimalloc": MIMALLOC, "tcmalloc
 class Program:
     """It prints "ready PID" when it can be scanned, and ends with its input."""
 
-    def __init__(self, name, *words, allocator="glibc", **options):
+    def __init__(self, name, *words, allocator="glibc", before=(), **options):
         # At random addresses, a number on a stack now and then lies within a large block.
-        command = ["setarch", "-R", "env", f"LD_PRELOAD={LIBRARY} {ALLOCATORS[allocator]}",
+        command = [*before, "setarch", "-R", "env",
+                   f"LD_PRELOAD={LIBRARY} {ALLOCATORS[allocator]}",
                    BUILD / "tests/scan" / name, *map(str, words)]
         self.process = subprocess.Popen(command, env={**preloaded(**options), "LD_PRELOAD": ""},
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

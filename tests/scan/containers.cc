@@ -85,14 +85,14 @@ static SEPARATE void cache_response(long id)
 		cache.pop_back();
 }
 
-static SEPARATE void load()
+static SEPARATE void load(long number_count)
 {
 	for (long i = 0; i < 2000; i++) {
 		registry.shapes.push_back(std::make_unique<Circle>());
 		registry.orders =
 			new Order{ registry.orders, strdup("a secret of the program"), {} };
 	}
-	for (long i = 0; i < 50000; i++)
+	for (long i = 0; i < number_count; i++)
 		numbers[i] = i;
 	first_owner = second_owner = calloc(1, 300000);
 }
@@ -118,7 +118,7 @@ static SEPARATE void keep_on_stack(int told)
 		pause();
 }
 
-int main()
+int main(int argc, char **argv)
 {
 	int ends[2];
 	char line[32];
@@ -126,7 +126,7 @@ int main()
 	if (pipe(ends))
 		return 1;
 	std::thread(keep_on_stack, ends[1]).detach();
-	load();
+	load(argc > 1 ? atol(argv[1]) : 50000);
 	printf("ready %d\n", read(ends[0], line, 1) ? getpid() : 0);
 	while (!fflush(stdout) && fgets(line, sizeof(line), stdin)) {
 		for (long left = atol(line); left; left--, registry.served++) {

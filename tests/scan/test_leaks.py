@@ -9,7 +9,8 @@ import time
 import pytest
 
 from scan import ALLOCATORS, Program, check_sums, roots, scan
-from support import BUILD, SOURCE, heapledger, run, wait_for
+from support import BUILD, COMMAND, SOURCE, heapledger, run, wait_for
+from tracing import IN_PID_NAMESPACE, children, is_left_alone
 
 REQUESTS = 20_000
 LINES = {word: number for number, text in enumerate(
@@ -212,3 +213,18 @@ def test_what_cannot_be_scanned_is_refused_with_the_reason(tmp_path):
     assert "only a running process can be scanned" in heapledger("leaks", program.pid,
                                                                  status=1).stderr
     assert "it is not running" in heapledger("explain", "--scan", program.pid, status=1).stderr
+    with Program("containers", mode="light") as program:
+        assert "it runs in light mode" in heapledger("leaks", program.pid, status=1).stderr
+
+
+def test_the_command_does_not_start_a_scan_that_its_cgroup_has_no_room_for(in_small_cgroup):
+    with Program("containers", 1_500_000) as program:
+        assert "has no room" in run(*in_small_cgroup, COMMAND, "leaks", program.pid,
+                                    status=1).stderr
+
+
+def test_a_process_in_a_pid_namespace_has_its_threads_named():
+    with Program("containers", before=IN_PID_NAMESPACE) as program:
+        pid, = children(program.process.pid)
+        assert program.pid == 1 and root(scan(pid), "keep_on_stack in thread keeper")
+        assert wait_for(lambda: is_left_alone(pid) and not children(pid))

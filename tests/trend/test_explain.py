@@ -163,7 +163,8 @@ def test_demo_has_its_leak_named_while_it_runs(ledger_dir):
             wait_for(growing, 50)
             time.sleep(2)
             for _ in range(10):
-                [first] = growing()
+                first, *others = growing()
+                assert [one["name"] for one in others] in ([], ["audit_failure"])
                 time.sleep(0.2)
         finally:
             demo.kill()

@@ -2,8 +2,8 @@
  * Usage: demo [SECONDS]
  *
  * What tools/run runs by default: a small server that knows nothing of heapledger. Readers queue
- * requests, and workers answer them from a cache. The cache is large but has a limit. The leak is
- * small: a login that fails never closes its session.
+ * requests, and workers answer them from a cache. The cache is large but has a limit. The two
+ * leaks are small: a login that fails never closes its session, and stays in a list for ever.
  */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -26,6 +27,16 @@ static struct {
 	char *requests[QUEUE_LENGTH];
 	long added, taken;
 } queue = { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
+
+struct failure {
+	struct failure *older;
+	char request[REQUEST_BYTES];
+};
+
+static struct {
+	pthread_mutex_t lock;
+	struct failure *failures;
+} audit = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static char *_Atomic cache[CACHE_ENTRIES];
 static char *_Atomic latest_session;
@@ -59,6 +70,19 @@ static SEPARATE char *session_open(void)
 
 	latest_session = filled(session, SESSION_BYTES);
 	return session;
+}
+
+static SEPARATE void audit_failure(const char *request)
+{
+	struct failure *failure = malloc(sizeof(*failure));
+
+	if (!failure)
+		abort();
+	memcpy(failure->request, request, REQUEST_BYTES);
+	pthread_mutex_lock(&audit.lock);
+	failure->older = audit.failures;
+	audit.failures = failure;
+	pthread_mutex_unlock(&audit.lock);
 }
 
 static SEPARATE bool handle_login(long user)
@@ -103,7 +127,8 @@ static void *answer_requests(void *name)
 
 		pthread_cond_broadcast(&queue.changed);
 		pthread_mutex_unlock(&queue.lock);
-		handle_login(number);
+		if (!handle_login(number))
+			audit_failure(request);
 		cache_insert(number);
 		free(request);
 	}
@@ -115,6 +140,8 @@ int main(int argc, char **argv)
 	static char *const names[2 * PAIRS] = { "reader-1", "worker-1", "reader-2", "worker-2" };
 	pthread_t threads[2 * PAIRS];
 
+	/* Under Yama, this lets the script that started the demo scan it without being root. */
+	prctl(PR_SET_PTRACER, getppid());
 	requests_per_thread = (argc > 1 ? atol(argv[1]) : 3) * REQUESTS_PER_SECOND / PAIRS;
 	for (int i = 0; i < 2 * PAIRS; i++) {
 		if (pthread_create(&threads[i], NULL, i % 2 ? answer_requests : read_requests,

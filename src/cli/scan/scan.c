@@ -11,8 +11,11 @@
 #include "cli/target/complete.h"
 #include "cli/target/kept_scan.h"
 #include "cli/target/target.h"
+#include "cli/trace/fork.h"
 #include "report/tables.h"
 #include "report/take.h"
+
+enum { MAX_BLOCKS = 250000000, BYTES_FOR_BLOCK = 48, SMALL_BYTES = 1 << 20 };
 
 /* What has to be read while the process is paused. */
 struct pause {
@@ -113,9 +116,15 @@ static bool can_be_scanned(struct target *target, struct refusal *why)
 	if (is_older)
 		return refuse(
 			why, "its library is older than this command: restart it with the new one");
-	return count <= SCAN_MAX_BLOCKS ||
-	       refuse(why, "it has %s blocks, and the limit is %s", human_count(count).text,
-		      human_count(SCAN_MAX_BLOCKS).text);
+	if (count > MAX_BLOCKS)
+		return refuse(why, "it has %s blocks, and the limit is %s", human_count(count).text,
+			      human_count(MAX_BLOCKS).text);
+	/* The command may share a cgroup with the program, which an OOM kill could end too. */
+	return count * BYTES_FOR_BLOCK <= SMALL_BYTES ||
+	       count * BYTES_FOR_BLOCK <= fork_own_room() ||
+	       refuse(why,
+		      "the command needs %s for its blocks, and has no room for that: run it outside the program's cgroup, or raise the limit",
+		      human_bytes(count * BYTES_FOR_BLOCK).text);
 }
 
 static bool take_snapshot(struct heap *heap, const struct pause *pause, struct refusal *why)

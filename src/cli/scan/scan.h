@@ -5,9 +5,6 @@
 #include "cli/trace/refusal.h"
 #include "report/scan_rows.h"
 
-/* The scan needs about 45 bytes of memory for each block, and 6 for each pointer between blocks. */
-#define SCAN_MAX_BLOCKS INT64_C(250000000)
-
 /*
  * Pauses the process for a moment, and fills a zeroed snapshot with its figures at that moment and
  * with the four tables of report/scan_rows.h. Its frames are named lazily. Prints nothing. Release
