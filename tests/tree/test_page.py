@@ -151,3 +151,12 @@ def test_a_master_that_was_killed_is_not_still_running(family, page):
     master.kill()
     data = record(master.pid, page, "--tree")
     assert data["ending"]["text"] == "Died" and data["last"]["reason"] == "live"
+
+
+def test_the_page_and_top_show_a_process_by_its_title(page, terminal):
+    script = """$| = 1; $0 = "pool: worker 7"; my $kept = "x" x 2e6; print "ready\\n"; <STDIN>"""
+    with ready("perl", "-e", script) as program:
+        assert list(curves(record(program.pid, page, "--tree"), "process")) == [
+            f"pool: worker 7 [{program.pid}]"]
+        terminal.start("--tree", program.pid)
+        terminal.expect(rf"^pool: worker 7 +running +{program.pid} ")
