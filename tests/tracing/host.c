@@ -285,6 +285,24 @@ static void count_up(void)
 			++*counters[i];
 }
 
+/* One page in the middle of 8 TiB is in use. */
+static void reserve(void)
+{
+	char *start = mmap(NULL, 8L << 40, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	REQUIRE(start != MAP_FAILED);
+	start[5L << 40] = 42;
+	REQUIRE(!mprotect(start, 4L << 40, PROT_NONE));
+	dprintf(1, "reserved %p\n", start + (5L << 40));
+}
+
+/* It then ignores no signal. */
+static void catch_all(void)
+{
+	sigaction(SIGWINCH, &(struct sigaction){ .sa_handler = on_signal }, NULL);
+}
+
 static void fill(void)
 {
 	heap_bytes = argument * MIB;
@@ -349,6 +367,8 @@ static const struct step {
 	{ "count", count_up, true },
 	{ "rewrite", rewrite, true },
 	{ "counters", map_counters, false },
+	{ "reserve", reserve, false },
+	{ "catch_all", catch_all, false },
 	{ "fill", fill, false },
 	{ "kill_for", kill_for_call, false },
 	{ "fail", fail_call, false },
@@ -383,7 +403,7 @@ int main(int count, char **words)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	sigaltstack(&(stack_t){ .ss_sp = signal_stack, .ss_size = sizeof(signal_stack) }, NULL);
 	for (int number = 1; number < SIGRTMIN; number++)
-		if (number != SIGCONT)
+		if (number != SIGCONT && number != SIGWINCH)
 			sigaction(number, &action, NULL);
 	pthread_atfork(on_fork, NULL, NULL);
 	for (int i = 1; i < count - 1; i++) {

@@ -92,11 +92,13 @@ def test_detach_restores_everything_and_a_second_attach_starts_afresh():
         for _ in range(2):
             attach(server.pid)
             assert "it is attached already" in refusal(server.pid)
+            assert not report(server.pid)["warnings"]
             assert server.ask("where") == "libheapledger.so libheapledger.so"
             server.ask("leak")
             heapledger("detach", server.pid)
             assert server.ask("where") == "libc.so.6 libc.so.6"
             assert (protections(), os.listdir(f"/proc/{server.pid}/fd")) == before
+            assert "it was detached" in heapledger("explain", server.pid).stdout
             frozen = live_bytes(server.pid)
             server.ask("leak")
             assert live_bytes(server.pid) == frozen
@@ -129,7 +131,8 @@ def test_root_attaches_to_another_user_in_a_container_without_our_files(monkeypa
 
 @pytest.mark.parametrize("steps, variables", [
     *(([role], {}) for role in [*WAITS, "compute", "allocate"]), (["allocate"], OVER_JEMALLOC),
-    (["write"], {}), (["epoll", "leave"], {}), ([f"fail={CALLS['mount']}", "sleep"], {})])
+    (["catch_all", "epoll"], {}), (["write"], {}),
+    (["epoll", "leave"], {}), ([f"fail={CALLS['mount']}", "sleep"], {})])
 def test_the_borrowed_thread_goes_on_as_it_was(steps, variables):
     with Host(*steps, env={**os.environ, **variables}) as program:
         for verb in ["attach", "detach"] * 4:
@@ -152,8 +155,8 @@ def test_killing_the_command_at_any_moment_does_no_harm():
 
 @pytest.mark.parametrize("role", ["compute", "ppoll"])
 def test_killing_the_tracer_too_does_no_harm(role):
-    """strace kills it at a call of ptrace. The steps grow apart as they come to repeat."""
-    for step in (number + number ** 3 // 100 for number in range(1, 100)):
+    """strace kills it as it makes its first call of ptrace, then its third, and so on."""
+    for step in range(1, 300, 2):
         with Host(role) as program:
             done = run("strace", "-fo/dev/null", "-eptrace",
                        f"-einject=ptrace:signal=9:when={step}", COMMAND, "attach", program.pid,
@@ -162,7 +165,7 @@ def test_killing_the_tracer_too_does_no_harm(role):
         if done.returncode == 0:
             break
         assert "cut short" in done.stderr
-    assert 100 < step < 9000
+    assert 50 < step < 299
 
 
 @pytest.mark.slow

@@ -79,6 +79,12 @@ def test_the_copy_shows_one_moment_also_of_what_a_fork_lacks():
             assert check_one_moment(program)["has_forked"]
 
 
+def test_a_reservation_of_terabytes_takes_few_steps():
+    with host("reserve", "sleep") as program:
+        done = run("strace", "-feioctl", COPIER, program.pid, "short", 0, program.facts["reserved"])
+    assert json.loads(done.stdout)["values"] == [42] and done.stderr.count("ioctl(") < 2000
+
+
 def test_a_process_whose_main_thread_has_left_is_copied():
     with host("counters", "count", "leave") as program:
         wait_for(lambda: threads(program.pid)[0]["State"][0] == "Z")

@@ -31,6 +31,7 @@ struct visit {
 	struct parcel *parcel; /* NULL if the library is there already */
 	struct stub_request stub;
 	struct tracee thread;
+	int end_signal;
 	int64_t pause_ns;
 };
 
@@ -132,7 +133,7 @@ static bool pack_parcel(struct visit *visit, const char *library, struct refusal
 }
 
 /* The hooks will run on every thread. A container's filter only makes calls fail, which is safe. */
-static bool seccomp_permits(const struct visit *visit, struct refusal *why)
+static bool seccomp_permits(struct visit *visit, struct refusal *why)
 {
 	struct pid_list threads = proc_threads(visit->remote.pid);
 	long filter_count = tracee_status(visit->thread.tid, "Seccomp_filters:");
@@ -145,6 +146,8 @@ static bool seccomp_permits(const struct visit *visit, struct refusal *why)
 	free(threads.pids);
 	if (!filters_read(visit->thread.tid, &outcomes, why))
 		return false;
+	if (filters_permit(&outcomes, FILTER_ALLOWS, (int[]){ SYS_gettid, SYS_tkill, -1 }))
+		visit->end_signal = tracee_ignored_signal(visit->thread.tid);
 	return (is_alike && !memchr(outcomes.of_call, FILTER_KILLS, sizeof(outcomes.of_call)) &&
 		filters_permit(&outcomes, FILTER_ALLOWS, (int[]){ -1 })) ||
 	       refuse(why, "its seccomp filter might kill it for a system call of the library's");
@@ -155,7 +158,11 @@ static int call_with(struct visit *visit, uint64_t function, void *data, size_t 
 {
 	enum { RED_ZONE_BYTES = 128 };
 	uint64_t place = (visit->thread.registers.stack_pointer - RED_ZONE_BYTES - bytes) / 16 * 16;
-	struct remote_call call = { function, { place }, visit->remote.sigreturn, place };
+	struct remote_call call = { function,
+				    { place, visit->end_signal },
+				    visit->remote.sigreturn,
+				    place,
+				    visit->end_signal };
 
 	if (!remote_write(&visit->remote, place, data, bytes))
 		return ESRCH;
@@ -188,9 +195,9 @@ static bool load(struct visit *visit, struct refusal *why)
 				call_with(visit, address, stub, sizeof(*stub)) :
 				EFAULT;
 	}
-	call = (struct remote_call){
-		visit->munmap, { address, bytes }, visit->remote.sigreturn, 0
-	};
+	call = (struct remote_call){ .function = visit->munmap,
+				     .arguments = { address, bytes },
+				     .sigreturn = visit->remote.sigreturn };
 	if (!error)
 		error = tracee_call(&visit->thread, visit->remote.memory_fd, &call, &address);
 	if (error)

@@ -27,7 +27,7 @@ static ALWAYS_INLINE void *load_from_memory(struct stub_request *request)
 }
 
 /* It calls only through `request`. Unlike write and close, syscall is no cancellation point. */
-__attribute__((section("attach_stub"))) void stub_load(struct stub_request *request)
+__attribute__((section("attach_stub"))) void stub_load(struct stub_request *request, int end_signal)
 {
 	int saved_errno = *request->errno_location();
 	void *module = request->path ? request->dlopen(request->path, RTLD_NOW) : NULL;
@@ -41,4 +41,6 @@ __attribute__((section("attach_stub"))) void stub_load(struct stub_request *requ
 	for (size_t i = 0; error && error[i] && i < sizeof(request->load_error) - 1; i++)
 		request->load_error[i] = error[i];
 	*request->errno_location() = saved_errno;
+	if (end_signal)
+		request->syscall(SYS_tkill, request->syscall(SYS_gettid), end_signal);
 }

@@ -22,7 +22,7 @@ struct stub_request {
 	char load_error[256];
 };
 
-void stub_load(struct stub_request *request);
+void stub_load(struct stub_request *request, int end_signal);
 
 /* The linker defines these round the code. */
 extern const char __start_attach_stub[], __stop_attach_stub[];

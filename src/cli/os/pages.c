@@ -21,7 +21,10 @@ struct scan_run {
 
 enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO_PAGE = 1 << 5, IS_HUGE = 1 << 6 };
 
-/* The kernel holds the program's lock for one step, which takes under a millisecond. */
+/*
+ * The kernel holds the program's lock for one step, which takes under a millisecond. Runtimes
+ * reserve terabytes, so the steps double while they find nothing.
+ */
 enum { SCAN_STEP_BYTES = 64 << 20 };
 
 /* The bits of an entry in the file. */
@@ -49,13 +52,14 @@ void pages_close(struct pagemap *pagemap)
 
 /* Each of these two counts the first pages of a range, and returns where it stopped, or 0. */
 static uint64_t scan_step(const struct pagemap *pagemap, uint64_t start, uint64_t end,
-			  struct page_count *count)
+			  uint64_t *step_bytes, struct page_count *count)
 {
 	struct scan_run runs[512];
 	struct scan_request request = {
 		.size = sizeof(request),
 		.start = start,
-		.end = end - start > SCAN_STEP_BYTES ? start + SCAN_STEP_BYTES : end,
+		.end = end - start > *step_bytes ? start + *step_bytes : end,
+		.max_pages = SCAN_STEP_BYTES / os_page_bytes(),
 		.runs = (uintptr_t)runs,
 		.run_capacity = ARRAY_LENGTH(runs),
 		.inverted = IS_ZERO_PAGE,
@@ -65,6 +69,7 @@ static uint64_t scan_step(const struct pagemap *pagemap, uint64_t start, uint64_
 	};
 	int run_count = ioctl(pagemap->fd, SCAN_PAGES, &request);
 
+	*step_bytes = run_count ? SCAN_STEP_BYTES : 2 * *step_bytes;
 	for (int i = 0; i < run_count; i++) {
 		int64_t bytes = (int64_t)(runs[i].end - runs[i].start);
 
@@ -140,8 +145,10 @@ struct page_count pages_count(struct pagemap *pagemap, const struct region *regi
 	/* The kernel's own pages, such as [vsyscall], lie where pagemap does not reach. */
 	if (region->kind == REGION_HUGETLB || start > INT64_MAX)
 		return count;
-	while (start < end && !pagemap->has_failed) {
-		uint64_t next = pagemap->lacks_scan ? 0 : scan_step(pagemap, start, end, &count);
+	for (uint64_t step_bytes = SCAN_STEP_BYTES; start < end && !pagemap->has_failed;) {
+		uint64_t next = pagemap->lacks_scan ?
+					0 :
+					scan_step(pagemap, start, end, &step_bytes, &count);
 
 		pagemap->lacks_scan = !next;
 		if (!next)

@@ -50,6 +50,12 @@ struct remote_call {
 	uint64_t function, arguments[MAX_CALL_ARGUMENTS];
 	uint64_t sigreturn; /* the address of sigreturn_code, to which the function returns */
 	uint64_t stack_top; /* or 0 for the thread's own stack */
+	/*
+	 * Unless it is 0, the function sends itself this signal at its end, and is not stopped at
+	 * each system call before that. The thread must ignore the signal, in case the tracer is
+	 * gone.
+	 */
+	int end_signal;
 };
 
 /* The bytes to write at `address`, and the registers with which the call then starts. */

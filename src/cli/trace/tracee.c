@@ -126,14 +126,15 @@ static int run_to_return(struct tracee *tracee, const struct remote_call *call, 
 {
 	int64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + CALL_SECONDS * NS_PER_SECOND;
 	struct registers now;
-	bool has_entered = false;
+	bool has_entered = false, is_near_end = !call->end_signal;
 
 	for (long signal = 0;;) {
-		ptrace(PTRACE_SYSCALL, tracee->tid, NULL, signal);
+		ptrace(is_near_end ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, signal);
 		int stop = next_stop(tracee->tid, deadline_ns);
 
 		if (stop < 0 || !registers_get(tracee->tid, &now))
 			return stop < 0 ? -stop : ESRCH;
+		is_near_end |= stop == call->end_signal;
 		signal = stop == SYSTEM_CALL_STOP || is_event(stop) ? 0 : stop;
 		if (stop != SYSTEM_CALL_STOP)
 			continue;
@@ -150,6 +151,19 @@ static int run_to_return(struct tracee *tracee, const struct remote_call *call, 
 	ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
 	ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
 	return tracee_await_stop(&(struct tracee){ .tid = tracee->tid });
+}
+
+int tracee_ignored_signal(pid_t tid)
+{
+	char *status = proc_read(tid, "status", NULL), *line = strstr(status, "\nSigCgt:");
+	uint64_t caught = line ? strtoull(strchr(line, '\t'), NULL, 16) : UINT64_MAX;
+	uint64_t blocked = UINT64_MAX;
+
+	free(status);
+	ptrace(PTRACE_GETSIGMASK, tid, sizeof(blocked), &blocked);
+	if (!((caught | blocked) & SIGNAL_BIT(SIGURG)))
+		return SIGURG;
+	return (caught | blocked) & SIGNAL_BIT(SIGWINCH) ? 0 : SIGWINCH;
 }
 
 struct saved_state {
@@ -196,7 +210,7 @@ int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *
 {
 	struct saved_state saved;
 	struct call_frame frame;
-	uint64_t all = UINT64_MAX;
+	uint64_t all = call->end_signal ? ~SIGNAL_BIT(call->end_signal) : UINT64_MAX;
 	pid_t tid = tracee->tid;
 
 	if (!save_state(tid, &saved))

@@ -34,6 +34,9 @@ int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *
  */
 void tracee_divert(const struct tracee *tracee, int memory_fd, struct remote_call call);
 
+/* A signal that a stopped thread would discard, or 0. */
+int tracee_ignored_signal(pid_t tid);
+
 /* Words an error of the functions above, or of opening the process's memory. Returns false. */
 bool tracee_refuse(pid_t tid, int error, struct refusal *why);
 

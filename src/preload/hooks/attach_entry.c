@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/attach_format.h"
-#include "base/compiler.h"
+#include "base/os.h"
 #include "preload/hooks/attached.h"
 #include "preload/sys/redirect.h"
 
-EXPORT void ATTACH_FUNCTION(struct attach_request *request);
+EXPORT void ATTACH_FUNCTION(struct attach_request *request, int end_signal);
 
 /* The loader's lock guards these. */
 static bool is_attached, has_hooks;
@@ -81,7 +81,7 @@ static __attribute__((used)) void (*serve_pending(void))(void)
 
 EXPORT void heapledger_under_loader_lock(void) __attribute__((ifunc("serve_pending")));
 
-void ATTACH_FUNCTION(struct attach_request *request)
+void ATTACH_FUNCTION(struct attach_request *request, int end_signal)
 {
 	int saved_errno = errno;
 
@@ -91,4 +91,7 @@ void ATTACH_FUNCTION(struct attach_request *request)
 		(void)dlsym((void *)loader_own_module(), "heapledger_under_loader_lock");
 	pending = NULL;
 	errno = saved_errno;
+	/* The thread ignores this signal. It tells the command to get ready for the return. */
+	if (end_signal)
+		os_call(SYS_tkill, os_call(SYS_gettid), end_signal);
 }

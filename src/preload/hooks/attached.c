@@ -30,6 +30,7 @@ static void start_again(struct process *process)
 
 	ledger->extension->detach_ns = 0;
 	note_set(ledger, NOTE_VARIABLE, "detach_time", "");
+	note_set(ledger, NOTE_WARNING, "detached", "");
 	light_release_all();
 	mappings_remove(0, UINTPTR_MAX, mappings_stamp());
 	side_stack_run(process, reset, NULL);
@@ -61,6 +62,8 @@ void attached_end(void)
 
 	ledger->extension->detach_ns = os_clock_ns(CLOCK_MONOTONIC_COARSE);
 	note_time(ledger, "detach_time");
+	note_set(ledger, NOTE_WARNING, "detached",
+		 "it was detached, so the figures of its heap and mappings are from that moment");
 }
 
 /* The program may have seen its signal handlers already, so we cannot stand in for a default. */
