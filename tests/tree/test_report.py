@@ -351,3 +351,11 @@ def test_plain_arguments_are_no_title():
     with started("sh", "-c", "echo ready; read a secret", env=preloaded(output="none")) as program:
         program.until_ready()
         assert processes(tree(program.pid))[program.pid]["title"] is None
+
+
+def test_sizes_of_blocks_are_added_over_the_processes(family):
+    root = family.start(stacks="all").use("load", range(3), 100_000)
+    root.fork().use("cache", range(10, 15), 100_000).use("cache", range(20, 22), MIB + 1)
+    rows = [one for one in tree(root.pid)["tables"]["memory_sizes"] if one["low_bytes"] >= 1 << 16]
+    assert [(one["count_alloc"], one["current_count_used"]) for one in rows
+            if one["count_alloc"]] == [(8, 8), (2, 2)]

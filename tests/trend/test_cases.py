@@ -107,6 +107,14 @@ def test_faster_leak_of_mappings_comes_before_that_of_blocks():
     assert list(map(names, explanation["findings"])) == [["map_pages"], ["creep"]]
 
 
+@pytest.mark.parametrize("name, holder", [("within_mapping", "map_pages"),
+                                          ("within_block", "within_block")])
+def test_rss_that_climbs_beside_a_flat_heap_is_never_steady(name, holder):
+    answer = answer_of(dead(name, 14))
+    assert (answer["kind"], names(answer)) == ("resident_growth", [holder])
+    assert answer["growth_bytes_per_second"] == approx(3200 * KIB, rel=0.15)
+
+
 def test_container_that_is_emptied_at_exit_grew_until_then(tmp_path):
     with playing("global_container", 30, "exit", output=tmp_path / "exit.json"):
         answer = answer_of(tmp_path / "exit.json")

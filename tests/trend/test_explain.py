@@ -11,8 +11,8 @@ import pytest
 from pytest import approx
 from support import BUILD, COMMAND, SOURCE, heapledger, preloaded, wait_for
 from trend import (DAY, HOUR, MIB, answer_of, assert_accuses_nobody, cache, draining_queue, exited,
-                   explain, finding, killed, leak, line_of_malloc, part, seconds_before_end,
-                   serving, slowing_leak, spike)
+                   explain, finding, killed, kinds, leak, line_of_malloc, part,
+                   seconds_before_end, serving, slowing_leak, spike)
 
 
 def on_a_terminal(*words):
@@ -69,8 +69,10 @@ def test_short_life_is_too_little_to_tell():
 
 def test_growth_at_anothers_expense_is_not_called_growth():
     old = part("cache", "cache_insert", [(0, 64 * MIB), (64, 0)])
-    answer = answer_of(killed([old, leak(MIB)], 30))
-    assert (answer["kind"], answer["holders"][0]["name"]) == ("shift", "session_open")
+    explanation = explain(killed([old, leak(MIB)], 30))
+    assert finding(explanation, "shift")["holders"][0]["name"] == "session_open"
+    # The two threads have an arena each, so RSS does climb.
+    assert kinds(explanation)[0] == "resident_growth" and "growth" not in kinds(explanation)
 
 
 def test_table_that_creeps_for_weeks_is_too_small_to_matter():

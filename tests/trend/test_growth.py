@@ -66,7 +66,7 @@ def test_daily_cycle_of_sixty_days_is_no_leak_and_hides_none(hour):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_pools_of_requests_are_not_accused_and_a_short_spike_is_named(seed):
-    pools = [part(name, "queue_push", [(0, 2 * MIB)], 64 * KIB, 192 * KIB, turnover=1)
+    pools = [part(name, "fill_pages", [(0, 2 * MIB)], 64 * KIB, 192 * KIB, turnover=1)
              for name in "http db log auth mail search queue rpc".split()]
     pid = killed([*pools, spike(100 * MIB, 10, 0.1)], 20, tick=0.05, seed=seed)
     explanation = explain(pid)

@@ -63,12 +63,12 @@ def test_memory_that_is_mostly_mapped_leads_unless_much_of_the_heap_is_new(rate,
 @pytest.mark.slow
 def test_growth_outside_a_flat_heap_is_found_with_and_without_the_record_of_mappings():
     mapped = part("runtime", "map_pages", [(0, 40 * MIB), (60, 280 * MIB)], block=64 * KIB)
-    script = [cache(4 * MIB, 0.1), mapped], 2.5
+    script = [cache(4 * MIB, 0.1), mapped], 7
     with serving(*script, ending="stay", simulated=False, mappings="off") as off, \
             serving(*script, ending="stay", simulated=False) as on:
         assert off.stdout.readline() == on.stdout.readline() == "ready\n"
         watched, recorded = (explain(one.pid)["findings"][0] for one in (off, on))
-    assert watched["kind"] == "outside_heap" and "The heap itself is steady" in watched["text"]
+    assert watched["kind"] == "resident_growth" and "The heap did not" in watched["text"]
     assert (recorded["kind"], recorded["holders"][0]["name"]) == ("mapping_growth", "map_pages")
     for answer in watched, recorded:
         assert answer["growth_bytes_per_second"] == approx(4 * MIB, rel=0.25)

@@ -1,8 +1,12 @@
 /* The last known RSS, and how much of it the heap, the mappings and malloc's free memory cover. */
 #include <string.h>
 
+#include "base/os.h"
 #include "cli/analysis/finders.h"
 #include "report/stack_text.h"
+
+/* RSS is read this soon after the heap has risen by an eighth. */
+#define READING_LAG_NS NS_PER_SECOND
 
 bool uses_allocator(const struct snapshot *snapshot, const char *name)
 {
@@ -64,7 +68,7 @@ static double most_resident_in_mappings(const struct verdict *verdict, int64_t t
 	struct series until_peak = series_until(verdict->heap, total->high_ns + 1);
 	int64_t after_ns = until_peak.count ? until_peak.epochs[until_peak.count - 1].end_ns : 0;
 	double since = fmax(known(series_rise_since(sum, after_ns)),
-			    known(series_rise_since(resident, after_ns)));
+			    known(series_rise_since(resident, after_ns + READING_LAG_NS)));
 
 	/* A peak that RSS never reached was of blocks that were not touched, and proves nothing. */
 	if (known(total->high_resident_bytes) < 0.9 * heap_at_peak(snapshot) || snapshot->reset_ns)

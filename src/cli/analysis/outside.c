@@ -116,6 +116,12 @@ static void blame_mappings(const struct verdict *verdict, struct finding *findin
 	advise_on_mappings(verdict, finding);
 }
 
+/* The first quarter of a growth may hold what the program allocated once, at its start. */
+static int64_t after_start(const struct verdict *verdict, int64_t since_ns)
+{
+	return since_ns / 4 * 3 + verdict->judged_ns / 4;
+}
+
 /* By how much the heap and the mappings rose in that time, as far as a finding says so already. */
 static double explained_rise(const struct verdict *verdict, int64_t since_ns)
 {
@@ -124,10 +130,10 @@ static double explained_rise(const struct verdict *verdict, int64_t since_ns)
 	struct series heap = series_until(verdict->heap, verdict->judged_ns);
 	double overhead = overhead_of(verdict->snapshot, known(total->current_count)) /
 			  fmax(known(total->current_bytes), 1);
-	double rise = known(series_highest_between(heap, since_ns, INT64_MAX)) -
-		      known(series_lowest_since(heap, since_ns));
+	double rise = fmax(known(series_last_low(heap)), known(verdict->heap_bytes)) -
+		      known(series_lowest_since(heap, after_start(verdict, since_ns)));
 
-	return rise * (1 + overhead) + (mappings ? known(mappings->bytes) : 0);
+	return fmax(rise, 0) * 4 / 3 * (1 + overhead) + (mappings ? known(mappings->bytes) : 0);
 }
 
 static void blame_resident_growth(const struct verdict *verdict, struct finding *finding)
@@ -137,10 +143,10 @@ static void blame_resident_growth(const struct verdict *verdict, struct finding 
 
 	if (explained_rise(verdict, finding->trend.since_ns) >= half) {
 		say(&finding->text, "The heap rose too, but not steadily, or has just stopped.");
-		finding_offer_lines(
-			verdict, finding,
-			lines_by(verdict, false, stack_gain_since, finding->trend.since_ns),
-			finding->bytes / 10);
+		finding_offer_lines(verdict, finding,
+				    lines_by(verdict, false, stack_gain_since,
+					     after_start(verdict, finding->trend.since_ns)),
+				    finding->bytes / 10);
 		say(&finding->next_step, "See whether it goes on, and what holds the heap:");
 		say_command(verdict, finding, "profile top", "");
 	} else if (coverage.mappings >= half && coverage.mappings >= coverage.unused) {

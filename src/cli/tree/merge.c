@@ -110,6 +110,20 @@ static void merge_handoff(struct shares group, struct handoff_row *sum)
 	}
 }
 
+static void merge_size(struct shares group, struct size_row *sum)
+{
+	const struct size_row *first = group.list->row;
+
+	*sum = (struct size_row){ .low_bytes = first->low_bytes, .high_bytes = first->high_bytes };
+	for (const struct share *share = group.list; share < group.list + group.count; share++) {
+		const struct size_row *row = share->row;
+
+		figure_add(&sum->count_alloc, row->count_alloc);
+		if (share->member->row->in_total)
+			figure_add(&sum->current_count, row->current_count);
+	}
+}
+
 /* A variable describes the tree only if no member has another value for it. */
 static bool merge_variable(struct shares group, struct variable_row *merged)
 {
@@ -137,6 +151,8 @@ static void merge_table(struct tree *tree, enum table_id id)
 
 		if (id == TABLE_HANDOFFS)
 			merge_handoff(group, row);
+		else if (id == TABLE_SIZES)
+			merge_size(group, row);
 		else if (id != TABLE_VARIABLES)
 			merge_summary(tree, group, row);
 		else if (!merge_variable(group, row))
@@ -274,6 +290,7 @@ void merge_members(struct tree *tree)
 	for (enum table_id table = 0; table < TABLE_THREAD; table++)
 		merge_table(tree, table);
 	merge_table(tree, TABLE_HANDOFFS);
+	merge_table(tree, TABLE_SIZES);
 	merge_table(tree, TABLE_VARIABLES);
 	add_unknown_allocator(merged);
 	merge_stacks(tree, member_at_peak(tree));

@@ -39,6 +39,9 @@ static int compare_keys(const struct share *a, const struct share *b)
 		else if (spec->columns[i].type == COLUMN_TEXT)
 			order = compare_texts(*column_text(&spec->columns[i], a->row),
 					      *column_text(&spec->columns[i], b->row));
+	if (!order && a->table == TABLE_SIZES)
+		order = ORDER(((struct size_row *)a->row)->low_bytes,
+			      ((struct size_row *)b->row)->low_bytes);
 	/* The stack "(other)" has the same id for each kind of mapping. */
 	if (!order && a->table == TABLE_MAPPINGS)
 		order = compare_texts(((struct mapping_row *)a->row)->kind,
