@@ -74,6 +74,20 @@ static void write_live(struct writer *out, const struct snapshot *snapshot, stru
 			total->current_count == 1 ? "" : "s", text);
 }
 
+static void write_objects(struct writer *out, const struct snapshot *snapshot,
+			  struct text_style style)
+{
+	const struct stack_row *rows = snapshot->tables[TABLE_OBJECTS].rows;
+	int64_t bytes = 0;
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_OBJECTS].count; i++)
+		figure_add(&bytes, rows[i].current_bytes);
+	if (bytes > snapshot_global(snapshot)->current_bytes / 10)
+		paragraph_write(out, bold(style), "objects",
+				"~%s more in Python's own arenas, which only the stacks include",
+				human_bytes(bytes).text);
+}
+
 static void write_inherited(struct writer *out, const struct snapshot *snapshot,
 			    struct text_style style)
 {
@@ -249,6 +263,7 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 	write_title(out, snapshot, style);
 	writer_text(out, style.headlines ? style.headlines : "");
 	write_live(out, snapshot, style);
+	write_objects(out, snapshot, style);
 	write_inherited(out, snapshot, style);
 	write_peak(out, snapshot, style);
 	text_write_warnings(out, snapshot, style);

@@ -74,9 +74,11 @@ def test_a_python_list_of_small_objects_is_put_down_to_its_arenas(ending, monkey
             program.process.kill()
             program.process.wait()
         text = in_one_line(program.finish()) if ending == "exit" else report(program.pid)
-    lead = re.search(r"UTC memory (most .*) live [\d.]+ \w*B in", text)[1]
-    assert re.search(r"(about|RSS reached) 1\d\d MiB", lead)
-    assert re.search(r"mapped by \S+ <string>:3", lead) and "PYTHONMALLOC" not in lead
+    if ending == "exit":
+        assert re.search(r"RSS reached 1\d\d MiB, .*; the most is Python's arenas live", text)
+    else:
+        assert re.search(r" objects ~1\d\d MiB more in Python's own arenas", text)
+    assert re.search(r"<string>:3 < <module> main ~?1\d\d MiB", text) and "PYTHONMALLOC" not in text
     # A dead ledger's RSS can be an eighth behind.
     peak_mib = int(re.search(r"resident \S+ MiB \(RSS\), peak (\d+) MiB", text)[1])
     assert (145 if ending == "killed" else 170) < peak_mib < 200

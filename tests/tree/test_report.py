@@ -5,6 +5,7 @@ import os
 import re
 import struct
 import time
+from collections import Counter
 
 import pytest
 
@@ -355,7 +356,16 @@ def test_plain_arguments_are_no_title():
 
 def test_sizes_of_blocks_are_added_over_the_processes(family):
     root = family.start(stacks="all").use("load", range(3), 100_000)
-    root.fork().use("cache", range(10, 15), 100_000).use("cache", range(20, 22), MIB + 1)
-    rows = [one for one in tree(root.pid)["tables"]["memory_sizes"] if one["low_bytes"] >= 1 << 16]
-    assert [(one["count_alloc"], one["current_count_used"]) for one in rows
-            if one["count_alloc"]] == [(8, 8), (2, 2)]
+    child = root.fork().use("cache", range(10, 15), 100_000).use("cache", range(20, 22), MIB + 1)
+
+    def blocks(*snapshots):
+        counts = Counter()
+        for one in (one for snapshot in snapshots for one in snapshot["tables"]["memory_sizes"]):
+            counts.update({(one["low_bytes"], name): one[name]
+                           for name in ("count_alloc", "current_count_used")})
+        return counts
+
+    merged = tree(root.pid)
+    assert blocks(merged) == blocks(report(root.pid), report(child.pid)) != blocks(report(root.pid))
+    lows = [one["low_bytes"] for one in merged["tables"]["memory_sizes"]]
+    assert lows == sorted(set(lows))

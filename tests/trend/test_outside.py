@@ -96,8 +96,9 @@ def test_pythons_small_objects_lead_after_a_kill_and_after_an_exit(tmp_path):
         program.until_ready()
     for target in program.pid, dump_of():
         answer = answer_of(target)
-        assert answer["kind"] in ("outside_heap", "mapping_growth", "outside_peak")
-        assert answer["bytes"] > 80 * MIB and "profile top" in answer["next_command"]
+        first = answer["holders"][0]
+        assert (first["scope"], first["file"], first["line"]) == ("object", "<string>", 1)
+        assert first["bytes"] > 60 * MIB and "profile top" in answer["next_command"]
     assert "PYTHONMALLOC=malloc" in answer_of(dump_of(HEAPLEDGER_PYTHON="off"))["next_step"]
     assert "PYTHONMALLOC" not in heapledger("explain", dump_of(PYTHONMALLOC="malloc")).stdout
 

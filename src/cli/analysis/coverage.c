@@ -104,7 +104,7 @@ static struct coverage measured(const struct snapshot *snapshot)
 				  .is_measured = true };
 }
 
-struct coverage coverage_of(const struct verdict *verdict)
+static struct coverage estimated(const struct verdict *verdict)
 {
 	const struct snapshot *snapshot = verdict->snapshot;
 	const struct summary_row *total = snapshot_global(snapshot);
@@ -113,8 +113,6 @@ struct coverage coverage_of(const struct verdict *verdict)
 	double heap = known(total->current_bytes), left = parts.resident;
 	double blocks = known(total->current_count) + known(total->inherited_count);
 
-	if (resident_is_from_outside(snapshot))
-		return measured(snapshot);
 	if (global.count && total->resident_ns < verdict->end_ns)
 		heap = known(
 			series_highest_between(global, total->resident_ns, total->resident_ns + 1));
@@ -126,5 +124,19 @@ struct coverage coverage_of(const struct verdict *verdict)
 		parts.unused =
 			fmin(fmax(heap_at_peak(snapshot) - parts.heap, freed_by_threads(snapshot)),
 			     left);
+	return parts;
+}
+
+struct coverage coverage_of(const struct verdict *verdict)
+{
+	const struct snapshot *snapshot = verdict->snapshot;
+	const struct stack_row *objects = snapshot->tables[TABLE_OBJECTS].rows;
+	struct coverage parts =
+		resident_is_from_outside(snapshot) ? measured(snapshot) : estimated(verdict);
+
+	for (size_t i = 0; i < snapshot->tables[TABLE_OBJECTS].count; i++)
+		parts.objects +=
+			known(objects[i].current_bytes) + known(objects[i].inherited_bytes);
+	parts.objects = fmin(parts.objects, parts.mappings);
 	return parts;
 }

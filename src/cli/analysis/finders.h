@@ -78,6 +78,8 @@ struct line_ranking lines_by(const struct verdict *verdict, bool of_mappings,
 			     stack_value_fn *value_of, int64_t time_ns);
 /* What a stack has gained since a time, by its history. */
 stack_value_fn stack_gain_since;
+/* A finding may rest on some stacks of a line, but its row shows what all of them hold. */
+void rows_take_whole_lines(struct verdict *verdict);
 /* Keeps the row if it is among the highest in rank. */
 void finding_offer(struct finding *finding, struct finding_row row);
 /* Offers the lines that have `least_bytes` or more of the figure and are in no finding yet. */

@@ -90,6 +90,7 @@ struct finding {
  */
 struct coverage {
 	double resident, heap, overhead, mappings, unused;
+	double objects; /* of the mappings, what Python's live objects take */
 	bool is_measured;
 };
 

@@ -243,6 +243,8 @@ static void advise(const struct verdict *verdict, struct finding *finding)
 		say_command(verdict, finding, "report", "");
 	} else if (!stack || !advise_from_scan(verdict, finding)) {
 		say(&finding->next_step,
+		    stack && finding->rows->scope == SERIES_OBJECT ?
+			    "Find what keeps the first line's objects, such as a module's list or a cache without a limit. For all stacks:" :
 		    stack ? "Find what should free the first line's blocks. If they are a cache, check its limit. For all stacks:" :
 			    "No one line explains the growth. See the stacks added up by function:");
 		say_command(verdict, finding, "profile top",

@@ -105,7 +105,8 @@ static void describe_heap(struct verdict *verdict)
 	if (snapshot_is_attached(snapshot))
 		say(text, "since attach");
 	if (total->inherited_bytes > 0)
-		say(text, "of its own and %s from before its fork",
+		say(text, "of its own%s %s from before its fork",
+		    verdict->heap_bytes > total->current_bytes ? "," : " and",
 		    human_bytes(total->inherited_bytes).text);
 	if (verdict->heap_bytes > total->current_bytes)
 		say(text, "and about %s of Python's objects",
@@ -137,6 +138,9 @@ static void describe_resident(struct verdict *verdict)
 	if (mapped_percent && (coverage.is_measured || coverage.resident >= LEAST_OUTSIDE_BYTES))
 		say(text, "and %ld%% mappings", mapped_percent);
 	writer_text(text, ".");
+	if (known(total->current_bytes) + known(total->inherited_bytes) <
+	    coverage.heap - fmax(coverage.resident / 2, LEAST_OUTSIDE_BYTES))
+		say(text, "The heap shrank after that, and malloc may have kept the pages.");
 }
 
 void describe_life(struct verdict *verdict)

@@ -33,6 +33,34 @@ static bool runs_python(const struct snapshot *snapshot)
 	return !strncmp(snapshot->command, "python", 6);
 }
 
+static int64_t highest_level(const struct verdict *verdict, const struct call_stack *stack,
+			     int64_t until_ns)
+{
+	return series_highest_between(series_of_stack(verdict, stack), 0, until_ns);
+}
+
+static void offer_highest(const struct verdict *verdict, struct finding *finding, bool of_mappings)
+{
+	finding_offer_lines(verdict, finding,
+			    lines_by(verdict, of_mappings, highest_level, INT64_MAX),
+			    finding->bytes / 100);
+	for (struct finding_row *row = finding->rows; row < finding->rows + finding->row_count;
+	     row++) {
+		row->bytes = series_highest_between(row->series, 0, INT64_MAX);
+		row->measure = HELD_AT_PEAK;
+	}
+}
+
+/* It is chance which line needs the next arena, so the lines that fill them take its place. */
+static void offer_objects(const struct verdict *verdict, struct finding *finding)
+{
+	finding->row_count = 0;
+	if (finding->kind == FINDING_OUTSIDE_PEAK)
+		offer_highest(verdict, finding, false);
+	else
+		finding_offer_largest(verdict, finding, LIVE_BYTES, verdict->heap_bytes / 20);
+}
+
 /* If the finding's memory is likely to be CPython's arenas, says so and gives the next step. */
 static bool advise_on_python(const struct verdict *verdict, struct finding *finding)
 {
@@ -48,6 +76,7 @@ static bool advise_on_python(const struct verdict *verdict, struct finding *find
 		    "Run it with PYTHONMALLOC=malloc, so that each object is a block with its own stack.");
 		return true;
 	}
+	offer_objects(verdict, finding);
 	say(&finding->next_step, "See the lines that made them:");
 	say_command(verdict, finding, "profile top",
 		    finding->kind == FINDING_OUTSIDE_PEAK ? "--figure peak-bytes" : "");
@@ -100,9 +129,13 @@ static void say_stacks_and_files(const struct verdict *verdict, struct finding *
 	}
 }
 
-static void name_first_mapping(struct finding *finding)
+static void name_first_mapping(const struct verdict *verdict, struct finding *finding)
 {
-	if (finding->row_count && finding->rows->stacks[0]->id)
+	if (!finding->row_count || !finding->rows->stacks[0]->id)
+		return;
+	if (is_python_arena(finding->rows) && verdict->snapshot->tables[TABLE_OBJECTS].count)
+		writer_text(&finding->headline, "; the most is Python's arenas");
+	else
 		writer_format(&finding->headline, "; the most was mapped by %s",
 			      finding->rows->name);
 }
@@ -112,7 +145,7 @@ static void blame_mappings(const struct verdict *verdict, struct finding *findin
 	finding_offer_largest(verdict, finding,
 			      verdict->coverage.is_measured ? RESIDENT_BYTES : MAPPED_BYTES,
 			      finding->bytes / 100);
-	name_first_mapping(finding);
+	name_first_mapping(verdict, finding);
 	advise_on_mappings(verdict, finding);
 }
 
@@ -231,7 +264,7 @@ static void find_unexplained_kill(struct verdict *verdict)
 void find_memory_outside_heap(struct verdict *verdict)
 {
 	struct coverage coverage = verdict->coverage;
-	double outside = coverage.resident - coverage.heap - coverage.overhead;
+	double outside = coverage.resident - coverage.heap - coverage.objects - coverage.overhead;
 
 	if (verdict->state == PROCESS_EXITED || !has_whole_heap(verdict->snapshot))
 		return;
@@ -250,13 +283,13 @@ void find_memory_outside_heap(struct verdict *verdict)
 	    all.text);
 	say(&finding->text, "Most of its memory %s not live heap: about %s of %s.",
 	    verdict_is(verdict), part.text, all.text);
-	if (verdict->heap_trend.kind == TREND_STEADY)
+	if (verdict->heap_trend.kind == TREND_STEADY && verdict->finding_count == 1)
 		say(&finding->text, "The heap itself %s steady.", verdict_is(verdict));
 	say_stacks_and_files(verdict, finding);
 	if (!coverage.is_measured && freed_since_peak(verdict) > outside / 2)
 		say(&finding->text, "The heap was once %s larger, and malloc may have kept that.",
 		    human_bytes(whole_bytes(freed_since_peak(verdict))).text);
-	if (coverage.mappings <= outside / 2) {
+	if (coverage.mappings - coverage.objects <= outside / 2) {
 		advise_on_the_unknown(verdict, finding);
 		return;
 	}
@@ -265,12 +298,6 @@ void find_memory_outside_heap(struct verdict *verdict)
 	    human_bytes(whole_bytes(coverage.mappings)).text);
 	finding->series = series_mapped(verdict->snapshot);
 	blame_mappings(verdict, finding);
-}
-
-static int64_t most_ever_mapped(const struct verdict *verdict, const struct call_stack *stack,
-				int64_t until_ns)
-{
-	return series_highest_between(series_of_stack(verdict, stack), 0, until_ns);
 }
 
 /* A program that has cleaned up, as Python does at exit, has only its peaks to show. */
@@ -284,6 +311,10 @@ void find_peak_outside_heap(struct verdict *verdict)
 			known(total->inherited_free_count);
 	double outside = known(total->high_resident_bytes) - heap - overhead_of(snapshot, blocks);
 
+	/* A peak that still lasts has been judged as the present level. */
+	if (verdict->state != PROCESS_EXITED &&
+	    known(total->high_resident_bytes) < 1.25 * verdict->coverage.resident)
+		return;
 	if (snapshot->reset_ns || !has_whole_heap(snapshot) ||
 	    !is_most(outside, known(total->high_resident_bytes)) || is_explained(verdict, outside))
 		return;
@@ -302,16 +333,9 @@ void find_peak_outside_heap(struct verdict *verdict)
 		say(&finding->text, "What it took by mmap or sbrk reached %s.",
 		    human_bytes(mapped).text);
 		finding->series = sum;
-		finding_offer_lines(verdict, finding,
-				    lines_by(verdict, true, most_ever_mapped, INT64_MAX),
-				    mapped / 100);
+		offer_highest(verdict, finding, true);
 	}
-	for (struct finding_row *row = finding->rows; row < finding->rows + finding->row_count;
-	     row++) {
-		row->bytes = series_highest_between(row->series, 0, INT64_MAX);
-		row->measure = HELD_AT_PEAK;
-	}
-	name_first_mapping(finding);
+	name_first_mapping(verdict, finding);
 	if (!advise_on_python(verdict, finding))
 		say(&finding->next_step,
 		    "Ask again while it holds that memory, or record it with heapledger run --html.");

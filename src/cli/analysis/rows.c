@@ -176,6 +176,33 @@ int64_t stack_gain_since(const struct verdict *verdict, const struct call_stack 
 	       (series.epochs->start_ns > time_ns ? 0 : series_lowest_since(series, time_ns));
 }
 
+static void take_whole_line(const struct verdict *verdict, struct finding_row *row,
+			    struct line_ranking ranking)
+{
+	for (const struct ranked_line *line = ranking.lines; line < ranking.lines + ranking.count;
+	     line++) {
+		if (line_compare(verdict->snapshot, line->stack, row->stacks[0]))
+			continue;
+		row->bytes = line->value;
+		row->bytes_error = line->error;
+		row->count = line_sum(verdict->snapshot, line, LIVE_BLOCKS).value;
+		return;
+	}
+}
+
+void rows_take_whole_lines(struct verdict *verdict)
+{
+	struct line_ranking ranking =
+		line_ranking_by(verdict->snapshot, LIVE_BYTES, &verdict->snapshot->arena);
+
+	for (struct finding *one = verdict->findings;
+	     one < verdict->findings + verdict->finding_count; one++)
+		for (struct finding_row *row = one->rows; row < one->rows + one->row_count; row++)
+			if (row->stacks && row->scope != SERIES_MAPPING &&
+			    row->measure == HELD_AT_END)
+				take_whole_line(verdict, row, ranking);
+}
+
 void finding_offer(struct finding *finding, struct finding_row row)
 {
 	size_t at = finding->row_count;

@@ -111,6 +111,7 @@ struct verdict *verdict_of_process(struct snapshot *snapshot, struct verdict_req
 	if (verdict->state != PROCESS_EXITED)
 		find_peak_outside_heap(verdict);
 	find_realloc_in_peak(verdict);
+	rows_take_whole_lines(verdict);
 	describe_rows(verdict);
 	describe_scan(verdict);
 	cli_must(snapshot->arena.failed ? NULL : verdict);
