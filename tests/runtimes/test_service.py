@@ -84,5 +84,5 @@ def test_a_bounded_cache_is_accused_of_nothing(mode):
             get(server, "cache")
         load(server, "cache")
         findings = json.loads(explain(server, "--format=json"))["findings"]
-        assert {one["kind"] for one in findings} <= {"steady", "outside_heap"}, findings
+        assert findings[0]["kind"] == "steady", findings
         assert "growing" not in [holder["trend"] for one in findings for holder in one["holders"]]

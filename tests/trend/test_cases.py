@@ -6,10 +6,11 @@ import re
 import signal
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import BUILD, heapledger, preloaded
+from support import BUILD, heapledger, preloaded, wait_for
 from trend import (KIB, MIB, answer_of, assert_accuses_nobody, explain, killed, kinds, leak,
                    seconds_before_end)
 
@@ -95,7 +96,9 @@ def test_several_heaps_of_one_arena_get_no_advice_on_arenas_and_no_promise():
 
 
 def test_threads_that_nobody_joins_have_the_line_that_starts_them():
-    answer = answer_of(dead("unjoined_threads"))
+    pid = dead("unjoined_threads")
+    answer = answer_of(pid)
+    assert kinds(explain(pid)) == ["threads"]
     assert (answer["kind"], names(answer)) == ("threads", ["start_tone"])
     assert re.search(r"About (99\d|1,000) threads", answer["text"])
     assert_accuses_nobody(explain(dead("joined_threads")))
@@ -156,6 +159,29 @@ def test_verdict_on_a_leak_does_not_come_and_go():
         answer = explain(dead("three_leaks", seconds))["findings"][0]
         assert (answer["kind"], names(answer)[0]) == ("growth", "cache_put"), seconds
         assert len(names(answer)) == 4 or seconds < 14, seconds
+
+
+@pytest.mark.parametrize("name", ["healthy", "late_leak", "three_leaks", "fragmented",
+                                  "many_arenas", "unjoined_threads", "two_leaks"])
+def test_light_mode_has_the_same_answer_and_shows_its_figures_as_estimates(name):
+    exact, pid = answer_of(dead(name)), dead(name, mode="light")
+    light = answer_of(pid)
+    assert (light["kind"], sorted(names(light))) == (exact["kind"], sorted(names(exact)))
+    assert re.search(r"with an estimated \S+ \S+ \(±", explain(pid)["text"])
+    summary = heapledger("report", pid).stdout
+    assert re.search(r"^live +~", summary, re.M) and re.search(r"^peak +~", summary, re.M)
+    assert " ~" in heapledger("report", "--tree", pid).stdout.split("\nheap")[1].split("\n")[0]
+
+
+def test_every_summary_of_an_attached_process_says_since_attach():
+    with subprocess.Popen([CASES, "three_leaks", "60", "exit"]) as process:
+        try:
+            wait_for(lambda: "[heap]" in Path(f"/proc/{process.pid}/maps").read_text())
+            heapledger("attach", process.pid)
+            for words in ["explain"], ["report"], ["explain", "--tree"], ["report", "--tree"]:
+                assert "since attach" in one_line(heapledger(*words, process.pid).stdout), words
+        finally:
+            process.kill()
 
 
 def one_line(text):

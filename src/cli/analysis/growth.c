@@ -252,6 +252,14 @@ static void advise(const struct verdict *verdict, struct finding *finding)
 	}
 }
 
+/* Each thread that is never joined also keeps a small block. */
+static bool is_of_threads(const struct verdict *verdict)
+{
+	const struct finding *threads = verdict_find(verdict, FINDING_THREADS);
+
+	return threads && threads->row_count && threads->rows->bytes > verdict->heap_bytes / 2;
+}
+
 void find_heap_growth(struct verdict *verdict)
 {
 	bool whole_grows = matters(verdict, verdict->heap_trend);
@@ -261,7 +269,7 @@ void find_heap_growth(struct verdict *verdict)
 
 	if (verdict->heap.count)
 		offer_heap_rows(verdict, finding, whole_grows);
-	if (!whole_grows && !finding->row_count) {
+	if ((!whole_grows && !finding->row_count) || is_of_threads(verdict)) {
 		verdict->finding_count--;
 		return;
 	}

@@ -85,13 +85,13 @@ void say_growth(const struct verdict *verdict, struct finding *finding, const ch
 	/* The fitted line may rise past the last level if the growth has just slowed. */
 	finding->bytes = MIN(trend.grown_bytes, most_bytes);
 	finding->trend = trend;
-	say(&finding->text, "%s grew by %s from %s %s, %s in all.", subject,
+	say(&finding->text, "%s grew by %s from %s %s, %s%s in all.", subject,
 	    rate_phrase(verdict, trend, trend.since_ns).text,
 	    verdict_clock(verdict, trend.since_ns).text,
 	    verdict->judged_ns < verdict->end_ns ? "until it freed its memory to exit" :
 	    verdict->can_watch			 ? "UTC until now" :
 						   "until the end",
-	    human_bytes(finding->bytes).text);
+	    snapshot_is_light(verdict->snapshot) ? "about " : "", human_bytes(finding->bytes).text);
 	write_growth_headline(verdict, finding, short_subject);
 }
 

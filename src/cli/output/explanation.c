@@ -92,9 +92,9 @@ static void write_row(struct writer *out, const struct verdict *verdict,
 	struct writer brief = writer_growing(out->arena);
 
 	if (row->stacks && !frames) {
-		writer_format(&brief, "%s%s%s: %s%s", human_bytes(row->bytes).text,
-			      *row->rate.text ? ", +" : "", row->rate.text, row->name,
-			      row->fate_text);
+		writer_format(&brief, "%s%s%s%s: %s%s", row->bytes_error > 0 ? "~" : "",
+			      human_bytes(row->bytes).text, *row->rate.text ? ", +" : "",
+			      row->rate.text, row->name, row->fate_text);
 		write_wrapped(out, 2, brief.text);
 		return;
 	}
