@@ -5,6 +5,9 @@
 #include "base/compiler.h"
 #include "preload/sys/loader.h"
 
+/* In a type, after the header that every object has. */
+enum { BASIC_SIZE_AT = 16, DESTRUCTOR_AT = 32 };
+
 bool python_is_in(const struct link_map *map)
 {
 	return loader_symbol(map, "PyEval_EvalFrameEx");
@@ -39,16 +42,17 @@ static const struct python_layout *layout_of(const struct link_map *map,
 					     const struct python *python)
 {
 	/* Layouts may change until the first release candidate. */
-	enum { LEVEL_MASK = 0xf0, CANDIDATE = 0xc0, BASIC_SIZE_WORD = 2 };
+	enum { LEVEL_MASK = 0xf0, CANDIDATE = 0xc0 };
 	const struct python_layout *layout = python_layout_of(
 		python->version >> 16 & 0xff, loader_symbol(map, "_Py_DecRefShared"));
 
 	if (!layout || python->version >> 24 != 3 || (python->version & LEVEL_MASK) < CANDIDATE)
 		return NULL;
-	const size_t *type = (const size_t *)(python->code_type + layout->header_bytes);
+	const size_t *size =
+		(const size_t *)(python->code_type + layout->header_bytes + BASIC_SIZE_AT);
 
 	/* The size tells a build with other fields, such as one with Py_TRACE_REFS. */
-	return python->code_type && type[BASIC_SIZE_WORD] == layout->code.bytes ? layout : NULL;
+	return python->code_type && *size == layout->code.bytes ? layout : NULL;
 }
 
 /* Looks for the name, and for the private one that it had before 3.13. Counts what is missing. */
@@ -89,6 +93,11 @@ void python_describe(const struct image *image, struct python *python)
 	python->get_allocator = function(map, "PyMem_GetAllocator", NULL, &missing);
 	python->set_allocator = function(map, "PyMem_SetAllocator", NULL, &missing);
 	python->layout = missing ? NULL : layout_of(map, python);
+	if (!python->layout)
+		return;
+	python->code_destructor =
+		(void *)(python->code_type + python->layout->header_bytes + DESTRUCTOR_AT);
+	python->destroy_code = *python->code_destructor;
 }
 
 /* No symbol leads to a PyMethodDef, so it is searched for in the segment that has the types. */

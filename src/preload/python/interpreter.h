@@ -23,6 +23,8 @@ struct python {
 	uintptr_t loop_start, loop_bytes;   /* _PyEval_EvalFrameDefault */
 	uintptr_t code_start, code_bytes;   /* the segment that has it */
 	uintptr_t code_type, string_type, bytes_type;
+	void (*_Atomic *code_destructor)(uintptr_t code); /* the tp_dealloc of code objects */
+	void (*destroy_code)(uintptr_t code);		  /* what that was at first */
 
 	/* These only read a variable or a thread's key, and so need no GIL. */
 	uintptr_t (*own_state)(void), (*current_state)(void);

@@ -257,33 +257,10 @@ static uintptr_t state_of_thread(struct reader *reader, uintptr_t current)
 	return python->own_state();
 }
 
-bool python_read_frames(const struct python *python, const struct native_stack *native,
-			python_visit_fn *visit, void *context)
+/* The thread that ends Python frees the others' states, so ask this after reading from one. */
+static bool is_gone(const struct python *python, uintptr_t state, uintptr_t current)
 {
-	const struct python_layout *layout = python->layout;
-	struct reader reader = { python, layout, native, { 0 } };
-	uintptr_t current = python->current_state(), state = state_of_thread(&reader, current);
-	struct call call = { .cframe = word(&reader, state, layout->thread.frame) };
-	uintptr_t frame = layout->thread.has_cframe ?
-				  word(&reader, call.cframe, layout->thread.cframe) :
-				  call.cframe;
-
-	/* The thread that ends Python frees the others' states, so this is asked after the reads.
-	 */
-	if (!state || (state != current && python->is_finalizing()))
-		return false;
-	call.end = frame;
-	for (size_t i = 0, from = 0; frame && i < MAX_FRAMES; i++) {
-		if (frame == call.end) {
-			find_call(&reader, frame, from, &call);
-			from = call.native + 1;
-		}
-		if (owner_of(&reader, frame) < OWNER_ENTRY &&
-		    !visit_frame(&reader, frame, call.native, visit, context))
-			break;
-		frame = word(&reader, frame, layout->frame.previous);
-	}
-	return state == current;
+	return !state || (state != current && python->is_finalizing());
 }
 
 /* A dead code object's address is used again, so each address has a count of deaths, by its hash.
@@ -302,14 +279,13 @@ static void count_death(uintptr_t code)
 	destroy_code(code);
 }
 
-void python_watch_code(const struct python *python)
+/* Another tool's destructor is left alone. It came later, and so calls ours. */
+static void watch_code(const struct python *python)
 {
-	enum { DESTRUCTOR_WORD = 4 };
-	void (*_Atomic *type)(uintptr_t) =
-		(void *)(python->code_type + python->layout->header_bytes);
-
-	destroy_code = type[DESTRUCTOR_WORD];
-	type[DESTRUCTOR_WORD] = count_death;
+	if (*python->code_destructor != python->destroy_code)
+		return;
+	destroy_code = python->destroy_code;
+	*python->code_destructor = count_death;
 }
 
 /* Without a reader, the memory is trusted. */
@@ -326,6 +302,32 @@ static ALWAYS_INLINE uintptr_t innermost_of(struct reader *reader,
 	return layout->thread.has_cframe ? link_of(reader, frame, layout->thread.cframe) : frame;
 }
 
+bool python_read_frames(const struct python *python, const struct native_stack *native,
+			python_visit_fn *visit, void *context)
+{
+	const struct python_layout *layout = python->layout;
+	struct reader reader = { python, layout, native, { 0 } };
+	uintptr_t current = python->current_state(), state = state_of_thread(&reader, current);
+	struct call call = { .cframe = word(&reader, state, layout->thread.frame) };
+	uintptr_t frame = innermost_of(&reader, layout, state);
+
+	if (is_gone(python, state, current))
+		return false;
+	watch_code(python);
+	call.end = frame;
+	for (size_t i = 0, from = 0; frame && i < MAX_FRAMES; i++) {
+		if (frame == call.end) {
+			find_call(&reader, frame, from, &call);
+			from = call.native + 1;
+		}
+		if (owner_of(&reader, frame) < OWNER_ENTRY &&
+		    !visit_frame(&reader, frame, call.native, visit, context))
+			break;
+		frame = word(&reader, frame, layout->frame.previous);
+	}
+	return state == current;
+}
+
 static ALWAYS_INLINE uint64_t hash_chain(struct reader *reader, const struct python_layout *layout,
 					 uintptr_t frame, uint64_t hash)
 {
@@ -339,23 +341,24 @@ static ALWAYS_INLINE uint64_t hash_chain(struct reader *reader, const struct pyt
 	return hash;
 }
 
-static NOINLINE uint64_t hash_with_care(const struct python *python, uintptr_t current,
-					uint64_t hash)
+NOINLINE uint64_t python_hash_frames(const struct python *python, uint64_t hash)
 {
 	struct reader reader = { python, python->layout, NULL, { 0 } };
-	uintptr_t frame = innermost_of(&reader, python->layout, state_of_thread(&reader, current));
+	uintptr_t current = python->current_state(), state = state_of_thread(&reader, current);
+	uintptr_t frame = innermost_of(&reader, python->layout, state);
 
-	return python->is_finalizing() ? hash : hash_chain(&reader, python->layout, frame, hash);
+	return is_gone(python, state, current) ? hash :
+						 hash_chain(&reader, python->layout, frame, hash);
 }
 
 /* With the GIL, the links between frames are as safe to follow as they are for tracemalloc. */
-uint64_t python_hash_frames(const struct python *python, uint64_t hash)
+uint64_t python_hash_frames_quickly(const struct python *python, uint64_t hash)
 {
 	const struct python_layout *layout = python->layout;
 	uintptr_t current = python->current_state();
 	uintptr_t own = current && !layout->thread.id ? current : python->own_state();
 
 	if (unlikely(!own || own != current))
-		return own ? hash_with_care(python, current, hash) : hash;
+		return own ? python_hash_frames(python, hash) : hash;
 	return hash_chain(NULL, layout, innermost_of(NULL, layout, own), hash);
 }

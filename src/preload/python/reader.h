@@ -27,12 +27,12 @@ struct python_frame {
 typedef bool python_visit_fn(const struct python_frame *frame, void *context);
 
 /*
- * Adds to a hash what tells the thread's frames from all others, at a small part of the cost of
- * reading them. The interpreter must be one that cannot be unloaded, and no signal may be on the
- * stack. Call python_watch_code once before.
+ * Adds to a hash what tells the thread's frames from all others that have been read, at a small
+ * part of the cost of reading them. The second asks the kernel nothing while the thread has the
+ * GIL.
  */
 uint64_t python_hash_frames(const struct python *python, uint64_t hash);
-void python_watch_code(const struct python *python);
+uint64_t python_hash_frames_quickly(const struct python *python, uint64_t hash);
 
 /* Visits the frames, innermost first. Returns whether the thread holds the GIL. */
 bool python_read_frames(const struct python *python, const struct native_stack *native,

@@ -75,17 +75,20 @@ static NOINLINE struct stack_handle find_by_walk(struct process *process,
 
 	if (!request->is_past)
 		walk_from_here(&walk, tls_stack_bounds());
-	if (walk.stack_pointers)
-		python_frames_add(process, scratch, &walk);
+	const struct python *python = walk.stack_pointers ? python_frames_running(&walk) : NULL;
+
 	if (!has_looked) {
 		uint64_t hash = walk.is_complete;
 
 		for (size_t i = 0; i < walk.depth; i++)
 			hash = hash_add(hash, walk.addresses[i]);
-		*key = key_of(process, request, hash);
+		*key = key_of(process, request, python ? python_hash_frames(python, hash) : hash);
 	}
-	if (has_looked || !recall(process, *key, &handle))
+	if (has_looked || !recall(process, *key, &handle)) {
+		if (python)
+			python_frames_add(process, python, scratch, &walk);
 		handle = find_frames(process, request, scratch, &walk, *key);
+	}
 	process_give_scratch(process, scratch);
 	return handle;
 }

@@ -8,6 +8,8 @@ enum {
 	MAX_SHIFT = 20,
 	/* It doubles when sampling has taken more than 1/200 of the time, plus the allowance. */
 	TIME_SHARE_DIVISOR = 200,
+	/* An interpreter makes and drops many objects for each one that it leaks. */
+	OBJECT_TIME_SHARE_DIVISOR = 50,
 	ALLOWANCE_NS = 100000,
 	/* A sample that seems to take longer than this was preempted. */
 	LONGEST_SAMPLE_NS = 20000,
@@ -51,7 +53,8 @@ void period_adapt(struct process *process, enum sampled what, int64_t cost_ns)
 	struct period *period = &process->recorder.periods[what];
 	int64_t now_ns = process_ledger(process)->view.header->last_active_ns;
 	int64_t window_ns = now_ns - period->window_start_ns;
-	int64_t allowed_ns = window_ns / TIME_SHARE_DIVISOR;
+	int64_t allowed_ns = window_ns / (what == SAMPLED_OBJECTS ? OBJECT_TIME_SHARE_DIVISOR :
+								    TIME_SHARE_DIVISOR);
 	const unsigned before = period->shift;
 	unsigned shift = before;
 

@@ -6,7 +6,7 @@
 #include "preload/state/config.h"
 
 const struct python *_Atomic python_in_use;
-_Atomic bool python_can_be_hashed;
+_Atomic bool python_is_permanent;
 void (*_Atomic python_with_gil)(struct process *process, const struct python *python);
 
 static bool is_still_loaded(const struct python *python)
@@ -49,12 +49,10 @@ void python_frames_note_module(struct process *process, const struct image *imag
 	python_describe(image, python);
 	if (!python->layout)
 		warn_of_build(process, python->version);
-	if (!python->layout || !atomic_compare_exchange_strong(&python_in_use, &known, python)) {
+	if (python->layout && atomic_compare_exchange_strong(&python_in_use, &known, python))
+		python_is_permanent = !image->holders;
+	else
 		os_unmap(python, sizeof(*python));
-	} else if (config.options.stacks == STACKS_ALL && !image->holders) {
-		python_watch_code(python);
-		python_can_be_hashed = true;
-	}
 }
 
 struct merge {
@@ -100,24 +98,24 @@ static bool add_frame(const struct python_frame *frame, void *context)
 }
 
 /* While its code is on this thread's stack, the interpreter cannot be unloaded. */
-static bool is_on_stack(const struct python *python, const struct walk *walk)
-{
-	for (size_t i = 0; i < walk->depth; i++)
-		if (walk->addresses[i] - python->code_start < python->code_bytes)
-			return is_still_loaded(python);
-	return false;
-}
-
-void python_frames_add(struct process *process, struct scratch *scratch, struct walk *walk)
+const struct python *python_frames_running(const struct walk *walk)
 {
 	const struct python *python = python_in_use;
-	struct native_stack native = { walk->addresses, walk->stack_pointers, walk->depth };
-	struct merge merge = { process, scratch, walk->depth, 0, 0 };
 
 	/* A signal may have stopped the interpreter while it was changing its frames or allocators.
 	 */
-	if (!is_on_stack(python, walk) || walk->has_crossed_signal)
-		return;
+	for (size_t i = 0; !walk->has_crossed_signal && i < walk->depth; i++)
+		if (walk->addresses[i] - python->code_start < python->code_bytes)
+			return python_is_permanent || is_still_loaded(python) ? python : NULL;
+	return NULL;
+}
+
+void python_frames_add(struct process *process, const struct python *python,
+		       struct scratch *scratch, struct walk *walk)
+{
+	struct native_stack native = { walk->addresses, walk->stack_pointers, walk->depth };
+	struct merge merge = { process, scratch, walk->depth, 0, 0 };
+
 	if (python_read_frames(python, &native, add_frame, &merge) && python_with_gil)
 		python_with_gil(process, python);
 	take_native_frames(&merge, walk->depth);

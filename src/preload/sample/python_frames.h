@@ -12,19 +12,25 @@ extern void (*_Atomic python_with_gil)(struct process *process, const struct pyt
 /* The interpreter, or NULL. It may have been unloaded since. */
 extern const struct python *_Atomic python_in_use __attribute__((visibility("hidden")));
 
-extern _Atomic bool python_can_be_hashed __attribute__((visibility("hidden")));
+/* It was loaded at startup, so any thread may call it at any time. */
+extern _Atomic bool python_is_permanent __attribute__((visibility("hidden")));
 
 /* Adds the thread's Python frames to the hash of its native stack. 0 asks for a full walk. */
 static ALWAYS_INLINE uint64_t python_frames_hash(uint64_t hash)
 {
 	if (likely(!python_in_use) || !hash)
 		return hash;
-	return python_can_be_hashed ? python_hash_frames(python_in_use, hash) : 0;
+	return python_is_permanent ? python_hash_frames_quickly(python_in_use, hash) : 0;
 }
+
+/* The interpreter, if the walk has met it and its frames can be read. Call it only with one in use.
+ */
+const struct python *python_frames_running(const struct walk *walk);
 
 /* For a module that is held, and whose code is on the stack for the first time in this process. */
 void python_frames_note_module(struct process *process, const struct image *image);
 
 /* Replaces each call of the evaluation loop, in the scratch's addresses, by the frames that it
  * runs. */
-void python_frames_add(struct process *process, struct scratch *scratch, struct walk *walk);
+void python_frames_add(struct process *process, const struct python *python,
+		       struct scratch *scratch, struct walk *walk);
