@@ -158,6 +158,14 @@ static inline amount heap_amount_of(const struct heap *heap, uint32_t block)
 	return one_block(heap_shape_of(heap, block)->bytes);
 }
 
+/* A pointer to an empty block holds it too. */
+static inline struct extent heap_extent_of(const struct heap *heap, uint32_t block)
+{
+	uint64_t start = heap->blocks[block].start, bytes = heap_shape_of(heap, block)->bytes;
+
+	return (struct extent){ start, start + (bytes ? bytes : 1) };
+}
+
 static inline bool heap_is_lost(const struct heap *heap, uint32_t block)
 {
 	return heap->owners[block] == UNREACHED;

@@ -3,7 +3,7 @@
 
 #include "base/escape.h"
 #include "cli/common/array.h"
-#include "cli/scan/heap.h"
+#include "cli/scan/block_index.h"
 #include "cli/symbols/demangle.h"
 #include "report/user_frame.h"
 
@@ -15,12 +15,6 @@
 #endif
 
 enum {
-	GRANULE_BITS = 10,
-	ZONE_BITS = 30,
-	ZONES = 1 << (ADDRESS_BITS - ZONE_BITS),
-	ZONE_GRANULES = 1 << (ZONE_BITS - GRANULE_BITS),
-	/* A larger block may be mostly untouched, so its granules are not listed. */
-	LISTED_BYTES = 16 << 20,
 	/* An owner may point past a string's length, a count of references or a base class. */
 	LARGEST_PREFIX_BYTES = 128,
 	TYPE_NAME_BYTES = 1024,
@@ -37,10 +31,7 @@ enum { BATCH = 64 };
 
 struct linker {
 	struct heap *heap;
-	/* For each KiB of addresses: 1 + the first block that reaches into it, or 0. */
-	uint32_t **zones;
-	uint32_t *unlisted;
-	size_t unlisted_count;
+	struct block_index index;
 	struct numbering vtables; /* to 1 + an index of `types` */
 	const char **types;
 	size_t type_count;
@@ -50,87 +41,6 @@ struct linker {
 	uint32_t next_source; /* the first block whose first_link is not yet set */
 	bool has_too_many;
 };
-
-/* A pointer to an empty block holds it too. */
-static struct extent extent_of(const struct heap *heap, uint32_t block)
-{
-	uint64_t start = heap->blocks[block].start, bytes = heap_shape_of(heap, block)->bytes;
-
-	return (struct extent){ start, start + (bytes ? bytes : 1) };
-}
-
-static void index_blocks(struct linker *linker)
-{
-	const struct heap *heap = linker->heap;
-
-	linker->zones = cli_must(calloc(ZONES, sizeof(*linker->zones)));
-	for (uint32_t block = 0; block < heap->block_count; block++) {
-		struct extent extent = extent_of(heap, block);
-
-		for (uint64_t zone = extent.start >> ZONE_BITS; zone << ZONE_BITS < extent.end;
-		     zone++)
-			if (!linker->zones[zone])
-				linker->zones[zone] =
-					cli_must(calloc(ZONE_GRANULES, sizeof(uint32_t)));
-		if (extent.end - extent.start > LISTED_BYTES) {
-			linker->unlisted = array_grow(linker->unlisted, linker->unlisted_count,
-						      sizeof(*linker->unlisted));
-			linker->unlisted[linker->unlisted_count++] = block;
-			continue;
-		}
-		for (uint64_t granule = extent.start >> GRANULE_BITS;
-		     granule << GRANULE_BITS < extent.end; granule++) {
-			uint32_t *first =
-				&linker->zones[granule / ZONE_GRANULES][granule % ZONE_GRANULES];
-
-			if (!*first)
-				*first = block + 1;
-		}
-	}
-}
-
-static uint32_t unlisted_block_at(const struct linker *linker, uint64_t address)
-{
-	size_t low = 0, high = linker->unlisted_count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		struct extent extent = extent_of(linker->heap, linker->unlisted[middle]);
-
-		if (extent_has(extent, address))
-			return linker->unlisted[middle];
-		if (address < extent.start)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return NO_BLOCK;
-}
-
-static ALWAYS_INLINE bool is_near_blocks(const struct linker *linker, uint64_t address)
-{
-	return linker->zones[address >> ZONE_BITS];
-}
-
-static ALWAYS_INLINE const uint32_t *granule_at(const struct linker *linker, uint64_t address)
-{
-	return &linker->zones[address >> ZONE_BITS][(address >> GRANULE_BITS) % ZONE_GRANULES];
-}
-
-static ALWAYS_INLINE uint32_t block_at(const struct linker *linker, uint64_t address)
-{
-	if (!is_near_blocks(linker, address))
-		return NO_BLOCK;
-	uint32_t block = *granule_at(linker, address);
-
-	if (block--) {
-		while (linker->heap->blocks[block + 1].start <= address)
-			block++;
-		if (extent_has(extent_of(linker->heap, block), address))
-			return block;
-	}
-	return unlisted_block_at(linker, address);
-}
 
 static uint16_t place_of(const struct heap *heap, uint64_t offset, uint32_t target,
 			 uint64_t address)
@@ -256,13 +166,14 @@ static void look_up_batch(struct linker *linker)
 	const struct candidate *end = linker->batch + linker->batch_count;
 
 	for (const struct candidate *at = linker->batch; at < end; at++) {
-		const struct block *first = &heap->blocks[*granule_at(linker, at->address)];
+		const struct block *first =
+			&heap->blocks[*block_index_granule(&linker->index, at->address)];
 
 		__builtin_prefetch(first);
 		__builtin_prefetch(first + 4);
 	}
 	for (const struct candidate *at = linker->batch; at < end; at++) {
-		uint32_t target = block_at(linker, at->address);
+		uint32_t target = block_index_find(&linker->index, at->address);
 
 		begin_links_up_to(linker, at->source);
 		if (target != NO_BLOCK && target != at->source)
@@ -288,9 +199,9 @@ static void read_block(struct linker *linker, uint32_t index)
 		for (size_t i = 0; i < words.count; i++) {
 			uint64_t address = words.list[i] & ADDRESS_MASK;
 
-			if (!address || !is_near_blocks(linker, address))
+			if (!address || !block_index_is_near(&linker->index, address))
 				continue;
-			__builtin_prefetch(granule_at(linker, address));
+			__builtin_prefetch(block_index_granule(&linker->index, address));
 			linker->batch[linker->batch_count++] = (struct candidate){
 				address, words.address + i * WORD_BYTES - block->start, index
 			};
@@ -321,7 +232,7 @@ static void read_root_words(struct linker *linker, struct words words, uint32_t 
 
 	for (size_t i = 0; i < words.count; i++) {
 		uint64_t address = words.list[i] & ADDRESS_MASK, offset = 0;
-		uint32_t target = block_at(linker, address);
+		uint32_t target = block_index_find(&linker->index, address);
 
 		if (target == NO_BLOCK)
 			continue;
@@ -347,7 +258,7 @@ static void read_code(struct linker *linker, struct words words)
 		else
 			image_read(&linker->heap->image, words.address + at, &word, WORD_BYTES);
 		if (at % WORD_BYTES && word == (word & ADDRESS_MASK) &&
-		    is_near_blocks(linker, word))
+		    block_index_is_near(&linker->index, word))
 			read_root_words(linker, (struct words){ &word, 1, words.address + at }, 0);
 	}
 }
@@ -364,30 +275,15 @@ static void read_root(struct linker *linker, struct extent rest, uint32_t root)
 	}
 }
 
-static uint32_t first_block_after(const struct heap *heap, uint64_t address)
-{
-	uint32_t low = 0, high = heap->block_count;
-
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (extent_of(heap, middle).end > address)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return low;
-}
-
 /* Blocks lie in a root where the ledger has no record of the allocator's memory. */
 static void read_around_blocks(struct linker *linker, struct extent rest)
 {
 	const struct heap *heap = linker->heap;
 
-	for (uint32_t block = first_block_after(heap, rest.start);
+	for (uint32_t block = block_index_first_after(heap, rest.start);
 	     heap->blocks[block].start < rest.end && block < heap->block_count; block++) {
 		read_root(linker, (struct extent){ rest.start, heap->blocks[block].start }, 0);
-		rest.start = extent_of(heap, block).end;
+		rest.start = heap_extent_of(heap, block).end;
 	}
 	read_root(linker, rest, 0);
 }
@@ -403,7 +299,7 @@ static void read_moving_block(struct linker *linker, uint64_t address, uint32_t 
 	for (const struct area *area = heap->areas; area < heap->areas + heap->area_count; area++) {
 		if (!extent_has(area->extent, address) || area->is_root)
 			continue;
-		uint64_t next = heap->blocks[first_block_after(heap, address)].start;
+		uint64_t next = heap->blocks[block_index_first_after(heap, address)].start;
 		uint64_t end = regions_find(&heap->image.copy.regions, address)->end;
 
 		read_root(linker, (struct extent){ address, next < end ? next : end }, root);
@@ -471,18 +367,15 @@ static void read_roots(struct linker *linker)
 
 bool links_find(struct heap *heap, struct refusal *why)
 {
-	struct linker linker = { .heap = heap };
+	struct linker linker = { .heap = heap, .index.heap = heap };
 
-	index_blocks(&linker);
+	block_index_make(&linker.index);
 	for (uint32_t block = 0; block < heap->block_count && !linker.has_too_many; block++)
 		read_block(&linker, block);
 	look_up_batch(&linker);
 	begin_links_up_to(&linker, heap->block_count);
 	read_roots(&linker);
-	for (size_t i = 0; i < ZONES; i++)
-		free(linker.zones[i]);
-	free(linker.zones);
-	free(linker.unlisted);
+	block_index_release(&linker.index);
 	free(linker.types);
 	numbering_release(&linker.vtables);
 	return !linker.has_too_many ||

@@ -162,11 +162,10 @@ uint32_t roots_of_frame(struct heap *heap, const struct unwound_thread *thread, 
 
 static bool find_in_thread(struct heap *heap, const struct unwound_thread *thread, uint64_t address)
 {
-	const uint64_t near_bytes = 16 << 20, pointer = thread->copied->thread_pointer;
+	uint64_t end = address, pointer = thread->copied->thread_pointer;
 	uint32_t root = 0;
 
-	for (size_t i = 0;
-	     i < heap->image.module_count && address - pointer + near_bytes < 2 * near_bytes; i++) {
+	for (size_t i = 0; i < heap->image.module_count; i++) {
 		struct loaded_module *module = &heap->image.modules[i];
 		struct extent tls = image_tls_of(&heap->image, thread->copied, module);
 
@@ -189,8 +188,10 @@ static bool find_in_thread(struct heap *heap, const struct unwound_thread *threa
 		       thread->frames[frame + 1].stack_pointer <= address)
 			frame++;
 		root = roots_of_frame(heap, thread, frame);
+		if (frame + 1 < thread->frame_count)
+			end = thread->frames[frame + 1].stack_pointer;
 	}
-	heap->recent = (struct recent_root){ { address, address }, address, root, 0 };
+	heap->recent = (struct recent_root){ { address, end }, address, root, 0 };
 	return root;
 }
 
@@ -255,9 +256,17 @@ static void find_root(struct heap *heap, uint64_t address, uint32_t target)
 			find_unnamed_global(heap, module, address, target, heap->recent);
 		return;
 	}
-	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
-		if (find_in_thread(heap, &heap->image.threads[i], address))
+	const struct region *region = regions_find(&heap->image.copy.regions, address);
+	struct extent around = { region->start, region->end };
+
+	for (size_t i = 0; i < heap->image.copy.thread_count; i++) {
+		const struct unwound_thread *thread = &heap->image.threads[i];
+
+		if ((extent_has(around, thread->copied->thread_pointer) ||
+		     extent_has(thread->stack, address)) &&
+		    find_in_thread(heap, thread, address))
 			return;
+	}
 	find_mapping(heap, address);
 }
 
