@@ -18,7 +18,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it loses blocks on purpose. */
+/* It loses blocks, and asks for empty ones, on purpose. */
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-optin.portability.UnixAPI) */
 
 #define SEPARATE __attribute__((noinline))
 
@@ -386,4 +387,4 @@ int main(int argc, char **argv)
 	_exit(0);
 }
 
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
+/* NOLINTEND(clang-analyzer-unix.Malloc,clang-analyzer-optin.portability.UnixAPI) */
