@@ -11,7 +11,7 @@ import pytest
 
 from programs import MIB, servers
 from scan import roots, scan
-from support import preloaded, wait_for
+from support import heapledger, preloaded, wait_for
 
 pytestmark = pytest.mark.slow
 EVERY_STACK = {"HEAPLEDGER_STACKS": "all", "HEAPLEDGER_OUTPUT": "/dev/null"}
@@ -81,8 +81,10 @@ def test_postgresql_and_its_children():
         scans = scan_during(server, lambda: server.client("pgbench", "-c", 2, "-t", 300),
                             [server.pid, *children])
         server.stop(signal.SIGINT)
-    # It copies the argument of -D, which is "data", and drops the pointer.
-    assert all(lost(one) in ({}, {("PostmasterMain", "direct"): 5}) for one in scans)
+    # It copies the argument of -D, which is "data", and drops the pointer. A child that has hardly
+    # allocated has that block without its stack.
+    dropped = [{(function, "direct"): 5} for function in ("PostmasterMain", None)]
+    assert [lost(one) for one in scans if lost(one) not in ({}, *dropped)] == []
 
 
 def test_mariadb():
@@ -133,9 +135,10 @@ def test_a_runtime_holds_what_its_own_heap_points_to(command, source, tmp_path):
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"ready\n"
         tables = scan(process.pid)
+        # Java's launcher drops some options, and its first compiler drops an arena, once each.
+        known = heapledger("sql", "--format=csv", process.pid,
+                           "select stack_id from memory_stack_frames where function in "
+                           "('JLI_MemAlloc', 'Compiler::initialize')").stdout.split()
     assert process.returncode == 0
     assert tables["memory_scan"][0]["found_bytes"] > 4 * MIB
-    # Java's launcher drops some options, and its first compiler drops an arena, once each.
-    known = {one["stack_id"] for one in tables["memory_stack_frames"]
-             if one["function"] in ("JLI_MemAlloc", "Compiler::initialize")}
-    assert [one for one in tables["memory_leaks"] if one["stack_id"] not in known] == []
+    assert [one for one in tables["memory_leaks"] if str(one["stack_id"]) not in known] == []
