@@ -46,6 +46,7 @@ struct Registry {
 
 Registry registry; // registry
 std::list<std::string> cache;
+std::vector<std::string> titles;
 std::unordered_map<long, long> numbers;
 void *volatile cursor;
 void *volatile stale_buffer;
@@ -94,6 +95,8 @@ static SEPARATE void load(long number_count)
 	}
 	for (long i = 0; i < number_count; i++)
 		numbers[i] = i;
+	for (long i = 0; i < 6000; i++)
+		titles.emplace_back(20 + i % 50, 't');
 	first_owner = second_owner = calloc(1, 300000);
 }
 

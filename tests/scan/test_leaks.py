@@ -84,6 +84,8 @@ def test_holders_of_every_kind_have_the_names_and_types_that_a_person_would_give
     assert {one["estimated"] for one in tables["memory_leaks"]} == {0}
     array, = below(tables, root(tables, "registry.shapes"))
     assert [(one["type"], one["count"]) for one in below(tables, array)] == [("Circle", 2000)]
+    titles, = below(tables, root(tables, "titles"))
+    assert [one["count"] for one in below(tables, titles)] == [6000]
     orders, = below(tables, root(tables, "registry.orders"))
     assert (orders["type"], orders["count"], orders["function"]) == ("Order", 2000, "load")
     assert [(one["name"], one["type"], one["count"]) for one in below(tables, orders)] == [

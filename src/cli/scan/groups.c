@@ -59,6 +59,19 @@ static uint64_t class_of(const struct heap *heap, uint32_t number)
 						     shape->bytes;
 }
 
+/*
+ * The type, if it can say where the pointers of so many bytes are. A place tells only the first
+ * words apart, which is enough for an array of pointers.
+ */
+static struct data_type usable_type(struct data_type type, uint64_t whole_bytes)
+{
+	uint64_t bytes = type_bytes(type);
+
+	if (bytes == WORD_BYTES || (bytes > WORD_BYTES && whole_bytes / WORD_BYTES < LAST_PLACE))
+		return type;
+	return (struct data_type){ 0 };
+}
+
 /* Past the end of its declared type, a block is an array or else of some derived type. */
 static bool is_described(const struct heap *heap, const struct group *group, uint64_t word)
 {
@@ -90,7 +103,7 @@ static struct group describe(struct heap *heap, struct entry entry)
 	group.member = pointer.name;
 	if (entry.place & LINK_IS_INTERIOR || type_bytes(pointer.target) > shape->bytes)
 		return group;
-	group.type = pointer.target;
+	group.type = usable_type(pointer.target, shape->bytes);
 	if (shape->type)
 		return group;
 	group.container = parent->is_node ? parent->container : type_name(pointer.container, arena);
@@ -167,12 +180,15 @@ static uint32_t group_of(struct grouping *grouping, uint32_t block)
 	     above = heap->groups[above].parent)
 		if (heap->groups[above].shape == entry.shape)
 			entry.alike = above;
-	uint32_t *number = numbering_find(&grouping->by_link,
-					  (uint64_t)entry.parent << 32 |
-						  (uint64_t)heap->groups[entry.alike].depth << 16 |
-						  entry.place,
-					  class_of(heap, entry.shape));
+	uint64_t link = (uint64_t)entry.parent << 32 |
+			(uint64_t)heap->groups[entry.alike].depth << 16 | entry.place;
+	bool is_plain = heap->blocks[block].first_link == heap->blocks[block + 1].first_link &&
+			!heap->shapes[entry.shape].type;
+	/* A string stays with its like, though it has the size of some struct by chance. */
+	uint32_t *number = is_plain ? numbering_find(&grouping->by_link, link, 0) : NULL;
 
+	if (!number || !*number)
+		number = numbering_find(&grouping->by_link, link, class_of(heap, entry.shape));
 	if (!*number)
 		*number = make_group(grouping, entry);
 	return *number;
@@ -193,9 +209,11 @@ void groups_make(struct heap *heap)
 	struct grouping grouping = { .heap = heap };
 
 	for (; heap->group_count < heap->root_count; heap->group_count++) {
+		struct data_type type = heap->roots[heap->group_count].type;
+
 		heap->groups = array_grow(heap->groups, heap->group_count, sizeof(struct group));
 		heap->groups[heap->group_count] =
-			(struct group){ .type = heap->roots[heap->group_count].type };
+			(struct group){ .type = usable_type(type, type_bytes(type)) };
 	}
 	for (uint32_t i = 0; i < heap->held_count; i++) {
 		uint32_t block = heap->order[i], group = group_of(&grouping, block);

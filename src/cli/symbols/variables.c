@@ -189,6 +189,16 @@ static bool is_private_part(const char *name)
 	return name && name[0] == '_' && (name[1] == '_' || (name[1] == 'M' && name[2] == '_'));
 }
 
+/* Rust's containers do not say what their buffers have in them. */
+static bool is_generic_of_rust(Dwarf_Die *type)
+{
+	const char *name = dwarf_diename(type);
+	Dwarf_Die unit;
+
+	return name && strchr(name, '<') && dwarf_diecu(type, &unit, NULL, NULL) &&
+	       dwarf_srclang(&unit) == DW_LANG_Rust;
+}
+
 struct descent {
 	struct writer path;	/* of the members that a person would name */
 	struct data_type named; /* the type of the last of those */
@@ -222,6 +232,7 @@ static void descend(struct descent *descent, struct data_type type, uint64_t off
 			continue;
 		}
 		if ((tag != DW_TAG_structure_type && tag != DW_TAG_class_type) ||
+		    is_generic_of_rust(&plain) ||
 		    !find_member(&plain, offset - at, &member, &start))
 			return;
 		const char *name = dwarf_diename(&member);
