@@ -6,6 +6,7 @@ import re
 import pytest
 from puppet import Puppet
 from support import heapledger
+from tracing import Server
 
 MIB = 1 << 20
 
@@ -42,3 +43,16 @@ def test_diff_shows_only_changes_beyond_the_error(server, tmp_path):
     assert "estimated to ±" in done.stdout and re.search(r"^io .* \+3\d\.\d MiB", done.stdout, re.M)
     changes = json.loads(heapledger("diff", before, server.pid, "--format=json").stdout)
     assert changes["tables"]["memory_summary_global"][0]["growth_bytes_error"] > 0
+
+
+def test_an_attached_process_says_so_and_a_detached_one_is_not_exported(terminal):
+    with Server() as server:
+        heapledger("attach", server.pid)
+        server.ask("leak")
+        terminal.start(server.pid)
+        terminal.expect("light mode, since attach")
+        assert heapledger("list").stdout.endswith(" since attach\n")
+        assert f'pid="{server.pid}"' in heapledger("metrics").stdout
+        heapledger("detach", server.pid)
+        assert heapledger("list").stdout.endswith(" detached\n")
+        assert f'pid="{server.pid}"' not in heapledger("metrics").stdout

@@ -23,6 +23,7 @@ enum { USER_COLUMNS = 9, COMMAND_COLUMNS = 18, FIGURE_COLUMNS = 9, DAY_SECONDS =
 
 struct entry {
 	const char *path, *user, *command;
+	const char *remark; /* on an attach, or NULL */
 	enum process_state state;
 	int64_t pid, live_bytes, peak_bytes;
 	int64_t parent_pid, inherited_bytes, rss_bytes; /* these may be FIGURE_NULL */
@@ -35,7 +36,7 @@ struct entry {
 struct listing {
 	struct entry *entries;
 	size_t count, left_out;
-	bool json, with_paths, with_exited_forks;
+	bool json, with_paths, with_exited_forks, has_remarks;
 	struct arena arena;
 };
 
@@ -56,6 +57,9 @@ static struct entry entry_of(struct listing *listing, const struct target *targe
 
 	return (struct entry){
 		.command = arena_text(&listing->arena, snapshot->command),
+		.remark = table_variable(snapshot, "detach_time") ? "detached" :
+			  snapshot_is_attached(snapshot)	  ? "since attach" :
+								    NULL,
 		.state = state,
 		.is_estimate = snapshot_is_light(snapshot),
 		.pid = target_pid(target),
@@ -92,6 +96,7 @@ static void add_ledger(struct target *target, void *context)
 	entry.user = keep_text(listing, user ? user->pw_name : uid);
 	entry.path = keep_text(listing, target_path(target));
 	entry.is_forked = is_forked;
+	listing->has_remarks |= entry.remark != NULL;
 	if (entry.state == PROCESS_RUNNING && target_pid_is_visible(target)) {
 		entry.rss_bytes = proc_resident_bytes(entry.pid);
 		if (entry.parent_pid == FIGURE_NULL)
@@ -215,6 +220,7 @@ static void add_row(struct text_table *table, const struct entry *entry)
 		text_table_add(table, "-");
 	add_bytes(table, entry->rss_bytes);
 	add_age_and_end(table, entry);
+	text_table_add(table, entry->remark ? entry->remark : "");
 	text_table_add(table, entry->path);
 }
 
@@ -235,6 +241,7 @@ static void print_ledgers(struct listing *listing)
 		{ .title = "RSS", .least_width = FIGURE_COLUMNS, .drop_rank = 2 },
 		{ .title = "AGE" },
 		{ .title = "END (UTC)", .drop_rank = all_run ? 4 : 1 },
+		{ .title = "NOTE", .fit = FIT_WHOLE, .is_hidden = !listing->has_remarks },
 		{ .title = "LEDGER", .fit = FIT_WHOLE, .is_hidden = !listing->with_paths },
 	};
 	struct text_table table = { .arena = &listing->arena,

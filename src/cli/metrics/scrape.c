@@ -44,12 +44,21 @@ static int64_t refresh_allocator_stats(struct scrape *scrape, struct target *tar
 	return note_get_allocator_stats(view).time_ns;
 }
 
+static bool is_detached(const struct ledger_view *view)
+{
+	char time[NOTE_TEXT_BYTES] = "";
+
+	note_get(view, NOTE_VARIABLE, "detach_time", time);
+	return *time;
+}
+
 static void add_member(struct target *target, void *context)
 {
 	struct scrape *scrape = context;
 	struct snapshot snapshot = { .omitted = OMIT_STACKS | OMIT_ACCOUNTS };
 
-	if (!target_is_alive(target))
+	/* The figures of a detached process are frozen, and its last rate would alert for ever. */
+	if (!target_is_alive(target) || is_detached(target_view(target)))
 		return;
 	int64_t stats_ns = refresh_allocator_stats(scrape, target);
 	struct member member = { .process = { .pid = target_pid(target),
