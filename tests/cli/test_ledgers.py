@@ -268,7 +268,8 @@ def test_a_server_that_started_first_and_died_last_is_kept(ledger_dir):
 
 @pytest.mark.parametrize("steps, others", [
     (["map", 20 * MIB] * 3, ["hold", 1]),
-    (["map", 20 * MIB] * 10, ["hold", 8 * MIB])], ids=["mapper", "much larger"])
+    (["fill", 40 * MIB, "detach", "hold", 1], ["hold", 1]),
+    (["map", 20 * MIB] * 10, ["hold", 8 * MIB])], ids=["mapper", "fork", "much larger"])
 def test_a_large_process_with_a_small_heap_outlasts_many_later_deaths(ledger_dir, steps, others):
     small = take_ledger(ledger_dir, *others)
     with paused(*steps) as process:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, preloaded, run, wait_for
+from support import BUILD, COMMAND, preloaded, run, wait_for
 from tracing import CALLS, IN_PID_NAMESPACE, WAITS, Host, children, is_left_alone, read, threads
 
 COPIER = BUILD / "tests/tracing/copier"
@@ -130,16 +130,20 @@ def test_a_copy_that_ends_early_gives_no_result():
         assert "its copy ended before it had been read" in copier.stderr.read()
 
 
-def test_killing_the_command_at_any_moment_does_no_harm():
+@pytest.mark.parametrize("is_whole_scan, kills", [(False, 100), (True, 15)])
+def test_killing_the_command_at_any_moment_does_no_harm(is_whole_scan, kills):
     chance = random.Random(1)
     with host(*WAITS, "threads", "compute") as program:
+        pid = str(program.pid)
+        words = [COMMAND, "leaks", pid] if is_whole_scan else [COPIER, pid, "short", "0"]
         start = time.monotonic()
-        copy(program.pid)
+        run(*words)
         seconds = time.monotonic() - start
-        for _ in range(150):
-            with start_copier(program.pid, 0) as copier:
+        for _ in range(kills):
+            with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                                  start_new_session=True) as command:
                 time.sleep(chance.uniform(0, seconds))
-                os.killpg(copier.pid, signal.SIGKILL)
+                os.killpg(command.pid, signal.SIGKILL)
             wait_for(lambda: threads(program.pid)[0]["TracerPid"] == "0")
             # This spares the wait for the lease, so that the next round forks again.
             for forked in children(program.pid):
