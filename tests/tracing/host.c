@@ -235,6 +235,19 @@ static void wait_in_handler(void)
 	raise(SIGRTMIN);
 }
 
+static void wait_in_harmless_handler(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGRTMIN);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signal(SIGRTMIN, sleep_on_signal);
+	raise(SIGRTMIN);
+	sigprocmask(SIG_UNBLOCK, &set, NULL);
+	abort();
+}
+
 static int sleep_on_module(struct dl_phdr_info *module, size_t size, void *context)
 {
 	(void)module, (void)size, (void)context;
@@ -369,6 +382,7 @@ static const struct step {
 	{ "counters", map_counters, false },
 	{ "reserve", reserve, false },
 	{ "catch_all", catch_all, false },
+	{ "harmless", wait_in_harmless_handler, true },
 	{ "fill", fill, false },
 	{ "kill_for", kill_for_call, false },
 	{ "fail", fail_call, false },

@@ -1,6 +1,7 @@
 """`attach` and `detach`, on programs that never had the library."""
 
 import os
+import platform
 import random
 import re
 import signal
@@ -130,7 +131,9 @@ def test_root_attaches_to_another_user_in_a_container_without_our_files(monkeypa
 
 
 @pytest.mark.parametrize("steps, variables", [
-    *(([role], {}) for role in [*WAITS, "compute", "allocate"]), (["allocate"], OVER_JEMALLOC),
+    *(([role], {}) for role in [*WAITS, "compute", "allocate"]),
+    *([(["harmless"], {})] if platform.machine() == "x86_64" else []),
+    (["allocate"], OVER_JEMALLOC),
     (["catch_all", "epoll"], {}), (["write"], {}),
     (["epoll", "leave"], {}), ([f"fail={CALLS['mount']}", "sleep"], {})])
 def test_the_borrowed_thread_goes_on_as_it_was(steps, variables):

@@ -4,6 +4,7 @@ ATTACH_ROUNDS is the number of attaches and of detaches for each.
 """
 
 import os
+import platform
 import random
 import signal
 import subprocess
@@ -129,3 +130,13 @@ def test_a_copy_that_is_killed_at_any_moment_fails_no_request(name):
             wait_for(lambda: threads(pid)[0]["TracerPid"] == "0")
             # This spares the wait for the lease, so that the next round forks again.
             run("kill", *children(pid), status=None)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="libdwfl must unwind past a handler")
+def test_every_process_of_postgresql_can_be_attached_to(ledger_dir):
+    os.chown(ledger_dir, servers.USER.pw_uid, -1)
+    with servers.postgresql(preload=False) as server:
+        for verb in "attach", "detach":
+            assert run(COMMAND, verb, "--tree", server.pid).stdout.count("ed for") > 5
+            assert server.ask("SELECT 1") == "1"
+        server.stop(signal.SIGINT)

@@ -27,9 +27,14 @@ struct search {
 	struct remote *remote;
 	Dwfl *session;
 	uint64_t loader_state, syscall_function;
-	unsigned char roles[MAX_FRAMES]; /* of the stopped thread's frames, the innermost first */
+	/* The stopped thread's frames, the innermost first. */
+	struct {
+		uint64_t pc;
+		enum module_role role;
+		bool is_at_signal; /* it was interrupted, or is the return from the handler */
+	} frames[MAX_FRAMES];
 	size_t depth;
-	bool is_in_handler;
+	bool is_in_handler, is_past_signal_unknown;
 };
 
 /* libdwfl gives find_file no context of ours. */
@@ -99,8 +104,14 @@ static int add_frame(Dwfl_Frame *frame, void *context)
 
 	if (search->depth == MAX_FRAMES || !dwfl_frame_pc(frame, &pc, &was_interrupted))
 		return DWARF_CB_ABORT;
-	search->is_in_handler |= search->depth && was_interrupted;
-	search->roles[search->depth++] = role_at(search, pc - !was_interrupted);
+	size_t at = search->depth++;
+
+	search->frames[at].pc = pc - !was_interrupted;
+	search->frames[at].role = role_at(search, search->frames[at].pc);
+	search->frames[at].is_at_signal = at && was_interrupted;
+	/* On AArch64 the return from a handler has no unwind table, so libdwfl does not know it. */
+	search->is_past_signal_unknown |= pc == search->remote->sigreturn && !was_interrupted;
+	search->is_in_handler |= search->frames[at].is_at_signal || pc == search->remote->sigreturn;
 	return DWARF_CB_OK;
 }
 
@@ -163,17 +174,49 @@ static bool is_idle_in_libc(const struct search *search, const struct tracee *th
 		registers->pc - search->syscall_function < SYSCALL_FUNCTION_BYTES);
 }
 
+static bool waits_for_signals(const struct search *search, uint64_t pc)
+{
+	const char *name = dwfl_module_addrname(dwfl_addrmodule(search->session, pc), pc);
+
+	return name && (strstr(name, "select") || strstr(name, "poll") ||
+			!strcmp(name, "sigprocmask") || !strcmp(name, "pthread_sigmask"));
+}
+
+/*
+ * PostgreSQL before 16 forks in a handler, and its children never return from that. With no other
+ * thread, a handler is harmless if it interrupted the program's own code, or its wait for events.
+ * The frames of libc there then count as the program's.
+ */
+static bool excuse_handlers(struct search *search)
+{
+	for (size_t first = 1; first < search->depth; first++) {
+		size_t end = first;
+
+		while (end < search->depth && search->frames[end].role == ROLE_LIBC)
+			end++;
+		if (!search->frames[first].is_at_signal || end == first)
+			continue;
+		if (end == search->depth ||
+		    !(search->frames[end].is_at_signal ||
+		      waits_for_signals(search, search->frames[end - 1].pc)))
+			return false;
+		while (first < end)
+			search->frames[first++].role = ROLE_PROGRAM;
+	}
+	return !search->is_past_signal_unknown;
+}
+
 /* libc may hold a lock while it calls the program back, as in fork and exit. */
 static const char *danger_in_frames(const struct search *search, const struct tracee *thread)
 {
 	size_t at = 0;
 
-	while (at < search->depth && search->roles[at] == ROLE_LIBC)
+	while (at < search->depth && search->frames[at].role == ROLE_LIBC)
 		at++;
 	bool is_busy_in_libc = at && !is_idle_in_libc(search, thread);
 
 	for (; at < search->depth; at++) {
-		enum module_role role = search->roles[at];
+		enum module_role role = search->frames[at].role;
 
 		if (role == ROLE_LOADER)
 			return "in the dynamic loader";
@@ -210,14 +253,16 @@ static const char *danger_of(struct search *search, const struct tracee *thread)
 {
 	uint64_t blocked = 0;
 
-	search->depth = search->is_in_handler = 0;
+	search->depth = search->is_in_handler = search->is_past_signal_unknown = 0;
 	bool is_whole = !dwfl_getthread_frames(search->session, thread->tid, add_frame, search);
+
+	if (search->is_in_handler &&
+	    (tracee_status(thread->tid, "Threads:") != 1 || !excuse_handlers(search)))
+		return "in a signal handler";
 	const char *danger = danger_in_frames(search, thread);
 
 	/* A handler runs with its signal blocked. Only libc and this command block signal 32. */
 	ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof(blocked), &blocked);
-	if (search->is_in_handler)
-		return "in a signal handler";
 	if (danger)
 		return danger;
 	if (!search->depth || (!is_whole && blocked) || blocked & SIGNAL_BIT(32))

@@ -153,6 +153,7 @@ static void read_map_line(char *line, void *context)
 	read_size(line, "AnonHugePages:", &region->count.huge_bytes);
 	if (!starts_with(line, "VmFlags:"))
 		return;
+	region->is_not_forked = strstr(line, " wf") || strstr(line, " dc");
 	/* The library keeps its state in memory that is wiped on fork. */
 	if (region->kind == REGION_ANONYMOUS && strstr(line, " wf"))
 		region->kind = REGION_HEAPLEDGER;

@@ -32,7 +32,8 @@ struct region {
 	uint64_t offset, inode; /* of its file */
 	const char *name;	/* a path, a word such as "[stack]", or ""; freed with the list */
 	bool is_accessible, is_readable, is_writable, is_executable, is_shared;
-	bool is_counted; /* it was read from smaps, which gave the count */
+	bool is_counted;    /* it was read from smaps, which gave the count */
+	bool is_not_forked; /* from smaps: a child gets zeros there, or nothing */
 	struct page_count count;
 };
 

@@ -18,13 +18,16 @@
 /* Reading takes about a millisecond for each MiB. */
 enum { QUICKLY_READ_BYTES = 128 << 20, SAVED_SHARED_BYTES = 8 << 20, STOP_LIMIT_SECONDS = 10 };
 
+enum { QUICK_PAGE_MAP_BYTES = 32 << 20 };
+
 struct taking {
 	struct process_copy *copy;
 	const struct copy_options *options;
 	struct remote remote;
 	struct tracee *threads;
 	size_t thread_count;
-	int fork_directory; /* -1 if there is no fork */
+	int64_t page_map_bytes; /* if it is large, smaps is the quicker way to what a fork lacks */
+	int fork_directory;	/* -1 if there is no fork */
 	struct refusal why_no_fork;
 	const struct region *region; /* whose spans are being listed */
 };
@@ -131,16 +134,42 @@ static void add_span(void *context, uint64_t start, uint64_t end)
 static int64_t used_bytes(struct pagemap *pagemap, struct region region, uint64_t start,
 			  uint64_t end)
 {
-	/* As a region of its own kind, hugetlb memory would be passed over. */
+	/* pages_count would pass over hugetlb memory, and list no runs where it knows the sum. */
+	region.is_counted &= region.kind != REGION_HUGETLB && !region.count.resident_bytes &&
+			     !region.count.swap_bytes;
 	region.kind = REGION_OTHER;
 	struct page_count count = pages_count(pagemap, &region, start, end);
 
 	return count.resident_bytes + count.swap_bytes;
 }
 
+/*
+ * Before Linux 6.7 the page map has an entry for each page, used or not. Returns the size of those
+ * for the regions that may have to be searched, or 0 on a later kernel.
+ */
+static int64_t page_map_bytes(const struct remote *remote)
+{
+	struct pagemap pagemap = pages_open(remote->directory);
+	int64_t bytes = 0;
+
+	for (size_t i = 0; i < remote->regions.count; i++) {
+		const struct region *region = &remote->regions.list[i];
+
+		if (!i)
+			used_bytes(&pagemap, *region, region->start,
+				   region->start + os_page_bytes());
+		if (pagemap.lacks_scan && region->is_writable && !region->is_shared)
+			bytes += (int64_t)((region->end - region->start) / os_page_bytes() * 8);
+	}
+	pages_close(&pagemap);
+	return bytes;
+}
+
 /* After MADV_DONTFORK or MADV_WIPEONFORK it has none. smaps would tell, but is slow. */
 static bool fork_has_pages(struct pagemap *of_fork, const struct region *region)
 {
+	if (region->is_counted)
+		return !region->is_not_forked;
 	for (uint64_t at = region->start, step = 1 << 20; at < region->end; at += step, step *= 2)
 		if (used_bytes(of_fork, *region, at,
 			       region->end - at > step ? at + step : region->end))
@@ -201,7 +230,9 @@ static size_t read_some(int fd, uint64_t address, void *to, size_t bytes)
 
 static bool save_unforked(struct taking *taking, struct refusal *why)
 {
-	int64_t bytes = list_unforked(taking);
+	bool is_slow = taking->fork_directory < 0 && taking->page_map_bytes > QUICKLY_READ_BYTES &&
+		       !taking->options->allows_long_pause && !taking->threads->is_in_job_stop;
+	int64_t bytes = is_slow ? taking->page_map_bytes : list_unforked(taking);
 	const char *cause = taking->fork_directory < 0 ? taking->why_no_fork.text :
 							 "it keeps memory from its children";
 
@@ -240,7 +271,8 @@ static bool copy_stopped_process(struct taking *taking, struct refusal *why)
 	copy->threads = cli_must(calloc(taking->thread_count, sizeof(*copy->threads)));
 	for (size_t i = 0; i < taking->thread_count; i++)
 		copy_registers(&taking->threads[i], &copy->threads[copy->thread_count++]);
-	copy->regions = regions_read(taking->remote.directory, false);
+	copy->regions = regions_read(taking->remote.directory,
+				     taking->page_map_bytes > QUICK_PAGE_MAP_BYTES);
 	copy->is_saved = cli_must(calloc(copy->regions.count + 1, sizeof(bool)));
 	/* In a process that a signal has stopped, the thread that forks would stop too. */
 	refuse(&taking->why_no_fork, "it is stopped");
@@ -351,6 +383,7 @@ bool process_copy_take(int64_t pid, const struct copy_options *options, struct p
 	*copy = (struct process_copy){ .memory_fd = -1 };
 	if (!remote_begin((pid_t)pid, &taking.remote, why))
 		return false;
+	taking.page_map_bytes = page_map_bytes(&taking.remote);
 	copy->fork = fork_prepare(&taking.remote);
 	bool is_well = tracer_run(pause_and_copy, &taking, why) && finish_copy(&taking, why);
 
