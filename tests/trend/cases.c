@@ -282,6 +282,13 @@ static void replaced_worker(void)
 	rest();
 }
 
+static void idle_master(void)
+{
+	while (serve() && tick < 3 * TICKS_PER_SECOND)
+		load(100 * KIB);
+	work(false, last_tick);
+}
+
 #define CASE(name)          \
 	{                   \
 #name, name \
@@ -296,7 +303,7 @@ static const struct {
 	CASE(fragmented),	CASE(many_arenas),    CASE(one_large_arena),
 	CASE(unjoined_threads), CASE(joined_threads), CASE(two_leaks),
 	CASE(within_mapping),	CASE(within_block),   CASE(global_container),
-	CASE(replaced_worker),
+	CASE(replaced_worker),	CASE(idle_master),
 };
 
 int main(int argc, char **argv)

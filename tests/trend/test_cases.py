@@ -138,6 +138,11 @@ def test_worker_that_leaked_and_was_replaced_is_named_with_its_end():
         heapledger("report", "--tree", master).stdout)
 
 
+def test_start_of_a_master_that_then_waited_is_not_the_growth_of_its_tree():
+    service = explain(dead("idle_master", 10), "--tree")["tree"]
+    assert (service["kind"], service["process_count"]) == ("steady", 2)
+
+
 @pytest.mark.parametrize("error_share, named", [(1 / 3, False), (1 / 5, True)])
 def test_line_with_few_samples_is_named_only_if_its_pool_bears_it_out(error_share, named, tmp_path):
     dump = json.loads(heapledger("report", killed([leak(MIB)], 10), "--format=json").stdout)

@@ -2,11 +2,14 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/os.h"
 #include "cli/analysis/finders.h"
 #include "cli/analysis/verdict.h"
 #include "cli/common/array.h"
 #include "cli/resident/resident.h"
 #include "cli/tree/tree.h"
+
+#define LONGEST_START_NS (10 * NS_PER_SECOND)
 
 struct grower {
 	const struct tree_member *member;
@@ -40,8 +43,27 @@ static const struct finding *find_growing(const struct verdict *verdict)
 	return NULL;
 }
 
-static void judge_member(struct survey *survey, const struct tree_member *member,
-			 struct name_request names, struct verdict *scratch)
+/*
+ * A master loads its program, starts its workers and then waits. If it is dead, its history ends
+ * with that start, which would look like growth until the end.
+ */
+static bool rested_after_start(const struct tree *tree, const struct tree_member *member)
+{
+	const struct process_row *row = member->row;
+
+	if (row->state != PROCESS_DEAD || row->last_active_ns - row->start_ns > LONGEST_START_NS)
+		return false;
+	for (const struct tree_member *one = member + 1; one < tree->members + tree->count; one++)
+		if (one->parent == member &&
+		    one->row->start_ns > row->last_active_ns - NS_PER_SECOND &&
+		    one->row->last_active_ns > row->last_active_ns + NS_PER_SECOND)
+			return true;
+	return false;
+}
+
+static void judge_member(struct survey *survey, const struct tree *tree,
+			 const struct tree_member *member, struct name_request names,
+			 struct verdict *scratch)
 {
 	verdict_begin(scratch, member->snapshot, (struct verdict_request){ .names = names });
 	/* The target shows where the program's files are, but is another process. */
@@ -51,7 +73,7 @@ static void judge_member(struct survey *survey, const struct tree_member *member
 
 	survey->judged++;
 	survey->too_young += scratch->heap_trend.kind == TREND_UNKNOWN;
-	if (!finding)
+	if (!finding || rested_after_start(tree, member))
 		return;
 	const struct finding_row *row =
 		finding->row_count && finding->rows->stacks ? finding->rows : NULL;
@@ -222,7 +244,7 @@ struct verdict *verdict_of_tree(struct tree *tree, struct verdict_request reques
 		survey.in_state[tree->members[i].row->state]++;
 	for (size_t i = 0; i < tree->count; i++)
 		if (is_judged(&tree->members[i], &survey))
-			judge_member(&survey, &tree->members[i], request.names, scratch);
+			judge_member(&survey, tree, &tree->members[i], request.names, scratch);
 	array_sort(survey.growers, survey.count, sizeof(struct grower), larger_first);
 	say_members(service, &survey);
 	if (survey.count)
