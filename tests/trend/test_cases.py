@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import subprocess
@@ -187,6 +188,31 @@ def test_every_summary_of_an_attached_process_says_since_attach():
                 assert "since attach" in one_line(heapledger(*words, process.pid).stdout), words
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("name", ["many_callers", "fragmented", "unjoined_threads", "two_leaks",
+                                  "within_mapping"])
+def test_dump_with_absurd_figures_is_judged_or_refused(name, tmp_path):
+    dump = json.loads(heapledger("report", dead(name, 3), "--format=json").stdout)
+    dump["tables"]["memory_trends"] = []
+    chance, text, judged = random.Random(name), json.dumps(dump), 0
+    for _ in range(15):
+        dump = {**json.loads(text), "reason": chance.choice(["dead", "exit", "live"])}
+        for _ in range(8):
+            rows = chance.choice([rows for rows in dump["tables"].values() if rows])
+            column = chance.choice(list(rows[0]))
+            value = chance.choice(
+                [-2**63 + 1, -1, 0, 1, 2**40, 2**63 - 1] if isinstance(rows[0][column], int) else
+                ["1970-01-01T00:00:00.001Z", "2200-01-01T00:00:00.000Z"] if "time" in column else
+                [rows[0][column]])
+            for row in chance.sample(rows, chance.choice([1, len(rows)])):
+                row[column] = value
+        (tmp_path / "dump").write_text(json.dumps(dump))
+        for words in ["explain"], ["explain", "--format=json"], ["report", "--tree"]:
+            done = heapledger(*words, tmp_path / "dump", status=None)
+            assert done.returncode == 0 or "heapledger: cannot read" in done.stderr, done.stderr
+            judged += done.returncode == 0
+    assert judged > 10
 
 
 def one_line(text):

@@ -49,6 +49,8 @@ void advise_on_unused(const struct verdict *verdict, struct finding *finding)
 		    "glibc returns only the top of its heap unasked. Call malloc_trim(0) after large frees, hold less at once, or try jemalloc (heapledger run --jemalloc).");
 	say(step,
 	    "Another setting or allocator may raise RSS instead, so compare before and after.");
+	if (!snapshot_is_light(verdict->snapshot))
+		say(step, "Our headers change how blocks pack, so first check with --mode light.");
 }
 
 static void say_unreturned(const struct verdict *verdict, struct finding *finding)
