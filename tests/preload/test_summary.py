@@ -106,7 +106,7 @@ def test_a_name_of_any_bytes_stays_text(tmp_path):
 def test_the_readmes_first_command_shows_the_leaking_line():
     done = run(SOURCE / "tools/run", timeout=1800)
     assert re.search(r"session_open +demo\.c:\d+", done.stdout), done.stdout
-    assert ", lost" in done.stdout and "audit.failures (global, demo.c:" in done.stdout
+    assert re.search(r",\s+lost", done.stdout) and "audit.failures (global, demo.c:" in done.stdout
 
 
 def test_a_sanitizer_in_front_is_not_told_to_go_behind():

@@ -70,8 +70,14 @@ def test_pools_of_requests_are_not_accused_and_a_short_spike_is_named(seed):
              for name in "http db log auth mail search queue rpc".split()]
     pid = killed([*pools, spike(100 * MIB, 10, 0.1)], 20, tick=0.05, seed=seed)
     explanation = explain(pid)
-    assert_accuses_nobody(explanation)
-    assert "growing" not in {row["trend"] for row in trends(pid).values()}
+    # For some seeds, the gaps between blocks of so many sizes do make RSS climb.
+    answer = explanation["findings"][0]
+    if answer["kind"] == "resident_growth":
+        assert "malloc keeps" in answer["text"] and not answer["holders"]
+    else:
+        assert_accuses_nobody(explanation)
+    assert {scope for (scope, _), row in trends(pid).items()
+            if row["trend"] == "growing"} <= {"resident"}
     assert finding(explanation, "past_spike")["holders"][0]["name"] == "load_report"
 
 

@@ -155,18 +155,26 @@ static int64_t after_start(const struct verdict *verdict, int64_t since_ns)
 	return since_ns / 4 * 3 + verdict->judged_ns / 4;
 }
 
-/* By how much the heap and the mappings rose in that time, as far as a finding says so already. */
+/* By how much the floor of the heap rose in that time, or a finding says that memory did. */
 static double explained_rise(const struct verdict *verdict, int64_t since_ns)
 {
 	const struct summary_row *total = snapshot_global(verdict->snapshot);
-	const struct finding *mappings = verdict_find(verdict, FINDING_MAPPING_GROWTH);
 	struct series heap = series_until(verdict->heap, verdict->judged_ns);
 	double overhead = overhead_of(verdict->snapshot, known(total->current_count)) /
 			  fmax(known(total->current_bytes), 1);
-	double rise = fmax(known(series_last_low(heap)), known(verdict->heap_bytes)) -
-		      known(series_lowest_since(heap, after_start(verdict, since_ns)));
+	double of_floor =
+		known(series_lowest_since(heap, since_ns / 8 + verdict->judged_ns / 8 * 7)) -
+		known(series_lowest_since(heap, after_start(verdict, since_ns)));
+	double of_heap = 0, of_mappings = 0;
 
-	return fmax(rise, 0) * 4 / 3 * (1 + overhead) + (mappings ? known(mappings->bytes) : 0);
+	for (const struct finding *one = verdict->findings;
+	     one < verdict->findings + verdict->finding_count; one++)
+		if (one->kind == FINDING_MAPPING_GROWTH)
+			of_mappings = known(one->bytes);
+		else if (finding_is_rising(one) && one->kind != FINDING_RESIDENT_GROWTH)
+			of_heap += known(one->bytes);
+	/* The two floors are five eighths of the time apart. */
+	return fmax(of_floor * 8 / 5, of_heap) * (1 + fmin(overhead, 2)) + of_mappings;
 }
 
 static void blame_resident_growth(const struct verdict *verdict, struct finding *finding)
@@ -182,6 +190,12 @@ static void blame_resident_growth(const struct verdict *verdict, struct finding 
 				    finding->bytes / 10);
 		say(&finding->next_step, "See whether it goes on, and what holds the heap:");
 		say_command(verdict, finding, "profile top", "");
+	} else if (coverage.mappings >= half && !coverage.is_measured &&
+		   freed_since_peak(verdict) >= half) {
+		say(&finding->text,
+		    "The live heap did not. It may be free memory that malloc keeps, or lie within a mapping that was made earlier.");
+		say(&finding->next_step,
+		    "Ask while it runs, since only then can the pages of each be counted.");
 	} else if (coverage.mappings >= half && coverage.mappings >= coverage.unused) {
 		say(&finding->text,
 		    "The heap did not, so the growth %s probably within a mapping that it had made earlier.",
