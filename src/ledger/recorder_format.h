@@ -45,6 +45,9 @@ struct function_record {
  */
 typedef uint64_t frame_t;
 
+/* The one frame of the stack of Python's objects that may have been reused by any line. */
+#define PYTHON_REUSED_FUNCTION "(reused from a free list)"
+
 #define FRAME_IS_SOURCE (UINT64_C(1) << 63)
 
 static inline frame_t frame_of_source(ref function, uint32_t line)

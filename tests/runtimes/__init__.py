@@ -40,6 +40,10 @@ class Python:
         return int(self.variable("VERSION").split(".")[1])
 
     @property
+    def is_free_threaded(self):
+        return self.variable("Py_GIL_DISABLED") == "1"
+
+    @property
     def library(self):
         return Path(self.variable("LIBDIR"), f"libpython{self.variable('LDVERSION')}.so.1.0")
 

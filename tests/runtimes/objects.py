@@ -65,6 +65,13 @@ def after_tracemalloc():
     fill()
 
 
+def reused():
+    """The first line takes from the free lists what the second has made and dropped."""
+    for i in range(3 * COUNT):
+        kept.append(({"name": f"{i:100}"}, [], i / 2))  # leaks
+        json.dumps(({"a": i}, {"b": i}, [], [], (i, i, i), i / 3, i / 7))  # keeps nothing
+
+
 def in_child():
     """The child frees what it has inherited, and its dump is the only one."""
     fill()

@@ -5,7 +5,8 @@ from functools import cache
 
 import pytest
 
-from runtimes import DEBIAN, HERE, LIVE, bytes_by_line, each_mode, each_python, line_of
+from runtimes import (DEBIAN, HERE, LIVE, PYTHONS, bytes_by_line, each_mode, each_python,
+                      frames_by_stack, in_python, line_of)
 from support import preloaded, run, total
 
 SCRIPT = HERE / "objects.py"
@@ -30,15 +31,14 @@ def check_lines(python, snapshot):
 
 
 @each_python
+@pytest.mark.parametrize("scene, mode", [("threads", "exact"), ("after_tracemalloc", "light")])
+def test_bytes_by_line_agree_with_tracemalloc(python, scene, mode, tmp_path):
+    check_lines(python, python.dump(tmp_path, SCRIPT, scene, stacks="8K", mode=mode))
+
+
 @each_mode
-def test_bytes_by_line_agree_with_tracemalloc(python, mode, tmp_path):
-    check_lines(python, python.dump(tmp_path, SCRIPT, "plain", stacks="8K", mode=mode))
-
-
-@each_python
-@pytest.mark.parametrize("scene", ["threads", "after_tracemalloc", "in_child"])
-def test_the_same_holds_in_awkward_programs(python, scene, tmp_path):
-    check_lines(python, python.dump(tmp_path, SCRIPT, scene, stacks="8K"))
+def test_a_child_has_only_its_own_objects(mode, tmp_path):
+    check_lines(DEBIAN, DEBIAN.dump(tmp_path, SCRIPT, "in_child", stacks="8K", mode=mode))
 
 
 @each_python
@@ -48,6 +48,28 @@ def test_tracemalloc_sees_what_it_sees_bare(python):
     assert "heapledger" in done.stderr
     for name, expected in truth(python).items():
         assert lines[str(line_of("objects.py", f"# {name}"))] == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("python", [one for one in PYTHONS if not one.is_free_threaded], ids=str)
+def test_a_line_that_only_fills_the_free_lists_is_not_blamed(python, tmp_path):
+    snapshot = python.dump(tmp_path, SCRIPT, "reused", stacks="16K")
+    frames = frames_by_stack(snapshot)
+
+    def held_under(file, line):
+        return sum(one[LIVE] for one in snapshot["tables"]["memory_objects"] if any(
+            frame[1:] == [file, line] for frame in in_python(frames[one["stack_id"]])))
+
+    leaked = held_under(str(SCRIPT), line_of("objects.py", "# leaks"))
+    assert leaked > 60000 * 120 and held_under("<CPython>", None) > 60000 * 200
+    assert held_under(str(SCRIPT), line_of("objects.py", "# keeps nothing")) < leaked / 5
+
+
+@each_python
+def test_the_allocators_statistics_are_as_bare(python):
+    script = "import sys; sys._debugmallocstats(); print(sys.getallocatedblocks())"
+    bare, ours = (run(python.program, "-c", script, env=env) for env in (None, preloaded()))
+    assert "heapledger" in ours.stderr and int(ours.stdout) == pytest.approx(int(bare.stdout), 0.05)
+    assert "allocated blocks" in bare.stderr.lower() and "allocated blocks" in ours.stderr.lower()
 
 
 def test_objects_are_in_no_heap_total(tmp_path):

@@ -26,7 +26,9 @@ def service(**variables):
     with Server(**variables) as server:
         shutil.copy(HERE / "app.py", server.directory)
         shutil.copy(BUILD / "tests/runtimes/extension.so", server.directory)
-        server.start("gunicorn", "--workers=1", f"--bind=unix:{server.socket}", "app:app")
+        # With `attach`, the server loads the library from the build, which only we may read.
+        server.start("gunicorn", "--workers=1", f"--bind=unix:{server.socket}", "app:app",
+                     as_user=[])
         get(server, "cache")
         yield server
 
@@ -75,6 +77,15 @@ def test_a_leak_is_charged_to_its_line_with_its_rate(route, mode):
         rate = load(server, route)
         kill(server)
         check_blame(server, route, rate)
+
+
+def test_a_service_that_started_without_the_library_is_explained_after_attach(ledger_dir):
+    with service(preload=False) as server:
+        server.variables["HEAPLEDGER_DIR"] = ledger_dir
+        server.heapledger("attach", "--tree", server.pid)
+        rate = load(server, "dicts")
+        kill(server)
+        check_blame(server, "dicts", rate)
 
 
 @each_mode

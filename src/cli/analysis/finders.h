@@ -116,3 +116,6 @@ void describe_scan(struct verdict *verdict);
 bool advise_from_scan(const struct verdict *verdict, struct finding *finding);
 /* unused.c: the next step for what malloc keeps. */
 void advise_on_unused(const struct verdict *verdict, struct finding *finding);
+
+/* Whether the row is of the objects that CPython has reused, whose line is not known. */
+bool is_of_reused_objects(const struct finding_row *row);

@@ -164,6 +164,10 @@ static void offer_line_without_history(const struct verdict *verdict, struct fin
 	while (line_compare(verdict->snapshot, line->stack, rest.lines->stack))
 		line++;
 	struct finding_row row = row_of_line(verdict, line);
+
+	/* Python's imports leave large lines with few samples, which would fit this by chance. */
+	if (verdict->snapshot->tables[TABLE_OBJECTS].count && row.bytes_error > row.bytes / 4)
+		return;
 	double risen =
 		fmin(known(series_rise_since(row.series, whole.since_ns)), unexplained - most);
 	double rate = known_row ? known_row->rank + most / length_ns : (risen + most) / length_ns;
@@ -241,6 +245,10 @@ static void advise(const struct verdict *verdict, struct finding *finding)
 		say(&finding->next_step,
 		    "It has no call stacks, which need HEAPLEDGER_STACKS=auto, the default. See its threads and libraries:");
 		say_command(verdict, finding, "report", "");
+	} else if (stack && is_of_reused_objects(finding->rows)) {
+		say(&finding->next_step,
+		    "These are dicts, lists, tuples or floats, whose line is not known. Look for the line that makes what they hold:");
+		say_command(verdict, finding, "profile top", "");
 	} else if (!stack || !advise_from_scan(verdict, finding)) {
 		say(&finding->next_step,
 		    stack && finding->rows->scope == SERIES_OBJECT ?

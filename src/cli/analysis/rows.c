@@ -4,6 +4,7 @@
 
 #include "cli/analysis/finders.h"
 #include "cli/common/array.h"
+#include "ledger/recorder_format.h"
 #include "report/stack_text.h"
 
 struct finding *verdict_add(struct verdict *verdict, enum finding_kind kind)
@@ -203,12 +204,27 @@ void rows_take_whole_lines(struct verdict *verdict)
 				take_whole_line(verdict, row, ranking);
 }
 
+bool is_of_reused_objects(const struct finding_row *row)
+{
+	const char *function = row->stacks ? row->stacks[0]->function : NULL;
+
+	return function && !strcmp(function, PYTHON_REUSED_FUNCTION);
+}
+
+/* Python's reused objects have no line to look at, so they come after those that have. */
+static bool goes_before(const struct finding_row *row, const struct finding_row *other)
+{
+	if (is_of_reused_objects(row) != is_of_reused_objects(other))
+		return is_of_reused_objects(other);
+	return row->rank > other->rank;
+}
+
 void finding_offer(struct finding *finding, struct finding_row row)
 {
 	size_t at = finding->row_count;
 
 	finding->row_count += at < MOST_FINDING_ROWS;
-	for (; at > 0 && finding->rows[at - 1].rank < row.rank; at--)
+	for (; at > 0 && goes_before(&row, &finding->rows[at - 1]); at--)
 		if (at < MOST_FINDING_ROWS)
 			finding->rows[at] = finding->rows[at - 1];
 	if (at < MOST_FINDING_ROWS)

@@ -82,7 +82,11 @@ void python_describe(const struct image *image, struct python *python)
 				   .code_bytes = code ? code->p_filesz : 0,
 				   .code_type = variable(map, "PyCode_Type"),
 				   .string_type = variable(map, "PyUnicode_Type"),
-				   .bytes_type = variable(map, "PyBytes_Type") };
+				   .bytes_type = variable(map, "PyBytes_Type"),
+				   .dict_type = variable(map, "PyDict_Type"),
+				   .list_type = variable(map, "PyList_Type"),
+				   .tuple_type = variable(map, "PyTuple_Type"),
+				   .float_type = variable(map, "PyFloat_Type") };
 	python->own_state = function(map, "PyGILState_GetThisThreadState", NULL, &missing);
 	python->current_state = function(map, "PyThreadState_GetUnchecked",
 					 "_PyThreadState_UncheckedGet", &missing);

@@ -22,7 +22,7 @@ struct python {
 	unsigned long version;		    /* as PY_VERSION_HEX, or 0 if it is before 3.9 */
 	uintptr_t loop_start, loop_bytes;   /* _PyEval_EvalFrameDefault */
 	uintptr_t code_start, code_bytes;   /* the segment that has it */
-	uintptr_t code_type, string_type, bytes_type;
+	uintptr_t code_type, string_type, bytes_type, dict_type, list_type, tuple_type, float_type;
 	void (*_Atomic *code_destructor)(uintptr_t code); /* the tp_dealloc of code objects */
 	void (*destroy_code)(uintptr_t code);		  /* what that was at first */
 

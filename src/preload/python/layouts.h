@@ -47,6 +47,11 @@ struct python_layout {
 		uint8_t ascii_bytes, compact_bytes; /* the headers that the characters follow */
 		uint8_t kind_bit;		    /* in its state; `compact` and `ascii` follow */
 	} string;
+	/* The smallest table of a dict's keys, which has a free list of its own. */
+	struct {
+		uint32_t bytes,
+			shape; /* the shape is the three bytes after its count of references */
+	} keys;
 };
 
 /* Returns NULL for a build that is not known. */

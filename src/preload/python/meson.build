@@ -1,4 +1,5 @@
 library_sources += files(
+  'free_lists.c',
   'interpreter.c',
   'layouts.c',
   'lines.c',

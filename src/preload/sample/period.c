@@ -9,7 +9,7 @@ enum {
 	/* It doubles when sampling has taken more than 1/200 of the time, plus the allowance. */
 	TIME_SHARE_DIVISOR = 200,
 	/* An interpreter makes and drops many objects for each one that it leaks. */
-	OBJECT_TIME_SHARE_DIVISOR = 50,
+	OBJECT_TIME_SHARE_DIVISOR = 100,
 	ALLOWANCE_NS = 100000,
 	/* A sample that seems to take longer than this was preempted. */
 	LONGEST_SAMPLE_NS = 20000,

@@ -4,6 +4,7 @@
 
 #include "ledger/registry.h"
 #include "preload/state/config.h"
+#include "recorder/stack_index.h"
 
 const struct python *_Atomic python_in_use;
 _Atomic bool python_is_permanent;
@@ -76,16 +77,32 @@ static void take_native_frames(struct merge *merge, size_t end)
 		put(merge, merge->scratch->addresses[merge->taken]);
 }
 
-static frame_t frame_of(struct merge *merge, const struct python_frame *frame)
+static frame_t frame_of(struct process *process, struct scratch *scratch,
+			const struct python_frame *frame)
 {
-	struct function_record *model = &merge->scratch->model.function;
+	struct function_record *model = &scratch->model.function;
 	char *end = stpcpy(stpcpy(model->text, frame->function) + 1, frame->file) + 1;
 
 	_Static_assert(PYTHON_FUNCTION_BYTES + PYTHON_FILE_BYTES <= FUNCTION_TEXT_BYTES,
 		       "both fit");
 	model->record.key[FUNCTION_CAPACITY] = (uint32_t)(end - model->text);
-	return frame_of_source(registry_function(process_ledger(merge->process), model),
-			       frame->line);
+	return frame_of_source(registry_function(process_ledger(process), model), frame->line);
+}
+
+struct stack_handle python_frames_stack_of_reused(struct process *process, ref pool, ref event)
+{
+	struct scratch *scratch = process_take_scratch(process);
+
+	if (!scratch)
+		return (struct stack_handle){ 0 };
+	frame_t frame = frame_of(
+		process, scratch,
+		&(struct python_frame){ .function = PYTHON_REUSED_FUNCTION, .file = "<CPython>" });
+
+	process_give_scratch(process, scratch);
+	return stack_index_find(&process->recorder.stacks,
+				&(struct stack_key){ pool, event, STACK_OF_OBJECT, .frames = &frame,
+						     .depth = 1, .is_complete = true });
 }
 
 static bool add_frame(const struct python_frame *frame, void *context)
@@ -94,7 +111,7 @@ static bool add_frame(const struct python_frame *frame, void *context)
 
 	take_native_frames(merge, frame->native);
 	merge->taken += merge->taken == frame->native && merge->taken < merge->native_depth;
-	return put(merge, frame_of(merge, frame));
+	return put(merge, frame_of(merge->process, merge->scratch, frame));
 }
 
 /* While its code is on this thread's stack, the interpreter cannot be unloaded. */

@@ -34,3 +34,6 @@ void python_frames_note_module(struct process *process, const struct image *imag
  * runs. */
 void python_frames_add(struct process *process, const struct python *python,
 		       struct scratch *scratch, struct walk *walk);
+
+/* The stack of the objects whose line is not known, as track/python_reuse.h explains. */
+struct stack_handle python_frames_stack_of_reused(struct process *process, ref pool, ref event);

@@ -234,6 +234,17 @@ static void remove_sample(struct process *process, struct sample *sample, ref th
 		size_power_of(process, sample->size)->current_count -= count;
 }
 
+void sampler_move(struct process *process, struct sample *sample, struct stack_handle stack)
+{
+	struct sample_weight weight = sampler_weight_of(process, sample);
+
+	if (!stack.at || is_inherited(process, sample->tag))
+		return;
+	remove_sample(process, sample, 0, false);
+	sample->stack = stack;
+	stacks_add(&process->recorder.stacks, stack, 0, &weight);
+}
+
 /* An inherited record is not reused, since that would copy the parent's page. */
 void sampler_release(struct sample *sample, bool is_temporary)
 {

@@ -30,6 +30,24 @@ static ALWAYS_INLINE void sampler_take_back(enum sampled what, size_t bytes)
 	tls.samplers[what].countdown_bytes += bytes;
 }
 
+/* Makes the countdown run out within so many bytes. The next sample stays where it is. */
+static inline void sampler_shorten(enum sampled what, uint32_t bytes)
+{
+	struct thread_sampler *own = &tls.samplers[what];
+	int64_t cut_bytes = (int64_t)own->countdown_bytes - bytes;
+
+	if (cut_bytes <= 0)
+		return;
+	own->countdown_bytes -= (uint64_t)cut_bytes;
+	own->countdown_after_last -= (uint32_t)cut_bytes;
+	own->further_bytes += cut_bytes;
+}
+
+static inline bool sampler_has_just_taken(enum sampled what, const void *block)
+{
+	return tls.samplers[what].last_key == samples_key_of(block);
+}
+
 /* Restarts the countdown, if no sample is due and nothing else needs the slow path. */
 bool sampler_refills(enum sampled what);
 
@@ -76,6 +94,9 @@ static ALWAYS_INLINE bool sampler_ends_temporary(enum sampled what, const void *
 }
 
 struct sample_weight sampler_weight_of(struct process *process, const struct sample *sample);
+
+/* Charges a sample to another stack from now on. The caller is in MODE_COUNTING. */
+void sampler_move(struct process *process, struct sample *sample, struct stack_handle stack);
 
 /* These take a freed block out of its stack's figures. The caller may be in any mode. */
 void sampler_release(struct sample *sample, bool is_temporary);

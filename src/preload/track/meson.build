@@ -9,6 +9,7 @@ library_sources += files(
   'plugins.c',
   'pool_name.c',
   'python_objects.c',
+  'python_reuse.c',
   'slow_path.c',
   'startup.c',
   'unloading.c',

@@ -4,6 +4,7 @@
 
 #include "preload/sample/python_frames.h"
 #include "preload/track/light.h"
+#include "preload/track/python_reuse.h"
 
 enum { DOMAIN_MEMORY = 1, DOMAIN_OBJECT = 2 };
 
@@ -21,7 +22,15 @@ static ALWAYS_INLINE bool skips(size_t size)
 static NOINLINE void *noted(void *object, size_t size, uintptr_t return_address)
 {
 	light_end_countdown(SAMPLED_OBJECTS, object, size, return_address);
+	python_reuse_watch(object, size);
 	return object;
+}
+
+static NOINLINE void release(const void *object)
+{
+	if (object)
+		python_reuse_forget(object);
+	light_note_free(object);
 }
 
 /* A pool is aligned to its size, and its header gives its blocks' size in two ways. */
@@ -47,7 +56,8 @@ static NOINLINE bool stays_in_heap(const void *block)
 static ALWAYS_INLINE void *resize(int domain, void *context, void *object, size_t size,
 				  uintptr_t return_address)
 {
-	light_note_free(object);
+	if (samples_may_hold(object))
+		release(object);
 	if (!skips(size)) {
 		if (!stays_in_heap(object))
 			return noted(inner[domain].realloc(context, object, size), size,
@@ -85,7 +95,7 @@ static ALWAYS_INLINE void *resize(int domain, void *context, void *object, size_
 	}                                                                                       \
 	static NOINLINE void name##_free_held(void *context, void *object)                      \
 	{                                                                                       \
-		light_note_free(object);                                                        \
+		release(object);                                                                \
 		inner[domain].free(context, object);                                            \
 	}                                                                                       \
 	static void name##_free(void *context, void *object)                                    \
@@ -132,6 +142,7 @@ static void wrap_all(const struct python *python)
 	python_function **statistics = python_find_builtin(python, "_debugmallocstats");
 
 	largest_bytes = python->layout->is_free_threaded ? SIZE_MAX : LARGEST_POOLED_BYTES;
+	python_reuse_forget(NULL);
 	wrap(python, DOMAIN_MEMORY, memory_wrappers);
 	wrap(python, DOMAIN_OBJECT, object_wrappers);
 	if (statistics) {

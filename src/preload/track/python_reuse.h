@@ -1,0 +1,17 @@
+/*
+ * CPython keeps dead dicts, lists, tuples and floats in free lists, and reuses them without calling
+ * its allocator. A line that leaks one then takes it from the list, and some other line, which
+ * finds the list empty, allocates the next. So that line is not blamed, each new sample is looked
+ * at for a while, and is moved to a stack without a line if its object is seen dead. Call these in
+ * a wrapper.
+ */
+#pragma once
+
+#include <stddef.h>
+
+/* At each end of the objects' countdown, once the next has begun. The object may be NULL. */
+void python_reuse_watch(const void *object, size_t size);
+
+/* For a sampled object that is about to be freed. NULL stands for all, if frees may have been
+ * missed. */
+void python_reuse_forget(const void *object);
