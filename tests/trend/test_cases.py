@@ -186,6 +186,8 @@ def test_every_summary_of_an_attached_process_says_since_attach():
             heapledger("attach", process.pid)
             for words in ["explain"], ["report"], ["explain", "--tree"], ["report", "--tree"]:
                 assert "since attach" in one_line(heapledger(*words, process.pid).stdout), words
+            heapledger("detach", process.pid)
+            assert "was attached for" in explain(process.pid)["text"]
         finally:
             process.kill()
 

@@ -123,6 +123,7 @@ struct verdict {
 	int64_t pid;			 /* as this command sees it */
 	enum process_state state;
 	bool called_exec;   /* it is not dead, though its state says so */
+	bool is_detached;   /* its history ends at the detach */
 	bool can_watch;	    /* it is running now, and /proc/PID is its own */
 	int signal;	    /* that killed it, if the caller knew */
 	struct writer text; /* how long it lived, how it ended, and its RSS */

@@ -82,6 +82,9 @@ static void describe_end(struct verdict *verdict)
 	say(text, "%s [%ld]", verdict->snapshot->command, verdict->pid);
 	if (!verdict->heap.count)
 		say(text, "%s", verdict->can_watch ? "is running" : verb);
+	else if (verdict->is_detached)
+		say(text, "was attached for %s, until %s UTC,", life.text,
+		    time_text_date(verdict->end_ns).text);
 	else if (verdict->can_watch)
 		say(text, "has been %s for %s,", is_attached ? "attached" : "running", life.text);
 	else

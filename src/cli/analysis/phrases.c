@@ -25,7 +25,7 @@ const char *finding_label(const struct verdict *verdict, const struct finding *f
 {
 	if (!finding_is_rising(finding))
 		return "memory";
-	return verdict->state == PROCESS_RUNNING ? "growing" : "grew";
+	return verdict->state == PROCESS_RUNNING && !verdict->is_detached ? "growing" : "grew";
 }
 
 struct phrase verdict_clock(const struct verdict *verdict, int64_t time_ns)
@@ -89,6 +89,7 @@ void say_growth(const struct verdict *verdict, struct finding *finding, const ch
 	    rate_phrase(verdict, trend, trend.since_ns).text,
 	    verdict_clock(verdict, trend.since_ns).text,
 	    verdict->judged_ns < verdict->end_ns ? "until it freed its memory to exit" :
+	    verdict->is_detached		 ? "until the detach" :
 	    verdict->can_watch			 ? "UTC until now" :
 						   "until the end",
 	    snapshot_is_light(verdict->snapshot) ? "about " : "", human_bytes(finding->bytes).text);

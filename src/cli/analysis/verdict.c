@@ -41,6 +41,7 @@ void verdict_begin(struct verdict *verdict, struct snapshot *snapshot,
 		.called_exec = snapshot->reason == REASON_DEAD && target && target_view(target) &&
 			       target_called_exec(target),
 		.can_watch = target && target_is_alive(target) && target_pid_is_visible(target),
+		.is_detached = table_variable(snapshot, "detach_time"),
 		.signal = request.signal,
 		.text = writer_growing(&snapshot->arena),
 		.judged_ns = history_judged_ns(snapshot),
