@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, COMMAND, preloaded, run, wait_for
+from support import BUILD, COMMAND, SOURCE, preloaded, run, wait_for
 from tracing import CALLS, IN_PID_NAMESPACE, WAITS, Host, children, is_left_alone, read, threads
 
 COPIER = BUILD / "tests/tracing/copier"
@@ -205,3 +205,10 @@ def test_refusals_say_what_to_do():
             assert f"process {other.pid} is tracing it" in refusal(program.pid)
             other.terminate()
     assert refusal(program.pid) == "it has ended"
+
+
+@pytest.mark.slow
+def test_the_tracer_compiles_for_aarch64():
+    """qemu-user has no ptrace, so it cannot run there."""
+    run("aarch64-linux-gnu-gcc", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE",
+        f"-I{SOURCE / 'src'}", *(SOURCE / "src/cli/trace").glob("*.c"))
