@@ -38,7 +38,7 @@ def test_list_is_that_of_the_source():
     files = [path for part in ("base", "ledger", "count", "recorder", "store", "report", "preload")
              for path in (SOURCE / "src" / part).rglob("*.c")]
     text = "".join(path.read_text() for path in files)
-    through_libc = {"rt_sigaction"}
+    through_libc = {"rt_sigaction", "clock_gettime"}
     assert set(re.findall(r"os_call\(\s*SYS_(\w+)", text)) | through_libc == documented_calls()
 
 

@@ -149,7 +149,7 @@ bool loader_is_attached(void)
 void loader_visit_own_exports(void (*visit)(const char *name))
 {
 	struct symbol_table table = table_of(loader_own_module());
-	const uint32_t *hash = table.gnu_hash;
+	const uint32_t *hash = table.symbols && table.strings ? table.gnu_hash : NULL;
 	const uint32_t *buckets = hash ? hash + 4 + hash[2] * (sizeof(ElfW(Addr)) / 4) : NULL;
 
 	/* The low bit of a chain's word marks its end. */
