@@ -39,6 +39,7 @@ struct frame {
 	const char *full_function; /* with template arguments and parameters */
 	const char *symbol;	   /* as the linker knows it */
 	const char *file;
+	const char *directory;	    /* of the compilation, to which `file` may be relative */
 	struct frame *inlined_into; /* the next frame at the same address, or NULL */
 	void *note;		    /* for the one view that has the snapshot; NULL at first */
 	int line;		    /* 0 if not known */

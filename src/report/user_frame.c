@@ -7,7 +7,7 @@
 /* Each list is of words that end in a space. */
 static const char runtime_modules[] =
 	"libc.so libc-2. ld-linux ld-2. libpthread libgcc_s.so libstdc++.so libc++.so libc++abi.so "
-	"libstd- libjemalloc libtcmalloc libmimalloc libheapledger ";
+	"libstd- libjemalloc libtcmalloc libmimalloc libheapledger libnss_ ";
 static const char interpreter_modules[] =
 	"python libpython node libnode. libv8 libjvm. libjava. libjli. libnio. libzip. ";
 
@@ -232,7 +232,8 @@ bool module_is(const struct module_row *module, const char *beginnings)
 
 bool module_is_library(const struct module_row *module)
 {
-	return module_is(module, runtime_modules);
+	/* libc loads converters and name services by itself. */
+	return module_is(module, runtime_modules) || (module && strstr(module->module, "/gconv/"));
 }
 
 /* glibc's headers inline some functions, such as getline, into the program. */

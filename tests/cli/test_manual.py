@@ -88,7 +88,7 @@ def test_completion_offers_each_command_and_exactly_its_flags():
     ("top --view=a", {"allocator", "accounts"}),
     ("top --interval ", set()),
     ("run --output ", {"a dump.json"}),
-    ("run --precision 0 --max", {"--max-peak", "--max-leak", "--max-rss"}),
+    ("run --precision 0 --max", {"--max-peak", "--max-leak", "--max-live", "--max-rss"}),
     ("run --jemalloc -- mkfif", {"mkfifo"}),
     ("run --format=json mkfif", {"mkfifo"}),
     ("run ls --", set()),

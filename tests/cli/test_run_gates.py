@@ -84,9 +84,10 @@ def test_max_rss_serves_a_static_program_but_never_guesses():
 
 
 def test_each_gate_that_holds_says_so():
-    text = heapledger("run", "--max-leak=5", "--max-peak=1k", "--max-rss=1G", SUBJECT, "hold", 5,
-                      "spike", 7).stderr
-    assert "--max-leak 5 B holds: the largest leak was 5 B" in text
+    text = heapledger("run", "--max-leak=0", "--max-live=5", "--max-peak=1k", "--max-rss=1G",
+                      SUBJECT, "hold", 5, "spike", 7).stderr
+    assert "--max-leak 0 B holds: the largest leak was 0 B; 5 B was still reachable" in text
+    assert "--max-live 5 B holds: the largest live heap at exit was 5 B" in text
     assert "--max-peak 1.00 KiB holds: the largest peak was 12 B" in text
     assert "--max-rss 1.00 GiB holds" in text
 

@@ -282,6 +282,72 @@ static void keep_block(void)
 	keep(malloc(40)); /* line: reachable */
 }
 
+/* The ways in which users of LeakSanitizer accept a leak. */
+void __lsan_ignore_object(const void *block) __attribute__((weak));
+const char *__lsan_default_suppressions(void);
+
+__attribute__((used)) const char *__lsan_default_suppressions(void)
+{
+	return getenv("KNOWS_LEAKS") ? "leak:unrelated\nleak:^leak_text$\n" : NULL;
+}
+
+static void leak_ignored(void)
+{
+	keep(malloc(9));
+	__lsan_ignore_object(kept);
+	kept = NULL;
+}
+
+static void make_registry(void)
+{
+	keep(calloc(1, sizeof(void *)));
+}
+
+static void leak_registry(void)
+{
+	make_registry();
+	*(void *volatile *)kept = malloc(100);
+	kept = NULL;
+}
+
+static void exit_while_holding(void)
+{
+	void *volatile block = malloc(40);
+
+	exit(block ? 0 : STATUS_BROKEN);
+}
+
+static void *churn(void *unused)
+{
+	for (void *volatile block = NULL;; block = malloc(100))
+		free(block);
+	return unused;
+}
+
+static void start_busy_thread(void)
+{
+	pthread_t thread;
+
+	require(!pthread_create(&thread, NULL, churn, NULL));
+}
+
+static void fork_and_exit(void)
+{
+	if (!fork()) {
+		free(strdup("child"));
+		exit(0);
+	}
+	require(wait(NULL) > 0);
+}
+
+/* Prints its pid, and waits for the end of its input. */
+static void wait_for_input(void)
+{
+	char byte;
+
+	require(dprintf(STDOUT_FILENO, "%d\n", getpid()) > 0 && read(STDIN_FILENO, &byte, 1) >= 0);
+}
+
 /* Loses one byte in each of 2 to the power of `levels` stacks. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static __attribute__((noinline)) void branch(int levels, int padding)
@@ -301,6 +367,49 @@ static __attribute__((noinline)) void branch(int levels, int padding)
 static void leak_everywhere(void)
 {
 	branch(13, 12);
+}
+
+static void leak_deep(void)
+{
+	branch(0, 300);
+}
+
+static void *volatile held[40000];
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static __attribute__((noinline)) void hold_by_path(size_t index, size_t bit)
+{
+	if (!bit) {
+		held[index] = malloc(5000);
+	} else if (index & bit) {
+		hold_by_path(index, bit / 2);
+		kept = NULL;
+	} else {
+		hold_by_path(index, bit / 2);
+		kept = stdin;
+	}
+}
+
+/* Each child inherits a stack for every block, allocates once, and calls exec. */
+static void exec_with_many_stacks(void)
+{
+	for (size_t i = 0; i < sizeof(held) / sizeof(*held); i++)
+		hold_by_path(i, 1 << 19);
+	for (int i = 0; i < 10; i++) {
+		if (!fork()) {
+			keep(malloc(10));
+			require(execl("/bin/true", "true", NULL) == 0);
+		}
+	}
+	while (wait(NULL) > 0)
+		continue;
+}
+
+/* The path of the plugin is relative, and then the plugin is gone or the directory is another. */
+static void leak_in_local_plugin(void)
+{
+	require(!setenv("PLUGIN_LEAKS", "1", 1) && dlopen("./local.so", RTLD_NOW));
+	require(getenv("UNLINK") ? !unlink("local.so") : !chdir("/"));
 }
 
 enum { HANDED_BLOCKS = 4000 };
@@ -345,14 +454,12 @@ static void touch_mapping(void)
 	require(memory != MAP_FAILED && !munmap(memset(memory, 1, bytes), bytes));
 }
 
-/* Forks twice, as many daemons do, and then prints its pid and waits for the end of its input. */
+/* Forks twice, as many daemons do. */
 static void become_daemon(void)
 {
-	char byte;
-
 	require(!daemon(1, 1));
 	require(!daemon(1, 1));
-	require(dprintf(STDOUT_FILENO, "%d\n", getpid()) > 0 && read(STDIN_FILENO, &byte, 1) >= 0);
+	wait_for_input();
 }
 
 static void die(void)
@@ -394,6 +501,15 @@ static const struct {
 	{ "atexit", leak_in_handler },
 	{ "reachable", keep_block },
 
+	{ "ignored", leak_ignored },
+	{ "registry", leak_registry },
+	{ "exit", exit_while_holding },
+	{ "busy", start_busy_thread },
+	{ "fork", fork_and_exit },
+	{ "wait", wait_for_input },
+	{ "deep", leak_deep },
+	{ "many_stacks_then_exec", exec_with_many_stacks },
+	{ "local_plugin", leak_in_local_plugin },
 	{ "forest", leak_everywhere },
 	{ "handoff", hand_blocks_over },
 	{ "realloc", grow_block },

@@ -3,15 +3,22 @@
 from harness import Bench, Contender, cells, print_heading, print_row, run
 from programs import workloads
 
+# Its quick unwinder needs frame pointers, which these programs lack. Its report is left out, as
+# the gate's is.
+WHOLE_STACKS = "fast_unwind_on_malloc=0:malloc_context_size=64:symbolize=0:exitcode=0"
+
 
 def time_gates(bench: Bench) -> None:
-    # The limits are never reached, but the leak gate sorts every live stack all the same.
+    # The limits are never reached, but the leak gate scans every process all the same.
     command = (str(bench.build / "src/cli/heapledger"), "run", "--output=none")
     valgrind = ("valgrind", "--leak-check=full", "--undef-value-errors=no")
+    sanitizer = run(Contender("gcc"), "gcc", "-print-file-name=liblsan.so").output.strip()
     contenders = [
         Contender("bare"),
+        bench.contenders(False)["heapledger"],
         *(Contender(flag, launcher=(*command, f"{flag}=100G", "--"))
           for flag in ("--max-rss", "--max-peak", "--max-leak")),
+        Contender("LeakSanitizer", {"LD_PRELOAD": sanitizer, "LSAN_OPTIONS": WHOLE_STACKS}),
         Contender("heaptrack", launcher=("heaptrack", "-o", str(bench.scratch / "heaptrack"))),
         Contender("valgrind", launcher=valgrind),
     ]

@@ -40,7 +40,7 @@ int child_start(struct child *child, char **words, bool adopts_orphans)
 	sigset_t inherited_mask;
 	int errors[2], error = 0;
 
-	*child = (struct child){ 0 };
+	*child = (struct child){ .waiting = PTHREAD_MUTEX_INITIALIZER };
 	if (pipe2(errors, O_CLOEXEC) < 0)
 		return explain_failure(words[0], errno);
 	/* If SIGCHLD stayed ignored, the kernel would throw the exit status away. */
@@ -160,6 +160,8 @@ static bool reap(struct child *child)
 	int status;
 	pid_t pid;
 
+	if (pthread_mutex_trylock(&child->waiting))
+		return true;
 	while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage)) > 0) {
 		int64_t peak_bytes = usage.ru_maxrss * 1024;
 
@@ -173,7 +175,19 @@ static bool reap(struct child *child)
 		child->is_stopped = WIFSTOPPED(status);
 		child->has_ended = WIFEXITED(status) || WIFSIGNALED(status);
 	}
+	pthread_mutex_unlock(&child->waiting);
 	return pid == 0;
+}
+
+void child_begin_tracing(struct child *child)
+{
+	pthread_mutex_lock(&child->waiting);
+}
+
+void child_end_tracing(struct child *child)
+{
+	pthread_mutex_unlock(&child->waiting);
+	kill(getpid(), SIGCHLD);
 }
 
 /* Returns false at the deadline, which is -1 for none. SIGCHLD stands for "nothing to pass on". */

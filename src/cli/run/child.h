@@ -1,6 +1,7 @@
 /* Runs the program so that, to its caller, `heapledger run` behaves as the program itself. */
 #pragma once
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -17,6 +18,7 @@ struct child {
 	int64_t peak_resident_bytes;
 	int64_t own_resident_bytes; /* at the fork, which the kernel counts as the child's too */
 	struct survivors earlier;   /* children from before this command's exec, such as a tee */
+	pthread_mutex_t waiting;
 };
 
 /*
@@ -30,6 +32,10 @@ bool child_wait(struct child *child, int wait_ms);
 
 /* After the child's end, does the same for the adopted orphans. */
 bool child_wait_for_orphans(struct child *child, int wait_ms);
+
+/* For another thread. In between, child_wait leaves the stops of traced children to that thread. */
+void child_begin_tracing(struct child *child);
+void child_end_tracing(struct child *child);
 
 /* Fills a zeroed list. */
 void child_list_orphans(const struct child *child, struct survivors *orphans);

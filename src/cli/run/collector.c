@@ -15,10 +15,10 @@
 /* Under BATCH_BYTES, the inbox is read at the end, so a short run's summaries come last. */
 enum { BATCH_BYTES = 1 << 20, POLLS_PER_SECOND = 5 };
 
-bool collector_open(struct collector *collector, bool wants_all)
+bool collector_open(struct collector *collector, bool wants_all, bool needs_socket)
 {
 	*collector = (struct collector){ .busy = PTHREAD_MUTEX_INITIALIZER, .complete = true };
-	if (inbox_open(&collector->inbox, wants_all)) {
+	if (inbox_open(&collector->inbox, wants_all, needs_socket)) {
 		setenv(OPTION_COLLECT_VARIABLE, collector->inbox.path, 1);
 		return true;
 	}

@@ -16,7 +16,7 @@ struct collector {
 	void *context;
 	pthread_t reader;
 	bool has_reader;
-	/* The reader holds it while it works, since only one thread may name stacks at a time. */
+	/* A thread holds it while it visits, since only one thread may name stacks at a time. */
 	pthread_mutex_t busy;
 	sem_t finishing;
 	bool complete;
@@ -26,7 +26,7 @@ struct collector {
  * Makes the inbox, and names it in the environment. Returns false after telling the user why.
  * With `wants_all`, it also hears of the programs that an exec has replaced.
  */
-bool collector_open(struct collector *collector, bool wants_all);
+bool collector_open(struct collector *collector, bool wants_all, bool needs_socket);
 
 /* From now until collector_finish, another thread may call `visit`. */
 void collector_start(struct collector *collector, collector_visit_fn *visit, void *context);

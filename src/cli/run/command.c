@@ -9,6 +9,7 @@
 #include "cli/run/explain_ending.h"
 #include "cli/run/preload.h"
 #include "cli/run/program.h"
+#include "cli/run/scanner.h"
 #include "cli/run/verdict.h"
 
 #define PRECISION_VARIABLE OPTION_PREFIX "PRECISION"
@@ -19,6 +20,7 @@ enum {
 	FLAG_JEMALLOC,
 	FLAG_PROFILE,
 	FLAG_MAX_LEAK,
+	FLAG_MAX_LIVE,
 	FLAG_SUPPRESS,
 	FLAG_MAX_PEAK,
 	FLAG_MAX_RSS,
@@ -35,9 +37,11 @@ static struct flag flags[OWN_FLAGS + OPTION_COUNT + 1] = {
 	[FLAG_PROFILE] = { "profile", NULL,
 			   "the same, with heap profiling on; see 'heapledger profile'" },
 	[FLAG_MAX_LEAK] = { "max-leak", "SIZE",
-			    "fail if any one process has more than SIZE live at exit; implies --stacks all" },
+			    "fail if any one process has lost more than SIZE at exit; implies --stacks all" },
+	[FLAG_MAX_LIVE] = { "max-live", "SIZE",
+			    "the same for all that is live, except what the C and C++ runtimes hold" },
 	[FLAG_SUPPRESS] = { "suppress", "FILE",
-			    "leave out of --max-leak what the leak:PATTERN lines of FILE name" },
+			    "leave out of those two what the leak:PATTERN lines of FILE name" },
 	[FLAG_MAX_PEAK] = { "max-peak", "SIZE",
 			    "fail if the heap of any one process peaks above SIZE; exact, unless --precision is given" },
 	[FLAG_MAX_RSS] = { "max-rss", "SIZE",
@@ -52,9 +56,10 @@ static struct flag flags[OWN_FLAGS + OPTION_COUNT + 1] = {
 
 _Static_assert(OWN_FLAGS + OPTION_COUNT <= MAX_FLAGS, "the parser takes every flag");
 
-static const int gate_flags[GATE_KINDS] = {
-	[GATE_LEAK] = FLAG_MAX_LEAK, [GATE_PEAK] = FLAG_MAX_PEAK, [GATE_RSS] = FLAG_MAX_RSS
-};
+static const int gate_flags[GATE_KINDS] = { [GATE_LEAK] = FLAG_MAX_LEAK,
+					    [GATE_LIVE] = FLAG_MAX_LIVE,
+					    [GATE_PEAK] = FLAG_MAX_PEAK,
+					    [GATE_RSS] = FLAG_MAX_RSS };
 
 static void __attribute__((constructor)) add_option_flags(void)
 {
@@ -79,16 +84,27 @@ static void export_path_options(const struct options *options)
 	}
 }
 
+/* The first of the gates before `end` that is set, or NULL. */
+static const char *first_gate(const struct invocation *call, enum gate_kind end)
+{
+	for (enum gate_kind kind = 0; kind < end; kind++)
+		if (call->values[gate_flags[kind]])
+			return flags[gate_flags[kind]].name;
+	return NULL;
+}
+
 /* Flags become variables, and then the environment is read as the library will read it. */
 static int read_options(const struct invocation *call, struct options *options)
 {
+	const char *scan_gate = first_gate(call, GATE_PEAK),
+		   *heap_gate = first_gate(call, GATE_RSS);
 	char complaint[1024];
 	struct writer out = writer_fixed(complaint, sizeof(complaint));
 
 	options_init(options, getenv("TMPDIR"));
 	if (call->values[FLAG_MAX_PEAK])
 		setenv(PRECISION_VARIABLE, "0", 1);
-	if (call->values[FLAG_MAX_LEAK])
+	if (scan_gate)
 		setenv(STACKS_VARIABLE, "all", 1);
 	for (size_t i = 0; i < OPTION_COUNT; i++) {
 		const char *value = call->values[OWN_FLAGS + i];
@@ -103,9 +119,20 @@ static int read_options(const struct invocation *call, struct options *options)
 	for (char **entry = environ; *entry; entry++)
 		if (!options_set_entry(options, *entry, &out))
 			return cli_misuse(call->command, "%s", complaint);
-	if (call->values[FLAG_MAX_LEAK] && options->stacks != STACKS_ALL)
+	if (heap_gate && options->is_light)
+		return cli_misuse(
+			call->command,
+			"--%s needs every block, and light mode counts only a sample: use "
+			"--mode exact, or --max-rss",
+			heap_gate);
+	const char *conflict = options_resolve_conflict(options);
+
+	if (conflict)
+		return cli_misuse(call->command, "%s", conflict);
+	if (scan_gate && options->stacks != STACKS_ALL)
 		return cli_misuse(call->command,
-				  "--max-leak needs the stack of every block: leave out --stacks");
+				  "--%s needs the stack of every block: leave out --stacks",
+				  scan_gate);
 	if (call->values[FLAG_HTML] && options->directory == DIRECTORY_NONE)
 		return cli_misuse(call->command,
 				  "--html reads the ledger file: leave out --dir none");
@@ -176,8 +203,7 @@ static void print_verdict(const struct outcome *outcome)
 	bool is_text = outcome->options->format != FORMAT_JSON;
 	struct verdict_style style = { .with_passes =
 					       is_text && outcome->options->output == OUTPUT_STDERR,
-				       .with_stacks = is_text,
-				       .all_rows = outcome->all_rows };
+				       .with_stacks = is_text };
 
 	if (style.with_passes)
 		fputc('\n', stderr);
@@ -204,8 +230,10 @@ static bool finish_page(struct run_page *page, struct outcome *outcome)
 }
 
 static int supervise(const struct invocation *call, const struct options *options,
-		     struct gates *gates)
+		     struct gates *gates, bool is_go)
 {
+	bool scans = gates_need_scans(gates);
+	struct scanner scanner;
 	const char *page_path = call->values[FLAG_HTML];
 	struct collector collector;
 	struct child child;
@@ -213,22 +241,33 @@ static int supervise(const struct invocation *call, const struct options *option
 				   .child = &child,
 				   .program = call->operands[0],
 				   .gates = gates,
+				   .is_go = is_go,
 				   .directory_is_from_flag = has_flag(call, "dir"),
 				   .all_rows = call->values[FLAG_ALL],
 				   .children_in_full = call->values[FLAG_CHILDREN] };
 
-	if (!collector_open(&collector, gates_any_is_set(gates)))
+	if (!collector_open(&collector, gates_any_is_set(gates), scans))
 		return STATUS_FAILED;
-	/* The kernel tells the peak RSS of an orphan only to the process that adopts it. */
-	int status = child_start(&child, call->operands,
-				 call->values[FLAG_WAIT_ALL] || call->values[FLAG_MAX_RSS]);
+	if (scans && !scanner_open(&scanner, &collector, gates)) {
+		collector_finish(&collector);
+		return STATUS_FAILED;
+	}
+	/* The kernel tells an orphan's peak RSS only to its parent; Yama lets only ancestors scan.
+	 */
+	int status =
+		child_start(&child, call->operands,
+			    call->values[FLAG_WAIT_ALL] || call->values[FLAG_MAX_RSS] || scans);
 
 	if (status) {
+		if (scans)
+			scanner_close(&scanner);
 		collector_finish(&collector);
 		return status;
 	}
 	streams_detach(options->output == OUTPUT_FILE ? options->output_path : "");
 	outcome_follow(&outcome, &collector);
+	if (scans)
+		scanner_start(&scanner, &child);
 	struct run_page *page =
 		page_path ? run_page_new(page_path, child.pid, tree_root(call, &child)) : NULL;
 
@@ -237,6 +276,8 @@ static int supervise(const struct invocation *call, const struct options *option
 	if (call->values[FLAG_WAIT_ALL])
 		wait_for_orphans(&child, options, call->values[FLAG_TREE] ? page : NULL,
 				 &collector);
+	if (scans)
+		scanner_close(&scanner);
 	outcome_report(&outcome, &collector);
 	if (options->output != OUTPUT_NONE)
 		explain_ending(&outcome);
@@ -265,34 +306,36 @@ static int read_gates(const struct invocation *call, struct gates *gates)
 				"--%s '%s' is not valid: expected a size such as 512M or 1.5G",
 				flags[gate_flags[kind]].name, limit);
 	}
-	if (suppressions && !call->values[FLAG_MAX_LEAK])
-		return cli_misuse(call->command, "--suppress serves only --max-leak: add that");
+	if (suppressions && !gates_need_scans(gates))
+		return cli_misuse(call->command,
+				  "--suppress serves only --max-leak and --max-live: add one");
 	if (call->is_repeated[FLAG_SUPPRESS])
 		return cli_misuse(call->command, "--suppress takes one file: join them into one");
 	if (suppressions && !suppressions_read(&gates->suppressions, suppressions))
 		return STATUS_USAGE;
+	gates->all_rows = call->values[FLAG_ALL];
 	gates->allows_peak_error = has_flag(call, "precision");
 	return STATUS_OK;
 }
 
 /* Returns false after telling the user why. --max-rss needs only the kernel. */
-static bool check_program(const struct invocation *call)
+static bool check_program(const struct invocation *call, bool *is_go)
 {
-	const char *program = call->operands[0], *obstacle = program_obstacle(program);
-	int flag = call->values[FLAG_MAX_LEAK] ? FLAG_MAX_LEAK : FLAG_MAX_PEAK;
+	const char *program = call->operands[0], *obstacle = program_obstacle(program, is_go);
+	const char *gate = first_gate(call, GATE_RSS);
 
-	if (obstacle && call->values[flag])
-		cli_fail("--%s cannot be checked: %s %s", flags[flag].name, program, obstacle);
+	if (obstacle && gate)
+		cli_fail("--%s cannot be checked: %s %s", gate, program, obstacle);
 	else if (obstacle)
 		cli_warn("will not be counted: %s %s", program, obstacle);
-	return !obstacle || !call->values[flag];
+	return !obstacle || !gate;
 }
 
-static bool prepare(const struct invocation *call)
+static bool prepare(const struct invocation *call, bool *is_go)
 {
 	const char *page = call->values[FLAG_HTML];
 
-	return check_program(call) && (!page || document_check_path(page)) &&
+	return check_program(call, is_go) && (!page || document_check_path(page)) &&
 	       preload_set_up(call->values[FLAG_JEMALLOC], call->values[FLAG_PROFILE]);
 }
 
@@ -300,12 +343,16 @@ static int run(const struct invocation *call)
 {
 	struct gates gates = { 0 };
 	struct options options;
+	bool is_go = false;
 	int status = read_gates(call, &gates);
 
 	if (!status)
 		status = read_options(call, &options);
-	if (!status)
-		status = prepare(call) ? supervise(call, &options, &gates) : STATUS_FAILED;
+	if (!status) {
+		gates.is_json = options.format == FORMAT_JSON;
+		status = prepare(call, &is_go) ? supervise(call, &options, &gates, is_go) :
+						 STATUS_FAILED;
+	}
 	gates_release(&gates);
 	return status;
 }

@@ -82,7 +82,7 @@ static void explain_main_process(const struct outcome *outcome)
 			"%s handed in no figures: it did not load the library, or was out of reach "
 			"after a chroot",
 			outcome->program);
-	else if (outcome->main_ending == ENDING_DEAD)
+	else if (outcome->main_ending == ENDING_DEAD && !outcome->is_go)
 		cli_warn(
 			"these figures may end early: %s left by a raw system call, or by exec of a "
 			"program that is static, setuid or without LD_PRELOAD",

@@ -1,12 +1,11 @@
-/* Checks each process against --max-leak, --max-peak and --max-rss. Nothing here prints. */
+/* Checks each process against the gates. Nothing here prints. */
 #pragma once
 
 #include "cli/run/blame.h"
 #include "cli/run/inbox.h"
-#include "cli/scan/suppressions.h"
 #include "ledger/format.h"
 
-enum gate_kind { GATE_LEAK, GATE_PEAK, GATE_RSS, GATE_KINDS };
+enum gate_kind { GATE_LEAK, GATE_LIVE, GATE_PEAK, GATE_RSS, GATE_KINDS };
 
 /* The figures of one process. */
 struct measurement {
@@ -28,9 +27,11 @@ struct gate {
 	bool is_set;
 	int64_t limit_bytes;
 	int64_t largest_bytes;
-	struct violation *violations; /* the worst first, after gates_finish */
+	int64_t suppressed_bytes, held_bytes; /* what it has left out, over all processes */
+	struct violation *violations;	      /* the worst first, after gates_finish */
 	size_t violation_count;
-	char doubt[512]; /* why some process may have passed the limit unseen, or "" */
+	char doubt[1024];     /* why some process may have passed the limit unseen, or "" */
+	char unmatched[1024]; /* why a suppression may have missed a stack that fails, or "" */
 };
 
 /* One thread at a time may use it. */
@@ -39,8 +40,9 @@ struct gates {
 	struct gate of[GATE_KINDS];
 	struct suppressions suppressions;
 	bool allows_peak_error; /* the user chose the precision */
+	bool is_json, all_rows;
 
-	int64_t suppressed_bytes; /* over all processes */
+	struct refusal refusal; /* of the last scan that failed */
 	/*
 	 * Processes that passed --max-peak with a caveat: only thanks to the peak's error, or with
 	 * an RSS far above the heap. The pid is 0 if there is none.
@@ -60,11 +62,18 @@ struct gates_ending {
 
 bool gates_any_is_set(const struct gates *gates);
 
+static inline bool gates_need_scans(const struct gates *gates)
+{
+	return gates->of[GATE_LEAK].is_set || gates->of[GATE_LIVE].is_set;
+}
+
 /* For every snapshot of the run, even of a program that an exec has replaced. */
 void gates_check_peaks(struct gates *gates, struct snapshot *snapshot);
 
-/* For the last snapshot of each process. */
-void gates_check_leaks(struct gates *gates, struct snapshot *snapshot, enum ending ending);
+void gates_check_scan(struct gates *gates, struct snapshot *snapshot, const struct exit_scan *scan);
+
+/* For the last snapshot of each process, which may not have been scanned. */
+void gates_check_ending(struct gates *gates, struct snapshot *snapshot, enum ending ending);
 
 void gates_finish(struct gates *gates, const struct gates_ending *ending);
 

@@ -23,8 +23,6 @@ enum { PIECE_BYTES = 256 << 10 };
  */
 static bool create_in(struct inbox *inbox, const char *parent, const char *suffix)
 {
-	if (!parent || *parent != '/' || strlen(parent) > OPTION_PATH_BYTES / 2)
-		return false;
 	writer_print(inbox->directory, PATH_MAX, "%s/heapledger-run.XXXXXX", parent);
 	if (!mkdtemp(inbox->directory))
 		return false;
@@ -48,13 +46,17 @@ static bool create_in(struct inbox *inbox, const char *parent, const char *suffi
 	return false;
 }
 
-bool inbox_open(struct inbox *inbox, bool wants_all)
+bool inbox_open(struct inbox *inbox, bool wants_all, bool needs_socket)
 {
+	/* The path of a socket has at most 107 bytes. */
+	size_t max_length = needs_socket ? 64 : OPTION_PATH_BYTES / 2;
+	const char *given = getenv("TMPDIR");
 	const char *suffix = wants_all ? INBOX_ALL_SUFFIX : "";
 
 	*inbox = (struct inbox){ 0 };
-	return create_in(inbox, getenv("TMPDIR"), suffix) || create_in(inbox, "/tmp", suffix) ||
-	       create_in(inbox, "/dev/shm", suffix);
+	return (given && *given == '/' && strlen(given) <= max_length &&
+		create_in(inbox, given, suffix)) ||
+	       create_in(inbox, "/tmp", suffix) || create_in(inbox, "/dev/shm", suffix);
 }
 
 off_t inbox_size(const struct inbox *inbox)

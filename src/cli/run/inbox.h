@@ -8,11 +8,17 @@
 
 enum ending {
 	ENDING_EXIT,	      /* it has written its summary to the output file, if there is one */
+	ENDING_SCANNED,	      /* the same, and the gates on what it left have been checked */
 	ENDING_NOT_COLLECTED, /* it could not reach the inbox, and printed its own summary */
 	ENDING_REPLACED,      /* it called exec, so only its peak counts */
 	ENDING_DEAD,	      /* killed, crashed, or replaced by a program that is not counted */
 	ENDING_RUNNING,
 };
+
+static inline bool ending_is_exit(enum ending ending)
+{
+	return ending == ENDING_EXIT || ending == ENDING_SCANNED;
+}
 
 struct inbox {
 	FILE *file;
@@ -24,7 +30,7 @@ struct inbox {
 };
 
 /* Returns false, and sets errno, if no temporary directory will hold it. */
-bool inbox_open(struct inbox *inbox, bool wants_all);
+bool inbox_open(struct inbox *inbox, bool wants_all, bool needs_socket);
 
 off_t inbox_size(const struct inbox *inbox);
 

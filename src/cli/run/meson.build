@@ -6,12 +6,10 @@ command_sources += files(
   'explain_ending.c',
   'gates.c',
   'inbox.c',
-  'leaks.c',
-  'libc_functions.c',
   'outcome.c',
   'preload.c',
   'program.c',
-  'runtime_blocks.c',
+  'scanner.c',
   'survivors.c',
   'verdict.c',
 )

@@ -69,7 +69,7 @@ static bool is_due_summary(const struct outcome *outcome, enum ending ending)
 	enum output_kind output = outcome->options->output;
 
 	return ending == ENDING_DEAD ? output != OUTPUT_NONE :
-				       ending == ENDING_EXIT && output == OUTPUT_STDERR;
+				       ending_is_exit(ending) && output == OUTPUT_STDERR;
 }
 
 static void write_summary(const struct outcome *outcome, struct snapshot *snapshot,
@@ -104,9 +104,9 @@ static bool is_main(const struct outcome *outcome, const struct snapshot *snapsh
 
 	if (snapshot->pid != outcome->child->pid)
 		return false;
-	if (!known->command || ending == ENDING_EXIT)
+	if (!known->command || ending_is_exit(ending))
 		return true;
-	return outcome->main_ending != ENDING_EXIT && snapshot->start_ns > known->start_ns;
+	return !ending_is_exit(outcome->main_ending) && snapshot->start_ns > known->start_ns;
 }
 
 static void take_child(struct outcome *outcome, struct snapshot *snapshot, enum ending ending)
@@ -114,7 +114,9 @@ static void take_child(struct outcome *outcome, struct snapshot *snapshot, enum 
 	/* This is a ledger that the started process could not remove when it called exec. */
 	if (ending == ENDING_DEAD && snapshot->pid == outcome->child->pid)
 		return;
-	gates_check_leaks(outcome->gates, snapshot, ending);
+	gates_check_ending(outcome->gates, snapshot, ending);
+	if (ending == ENDING_SCANNED)
+		ending = ENDING_EXIT;
 	if (ending == ENDING_NOT_COLLECTED)
 		return;
 	add_process(find_program(outcome, snapshot->command, ending), snapshot);
@@ -191,7 +193,8 @@ static const char *find_loss(const struct outcome *outcome)
 	if (!outcome->complete)
 		return "some figures are lost";
 	if (!outcome->main.command ||
-	    (outcome->main_ending == ENDING_DEAD && !WIFSIGNALED(outcome->child->wait_status)))
+	    (outcome->main_ending == ENDING_DEAD && !WIFSIGNALED(outcome->child->wait_status) &&
+	     !outcome->is_go))
 		return "the program was not counted to its end";
 	return NULL;
 }
@@ -209,7 +212,7 @@ static void finish_gates(struct outcome *outcome)
 	     snapshot_global(&outcome->main)->high_resident_bytes > ending.kernel_peak_bytes / 2))
 		ending.only_process = &outcome->main;
 	if (outcome->main.command)
-		gates_check_leaks(outcome->gates, &outcome->main, outcome->main_ending);
+		gates_check_ending(outcome->gates, &outcome->main, outcome->main_ending);
 	gates_finish(outcome->gates, &ending);
 }
 
@@ -236,6 +239,8 @@ void outcome_report(struct outcome *outcome, struct collector *collector)
 	survivors_add_by_inbox(&outcome->survivors, collector->inbox.path,
 			       outcome->child->start_boot_ns);
 	outcome->complete = collector_finish(collector);
+	if (outcome->is_go && WIFEXITED(outcome->child->wait_status))
+		outcome->main.reason = REASON_EXIT;
 	finish_gates(outcome);
 	write_last_summary(outcome);
 	if (outcome->program_count && wants_text_on_stderr(outcome))

@@ -12,6 +12,7 @@ struct outcome {
 	const struct child *child;
 	const char *program;
 	struct gates *gates;
+	bool is_go; /* its runtime exits by a raw system call, which leaves a dead ledger */
 	bool directory_is_from_flag;
 	bool all_rows;
 	bool children_in_full;

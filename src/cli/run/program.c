@@ -113,7 +113,7 @@ static const char *elf_obstacle(Elf *elf)
 	return NULL;
 }
 
-const char *program_obstacle(const char *name)
+const char *program_obstacle(const char *name, bool *is_go)
 {
 	char path[PATH_MAX];
 	struct stat status;
@@ -131,6 +131,7 @@ const char *program_obstacle(const char *name)
 	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
 
 	obstacle = elf_obstacle(elf);
+	*is_go = has_symbol(elf, EXPORTED, "_cgo_topofstack");
 	elf_end(elf);
 	close(fd);
 	return obstacle;

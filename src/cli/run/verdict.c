@@ -8,13 +8,14 @@
 #include "cli/common/cli.h"
 #include "report/json.h"
 
-enum { PROGRAMS_WITH_STACKS = 3, MAX_WARNINGS = 3, MESSAGE_BYTES = 1024 };
+enum { PROGRAMS_WITH_STACKS = 3, MAX_WARNINGS = 5, MESSAGE_BYTES = 1024 };
 
 static const struct {
 	const char *flag;
 	const char *figure;
 } words[GATE_KINDS] = {
 	[GATE_LEAK] = { "max-leak", "leak" },
+	[GATE_LIVE] = { "max-live", "live heap at exit" },
 	[GATE_PEAK] = { "max-peak", "peak" },
 	[GATE_RSS] = { "max-rss", "peak RSS" },
 };
@@ -29,7 +30,7 @@ static struct writer add_warning(struct warnings *warnings)
 	return writer_fixed(warnings->texts[warnings->count++], MESSAGE_BYTES);
 }
 
-/* These warnings say what a passed gate does not prove. */
+/* These warnings say what a gate's result does not prove. */
 static void find_warnings(struct warnings *warnings, const struct gates *gates,
 			  const struct survivors *survivors)
 {
@@ -37,6 +38,9 @@ static void find_warnings(struct warnings *warnings, const struct gates *gates,
 				 *far = &gates->far_below_resident;
 	struct writer out;
 
+	for (const struct gate *gate = gates->of; gate <= gates->of + GATE_LIVE; gate++)
+		if (gate->unmatched[0])
+			memcpy(warnings->texts[warnings->count++], gate->unmatched, MESSAGE_BYTES);
 	if (close->pid) {
 		out = add_warning(warnings);
 		writer_format(&out,
@@ -72,6 +76,8 @@ static void print_excess(enum gate_kind kind, const struct gate *gate,
 	else
 		snprintf(who, sizeof(who), "%s, or a process that it started,", worst->command);
 	if (kind == GATE_LEAK)
+		snprintf(what, sizeof(what), "lost %s", bytes.text);
+	else if (kind == GATE_LIVE)
 		snprintf(what, sizeof(what), "left %s live at exit", bytes.text);
 	else if (kind == GATE_RSS)
 		snprintf(what, sizeof(what), "reached an RSS of %s", bytes.text);
@@ -124,23 +130,27 @@ static void print_gate(const struct gates *gates, enum gate_kind kind, struct ve
 		if (!style.with_stacks)
 			continue;
 		print_details(kind, &gate->violations[i]);
-		if (i < PROGRAMS_WITH_STACKS || style.all_rows)
-			blame_print(&gate->violations[i].blame, style.all_rows);
+		if ((i < PROGRAMS_WITH_STACKS || gates->all_rows) && gate->violations[i].blame.text)
+			fprintf(stderr, "%s\n", gate->violations[i].blame.text);
 	}
 	if (gate->doubt[0])
 		cli_fail("--%s cannot be checked: %s", words[kind].flag, gate->doubt);
 	if (!gate_has_passed(gate) || !style.with_passes)
 		return;
-	char suppressed[64] = "";
+	char left_out[128] = "";
+	struct writer out = writer_fixed(left_out, sizeof(left_out));
 
-	if (kind == GATE_LEAK && gates->suppressed_bytes)
-		snprintf(suppressed, sizeof(suppressed), ", with %s suppressed",
-			 human_bytes(gates->suppressed_bytes).text);
+	if (gate->suppressed_bytes)
+		writer_format(&out, ", with %s suppressed",
+			      human_bytes(gate->suppressed_bytes).text);
+	if (gate->held_bytes)
+		writer_format(&out, "; %s was still %s", human_bytes(gate->held_bytes).text,
+			      kind == GATE_LEAK ? "reachable" : "held by the C and C++ runtimes");
 	cli_warn("--%s %s holds: the largest %s was %s%s", words[kind].flag,
 		 human_bytes(gate->limit_bytes).text, words[kind].figure,
 		 gate->largest_bytes || kind != GATE_RSS ? human_bytes(gate->largest_bytes).text :
 							   "too small to measure",
-		 suppressed);
+		 left_out);
 }
 
 void verdict_print(const struct gates *gates, const struct survivors *survivors,
@@ -175,13 +185,13 @@ static json_t *violation_to_json(const struct violation *violation)
 {
 	const struct measurement *worst = &violation->worst;
 
-	return json_pack("{s:o, s:o, s:I, s:I, s:o, s:o, s:o}", "command",
-			 text_to_json(worst->command), "pid",
-			 figure_to_json(worst->pid, worst->pid), "processes",
-			 (json_int_t)violation->processes, "bytes", (json_int_t)worst->bytes,
-			 "peak_bytes", figure_to_json(worst->peak_bytes, worst->pid),
-			 "high_realloc_bytes", figure_to_json(worst->realloc_bytes, worst->pid),
-			 "stacks", blame_to_json(&violation->blame));
+	return json_pack(
+		"{s:o, s:o, s:I, s:I, s:o, s:o, s:o}", "command", text_to_json(worst->command),
+		"pid", figure_to_json(worst->pid, worst->pid), "processes",
+		(json_int_t)violation->processes, "bytes", (json_int_t)worst->bytes, "peak_bytes",
+		figure_to_json(worst->peak_bytes, worst->pid), "high_realloc_bytes",
+		figure_to_json(worst->realloc_bytes, worst->pid), "stacks",
+		violation->blame.stacks ? json_incref(violation->blame.stacks) : json_array());
 }
 
 static json_t *gate_to_json(const struct gate *gate)
@@ -193,10 +203,12 @@ static json_t *gate_to_json(const struct gate *gate)
 
 	for (size_t i = 0; i < gate->violation_count; i++)
 		json_array_append_new(violations, violation_to_json(&gate->violations[i]));
-	return json_pack("{s:s, s:I, s:I, s:o, s:o}", "result", result, "limit_bytes",
+	return json_pack("{s:s, s:I, s:I, s:o, s:o, s:I, s:I}", "result", result, "limit_bytes",
 			 (json_int_t)gate->limit_bytes, "largest_bytes",
 			 (json_int_t)gate->largest_bytes, "unchecked_because",
-			 text_to_json(gate->doubt), "violations", violations);
+			 text_to_json(gate->doubt), "violations", violations, "suppressed_bytes",
+			 (json_int_t)gate->suppressed_bytes, "held_bytes",
+			 (json_int_t)gate->held_bytes);
 }
 
 static json_t *verdict_to_json(const struct gates *gates, const struct survivors *survivors)
@@ -214,7 +226,10 @@ static json_t *verdict_to_json(const struct gates *gates, const struct survivors
 	find_warnings(&warnings, gates, survivors);
 	for (size_t i = 0; i < warnings.count; i++)
 		json_array_append_new(texts, text_to_json(warnings.texts[i]));
-	json_object_set_new(verdict, "suppressed_bytes", json_integer(gates->suppressed_bytes));
+	json_object_set_new(
+		verdict, "suppressed_bytes",
+		json_integer(gates->of[gates->of[GATE_LEAK].is_set ? GATE_LEAK : GATE_LIVE]
+				     .suppressed_bytes));
 	json_object_set_new(verdict, "still_running", running);
 	json_object_set_new(verdict, "warnings", texts);
 	return verdict;

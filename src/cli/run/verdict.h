@@ -7,7 +7,6 @@
 struct verdict_style {
 	bool with_passes; /* a line for each gate that has passed */
 	bool with_stacks;
-	bool all_rows;
 };
 
 void verdict_print(const struct gates *gates, const struct survivors *survivors,

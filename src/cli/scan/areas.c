@@ -118,6 +118,8 @@ static void exclude_dead_frames(struct heap *heap, const struct unwound_thread *
 	for (size_t i = 0; i < thread->frame_count; i++)
 		if (thread->frames[i].stack_pointer - RED_ZONE_BYTES < end)
 			end = thread->frames[i].stack_pointer - RED_ZONE_BYTES;
+	if (thread->exit_depth)
+		end = thread->frames[thread->exit_depth].stack_pointer;
 	/* A stack that the program has given to the thread may be part of anything. */
 	if (region->kind == REGION_MAIN_STACK ||
 	    (follows_guard(regions, region) && is_thread_stack(heap, region->start, &end)))
@@ -130,7 +132,7 @@ static void exclude_dead_frames(struct heap *heap, const struct unwound_thread *
  */
 static void exclude_ended_thread(struct heap *heap, struct extent stack, struct holes *holes)
 {
-	const uint64_t record_alignment = 64;
+	const uint64_t record_alignment = 64, tid_offset = 720;
 	struct words words;
 
 	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
@@ -144,7 +146,12 @@ static void exclude_ended_thread(struct heap *heap, struct extent stack, struct 
 			if (address % record_alignment || words.list[i] != address ||
 			    words.list[i + 1] == address || words.list[i + 2] != address)
 				continue;
-			add_hole(holes, stack.start, address);
+			/* A join sets the id to -1, and leaves the thread's result behind. */
+			bool is_over =
+				heap->image.exiting_tid &&
+				(int32_t)image_word(&heap->image, address + tid_offset) == -1;
+
+			add_hole(holes, stack.start, is_over ? stack.end : address);
 			return;
 		}
 	}

@@ -81,7 +81,8 @@ static void add_block(struct heap *heap, uint64_t start, int64_t usable,
 		heap->samples =
 			array_grow(heap->samples, heap->sample_count, sizeof(*heap->samples));
 		heap->samples[heap->sample_count++] =
-			(struct sampled_block){ spare_bytes, facts->weight_bytes, facts->stack_id };
+			(struct sampled_block){ spare_bytes, facts->weight_bytes, facts->stack_id,
+						facts->is_inherited };
 		block.first_link = HAS_SAMPLE | (heap->sample_count - 1);
 	}
 	heap->blocks = array_grow(heap->blocks, heap->block_count, sizeof(block));
@@ -248,7 +249,7 @@ bool blocks_may_be_changing(const struct heap *heap, const struct unwound_thread
 	const struct loaded_module *last = image_module_at(&heap->image, last_pc);
 	const struct region *region = regions_find(&heap->image.copy.regions, last_pc);
 
-	for (size_t i = 0; i < thread->frame_count; i++)
+	for (size_t i = thread->exit_depth; i < thread->frame_count; i++)
 		if (extent_has(heap->library->extent, thread->frames[i].pc))
 			return true;
 	return last ? last->was_opened && !last->binary : region && !strcmp(region->name, "[vdso]");

@@ -172,7 +172,8 @@ bool header_decode(struct heap *heap, struct header header, struct header_facts 
 	    (uint32_t)tag >= (uint32_t)heap->guide.tag_bias + (uint64_t)TAG_ID_RANGE)
 		return false;
 	*facts = (struct header_facts){ .bytes = header.size & MAX_BLOCK_BYTES,
-					.is_counted = tag != TAG_MAGIC };
+					.is_counted = tag != TAG_MAGIC,
+					.is_inherited = is_inherited(heap, tag) };
 	/* The library's caches have tags too, each after an address in a module's code. */
 	if (!(header.tag & TAG_SPECIAL) && header.size - 1 >= 128 << 10)
 		return false;

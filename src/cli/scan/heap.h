@@ -6,6 +6,7 @@
 
 #include "base/amount.h"
 #include "cli/resident/claims.h"
+#include "cli/scan/at_exit.h"
 #include "cli/scan/image.h"
 #include "cli/scan/numbering.h"
 #include "cli/scan/request.h"
@@ -46,6 +47,7 @@ struct sampled_block {
 	uint32_t block;
 	float weight_bytes; /* how many bytes it stands for */
 	int64_t stack_id;
+	bool is_inherited;
 };
 
 /* The place of a link is the number of its word, up to LAST_PLACE, with these flags. */
@@ -181,7 +183,7 @@ uint32_t heap_shape(struct heap *heap, uint64_t bytes, const char *type);
 /* What a header says. All knowledge of tags and samples is in headers.c. */
 struct header_facts {
 	uint64_t bytes;
-	bool is_counted;
+	bool is_counted, is_inherited;
 	uint32_t origin;
 	float weight_bytes; /* 0 unless the block was sampled */
 	int64_t stack_id;
@@ -204,6 +206,8 @@ uint32_t roots_named(struct heap *heap, enum holder_kind kind, const char *name)
 /* The root for what both hold. */
 uint32_t roots_share(struct heap *heap, uint32_t one, uint32_t other);
 
+/* Excuses a lost block, and the lost blocks that can be reached from it. */
+void lost_suppress_from(struct heap *heap, uint32_t first);
 enum leak_kind lost_kind_of(const struct heap *heap, uint32_t block);
 
 /* The trend of the blocks that have these sampled bytes of each stack. A stack may come twice. */
@@ -214,6 +218,7 @@ bool areas_find(struct heap *heap, struct refusal *why);
 void blocks_find(struct heap *heap);
 bool links_find(struct heap *heap, struct refusal *why);
 void mark_held(struct heap *heap);
+void exit_sort_blocks(struct heap *heap, struct exit_scan *scan); /* in place of the rest */
 void lost_find_kinds(struct heap *heap);
 void growth_prepare(struct heap *heap);
 void leaks_fill_table(struct heap *heap);

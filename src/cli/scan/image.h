@@ -39,10 +39,13 @@ struct unwound_thread {
 	struct extent stack;
 	struct thread_frame *frames; /* innermost first; there is at least one */
 	size_t frame_count;
+	/* How many of them belong to exit(). They hold nothing but stale pointers. */
+	size_t exit_depth;
 };
 
 struct image {
 	int64_t pid;
+	int64_t exiting_tid; /* as the process sees it; 0 unless the scan is at its exit */
 	struct process_copy copy;
 	const struct binary_search *search;
 	struct loaded_module *modules; /* by address */

@@ -23,19 +23,22 @@ static void push(struct pile *pile, uint32_t item)
 	pile->items[pile->count++] = item;
 }
 
-static void suppress_from(struct heap *heap, uint32_t first, struct pile *pile)
+void lost_suppress_from(struct heap *heap, uint32_t first)
 {
+	struct pile pile = { 0 };
+
 	heap->owners[first] = SUPPRESSED;
-	for (push(pile, first); pile->count;) {
-		uint32_t block = pile->items[--pile->count];
+	for (push(&pile, first); pile.count;) {
+		uint32_t block = pile.items[--pile.count];
 
 		each_link(heap, block, link) {
 			if (!heap_is_lost(heap, heap->targets[link]))
 				continue;
 			heap->owners[heap->targets[link]] = SUPPRESSED;
-			push(pile, heap->targets[link]);
+			push(&pile, heap->targets[link]);
 		}
 	}
+	free(pile.items);
 }
 
 /* A block without a sample goes by the alike one with a sample that comes before it, or else after.
@@ -43,7 +46,6 @@ static void suppress_from(struct heap *heap, uint32_t first, struct pile *pile)
 static void suppress(struct heap *heap)
 {
 	struct numbering alike = { 0 };
-	struct pile pile = { 0 };
 	size_t next = 0;
 
 	for (size_t i = heap->sample_count; i--;) {
@@ -68,10 +70,9 @@ static void suppress(struct heap *heap)
 			lost.stack =
 				stack_find(heap->snapshot, heap->samples[*sample - 1].stack_id);
 		if (heap->request->excuses(heap->request->context, heap->snapshot, &lost))
-			suppress_from(heap, i, &pile);
+			lost_suppress_from(heap, i);
 	}
 	numbering_release(&alike);
-	free(pile.items);
 }
 
 /* Gabow's path-based search. While a block is open, its `parents` is its position in `open`,

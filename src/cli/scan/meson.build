@@ -1,5 +1,6 @@
 command_sources += files(
   'areas.c',
+  'at_exit.c',
   'block_index.c',
   'blocks.c',
   'groups.c',

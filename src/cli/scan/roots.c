@@ -12,7 +12,7 @@ enum { NEIGHBOUR_BYTES = 256 };
 
 /* libc's record of a thread follows the thread pointer on x86-64, and precedes it on AArch64. */
 #ifdef __x86_64__
-enum { THREAD_RECORD_BYTES = 2304, THREAD_RECORD_BEFORE_BYTES = 0 };
+enum { THREAD_RECORD_BYTES = 2368, THREAD_RECORD_BEFORE_BYTES = 0 };
 #else
 enum { THREAD_RECORD_BYTES = 1872, THREAD_RECORD_BEFORE_BYTES = 1856 };
 #endif

@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/human.h"
@@ -20,7 +22,8 @@ enum { MAX_BLOCKS = 250000000, BYTES_FOR_BLOCK = 48, SMALL_BYTES = 1 << 20 };
 /* What has to be read while the process is paused. */
 struct pause {
 	struct heap *heap;
-	const struct ledger_view *view;
+	const struct ledger_view *view; /* NULL at exit, when the ledger may have no file */
+	uint64_t view_address;
 	char *ledger;
 	size_t ledger_bytes;
 	struct pid_list descriptors; /* of epoll and io_uring */
@@ -67,16 +70,46 @@ static void read_kernel_words(struct heap *heap, int64_t descriptor)
 	free(text);
 }
 
+static bool read_remote(const struct pause *pause, uint64_t address, void *to, size_t bytes)
+{
+	return process_vm_readv((pid_t)pause->heap->image.pid, &(struct iovec){ to, bytes }, 1,
+				&(struct iovec){ (void *)address, bytes }, 1, 0) == (ssize_t)bytes;
+}
+
+/* A failure leaves it cut short. */
+static void read_ledger_from_memory(struct pause *pause)
+{
+	struct ledger_view view = { 0 };
+	struct ledger_header header = { 0 };
+
+	read_remote(pause, pause->view_address, &view, sizeof(view));
+	read_remote(pause, (uintptr_t)view.header, &header, sizeof(header));
+	size_t used_bytes = MIN((size_t)header.used * LEDGER_UNIT_BYTES, LEDGER_MAX_BYTES);
+
+	pause->ledger = cli_must(malloc(used_bytes + 1));
+	for (unsigned i = 0; pause->ledger_bytes < used_bytes; i++) {
+		size_t start = segment_start(i), end = MIN(segment_start(i + 1), used_bytes);
+
+		if (!read_remote(pause, view.origins[i] + start, pause->ledger + start,
+				 end - start))
+			return;
+		pause->ledger_bytes = end;
+	}
+}
+
 static void read_during_pause(void *context)
 {
 	struct pause *pause = context;
-	size_t used_bytes = (size_t)pause->view->header->used * LEDGER_UNIT_BYTES;
 
-	pause->ledger_bytes = used_bytes < pause->view->mapped_limit_bytes ?
-				      used_bytes :
-				      pause->view->mapped_limit_bytes;
-	pause->ledger = cli_must(realloc(pause->ledger, pause->ledger_bytes + 1));
-	memcpy(pause->ledger, pause->view->header, pause->ledger_bytes);
+	if (pause->view) {
+		size_t used_bytes = (size_t)pause->view->header->used * LEDGER_UNIT_BYTES;
+
+		pause->ledger_bytes = MIN(used_bytes, pause->view->mapped_limit_bytes);
+		pause->ledger = cli_must(malloc(pause->ledger_bytes + 1));
+		memcpy(pause->ledger, pause->view->header, pause->ledger_bytes);
+	} else {
+		read_ledger_from_memory(pause);
+	}
 	for (size_t i = 0; i < pause->descriptors.count; i++)
 		read_kernel_words(pause->heap, pause->descriptors.pids[i]);
 }
@@ -89,6 +122,19 @@ static amount live_blocks(const struct snapshot *snapshot)
 	return global->inherited_count == FIGURE_NULL ?
 		       own :
 		       own + (amount){ global->inherited_count, global->inherited_bytes };
+}
+
+static bool has_room_for(int64_t count, struct refusal *why)
+{
+	if (count > MAX_BLOCKS)
+		return refuse(why, "it has %s blocks, and the limit is %s", human_count(count).text,
+			      human_count(MAX_BLOCKS).text);
+	/* The command may share a cgroup with the program, which an OOM kill could end too. */
+	return count * BYTES_FOR_BLOCK <= SMALL_BYTES ||
+	       count * BYTES_FOR_BLOCK <= fork_own_room() ||
+	       refuse(why,
+		      "the command needs %s for its blocks, and has no room for that: run it outside the program's cgroup, or raise the limit",
+		      human_bytes(count * BYTES_FOR_BLOCK).text);
 }
 
 static bool can_be_scanned(struct target *target, struct refusal *why)
@@ -116,27 +162,20 @@ static bool can_be_scanned(struct target *target, struct refusal *why)
 	if (is_older)
 		return refuse(
 			why, "its library is older than this command: restart it with the new one");
-	if (count > MAX_BLOCKS)
-		return refuse(why, "it has %s blocks, and the limit is %s", human_count(count).text,
-			      human_count(MAX_BLOCKS).text);
-	/* The command may share a cgroup with the program, which an OOM kill could end too. */
-	return count * BYTES_FOR_BLOCK <= SMALL_BYTES ||
-	       count * BYTES_FOR_BLOCK <= fork_own_room() ||
-	       refuse(why,
-		      "the command needs %s for its blocks, and has no room for that: run it outside the program's cgroup, or raise the limit",
-		      human_bytes(count * BYTES_FOR_BLOCK).text);
+	return has_room_for(count, why);
 }
 
 static bool take_snapshot(struct heap *heap, const struct pause *pause, struct refusal *why)
 {
 	const char *problem = view_open(&heap->ledger, pause->ledger, pause->ledger_bytes);
 
-	if (problem || (problem = snapshot_take(heap->snapshot, &heap->ledger, REASON_LIVE)))
+	if (problem || (problem = snapshot_take(heap->snapshot, &heap->ledger,
+						pause->view ? REASON_LIVE : REASON_EXIT)))
 		return refuse(why, "cannot read its ledger: %s", problem);
 	snapshot_complete(heap->snapshot);
 	stacks_name_lazily(heap->snapshot, &heap->request->names);
 	heap->expected = live_blocks(heap->snapshot);
-	return true;
+	return pause->view || has_room_for(heap->expected[COUNT], why);
 }
 
 /* The copy costs the program memory for as long as it lives, so nothing else is done meanwhile. */
@@ -218,6 +257,24 @@ static void release(struct heap *heap)
 	image_release(&heap->image);
 }
 
+static bool pause_and_read(struct pause *pause, int64_t *pause_ns, struct refusal *why)
+{
+	struct heap *heap = pause->heap;
+	struct copy_options options = { heap->request->allows_long_pause, read_during_pause, pause,
+					.is_waiting = heap->image.exiting_tid };
+
+	pause->descriptors = find_descriptors(heap->image.pid);
+	bool is_done = process_copy_take(heap->image.pid, &options, &heap->image.copy, why);
+
+	*pause_ns = heap->image.copy.pause_ns;
+	if (is_done) {
+		is_done = take_snapshot(heap, pause, why) && read_graph(heap, why);
+		is_done &= process_copy_release(&heap->image.copy, why);
+	}
+	free(pause->descriptors.pids);
+	return is_done;
+}
+
 bool scan_process(struct target *target, const struct scan_request *request,
 		  struct snapshot *snapshot, struct refusal *why)
 {
@@ -225,20 +282,36 @@ bool scan_process(struct target *target, const struct scan_request *request,
 		return false;
 	struct heap heap = { request, snapshot,
 			     .image = { target_pid(target), .search = &request->names.search } };
-	struct pause pause = { &heap, target_view(target),
-			       .descriptors = find_descriptors(heap.image.pid) };
-	struct copy_options options = { request->allows_long_pause, read_during_pause, &pause };
-	bool is_done = process_copy_take(heap.image.pid, &options, &heap.image.copy, why);
-	int64_t pause_ns = heap.image.copy.pause_ns;
+	struct pause pause = { &heap, .view = target_view(target) };
+	int64_t pause_ns;
+	bool is_done = pause_and_read(&pause, &pause_ns, why);
 
-	if (is_done) {
-		is_done = take_snapshot(&heap, &pause, why) && read_graph(&heap, why);
-		is_done &= process_copy_release(&heap.image.copy, why);
-	}
 	if (is_done)
 		fill_tables(&heap, pause_ns);
 	release(&heap);
-	free(pause.descriptors.pids);
+	free(pause.ledger);
+	return is_done;
+}
+
+bool scan_at_exit(struct exit_scan *scan, struct snapshot *snapshot, struct refusal *why)
+{
+	struct scan_request request = { .names.running_pid = scan->pid,
+					.allows_long_pause = true,
+					.skips_symbols = !scan->wants_live };
+	struct heap heap = { &request, snapshot,
+			     .image = { scan->pid, scan->call.tid,
+					.search = &request.names.search } };
+	struct pause pause = { &heap, .view_address = scan->call.view_address };
+	bool is_done = pause_and_read(&pause, &(int64_t){ 0 }, why) &&
+		       (heap.is_complete || refuse(why, "%s of its %s blocks were found",
+						   human_count(heap.found[COUNT]).text,
+						   human_count(heap.expected[COUNT]).text));
+
+	if (is_done) {
+		mark_held(&heap);
+		exit_sort_blocks(&heap, scan);
+	}
+	release(&heap);
 	free(pause.ledger);
 	return is_done;
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <string.h>
 
 #include "cli/common/array.h"
@@ -96,6 +97,19 @@ bool suppressions_read(struct suppressions *suppressions, const char *path)
 	return is_readable && !problem;
 }
 
+void suppressions_add(struct suppressions *suppressions, const struct suppressions *other,
+		      char *text)
+{
+	for (size_t i = 0; i < other->count; i++) {
+		suppressions->patterns =
+			array_grow(suppressions->patterns, suppressions->count, sizeof(char *));
+		suppressions->patterns[suppressions->count++] =
+			cli_must(strdup(other->patterns[i]));
+	}
+	for (char *line; (line = strsep(&text, "\n"));)
+		add_line(suppressions, line, strlen(line));
+}
+
 bool suppressions_match(const struct suppressions *suppressions, const char *name)
 {
 	for (size_t i = 0; name && i < suppressions->count; i++)
@@ -104,23 +118,62 @@ bool suppressions_match(const struct suppressions *suppressions, const char *nam
 	return false;
 }
 
+/* The absolute path is tried as LeakSanitizer prints it, and then without each leading "../". */
+static bool matches_file(const struct suppressions *suppressions, const struct frame *frame)
+{
+	const char *directory = frame->directory, *file = frame->file;
+	char path[2 * PATH_MAX];
+
+	for (const char *end = directory ? strchr(directory, '\0') : NULL; end; file += 3) {
+		snprintf(path, sizeof(path), "%.*s/%s", (int)(end - directory), directory, file);
+		if (suppressions_match(suppressions, path))
+			return true;
+		if (strncmp(file, "../", 3) != 0)
+			break;
+		end = memrchr(directory, '/', end - directory);
+	}
+	return suppressions_match(suppressions, frame->file);
+}
+
+/* LeakSanitizer's stacks begin in the allocator, and ours in its caller, whose code names it. */
+static bool matches_allocator(const struct suppressions *suppressions,
+			      const struct snapshot *snapshot, const struct frame *caller)
+{
+	const struct frame *called =
+		caller->module ?
+			snapshot->frames.find_called((struct snapshot *)snapshot, caller, NULL) :
+			NULL;
+
+	return called && (suppressions_match(suppressions, called->function) ||
+			  suppressions_match(suppressions, called->full_function));
+}
+
 /* Stacks share their frames, so a frame that matches no pattern gets a note. */
 bool suppressions_excuse(void *suppressions, const struct snapshot *snapshot,
 			 const struct lost_block *block)
 {
-	for (struct frame_walk walk = frame_walk_of(snapshot, block->stack);
-	     block->stack && frame_walk_next(&walk);) {
+	const struct call_stack *stack = block->stack;
+
+	if (suppressions_match(suppressions, snapshot->command))
+		return true;
+	if (!stack || !stack->depth)
+		return false;
+	/* Modules come first, since they need no names. */
+	for (size_t i = 0; i < stack->depth; i++)
+		if (stack->frames[i]->note != suppressions && stack->frames[i]->module &&
+		    suppressions_match(suppressions, stack->frames[i]->module->module))
+			return true;
+	for (struct frame_walk walk = frame_walk_of(snapshot, stack); frame_walk_next(&walk);) {
 		const struct frame *frame = walk.frame;
 
 		if (frame->note != suppressions &&
-		    ((frame->module && suppressions_match(suppressions, frame->module->module)) ||
-		     suppressions_match(suppressions, frame->function) ||
+		    (suppressions_match(suppressions, frame->function) ||
 		     suppressions_match(suppressions, frame->full_function) ||
-		     suppressions_match(suppressions, frame->file)))
+		     matches_file(suppressions, frame)))
 			return true;
 		((struct frame *)frame)->note = suppressions;
 	}
-	return suppressions_match(suppressions, snapshot->command);
+	return matches_allocator(suppressions, snapshot, stack->frames[0]);
 }
 
 void suppressions_release(struct suppressions *suppressions)

@@ -14,12 +14,17 @@ struct suppressions {
 /* Fills a zeroed list. Returns false after telling the user why. Release it either way. */
 bool suppressions_read(struct suppressions *suppressions, const char *path);
 
+/* Adds the patterns of another list, and those of a text, which may be NULL and is changed. */
+void suppressions_add(struct suppressions *suppressions, const struct suppressions *other,
+		      char *text);
+
 /* Whether some pattern matches the name, which may be NULL. */
 bool suppressions_match(const struct suppressions *suppressions, const char *name);
 
 /*
- * Whether some pattern matches the program's name, or a module, function or file of the block's
- * stack. It suits a scan_request's `excuses`, with the suppressions as its context.
+ * Whether some pattern matches the program's name, the allocator's function, or a module,
+ * function or file of the block's stack. It suits a scan_request's `excuses`, with the suppressions
+ * as its context.
  */
 bool suppressions_excuse(void *suppressions, const struct snapshot *snapshot,
 			 const struct lost_block *block);

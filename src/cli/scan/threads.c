@@ -8,11 +8,14 @@
 #include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/scan/image.h"
+#include "report/user_frame.h"
 
 #ifdef __x86_64__
 enum { DWARF_STACK_POINTER = 7 };
+static const unsigned callee_saved[] = { 3, 6, 12, 13, 14, 15 };
 #else
 enum { DWARF_STACK_POINTER = 31 };
+static const unsigned callee_saved[] = { 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29 };
 #endif
 
 enum { MAX_FRAMES = 1024 };
@@ -22,6 +25,9 @@ struct unwinding {
 	const struct copied_thread *thread;
 	struct thread_frame frames[MAX_FRAMES];
 	size_t frame_count;
+	bool is_in_exit;
+	size_t exit_depth;
+	Dwarf_Word saved[ARRAY_LENGTH(callee_saved)]; /* as the caller of exit() left them */
 };
 
 /* libdwfl requires this, though get_thread makes it needless. */
@@ -57,6 +63,23 @@ static bool set_registers(Dwfl_Thread *state, void *context)
 					   thread->dwarf_registers);
 }
 
+/* A register of which a frame says nothing keeps its value. */
+static void leave_exit(struct unwinding *unwinding, Dwfl_Frame *state, uint64_t pc, bool is_exact)
+{
+	const struct loaded_module *module = image_module_at(unwinding->image, pc);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(callee_saved); i++)
+		dwfl_frame_reg(state, callee_saved[i], &unwinding->saved[i]);
+	if (!unwinding->frame_count)
+		return;
+	/* Code that a signal has interrupted may have pointers in any register. */
+	unwinding->is_in_exit =
+		!is_exact && module &&
+		(module == image_module_at(unwinding->image, unwinding->thread->pc) ||
+		 module_is(&module->row, "libc.so libheapledger "));
+	unwinding->exit_depth = is_exact ? 0 : unwinding->frame_count;
+}
+
 static int add_frame(Dwfl_Frame *state, void *context)
 {
 	struct unwinding *unwinding = context;
@@ -68,6 +91,8 @@ static int add_frame(Dwfl_Frame *state, void *context)
 		return DWARF_CB_ABORT;
 	/* A return address may belong to the next function. */
 	frame.pc -= !is_exact;
+	if (unwinding->is_in_exit)
+		leave_exit(unwinding, state, frame.pc, is_exact);
 	unwinding->frames[unwinding->frame_count++] = frame;
 	return unwinding->frame_count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
@@ -140,10 +165,11 @@ void threads_unwind(struct image *image)
 	image->threads = cli_must(
 		arena_array(&image->arena, image->copy.thread_count, sizeof(*image->threads)));
 	for (size_t i = 0; i < image->copy.thread_count; i++) {
-		const struct copied_thread *thread = &image->copy.threads[i];
+		struct copied_thread *thread = &image->copy.threads[i];
 
 		unwinding.thread = thread;
-		unwinding.frame_count = 0;
+		unwinding.is_in_exit = thread->inner_tid == image->exiting_tid;
+		unwinding.frame_count = unwinding.exit_depth = 0;
 		unwinding.frames[0] = (struct thread_frame){ thread->pc, thread->stack_pointer };
 		dwfl_getthread_frames(session, (pid_t)thread->tid, add_frame, &unwinding);
 		size_t count = unwinding.frame_count ? unwinding.frame_count : 1;
@@ -151,8 +177,13 @@ void threads_unwind(struct image *image)
 			cli_must(arena_array(&image->arena, count, sizeof(*frames)));
 
 		memcpy(frames, unwinding.frames, count * sizeof(*frames));
-		image->threads[i] =
-			(struct unwound_thread){ thread, find_stack(image, thread), frames, count };
+		image->threads[i] = (struct unwound_thread){ thread, find_stack(image, thread),
+							     frames, count, unwinding.exit_depth };
+		if (!unwinding.exit_depth)
+			continue;
+		thread->pc = frames[unwinding.exit_depth].pc;
+		thread->word_count = ARRAY_LENGTH(callee_saved);
+		memcpy(thread->words, unwinding.saved, sizeof(unwinding.saved));
 	}
 	dwfl_end(session);
 }

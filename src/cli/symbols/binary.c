@@ -336,6 +336,7 @@ const struct frame *binary_find(struct binary *binary, uint64_t address)
 		list[i] = frame_of_symbol(&binary->arena, frames[i].symbol, frames[i].file,
 					  frames[i].line);
 		list[i].offset = address;
+		list[i].directory = frames[0].directory;
 		list[i].lacks_file = frames[0].lacks_file;
 		list[i].inlined_into = i + 1 < count ? &list[i + 1] : NULL;
 	}

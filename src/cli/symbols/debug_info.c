@@ -368,6 +368,8 @@ static size_t find_in_unit(struct symbols *symbols, struct unit *unit, uint64_t 
 		places[i].symbol = symbol_of(symbols, unit, &scopes[count - 1 - i]);
 	}
 	places[0].lacks_file = unit->lacks_split;
+	places[0].directory =
+		dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &(Dwarf_Attribute){ 0 }));
 	/* The line is of some inlined function, and must not make the real one look like library
 	 * code. */
 	if (!count && frame_role_of(places) == ROLE_LIBRARY)

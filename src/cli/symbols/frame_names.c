@@ -118,6 +118,8 @@ void frame_copy_names(struct arena *arena, struct frame *to, const struct frame 
 		to->function = full_names ? to->full_function : copy(arena, from->function);
 		to->symbol = copy(arena, from->symbol);
 		to->file = copy(arena, from->file);
+		to->directory =
+			from->file && *from->file != '/' ? copy(arena, from->directory) : NULL;
 		to->line = from->line;
 		to->role = ROLE_UNDECIDED;
 		to->inlined_into = NULL;

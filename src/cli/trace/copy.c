@@ -266,6 +266,7 @@ static bool save_unforked(struct taking *taking, struct refusal *why)
 static bool copy_stopped_process(struct taking *taking, struct refusal *why)
 {
 	struct process_copy *copy = taking->copy;
+	bool is_still = taking->options->is_waiting && taking->thread_count == 1;
 	pid_t forked = 0;
 
 	copy->threads = cli_must(calloc(taking->thread_count, sizeof(*copy->threads)));
@@ -276,13 +277,13 @@ static bool copy_stopped_process(struct taking *taking, struct refusal *why)
 	copy->is_saved = cli_must(calloc(copy->regions.count + 1, sizeof(bool)));
 	/* In a process that a signal has stopped, the thread that forks would stop too. */
 	refuse(&taking->why_no_fork, "it is stopped");
-	if (!taking->threads->is_in_job_stop)
+	if (!taking->threads->is_in_job_stop && !is_still)
 		forked = fork_make(copy->fork, &taking->remote, taking->threads,
 				   taking->thread_count, &taking->why_no_fork);
 	if (forked < 0)
 		return refuse(why, "%s", taking->why_no_fork.text);
 	taking->fork_directory = forked ? regions_open_process(forked) : -1;
-	if (!save_unforked(taking, why))
+	if (!is_still && !save_unforked(taking, why))
 		return false;
 	if (taking->options->while_paused)
 		taking->options->while_paused(taking->options->context);
@@ -366,7 +367,8 @@ static bool finish_copy(struct taking *taking, struct refusal *why)
 		const struct region *region = &copy->regions.list[i];
 
 		if (!copy->is_saved[i] && may_hold_pointers(region))
-			list_spans(taking, region->is_shared ? &own : &of_fork, region, &bytes);
+			list_spans(taking, region->is_shared || of_fork.fd < 0 ? &own : &of_fork,
+				   region, &bytes);
 	}
 	array_sort(copy->spans, copy->span_count, sizeof(*copy->spans), compare_spans);
 	pages_close(&own);

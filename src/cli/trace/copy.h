@@ -37,6 +37,8 @@ struct copy_options {
 	 */
 	void (*while_paused)(void *context);
 	void *context;
+	/* One thread waits until the copy is released. If it is the only one, nothing is copied. */
+	bool is_waiting;
 };
 
 struct process_copy {

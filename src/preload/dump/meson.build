@@ -1,6 +1,7 @@
 library_sources += files(
   'allocator_stats.c',
   'ancestors.c',
+  'await_scan.c',
   'cgroup.c',
   'jemalloc_profile.c',
   'jemalloc_stats.c',

@@ -6,6 +6,7 @@
 #include "base/append.h"
 #include "base/os.h"
 #include "ledger/note.h"
+#include "preload/dump/await_scan.h"
 #include "preload/dump/jemalloc_profile.h"
 #include "preload/dump/resident.h"
 #include "preload/dump/send_to_run.h"
@@ -149,8 +150,16 @@ void summary_write_continuation(struct process *process, struct arena *scratch)
 struct dump_job {
 	enum snapshot_reason reason;
 	bool may_call_allocator;
+	bool awaits_scan;
 	bool delivered;
 };
+
+static void write_now(struct process *process, struct arena *scratch, void *context)
+{
+	struct dump_job *job = context;
+
+	job->delivered = summary_write(process, scratch, job->reason);
+}
 
 static void run_dump(struct process *process, struct arena *scratch, void *context)
 {
@@ -164,16 +173,26 @@ static void run_dump(struct process *process, struct arena *scratch, void *conte
 		summary_flush_profile(process);
 		lock_release(&process->profile_lock);
 	}
-	job->delivered = summary_write(process, scratch, job->reason);
+	if (!job->awaits_scan)
+		write_now(process, scratch, job);
 }
 
 enum dump_outcome summary_dump(struct process *process, enum snapshot_reason reason,
 			       enum stats_policy stats_policy)
 {
-	struct dump_job job = { reason, stats_policy != STATS_SKIP, false };
+	struct dump_job job = { reason, stats_policy != STATS_SKIP,
+				.awaits_scan = reason == REASON_EXIT && scan_is_wanted() };
 
 	allocator_stats_refresh(process, stats_policy);
 	if (!side_stack_run(process, run_dump, &job))
+		return DUMP_IMPOSSIBLE;
+	/* A run that has scanned the process has its ledger too, and needs no dump. */
+	if (job.awaits_scan && scan_await(process)) {
+		if (config.options.output != OUTPUT_FILE)
+			return DUMP_DELIVERED;
+		config.collect_path[0] = '\0';
+	}
+	if (job.awaits_scan && !side_stack_run(process, write_now, &job))
 		return DUMP_IMPOSSIBLE;
 	return job.delivered ? DUMP_DELIVERED : DUMP_UNDELIVERED;
 }

@@ -6,6 +6,7 @@ library_sources += files(
   'dlclose.c',
   'exit_fork.c',
   'libc_aliases.c',
+  'lsan.c',
   'malloc.c',
   'mallocx.c',
   'mmap.c',
