@@ -439,14 +439,14 @@ def test_a_scan_shows_what_is_lost_and_its_holders_open_as_a_tree(browser, tmp_p
         memory_holders=[holder(1, None, "registry", 8 * MIB), holder(2, 1, "pending", 8 * MIB),
                         holder(3, None, "cache", 4 * MIB), holder(4, 3, "entries", 4 * MIB)])
     browser.open(page_of(tmp_path, [one]))
-    assert "1.00 MiBopen s.cc:88 2 Session, cycle" in browser.text("#leaks")
+    assert "1.00 MiBopen s.cc:88 2 blocks of Session, cycle" in browser.text("#leaks")
 
     def shown():
         return [row.text.split("\n")[-1] for row in browser.all("#holders .holder") if row.text]
 
-    assert shown() == ["registry global", "pending: 7 <b>Node", "cache global"]
+    assert shown() == ["registry global", "pending: 7 blocks of <b>Node", "cache global"]
     browser.all("#holders summary")[1].click()
-    assert shown()[-1] == "entries: 7 <b>Node"
+    assert shown()[-1] == "entries: 7 blocks of <b>Node"
 
 
 def test_buttons_that_redraw_themselves_keep_the_focus(browser, tmp_path):

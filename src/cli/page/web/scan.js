@@ -13,8 +13,8 @@ const formatLine = (row) => [row.function !== undefined && formatName(row.functi
   row.file !== undefined && formatSource(row)].filter(Boolean).join(" ");
 
 /** @type {(row: Row) => string} */
-const formatBlocks = ({ count, type }) => (type === undefined ?
-  formatCounted(count, "block") : `${formatCount(count)} ${formatName(type)}`);
+const formatBlocks = ({ count, type }) =>
+  formatCounted(count, "block") + (type === undefined ? "" : ` of ${formatName(type)}`);
 
 /** @type {(row: Row) => Child[]} */
 function describeHolder(row) {
