@@ -196,8 +196,24 @@ static void find_outside_modules(struct snapshot *snapshot, struct namer *namer,
 	frame_copy_names(&snapshot->arena, frame, found ? found : &mapped, namer->full_names);
 }
 
+/* The library cannot demangle every symbol, so a dump may have some in place of names. */
+static void demangle_names(struct snapshot *snapshot, struct frame *frame)
+{
+	const struct namer *namer = snapshot->frames.namer;
+
+	for (; frame; frame = frame->inlined_into) {
+		if (!frame->function || *frame->function != '_' || strpbrk(frame->function, ":(<"))
+			continue;
+		struct frame named = frame_of_symbol(&snapshot->arena, frame->function, NULL, 0);
+
+		frame->full_function = named.full_function;
+		frame->function = namer->full_names ? named.full_function : named.function;
+	}
+}
+
 static void find_names(struct snapshot *snapshot, struct frame *frame)
 {
+	demangle_names(snapshot, frame);
 	pthread_mutex_lock(&modules_lock);
 	if (frame->module)
 		find_in_module(snapshot, snapshot->frames.namer, frame);
