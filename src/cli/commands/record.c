@@ -206,8 +206,8 @@ const struct command record_command = {
 	.summary = "write a report page of a process, running or dead",
 	.details =
 		"Writes one HTML file that needs no network: what grew, memory over time, and\n"
-		"flame graphs. It watches a running process until Ctrl-C, the end of --duration or\n"
-		"the end of the process, and saves the file every minute. The curves are the\n"
+		"flame graphs. It watches a running process until Ctrl-C, the end of --duration\n"
+		"or the end of the process, and saves the file every minute. The curves are the\n"
 		"ledger's own history, so a dead process or a JSON dump gives a whole page too.\n",
 	.examples = "  heapledger record 4121 --html server.html\n"
 		    "  heapledger record 4121 --html night.html --duration 12h\n"
