@@ -248,17 +248,22 @@ static void *map(size_t bytes, int flags)
 	return mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);
 }
 
+/* All of a suspended stack is a root, so what the call of mmap has left there must go. */
 static void *below_mapped_fiber(void *encoded)
 {
-	switch_to_fiber((uintptr_t)encoded, map(FIBER_BYTES, MAP_PRIVATE));
+	char *stack = map(FIBER_BYTES, MAP_PRIVATE);
+
+	clear_dead_stack();
+	switch_to_fiber((uintptr_t)encoded, stack);
 	return NULL;
 }
 
 /* The suspended frame that holds the root lies below the stack pointer. */
 static void *below_inner_fiber(void *encoded)
 {
-	char stack[FIBER_BYTES];
+	char stack[FIBER_BYTES] = { 0 };
 
+	clear_dead_stack();
 	switch_to_fiber((uintptr_t)encoded, stack);
 	return NULL;
 }
@@ -377,6 +382,7 @@ int main(int argc, char **argv)
 	run_apart(make_roots, 0);
 	suspend_fiber(for_fiber);
 	start_holders();
+	clear_dead_stack();
 	litter_dead_stack();
 	if (damages)
 		memset((char *)global_root - HEADER, 0, HEADER);

@@ -255,13 +255,22 @@ bool blocks_may_be_changing(const struct heap *heap, const struct unwound_thread
 	return last ? last->was_opened && !last->binary : region && !strcmp(region->name, "[vdso]");
 }
 
-/* A call in progress accounts for one block, of any size. */
+/*
+ * A call in progress may have a header too many, of any size, or lack one. A realloc counts the new
+ * block before it frees the old one, and has no header meanwhile, so it may lack two.
+ */
+static bool lacks_blocks(const struct heap *heap)
+{
+	return heap->found[COUNT] + 2 * heap->calls_in_progress < heap->expected[COUNT];
+}
+
 static bool agrees_with_ledger(const struct heap *heap)
 {
 	amount difference = heap->found - heap->expected;
 
 	return amount_is_zero(difference) ||
-	       (heap->calls_in_progress && llabs(difference[COUNT]) <= heap->calls_in_progress);
+	       (heap->calls_in_progress && difference[COUNT] <= heap->calls_in_progress &&
+		!lacks_blocks(heap));
 }
 
 /* An allocator's memory counts as a root if the ledger has no record of it. */
@@ -290,7 +299,7 @@ void blocks_find(struct heap *heap)
 	put_in_order(heap);
 	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
 		heap->calls_in_progress += blocks_may_be_changing(heap, &heap->image.threads[i]);
-	if (heap->found[COUNT] + heap->calls_in_progress < heap->expected[COUNT]) {
+	if (lacks_blocks(heap)) {
 		search_roots(heap);
 		put_in_order(heap);
 	}
