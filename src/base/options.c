@@ -433,7 +433,8 @@ bool options_set_entry(struct options *options, const char *entry, struct writer
 	enum { SHOWN_BYTES = 100 };
 
 	if (strncmp(entry, OPTION_PREFIX, strlen(OPTION_PREFIX)) != 0 ||
-	    entry_sets(entry, OPTION_COLLECT_VARIABLE))
+	    entry_sets(entry, OPTION_COLLECT_VARIABLE) ||
+	    entry_sets(entry, OPTION_COLLECT_ABOVE_VARIABLE))
 		return true;
 	for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
 	     spec++) {

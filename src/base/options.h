@@ -23,6 +23,9 @@
 #define OPTION_COLLECT_VARIABLE "HEAPLEDGER_COLLECT"
 #define OPTION_COLLECT_MODE 0622
 
+/* A run that prints no summary needs stacks only of a process whose peak or RSS is above this. */
+#define OPTION_COLLECT_ABOVE_VARIABLE "HEAPLEDGER_COLLECT_ABOVE"
+
 /* The `reason` of a snapshot whose process called exec or exited, and which needs no summary. */
 #define OPTION_COLLECT_PEAK_ONLY "peak"
 

@@ -107,6 +107,17 @@ def test_a_process_is_scanned_while_another_thread_allocates(flags):
     assert "lost 40 B" in gate("--max-leak=0", *flags, CASES, "strdup", "busy", status=1)
 
 
+@pytest.mark.parametrize("words", [["end_main"], ["malloc", "exit_in_handler"]])
+def test_a_process_is_scanned_however_it_exits(words):
+    assert "lost 40 B" in gate("--max-leak=0", CASES, *words, status=1)
+
+
+def test_each_of_many_processes_that_exit_at_once_is_scanned():
+    script = f"for i in $(seq 30); do '{CASES}' malloc & done; wait"
+    violations = verdict("--max-leak=0", "sh", "-c", script, status=1)["max-leak"]["violations"]
+    assert {one["command"]: one["processes"] for one in violations}["cases"] == 30
+
+
 def test_a_child_does_not_answer_for_what_its_parent_lost():
     violation, = verdict("--max-leak=0", CASES, "malloc", "fork",
                          status=1)["max-leak"]["violations"]

@@ -317,6 +317,36 @@ static void exit_while_holding(void)
 	exit(block ? 0 : STATUS_BROKEN);
 }
 
+static void *outlive_main(void *main_thread)
+{
+	require(!pthread_join((pthread_t)main_thread, NULL));
+	leak_block();
+	return NULL;
+}
+
+/* The process exits when its last thread ends. */
+static void end_main_thread(void)
+{
+	pthread_t thread;
+
+	require(!pthread_create(&thread, NULL, outlive_main, (void *)pthread_self()));
+	pthread_exit(NULL);
+}
+
+static void exit_now(int number)
+{
+	(void)number;
+	_exit(0);
+}
+
+static void exit_in_handler(void)
+{
+	void *volatile block = malloc(7);
+
+	require(signal(SIGTERM, exit_now) != SIG_ERR && !raise(SIGTERM));
+	free(block);
+}
+
 static void *churn(void *unused)
 {
 	for (void *volatile block = NULL;; block = malloc(100))
@@ -504,6 +534,8 @@ static const struct {
 	{ "ignored", leak_ignored },
 	{ "registry", leak_registry },
 	{ "exit", exit_while_holding },
+	{ "end_main", end_main_thread },
+	{ "exit_in_handler", exit_in_handler },
 	{ "busy", start_busy_thread },
 	{ "fork", fork_and_exit },
 	{ "wait", wait_for_input },

@@ -40,7 +40,8 @@ int child_start(struct child *child, char **words, bool adopts_orphans)
 	sigset_t inherited_mask;
 	int errors[2], error = 0;
 
-	*child = (struct child){ .waiting = PTHREAD_MUTEX_INITIALIZER };
+	*child = (struct child){ .adopts_orphans = adopts_orphans,
+				 .waiting = PTHREAD_MUTEX_INITIALIZER };
 	if (pipe2(errors, O_CLOEXEC) < 0)
 		return explain_failure(words[0], errno);
 	/* If SIGCHLD stayed ignored, the kernel would throw the exit status away. */
@@ -224,6 +225,11 @@ bool child_wait(struct child *child, int wait_ms)
 	sigdelset(&child->held, SIGTSTP);
 	mask_signal(SIG_UNBLOCK, SIGTSTP);
 	return true;
+}
+
+bool child_may_have_survivors(struct child *child)
+{
+	return !child->adopts_orphans || reap(child);
 }
 
 void child_list_orphans(const struct child *child, struct survivors *orphans)

@@ -13,6 +13,7 @@ struct child {
 	int wait_status; /* once it has ended */
 	sigset_t held;	 /* the signals that wait to be passed on */
 	bool is_stopped, was_told_to_stop, has_ended;
+	bool adopts_orphans;
 	int64_t start_boot_ns;
 	/* The kernel's peak RSS of any process that has been waited for; 0 if it is not known. */
 	int64_t peak_resident_bytes;
@@ -36,6 +37,9 @@ bool child_wait_for_orphans(struct child *child, int wait_ms);
 /* For another thread. In between, child_wait leaves the stops of traced children to that thread. */
 void child_begin_tracing(struct child *child);
 void child_end_tracing(struct child *child);
+
+/* After the child's end. It is false only if that is certain. */
+bool child_may_have_survivors(struct child *child);
 
 /* Fills a zeroed list. */
 void child_list_orphans(const struct child *child, struct survivors *orphans);

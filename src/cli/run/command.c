@@ -229,6 +229,21 @@ static bool finish_page(struct run_page *page, struct outcome *outcome)
 			       outcome->options->output == OUTPUT_NONE);
 }
 
+/*
+ * The size up to which a process's stacks are of no use to the run, or 0. The kernel's peak RSS may
+ * be a little above the process's own, so there is a margin.
+ */
+static int64_t harmless_bytes(const struct invocation *call, const struct options *options,
+			      const struct gates *gates)
+{
+	int64_t bytes = INT64_C(1) << 50;
+
+	for (const struct gate *gate = gates->of + GATE_PEAK; gate < gates->of + GATE_KINDS; gate++)
+		if (gate->is_set && gate->limit_bytes < bytes)
+			bytes = gate->limit_bytes;
+	return options->output == OUTPUT_NONE && !call->values[FLAG_HTML] ? bytes / 4 * 3 : 0;
+}
+
 static int supervise(const struct invocation *call, const struct options *options,
 		     struct gates *gates, bool is_go)
 {
@@ -246,6 +261,11 @@ static int supervise(const struct invocation *call, const struct options *option
 				   .all_rows = call->values[FLAG_ALL],
 				   .children_in_full = call->values[FLAG_CHILDREN] };
 
+	char above[32];
+
+	gates->harmless_bytes = harmless_bytes(call, options, gates);
+	snprintf(above, sizeof(above), "%ld", scans ? 0 : gates->harmless_bytes);
+	setenv(OPTION_COLLECT_ABOVE_VARIABLE, above, 1);
 	if (!collector_open(&collector, gates_any_is_set(gates), scans))
 		return STATUS_FAILED;
 	if (scans && !scanner_open(&scanner, &collector, gates)) {

@@ -41,6 +41,7 @@ struct gates {
 	struct suppressions suppressions;
 	bool allows_peak_error; /* the user chose the precision */
 	bool is_json, all_rows;
+	int64_t harmless_bytes; /* no stacks are needed of a process whose peak and RSS are lower */
 
 	struct refusal refusal; /* of the last scan that failed */
 	/*

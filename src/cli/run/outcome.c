@@ -236,8 +236,9 @@ static void write_last_summary(struct outcome *outcome)
 
 void outcome_report(struct outcome *outcome, struct collector *collector)
 {
-	survivors_add_by_inbox(&outcome->survivors, collector->inbox.path,
-			       outcome->child->start_boot_ns);
+	if (child_may_have_survivors(outcome->child))
+		survivors_add_by_inbox(&outcome->survivors, collector->inbox.path,
+				       outcome->child->start_boot_ns);
 	outcome->complete = collector_finish(collector);
 	if (outcome->is_go && WIFEXITED(outcome->child->wait_status))
 		outcome->main.reason = REASON_EXIT;

@@ -9,7 +9,7 @@
 struct outcome {
 	/* Set by the caller. */
 	const struct options *options;
-	const struct child *child;
+	struct child *child;
 	const char *program;
 	struct gates *gates;
 	bool is_go; /* its runtime exits by a raw system call, which leaves a dead ledger */

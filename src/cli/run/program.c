@@ -10,6 +10,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "cli/symbols/binary.h"
 #include "cli/target/ledger_file.h"
 
 #define DEFAULT_PATH "/bin:/usr/bin"
@@ -80,21 +81,10 @@ enum use { IMPORTED, EXPORTED };
 
 static bool has_symbol(Elf *elf, enum use use, const char *wanted)
 {
-	GElf_Shdr header;
 	GElf_Sym symbol;
 
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
-			continue;
-		for (int i = 0; gelf_getsym(elf_getdata(section, NULL), i, &symbol); i++) {
-			const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
-
-			if (name && (symbol.st_shndx != SHN_UNDEF) == (use == EXPORTED) &&
-			    !strcmp(name, wanted))
-				return true;
-		}
-	}
-	return false;
+	return elf_find_symbol(elf, SHT_DYNSYM, wanted, &symbol) &&
+	       (symbol.st_shndx != SHN_UNDEF) == (use == EXPORTED);
 }
 
 static const char *elf_obstacle(Elf *elf)
@@ -128,7 +118,7 @@ const char *program_obstacle(const char *name, bool *is_go)
 	if (fd < 0)
 		return obstacle;
 	elf_version(EV_CURRENT);
-	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 
 	obstacle = elf_obstacle(elf);
 	*is_go = has_symbol(elf, EXPORTED, "_cgo_topofstack");

@@ -5,14 +5,13 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/options.h"
 #include "base/os.h"
 #include "cli/common/cli.h"
 
-enum { MAX_TEXT_BYTES = 1 << 20, ANSWER_SECONDS = 10 };
+enum { ANSWER_SECONDS = 10 };
 
 struct caller {
 	int fd;
@@ -43,15 +42,14 @@ static bool answer(const struct caller *caller, uint64_t word)
 	return send(caller->fd, &word, sizeof(word), MSG_NOSIGNAL) == sizeof(word);
 }
 
-static char *call_for_text(void *context, uint64_t function)
+static uint64_t run_function(void *context, uint64_t function)
 {
 	const struct caller *caller = context;
-	struct iovec to = { cli_must(calloc(1, MAX_TEXT_BYTES + 1)), MAX_TEXT_BYTES };
-	struct iovec from = { NULL, MAX_TEXT_BYTES };
+	uint64_t result = 0;
 
-	if (answer(caller, function) && recv(caller->fd, &from.iov_base, sizeof(void *), 0) > 0)
-		process_vm_readv(caller->peer.pid, &to, 1, &from, 1, 0);
-	return to.iov_base;
+	if (answer(caller, function))
+		TEMP_FAILURE_RETRY(recv(caller->fd, &result, sizeof(result), 0));
+	return result;
 }
 
 /* A process that was killed, or that gave up while the run was stopped, has not kept still. */
@@ -97,7 +95,9 @@ static void *serve_all(void *context)
 		struct exit_scan scan = { caller.peer.pid,
 					  .suppressions = &scanner->gates->suppressions,
 					  .wants_live = scanner->gates->of[GATE_LIVE].is_set,
-					  .call_for_text = call_for_text, .context = &caller };
+					  .harmless_bytes = scanner->gates->harmless_bytes,
+					  .run_function = run_function,
+					  .context = &caller };
 
 		if (TEMP_FAILURE_RETRY(recv(caller.fd, &scan.call, sizeof(scan.call), 0)) ==
 			    sizeof(scan.call) &&

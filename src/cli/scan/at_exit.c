@@ -149,18 +149,13 @@ static uint64_t find_function(struct image *image, const char *name)
 		struct loaded_module *module = &image->modules[i];
 		struct binary *binary =
 			module_is_library(&module->row) ? NULL : image_binary(image, module);
-		int count = binary ? dwfl_module_getsymtab(binary_module(binary)) : 0;
 		GElf_Sym symbol;
 
-		for (int at = 1; at < count; at++) {
-			const char *found =
-				dwfl_module_getsym_info(binary_module(binary), at, &symbol,
-							&(GElf_Addr){ 0 }, NULL, NULL, NULL);
-
-			if (found && symbol.st_shndx != SHN_UNDEF &&
-			    GELF_ST_TYPE(symbol.st_info) == STT_FUNC && !strcmp(found, name))
-				return module->bias + symbol.st_value;
-		}
+		if (binary &&
+		    (elf_find_symbol(binary_elf(binary), SHT_SYMTAB, name, &symbol) ||
+		     elf_find_symbol(binary_elf(binary), SHT_DYNSYM, name, &symbol)) &&
+		    symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
+			return module->bias + symbol.st_value;
 	}
 	return 0;
 }
@@ -168,10 +163,14 @@ static uint64_t find_function(struct image *image, const char *name)
 /* A program exports this function only if it was linked with a sanitizer. */
 static void add_default_suppressions(struct sorting *sorting)
 {
+	enum { MAX_TEXT_BYTES = 1 << 20 };
+	const struct exit_scan *scan = sorting->scan;
 	uint64_t function = find_function(&sorting->heap->image, "__lsan_default_suppressions");
-	char *text =
-		function ? sorting->scan->call_for_text(sorting->scan->context, function) : NULL;
+	uint64_t address = function ? scan->run_function(scan->context, function) : 0;
+	char *text = address ? cli_must(calloc(1, MAX_TEXT_BYTES + 1)) : NULL;
 
+	if (text)
+		image_read_process(&sorting->heap->image, address, text, MAX_TEXT_BYTES);
 	suppressions_add(&sorting->suppressions, sorting->scan->suppressions, text);
 	sorting->has_asked_program = true;
 	free(text);

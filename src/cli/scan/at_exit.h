@@ -26,9 +26,11 @@ struct exit_scan {
 	struct scan_call call;
 	const struct suppressions *suppressions;
 	bool wants_live;
-	/* Has the process call a function. The caller frees the text that this returned, or NULL.
+	/* If nothing is lost, and the peak and the RSS are at most this, the stacks are not read.
 	 */
-	char *(*call_for_text)(void *context, uint64_t function);
+	int64_t harmless_bytes;
+	/* Has the process call a function, and returns its result, or 0. */
+	uint64_t (*run_function)(void *context, uint64_t function);
 	void *context;
 
 	struct left_over lost, live;

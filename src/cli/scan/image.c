@@ -1,7 +1,9 @@
 #include "cli/scan/image.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/os.h"
 #include "cli/common/cli.h"
@@ -25,6 +27,17 @@ static void read_or_zero(const struct image *image, uint64_t address, void *to, 
 		memset((char *)to + done, 0, unreadable);
 		done += unreadable;
 	}
+}
+
+bool image_read_process(const struct image *image, uint64_t address, void *to, size_t bytes)
+{
+	int process = regions_open_process(image->pid);
+	int fd = openat(process, "mem", O_RDONLY | O_CLOEXEC);
+	bool is_whole = pread(fd, to, bytes, (off_t)address) == (ssize_t)bytes;
+
+	os_close(fd);
+	os_close(process);
+	return is_whole;
 }
 
 void image_read(struct image *image, uint64_t address, void *to, size_t bytes)

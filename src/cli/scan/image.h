@@ -65,6 +65,9 @@ void threads_unwind(struct image *image);
 /* Releases all but the copy. */
 void image_release(struct image *image);
 
+/* Reads the process itself, and not the copy. Returns whether it has read all. */
+bool image_read_process(const struct image *image, uint64_t address, void *to, size_t bytes);
+
 /* For small reads at scattered places. What cannot be read is zero. */
 void image_read(struct image *image, uint64_t address, void *to, size_t bytes);
 uint64_t image_word(struct image *image, uint64_t address);

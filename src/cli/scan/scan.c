@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/human.h"
@@ -70,28 +69,22 @@ static void read_kernel_words(struct heap *heap, int64_t descriptor)
 	free(text);
 }
 
-static bool read_remote(const struct pause *pause, uint64_t address, void *to, size_t bytes)
-{
-	return process_vm_readv((pid_t)pause->heap->image.pid, &(struct iovec){ to, bytes }, 1,
-				&(struct iovec){ (void *)address, bytes }, 1, 0) == (ssize_t)bytes;
-}
-
 /* A failure leaves it cut short. */
 static void read_ledger_from_memory(struct pause *pause)
 {
 	struct ledger_view view = { 0 };
 	struct ledger_header header = { 0 };
 
-	read_remote(pause, pause->view_address, &view, sizeof(view));
-	read_remote(pause, (uintptr_t)view.header, &header, sizeof(header));
+	image_read_process(&pause->heap->image, pause->view_address, &view, sizeof(view));
+	image_read_process(&pause->heap->image, (uintptr_t)view.header, &header, sizeof(header));
 	size_t used_bytes = MIN((size_t)header.used * LEDGER_UNIT_BYTES, LEDGER_MAX_BYTES);
 
 	pause->ledger = cli_must(malloc(used_bytes + 1));
 	for (unsigned i = 0; pause->ledger_bytes < used_bytes; i++) {
 		size_t start = segment_start(i), end = MIN(segment_start(i + 1), used_bytes);
 
-		if (!read_remote(pause, view.origins[i] + start, pause->ledger + start,
-				 end - start))
+		if (!image_read_process(&pause->heap->image, view.origins[i] + start,
+					pause->ledger + start, end - start))
 			return;
 		pause->ledger_bytes = end;
 	}
@@ -293,6 +286,14 @@ bool scan_process(struct target *target, const struct scan_request *request,
 	return is_done;
 }
 
+static bool needs_stacks(const struct heap *heap, const struct exit_scan *scan)
+{
+	const struct summary_row *global = snapshot_global(heap->snapshot);
+
+	return heap->held_count < heap->block_count ||
+	       MAX(global->high_bytes, global->high_resident_bytes) > scan->harmless_bytes;
+}
+
 bool scan_at_exit(struct exit_scan *scan, struct snapshot *snapshot, struct refusal *why)
 {
 	struct scan_request request = { .names.running_pid = scan->pid,
@@ -302,15 +303,23 @@ bool scan_at_exit(struct exit_scan *scan, struct snapshot *snapshot, struct refu
 			     .image = { scan->pid, scan->call.tid,
 					.search = &request.names.search } };
 	struct pause pause = { &heap, .view_address = scan->call.view_address };
+
+	if (scan->harmless_bytes && !scan->wants_live)
+		snapshot->omitted = OMIT_STACKS | OMIT_HISTORY | OMIT_ACCOUNTS;
 	bool is_done = pause_and_read(&pause, &(int64_t){ 0 }, why) &&
 		       (heap.is_complete || refuse(why, "%s of its %s blocks were found",
 						   human_count(heap.found[COUNT]).text,
 						   human_count(heap.expected[COUNT]).text));
 
-	if (is_done) {
+	if (is_done)
 		mark_held(&heap);
-		exit_sort_blocks(&heap, scan);
+	if (is_done && snapshot->omitted && needs_stacks(&heap, scan)) {
+		/* The graph points into the arena. */
+		*snapshot = (struct snapshot){ .arena = snapshot->arena };
+		is_done = take_snapshot(&heap, &pause, why);
 	}
+	if (is_done)
+		exit_sort_blocks(&heap, scan);
 	release(&heap);
 	free(pause.ledger);
 	return is_done;

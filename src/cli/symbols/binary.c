@@ -347,3 +347,26 @@ const char *binary_fault(const struct binary *binary)
 {
 	return binary->symbols ? symbols_fault(binary->symbols) : NULL;
 }
+
+bool elf_find_symbol(Elf *elf, GElf_Word type, const char *wanted, GElf_Sym *symbol)
+{
+	size_t bytes = strlen(wanted) + 1;
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (!gelf_getshdr(section, &header) || header.sh_type != type)
+			continue;
+		const Elf_Data *names = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+
+		/* Most tables lack the name, which this finds out sooner. */
+		if (!names || !names->d_buf || !memmem(names->d_buf, names->d_size, wanted, bytes))
+			continue;
+		for (int i = 0; gelf_getsym(elf_getdata(section, NULL), i, symbol); i++) {
+			const char *name = elf_strptr(elf, header.sh_link, symbol->st_name);
+
+			if (name && !strcmp(name, wanted))
+				return true;
+		}
+	}
+	return false;
+}

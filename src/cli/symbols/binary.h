@@ -49,3 +49,6 @@ const struct frame *binary_find(struct binary *binary, uint64_t address);
 
 /* Why a frame that binary_find gave has `lacks_file`. */
 const char *binary_fault(const struct binary *binary);
+
+/* Looks in the file's own table of that type, SHT_SYMTAB or SHT_DYNSYM. */
+bool elf_find_symbol(Elf *elf, GElf_Word type, const char *wanted, GElf_Sym *symbol);

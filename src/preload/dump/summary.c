@@ -102,6 +102,16 @@ static const char *take_bounded(struct snapshot *snapshot, const struct ledger_v
 	bool is_too_large =
 		newest && newest->record.serial >= MANY_ROWS && view->header->used > LARGE_UNITS;
 
+	if (config.collect_above_bytes && config.options.output == OUTPUT_NONE) {
+		struct snapshot totals = { .omitted = OMIT_STACKS | OMIT_HISTORY | OMIT_ACCOUNTS };
+		const struct summary_row *all =
+			snapshot_take(&totals, view, reason) ? NULL : snapshot_global(&totals);
+
+		if (all && all->high_bytes <= config.collect_above_bytes &&
+		    all->high_resident_bytes <= config.collect_above_bytes)
+			snapshot->omitted = totals.omitted;
+		snapshot_release(&totals);
+	}
 	snapshot->frame_budget = FRAME_BUDGET;
 	if (!is_json || is_too_large)
 		snapshot->omitted |= OMIT_ACCOUNTS;
@@ -173,7 +183,9 @@ static void run_dump(struct process *process, struct arena *scratch, void *conte
 		summary_flush_profile(process);
 		lock_release(&process->profile_lock);
 	}
-	if (!job->awaits_scan)
+	if (job->awaits_scan)
+		process_finish_inheritance(process);
+	else
 		write_now(process, scratch, job);
 }
 

@@ -16,6 +16,7 @@ struct config {
 	char login[NAME_BYTES];	     /* $USER, for a user that /etc/passwd does not list */
 	char complaint[512];	     /* the first error in the options */
 	char collect_path[OPTION_PATH_BYTES];
+	int64_t collect_above_bytes;
 };
 
 extern struct config config;
