@@ -218,11 +218,9 @@ def test_a_plugin_is_suppressed_after_a_chdir(tmp_path):
 def test_a_name_that_cannot_be_found_is_given_as_a_cause(tmp_path):
     run("gcc", "-shared", "-fPIC", "-g", "-o", tmp_path / "local.so",
         SOURCE / "tests/gates/plugin.c")
-    done = run(COMMAND, "run", "--output=none", *suppressing(tmp_path, "leak:^start_plugin$"),
-               CASES, "local_plugin", cwd=tmp_path, env={**os.environ, "UNLINK": "1"}, status=None)
-    # Only a privileged user can open a deleted file through /proc.
-    assert done.returncode == 0 and os.geteuid() == 0 or re.search(
-        r"a suppression may have missed .*: no names from .*local\.so", done.stderr)
+    text = gate(*suppressing(tmp_path, "leak:^start_plugin$"), CASES, "local_plugin",
+                cwd=tmp_path, env={**os.environ, "UNLINK": "1"}, status=1)
+    assert re.search(r"a suppression may have missed .*: no names from .*local\.so", text)
 
 
 @pytest.mark.parametrize("pattern, matches", [

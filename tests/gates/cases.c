@@ -438,8 +438,10 @@ static void exec_with_many_stacks(void)
 /* The path of the plugin is relative, and then the plugin is gone or the directory is another. */
 static void leak_in_local_plugin(void)
 {
-	require(!setenv("PLUGIN_LEAKS", "1", 1) && dlopen("./local.so", RTLD_NOW));
-	require(getenv("UNLINK") ? !unlink("local.so") : !chdir("/"));
+	void *plugin = setenv("PLUGIN_LEAKS", "1", 1) ? NULL : dlopen("./local.so", RTLD_NOW);
+
+	require(plugin != NULL);
+	require(getenv("UNLINK") ? !dlclose(plugin) && !unlink("local.so") : !chdir("/"));
 }
 
 enum { HANDED_BLOCKS = 4000 };
