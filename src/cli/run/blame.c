@@ -147,10 +147,10 @@ static size_t list(struct listing *listing, size_t count)
 	struct blame *blame = listing->blame;
 	size_t shown = 0;
 
-	listing->out = writer_growing(&blame->arena);
 	listing->ranking =
 		line_ranking_of(listing->snapshot, listing->shares, count, &blame->arena);
-	blame->stacks = json_array();
+	if (!blame->stacks)
+		blame->stacks = json_array();
 	for (; shown < listing->ranking.count; shown++) {
 		const struct ranked_line *line = &listing->ranking.lines[shown];
 		bool is_whole = blame->is_json || blame->all_rows;
@@ -218,7 +218,7 @@ static void write_suggestions(struct listing *listing)
 
 void blame_left_over(struct blame *blame, struct snapshot *snapshot, const struct left_over *left)
 {
-	struct listing listing = { blame, snapshot, .left = left,
+	struct listing listing = { blame, snapshot, writer_growing(&blame->arena), .left = left,
 				   .shares = cli_must(arena_array(&blame->arena, left->count + 1,
 								  sizeof(struct stack_share))) };
 
@@ -249,19 +249,25 @@ static int64_t most_mapped_bytes(const struct snapshot *snapshot, const struct c
 void blame_peak(struct blame *blame, struct snapshot *snapshot, bool with_mappings)
 {
 	size_t count = stack_count(snapshot);
-	struct listing listing = { blame, snapshot,
+	struct listing listing = { blame, snapshot, writer_growing(&blame->arena),
 				   .shares = cli_must(arena_array(&blame->arena, count + 1,
 								  sizeof(struct stack_share))) };
 
 	stacks_name_lazily(snapshot, &(struct name_request){ 0 });
-	for (size_t i = 0; i < count; i++) {
+	/* They are ranked apart, since Python's objects lie in mappings of the same line. */
+	for (size_t i = 0; with_mappings && i < count; i++) {
 		const struct call_stack *stack = stack_at(snapshot, i);
-		struct stack_share *share = &listing.shares[i];
 
-		*share = stack_share_of(snapshot, stack, PEAK_BYTES);
+		if (is_mapping(&listing, stack))
+			listing.shares[i] =
+				(struct stack_share){ stack, most_mapped_bytes(snapshot, stack), 0,
+						      -1 };
+	}
+	list(&listing, count);
+	for (struct stack_share *share = listing.shares; share < listing.shares + count; share++) {
+		*share = stack_share_of(snapshot, stack_at(snapshot, share - listing.shares),
+					PEAK_BYTES);
 		share->value = MIN(share->value, line_ranking_limit(snapshot, PEAK_BYTES));
-		if (with_mappings && is_mapping(&listing, stack))
-			share->value = most_mapped_bytes(snapshot, stack);
 	}
 	list(&listing, count);
 	if (listing.out.length && strstr(listing.out.text, "\n  ~"))
