@@ -52,6 +52,7 @@ def test_max_rss_catches_what_max_peak_only_warns_of():
     stacks = verdict("--max-rss=20M", *words, status=1)["max-rss"]["violations"][0]["stacks"]
     assert stacks[0]["kind"] == "mapping"
     assert sum(one["bytes"] for one in stacks if one["kind"] == "mapping") > 80 * MIB
+    assert sum(one["bytes"] for one in stacks if one["kind"] == "heap") < 20 * MIB
 
 
 def test_a_failed_max_rss_names_the_line_that_mapped():

@@ -12,7 +12,9 @@ def time_gates(bench: Bench) -> None:
     # The limits are never reached, but the leak gate scans every process all the same.
     command = (str(bench.build / "src/cli/heapledger"), "run", "--output=none")
     valgrind = ("valgrind", "--leak-check=full", "--undef-value-errors=no")
+    # GCC 12's crashes if signal comes before the first malloc, which libstdc++ makes as it loads.
     sanitizer = run(Contender("gcc"), "gcc", "-print-file-name=liblsan.so").output.strip()
+    sanitizer += " libstdc++.so.6"
     contenders = [
         Contender("bare"),
         bench.contenders(False)["heapledger"],

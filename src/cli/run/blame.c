@@ -34,8 +34,7 @@ static bool is_mapping(const struct listing *listing, const struct call_stack *s
 static bool is_estimated(const struct listing *listing, const struct call_stack *stack)
 {
 	return !listing->left && !is_mapping(listing, stack) &&
-	       (!stack_text_is_exact(listing->snapshot) ||
-		stack_table(listing->snapshot, stack) != TABLE_STACKS);
+	       !stack_text_is_exact(listing->snapshot);
 }
 
 /* NULL if any pattern for it would match all stacks of the program, or of its main thread. */
@@ -254,7 +253,7 @@ void blame_peak(struct blame *blame, struct snapshot *snapshot, bool with_mappin
 								  sizeof(struct stack_share))) };
 
 	stacks_name_lazily(snapshot, &(struct name_request){ 0 });
-	/* They are ranked apart, since Python's objects lie in mappings of the same line. */
+	/* A line that maps and allocates too must not show one sum of the two. */
 	for (size_t i = 0; with_mappings && i < count; i++) {
 		const struct call_stack *stack = stack_at(snapshot, i);
 
@@ -267,7 +266,10 @@ void blame_peak(struct blame *blame, struct snapshot *snapshot, bool with_mappin
 	for (struct stack_share *share = listing.shares; share < listing.shares + count; share++) {
 		*share = stack_share_of(snapshot, stack_at(snapshot, share - listing.shares),
 					PEAK_BYTES);
-		share->value = MIN(share->value, line_ranking_limit(snapshot, PEAK_BYTES));
+		/* Python's objects are no part of the heap. */
+		share->value = stack_table(snapshot, share->stack) == TABLE_STACKS ?
+				       MIN(share->value, snapshot_global(snapshot)->high_bytes) :
+				       0;
 	}
 	list(&listing, count);
 	if (listing.out.length && strstr(listing.out.text, "\n  ~"))
