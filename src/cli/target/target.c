@@ -62,11 +62,6 @@ static struct target *open_ledger(const struct located *place)
 	return problem ? give_up(target, problem) : target;
 }
 
-static void *allocate_or_fail(size_t bytes)
-{
-	return cli_must(malloc(bytes));
-}
-
 static struct target *open_dump(const struct located *place)
 {
 	struct target *target = new_target(place);
@@ -74,8 +69,6 @@ static struct target *open_dump(const struct located *place)
 	char reason[WHY_BYTES];
 	struct writer why = writer_fixed(reason, sizeof(reason));
 
-	/* Jansson reports a failed allocation as an error in the text. */
-	json_set_alloc_funcs(allocate_or_fail, free);
 	if (!dump_load(&target->dump, place->fd, &why))
 		return give_up(target, reason);
 	if (dump->skipped_parts == 1)

@@ -294,32 +294,6 @@ static void merge_table(struct merging *merging, enum table_id id)
 	free(shares.list);
 }
 
-static void merge_sizes(struct tree *tree)
-{
-	struct shares shares = shares_collect(tree, TABLE_SIZES), group = { 0 };
-	struct size_row *rows =
-		cli_must(arena_array(&tree->merged.arena, shares.count, sizeof(*rows)));
-	struct size_row *sum = rows;
-
-	for (size_t i = 0; i < shares.count; i++)
-		shares.list[i].id = ((const struct size_row *)shares.list[i].row)->high_bytes;
-	shares_sort(shares);
-	for (; shares_next_group(shares, &group); sum++) {
-		for (const struct share *share = group.list; share < group.list + group.count;
-		     share++) {
-			const struct size_row *row = share->row;
-
-			sum->low_bytes = row->low_bytes;
-			sum->high_bytes = row->high_bytes;
-			figure_add(&sum->count_alloc, row->count_alloc);
-			figure_add(&sum->current_count,
-				   share->member->row->in_total ? row->current_count : 0);
-		}
-	}
-	tree->merged.tables[TABLE_SIZES] = (struct table){ rows, (size_t)(sum - rows) };
-	free(shares.list);
-}
-
 /* Returns false if the series is of a stack that the member's snapshot does not have. */
 static bool identify_series(const struct merging *merging, struct share *share)
 {
@@ -383,6 +357,5 @@ void merge_stacks(struct tree *tree, const struct tree_member *at_peak)
 	merge_table(&merging, TABLE_STACKS);
 	merge_table(&merging, TABLE_MAPPINGS);
 	merge_table(&merging, TABLE_OBJECTS);
-	merge_sizes(tree);
 	merge_trends(&merging);
 }
