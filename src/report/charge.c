@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/texts.h"
 #include "base/writer.h"
 #include "report/user_frame.h"
 
@@ -135,11 +136,6 @@ static void show_called_by_native(struct shown_frames *shown, const struct snaps
 		shown->list[shown->count++] = called;
 }
 
-static bool is_called(const struct frame *frame, const char *function)
-{
-	return frame->function && !strcmp(frame->function, function);
-}
-
 /* Callers that are less worth blaming than the charged frame would push the others out of view. */
 static bool is_telling_caller(const struct snapshot *snapshot, const struct frame *charged,
 			      const struct frame *frame)
@@ -150,7 +146,7 @@ static bool is_telling_caller(const struct snapshot *snapshot, const struct fram
 		frame_named(snapshot, frame);
 	else if (frame_role(snapshot, frame) >= ROLE_LIBRARY)
 		return false;
-	return !is_called(frame, "_start");
+	return !is_same_text(frame->function, "_start");
 }
 
 struct shown_frames stack_shown(const struct snapshot *snapshot, const struct call_stack *stack,
@@ -170,7 +166,7 @@ struct shown_frames stack_shown(const struct snapshot *snapshot, const struct ca
 	most = shown.charged + (most < MOST_SHOWN ? most : MOST_SHOWN);
 	for (size_t depth = stack->charged_depth; shown.count < most;) {
 		if (frame->runtime == RUNTIME_NATIVE && frame == shown.list[shown.count - 1] &&
-		    is_called(frame, "main"))
+		    is_same_text(frame->function, "main"))
 			break;
 		if (!frame->inlined_into && ++depth == stack->depth)
 			break;
@@ -220,7 +216,8 @@ const char *stack_jit_remedy(const struct snapshot *snapshot, const struct call_
 		/* Interpreted JavaScript has no code of its own, and shows only V8's trampoline. */
 		if (frame->runtime == RUNTIME_JIT || is_in_node)
 			has_jit |= frame_named(snapshot, frame)->function ?
-					   is_called(frame, "Builtins_InterpreterEntryTrampoline") :
+					   is_same_text(frame->function,
+							"Builtins_InterpreterEntryTrampoline") :
 					   !is_in_node;
 		has_node |= is_in_node;
 		has_java |= module_is(frame->module, "libjvm. libjava. libzip. libnio. ");

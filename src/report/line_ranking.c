@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/sort.h"
+#include "base/texts.h"
 
 #define NORMAL_95 1.96
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
@@ -108,11 +109,6 @@ int64_t lifetime_sum_mean_ns(struct lifetime_sum sum)
 int64_t error_sum_total(struct error_sum sum)
 {
 	return to_figure(__builtin_sqrt(sum.squares + sum.allowance));
-}
-
-static int compare_texts(const char *a, const char *b)
-{
-	return a == b ? 0 : strcmp(a ? a : "", b ? b : "");
 }
 
 static const char *module_of(const struct call_stack *stack)

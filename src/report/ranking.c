@@ -7,6 +7,7 @@
 #include "base/human.h"
 #include "base/sort.h"
 #include "base/text_table.h"
+#include "base/texts.h"
 #include "report/paragraph.h"
 #include "report/resident_parts.h"
 #include "report/stack_text.h"
@@ -26,11 +27,6 @@ struct section {
 	size_t doubtful; /* lines that are left out, since their error is larger than they are */
 	bool shows_inherited; /* in place of the count of allocations */
 };
-
-static const char *or_unknown(const char *name)
-{
-	return name ? name : "?";
-}
 
 static bool has_stacks(const struct section *section)
 {

@@ -5,15 +5,9 @@
 
 #include "base/escape.h"
 #include "base/text_table.h"
+#include "base/texts.h"
 #include "report/tables.h"
 #include "report/user_frame.h"
-
-static const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
 
 void stack_text_source(struct writer *out, const char *file, int64_t line)
 {
@@ -115,9 +109,7 @@ void stack_text_thread_functions(struct writer *out, const struct snapshot *snap
 
 static bool is_setting(const struct snapshot *snapshot, const char *value)
 {
-	const char *setting = table_variable(snapshot, "heapledger_stacks");
-
-	return setting && !strcmp(setting, value);
+	return is_same_text(table_variable(snapshot, "heapledger_stacks"), value);
 }
 
 bool stack_text_is_exact(const struct snapshot *snapshot)

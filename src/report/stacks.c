@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/compiler.h"
+#include "base/texts.h"
 #include "report/tables.h"
 #include "report/user_frame.h"
 
@@ -25,11 +26,6 @@ static uint32_t hash_of(const struct frame *frame)
 			hash = hash * 31 + (unsigned char)*at;
 	}
 	return (uint32_t)(hash * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
-
-static bool is_same_text(const char *a, const char *b)
-{
-	return a == b || (a && b && !strcmp(a, b));
 }
 
 static bool is_same_frame(const struct frame *a, const struct frame *b)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/texts.h"
 #include "base/writer.h"
 
 /* Each list is of words that end in a space. */
@@ -44,11 +45,6 @@ static const char rust_prefixes[] =
 	"core::str:: ";
 
 static const char rust_crates[] = "3std 4core 5alloc 9hashbrown 7__rustc ";
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
 
 static bool is_digit(char character)
 {
@@ -216,13 +212,6 @@ static enum frame_role role_of_function(const char *function)
 	if (starts_with(function, "_R") && function[2] && strchr("NIMXY", function[2]))
 		return is_runtime_v0(function + 2) ? ROLE_LIBRARY : ROLE_APPLICATION;
 	return role_of_readable(function);
-}
-
-static const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
 }
 
 bool module_is(const struct module_row *module, const char *beginnings)

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/texts.h"
 #include "cli/analysis/finders.h"
 #include "cli/common/array.h"
 #include "ledger/recorder_format.h"
@@ -206,9 +207,7 @@ void rows_take_whole_lines(struct verdict *verdict)
 
 bool is_of_reused_objects(const struct finding_row *row)
 {
-	const char *function = row->stacks ? row->stacks[0]->function : NULL;
-
-	return function && !strcmp(function, PYTHON_REUSED_FUNCTION);
+	return row->stacks && is_same_text(row->stacks[0]->function, PYTHON_REUSED_FUNCTION);
 }
 
 /* Python's reused objects have no line to look at, so they come after those that have. */

@@ -1,6 +1,7 @@
 /* What the latest scan for leaks says of the lines in the findings. */
 #include <string.h>
 
+#include "base/texts.h"
 #include "cli/analysis/finders.h"
 
 /* A part of a line that is smaller than this is not mentioned. */
@@ -11,7 +12,7 @@ static bool is_at_line(const struct call_stack *stack, const char *function, con
 		       int64_t line)
 {
 	return function && !strcmp(function, stack->function) && line == stack->line &&
-	       !strcmp(file ? file : "", stack->file ? stack->file : "");
+	       !compare_texts(file, stack->file);
 }
 
 static struct line_fate fate_of_line(const struct snapshot *snapshot,

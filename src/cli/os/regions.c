@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "cli/os/proc.h"
 #include "report/snapshot.h"
@@ -28,11 +29,6 @@ static bool each_line(int process, const char *name, line_fn *read_line, void *c
 	free(line);
 	fclose(file);
 	return true;
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
 }
 
 /* For a line such as "Rss:   12 kB". */

@@ -5,6 +5,7 @@
 
 #include "base/human.h"
 #include "base/text_table.h"
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "report/tables.h"
 
@@ -19,11 +20,6 @@ struct line {
 	int64_t count;
 	int64_t all_live_bytes;
 };
-
-static const char *or_unknown(const char *text)
-{
-	return text ? text : "?";
-}
 
 static const char *name_of(const struct process_row *row)
 {

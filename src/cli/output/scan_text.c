@@ -4,6 +4,7 @@
 
 #include "base/escape.h"
 #include "base/os.h"
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "cli/trend/trend.h"
 #include "report/charge.h"
@@ -87,11 +88,6 @@ static void write_root(struct writer *out, const struct holder_row *root)
 	else if (root->module && !strstr(root->name, basename(root->module)))
 		writer_text(out, basename(root->module));
 	writer_text(out, ")");
-}
-
-static int compare_texts(const char *a, const char *b)
-{
-	return strcmp(a ? a : "", b ? b : "");
 }
 
 static int compare_leak_lines(const void *left, const void *right)

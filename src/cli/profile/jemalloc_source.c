@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "cli/profile/mapped_file.h"
 #include "cli/symbols/frame_names.h"
@@ -15,11 +16,6 @@ struct reader {
 	struct heap heap;
 	struct timespec written;
 };
-
-static bool has_prefix(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
 
 static void add_modules(struct reader *reader)
 {
@@ -146,7 +142,7 @@ static bool is_allocator_symbol(const char *symbol)
 					     "do_rallocx" };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
-		if (has_prefix(symbol, prefixes[i]))
+		if (starts_with(symbol, prefixes[i]))
 			return true;
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
 		if (!strcmp(symbol, names[i]))

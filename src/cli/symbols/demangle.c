@@ -8,6 +8,7 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+#include "base/texts.h"
 #include "cli/common/cli.h"
 
 static char *demangle(const char *symbol, int options)
@@ -36,11 +37,6 @@ char *demangle_full(const char *symbol)
 	return demangle(symbol, DMGL_PARAMS);
 }
 
-static bool begins(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 static bool is_word_character(char character)
 {
 	return isalnum((unsigned char)character) || character == '_' || character & 0x80;
@@ -52,10 +48,10 @@ static size_t operator_length(const char *text)
 	static const char *const signs[] = { "()", "<=>", "<<=", ">>=", "->*", "<<",
 					     ">>", "<=",  ">=",	 "->",	"<",   ">" };
 
-	if (!begins(text, "operator"))
+	if (!starts_with(text, "operator"))
 		return 0;
 	for (size_t i = 0; i < ARRAY_LENGTH(signs); i++)
-		if (begins(text + strlen("operator"), signs[i]))
+		if (starts_with(text + strlen("operator"), signs[i]))
 			return strlen("operator") + strlen(signs[i]);
 	return 0;
 }
@@ -68,7 +64,7 @@ static const char *skip_brackets(const char *at)
 	do {
 		if (operator_length(at))
 			at += operator_length(at) - 1;
-		else if (begins(at, "->"))
+		else if (starts_with(at, "->"))
 			at++;
 		else if (*at == '(' || *at == ')')
 			parentheses += *at == '(' ? 1 : -1;
@@ -89,19 +85,19 @@ static void shorten(const char *name, char *out)
 
 		if (length) {
 			out = mempcpy(out, at, length);
-			at += length + begins(at + length, " <");
+			at += length + starts_with(at + length, " <");
 			after_name = true;
-		} else if (begins(at, "[abi:")) {
+		} else if (starts_with(at, "[abi:")) {
 			at += strcspn(at, "]");
 			at += !!*at;
-		} else if (begins(at, "::<") && !begins(at, "::<impl ")) {
+		} else if (starts_with(at, "::<") && !starts_with(at, "::<impl ")) {
 			at = skip_brackets(at + strlen("::"));
 		} else if (after_name && *at == '<') {
 			at = skip_brackets(at);
 			out = stpcpy(out, "<>");
 		} else if (after_name && *at == '(') {
 			at = skip_brackets(at);
-			at += begins(at, " const") ? strlen(" const") : 0;
+			at += starts_with(at, " const") ? strlen(" const") : 0;
 		} else {
 			after_name = is_word_character(*at) || strchr("]=+-*/%^|!~", *at);
 			*out++ = *at++;

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/texts.h"
 #include "cli/common/cli.h"
 #include "cli/target/dump_tables.h"
 #include "report/json.h"
@@ -22,11 +23,6 @@ enum {
 	WASTED_PASSES = 2,
 	SPARE_WASTED_BYTES = 1 << 20,
 };
-
-static bool begins(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
 
 static bool refuse(struct writer *why, const char *reason)
 {
@@ -68,7 +64,7 @@ static bool read_text(struct dump *dump, int fd, struct writer *why)
 	dump->text[dump->length] = '\0';
 	if (length < 0)
 		return refuse(why, strerror(errno));
-	if (begins(dump->text, "\xff\xfe") || begins(dump->text, "\xfe\xff"))
+	if (starts_with(dump->text, "\xff\xfe") || starts_with(dump->text, "\xfe\xff"))
 		convert_from_utf16(dump);
 	return true;
 }
@@ -85,7 +81,7 @@ static size_t skip_separators(const struct dump *dump, size_t at)
 {
 	for (;;) {
 		at += strspn(dump->text + at, " \t\r\n[],");
-		if (!begins(dump->text + at, BYTE_ORDER_MARK))
+		if (!starts_with(dump->text + at, BYTE_ORDER_MARK))
 			return at;
 		at += strlen(BYTE_ORDER_MARK);
 	}
@@ -97,7 +93,7 @@ static size_t next_possible_start(const struct dump *dump, size_t at)
 	const char *end = dump->text + dump->length, *brace = dump->text + at;
 
 	while ((brace = memchr(brace + 1, '{', end - brace - 1)))
-		if (brace[-1] == '\n' || begins(brace, SNAPSHOT_START))
+		if (brace[-1] == '\n' || starts_with(brace, SNAPSHOT_START))
 			return brace - dump->text;
 	return dump->length;
 }
@@ -113,9 +109,7 @@ static void note_skipped(struct dump *dump, size_t at)
 
 static bool is_snapshot(const json_t *value)
 {
-	const char *format = json_string_value(json_object_get(value, "format"));
-
-	return format && !strcmp(format, JSON_FORMAT_NAME);
+	return is_same_text(json_string_value(json_object_get(value, "format")), JSON_FORMAT_NAME);
 }
 
 static bool explain_no_snapshot(const struct dump *dump, struct writer *why)
@@ -125,9 +119,9 @@ static bool explain_no_snapshot(const struct dump *dump, struct writer *why)
 
 	if (!dump->length)
 		return refuse(why, "it is empty");
-	if (begins(dump->text, "\x1f\x8b"))
+	if (starts_with(dump->text, "\x1f\x8b"))
 		return refuse(why, "it is compressed: unpack it with gunzip first");
-	if (begins(dump->text, "heap_v2/") || begins(dump->text, "--- symbol"))
+	if (starts_with(dump->text, "heap_v2/") || starts_with(dump->text, "--- symbol"))
 		return refuse(why, "it is a heap profile of jemalloc's: read it with 'heapledger "
 				   "profile top FILE', and compare two with '--base OLD_FILE'");
 	if (!brace || !strstr(brace, "\"" JSON_FORMAT_NAME "\""))

@@ -3,14 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/texts.h"
 #include "base/writer.h"
 #include "cli/common/cli.h"
 #include "report/tables.h"
-
-static const char *or_blank(const char *text)
-{
-	return text ? text : "";
-}
 
 /* The lengths keep any two names apart. */
 const char *lookup_key(struct arena *arena, enum table_id table, void *row)

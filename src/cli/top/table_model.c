@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/texts.h"
 #include "base/writer.h"
 #include "cli/common/cli.h"
 #include "cli/top/lookup.h"
@@ -11,11 +12,6 @@
 #include "report/stack_text.h"
 #include "report/tables.h"
 #include "report/user_frame.h"
-
-static const char *or_blank(const char *text)
-{
-	return text ? text : "";
-}
 
 /* The rate of a sum that should only rise. */
 static int64_t rise(const struct poller *poller, int64_t now, int64_t before)

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/texts.h"
 #include "cli/common/cli.h"
 #include "cli/trace/tracee.h"
 
@@ -15,9 +16,7 @@ enum { MAX_STEPS = 1024 };
 
 static bool is_of_module(const struct region *region, const char *module)
 {
-	const char *slash = strrchr(region->name, '/');
-
-	return !strncmp(slash ? slash + 1 : region->name, module, strlen(module));
+	return starts_with(base_name(region->name), module);
 }
 
 static uint64_t find_sigreturn(const struct remote *remote)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "cli/tree/merge_stacks.h"
 #include "cli/tree/shares.h"
@@ -128,13 +129,10 @@ static void merge_size(struct shares group, struct size_row *sum)
 static bool merge_variable(struct shares group, struct variable_row *merged)
 {
 	*merged = *(const struct variable_row *)group.list->row;
-	for (size_t i = 1; i < group.count; i++) {
-		const char *value = ((const struct variable_row *)group.list[i].row)->value;
-
-		if (value && merged->value ? strcmp(value, merged->value) != 0 :
-					     value != merged->value)
+	for (size_t i = 1; i < group.count; i++)
+		if (!is_same_text(((const struct variable_row *)group.list[i].row)->value,
+				  merged->value))
 			return false;
-	}
 	return true;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "report/tables.h"
 
@@ -20,11 +21,6 @@ struct shares shares_collect(const struct tree *tree, enum table_id table)
 						table_row(member->snapshot, table, i), 0 };
 		}
 	return shares;
-}
-
-static int compare_texts(const char *a, const char *b)
-{
-	return strcmp(a ? a : "", b ? b : "");
 }
 
 static int compare_keys(const struct share *a, const struct share *b)
