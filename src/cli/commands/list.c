@@ -13,6 +13,7 @@
 #include "cli/common/table.h"
 #include "cli/os/proc.h"
 #include "cli/output/print.h"
+#include "cli/symbols/frame_names.h"
 #include "cli/target/locate.h"
 #include "cli/target/target.h"
 #include "ledger/view.h"
@@ -39,15 +40,6 @@ struct listing {
 	bool json, with_paths, with_exited_forks, has_remarks;
 	struct arena arena;
 };
-
-static const char *keep_text(struct listing *listing, const char *text)
-{
-	char valid[4 * PATH_MAX];
-	struct writer out = writer_fixed(valid, sizeof(valid));
-
-	escape_utf8(&out, text, strlen(text));
-	return arena_text(&listing->arena, valid);
-}
 
 static struct entry entry_of(struct listing *listing, const struct target *target,
 			     const struct snapshot *snapshot)
@@ -93,8 +85,9 @@ static void add_ledger(struct target *target, void *context)
 
 	snapshot_release(&snapshot);
 	snprintf(uid, sizeof(uid), "%u", target_owner(target));
-	entry.user = keep_text(listing, user ? user->pw_name : uid);
-	entry.path = keep_text(listing, target_path(target));
+	entry.user =
+		frame_valid_text(&listing->arena, user && *user->pw_name ? user->pw_name : uid);
+	entry.path = frame_valid_text(&listing->arena, target_path(target));
 	entry.is_forked = is_forked;
 	listing->has_remarks |= entry.remark != NULL;
 	if (entry.state == PROCESS_RUNNING && target_pid_is_visible(target)) {

@@ -6,6 +6,7 @@
 #include "base/escape.h"
 #include "base/human.h"
 #include "cli/common/cli.h"
+#include "cli/page/document.h"
 #include "report/json.h"
 
 enum { PROGRAMS_WITH_STACKS = 3, MAX_WARNINGS = 5, MESSAGE_BYTES = 1024 };
@@ -169,11 +170,7 @@ void verdict_print(const struct gates *gates, const struct survivors *survivors,
 /* A name that was cut, or that came from the command line, may not be UTF-8. */
 static json_t *text_to_json(const char *text)
 {
-	char valid[4 * MESSAGE_BYTES];
-	struct writer out = writer_fixed(valid, sizeof(valid));
-
-	escape_utf8(&out, text, MESSAGE_BYTES);
-	return *text ? json_string(valid) : json_null();
+	return *text ? document_text(text) : json_null();
 }
 
 static json_t *figure_to_json(int64_t figure, bool is_known)

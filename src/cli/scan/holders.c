@@ -5,6 +5,7 @@
 #include "cli/common/array.h"
 #include "cli/scan/heap.h"
 #include "report/line_ranking.h"
+#include "report/notes.h"
 
 /* Groups that retain less than this part of the heap, and of their root, are summed up. */
 enum { PART_OF_HEAP = 2000, PART_OF_ROOT = 4 };
@@ -28,12 +29,7 @@ struct row_share {
 
 static const char *kept_text(const struct heap *heap, const char *text)
 {
-	struct writer out = writer_growing(&heap->snapshot->arena);
-
-	if (!text)
-		return NULL;
-	escape_utf8(&out, text, LONGEST_NAME_BYTES);
-	return out.text;
+	return text ? notes_copy_text(heap->snapshot, text, LONGEST_NAME_BYTES) : NULL;
 }
 
 static void sum_up(const struct heap *heap, struct node *nodes)

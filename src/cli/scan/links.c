@@ -5,6 +5,7 @@
 #include "cli/common/array.h"
 #include "cli/scan/block_index.h"
 #include "cli/symbols/demangle.h"
+#include "report/notes.h"
 #include "report/user_frame.h"
 
 /* The bits above an address may hold a tag. x86-64 gives a program only the lower half. */
@@ -98,10 +99,7 @@ static const char *read_type_name(struct heap *heap, uint64_t vtable)
 	if (!strncmp(full, lead, strlen(lead)) && strchr("123456789NSZ", symbol[prefix])) {
 		type_name_shorten(full);
 		unwrap_shared(full + strlen(lead));
-		struct writer out = writer_growing(&heap->snapshot->arena);
-
-		escape_utf8(&out, full + strlen(lead), TYPE_NAME_BYTES);
-		name = out.text;
+		name = notes_copy_text(heap->snapshot, full + strlen(lead), TYPE_NAME_BYTES);
 	}
 	free(full);
 	return name;
