@@ -1,4 +1,6 @@
 /* A verdict as JSON. docs/explain.md lists the members. */
+#include "cli/analysis/json.h"
+
 #include <jansson.h>
 
 #include "cli/analysis/finders.h"
@@ -41,7 +43,7 @@ static void put(json_t *object, const char *key, json_t *value)
 
 static void put_figure(json_t *object, const char *key, int64_t figure)
 {
-	put(object, key, figure == FIGURE_NULL ? NULL : json_integer(figure));
+	put(object, key, json_of_figure(figure));
 }
 
 static void put_text(json_t *object, const char *key, const char *text)
@@ -61,23 +63,31 @@ static void put_trend(json_t *object, struct trend trend)
 	put_time(object, "since", trend.since_ns);
 }
 
+json_t *json_of_frame(const struct frame *frame)
+{
+	struct stack_frame_row row = frame_row(frame, 0, 0);
+
+	return json_pack("{ss? ss? so ss? so}", "function", row.function, "file", row.file, "line",
+			 json_of_figure(row.line), "module", row.module, "offset",
+			 json_of_figure(row.offset));
+}
+
+json_t *json_of_warnings(const struct snapshot *snapshot)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < snapshot->warning_count; i++)
+		json_array_append_new(list, json_string(snapshot->warnings[i]));
+	return list;
+}
+
 static json_t *frames_json(const struct snapshot *snapshot, const struct call_stack *stack)
 {
 	json_t *list = json_array();
 
 	for (struct frame_walk walk = frame_walk_from_charged(snapshot, stack);
-	     frame_walk_next(&walk);) {
-		const struct frame *frame = walk.frame;
-		json_t *object = json_object();
-
-		put_text(object, "function", frame->function);
-		put_text(object, "file", frame->file);
-		put_figure(object, "line", frame->line ? frame->line : FIGURE_NULL);
-		put_text(object, "module", frame->module ? frame->module->module : NULL);
-		put_figure(object, "offset",
-			   frame->runtime == RUNTIME_PYTHON ? FIGURE_NULL : (int64_t)frame->offset);
-		json_array_append_new(list, object);
-	}
+	     frame_walk_next(&walk);)
+		json_array_append_new(list, json_of_frame(walk.frame));
 	return list;
 }
 
@@ -158,12 +168,10 @@ json_t *verdict_json(const struct verdict *verdict)
 	const struct snapshot *snapshot = verdict->snapshot;
 	const struct summary_row *total = snapshot_global(snapshot);
 	bool has_rss = verdict->coverage.resident > 0;
-	json_t *root = cli_must(json_object()), *findings = json_array(), *warnings = json_array();
+	json_t *root = cli_must(json_object()), *findings = json_array();
 
 	for (size_t i = 0; i < verdict->finding_count; i++)
 		json_array_append_new(findings, finding_json(verdict, &verdict->findings[i]));
-	for (size_t i = 0; i < snapshot->warning_count; i++)
-		json_array_append_new(warnings, json_string(snapshot->warnings[i]));
 	put_figure(root, "pid", verdict->pid);
 	put(root, "command", json_string(snapshot->command));
 	put_text(root, "state", verdict->called_exec ? "exec" : state_words[verdict->state]);
@@ -185,7 +193,7 @@ json_t *verdict_json(const struct verdict *verdict)
 	put(root, "killed_for_memory",
 	    verdict->oom == OOM_UNKNOWN ? NULL : json_boolean(verdict->oom == OOM_YES));
 	put_text(root, "text", verdict->text.text);
-	put(root, "warnings", warnings);
+	put(root, "warnings", json_of_warnings(snapshot));
 	put(root, "findings", findings);
 	put(root, "tree", verdict->tree ? tree_json(verdict->tree) : NULL);
 	put_figure(root, "heap_bytes_error", total->current_bytes_error);

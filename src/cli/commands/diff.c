@@ -122,9 +122,7 @@ static void print_json(const struct snapshot sides[SIDES])
 					  "version", 1, "old", json_of_side(&sides[OLD]), "new",
 					  json_of_side(&sides[NEW]), "tables", tables));
 
-	json_dumpf(root, stdout, JSON_COMPACT);
-	putchar('\n');
-	json_decref(root);
+	print_json_line(root);
 }
 
 static void add_signed(struct text_table *table, struct phrase (*spell)(int64_t), int64_t value)

@@ -20,15 +20,10 @@ struct plan {
 
 static void print_verdict(const struct plan *plan, const struct verdict *verdict)
 {
-	if (!plan->json) {
+	if (plan->json)
+		print_json_line(verdict_json(verdict));
+	else
 		explanation_print(verdict);
-		return;
-	}
-	json_t *root = verdict_json(verdict);
-
-	json_dumpf(root, stdout, JSON_COMPACT);
-	putchar('\n');
-	json_decref(root);
 }
 
 static bool refuse_sums(const struct plan *plan)

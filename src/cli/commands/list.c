@@ -8,6 +8,7 @@
 #include "base/escape.h"
 #include "base/human.h"
 #include "base/os.h"
+#include "cli/analysis/json.h"
 #include "cli/common/array.h"
 #include "cli/common/commands.h"
 #include "cli/common/table.h"
@@ -147,12 +148,7 @@ static bool has_families(const struct listing *listing)
 	return false;
 }
 
-static json_t *json_figure(int64_t figure)
-{
-	return figure == FIGURE_NULL ? json_null() : json_integer(figure);
-}
-
-static void print_json_line(const struct entry *entry, json_t *own_members)
+static void print_entry_json(const struct entry *entry, json_t *own_members)
 {
 	json_t *line = cli_must(
 		json_pack("{sI ss sI sI}", "pid", (json_int_t)entry->pid, "command", entry->command,
@@ -161,9 +157,7 @@ static void print_json_line(const struct entry *entry, json_t *own_members)
 
 	json_object_update_new(line, cli_must(own_members));
 	json_object_set_new(line, "estimated", json_boolean(entry->is_estimate));
-	json_dumpf(line, stdout, JSON_COMPACT);
-	putchar('\n');
-	json_decref(line);
+	print_json_line(line);
 }
 
 /* As ps does, it gives the time for the last day, and the date for anything earlier. */
@@ -251,14 +245,14 @@ static void print_ledgers(struct listing *listing)
 
 static void print_ledger_json(const struct entry *entry)
 {
-	print_json_line(entry,
-			json_pack("{ss ss ss ss ss? so sb so so}", "state",
-				  state_words[entry->state], "user", entry->user, "start_time",
-				  human_time(entry->start_ns).text, "path", entry->path, "end_time",
-				  time_spell(entry->end_ns, &(struct phrase){ 0 }), "parent_pid",
-				  json_figure(entry->parent_pid), "forked", entry->is_forked,
-				  "inherited_bytes", json_figure(entry->inherited_bytes),
-				  "rss_bytes", json_figure(entry->rss_bytes)));
+	print_entry_json(
+		entry, json_pack("{ss ss ss ss ss? so sb so so}", "state",
+				 state_words[entry->state], "user", entry->user, "start_time",
+				 human_time(entry->start_ns).text, "path", entry->path, "end_time",
+				 time_spell(entry->end_ns, &(struct phrase){ 0 }), "parent_pid",
+				 json_of_figure(entry->parent_pid), "forked", entry->is_forked,
+				 "inherited_bytes", json_of_figure(entry->inherited_bytes),
+				 "rss_bytes", json_of_figure(entry->rss_bytes)));
 }
 
 /* Why a directory gives no ledger, or what to do about it. */
@@ -321,9 +315,9 @@ static bool add_snapshot(struct listing *listing, struct text_table *table, stru
 	struct phrase time = human_time(snapshot.time_ns);
 
 	if (listing->json)
-		print_json_line(&entry,
-				json_pack("{sI ss ss}", "snapshot", (json_int_t)number, "time",
-					  time.text, "reason", reason_words[snapshot.reason]));
+		print_entry_json(&entry,
+				 json_pack("{sI ss ss}", "snapshot", (json_int_t)number, "time",
+					   time.text, "reason", reason_words[snapshot.reason]));
 	*strchrnul(time.text, '.') = '\0';
 	text_table_format(table, "@%zu", number);
 	text_table_add(table, time.text);

@@ -1,5 +1,6 @@
 #include "cli/output/print.h"
 
+#include <jansson.h>
 #include <string.h>
 #include <strings.h>
 
@@ -53,6 +54,13 @@ long print_snapshot_to_file(const char *path, struct snapshot *snapshot,
 	struct writer out = render(snapshot, request, false);
 
 	return append_to_file(path, true, &out);
+}
+
+void print_json_line(json_t *value)
+{
+	json_dumpf(value, stdout, JSON_COMPACT);
+	putchar('\n');
+	json_decref(value);
 }
 
 void print_name(FILE *stream, const char *name, int columns)

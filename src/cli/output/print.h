@@ -20,5 +20,8 @@ void print_snapshot(FILE *stream, struct snapshot *snapshot, struct print_reques
 long print_snapshot_to_file(const char *path, struct snapshot *snapshot,
 			    struct print_request request);
 
+/* On stdout. It takes over the reference. */
+void print_json_line(struct json_t *value);
+
 /* A name from the host program, in exactly so many columns. */
 void print_name(FILE *stream, const char *name, int columns);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cli/analysis/json.h"
 #include "cli/common/array.h"
 #include "cli/page/document.h"
 #include "report/stack_text.h"
@@ -168,16 +169,13 @@ static json_t *lines_to_json(struct snapshot *snapshot)
 json_t *excerpt_of(struct snapshot *snapshot)
 {
 	json_t *tables = json_pack("{so}", "lines", lines_to_json(snapshot));
-	json_t *warnings = json_array();
 
 	for (size_t i = 0; i < ARRAY_LENGTH(shown_tables); i++)
 		json_object_set_new(tables, table_specs[shown_tables[i].id].name,
 				    excerpt_of_table(snapshot, shown_tables[i].id));
-	for (size_t i = 0; i < snapshot->warning_count; i++)
-		json_array_append_new(warnings, json_string(snapshot->warnings[i]));
 	return cli_must(json_pack("{sI ss? ss? ss so so}", "pid", (json_int_t)snapshot->pid,
 				  "command", snapshot->command, "reset_time",
 				  time_spell(snapshot->reset_ns, &(struct phrase){ 0 }), "reason",
-				  reason_words[snapshot->reason], "warnings", warnings, "tables",
-				  tables));
+				  reason_words[snapshot->reason], "warnings",
+				  json_of_warnings(snapshot), "tables", tables));
 }

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/escape.h"
+#include "cli/analysis/json.h"
 #include "cli/common/array.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
@@ -56,11 +57,6 @@ static const char *suggest(struct listing *listing, const struct call_stack *sta
 	return out.length ? out.text : NULL;
 }
 
-static json_t *figure_to_json(int64_t figure)
-{
-	return figure == FIGURE_NULL ? json_null() : json_integer(figure);
-}
-
 static json_t *stack_to_json(struct listing *listing, const struct stack_share *share)
 {
 	const struct call_stack *stack = share->stack;
@@ -68,11 +64,7 @@ static json_t *stack_to_json(struct listing *listing, const struct stack_share *
 
 	for (struct frame_walk walk = frame_walk_of(listing->snapshot, stack);
 	     frame_walk_next(&walk);) {
-		struct stack_frame_row row = frame_row(walk.frame, 0, 0);
-		json_t *frame =
-			json_pack("{s:s?, s:s?, s:o, s:s?, s:o}", "function", row.function, "file",
-				  row.file, "line", figure_to_json(row.line), "module", row.module,
-				  "offset", figure_to_json(row.offset));
+		json_t *frame = json_of_frame(walk.frame);
 
 		json_array_append_new(frames, frame);
 		if (!charged && walk.frame == stack->charged && walk.frame->role < ROLE_LIBRARY)
@@ -82,7 +74,7 @@ static json_t *stack_to_json(struct listing *listing, const struct stack_share *
 		"{s:s, s:I, s:o, s:b, s:s?, s:O?, s:O?, s:O?, s:s?, s:o}", "kind",
 		is_mapping(listing, stack) ? "mapping" : "heap", "bytes", (json_int_t)share->value,
 		"count",
-		figure_to_json(listing->left ? blocks_of(listing, share)->count : FIGURE_NULL),
+		json_of_figure(listing->left ? blocks_of(listing, share)->count : FIGURE_NULL),
 		"estimated", is_estimated(listing, stack), "pool", stack->pool, "function",
 		json_object_get(charged, "function"), "file", json_object_get(charged, "file"),
 		"line", json_object_get(charged, "line"), "suppression",
