@@ -66,23 +66,13 @@ static int write_settings(const struct invocation *call, struct attach_request *
 	return out.cut ? cli_misuse(call->command, "the paths are too long") : STATUS_OK;
 }
 
-static bool has_ledger(int64_t pid)
-{
-	struct located ledger;
-
-	if (locate_running(pid, &ledger))
-		return false;
-	close(ledger.fd);
-	return true;
-}
-
 static const char *problem_of(int64_t pid, const struct attach_request *request)
 {
 	bool attaches = request->verb == VERB_ATTACH;
 
 	switch (request->answer) {
 	case ATTACH_DONE:
-		return !attaches || has_ledger(pid) ?
+		return !attaches || locate_has_ledger(pid, &(struct located){ 0 }) ?
 			       NULL :
 			       "it counts in private memory, since it cannot make a ledger file: "
 			       "detach, and give --dir a directory that it can write to";

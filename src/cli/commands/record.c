@@ -8,6 +8,7 @@
 
 #include "base/os.h"
 #include "cli/common/commands.h"
+#include "cli/common/same_file.h"
 #include "cli/common/shell_word.h"
 #include "cli/page/document.h"
 #include "cli/page/replay.h"
@@ -109,14 +110,6 @@ static bool watch(struct recording *recording, int64_t pid, int64_t limit_ns)
 			 target_called_exec(target) ? "has called exec, which ends the recording" :
 						      "has ended");
 	return true;
-}
-
-static bool is_same_file(const char *one, const char *other)
-{
-	struct stat a, b;
-
-	return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
 }
 
 static bool is_source(const struct recording *recording, const char *name, const struct tree *tree)

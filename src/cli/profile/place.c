@@ -4,13 +4,12 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "cli/common/same_file.h"
+
 /* Whether `path` leads to something, and `ours` does not lead to the same. */
 static bool is_another(const char *path, const char *ours)
 {
-	struct stat a, b;
-
-	return stat(path, &a) == 0 &&
-	       (stat(ours, &b) != 0 || a.st_dev != b.st_dev || a.st_ino != b.st_ino);
+	return stat(path, &(struct stat){ 0 }) == 0 && !is_same_file(path, ours);
 }
 
 static bool find_under(struct profile_place *place, const char *root, const char *path)

@@ -48,23 +48,19 @@ static void keep_best(const struct located *ledger, void *context)
 static void explain_running_without_ledger(int64_t pid)
 {
 	int64_t child = proc_first_child(pid);
-	struct located of_child;
-	bool child_has_one = child && !locate_running(child, &of_child);
 
 	if (proc_has_library(pid))
 		cli_fail(
 			"process %ld has the library but no ledger file: either it was forked and has "
 			"not used the heap since, or its HEAPLEDGER_DIR is none or unusable",
 			pid);
-	else if (child_has_one)
+	else if (child && locate_has_ledger(child, &(struct located){ 0 }))
 		cli_fail("process %ld has no ledger, but its child %ld has one", pid, child);
 	else
 		cli_fail(
 			"process %ld has no ledger: start it with 'heapledger run' or "
 			"LD_PRELOAD=libheapledger.so, or record it from now on: heapledger attach %ld",
 			pid, pid);
-	if (child_has_one)
-		close(of_child.fd);
 }
 
 static void explain_no_ledger(const char *pid, int error)

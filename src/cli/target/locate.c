@@ -11,6 +11,7 @@
 
 #include "base/options.h"
 #include "cli/common/array.h"
+#include "cli/common/same_file.h"
 #include "cli/os/lock_holders.h"
 #include "cli/os/proc.h"
 #include "cli/os/regions.h"
@@ -36,11 +37,6 @@ static struct holder *find_holder(const struct holders *holders, const struct lo
 	return ledger->alive ? holders_find(holders, &ledger->status, ledger->pid) : NULL;
 }
 
-static bool is_same_inode(const struct stat *one, const struct stat *other)
-{
-	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
 static enum file_system_kind kind_of_file_system(int fd)
 {
 	struct file_system file_system;
@@ -60,11 +56,9 @@ static bool is_mapped_on_overlay(const struct located *ledger)
 {
 	struct located mapped;
 
-	if (kind_of_file_system(ledger->fd) != FILE_SYSTEM_OVERLAY ||
-	    locate_running(ledger->pid, &mapped))
-		return false;
-	close(mapped.fd);
-	return is_same_inode(&mapped.status, &ledger->status);
+	return kind_of_file_system(ledger->fd) == FILE_SYSTEM_OVERLAY &&
+	       locate_has_ledger(ledger->pid, &mapped) &&
+	       is_same_inode(&mapped.status, &ledger->status);
 }
 
 bool locate_is_in_use(const struct located *ledger)
@@ -208,6 +202,14 @@ int locate_running(int64_t pid, struct located *ledger)
 	return result;
 }
 
+bool locate_has_ledger(int64_t pid, struct located *ledger)
+{
+	if (locate_running(pid, ledger))
+		return false;
+	close(ledger->fd);
+	return true;
+}
+
 static bool was_found_by_lock_file(const struct search *search, const struct located *ledger)
 {
 	for (size_t i = 0; i < search->found_count; i++)
@@ -261,14 +263,6 @@ static void search_directory(struct search *search, const char *path, bool is_de
 		offer(search, &ledger);
 	}
 	closedir(directory);
-}
-
-static bool is_same_file(const char *one, const char *other)
-{
-	struct stat first, second;
-
-	return stat(one, &first) == 0 && stat(other, &second) == 0 &&
-	       is_same_inode(&first, &second);
 }
 
 static void search_default_directories(struct search *search, const char *except)

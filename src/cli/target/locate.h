@@ -32,6 +32,9 @@ bool locate_is_in_use(const struct located *ledger);
  */
 int locate_running(int64_t pid, struct located *ledger);
 
+/* The same, but it closes the file again. */
+bool locate_has_ledger(int64_t pid, struct located *ledger);
+
 /* The ledgers of this pid, running or dead, in HEAPLEDGER_DIR and the default directories. */
 void locate_in_directories(int64_t pid, locate_visit_fn *visit, void *context);
 

@@ -273,10 +273,8 @@ bool target_pid_is_visible(const struct target *target)
 {
 	struct located place;
 
-	if (locate_running(target_pid(target), &place))
-		return false;
-	close(place.fd);
-	return place.header.start_ns == target->place.header.start_ns;
+	return locate_has_ledger(target_pid(target), &place) &&
+	       place.header.start_ns == target->place.header.start_ns;
 }
 
 /* A dying process gives up its memory, and with it the ledger, before it becomes a zombie. */

@@ -197,10 +197,8 @@ bool tree_read(struct tree *tree, struct target *root)
 /* The ledgers of a service may be in a directory that only its processes know. */
 static bool locate_first_ledger(int64_t pid, struct located *found)
 {
-	while (pid && locate_running(pid, found))
+	while (pid && !locate_has_ledger(pid, found))
 		pid = proc_first_child(pid);
-	if (pid)
-		close(found->fd);
 	return pid;
 }
 
