@@ -61,11 +61,10 @@ static void end_list(struct item_list *list)
 static void write_unused(struct writer *out, const struct snapshot *snapshot,
 			 const struct resident_details *details)
 {
-	const char *allocator = table_variable(snapshot, "allocator");
 	struct item_list list = { out, 0 };
 
 	if (details->fragmented_bytes == FIGURE_NULL) {
-		if (allocator && !strcmp(allocator, "jemalloc"))
+		if (snapshot_uses_allocator(snapshot, "jemalloc"))
 			paragraph_write(
 				out, NULL, "",
 				"heap unused: gaps between blocks, or pages that jemalloc has yet to return; only fresh figures of jemalloc's tell which");

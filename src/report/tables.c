@@ -248,3 +248,15 @@ bool snapshot_is_attached(const struct snapshot *snapshot)
 {
 	return table_variable(snapshot, "attach_time");
 }
+
+bool snapshot_has_whole_heap(const struct snapshot *snapshot)
+{
+	return !table_variable(snapshot, "heap_hidden") && !snapshot_is_attached(snapshot) &&
+	       (!snapshot_is_forked(snapshot) ||
+		snapshot_global(snapshot)->inherited_bytes != FIGURE_NULL);
+}
+
+bool snapshot_uses_allocator(const struct snapshot *snapshot, const char *name)
+{
+	return variable_is(snapshot, "allocator", name);
+}

@@ -72,6 +72,11 @@ bool snapshot_is_light(const struct snapshot *snapshot);
 /* After `heapledger attach`, they cover only what was allocated since. */
 bool snapshot_is_attached(const struct snapshot *snapshot);
 
+/* False if some of its heap is not counted, so that the rest cannot be told from the heap. */
+bool snapshot_has_whole_heap(const struct snapshot *snapshot);
+
+bool snapshot_uses_allocator(const struct snapshot *snapshot, const char *name);
+
 /* A reset leaves handoffs with nothing in them, which a ranking for people leaves out. */
 static inline bool table_row_is_worth_showing(enum table_id table, const void *row)
 {

@@ -159,10 +159,9 @@ bool text_glibc_was_not_asked(const struct snapshot *snapshot)
 {
 	const struct table *table = &snapshot->tables[TABLE_MALLOC_SUMMARY];
 	const struct malloc_summary_row *row = table->rows;
-	const char *name = table_variable(snapshot, "allocator");
 
-	return table->count && row && row->sample_ns && row->allocated == FIGURE_NULL && name &&
-	       !strcmp(name, "glibc");
+	return table->count && row && row->sample_ns && row->allocated == FIGURE_NULL &&
+	       snapshot_uses_allocator(snapshot, "glibc");
 }
 
 static const char *why_not_sampled(const struct snapshot *snapshot)

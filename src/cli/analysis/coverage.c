@@ -8,20 +8,6 @@
 /* RSS is read this soon after the heap has risen by an eighth. */
 #define READING_LAG_NS NS_PER_SECOND
 
-bool uses_allocator(const struct snapshot *snapshot, const char *name)
-{
-	const char *allocator = table_variable(snapshot, "allocator");
-
-	return allocator && !strncmp(allocator, name, strlen(name));
-}
-
-bool has_whole_heap(const struct snapshot *snapshot)
-{
-	return !table_variable(snapshot, "heap_hidden") && !snapshot_is_attached(snapshot) &&
-	       (!snapshot_is_forked(snapshot) ||
-		snapshot_global(snapshot)->inherited_bytes != FIGURE_NULL);
-}
-
 static double heap_at_peak(const struct snapshot *snapshot)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
@@ -48,7 +34,7 @@ double freed_by_threads(const struct snapshot *snapshot)
 		freed += fmin(known(pools[i].threads_exited) *
 				      (known(pools[i].high_bytes) - known(pools[i].current_bytes)),
 			      known(pools[i].bytes_free));
-	return uses_allocator(snapshot, "glibc") ? freed : 0;
+	return snapshot_uses_allocator(snapshot, "glibc") ? freed : 0;
 }
 
 /*

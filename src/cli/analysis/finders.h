@@ -49,6 +49,9 @@ void find_past_spike(struct verdict *verdict);
 void find_realloc_in_peak(struct verdict *verdict);
 void find_many_threads(struct verdict *verdict);
 
+/* growth.c: SERIES_SCOPES is any scope. With a name, only the series of that name counts. */
+bool any_grows(const struct snapshot *snapshot, enum series_scope scope, const char *name);
+
 /* life.c: how it ended, and what its cgroup tells. The rising findings must be there. */
 void describe_life(struct verdict *verdict);
 /* The larger of its heap, with what it inherited, and its last known RSS. */
@@ -57,12 +60,9 @@ int64_t held_bytes(const struct snapshot *snapshot);
 /* coverage.c */
 struct coverage coverage_of(const struct verdict *verdict);
 double overhead_of(const struct snapshot *snapshot, double blocks);
-/* False if some of its heap is not counted, so that the rest cannot be told from the heap. */
-bool has_whole_heap(const struct snapshot *snapshot);
 /* What its threads have freed since each one's own peak. glibc's arenas can keep that much. */
 double freed_by_threads(const struct snapshot *snapshot);
 double freed_since_peak(const struct verdict *verdict);
-bool uses_allocator(const struct snapshot *snapshot, const char *name);
 
 /* rows.c */
 struct series_list stack_series_of(struct snapshot *snapshot);

@@ -52,13 +52,13 @@ static bool matters(const struct verdict *verdict, struct trend trend)
 		exact_rate(verdict, trend) * DAY_NS >= heap / 10);
 }
 
-/* With a name, only the series of that name counts. */
-static bool any_grows(const struct snapshot *snapshot, enum series_scope scope, const char *name)
+bool any_grows(const struct snapshot *snapshot, enum series_scope scope, const char *name)
 {
 	const struct trend_row *rows = snapshot->tables[TABLE_TRENDS].rows;
 
 	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
-		if (rows[i].scope == scope && rows[i].trend == TREND_GROWING &&
+		if ((rows[i].scope == scope || scope == SERIES_SCOPES) &&
+		    rows[i].trend == TREND_GROWING &&
 		    (!name || (rows[i].name && !strcmp(rows[i].name, name))))
 			return true;
 	return false;

@@ -280,7 +280,7 @@ void find_memory_outside_heap(struct verdict *verdict)
 	struct coverage coverage = verdict->coverage;
 	double outside = coverage.resident - coverage.heap - coverage.objects - coverage.overhead;
 
-	if (verdict->state == PROCESS_EXITED || !has_whole_heap(verdict->snapshot))
+	if (verdict->state == PROCESS_EXITED || !snapshot_has_whole_heap(verdict->snapshot))
 		return;
 	if (!is_most(outside, coverage.resident)) {
 		find_unexplained_kill(verdict);
@@ -329,7 +329,7 @@ void find_peak_outside_heap(struct verdict *verdict)
 	if (verdict->state != PROCESS_EXITED &&
 	    known(total->high_resident_bytes) < 1.25 * verdict->coverage.resident)
 		return;
-	if (snapshot->reset_ns || !has_whole_heap(snapshot) ||
+	if (snapshot->reset_ns || !snapshot_has_whole_heap(snapshot) ||
 	    !is_most(outside, known(total->high_resident_bytes)) || is_explained(verdict, outside))
 		return;
 	struct finding *finding = verdict_add(verdict, FINDING_OUTSIDE_PEAK);

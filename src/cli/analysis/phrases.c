@@ -119,7 +119,7 @@ void say_command(const struct verdict *verdict, struct finding *finding, const c
 	/* For a pid with jemalloc's profiler, `profile top` would read that, and not the ledger. */
 	if (!strncmp(words, "profile", strlen("profile")) &&
 	    (snapshot->tables[TABLE_PROFILES].count ||
-	     (verdict->can_watch && uses_allocator(snapshot, "jemalloc") &&
+	     (verdict->can_watch && snapshot_uses_allocator(snapshot, "jemalloc") &&
 	      (!profiler || !strcmp(profiler, "ON")))))
 		say(&finding->next_command, "--source ledger");
 }

@@ -36,16 +36,6 @@ static void say_too_short(const struct verdict *verdict, struct finding *finding
 	}
 }
 
-static bool any_series_grows(const struct snapshot *snapshot)
-{
-	const struct trend_row *rows = snapshot->tables[TABLE_TRENDS].rows;
-
-	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
-		if (rows[i].trend == TREND_GROWING)
-			return true;
-	return false;
-}
-
 static void say_steady(const struct verdict *verdict, struct finding *finding)
 {
 	const struct history_row *last = &verdict->heap.epochs[verdict->heap.count - 1];
@@ -57,7 +47,7 @@ static void say_steady(const struct verdict *verdict, struct finding *finding)
 	if (whole.kind == TREND_GROWING)
 		say(&finding->text, "The heap gained only %s, which is too little to matter.",
 		    rate_phrase(verdict, whole, whole.since_ns).text);
-	else if (any_series_grows(verdict->snapshot))
+	else if (any_grows(verdict->snapshot, SERIES_SCOPES, NULL))
 		say(&finding->text,
 		    "The heap %s steady. What rises in the table memory_trends is too small, too uncertain or not resident.",
 		    verdict_is(verdict));

@@ -22,13 +22,13 @@ static bool is_fragmented(const struct verdict *verdict)
 {
 	const struct resident_details *details = verdict->snapshot->resident_details;
 
-	return uses_allocator(verdict->snapshot, "glibc") ||
+	return snapshot_uses_allocator(verdict->snapshot, "glibc") ||
 	       (details && details->fragmented_bytes > 0 && !is_returnable(verdict));
 }
 
 void advise_on_unused(const struct verdict *verdict, struct finding *finding)
 {
-	bool is_jemalloc = uses_allocator(verdict->snapshot, "jemalloc");
+	bool is_jemalloc = snapshot_uses_allocator(verdict->snapshot, "jemalloc");
 	struct writer *step = &finding->next_step;
 
 	if (!is_fragmented(verdict)) {
@@ -56,8 +56,9 @@ void advise_on_unused(const struct verdict *verdict, struct finding *finding)
 static void say_unreturned(const struct verdict *verdict, struct finding *finding)
 {
 	const struct resident_details *details = verdict->snapshot->resident_details;
-	const char *allocator =
-		uses_allocator(verdict->snapshot, "jemalloc") ? "jemalloc" : "the allocator";
+	const char *allocator = snapshot_uses_allocator(verdict->snapshot, "jemalloc") ?
+					"jemalloc" :
+					"the allocator";
 
 	if (is_returnable(verdict) && details->fragmented_bytes > finding->bytes / 10)
 		say(&finding->text,
@@ -73,7 +74,7 @@ void find_unused_heap(struct verdict *verdict)
 {
 	struct coverage coverage = verdict->coverage;
 
-	if (verdict->state == PROCESS_EXITED || !has_whole_heap(verdict->snapshot) ||
+	if (verdict->state == PROCESS_EXITED || !snapshot_has_whole_heap(verdict->snapshot) ||
 	    coverage.unused < LEAST_OUTSIDE_BYTES || coverage.unused < coverage.resident / 3)
 		return;
 	struct finding *finding = verdict_add(

@@ -15,13 +15,14 @@
 #include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/os/proc.h"
+#include "cli/symbols/debug_info.h"
 #include "cli/trace/tracer.h"
 
 /* The outermost frames are libc's start of the process or thread, and perhaps the library's. */
 enum { SEARCH_SECONDS = 3, MAX_FRAMES = 256, START_FRAMES = 3, ROUNDS_PER_MAP = 200 };
 
 /* What a module's frames mean for a thread's safety. It is kept as libdwfl's user data. */
-enum module_role { ROLE_UNKNOWN, ROLE_PROGRAM, ROLE_LIBC, ROLE_OURS, ROLE_ALLOCATOR, ROLE_LOADER };
+enum module_role { ROLE_UNKNOWN, ROLE_PROGRAM, ROLE_LIBC, ROLE_OURS, ROLE_MALLOC, ROLE_LOADER };
 
 struct search {
 	struct remote *remote;
@@ -52,19 +53,10 @@ static int find_file(Dwfl_Module *module, void **role, const char *name, Dwarf_A
 	return fd >= 0 ? fd : dwfl_linux_proc_find_elf(module, role, name, base, found_path, elf);
 }
 
-static int find_no_debug_file(Dwfl_Module *module, void **context, const char *name,
-			      Dwarf_Addr base, const char *path, const char *link, GElf_Word crc,
-			      char **found_path)
-{
-	(void)module, (void)context, (void)name, (void)base;
-	(void)path, (void)link, (void)crc, (void)found_path;
-	return -1;
-}
-
 static void read_modules(struct search *search, pid_t tid)
 {
 	static const Dwfl_Callbacks files = { .find_elf = find_file,
-					      .find_debuginfo = find_no_debug_file };
+					      .find_debuginfo = debug_info_find_none };
 
 	searched_tid = tid;
 	dwfl_end(search->session);
@@ -84,12 +76,12 @@ static enum module_role role_at(const struct search *search, uint64_t pc)
 	if (!dwfl_module_info(module, &known, &start, NULL, NULL, NULL, NULL, NULL))
 		return ROLE_PROGRAM;
 	if (!*known) {
-		uintptr_t role =
-			remote_symbol_at(remote, start, "_rtld_global")		? ROLE_LOADER :
-			!remote_symbol_at(remote, start, "malloc")		? ROLE_PROGRAM :
-			remote_symbol_at(remote, start, "gnu_get_libc_version") ? ROLE_LIBC :
-			remote_symbol_at(remote, start, "heapledger_api_1")	? ROLE_OURS :
-										  ROLE_ALLOCATOR;
+		uintptr_t role = remote_symbol_at(remote, start, "_rtld_global") ? ROLE_LOADER :
+				 !remote_symbol_at(remote, start, "malloc")	 ? ROLE_PROGRAM :
+				 remote_symbol_at(remote, start, "gnu_get_libc_version") ?
+									      ROLE_LIBC :
+				 remote_symbol_at(remote, start, "heapledger_api_1") ? ROLE_OURS :
+										       ROLE_MALLOC;
 
 		*known = (void *)role;
 	}
@@ -220,7 +212,7 @@ static const char *danger_in_frames(const struct search *search, const struct tr
 
 		if (role == ROLE_LOADER)
 			return "in the dynamic loader";
-		if (role == ROLE_ALLOCATOR)
+		if (role == ROLE_MALLOC)
 			return "in the allocator";
 		is_busy_in_libc |=
 			role != ROLE_PROGRAM && (!at || at + START_FRAMES < search->depth);

@@ -2,11 +2,11 @@
 
 #include <math.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 #include "base/human.h"
 #include "base/text_table.h"
 #include "cli/common/array.h"
+#include "cli/common/table.h"
 
 struct tally {
 	const struct function *function;
@@ -292,11 +292,9 @@ static void print_rows(const struct layout *layout, const struct tally *tallies,
 				    .columns = columns,
 				    .column_count = ARRAY_LENGTH(columns) };
 	struct writer text = writer_growing(&arena);
-	struct winsize terminal;
 
-	if (!layout->profile->options.names.full_names &&
-	    ioctl(fileno(layout->out), TIOCGWINSZ, &terminal) == 0)
-		table.line_width = terminal.ws_col;
+	if (!layout->profile->options.names.full_names)
+		table.line_width = table_terminal_width(layout->out);
 	for (size_t i = 0; i < count; i++)
 		add_row(&table, layout, &tallies[i]);
 	text_table_write(&text, &table);

@@ -204,14 +204,6 @@ static amount live_blocks(const struct snapshot *snapshot)
 	       amount_min(amount_max(inherited, NOTHING), limit);
 }
 
-static bool knows_all_blocks(const struct reading *reading)
-{
-	return !table_variable(reading->snapshot, "heap_hidden") &&
-	       !snapshot_is_attached(reading->snapshot) &&
-	       (!snapshot_is_forked(reading->snapshot) ||
-		snapshot_global(reading->snapshot)->inherited_bytes != FIGURE_NULL);
-}
-
 static int64_t header_bytes(const struct reading *reading, amount live)
 {
 	return snapshot_is_light(reading->snapshot) ? 0 : live[COUNT] * HEADER_BYTES;
@@ -319,8 +311,9 @@ static void divide_heap(struct reading *reading)
 		heap.resident_bytes += take(unclaimed, small_bytes - heap.resident_bytes);
 	parts[PART_HEAPLEDGER] += take(&heap.resident_bytes, header_bytes(reading, live));
 	parts[PART_HEAP_BLOCKS] += take(&heap.resident_bytes, small_bytes);
-	parts[PART_HEAP_UNUSED] =
-		knows_unused && knows_all_blocks(reading) ? heap.resident_bytes : FIGURE_NULL;
+	parts[PART_HEAP_UNUSED] = knows_unused && snapshot_has_whole_heap(reading->snapshot) ?
+					  heap.resident_bytes :
+					  FIGURE_NULL;
 	divide_unused(reading, &stats, live);
 }
 
@@ -377,9 +370,8 @@ bool resident_read(struct target *target, struct snapshot *snapshot)
 {
 	struct resident_details *details =
 		cli_must(arena_array(&snapshot->arena, 1, sizeof(*details)));
-	const char *allocator = table_variable(snapshot, "allocator");
 	struct reading reading = { target_view(target), snapshot, details,
-				   .uses_glibc = allocator && !strcmp(allocator, "glibc") };
+				   .uses_glibc = snapshot_uses_allocator(snapshot, "glibc") };
 
 	if (!target_is_alive(target) || !target_pid_is_visible(target))
 		return false;

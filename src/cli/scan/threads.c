@@ -8,6 +8,7 @@
 #include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/scan/image.h"
+#include "cli/symbols/debug_info.h"
 #include "report/user_frame.h"
 
 #ifdef __x86_64__
@@ -97,15 +98,6 @@ static int add_frame(Dwfl_Frame *state, void *context)
 	return unwinding->frame_count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-static int find_no_debug_file(Dwfl_Module *module, void **context, const char *name,
-			      Dwarf_Addr base, const char *path, const char *link, GElf_Word crc,
-			      char **found_path)
-{
-	(void)module, (void)context, (void)name, (void)base;
-	(void)path, (void)link, (void)crc, (void)found_path;
-	return -1;
-}
-
 /* The file is opened only when a frame lies in it. */
 static int open_module(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
 		       char **path, Elf **elf)
@@ -120,7 +112,7 @@ static int open_module(Dwfl_Module *module, void **context, const char *name, Dw
 static Dwfl *begin_session(struct unwinding *unwinding)
 {
 	static const Dwfl_Callbacks files = { .find_elf = open_module,
-					      .find_debuginfo = find_no_debug_file };
+					      .find_debuginfo = debug_info_find_none };
 	static const Dwfl_Thread_Callbacks threads = { .next_thread = next_thread,
 						       .get_thread = get_thread,
 						       .memory_read = read_word,

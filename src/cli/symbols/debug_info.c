@@ -136,6 +136,14 @@ Elf_Scn *debug_info_section(Elf *elf, const char *name)
 	return NULL;
 }
 
+int debug_info_find_none(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+			 const char *path, const char *link, GElf_Word crc, char **found_path)
+{
+	(void)module, (void)context, (void)name, (void)base;
+	(void)path, (void)link, (void)crc, (void)found_path;
+	return -1;
+}
+
 /* libdw takes whatever file is at the link's path, and another build's gives the wrong names. */
 static bool lacks_shared_part(Dwarf *dwarf)
 {
