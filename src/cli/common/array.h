@@ -1,6 +1,7 @@
 /* Arrays that grow one item at a time, and need no capacity beside their count. */
 #pragma once
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +34,27 @@ static inline void array_sort(void *items, size_t count, size_t item_bytes,
 	if (count)
 		qsort(items, count, item_bytes, compare);
 }
+
+static inline size_t array_bisect(const void *items, size_t count, size_t item_bytes,
+				  size_t key_offset, uint64_t value)
+{
+	size_t low = 0;
+
+	for (size_t high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (*(const uint64_t *)((const char *)items + middle * item_bytes + key_offset) >
+		    value)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+/* The index of the first item whose `key`, a rising uint64_t, is above the value; or the count. */
+#define array_first_above(items, count, key, value) \
+	array_bisect(items, count, sizeof(*(items)), offsetof(__typeof__(*(items)), key), value)
 
 /* -1, 0 or 1, for comparison functions. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

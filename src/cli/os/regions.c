@@ -178,17 +178,10 @@ static void pack_names(struct regions *regions)
 
 const struct region *regions_find(const struct regions *regions, uint64_t address)
 {
-	for (size_t low = 0, high = regions->count; low < high;) {
-		size_t middle = (low + high) / 2;
+	size_t at = array_first_above(regions->list, regions->count, end, address);
 
-		if (address < regions->list[middle].start)
-			high = middle;
-		else if (address >= regions->list[middle].end)
-			low = middle + 1;
-		else
-			return &regions->list[middle];
-	}
-	return NULL;
+	return at < regions->count && regions->list[at].start <= address ? &regions->list[at] :
+									   NULL;
 }
 
 struct regions regions_read(int process, bool from_smaps)

@@ -204,17 +204,9 @@ void claims_release(struct claims *claims)
 /* The lowest claim that ends after the address, or NULL. */
 static struct claim *first_after(const struct claim_list *claims, uint64_t address)
 {
-	size_t low = 0, high = claims->count;
+	size_t above = array_first_above(claims->list, claims->count, end, address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (claims->list[middle].end > address)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return low < claims->count ? &claims->list[low] : NULL;
+	return above < claims->count ? &claims->list[above] : NULL;
 }
 
 struct claim *claims_find(const struct claims *claims, uint64_t address, uint64_t *end)

@@ -89,17 +89,9 @@ static int compare_symbols(const void *left, const void *right)
 
 static struct span *span_at(const struct span_list *list, uint64_t address)
 {
-	size_t low = 0, high = list->count;
+	size_t above = array_first_above(list->spans, list->count, start, address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (list->spans[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address < list->spans[low - 1].end ? &list->spans[low - 1] : NULL;
+	return above && address < list->spans[above - 1].end ? &list->spans[above - 1] : NULL;
 }
 
 static void index_table(struct span_list *table, Dwfl_Module *module)

@@ -102,19 +102,11 @@ void perf_map_read(struct perf_map *map, struct snapshot *snapshot, const char *
 const char *perf_map_find(const struct perf_map *map, uint64_t address)
 {
 	const struct perf_symbol *latest = NULL;
-	size_t low = 0, high = map->count;
+	size_t above = array_first_above(map->symbols, map->count, start, address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (map->symbols[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	while (low-- && map->symbols[low].furthest_end > address)
-		if (map->symbols[low].end > address &&
-		    (!latest || map->symbols[low].line > latest->line))
-			latest = &map->symbols[low];
+	while (above-- && map->symbols[above].furthest_end > address)
+		if (map->symbols[above].end > address &&
+		    (!latest || map->symbols[above].line > latest->line))
+			latest = &map->symbols[above];
 	return latest ? latest->name : NULL;
 }

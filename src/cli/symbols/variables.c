@@ -36,17 +36,10 @@ static int compare_symbols(const void *left, const void *right)
 
 static struct data_symbol *symbol_at(const struct variables *variables, uint64_t address)
 {
-	size_t low = 0, high = variables->count;
+	size_t above = array_first_above(variables->list, variables->count, start, address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (variables->list[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address < variables->list[low - 1].end ? &variables->list[low - 1] : NULL;
+	return above && address < variables->list[above - 1].end ? &variables->list[above - 1] :
+								   NULL;
 }
 
 static void add_definition(struct variables *variables, Dwarf_Die *die)

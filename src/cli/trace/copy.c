@@ -400,17 +400,9 @@ bool process_copy_take(int64_t pid, const struct copy_options *options, struct p
 /* The first span that ends after the address, or NULL. */
 static const struct copied_span *span_from(const struct process_copy *copy, uint64_t address)
 {
-	size_t low = 0;
+	size_t above = array_first_above(copy->spans, copy->span_count, end, address);
 
-	for (size_t high = copy->span_count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (copy->spans[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < copy->span_count ? &copy->spans[low] : NULL;
+	return above < copy->span_count ? &copy->spans[above] : NULL;
 }
 
 /*
