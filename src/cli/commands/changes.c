@@ -163,8 +163,7 @@ struct changes changes_find(const struct snapshot sides[SIDES], enum table_id ta
 
 			if (!change.bytes[side] && !change.count[side])
 				continue;
-			changes.list = array_grow(changes.list, changes.count, sizeof(change));
-			changes.list[changes.count++] = change;
+			array_add(changes.list, changes.count, change);
 		}
 	}
 	merge(&changes);

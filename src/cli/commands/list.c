@@ -98,8 +98,7 @@ static void add_ledger(struct target *target, void *context)
 	}
 	if (entry.parent_pid <= 0)
 		entry.parent_pid = FIGURE_NULL;
-	listing->entries = array_grow(listing->entries, listing->count, sizeof(entry));
-	listing->entries[listing->count++] = entry;
+	array_add(listing->entries, listing->count, entry);
 }
 
 static const struct entry *forked_from(const struct listing *listing, const struct entry *child)

@@ -16,6 +16,15 @@ static inline void *array_grow(void *items, size_t count, size_t item_bytes)
 	return cli_must(reallocarray(items, count ? 2 * count : 1, item_bytes));
 }
 
+/* Appends the item, which is worked out first, and so may read the array as it was. */
+#define array_add(items, count, ...)                                                \
+	do {                                                                        \
+		__typeof__(*(items)) added_item = __VA_ARGS__;                      \
+                                                                                    \
+		(items) = array_grow(items, count, sizeof(__typeof__(added_item))); \
+		(items)[(count)++] = added_item;                                    \
+	} while (0)
+
 /* Frees the array, and returns a copy in the arena. */
 static inline void *array_move(void *items, size_t count, size_t item_bytes, struct arena *arena)
 {

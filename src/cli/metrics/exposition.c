@@ -93,8 +93,7 @@ void exposition_label(struct writer *labels, const char *name, const char *value
 
 void exposition_add(struct exposition *exposition, struct metric_series series)
 {
-	exposition->series = array_grow(exposition->series, exposition->count, sizeof(series));
-	exposition->series[exposition->count++] = series;
+	array_add(exposition->series, exposition->count, series);
 }
 
 static int compare_series(const void *left, const void *right)

@@ -65,8 +65,7 @@ struct outside_figures outside_read(struct outside_cache *cache, struct target *
 					OUTSIDE_PARTS };
 	}
 	cache->spent_ns += os_clock_ns(CLOCK_MONOTONIC) - began_ns;
-	cache->current = array_grow(cache->current, cache->current_count, sizeof(figures));
-	cache->current[cache->current_count++] = figures;
+	array_add(cache->current, cache->current_count, figures);
 	return figures;
 }
 

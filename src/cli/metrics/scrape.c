@@ -79,8 +79,7 @@ static void add_member(struct target *target, void *context)
 	process_export(&scrape->all, &member.process, &snapshot, scrape->scraper->max_rows);
 	snapshot_release(&snapshot);
 	member.end = scrape->all.count;
-	scrape->members = array_grow(scrape->members, scrape->member_count, sizeof(member));
-	scrape->members[scrape->member_count++] = member;
+	array_add(scrape->members, scrape->member_count, member);
 }
 
 static int compare_ages(const void *left, const void *right)

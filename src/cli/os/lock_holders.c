@@ -22,9 +22,9 @@ struct holders holders_read(void)
 			   &inode) != 5 ||
 		    pid <= 0)
 			continue;
-		holders.list = array_grow(holders.list, holders.count, sizeof(*holders.list));
-		holders.list[holders.count++] = (struct holder){ pid, makedev(major, minor), inode,
-								 !strcmp(mode, "READ"), false };
+		array_add(holders.list, holders.count,
+			  (struct holder){ pid, makedev(major, minor), inode, !strcmp(mode, "READ"),
+					   false });
 	}
 	if (locks)
 		fclose(locks);

@@ -31,8 +31,7 @@ static void add_pid(struct pid_list *list, int64_t pid)
 {
 	if (pid <= 0)
 		return;
-	list->pids = array_grow(list->pids, list->count, sizeof(pid));
-	list->pids[list->count++] = pid;
+	array_add(list->pids, list->count, pid);
 }
 
 static struct pid_list list_directory(const char *path)

@@ -127,8 +127,7 @@ static void add_region(struct regions *regions, char *line)
 	/* A region that changes between two reads of the file can come twice. */
 	while (regions->count && regions->list[regions->count - 1].end > region.start)
 		free((char *)regions->list[--regions->count].name);
-	regions->list = array_grow(regions->list, regions->count, sizeof(region));
-	regions->list[regions->count++] = region;
+	array_add(regions->list, regions->count, region);
 }
 
 static void read_map_line(char *line, void *context)

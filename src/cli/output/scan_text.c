@@ -372,8 +372,7 @@ struct changes {
 
 static void add_change(struct changes *changes, const char *name, int64_t bytes)
 {
-	changes->list = array_grow(changes->list, changes->count, sizeof(struct change));
-	changes->list[changes->count++] = (struct change){ cli_must(strdup(name)), bytes };
+	array_add(changes->list, changes->count, (struct change){ cli_must(strdup(name)), bytes });
 }
 
 static void add_changes(struct changes *changes, const struct snapshot *snapshot, int sign)

@@ -27,17 +27,16 @@ static void add_samples(struct samples *samples, const struct snapshot *snapshot
 		for (size_t i = 0; i < snapshot->tables[tables[scope]].count; i++) {
 			const char *name = scope == SERIES_POOL ? rows[i].pool : rows[i].event_name;
 
-			samples->rows =
-				array_grow(samples->rows, samples->count, sizeof(*samples->rows));
-			samples->rows[samples->count++] = (struct history_row){
-				.scope = scope,
-				.name = scope ? arena_text(samples->arena, name) : NULL,
-				.stack_id = FIGURE_NULL,
-				.start_ns = samples->time_ns,
-				.end_ns = samples->time_ns,
-				.low_bytes = rows[i].current_bytes,
-				.high_bytes = rows[i].current_bytes,
-			};
+			array_add(samples->rows, samples->count,
+				  (struct history_row){
+					  .scope = scope,
+					  .name = scope ? arena_text(samples->arena, name) : NULL,
+					  .stack_id = FIGURE_NULL,
+					  .start_ns = samples->time_ns,
+					  .end_ns = samples->time_ns,
+					  .low_bytes = rows[i].current_bytes,
+					  .high_bytes = rows[i].current_bytes,
+				  });
 		}
 	}
 }

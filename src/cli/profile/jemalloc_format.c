@@ -73,9 +73,8 @@ static void parse_symbol(struct heap *heap, const char *line)
 
 	if (!take_number(&line, 16, &address) || at_end(line))
 		return;
-	heap->symbols = array_grow(heap->symbols, heap->symbol_count, sizeof(*heap->symbols));
-	heap->symbols[heap->symbol_count++] =
-		(struct heap_symbol){ address, cli_must(strdup(line + strspn(line, " \t"))) };
+	array_add(heap->symbols, heap->symbol_count,
+		  (struct heap_symbol){ address, cli_must(strdup(line + strspn(line, " \t"))) });
 }
 
 static const char *parse_header(struct parser *parser, const char *line)
@@ -112,8 +111,7 @@ static const char *parse_stack(struct parser *parser, const char *line)
 		/* A return address may already belong to the next line, or the next function. */
 		if (stack->depth && address)
 			address--;
-		stack->addresses = array_grow(stack->addresses, stack->depth, sizeof(address));
-		stack->addresses[stack->depth++] = address;
+		array_add(stack->addresses, stack->depth, address);
 	} while (!at_end(line));
 	return NULL;
 }

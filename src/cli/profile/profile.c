@@ -171,8 +171,7 @@ void profile_add_stacks(struct profile *profile)
 				((struct frame *)walk.frame)->note = intern(profile, walk.frame);
 		for (int figure = 0; figure < STACK_FIGURES; figure++)
 			profile->totals[figure] += profile_share(&stack, figure).value;
-		profile->stacks = array_grow(profile->stacks, profile->stack_count, sizeof(stack));
-		profile->stacks[profile->stack_count++] = stack;
+		array_add(profile->stacks, profile->stack_count, stack);
 	}
 }
 

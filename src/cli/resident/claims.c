@@ -14,8 +14,7 @@ static uint64_t page_above(uint64_t address)
 
 static void add(struct claim_list *claims, struct claim claim)
 {
-	claims->list = array_grow(claims->list, claims->count, sizeof(claim));
-	claims->list[claims->count++] = claim;
+	array_add(claims->list, claims->count, claim);
 }
 
 static int compare_claims(const void *left, const void *right)

@@ -25,8 +25,7 @@ void survivors_add(struct survivors *survivors, int64_t pid)
 {
 	if (survivors_have(survivors, pid))
 		return;
-	survivors->pids = array_grow(survivors->pids, survivors->count, sizeof(pid));
-	survivors->pids[survivors->count++] = pid;
+	array_add(survivors->pids, survivors->count, pid);
 }
 
 void survivors_add_children(struct survivors *survivors)

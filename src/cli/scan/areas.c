@@ -19,8 +19,7 @@ static void add_hole(struct holes *holes, uint64_t start, uint64_t end)
 {
 	if (start >= end)
 		return;
-	holes->list = array_grow(holes->list, holes->count, sizeof(struct extent));
-	holes->list[holes->count++] = (struct extent){ start, end };
+	array_add(holes->list, holes->count, (struct extent){ start, end });
 }
 
 static bool find_guide_in(struct heap *heap, const struct loaded_module *module)
@@ -245,8 +244,7 @@ static void add_areas(struct heap *heap, const struct region *region, struct ext
 	     piece = (struct extent){ piece.end, whole.end }) {
 		bool root = is_root(heap, region, &piece);
 
-		heap->areas = array_grow(heap->areas, heap->area_count, sizeof(struct area));
-		heap->areas[heap->area_count++] = (struct area){ piece, root };
+		array_add(heap->areas, heap->area_count, (struct area){ piece, root });
 	}
 }
 

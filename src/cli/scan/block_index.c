@@ -19,9 +19,7 @@ void block_index_make(struct block_index *index)
 				index->zones[zone] =
 					cli_must(calloc(ZONE_GRANULES, sizeof(uint32_t)));
 		if (extent.end - extent.start > LISTED_BYTES) {
-			index->unlisted = array_grow(index->unlisted, index->unlisted_count,
-						     sizeof(*index->unlisted));
-			index->unlisted[index->unlisted_count++] = block;
+			array_add(index->unlisted, index->unlisted_count, block);
 			continue;
 		}
 		for (uint64_t granule = extent.start >> GRANULE_BITS;

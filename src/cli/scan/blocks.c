@@ -66,10 +66,8 @@ static void add_block(struct heap *heap, uint64_t start, int64_t usable,
 	    (facts->bytes > PAGE_BYTES && !regions_find(regions, start + facts->bytes - 1)))
 		return;
 	if (!facts->is_counted) {
-		heap->uncounted =
-			array_grow(heap->uncounted, heap->uncounted_count, sizeof(struct extent));
-		heap->uncounted[heap->uncounted_count++] =
-			(struct extent){ start, start + facts->bytes };
+		array_add(heap->uncounted, heap->uncounted_count,
+			  (struct extent){ start, start + facts->bytes });
 		return;
 	}
 	uint32_t spare_bytes =
@@ -78,15 +76,12 @@ static void add_block(struct heap *heap, uint64_t start, int64_t usable,
 			       spare_bytes };
 
 	if (facts->weight_bytes > 0) {
-		heap->samples =
-			array_grow(heap->samples, heap->sample_count, sizeof(*heap->samples));
-		heap->samples[heap->sample_count++] =
-			(struct sampled_block){ spare_bytes, facts->weight_bytes, facts->stack_id,
-						facts->is_inherited };
+		array_add(heap->samples, heap->sample_count,
+			  (struct sampled_block){ spare_bytes, facts->weight_bytes, facts->stack_id,
+						  facts->is_inherited });
 		block.first_link = HAS_SAMPLE | (heap->sample_count - 1);
 	}
-	heap->blocks = array_grow(heap->blocks, heap->block_count, sizeof(block));
-	heap->blocks[heap->block_count++] = block;
+	array_add(heap->blocks, heap->block_count, block);
 }
 
 static void add_trailing(struct heap *heap, uint64_t address, const struct header *header,

@@ -178,9 +178,8 @@ static struct row_share *sum_samples(const struct heap *heap, const struct node 
 			*number ? NULL : stack_find(heap->snapshot, sample->stack_id);
 
 		if (stack) {
-			shares = array_grow(shares, *count, sizeof(*shares));
-			shares[(*count)++] =
-				(struct row_share){ nodes[group].row, { .stack = stack } };
+			array_add(shares, *count,
+				  (struct row_share){ nodes[group].row, { .stack = stack } });
 			*number = *count;
 		}
 		if (*number && shares)

@@ -48,11 +48,9 @@ static uint32_t class_of(struct division *division, struct lost_class key)
 			       (uint64_t)key.block_bytes << ORIGIN_BITS | key.origin);
 
 	if (!*number) {
-		division->classes =
-			array_grow(division->classes, division->class_count, sizeof(key));
-		division->classes[division->class_count++] =
-			(struct lost_class){ key.kind, key.type, key.origin, key.block_bytes,
-					     .least_bytes = INT64_MAX };
+		array_add(division->classes, division->class_count,
+			  (struct lost_class){ key.kind, key.type, key.origin, key.block_bytes,
+					       .least_bytes = INT64_MAX });
 		*number = division->class_count;
 	}
 	return *number - 1;
@@ -75,10 +73,8 @@ static void add_sample(struct division *division, struct lost_class key, int64_t
 	uint32_t *number = numbering_find(&division->part_numbers, index, sample->stack_id);
 
 	if (!*number) {
-		division->parts = array_grow(division->parts, division->part_count,
-					     sizeof(struct class_part));
-		division->parts[division->part_count++] =
-			(struct class_part){ index, sample->stack_id, 0 };
+		array_add(division->parts, division->part_count,
+			  (struct class_part){ index, sample->stack_id, 0 });
 		*number = division->part_count;
 	}
 	division->parts[*number - 1].weight_bytes += sample->weight_bytes;

@@ -112,8 +112,7 @@ static const char *type_by_first_word(struct linker *linker, uint64_t word)
 	uint32_t *number = numbering_find(&linker->vtables, word, 0);
 
 	if (!*number) {
-		linker->types = array_grow(linker->types, linker->type_count, sizeof(char *));
-		linker->types[linker->type_count++] = read_type_name(linker->heap, word);
+		array_add(linker->types, linker->type_count, read_type_name(linker->heap, word));
 		*number = linker->type_count;
 	}
 	return linker->types[*number - 1];
@@ -210,12 +209,6 @@ static void read_block(struct linker *linker, uint32_t index)
 	heap->shapes[block->shape].count++;
 }
 
-static void add_root_link(struct heap *heap, struct root_link link)
-{
-	heap->root_links = array_grow(heap->root_links, heap->root_link_count, sizeof(link));
-	heap->root_links[heap->root_link_count++] = link;
-}
-
 /* An allocator's variables have the bounds of its pages, which may lie within a block. */
 static bool is_allocator(const struct root *root)
 {
@@ -239,9 +232,9 @@ static void read_root_words(struct linker *linker, struct words words, uint32_t 
 			       roots_at(heap, words.address + i * WORD_BYTES, target, &offset);
 
 		if (address == heap->blocks[target].start || !is_allocator(&heap->roots[holder]))
-			add_root_link(heap, (struct root_link){
-						    holder, target,
-						    place_of(heap, offset, target, address) });
+			array_add(heap->root_links, heap->root_link_count,
+				  (struct root_link){ holder, target,
+						      place_of(heap, offset, target, address) });
 	}
 }
 

@@ -121,8 +121,7 @@ static void offer(struct marking *marking, uint32_t target, unsigned cost, uint3
 	heap->parents[target] = parent;
 	heap->entries[target] = place;
 	marking->costs[target] = (marking->current + cost) % QUEUES;
-	queue->blocks = array_grow(queue->blocks, queue->count, sizeof(uint32_t));
-	queue->blocks[queue->count++] = target;
+	array_add(queue->blocks, queue->count, target);
 	marking->waiting++;
 }
 

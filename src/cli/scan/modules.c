@@ -79,8 +79,7 @@ static void add_module(struct image *image, const struct region *region)
 	if (!has_code(&image->copy.regions, region, module.extent.end))
 		return;
 	module.row.module = arena_text(&image->arena, region->name);
-	image->modules = array_grow(image->modules, image->module_count, sizeof(module));
-	image->modules[image->module_count++] = module;
+	array_add(image->modules, image->module_count, module);
 }
 
 /* Only the program has a DT_DEBUG entry, which leads to the loader's list of modules. */

@@ -69,9 +69,7 @@ static const char *add_line(struct suppressions *suppressions, char *line, size_
 	line = strip(line + strlen(PREFIX));
 	if (!*line)
 		return "there is no pattern after " PREFIX;
-	suppressions->patterns =
-		array_grow(suppressions->patterns, suppressions->count, sizeof(char *));
-	suppressions->patterns[suppressions->count++] = translate(line);
+	array_add(suppressions->patterns, suppressions->count, translate(line));
 	return NULL;
 }
 
@@ -100,12 +98,9 @@ bool suppressions_read(struct suppressions *suppressions, const char *path)
 void suppressions_add(struct suppressions *suppressions, const struct suppressions *other,
 		      char *text)
 {
-	for (size_t i = 0; i < other->count; i++) {
-		suppressions->patterns =
-			array_grow(suppressions->patterns, suppressions->count, sizeof(char *));
-		suppressions->patterns[suppressions->count++] =
-			cli_must(strdup(other->patterns[i]));
-	}
+	for (size_t i = 0; i < other->count; i++)
+		array_add(suppressions->patterns, suppressions->count,
+			  cli_must(strdup(other->patterns[i])));
 	for (char *line; (line = strsep(&text, "\n"));)
 		add_line(suppressions, line, strlen(line));
 }

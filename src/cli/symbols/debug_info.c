@@ -50,12 +50,6 @@ struct symbols {
 	struct arena qualified_names;
 };
 
-static void add_span(struct span_list *list, struct span span)
-{
-	list->spans = array_grow(list->spans, list->count, sizeof(span));
-	list->spans[list->count++] = span;
-}
-
 static void add_spans_of(struct span_list *list, Dwarf_Die *die, struct span span)
 {
 	Dwarf_Addr base;
@@ -63,7 +57,7 @@ static void add_spans_of(struct span_list *list, Dwarf_Die *die, struct span spa
 	/* The linker moves code that it discarded to address 0 or 1. */
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &span.start, &span.end)) > 0;)
 		if (span.start > 1 && span.start < span.end)
-			add_span(list, span);
+			array_add(list->spans, list->count, span);
 }
 
 static int compare_starts(const void *left, const void *right)
@@ -104,8 +98,8 @@ static void index_table(struct span_list *table, Dwfl_Module *module)
 
 		if (name && *name && GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_size &&
 		    entry.st_shndx != SHN_UNDEF)
-			add_span(table,
-				 (struct span){ start, start + entry.st_size, .symbol = name });
+			array_add(table->spans, table->count,
+				  (struct span){ start, start + entry.st_size, .symbol = name });
 	}
 	array_sort(table->spans, table->count, sizeof(struct span), compare_symbols);
 }
@@ -174,9 +168,7 @@ struct symbols *symbols_index(Dwfl_Module *module, const bool *has_debug_info)
 	while (dwarf && !symbols->fault &&
 	       dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
 		add_spans_of(spans, &die, (struct span){ .unit = symbols->unit_count });
-		symbols->units =
-			array_grow(symbols->units, symbols->unit_count, sizeof(*symbols->units));
-		symbols->units[symbols->unit_count++] = (struct unit){ .die = die };
+		array_add(symbols->units, symbols->unit_count, (struct unit){ .die = die });
 	}
 	array_sort(spans->spans, spans->count, sizeof(struct span), compare_starts);
 	return symbols;

@@ -105,10 +105,8 @@ struct variables *variables_index(Dwfl_Module *module, bool with_debug_informati
 			start = entry.st_value | IN_TLS;
 		else if (GELF_ST_TYPE(entry.st_info) != STT_OBJECT)
 			continue;
-		variables->list =
-			array_grow(variables->list, variables->count, sizeof(*variables->list));
-		variables->list[variables->count++] =
-			(struct data_symbol){ start, start + entry.st_size, .name = name };
+		array_add(variables->list, variables->count,
+			  (struct data_symbol){ start, start + entry.st_size, .name = name });
 	}
 	array_sort(variables->list, variables->count, sizeof(*variables->list), compare_symbols);
 	Dwarf_Addr bias;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/texts.h"
+#include "cli/common/array.h"
 #include "cli/common/cli.h"
 #include "cli/target/dump_tables.h"
 #include "report/json.h"
@@ -158,9 +159,7 @@ bool dump_find_snapshots(struct dump *dump, struct writer *why)
 		json_t *value = dump->text[at] == '{' ? parse_at(dump, at, &error) : NULL;
 
 		if (is_snapshot(value)) {
-			dump->starts = cli_must(
-				reallocarray(dump->starts, dump->count + 1, sizeof(size_t)));
-			dump->starts[dump->count++] = at;
+			array_add(dump->starts, dump->count, at);
 			json_decref(dump->last);
 			dump->last = json_incref(value);
 		} else {

@@ -30,8 +30,7 @@ static void add_module(struct modules *modules, struct module_row row, bool wins
 	json_object_set_new_nocheck(
 		modules->indices, key,
 		json_integer(is_ambiguous ? AMBIGUOUS : (json_int_t)modules->count));
-	modules->rows = array_grow(modules->rows, modules->count, sizeof(row));
-	modules->rows[modules->count++] = row;
+	array_add(modules->rows, modules->count, row);
 }
 
 /*

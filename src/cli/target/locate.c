@@ -326,9 +326,7 @@ static void search_holders(struct search *search)
 		offer(search, &ledger);
 		if (!ledger.header.store.lock_key)
 			continue;
-		search->found_by_lock_file = array_grow(search->found_by_lock_file,
-							search->found_count, sizeof(struct stat));
-		search->found_by_lock_file[search->found_count++] = ledger.status;
+		array_add(search->found_by_lock_file, search->found_count, ledger.status);
 	}
 }
 

@@ -56,8 +56,7 @@ static bool stop_more_threads(struct taking *taking, struct refusal *why)
 		is_well = !error || error == ESRCH || tracee_refuse(thread.tid, error, why);
 		if (error)
 			continue;
-		taking->threads = array_grow(taking->threads, taking->thread_count, sizeof(thread));
-		taking->threads[taking->thread_count++] = thread;
+		array_add(taking->threads, taking->thread_count, thread);
 	}
 	free(listed.pids);
 	for (size_t i = first; i < taking->thread_count; i++) {
@@ -126,9 +125,8 @@ static void add_span(void *context, uint64_t start, uint64_t end)
 		last->end = end;
 		return;
 	}
-	copy->spans = array_grow(copy->spans, copy->span_count, sizeof(*copy->spans));
-	copy->spans[copy->span_count++] =
-		(struct copied_span){ .start = start, .end = end, .region = taking->region };
+	array_add(copy->spans, copy->span_count,
+		  (struct copied_span){ .start = start, .end = end, .region = taking->region });
 }
 
 static int64_t used_bytes(struct pagemap *pagemap, struct region region, uint64_t start,

@@ -23,8 +23,7 @@ static void keep_if_new(struct processes *found, struct snapshot *snapshot)
 			discard(snapshot);
 			return;
 		}
-	found->list = array_grow(found->list, found->count, sizeof(void *));
-	found->list[found->count++] = snapshot;
+	array_add(found->list, found->count, snapshot);
 }
 
 static int older_first(const void *left, const void *right)

@@ -14,12 +14,10 @@ struct shares shares_collect(const struct tree *tree, enum table_id table)
 	for (const struct tree_member *member = tree->members; member < tree->members + tree->count;
 	     member++)
 		for (size_t i = 0; member->snapshot && i < member->snapshot->tables[table].count;
-		     i++) {
-			shares.list = array_grow(shares.list, shares.count, sizeof(struct share));
-			shares.list[shares.count++] =
-				(struct share){ member, table,
-						table_row(member->snapshot, table, i), 0 };
-		}
+		     i++)
+			array_add(shares.list, shares.count,
+				  (struct share){ member, table,
+						  table_row(member->snapshot, table, i), 0 });
 	return shares;
 }
 

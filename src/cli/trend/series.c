@@ -72,8 +72,7 @@ struct series series_sum_of_scopes(struct snapshot *snapshot, enum series_scope 
 	for (struct series series = { 0 }; series_next(snapshot, &series);) {
 		if (series.epochs->scope != scope && series.epochs->scope != other)
 			continue;
-		parts.list = array_grow(parts.list, parts.count, sizeof(series));
-		parts.list[parts.count++] = series;
+		array_add(parts.list, parts.count, series);
 	}
 	struct series sum = series_sum(snapshot, parts);
 
