@@ -1,7 +1,6 @@
 #include "report/allocator_tables.h"
 
 #include "ledger/note.h"
-#include "report/notes.h"
 #include "report/tables.h"
 
 static int64_t figure(int64_t sampled)

@@ -1,7 +1,5 @@
 #include "report/line_ranking.h"
 
-#include <string.h>
-
 #include "base/sort.h"
 #include "base/texts.h"
 

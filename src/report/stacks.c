@@ -1,7 +1,5 @@
 #include "report/stacks.h"
 
-#include <string.h>
-
 #include "base/compiler.h"
 #include "base/texts.h"
 #include "report/tables.h"

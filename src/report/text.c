@@ -1,6 +1,5 @@
 #include "report/text.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/escape.h"

@@ -1,5 +1,4 @@
 /* The last known RSS, and how much of it the heap, the mappings and malloc's free memory cover. */
-#include <string.h>
 
 #include "base/os.h"
 #include "cli/analysis/finders.h"

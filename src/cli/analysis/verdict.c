@@ -3,7 +3,6 @@
 #include "cli/analysis/finders.h"
 #include "cli/common/array.h"
 #include "cli/target/target.h"
-#include "report/stacks.h"
 
 /* Python's small objects are in no total of the heap, but are judged along with it. */
 static void measure_heap(struct verdict *verdict)

@@ -5,7 +5,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/escape.h"
 #include "base/human.h"
 #include "base/os.h"
 #include "cli/analysis/json.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/escape.h"
 #include "base/human.h"
 #include "cli/common/cli.h"
 #include "cli/page/document.h"

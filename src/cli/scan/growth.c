@@ -4,7 +4,6 @@
 #include "cli/common/cli.h"
 #include "cli/scan/heap.h"
 #include "cli/trend/history.h"
-#include "report/tables.h"
 
 /* A few blocks that stale pointers hold say nothing of where their stack grows. */
 enum { LEAST_PART = 10 };

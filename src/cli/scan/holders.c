@@ -1,7 +1,7 @@
 /* Makes the tables of holders and of types from the groups. */
 #include <string.h>
 
-#include "base/escape.h"
+#include "base/writer.h"
 #include "cli/common/array.h"
 #include "cli/scan/heap.h"
 #include "report/line_ranking.h"

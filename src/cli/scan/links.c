@@ -1,7 +1,6 @@
 /* Reads every block and every root, and keeps the words that point into a block. */
 #include <string.h>
 
-#include "base/escape.h"
 #include "cli/common/array.h"
 #include "cli/scan/block_index.h"
 #include "cli/symbols/demangle.h"

@@ -1,6 +1,5 @@
 #include "cli/symbols/variables.h"
 
-#include <ctype.h>
 #include <dwarf.h>
 #include <string.h>
 
