@@ -272,8 +272,7 @@ def test_fuzzing_finds_no_fault_in_the_ledger_reader(tmp_path, ledger_dir):
 
 @pytest.mark.slow
 def test_fuzzing_finds_no_fault_in_the_dump_reader(tmp_path):
-    sources = [*CORE, "src/cli/common/cli.c", "src/cli/common/stack_list.c",
-               "src/cli/target/dump*.c"]
+    sources = [*CORE, "src/cli/common/cli.c", "src/cli/target/dump*.c"]
     fuzzer = build_fuzzer(tmp_path, "dump", sources, ["jansson"])
     stacks = with_history()
     # Without the large tables, most mutations of this seed fall on the stacks and the history.
