@@ -39,25 +39,32 @@ def python_with_memray(bench: Bench) -> Path:
     return prefix / "bin/python3"
 
 
+def compare(bench: Bench, title: str, share: float, contenders: list[Contender]) -> None:
+    columns = [contender.name for contender in contenders]
+    print_heading(title, columns)
+    for name, text in SCRIPTS.items():
+        script = bench.scratch / "objects.py"
+        script.write_text(text)
+        figures = bench.alternate(contenders, lambda one: run(one, script).seconds, share)
+        print_row(name, cells(figures, columns, " s"))
+
+
 def time_python(bench: Bench) -> None:
     # Another section sets PYTHONMALLOC for this whole process.
     python, usual = str(python_with_memray(bench)), {"PYTHONMALLOC": ""}
     ours = {**usual, **bench.contenders(False)["heapledger"].environment}
     memray = (python, "-m", "memray", "run", "-qfo", str(bench.scratch / "memray"))
-    contenders = [
-        Contender("bare", usual, (python,)),
+    bare = Contender("bare", usual, (python,))
+    compare(bench, "time of Python", 1, [
+        bare,
         Contender("heapledger", ours, (python,)),
         Contender("light", {**ours, "HEAPLEDGER_MODE": "light"}, (python,)),
         Contender("python off", {**ours, "HEAPLEDGER_PYTHON": "off"}, (python,)),
+    ])
+    compare(bench, "under its peers", 1 / 3, [
+        bare,
         Contender("memray", usual, memray),
         Contender("with small objects", usual, (*memray, "--trace-python-allocators")),
         Contender("and native frames", usual, (*memray, "--trace-python-allocators", "--native")),
         Contender("tracemalloc", usual, (python, "-X", "tracemalloc")),
-    ]
-    columns = [contender.name for contender in contenders]
-    print_heading("time of Python", columns)
-    for name, text in SCRIPTS.items():
-        script = bench.scratch / "objects.py"
-        script.write_text(text)
-        figures = bench.alternate(contenders, lambda contender: run(contender, script).seconds)
-        print_row(name, cells(figures, columns, " s"))
+    ])
