@@ -121,7 +121,7 @@ bool collector_finish(struct collector *collector)
 		 */
 		gather_inbox(collector);
 		inbox_remove(&collector->inbox);
-		locate_all(gather_ledger, collector);
+		(collector->all_have_ended ? locate_ended : locate_all)(gather_ledger, collector);
 		collector->inbox.is_final = true;
 		gather_inbox(collector);
 	}

@@ -20,6 +20,7 @@ struct collector {
 	pthread_mutex_t busy;
 	sem_t finishing;
 	bool complete;
+	bool all_have_ended; /* the caller may set this before collector_finish */
 };
 
 /*

@@ -236,7 +236,8 @@ static void write_last_summary(struct outcome *outcome)
 
 void outcome_report(struct outcome *outcome, struct collector *collector)
 {
-	if (child_may_have_survivors(outcome->child))
+	collector->all_have_ended = !child_may_have_survivors(outcome->child);
+	if (!collector->all_have_ended)
 		survivors_add_by_inbox(&outcome->survivors, collector->inbox.path,
 				       outcome->child->start_boot_ns);
 	outcome->complete = collector_finish(collector);

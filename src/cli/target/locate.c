@@ -346,11 +346,11 @@ static uint64_t id_to_search_for(const char *directory)
 	return is_needed ? directory_id(&status) : 0;
 }
 
-void locate_all(locate_visit_fn *visit, void *context)
+static void search_all(struct holders holders, locate_visit_fn *visit, void *context)
 {
 	const char *given = locate_given_directory();
 	struct search search = { .directory_id = given ? id_to_search_for(given) : 0,
-				 .holders = holders_read(),
+				 .holders = holders,
 				 .visit = visit,
 				 .context = context };
 
@@ -363,4 +363,14 @@ void locate_all(locate_visit_fn *visit, void *context)
 		search_directory(&search, given, false);
 	free(search.holders.list);
 	free(search.found_by_lock_file);
+}
+
+void locate_all(locate_visit_fn *visit, void *context)
+{
+	search_all(holders_read(), visit, context);
+}
+
+void locate_ended(locate_visit_fn *visit, void *context)
+{
+	search_all((struct holders){ 0 }, visit, context);
 }

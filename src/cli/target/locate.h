@@ -41,6 +41,9 @@ void locate_in_directories(int64_t pid, locate_visit_fn *visit, void *context);
 /* Every ledger of HEAPLEDGER_DIR if that names a directory, and otherwise every ledger. */
 void locate_all(locate_visit_fn *visit, void *context);
 
+/* The same, but it may miss those of running processes, and so is much quicker. */
+void locate_ended(locate_visit_fn *visit, void *context);
+
 /* The directory that HEAPLEDGER_DIR names, or NULL. */
 const char *locate_given_directory(void);
 
