@@ -8,7 +8,7 @@ import re
 
 from support import SOURCE, run
 
-CORE = ["src/base/*.c", "src/ledger/*.c", "src/count/*.c", "src/report/*.c"]
+CORE = [f"src/{folder}/*.c" for folder in ("base", "ledger", "count", "recorder", "report")]
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", '-DHEAPLEDGER_VERSION="fuzz"', "-fwrapv", "-g", "-O1",
          "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all",
          *(f"-I{SOURCE / folder}" for folder in ("src", "include"))]
