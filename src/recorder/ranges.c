@@ -59,7 +59,7 @@ bool ranges_find_after(struct range_table *table, uint64_t address, struct range
 static void note_mapped_bytes(struct range_table *table, int64_t bytes, bool is_move)
 {
 	struct ledger *ledger = table->stacks->ledger;
-	int64_t level_bytes = ledger->view.header->mapped_bytes += bytes;
+	int64_t level_bytes = atomic_fetch_add(&ledger->view.header->mapped_bytes, bytes) + bytes;
 	ref at = table->mapped_row ? 0 : registry_row(ledger, SCOPE_MAPPED, 0, 0);
 
 	if (at)
