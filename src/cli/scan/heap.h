@@ -6,7 +6,6 @@
 
 #include "base/amount.h"
 #include "cli/resident/claims.h"
-#include "cli/scan/at_exit.h"
 #include "cli/scan/image.h"
 #include "cli/scan/numbering.h"
 #include "cli/scan/request.h"
@@ -218,6 +217,7 @@ bool areas_find(struct heap *heap, struct refusal *why);
 void blocks_find(struct heap *heap);
 bool links_find(struct heap *heap, struct refusal *why);
 void mark_held(struct heap *heap);
+struct exit_scan;
 void exit_sort_blocks(struct heap *heap, struct exit_scan *scan); /* in place of the rest */
 void lost_find_kinds(struct heap *heap);
 void growth_prepare(struct heap *heap);

@@ -8,6 +8,7 @@
 #include "base/human.h"
 #include "cli/common/array.h"
 #include "cli/os/proc.h"
+#include "cli/scan/at_exit.h"
 #include "cli/scan/heap.h"
 #include "cli/target/complete.h"
 #include "cli/target/kept_scan.h"
