@@ -26,9 +26,6 @@
 /* A run that prints no summary needs stacks only of a process whose peak or RSS is above this. */
 #define OPTION_COLLECT_ABOVE_VARIABLE "HEAPLEDGER_COLLECT_ABOVE"
 
-/* The `reason` of a snapshot whose process called exec or exited, and which needs no summary. */
-#define OPTION_COLLECT_PEAK_ONLY "peak"
-
 /* The NOTE_ANSWER that holds the inbox's path. A run finds its killed processes by it. */
 #define OPTION_COLLECT_NOTE "collect"
 

@@ -12,7 +12,6 @@
 #include "base/options.h"
 #include "cli/common/array.h"
 #include "cli/common/same_file.h"
-#include "cli/os/lock_holders.h"
 #include "cli/os/proc.h"
 #include "cli/os/regions.h"
 #include "cli/target/ledger_file.h"
@@ -32,9 +31,15 @@ struct search {
 	void *context;
 };
 
-static struct holder *find_holder(const struct holders *holders, const struct located *ledger)
+/* The kernel has the pid as we see it. Returns the lock's holder, or NULL. */
+static struct holder *take_pid_of_holder(const struct holders *holders, struct located *ledger)
 {
-	return ledger->alive ? holders_find(holders, &ledger->status, ledger->pid) : NULL;
+	struct holder *holder =
+		ledger->alive ? holders_find(holders, &ledger->status, ledger->pid) : NULL;
+
+	if (holder)
+		ledger->pid = holder->pid;
+	return holder;
 }
 
 static enum file_system_kind kind_of_file_system(int fd)
@@ -90,10 +95,8 @@ bool locate_describe(struct located *ledger)
 		return false;
 	find_out_if_alive(ledger);
 	struct holders holders = ledger->alive ? holders_read() : (struct holders){ 0 };
-	const struct holder *holder = find_holder(&holders, ledger);
 
-	if (holder)
-		ledger->pid = holder->pid;
+	take_pid_of_holder(&holders, ledger);
 	free(holders.list);
 	return true;
 }
@@ -108,6 +111,16 @@ static int open_ledger(int directory, const char *name, int flags, struct locate
 		return 0;
 	close(ledger->fd);
 	return ENOENT;
+}
+
+bool locate_file(const char *path, const struct holders *holders, struct located *ledger)
+{
+	snprintf(ledger->path, sizeof(ledger->path), "%s", path);
+	if (open_ledger(AT_FDCWD, path, 0, ledger))
+		return false;
+	find_out_if_alive(ledger);
+	take_pid_of_holder(holders, ledger);
+	return true;
 }
 
 /*
@@ -220,10 +233,8 @@ static bool was_found_by_lock_file(const struct search *search, const struct loc
 
 static void offer(struct search *search, struct located *ledger)
 {
-	struct holder *holder = find_holder(&search->holders, ledger);
+	struct holder *holder = take_pid_of_holder(&search->holders, ledger);
 
-	if (holder)
-		ledger->pid = holder->pid;
 	if ((search->pid && ledger->pid != search->pid) || (holder && holder->visited) ||
 	    (search->directory_id && ledger->header.store.directory_id != search->directory_id) ||
 	    was_found_by_lock_file(search, ledger)) {

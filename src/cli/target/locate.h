@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#include "cli/os/lock_holders.h"
 #include "ledger/format.h"
 
 struct located {
@@ -22,6 +23,9 @@ typedef void locate_visit_fn(const struct located *ledger, void *context);
 
 /* Fills in the rest from fd and status. False if the file is no ledger, or not yet. */
 bool locate_describe(struct located *ledger);
+
+/* Opens the ledger at a path, without reading /proc/locks anew. False if there is none. */
+bool locate_file(const char *path, const struct holders *holders, struct located *ledger);
 
 /* Whether its process still has the ledger mapped. */
 bool locate_is_in_use(const struct located *ledger);

@@ -1,7 +1,6 @@
 #include "cli/tree/census.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -173,29 +172,12 @@ static void add_listed_ledger(const struct located *found, void *context)
 	census_find(context, &found->header)->ledger->is_listed = true;
 }
 
-/* locate_describe would do this too, but it reads /proc/locks anew for each file. */
 static void add_file(struct census *census, const char *path, const struct holders *holders)
 {
-	struct located found = { 0 };
+	struct located found;
 
-	snprintf(found.path, sizeof(found.path), "%s", path);
-	found.fd = file_open_regular(AT_FDCWD, path, 0, &found.status);
-	if (found.fd < 0)
-		return;
-	if (pread(found.fd, &found.header, sizeof(found.header), 0) < 0 || !found.header.pid ||
-	    memcmp(found.header.magic, LEDGER_MAGIC, sizeof(found.header.magic)) != 0 ||
-	    census_find(census, &found.header)) {
-		close(found.fd);
-		return;
-	}
-	found.pid = found.header.pid;
-	found.alive = found.header.state != LEDGER_EXITED && locate_is_in_use(&found);
-	const struct holder *holder =
-		found.alive ? holders_find(holders, &found.status, found.pid) : NULL;
-
-	if (holder)
-		found.pid = holder->pid;
-	add_ledger(&found, census);
+	if (locate_file(path, holders, &found))
+		add_ledger(&found, census);
 }
 
 static void add_file_and_neighbours(struct census *census, const char *path)
