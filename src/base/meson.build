@@ -8,6 +8,7 @@ core_sources += files(
   'memory_cgroup.c',
   'options.c',
   'os.c',
+  'parse.c',
   'proc_stat.c',
   'signal_deferral.c',
   'sort.c',

@@ -7,83 +7,11 @@
 
 #include "base/escape.h"
 #include "base/os.h"
+#include "base/parse.h"
+#include "base/texts.h"
 
 enum { DEFAULT_PRECISION_BYTES = 64 << 10, MAX_PRECISION_BYTES = 1 << 30 };
 enum { MAX_PERIOD_BYTES = 1 << 30 };
-
-static bool is_digit(char character)
-{
-	return character >= '0' && character <= '9';
-}
-
-static bool is_space(char character)
-{
-	return character == ' ' || (character >= '\t' && character <= '\r');
-}
-
-static char lower(char character)
-{
-	return (char)(character >= 'A' && character <= 'Z' ? character + 'a' - 'A' : character);
-}
-
-/* What follows `word` at the start of `text`, or NULL. strncasecmp would obey the locale. */
-static const char *after(const char *text, const char *word)
-{
-	for (; *word; text++, word++)
-		if (lower(*text) != lower(*word))
-			return NULL;
-	return text;
-}
-
-static bool is_word(const char *text, const char *word)
-{
-	const char *rest = after(text, word);
-
-	return rest && !*rest;
-}
-
-/* Returns what follows the digits, or NULL if there are none or too many. */
-static const char *read_number(const char *text, int64_t *value)
-{
-	if (!is_digit(*text))
-		return NULL;
-	for (*value = 0; is_digit(*text); text++)
-		if (__builtin_mul_overflow(*value, 10, value) ||
-		    __builtin_add_overflow(*value, *text - '0', value))
-			return NULL;
-	return text;
-}
-
-/* It uses no floating point, because the program may have enabled traps for that. */
-bool options_parse_size(const char *text, int64_t *bytes)
-{
-	static const char units[] = "kmgt";
-	const int64_t one = INT64_C(1000000000000000000);
-	int64_t whole, fraction = 0, place = one;
-
-	while (is_space(*text))
-		text++;
-	text = read_number(text, &whole);
-	if (!text)
-		return false;
-	if (*text == '.' && is_digit(text[1]))
-		for (text++; is_digit(*text); text++)
-			fraction += (*text - '0') * (place /= 10);
-	while (is_space(*text))
-		text++;
-	const char *unit = *text ? strchr(units, lower(*text)) : NULL;
-	int shift = unit ? 10 * (int)(unit - units + 1) : 0;
-
-	if (unit)
-		text += after(text + 1, "ib") ? 2 : 1;
-	text += lower(*text) == 'b';
-	while (is_space(*text))
-		text++;
-	if (*text || whole >= INT64_MAX >> (shift + 1) || (!unit && fraction > 0))
-		return false;
-	*bytes = (whole << shift) + (int64_t)(((__int128)fraction << shift) / one);
-	return true;
-}
 
 /* A relative path is made absolute now, because daemons change directory. */
 static const char *set_path(char path[OPTION_PATH_BYTES], const char *value, bool is_pattern)
@@ -143,30 +71,6 @@ static void show_format(const struct options *options, struct writer *out)
 	writer_text(out, options_want_json(options) ? "json" : "text");
 }
 
-static int64_t signal_number(const char *name)
-{
-	int64_t number = 0;
-	const char *rest = read_number(name, &number);
-
-	if (rest)
-		return *rest ? 0 : number;
-	if (after(name, "sig"))
-		name += strlen("sig");
-	for (int candidate = 1; candidate < SIGRTMIN; candidate++)
-		if (sigabbrev_np(candidate) && is_word(name, sigabbrev_np(candidate)))
-			return candidate;
-	if (is_word(name, "rtmin") || is_word(name, "rtmax"))
-		return is_word(name, "rtmin") ? SIGRTMIN : SIGRTMAX;
-	bool upwards = after(name, "rtmin+");
-
-	if (!upwards && !after(name, "rtmax-"))
-		return 0;
-	rest = read_number(name + strlen("rtmin+"), &number);
-	if (!rest || *rest || number > SIGRTMAX - SIGRTMIN)
-		return 0;
-	return upwards ? SIGRTMIN + number : SIGRTMAX - number;
-}
-
 /* Fault signals are refused, because the fault would repeat as soon as the handler returned. */
 static bool can_dump_on(int64_t number)
 {
@@ -181,7 +85,7 @@ static bool can_dump_on(int64_t number)
 
 static const char *parse_signal(struct options *options, const char *value)
 {
-	int64_t number = signal_number(value);
+	int64_t number = parse_signal_name(value);
 
 	if (!can_dump_on(number) && !is_word(value, "none"))
 		return "none, or a signal that is neither a fault nor uncatchable, such as USR1, 10 or RTMIN+3";
@@ -201,7 +105,7 @@ static const char *parse_precision(struct options *options, const char *value)
 {
 	int64_t bytes;
 
-	if (!options_parse_size(value, &bytes) || bytes > MAX_PRECISION_BYTES)
+	if (!parse_size(value, &bytes) || bytes > MAX_PRECISION_BYTES)
 		return "a size from 0 to 1G, such as 65536 or 64K";
 	options->precision_bytes = bytes;
 	return NULL;
@@ -263,7 +167,7 @@ static const char *parse_dump_above(struct options *options, const char *value)
 	int64_t bytes = 0;
 
 	if (!is_word(value, "off") && !is_word(value, "none") &&
-	    (!options_parse_size(value, &bytes) || !bytes))
+	    (!parse_size(value, &bytes) || !bytes))
 		return "off, or a size above 0, such as 512M or 1.5G";
 	options->dump_above_bytes = bytes;
 	return NULL;
@@ -302,7 +206,7 @@ static const char *parse_stacks(struct options *options, const char *value)
 			return NULL;
 		}
 	}
-	if (!options_parse_size(value, &bytes) || !bytes || bytes > MAX_PERIOD_BYTES)
+	if (!parse_size(value, &bytes) || !bytes || bytes > MAX_PERIOD_BYTES)
 		return "auto, all, off, or the mean bytes between samples, from 1 to 1G, such as 64K";
 	options->stacks = STACKS_BY_PERIOD;
 	options->stacks_period_bytes = bytes;

@@ -90,6 +90,3 @@ void options_show_directory(const struct options *options, struct writer *out);
 /* The output path with %p, %e, %h and %t filled in. */
 void options_expand_output(const struct options *options, long pid, const char *program,
 			   struct writer *out);
-
-/* 65536, 64k, 64KiB, 1.5G. Every unit is a power of 1024. */
-bool options_parse_size(const char *text, int64_t *bytes);

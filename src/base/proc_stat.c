@@ -4,18 +4,10 @@
 #include <sys/auxv.h>
 
 #include "base/os.h"
+#include "base/parse.h"
 #include "base/writer.h"
 
 enum { FIELD_PARENT = 4, FIELD_THREADS = 20, FIELD_START = 22, PATH_BYTES = 64 };
-
-static int64_t number_at(const char *text)
-{
-	int64_t number = 0;
-
-	for (; *text >= '0' && *text <= '9'; text++)
-		number = number * 10 + (*text - '0');
-	return number;
-}
 
 static bool read_stat(const char *path, struct proc_stat *stat)
 {
@@ -28,7 +20,7 @@ static bool read_stat(const char *path, struct proc_stat *stat)
 	if (!command || !field || !field[1])
 		return false;
 	*field++ = '\0';
-	stat->pid = number_at(text);
+	parse_number(text, &stat->pid);
 	stat->is_zombie = field[1] == 'Z' || field[1] == 'X';
 	writer_print(stat->command, sizeof(stat->command), "%s", command + 1);
 	for (int number = FIELD_PARENT; number <= FIELD_START; number++) {
@@ -36,11 +28,11 @@ static bool read_stat(const char *path, struct proc_stat *stat)
 		if (!field)
 			return false;
 		if (number == FIELD_PARENT)
-			stat->parent_pid = number_at(field + 1);
+			parse_number(field + 1, &stat->parent_pid);
 		if (number == FIELD_THREADS)
-			stat->thread_count = number_at(field + 1);
+			parse_number(field + 1, &stat->thread_count);
 	}
-	stat->start_ticks = number_at(field + 1);
+	parse_number(field + 1, &stat->start_ticks);
 	stat->start_boot_ns = stat->start_ticks * (NS_PER_SECOND / (int64_t)getauxval(AT_CLKTCK));
 	return true;
 }

@@ -4,6 +4,17 @@
 #include <stdbool.h>
 #include <string.h>
 
+/* <ctype.h> would obey the locale. */
+static inline bool is_digit(char character)
+{
+	return character >= '0' && character <= '9';
+}
+
+static inline bool is_space(char character)
+{
+	return character == ' ' || (character >= '\t' && character <= '\r');
+}
+
 static inline bool starts_with(const char *text, const char *prefix)
 {
 	return !strncmp(text, prefix, strlen(prefix));

@@ -46,11 +46,6 @@ static const char rust_prefixes[] =
 
 static const char rust_crates[] = "3std 4core 5alloc 9hashbrown 7__rustc ";
 
-static bool is_digit(char character)
-{
-	return character >= '0' && character <= '9';
-}
-
 static bool starts_with_any(const char *text, const char *list)
 {
 	for (const char *end; (end = strchr(list, ' ')); list = end + 1)

@@ -10,6 +10,7 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/os.h"
+#include "base/parse.h"
 #include "base/proc_stat.h"
 #include "base/text_table.h"
 #include "common/testing.h"
@@ -46,11 +47,11 @@ static void sizes_take_units_fractions_case_and_spaces(void **state)
 	int64_t bytes;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(good); i++) {
-		assert_true(options_parse_size(good[i].text, &bytes));
+		assert_true(parse_size(good[i].text, &bytes));
 		assert_int_equal(bytes, good[i].bytes);
 	}
 	for (size_t i = 0; i < ARRAY_LENGTH(bad); i++)
-		assert_false(options_parse_size(bad[i], &bytes));
+		assert_false(parse_size(bad[i], &bytes));
 }
 
 static void signals_go_by_name_or_number(void **state)

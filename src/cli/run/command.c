@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/parse.h"
 #include "cli/common/commands.h"
 #include "cli/common/streams.h"
 #include "cli/page/document.h"
@@ -320,7 +321,7 @@ static int read_gates(const struct invocation *call, struct gates *gates)
 		const char *limit = call->values[gate_flags[kind]];
 
 		gates->of[kind].is_set = limit;
-		if (limit && !options_parse_size(limit, &gates->of[kind].limit_bytes))
+		if (limit && !parse_size(limit, &gates->of[kind].limit_bytes))
 			return cli_misuse(
 				call->command,
 				"--%s '%s' is not valid: expected a size such as 512M or 1.5G",

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/parse.h"
 #include "ledger/note.h"
 #include "preload/sys/loader.h"
 #include "preload/sys/stderr.h"
@@ -113,7 +114,7 @@ void config_ensure(void)
 	if (!writer_print(config.collect_path, sizeof(config.collect_path), "%s",
 			  value_of(OPTION_COLLECT_VARIABLE)))
 		config.collect_path[0] = '\0';
-	options_parse_size(value_of(OPTION_COLLECT_ABOVE_VARIABLE), &config.collect_above_bytes);
+	parse_size(value_of(OPTION_COLLECT_ABOVE_VARIABLE), &config.collect_above_bytes);
 }
 
 /* The ledger of an earlier attach stays, and so do the options that shaped it. */
