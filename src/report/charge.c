@@ -228,3 +228,11 @@ const char *stack_jit_remedy(const struct snapshot *snapshot, const struct call_
 		return "To see the JavaScript function, start node with --perf-basic-prof --interpreted-frames-native-stack.";
 	return NULL;
 }
+
+bool mapping_is_python_arena(const struct mapping_row *mapping)
+{
+	enum { ARENA_BYTES = 256 << 10 };
+
+	return mapping->stack.depth && module_is_python(mapping->stack.frames[0]->module) &&
+	       !strcmp(mapping->kind, "anonymous") && mapping->mapped_bytes % ARENA_BYTES == 0;
+}

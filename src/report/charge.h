@@ -42,6 +42,9 @@ struct shown_frames stack_shown(const struct snapshot *snapshot, const struct ca
 const struct frame *stack_thread_function(const struct snapshot *snapshot,
 					  const struct call_stack *stack);
 
+/* Whether CPython has mapped it for its small objects. */
+bool mapping_is_python_arena(const struct mapping_row *mapping);
+
 /* Whether a file that would have named one of its frames was not found. The warnings say which. */
 bool stack_lacks_names(const struct snapshot *snapshot, const struct call_stack *stack);
 

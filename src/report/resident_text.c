@@ -113,6 +113,8 @@ static void write_outside_parts(struct writer *out, const struct snapshot *snaps
 	for (const struct resident_row *row = rows; row < rows + OUTSIDE_PARTS; row++)
 		add_item(&list, row->estimated == 1 ? "~" : "", row->bytes, row->part);
 	end_list(&list);
+	if (snapshot_is_attached(snapshot))
+		paragraph_write(out, NULL, "", "other: includes the heap from before the attach");
 	if (snapshot->resident_details && rows[PART_HEAP_UNUSED].bytes >= least_bytes)
 		write_unused(out, snapshot, snapshot->resident_details);
 	if (snapshot->resident_details && rows[PART_THREAD_STACKS].bytes >= least_bytes)

@@ -15,6 +15,12 @@ bool module_is(const struct module_row *module, const char *beginnings);
 /* The C, C++ or Rust standard library, the loader or an allocator. NULL is none of them. */
 bool module_is_library(const struct module_row *module);
 
+/* The interpreter, and not an extension module such as numpy or mmap. NULL is not. */
+static inline bool module_is_python(const struct module_row *module)
+{
+	return module_is(module, "python libpython ");
+}
+
 enum { FRAME_ADDRESS_BYTES = 300 };
 
 /* The frame's function; or else "module+0xOFFSET", in `buffer`. */

@@ -45,6 +45,15 @@ def test_diff_shows_only_changes_beyond_the_error(server, tmp_path):
     assert changes["tables"]["memory_summary_global"][0]["growth_bytes_error"] > 0
 
 
+def test_the_heap_from_before_an_attach_is_not_said_to_be_something_else():
+    with Server() as server:
+        assert "any command but 'leaks'" in heapledger("leaks", server.pid, status=1).stderr
+        heapledger("attach", server.pid)
+        assert "% heap since attach" in " ".join(heapledger("explain", server.pid).stdout.split())
+        assert "includes the heap from before the attach" in heapledger("report", server.pid).stdout
+        assert "'heapledger run'" in heapledger("leaks", server.pid, status=1).stderr
+
+
 def test_an_attached_process_says_so_and_a_detached_one_is_not_exported(terminal):
     with Server() as server:
         heapledger("attach", server.pid)

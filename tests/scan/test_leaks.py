@@ -230,3 +230,32 @@ def test_a_process_in_a_pid_namespace_has_its_threads_named():
         pid, = children(program.process.pid)
         assert program.pid == 1 and root(scan(pid), "keep_on_stack in thread keeper")
         assert wait_for(lambda: is_left_alone(pid) and not children(pid))
+
+
+def test_a_split_that_rests_on_samples_is_marked(saved, tmp_path):
+    with served(stacks="4K") as program:
+        (tmp_path / "base").write_text(heapledger("leaks", "--format=json", program.pid).stdout)
+        program.serve(REQUESTS)
+        text = heapledger("leaks", "--base", tmp_path / "base", program.pid).stdout
+    assert re.search(r" ~[\d,]+ blocks of 600 B", text) and "split by line is estimated" in text
+    assert "lost (estimated), from parse_header" in text
+    assert not re.search("~|estimated", (saved / "text").read_text())
+
+
+def test_pythons_arenas_are_one_holder_and_blame_no_line():
+    script = ("import os, sys; kept = [[bytes(3000)] for _ in range(30000)]; "
+              "print('ready', os.getpid(), flush=True); sys.stdin.read()")
+    with Program("/usr/bin/python3", "-c", script) as program:
+        largest = max(roots(scan(program.pid)), key=lambda one: one["retained_bytes"])
+    assert (largest["name"], largest["file"]) == ("Python's objects", None)
+    assert largest["retained_bytes"] > 30000 * 3000
+
+
+def test_a_small_row_that_makes_its_root_grow_is_shown(saved, tmp_path):
+    dump = json.loads((saved / "after").read_text())
+    cache = root(dump["tables"], "cache")
+    row, = below(dump["tables"], cache)[:1]
+    row.update(retained_bytes=1000, function="creep", growth_bytes_per_second=500)
+    cache.update(growth_bytes_per_second=500)
+    (tmp_path / "dump").write_text(json.dumps(dump))
+    assert "from creep" in heapledger("leaks", tmp_path / "dump").stdout

@@ -135,8 +135,9 @@ static void describe_resident(struct verdict *verdict)
 		    verdict_clock(verdict, total->resident_ns).text);
 	long mapped_percent = lround(100 * coverage.mappings / coverage.resident);
 
-	say(text, "%s%ld%% heap", coverage.is_measured ? "" : "up to ",
-	    lround(100 * coverage.heap / coverage.resident));
+	say(text, "%s%ld%% heap%s", coverage.is_measured ? "" : "up to ",
+	    lround(100 * coverage.heap / coverage.resident),
+	    snapshot_is_attached(verdict->snapshot) ? " since attach" : "");
 	/* Code and stacks take most of a small RSS, so a bound on its mappings would mislead. */
 	if (mapped_percent && (coverage.is_measured || coverage.resident >= LEAST_OUTSIDE_BYTES))
 		say(text, "and %ld%% mappings", mapped_percent);

@@ -3,24 +3,15 @@
 #include <sys/param.h>
 
 #include "cli/analysis/finders.h"
+#include "report/charge.h"
+#include "report/user_frame.h"
 
-enum { LEAST_CLIMB_BYTES = 2 << 20, PYTHON_ARENA_BYTES = 256 << 10 };
-
-/* An extension module, such as numpy or mmap, has "cpython" in its name. */
-static bool is_python(const struct module_row *module)
-{
-	const char *name = module && module->module ? basename(module->module) : "";
-
-	return !strncmp(name, "python", 6) || !strncmp(name, "libpython", 9);
-}
+enum { LEAST_CLIMB_BYTES = 2 << 20 };
 
 bool is_python_arena(const struct finding_row *row)
 {
-	const struct mapping_row *mapping = (const void *)row->stacks[0];
-
-	return row->scope == SERIES_MAPPING && mapping->stack.depth &&
-	       is_python(mapping->stack.frames[0]->module) && !strcmp(mapping->kind, "anonymous") &&
-	       mapping->mapped_bytes % PYTHON_ARENA_BYTES == 0;
+	return row->scope == SERIES_MAPPING &&
+	       mapping_is_python_arena((const void *)row->stacks[0]);
 }
 
 static bool runs_python(const struct snapshot *snapshot)
@@ -28,7 +19,7 @@ static bool runs_python(const struct snapshot *snapshot)
 	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
 
 	for (size_t i = 0; i < snapshot->tables[TABLE_MODULES].count; i++)
-		if (is_python(&modules[i]))
+		if (module_is_python(&modules[i]))
 			return true;
 	return !strncmp(snapshot->command, "python", 6);
 }

@@ -64,6 +64,11 @@ static void say_steady(const struct verdict *verdict, struct finding *finding)
 	if (verdict->state == PROCESS_RUNNING)
 		say(&finding->next_step,
 		    "A leak shows only while its code runs, so ask again under the usual load.");
+	if (snapshot_is_attached(verdict->snapshot) && !finding->row_count) {
+		say(&finding->next_step,
+		    "To see what it allocated before the attach, restart it with 'heapledger run'.");
+		return;
+	}
 	say(&finding->next_step, "To use less memory, start with the largest stacks:");
 	say_command(verdict, finding, "profile top", telling_figure(verdict));
 }

@@ -109,7 +109,9 @@ bool advise_from_scan(const struct verdict *verdict, struct finding *finding)
 			say(&finding->next_step, "(%s:%ld)", basename(fate.holder->file),
 			    fate.holder->line);
 		writer_text(&finding->next_step,
-			    ". Find what should remove them from it, or give it a limit.");
+			    fate.holder->kind == HOLDER_MAPPING ?
+				    ". Find the container in which that line's results are kept." :
+				    ". Find what should remove them from it, or give it a limit.");
 	} else if (verdict->can_watch) {
 		say(&finding->next_step,
 		    "A scan tells whether these blocks are lost, or who holds them:");

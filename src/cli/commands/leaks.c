@@ -40,7 +40,7 @@ static bool read_scan(struct target *target, const char *name, const struct scan
 	if (target_is_alive(target))
 		return scan_and_keep(target, request, snapshot);
 	if (request->excuses) {
-		cli_fail("--suppress needs a running process, and %s is none", name);
+		cli_fail("--suppress needs a running process, and %s is not one", name);
 		return false;
 	}
 	return read_earlier_scan(target, name, snapshot);

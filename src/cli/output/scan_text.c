@@ -142,8 +142,15 @@ static struct table leaks_by_line(const struct snapshot *snapshot)
 	return (struct table){ rows, kept };
 }
 
+/* The blocks that have no line were counted one by one. */
+static const char *rough(const struct leak_row *leak)
+{
+	return leak->estimated && leak->function ? "~" : "";
+}
+
 static void write_leak(struct writer *out, const struct leak_row *leak)
 {
+	writer_text(out, rough(leak));
 	write_blocks(out, leak->count, leak->type);
 	if (!leak->type && leak->block_bytes != FIGURE_NULL)
 		writer_format(out, " of %s", human_bytes(leak->block_bytes).text);
@@ -178,7 +185,7 @@ static void print_lost(FILE *stream, const struct snapshot *snapshot, bool all_r
 	const struct scan_row *scan = snapshot_scan(snapshot);
 	struct table lines = leaks_by_line(snapshot);
 	int64_t rest_bytes = scan->lost_bytes;
-	bool lacks_line = false;
+	bool is_sampled = false;
 	struct line line;
 	size_t shown = 0;
 
@@ -195,13 +202,14 @@ static void print_lost(FILE *stream, const struct snapshot *snapshot, bool all_r
 		write_callers(&line.out, snapshot, leak->stack_id);
 		print_line(stream, "", 1, line.buffer);
 		rest_bytes -= leak->bytes;
-		lacks_line |= !leak->function;
+		is_sampled |= leak->estimated || !leak->function;
 	}
 	if (shown < lines.count)
 		fprintf(stream, "%11s   in %zu more rows, which --all shows\n",
 			human_bytes(rest_bytes).text, lines.count - shown);
-	if (lacks_line)
-		fputs("With HEAPLEDGER_STACKS=all, every block has its line.\n", stream);
+	if (is_sampled)
+		fputs("The split by line is estimated. With HEAPLEDGER_STACKS=all, it is exact.\n",
+		      stream);
 	fputs("A block also looks lost if its only pointer is encoded or not aligned.\n", stream);
 	free(lines.rows);
 }
@@ -228,6 +236,10 @@ static bool is_worth_showing(const struct snapshot *snapshot, const struct holde
 {
 	int64_t least_bytes = root->retained_bytes / PART_OF_ROOT;
 
+	/* A small leak beside a large cache is why their root grows. */
+	if (row->growth_bytes_per_second > root->growth_bytes_per_second / PART_OF_ROOT &&
+	    row->growth_bytes_per_second > 0 && row->function)
+		return true;
 	if (row->retained_bytes < least_bytes ||
 	    (row != root + 1 && row->growth_bytes_per_second <= 0 &&
 	     row->retained_bytes < snapshot_scan(snapshot)->found_bytes / PART_OF_HELD))
@@ -375,14 +387,15 @@ static void add_change(struct changes *changes, const char *name, int64_t bytes)
 	array_add(changes->list, changes->count, (struct change){ cli_must(strdup(name)), bytes });
 }
 
-static void add_changes(struct changes *changes, const struct snapshot *snapshot, int sign)
+static void add_changes(struct changes *changes, const struct snapshot *snapshot, int sign,
+			bool is_sampled)
 {
 	struct line line;
 
 	for (size_t i = 0; i < snapshot->tables[TABLE_LEAKS].count; i++) {
 		const struct leak_row *leak = table_row(snapshot, TABLE_LEAKS, i);
 
-		writer_text(begin_line(&line), "lost, ");
+		writer_text(begin_line(&line), is_sampled ? "lost (estimated), " : "lost, ");
 		write_leak_place(&line.out, leak);
 		add_change(changes, line.buffer, sign * leak->bytes);
 	}
@@ -429,6 +442,7 @@ void scan_text_print_changes(FILE *stream, const struct snapshot *base,
 			     const struct snapshot *snapshot, bool all_rows)
 {
 	int64_t length_ns = snapshot_scan(snapshot)->time_ns - snapshot_scan(base)->time_ns;
+	bool is_sampled = !stack_text_is_exact(base) || !stack_text_is_exact(snapshot);
 	struct changes changes = { 0 };
 	size_t shown = 0;
 
@@ -441,8 +455,8 @@ void scan_text_print_changes(FILE *stream, const struct snapshot *base,
 				  human_time(snapshot_scan(base)->time_ns).text);
 		length_ns = 0;
 	}
-	add_changes(&changes, base, -1);
-	add_changes(&changes, snapshot, 1);
+	add_changes(&changes, base, -1, is_sampled);
+	add_changes(&changes, snapshot, 1, is_sampled);
 	array_sort(changes.list, changes.count, sizeof(struct change), compare_change_names);
 	for (size_t i = 1; i < changes.count; i++) {
 		if (compare_change_names(&changes.list[i - 1], &changes.list[i]))

@@ -205,7 +205,11 @@ static uint32_t mapping_of_program(struct heap *heap, int64_t stack_id)
 	if (!stack || !stack_id || heap->request->skips_symbols)
 		return *number = roots_named(heap, HOLDER_MAPPING, "(the program's mappings)");
 	stack_charge(heap->snapshot, stack);
-	*number = root_printed(heap, HOLDER_MAPPING, "mapped by %s", stack->function);
+	/* An arena serves every line, so the one that happened to map it says nothing. */
+	if (stack_table(heap->snapshot, stack) == TABLE_MAPPINGS &&
+	    mapping_is_python_arena((const void *)stack))
+		return *number = roots_named(heap, HOLDER_MAPPING, "Python's objects");
+	*number = root_printed(heap, HOLDER_MAPPING, "memory mapped by %s", stack->function);
 	heap->roots[*number].stack_id = stack_id;
 	heap->roots[*number].file = stack->file;
 	heap->roots[*number].line = stack->file ? (int)stack->line : 0;

@@ -152,7 +152,7 @@ static bool can_be_scanned(struct target *target, struct refusal *why)
 	if (is_light)
 		return refuse(
 			why,
-			"it runs in light mode, where blocks have no header to find them by: start it with HEAPLEDGER_MODE=exact");
+			"it runs in light mode, where blocks have no header to find them by: restart it in exact mode, as with 'heapledger run'");
 	if (is_older)
 		return refuse(
 			why, "its library is older than this command: restart it with the new one");

@@ -59,7 +59,8 @@ static void explain_running_without_ledger(int64_t pid)
 	else
 		cli_fail(
 			"process %ld has no ledger: start it with 'heapledger run' or "
-			"LD_PRELOAD=libheapledger.so, or record it from now on: heapledger attach %ld",
+			"LD_PRELOAD=libheapledger.so, or, for any command but 'leaks', record it from now on: "
+			"heapledger attach %ld",
 			pid, pid);
 }
 

@@ -25,6 +25,7 @@ struct target {
 	struct ledger_file file; /* not mapped for a dump */
 	struct dump dump;
 	size_t first, count; /* the snapshots that the user named */
+	bool was_visible;
 };
 
 static struct target *new_target(const struct located *place)
@@ -272,8 +273,12 @@ bool target_pid_is_visible(const struct target *target)
 {
 	struct located place;
 
-	return locate_has_ledger(target_pid(target), &place) &&
-	       place.header.start_ns == target->place.header.start_ns;
+	/* A pid does not change, and a large tree asks once for each of its processes. */
+	if (target->was_visible && target_is_alive(target))
+		return true;
+	return ((struct target *)target)->was_visible =
+		       locate_has_ledger(target_pid(target), &place) &&
+		       place.header.start_ns == target->place.header.start_ns;
 }
 
 /* A dying process gives up its memory, and with it the ledger, before it becomes a zombie. */
