@@ -33,6 +33,7 @@ heapledger_library = shared_library(
   link_args: [
     '-Wl,-z,now',
     '-Wl,-z,nodelete',
+    '-Wl,--sort-section=name',
     '-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'preload/hooks/versions.map',
   ],

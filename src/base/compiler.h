@@ -21,6 +21,12 @@
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
 
+/* For a large zeroed array. It goes after the small variables, which then share a page or two. */
+#define LARGE_DATA __attribute__((section(".bss.large")))
+
+/* Makes the compiler treat a variable as new from here on, and keep it in a register. */
+#define OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
+
 #if defined(__SANITIZE_THREAD__)
 #define THREAD_SANITIZER 1
 #elif defined(__has_feature)

@@ -76,7 +76,7 @@ static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
 	rows_step(actor.ledger, route, IN_ALL, block);
 	amount_add_atomically(&bucket->alloc, block);
 	rows_watch_threshold(actor.ledger, 0);
-	if (actor.ledger->windows_until_second_thread && actor.thread)
+	if (actor.ledger->notes_each_peak && actor.thread)
 		rows_note_single_thread_level(actor.ledger, 0);
 	return owner_id_of(at, 0);
 }
@@ -107,7 +107,7 @@ owner_id_t count_alloc(struct actor actor, ref event, amount block)
 	meter_alloc(ledger, &thread_event->meter, bucket->record.key[BUCKET_ROUTE], block);
 	meter_alloc(ledger, &thread->total, bucket_route(ledger, bucket)->total, block);
 	amount_add(&bucket->alloc, block);
-	if (ledger->windows_until_second_thread)
+	if (ledger->notes_each_peak)
 		count_note_single_thread_peak(ledger, thread);
 	return owner_id_of(at, bucket->generation);
 }
@@ -138,9 +138,8 @@ void count_free(struct actor actor, owner_id_t owner_id, amount block)
 
 static int64_t peak_bytes_of(const struct ledger *ledger)
 {
-	return ledger->windows_until_second_thread ?
-		       ledger->single_thread_peak_bytes :
-		       counter_load(&ledger->global_row->high.of[BYTES]);
+	return ledger->notes_each_peak ? ledger->single_thread_peak_bytes :
+					 counter_load(&ledger->global_row->high.of[BYTES]);
 }
 
 owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,

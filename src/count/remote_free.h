@@ -8,12 +8,15 @@
 
 #include "ledger/records.h"
 
+enum { BATCH_BITS = 5 };
+
+_Static_assert(THREAD_BATCHES == 1 << BATCH_BITS, "a hash chooses the batch");
+
+/* Threads take over each other's buckets, so the generation is part of the hash. */
 static ALWAYS_INLINE struct remote_batch *remote_batch_for(struct thread *thread,
 							   owner_id_t owner_id)
 {
-	return &thread->batches[(uint64_t)(owner_id_bucket(owner_id) * 0x9e3779b1U) *
-					THREAD_BATCHES >>
-				32];
+	return &thread->batches[owner_id * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BATCH_BITS)];
 }
 
 /*

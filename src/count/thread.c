@@ -15,6 +15,8 @@ ref thread_start(struct ledger *ledger, ref pool)
 	int64_t id = ++header->threads_started;
 	ref at = thread_record_take(ledger);
 
+	if (id > 1 && ledger->notes_each_peak)
+		ledger->notes_each_peak = false;
 	if (!at)
 		return 0;
 	struct thread *thread = ledger_at(ledger, at);
@@ -75,7 +77,7 @@ void thread_end_windows(struct ledger *ledger, struct thread *thread)
 static void apply_reset(struct ledger *ledger, struct thread *thread, uint32_t epoch)
 {
 	meter_reset(&thread->total);
-	if (ledger->windows_until_second_thread)
+	if (ledger->notes_each_peak)
 		ledger->single_thread_peak_bytes = ledger->global_row->reserved.of[BYTES] -
 						   meter_unused(&thread->total)[BYTES];
 	for (ref at = thread->thread_events; at;) {

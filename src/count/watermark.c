@@ -16,12 +16,11 @@ static void note_peak(struct ledger *ledger)
 {
 	struct ledger_header *header = ledger->view.header;
 
-	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME), memory_order_relaxed);
+	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME_COARSE),
+			      memory_order_relaxed);
 	atomic_store_explicit(&header->high_realloc_bytes, 0, memory_order_relaxed);
 	/* This need not be an atomic add, since it matters only that the number changes. */
-	if (!ledger->stacks_mark_peak)
-		atomic_store_explicit(&header->peak_number, header->peak_number + 1,
-				      memory_order_release);
+	atomic_store_explicit(&header->peak_number, header->peak_number + 1, memory_order_release);
 }
 
 static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64_t bytes,
@@ -31,7 +30,7 @@ static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64
 	if (row != ledger->global_row)
 		return;
 	atomic_store_explicit(&ledger->view.header->high_bytes, bytes, memory_order_relaxed);
-	if (!ledger->windows_until_second_thread)
+	if (!ledger->notes_each_peak)
 		note_peak(ledger);
 }
 
@@ -58,7 +57,7 @@ void rows_end_windows(struct ledger *ledger)
 			     level - amount_max(amount_load(&row->free_capacity), NOTHING));
 	}
 	ledger->precision = NOTHING;
-	ledger->windows_until_second_thread = false;
+	ledger->windows_until_second_thread = ledger->notes_each_peak = false;
 	ledger->view.header->has_windows = false;
 }
 

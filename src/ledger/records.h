@@ -31,9 +31,9 @@ struct ledger {
 	_Atomic int64_t full_until_ns;
 	_Atomic ref index;
 	bool windows_until_second_thread; /* see ledger_allow_windows */
+	/* While there is one thread, the very call that makes a new peak is noted. */
+	_Atomic bool notes_each_peak;
 	int64_t single_thread_peak_bytes;
-	/* The stack table advances peak_number, and not the global row. */
-	_Atomic bool stacks_mark_peak;
 	struct shadow *_Atomic shadow; /* NULL until the first fork */
 	_Atomic uint32_t forks_under_way;
 

@@ -7,7 +7,8 @@ void stacks_start(struct stack_table *table, struct ledger *ledger, struct histo
 	table->history = history;
 	table->limit_bytes = variance_unit ? SAMPLED_STACKS_BYTES : ALL_STACKS_BYTES;
 	ledger->view.header->variance_unit = variance_unit;
-	ledger->stacks_mark_peak = !variance_unit;
+	if (!variance_unit)
+		ledger->notes_each_peak = true;
 }
 
 void stacks_note_period(struct stack_table *table, uint64_t period_bytes)
@@ -76,28 +77,6 @@ static ALWAYS_INLINE void catch_up(const struct ledger_header *header, struct st
 	release_fence();
 }
 
-/* Threads would contend for the total, so with several it is kept only if peaks are to be exact. */
-static ALWAYS_INLINE void follow_total(struct stack_table *table, int64_t change_bytes)
-{
-	struct ledger_header *header = table->ledger->view.header;
-
-	if (unlikely(!__libc_single_threaded && header->precision_bytes)) {
-		table->ledger->stacks_mark_peak = false;
-		return;
-	}
-	if (unlikely(table->reset_epoch != header->reset_epoch)) {
-		table->reset_epoch = header->reset_epoch;
-		table->peak_bytes = table->total_bytes;
-	}
-	int64_t total_bytes = counter_add(&table->total_bytes, change_bytes);
-
-	if (change_bytes > 0 && total_bytes > counter_load(&table->peak_bytes)) {
-		set(&table->peak_bytes, total_bytes);
-		atomic_store_explicit(&header->peak_number, header->peak_number + 1,
-				      memory_order_release);
-	}
-}
-
 static ALWAYS_INLINE bool is_heap(const struct stack *stack)
 {
 	return atomic_load_explicit(&stack->record.key[STACK_KIND], memory_order_relaxed) ==
@@ -123,8 +102,6 @@ static ALWAYS_INLINE void raise_level(struct stack_table *table, ref at, struct 
 		counter_raise(&stack->gauge.high_bytes, level_bytes);
 	else if (level_bytes > counter_load(&stack->gauge.high_bytes))
 		set(&stack->gauge.high_bytes, level_bytes);
-	if (table->ledger->stacks_mark_peak && is_heap(stack))
-		follow_total(table, estimate[BYTES]);
 	ledger_touch(table->ledger, at, STACK_RECORD_BYTES);
 }
 
@@ -139,8 +116,6 @@ static ALWAYS_INLINE void lower_level(struct stack_table *table, ref at, struct 
 		add(&stack_usage_of(stack)->temporary_count, estimate[COUNT], is_sole_writer);
 	if (level_bytes < counter_load(&stack->gauge.low_bytes) && !ending.is_move)
 		counter_lower(&stack->gauge.low_bytes, level_bytes);
-	if (table->ledger->stacks_mark_peak && is_heap(stack))
-		follow_total(table, -estimate[BYTES]);
 	ledger_touch(table->ledger, at, STACK_RECORD_BYTES);
 }
 

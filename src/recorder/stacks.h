@@ -22,9 +22,6 @@ struct stack_table {
 	_Atomic int64_t record_counts[STACK_KINDS];
 	_Atomic int64_t last_id;
 	struct spare_list spare_blocks;
-	/* When every block is in the table, its own total tells the exact moment of the peak. */
-	_Atomic int64_t total_bytes, peak_bytes;
-	_Atomic uint32_t reset_epoch;
 };
 
 /* The table must be zero. With a `variance_unit` of 0, it is to have every block. */

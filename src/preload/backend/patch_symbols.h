@@ -5,11 +5,11 @@
 
 /*
  * Code that binds straight to libc or jemalloc (RTLD_DEEPBIND, or dlsym on their handle, as in
- * Python's ctypes) would abort on a block with a header. This points their symbol tables at our
- * hooks, so every later look-up finds those. Without `with_allocator`, it does that only for the
- * two functions that install seccomp filters. The backend must be resolved first.
+ * Python's ctypes) would abort on a block with a header, or install a seccomp filter unseen. This
+ * points their symbol tables at our hooks, so every later look-up finds those. Call it once the
+ * backend is resolved, and again while a module is being loaded.
  */
-void patch_libc_symbols(bool with_allocator);
+void patch_libc_symbols_if_needed(bool is_loading);
 
 /*
  * Hides our operator new and delete from all later look-ups. In a host without C++, a plugin that

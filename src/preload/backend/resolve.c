@@ -186,7 +186,5 @@ void backend_resolve(void)
 	backend.new_is_ours = !backend.new_is_replaced;
 	if (!backend.new_is_replaced)
 		backend.new_fast_limit = backend.fast_limit;
-	/* Another interposer may look the originals up later, and would loop if it got ours. */
-	if (!loader_is_attached())
-		patch_libc_symbols(!backend.ahead && kind != BACKEND_OTHER && !backend.is_light);
+	patch_libc_symbols_if_needed(false);
 }

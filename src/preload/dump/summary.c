@@ -113,6 +113,8 @@ static const char *take_bounded(struct snapshot *snapshot, const struct ledger_v
 		snapshot_release(&totals);
 	}
 	snapshot->frame_budget = FRAME_BUDGET;
+	if (!is_json)
+		snapshot->omitted |= OMIT_HISTORY;
 	if (!is_json || is_too_large)
 		snapshot->omitted |= OMIT_ACCOUNTS;
 	const char *error = snapshot_take(snapshot, view, reason);

@@ -28,25 +28,24 @@ void cfree(void *block);
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 
-/*
- * It is always inlined, so RETURN_ADDRESS is that of the hook. `size - 1` wraps for a size of 0,
- * and fast_limit is 0 until the backend is resolved, so one test catches both of these and large
- * sizes. It stays 0 in light mode, and in exact mode light mode's countdown does.
- */
-static ALWAYS_INLINE void *allocate(size_t size)
+/* These are always inlined, so RETURN_ADDRESS is that of the hook. */
+static ALWAYS_INLINE void *allocate_usual(size_t size)
 {
-	if (unlikely(size - 1 >= backend.fast_limit))
-		return light_skips(size) ?
-			       alloc_next.malloc(size) :
-			       keep_frame(alloc_other_size(size, false, RETURN_ADDRESS));
 	struct header *header = backend.malloc(size + HEADER_BYTES);
 
 	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
 }
 
+/*
+ * `size - 1` wraps for a size of 0, and fast_limit is 0 in light mode and until the backend is
+ * resolved, so one test catches all of these and large sizes. In exact mode, light mode's countdown
+ * stays at 0. The rest goes to realloc, since a call from here would make gcc save registers first.
+ */
 EXPORT void *malloc(size_t size)
 {
-	return allocate(size);
+	if (likely(size - 1 < backend.fast_limit))
+		return allocate_usual(size);
+	return light_skips(size) ? alloc_next.malloc(size) : realloc(NULL, size);
 }
 
 EXPORT void *calloc(size_t nmemb, size_t size)
@@ -177,7 +176,9 @@ static NOINLINE void *realloc_other_size(void *block, size_t size, uintptr_t ret
 EXPORT void *realloc(void *ptr, size_t size)
 {
 	if (!ptr)
-		return allocate(size);
+		return size - 1 < backend.fast_limit ?
+			       allocate_usual(size) :
+			       keep_frame(alloc_other_size(size, false, RETURN_ADDRESS));
 	struct header *header = header_before(ptr);
 
 	if (unlikely(header_may_be_elsewhere(ptr) ||

@@ -10,6 +10,7 @@
 #include "preload/sample/samples.h"
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
+#include "preload/sys/arch.h"
 
 /* For a new ledger. */
 void sampler_start(struct process *process);
@@ -20,9 +21,7 @@ void sampler_start(struct process *process);
  */
 static ALWAYS_INLINE bool sampler_skips(enum sampled what, size_t bytes)
 {
-	uint64_t *countdown = &tls.samplers[what].countdown_bytes;
-
-	return likely(!__builtin_sub_overflow(*countdown, bytes, countdown));
+	return likely(!arch_subtract(&tls.samplers[what].countdown_bytes, bytes));
 }
 
 static ALWAYS_INLINE void sampler_take_back(enum sampled what, size_t bytes)

@@ -16,14 +16,14 @@ enum {
 	ITEM_BITS = 24
 };
 
-_Atomic uint8_t samples_filter[1 << FILTER_BITS];
+LARGE_DATA _Atomic uint8_t samples_filter[1 << FILTER_BITS];
 
 static struct item_pool pool = { .item_bytes = sizeof(struct sample), .first_shift = 10 };
 static void *_Atomic levels[LEVELS_BY_ADDRESS];
 static _Atomic uint32_t count;
 
 /* The first records need no system call, which spares a short process. */
-static struct sample first_samples[1 << 10];
+static LARGE_DATA struct sample first_samples[1 << 10];
 
 struct sample *samples_new(void)
 {

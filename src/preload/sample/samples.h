@@ -27,7 +27,7 @@ extern _Atomic uint8_t samples_filter[1 << FILTER_BITS] __attribute__((visibilit
 /* Neighbouring blocks share a cache line of the filter, and whole pages still spread over it. */
 static ALWAYS_INLINE _Atomic uint8_t *samples_filter_of(const void *block)
 {
-	enum { SHIFT = 32 - FILTER_BITS, FACTOR = (1 << (SHIFT - 4)) + 1 };
+	enum { SHIFT = 32 - FILTER_BITS, FACTOR = (1 << (SHIFT - 4)) + 7 };
 
 	return &samples_filter[(uint32_t)(uintptr_t)block * FACTOR >> SHIFT];
 }

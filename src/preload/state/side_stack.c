@@ -29,7 +29,7 @@ struct side_stack {
  * This is for when RLIMIT_AS or a filter forbids mmap. It has no guard page, because a collector
  * reads every page of every module's data.
  */
-static struct side_stack reserve;
+static LARGE_DATA struct side_stack reserve;
 
 /* makecontext passes ints only. */
 static void enter(unsigned high, unsigned low)

@@ -2,7 +2,7 @@
 
 #include "base/os.h"
 
-struct thread_state idle_state;
+LARGE_DATA struct thread_state idle_state;
 
 THREAD_LOCAL struct tls tls = { .state = &idle_state };
 

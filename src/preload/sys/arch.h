@@ -3,6 +3,7 @@
 
 #include <ucontext.h>
 
+#include "base/compiler.h"
 #include "preload/sys/loader.h"
 
 struct registers {
@@ -22,6 +23,19 @@ static inline void arch_reset_floating_point(void)
 	__builtin_ia32_ldmxcsr(0x1f80);
 #else
 	__asm__ volatile("msr fpcr, xzr");
+#endif
+}
+
+/* Subtracts in place, and returns whether that borrowed. gcc would load and store apart. */
+static ALWAYS_INLINE bool arch_subtract(uint64_t *counter, uint64_t change)
+{
+#ifdef __x86_64__
+	bool has_borrowed;
+
+	__asm__("sub %2, %0" : "+m"(*counter), "=@ccb"(has_borrowed) : "r"(change));
+	return has_borrowed;
+#else
+	return __builtin_sub_overflow(*counter, change, counter);
 #endif
 }
 

@@ -26,7 +26,7 @@ static ALWAYS_INLINE struct cached_bucket *count_in_cache(amount block, uintptr_
 	cache_close_fast_path(&state->cache);
 	if (!count_try_new_high(entry->active, block))
 		return NULL;
-	if (unlikely(state->ledger->windows_until_second_thread))
+	if (unlikely(state->ledger->notes_each_peak))
 		count_note_single_thread_peak(state->ledger, state->thread);
 	return entry;
 }

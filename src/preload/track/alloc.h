@@ -16,7 +16,7 @@
  */
 static ALWAYS_INLINE void *keep_frame(void *block)
 {
-	__asm__ volatile("" : "+r"(block));
+	OPAQUE(block);
 	return block;
 }
 

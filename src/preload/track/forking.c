@@ -18,7 +18,7 @@
 enum { FEW_RECORDS = 200, CALLS_BEFORE_MANY = 16 };
 
 /* A child inherits these. */
-static struct {
+static LARGE_DATA struct {
 	bool has_small_heap;
 	char ancestors[ANCESTORS_BYTES];
 	struct shadow *shadows[TAG_MAX_LEDGERS];

@@ -20,13 +20,11 @@ struct call {
 };
 
 /* jemalloc maps memory before the process has a ledger. Such calls wait here, in order. */
-static struct {
-	_Atomic uint32_t count;
-	struct {
-		_Atomic bool is_filled;
-		struct call call;
-	} slots[QUEUE_SLOTS];
-} queue;
+static LARGE_DATA struct {
+	_Atomic bool is_filled;
+	struct call call;
+} queue[QUEUE_SLOTS];
+static _Atomic uint32_t queue_length;
 
 static _Atomic uint64_t stamps;
 
@@ -44,12 +42,12 @@ static bool is_on(void)
 
 static void enqueue(const struct call *call)
 {
-	uint32_t number = queue.count++;
+	uint32_t number = queue_length++;
 
 	if (number >= QUEUE_SLOTS)
 		return;
-	queue.slots[number].call = *call;
-	queue.slots[number].is_filled = true;
+	queue[number].call = *call;
+	queue[number].is_filled = true;
 }
 
 static struct stack_handle stack_of(struct process *process, const struct call *call,
@@ -82,20 +80,20 @@ static void apply(struct process *process, struct call *call, bool is_queued)
 
 void mappings_catch_up(struct process *process)
 {
-	uint32_t count = queue.count;
+	uint32_t count = queue_length;
 
 	if (likely(!count))
 		return;
 	process_finish_inheritance(process);
 	for (uint32_t i = 0; i < count && i < QUEUE_SLOTS; i++) {
-		struct call call = queue.slots[i].call;
+		struct call call = queue[i].call;
 
-		if (queue.slots[i].is_filled && atomic_exchange(&queue.slots[i].is_filled, false))
+		if (queue[i].is_filled && atomic_exchange(&queue[i].is_filled, false))
 			apply(process, &call, true);
 	}
 	if (count > QUEUE_SLOTS)
 		ledger_mark_degraded(process_ledger(process), DEGRADED_MAPPINGS);
-	atomic_compare_exchange_strong(&queue.count, &count, 0);
+	atomic_compare_exchange_strong(&queue_length, &count, 0);
 }
 
 /*
@@ -104,7 +102,7 @@ void mappings_catch_up(struct process *process)
  */
 static struct process *prepare(bool is_of_program)
 {
-	if ((is_of_program || queue.count > QUEUE_SLOTS / 2) && !tls.state->thread)
+	if ((is_of_program || queue_length > QUEUE_SLOTS / 2) && !tls.state->thread)
 		enter_and_leave();
 	struct process *process = process_peek();
 

@@ -26,6 +26,8 @@ static void inspect(const struct link_map *map, void *process)
 
 void plugins_inspect_new(struct process *process)
 {
+	if (loader_is_loading())
+		patch_libc_symbols_if_needed(true);
 	if (backend.host_lacks_cxx || backend.header_place == HEADER_AFTER)
 		loader_visit_new_modules(inspect, process);
 }

@@ -5,7 +5,7 @@
 
 enum { FIRST_MASK = 127 };
 
-struct rule_cache rule_cache;
+LARGE_DATA struct rule_cache rule_cache;
 
 static void grow_if_crowded(void)
 {
