@@ -72,7 +72,8 @@ static void fold(struct ledger *ledger, ref at)
 static void end_change(struct ledger *ledger, ref at)
 {
 	struct bucket *bucket = ledger_at(ledger, at);
-	uint64_t state = bucket->state += BUCKET_ONE_CHANGE - 1;
+	const uint64_t step = BUCKET_ONE_CHANGE - 1;
+	uint64_t state = atomic_fetch_add(&bucket->state, step) + step;
 
 	while (state & BUCKET_FOLD_IS_DUE && !(state & BUCKET_WRITERS)) {
 		if (atomic_compare_exchange_weak(&bucket->state, &state,

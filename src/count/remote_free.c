@@ -39,6 +39,9 @@ static void send_own(struct ledger *ledger, struct thread *thread, struct remote
 
 	thread->unsent_room += sent;
 	thread->sent_sum += sent;
+	/* A child of fork that got the new bucket with the old batch would count these twice. */
+	if (unlikely(ledger->forks_under_way))
+		ledger_touch(ledger, view_ref_of(&ledger->view, thread), sizeof(*thread));
 }
 
 static void send_all(struct ledger *ledger, struct thread *thread)

@@ -41,6 +41,7 @@ ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_by
 		ref at = (ref)(offset / LEDGER_UNIT_BYTES);
 
 		((struct record *)ledger_at(ledger, at))->kind = kind;
+		ledger_touch(ledger, 0, offsetof(struct ledger_header, degraded_flags));
 		return at;
 	}
 }

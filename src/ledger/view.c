@@ -30,6 +30,17 @@ size_t view_record_bytes(enum record_kind kind)
 	return sizes[kind];
 }
 
+ref view_ref_of(const struct ledger_view *view, const void *record)
+{
+	for (unsigned segment = 0; segment < SEGMENTS; segment++) {
+		size_t offset = (uintptr_t)record - view->origins[segment];
+
+		if (offset >= segment_start(segment) && offset < segment_start(segment + 1))
+			return (ref)(offset / LEDGER_UNIT_BYTES);
+	}
+	return 0;
+}
+
 const char *view_open(struct ledger_view *view, void *memory, size_t bytes)
 {
 	struct ledger_header *header = memory;

@@ -37,6 +37,9 @@ static ALWAYS_INLINE void *view_at(const struct ledger_view *view, ref at)
 			offset);
 }
 
+/* The reverse of view_at. */
+ref view_ref_of(const struct ledger_view *view, const void *record);
+
 /* Views a ledger that is mapped in one piece. Returns NULL, or why it is not a readable ledger. */
 const char *view_open(struct ledger_view *view, void *memory, size_t bytes);
 

@@ -215,7 +215,7 @@ struct stack_handle stack_index_find(struct stack_table *table, const struct sta
 		if (!at && !fresh && has_room(table, key->kind) &&
 		    (fresh = add_record(table, key->kind))) {
 			stack_at(table, fresh)->hash = hash;
-			stack_at(table, fresh)->pins = 1;
+			stack_at(table, fresh)->pins = STACK_IS_BEING_REPLACED;
 			fill(table, fresh, key);
 		}
 		if (!at && !fresh)
@@ -223,7 +223,7 @@ struct stack_handle stack_index_find(struct stack_table *table, const struct sta
 		if (!at && atomic_compare_exchange_strong(link, &at, fresh)) {
 			struct stack_handle handle = name(table, fresh, ++table->last_id);
 
-			stack_at(table, fresh)->pins--;
+			stack_at(table, fresh)->pins -= STACK_IS_BEING_REPLACED;
 			return handle;
 		}
 		struct stack *stack = stack_at(table, at);

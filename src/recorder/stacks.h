@@ -10,7 +10,7 @@
 #include "recorder/sample_weight.h"
 
 /* The limits of the table: when a sample of the blocks has stacks, and when all have. */
-enum { SAMPLED_STACKS_BYTES = 4 << 20, ALL_STACKS_BYTES = 64 << 20 };
+enum { SAMPLED_STACKS_BYTES = 3 << 20, ALL_STACKS_BYTES = 64 << 20 };
 
 struct stack_table {
 	struct ledger *ledger;
@@ -64,12 +64,6 @@ struct block_end {
 
 void stacks_remove(struct stack_table *table, struct stack_handle handle, ref thread,
 		   const struct sample_weight *weight, const struct block_end *ending);
-
-/* The same two for a block whose stack is exact, and which is not timed. */
-void stacks_add_block(struct stack_table *table, struct stack_handle handle, ref thread,
-		      uint64_t size);
-void stacks_remove_block(struct stack_table *table, struct stack_handle handle, ref thread,
-			 uint64_t size, bool is_temporary);
 
 void stacks_add_inherited(struct stack_table *table, struct stack_handle handle, int64_t bytes);
 

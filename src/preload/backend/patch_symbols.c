@@ -1,7 +1,6 @@
 #include "preload/backend/patch_symbols.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #include "base/os.h"
@@ -130,22 +129,16 @@ static void redirect_module(const struct link_map *map, bool with_allocator)
 	os_call(SYS_mprotect, start, bytes, protection);
 }
 
-static bool looks_up_symbols(const char *name)
-{
-	return name[0] == 'd' && name[1] == 'l' && (strstr(name, "sym") || strstr(name, "open"));
-}
-
 /* Each page that is written costs a fault, which would be much of a small program's start. */
 void patch_libc_symbols_if_needed(bool is_loading)
 {
 	static _Atomic bool is_done;
-	const struct link_map *map = loader_first_module();
 	/* Another interposer may look the originals up later, and would loop if it got ours. */
 	bool with_allocator = !backend.ahead && backend.kind != BACKEND_OTHER && !backend.is_light;
 
-	while (!is_loading && map && !loader_find_import(map, looks_up_symbols))
-		map = map->l_next;
-	if (!map || is_done || loader_is_attached() || atomic_exchange(&is_done, true))
+	if (is_done || loader_is_attached() ||
+	    !(is_loading || loader_any_imports(loader_is_look_up, NULL)) ||
+	    atomic_exchange(&is_done, true))
 		return;
 	redirect_module(backend.libc, with_allocator);
 	if (with_allocator && backend.map != backend.libc)

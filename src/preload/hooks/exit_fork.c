@@ -11,21 +11,25 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "preload/backend/table.h"
 #include "preload/dump/allocator_stats.h"
 #include "preload/dump/ancestors.h"
 #include "preload/dump/jemalloc_profile.h"
 #include "preload/dump/signal_safety.h"
 #include "preload/dump/summary.h"
+#include "preload/hooks/arenas.h"
 #include "preload/hooks/signal.h"
 #include "preload/hooks/versions.h"
 #include "preload/state/config.h"
 #include "preload/state/side_stack.h"
 #include "preload/state/tls.h"
 #include "preload/sys/loader.h"
+#include "preload/sys/redirect.h"
 #include "preload/sys/stderr.h"
 #include "preload/track/enter.h"
 #include "preload/track/forking.h"
 #include "preload/track/mappings.h"
+#include "preload/track/native_calls.h"
 #include "preload/track/startup.h"
 
 int __cxa_atexit(void (*function)(void *), void *argument, void *module);
@@ -220,6 +224,16 @@ EXPORT int daemon(int nochdir, int noclose)
 	return noclose ? 0 : detach_streams();
 }
 
+/* An attach redirects them along with the rest. */
+static void redirect_allocator_names(void)
+{
+	bool has_any = arenas_redirect();
+
+	has_any |= backend.is_light && native_calls_redirect();
+	if (!config.is_attached && (versions_redirect() || has_any))
+		redirect_to_hooks();
+}
+
 /*
  * The exit handler is registered before the one by which libc runs destructors, so it runs after
  * all of them. The handlers are registered for no module, so that they stay in place when this
@@ -238,6 +252,7 @@ void exit_fork_start(void)
 
 	if (process_peek())
 		allocator_introduce(process_peek());
+	redirect_allocator_names();
 	__register_atfork(before_fork, after_fork_in_parent, startup_after_fork, NULL);
 	__cxa_atexit(finish_normally, NULL, NULL);
 	__cxa_at_quick_exit(finish_abruptly, NULL);

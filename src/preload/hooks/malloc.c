@@ -17,10 +17,12 @@
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/os.h"
 #include "count/remote_free.h"
 #include "preload/hooks/versions.h"
+#include "preload/sys/redirect.h"
 #include "preload/track/alloc.h"
 
 /* Not in every libc's headers. */
@@ -39,12 +41,13 @@ static ALWAYS_INLINE void *allocate_usual(size_t size)
 /*
  * `size - 1` wraps for a size of 0, and fast_limit is 0 in light mode and until the backend is
  * resolved, so one test catches all of these and large sizes. In exact mode, light mode's countdown
- * stays at 0. The rest goes to realloc, since a call from here would make gcc save registers first.
+ * stays at 0. gcc would save a register before the first test, if the size were one variable in
+ * both branches, or if the rest did not go to realloc.
  */
 EXPORT void *malloc(size_t size)
 {
 	if (likely(size - 1 < backend.fast_limit))
-		return allocate_usual(size);
+		return allocate_usual(arch_copy(size));
 	return light_skips(size) ? alloc_next.malloc(size) : realloc(NULL, size);
 }
 
@@ -69,7 +72,7 @@ EXPORT void *calloc(size_t nmemb, size_t size)
  */
 static ALWAYS_INLINE bool header_may_be_elsewhere(const void *block)
 {
-	return !((uintptr_t)block & backend.side_table_mask);
+	return !arch_has_any((uintptr_t)block, &backend.side_table_mask);
 }
 
 static ALWAYS_INLINE void give_to_backend(struct header *header)
@@ -84,9 +87,7 @@ static NOINLINE void free_after_miss(struct header *header)
 	struct thread_state *state = tls.state;
 
 	if ((header->size & (~MAX_BLOCK_BYTES | SIZE_HAS_HANDLE)) ==
-		    (SIZE_IS_SAMPLE | SIZE_HAS_HANDLE) &&
-	    header_short_size(header) < LARGE_BLOCK_BYTES &&
-	    cache_by_tag(&state->cache, header->tag & ~TAG_SPECIAL))
+	    (SIZE_IS_SAMPLE | SIZE_HAS_HANDLE))
 		alloc_free_with_handle(header);
 	else if (state->thread &&
 		 remote_try_free(state->ledger, state->thread, header->tag - state->tag_bias,
@@ -313,6 +314,22 @@ EXPORT void *pvalloc(size_t size)
 	size_t page = os_page_bytes();
 
 	return alloc_aligned(__func__, page, size > MAX_BLOCK_BYTES ? size : ROUND_UP(size, page));
+}
+
+static bool may_reach_versioned(const char *name)
+{
+	return strstr(name, "valloc") || !strcmp(name, "cfree") || loader_is_look_up(name);
+}
+
+bool versions_redirect(void)
+{
+	if (backend.kind == BACKEND_GLIBC || backend.ahead ||
+	    !loader_any_imports(may_reach_versioned, backend.map))
+		return false;
+	redirect_add(backend.map, "valloc", valloc);
+	redirect_add(backend.map, "pvalloc", pvalloc);
+	redirect_add(backend.map, "cfree", cfree);
+	return true;
 }
 
 ONLY_AS_LIBCS(cfree);

@@ -3,6 +3,7 @@
  * assumes that they work, so we implement them over any backend. If jemalloc is loaded but is not
  * the backend, it is a second heap, and the calls go to it uncounted.
  */
+#include "preload/hooks/arenas.h"
 #include "preload/track/alloc.h"
 
 void *mallocx(size_t size, int flags);
@@ -37,18 +38,31 @@ static bool is_in_second_heap(const void *block)
 	return has_second_heap() && (backend.kind != BACKEND_OTHER || !header_find(block));
 }
 
+/* `block` is NULL for a new one. It is always inlined, so RETURN_ADDRESS is that of the hook. */
+static ALWAYS_INLINE void *serve(void *block, size_t size, int flags)
+{
+	struct alloc_request request = request_of(size, flags, RETURN_ADDRESS);
+	bool was_in_own_arena = tls.is_in_own_arena;
+
+	if (unlikely(arenas_are_own(flags)))
+		sampler_set_own_arena(true);
+	block = block ? alloc_realloc(block, request) : alloc_block(request);
+	tls.is_in_own_arena = was_in_own_arena;
+	return block;
+}
+
 EXPORT void *mallocx(size_t size, int flags)
 {
 	if (has_second_heap())
 		return backend.mallocx(size, flags);
-	return keep_frame(alloc_block(request_of(size, flags, RETURN_ADDRESS)));
+	return serve(NULL, size, flags);
 }
 
 EXPORT void *rallocx(void *block, size_t size, int flags)
 {
 	if (is_in_second_heap(block))
 		return backend.rallocx(block, size, flags);
-	return keep_frame(alloc_realloc(block, request_of(size, flags, RETURN_ADDRESS)));
+	return serve(block, size, flags);
 }
 
 EXPORT size_t xallocx(void *block, size_t size, size_t extra, int flags)

@@ -1,5 +1,6 @@
 library_sources += files(
   'api.c',
+  'arenas.c',
   'attach_entry.c',
   'attached.c',
   'copy.c',

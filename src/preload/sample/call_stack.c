@@ -9,26 +9,6 @@
 /* A thread gets a lane of a stack that has had this many blocks. */
 enum { BUSY_STACK_BLOCKS = 256 };
 
-/* A memo leads from a hash of the addresses to the stack, so most samples convert no frame. */
-static ALWAYS_INLINE uint64_t key_of(const struct process *process,
-				     const struct stack_request *request, uint64_t hash)
-{
-	uint64_t owner = ((uint64_t)request->pool << 22 | request->event) ^
-			 (uint64_t)(request->thread + request->kind) << 42;
-
-	return process_code_key(process, MEMO_STACK, hash ^ owner);
-}
-
-static ALWAYS_INLINE bool recall(struct process *process, uint64_t key, struct stack_handle *handle)
-{
-	uint64_t value;
-
-	if (!process_recall(process, key, &value))
-		return false;
-	*handle = (struct stack_handle){ (ref)value, (uint32_t)(value >> 32) };
-	return stacks_is_current(&process->recorder.stacks, *handle);
-}
-
 /* "(other)" is not remembered, since the stack may find room next time. */
 static void remember(struct process *process, uint64_t key, struct stack_handle handle)
 {
@@ -82,9 +62,10 @@ static NOINLINE struct stack_handle find_by_walk(struct process *process,
 
 		for (size_t i = 0; i < walk.depth; i++)
 			hash = hash_add(hash, walk.addresses[i]);
-		*key = key_of(process, request, python ? python_hash_frames(python, hash) : hash);
+		*key = call_stack_key(process, request,
+				      python ? python_hash_frames(python, hash) : hash);
 	}
-	if (has_looked || !recall(process, *key, &handle)) {
+	if (has_looked || !call_stack_recall(process, *key, &handle)) {
 		if (python)
 			python_frames_add(process, python, scratch, &walk);
 		handle = find_frames(process, request, scratch, &walk, *key);
@@ -123,10 +104,10 @@ struct stack_handle call_stack_find(struct process *process, const struct stack_
 {
 	bool has_python = python_in_use;
 	uint64_t hash = request->thread ? python_frames_hash(hash_by_last_stack(request->site)) : 0;
-	uint64_t key = hash ? key_of(process, request, hash) : 0;
+	uint64_t key = hash ? call_stack_key(process, request, hash) : 0;
 	struct stack_handle handle;
 
-	if (!key || !recall(process, key, &handle))
+	if (!key || !call_stack_recall(process, key, &handle))
 		handle = find_by_walk(process, request, &key);
 	/* That walk may have been the first to meet Python, and so lack its frames. */
 	if (unlikely(!has_python && python_in_use)) {

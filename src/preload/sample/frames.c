@@ -23,11 +23,35 @@ static long read_executable_link(char *path)
 		       MODULE_PATH_BYTES - 1);
 }
 
-/* For the executable, /proc is tried before AT_EXECFN, which may name a script or a link. */
+/* The kernel knows the file of a library's code, wherever the program has moved since it loaded it.
+ */
+static long read_mapping_link(const struct image *image, char *path)
+{
+	long length = 0;
+	char link[64];
+
+	for (size_t i = 0; i < image->segment_count && length <= 0; i++) {
+		const ElfW(Phdr) *segment = &image->segments[i];
+		uintptr_t start = image->bias + segment->p_vaddr;
+
+		if (segment->p_type != PT_LOAD)
+			continue;
+		writer_print(link, sizeof(link), "/proc/self/map_files/%lx-%lx",
+			     start & -os_page_bytes(),
+			     ROUND_UP(start + segment->p_filesz, os_page_bytes()));
+		length = os_call(SYS_readlinkat, AT_FDCWD, link, path, MODULE_PATH_BYTES - 1);
+	}
+	return length;
+}
+
+/* /proc is tried before a relative path, and before AT_EXECFN, which may name a script or a link.
+ */
 static void find_path(const struct image *image, char *path)
 {
 	const char *name = image->path[0] ? image->path : (const char *)getauxval(AT_EXECFN);
-	long length = image->path[0] || !getauxval(AT_BASE) ? 0 : read_executable_link(path);
+	long length = image->path[0] == '/'		    ? 0 :
+		      image->path[0] || !getauxval(AT_BASE) ? read_mapping_link(image, path) :
+							      read_executable_link(path);
 
 	if (length > 0) {
 		const long mark = strlen(" (deleted)");

@@ -1,5 +1,6 @@
 #include "preload/sample/sampler.h"
 
+#include "preload/sample/every_block.h"
 #include "preload/sample/period.h"
 
 enum {
@@ -8,8 +9,6 @@ enum {
 	LONG_COUNTDOWN_BYTES = 16 << 10,
 	/* In light mode, the address of a block of this size is needed to split RSS. */
 	CERTAIN_BYTES = 1 << 20,
-	/* When every block has a stack, at least one in 2^this is timed. */
-	LONGEST_STRIDE_SHIFT = 8,
 };
 
 static bool takes_every_block(enum sampled what)
@@ -67,6 +66,9 @@ static void restart_countdown(struct thread_sampler *own, int64_t distance_bytes
 {
 	int64_t bytes = distance_bytes < most_bytes ? distance_bytes : most_bytes;
 
+	/* Each block of such an arena needs a record, so each must end the countdown. */
+	if (unlikely(tls.is_in_own_arena) && own == &tls.samplers[SAMPLED_HEADERS])
+		bytes = 0;
 	own->countdown_bytes = (uint64_t)bytes;
 	own->further_bytes = distance_bytes - bytes;
 	own->last_key = 0;
@@ -116,6 +118,29 @@ bool sampler_decide(struct process *process, struct sample_request *request)
 	return is_due;
 }
 
+void sampler_set_own_arena(bool is_in_own_arena)
+{
+	struct thread_sampler *own = &tls.samplers[SAMPLED_HEADERS];
+
+	tls.is_in_own_arena = is_in_own_arena;
+	if (is_in_own_arena)
+		restart_countdown(own, (int64_t)own->countdown_bytes + own->further_bytes, 0);
+}
+
+uint64_t sampler_record_without_stack(const void *block, uint64_t size)
+{
+	struct sample *sample = process_peek() ? samples_new() : NULL;
+
+	if (!sample)
+		return size;
+	*sample = (struct sample){ .item = sample->item,
+				   .size = size,
+				   .is_in_own_arena = true,
+				   .tag = process_peek()->tag_bias,
+				   .key = samples_key_of(block) };
+	return SIZE_IS_SAMPLE | (uintptr_t)sample;
+}
+
 struct sample_weight sampler_weight_of(struct process *process, const struct sample *sample)
 {
 	return sample_weight_of(sample->size, period_bytes_of(sample->period_shift),
@@ -127,14 +152,6 @@ struct sample_weight sampler_weight_of(struct process *process, const struct sam
 static struct size_power *size_power_of(struct process *process, uint64_t size)
 {
 	return &process_ledger(process)->extension->sizes[size ? 64 - __builtin_clzl(size) : 0];
-}
-
-static ALWAYS_INLINE void note_last_block(const struct sample_request *request)
-{
-	struct thread_sampler *own = &tls.samplers[request->what];
-
-	own->last_key = samples_key_of(request->block);
-	own->countdown_after_last = (uint32_t)own->countdown_bytes;
 }
 
 /* `start_ns` is when the search for the stack began, if that counts towards the period. */
@@ -153,6 +170,7 @@ static struct sample *make_sample(struct process *process, const struct sample_r
 				   .period_shift = request->period_shift,
 				   .stride_shift = stride_shift,
 				   .is_object = request->what == SAMPLED_OBJECTS,
+				   .is_in_own_arena = tls.is_in_own_arena,
 				   .stack = stack,
 				   .tag = process->tag_bias,
 				   .key = samples_key_of(request->block) };
@@ -165,7 +183,7 @@ static struct sample *make_sample(struct process *process, const struct sample_r
 		power->alloc_count += weight.estimate[COUNT] << stride_shift;
 		power->current_count += weight.estimate[COUNT] << stride_shift;
 	}
-	note_last_block(request);
+	sampler_note_last_block(request);
 	sample->birth_ns = os_clock_ns(CLOCK_MONOTONIC);
 	if (start_ns)
 		period_adapt(process, request->what, sample->birth_ns - start_ns + 1);
@@ -185,30 +203,31 @@ static uint64_t header_bits_of(const struct sample *sample, uint64_t size)
 	return sample ? SIZE_IS_SAMPLE | (uintptr_t)sample : size;
 }
 
-/*
- * A record for each block would cost memory and time. So when every block has a stack, only a
- * random part of a busy stack's get one, and their sizes and lifetimes stand for the others'.
- */
 uint64_t sampler_take_for_header(struct process *process, const struct sample_request *request)
 {
 	if (request->period_shift != PERIOD_OF_EVERY_BLOCK)
 		return header_bits_of(sampler_take(process, request), request->size);
+	uint64_t bits = request->stack.thread && !tls.is_in_own_arena ?
+				every_block_try_add(tls.state, request) :
+				0;
+
+	if (bits)
+		return bits;
 	struct stack_handle handle = call_stack_find(process, &request->stack);
 
-	if (unlikely(!handle.at || !header_can_hold(request->size, handle)))
+	if (unlikely(!handle.at || tls.is_in_own_arena || !header_can_hold(request->size, handle)))
 		return header_bits_of(make_sample(process, request, handle, 0, 0), request->size);
 	const struct stack *stack = ledger_at(process_ledger(process), handle.at);
-	unsigned shift =
-		63U - (unsigned)__builtin_clzl(
-			      (uint64_t)counter_load(&stack->alloc.of[COUNT]) / COUNT_UNIT / 2 | 1);
+	bool needs_record = every_block_needs_record(stack);
 
-	shift = shift < LONGEST_STRIDE_SHIFT ? shift : LONGEST_STRIDE_SHIFT;
-	tls.random = tls.random * UINT64_C(6364136223846793005) + 1;
-	if (unlikely(!(tls.random >> (63 - shift) >> 1)))
-		return header_bits_of(make_sample(process, request, handle, shift, 0),
-				      request->size);
-	stacks_add_block(&process->recorder.stacks, handle, request->stack.thread, request->size);
-	note_last_block(request);
+	every_block_draw_again();
+	if (needs_record)
+		return header_bits_of(
+			make_sample(process, request, handle, every_block_stride_shift(stack), 0),
+			request->size);
+	stacks_add(&process->recorder.stacks, handle, request->stack.thread,
+		   &(struct sample_weight){ { COUNT_UNIT, (int64_t)request->size }, 0 });
+	sampler_note_last_block(request);
 	return header_pack_handle(request->size, handle);
 }
 
@@ -253,6 +272,8 @@ void sampler_release(struct sample *sample, bool is_temporary)
 	if (!process)
 		return;
 	if (is_inherited(process, sample->tag)) {
+		if (sample->is_in_own_arena)
+			sample->key = 0;
 		inheritance_free_sample(&process->recorder.inheritance, sample->tag, sample->stack,
 					sampler_weight_of(process, sample).estimate);
 		return;
@@ -271,24 +292,22 @@ void sampler_release(struct sample *sample, bool is_temporary)
 
 void sampler_release_header(const struct header *header, bool is_temporary)
 {
-	const struct thread_state *state = tls.state;
-	struct process *process = likely(state->process) ? state->process : process_peek();
-	uint64_t size = header_short_size(header);
+	struct process *process = process_peek();
+	struct sample_weight weight = { { COUNT_UNIT, (int64_t)header_short_size(header) }, 0 };
 
 	if (!(header->size & SIZE_HAS_HANDLE)) {
 		sampler_release(header_sample(header), is_temporary);
-	} else if (unlikely(!process)) {
-		return;
-	} else if (unlikely(is_inherited(process, header->tag))) {
+	} else if (process && is_inherited(process, header->tag)) {
 		inheritance_free_sample(&process->recorder.inheritance, header->tag,
-					header_handle(header),
-					(amount){ COUNT_UNIT, (int64_t)size });
-	} else if (likely(tls_mark_inside())) {
-		stacks_remove_block(&process->recorder.stacks, header_handle(header),
-				    state->thread_at, size, is_temporary);
-		tls_mark_outside();
-	} else {
-		stacks_remove_block(&process->recorder.stacks, header_handle(header), 0, size,
-				    is_temporary);
+					header_handle(header), weight.estimate);
+	} else if (process) {
+		bool was_outside = tls_mark_inside();
+		ref thread = was_outside ? tls.state->thread_at : 0;
+
+		if (!thread || !every_block_try_remove(tls.state, header, is_temporary))
+			stacks_remove(&process->recorder.stacks, header_handle(header), thread,
+				      &weight, &(struct block_end){ .is_temporary = is_temporary });
+		if (was_outside)
+			tls_mark_outside();
 	}
 }

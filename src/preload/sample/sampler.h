@@ -21,12 +21,16 @@ void sampler_start(struct process *process);
  */
 static ALWAYS_INLINE bool sampler_skips(enum sampled what, size_t bytes)
 {
-	return likely(!arch_subtract(&tls.samplers[what].countdown_bytes, bytes));
+	uint64_t *countdown = &tls.samplers[what].countdown_bytes;
+
+	/* No empty block reaches the fast path of exact mode, so that saves an instruction. */
+	return likely(!(what == SAMPLED_HEADERS ? arch_subtract(countdown, bytes) :
+						  arch_subtract_at_least_one(countdown, bytes)));
 }
 
 static ALWAYS_INLINE void sampler_take_back(enum sampled what, size_t bytes)
 {
-	tls.samplers[what].countdown_bytes += bytes;
+	tls.samplers[what].countdown_bytes += sample_bytes_of(bytes);
 }
 
 /* Makes the countdown run out within so many bytes. The next sample stays where it is. */
@@ -55,7 +59,7 @@ static ALWAYS_INLINE bool sampler_hurries(size_t bytes)
 {
 	struct thread_sampler *own = &tls.samplers[SAMPLED_HEADERS];
 
-	if (config.options.stacks != STACKS_ALL || (own->further_bytes -= (int64_t)bytes) < 0)
+	if ((own->further_bytes -= (int64_t)bytes) < 0)
 		return false;
 	own->countdown_bytes = 0;
 	return true;
@@ -81,6 +85,14 @@ bool sampler_decide(struct process *process, struct sample_request *request);
 struct sample *sampler_take(struct process *process, const struct sample_request *request);
 uint64_t sampler_take_for_header(struct process *process, const struct sample_request *request);
 
+static ALWAYS_INLINE void sampler_note_last_block(const struct sample_request *request)
+{
+	struct thread_sampler *own = &tls.samplers[request->what];
+
+	own->last_key = samples_key_of(request->block);
+	own->countdown_after_last = (uint32_t)own->countdown_bytes;
+}
+
 /* Whether the thread has allocated nothing since this sampled block. Ask before a realloc does. */
 static ALWAYS_INLINE bool sampler_ends_temporary(enum sampled what, const void *block)
 {
@@ -91,6 +103,13 @@ static ALWAYS_INLINE bool sampler_ends_temporary(enum sampled what, const void *
 	own->last_key = 0;
 	return own->countdown_after_last == own->countdown_bytes;
 }
+
+/*
+ * jemalloc can discard all blocks of an arena that the program has made. So while the thread may
+ * use one, each of its blocks gets a record. The second returns what sampler_take_for_header does.
+ */
+void sampler_set_own_arena(bool is_in_own_arena);
+uint64_t sampler_record_without_stack(const void *block, uint64_t size);
 
 struct sample_weight sampler_weight_of(struct process *process, const struct sample *sample);
 

@@ -57,6 +57,7 @@ struct tls {
 	unsigned char fold_delay; /* rounds of key destructors still to wait */
 	/* From just before a fork until it is over or, in the child, until that has a ledger. */
 	bool has_shadow;
+	bool is_in_own_arena; /* its blocks may come from an arena that the program has made */
 	bool is_forking;
 	bool is_exiting; /* its key destructors have begun */
 };

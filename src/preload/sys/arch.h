@@ -39,6 +39,45 @@ static ALWAYS_INLINE bool arch_subtract(uint64_t *counter, uint64_t change)
 #endif
 }
 
+/* The same, but a change of 0 counts as 1. */
+static ALWAYS_INLINE bool arch_subtract_at_least_one(uint64_t *counter, uint64_t change)
+{
+#ifdef __x86_64__
+	bool has_borrowed;
+
+	__asm__("cmp $1, %2; sbb %2, %0" : "+m"(*counter), "=@ccb"(has_borrowed) : "r"(change));
+	return has_borrowed;
+#else
+	return arch_subtract(counter, change ? change : 1);
+#endif
+}
+
+/* Makes a copy at this point, and no earlier. */
+static ALWAYS_INLINE uint64_t arch_copy(uint64_t value)
+{
+#ifdef __x86_64__
+	uint64_t copy;
+
+	__asm__ volatile("mov %1, %0" : "=&r"(copy) : "r"(value));
+	return copy;
+#else
+	return value;
+#endif
+}
+
+/* Whether the word has any of the mask's bits. gcc would copy it first. */
+static ALWAYS_INLINE bool arch_has_any(uintptr_t word, const uintptr_t *mask)
+{
+#ifdef __x86_64__
+	bool has_any;
+
+	__asm__("test %1, %2" : "=@ccnz"(has_any) : "r"(word), "m"(*mask));
+	return has_any;
+#else
+	return word & *mask;
+#endif
+}
+
 /* A return address without the signature that pointer authentication adds. */
 static inline uintptr_t arch_plain_address(uintptr_t word)
 {

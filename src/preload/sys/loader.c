@@ -111,15 +111,34 @@ const char *loader_find_import(const struct link_map *map, bool (*is_wanted)(con
 	struct symbol_table table = table_of(map);
 	/* The GNU hash table leaves the undefined symbols out, by sorting them first. */
 	const uint32_t *hash = table.gnu_hash ? table.gnu_hash : table.old_hash;
+	size_t count = hash && table.symbols && table.strings ? hash[1] : 0;
 
-	for (uint32_t index = 1; hash && table.symbols && table.strings && index < hash[1];
-	     index++) {
+	/* GNU ld's empty table does not say how many there are, but it puts the strings right
+	 * after. */
+	if (count == 1 && table.gnu_hash && table.strings > (const char *)table.symbols)
+		count = (size_t)(table.strings - (const char *)table.symbols) /
+			sizeof(*table.symbols);
+	for (size_t index = 1; index < count; index++) {
 		const ElfW(Sym) *symbol = &table.symbols[index];
 
 		if (symbol->st_shndx == SHN_UNDEF && is_wanted(table.strings + symbol->st_name))
 			return table.strings + symbol->st_name;
 	}
 	return NULL;
+}
+
+bool loader_any_imports(bool (*is_wanted)(const char *name), const struct link_map *apart_from)
+{
+	const struct link_map *self = loader_own_module(), *map = loader_first_module();
+
+	while (map && (map == self || map == apart_from || !loader_find_import(map, is_wanted)))
+		map = map->l_next;
+	return map;
+}
+
+bool loader_is_look_up(const char *name)
+{
+	return name[0] == 'd' && name[1] == 'l' && (strstr(name, "sym") || strstr(name, "open"));
 }
 
 const struct link_map *loader_first_module(void)

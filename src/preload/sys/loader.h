@@ -83,6 +83,12 @@ void *loader_next_locked(const char *name);
 /* The first symbol that the module imports and that is wanted, or NULL. */
 const char *loader_find_import(const struct link_map *map, bool (*is_wanted)(const char *name));
 
+/* Whether any module but ours and `apart_from` imports such a symbol. */
+bool loader_any_imports(bool (*is_wanted)(const char *name), const struct link_map *apart_from);
+
+/* Whether the name is of a function by which a program can find others, such as dlsym. */
+bool loader_is_look_up(const char *name);
+
 /*
  * While dlopen has mapped modules but not yet bound their symbols, visits each module that has not
  * been visited before. At any other time it does nothing, and takes no lock.

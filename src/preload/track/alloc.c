@@ -2,9 +2,14 @@
 
 #include <errno.h>
 
+#include "preload/sample/every_block.h"
+#include "preload/sys/redirect.h"
 #include "preload/track/enter.h"
 #include "preload/track/mappings.h"
+#include "preload/track/native_calls.h"
+#include "preload/track/plugins.h"
 #include "preload/track/slow_path.h"
+#include "preload/track/unloading.h"
 
 static void *no_memory(void)
 {
@@ -124,22 +129,35 @@ static void reopen_fast_path(struct bucket_cache *cache, uintptr_t return_addres
 	}
 }
 
-/* When every block has a stack, it is taken here. Returns false if the slow path is needed. */
+/* When every block has a stack: whether this one may get it outside the slow path. */
+static ALWAYS_INLINE bool may_hurry(const struct thread_state *state, size_t size)
+{
+	return likely(!flag_peek(&state->thread->force_slow_path) && tls.mode == MODE_OUTSIDE &&
+		      !tls.is_in_own_arena && sampler_hurries(sample_bytes_of(size)));
+}
+
+/* It is always inlined, so CALL_SITE is that of its caller. */
+static ALWAYS_INLINE struct sample_request
+request_for_stack(const struct thread_state *state, ref event, const void *block, size_t size)
+{
+	return (struct sample_request){ SAMPLED_HEADERS,
+					PERIOD_OF_EVERY_BLOCK,
+					block,
+					size,
+					{ state->thread->pool, event, STACK_OF_HEAP,
+					  state->thread_at, false, CALL_SITE } };
+}
+
+/* Returns false if the slow path is needed. */
 static ALWAYS_INLINE bool try_stack(const struct new_block *new, uint64_t *size_bits)
 {
 	struct thread_state *state = tls.state;
-	struct bucket_cache *cache = &state->cache;
-	const struct cached_bucket *entry = cache_by_caller(cache, new->return_address);
+	const struct cached_bucket *entry = cache_by_caller(&state->cache, new->return_address);
 
-	if (!entry || flag_peek(&state->thread->force_slow_path) || tls.mode != MODE_OUTSIDE ||
-	    !sampler_hurries(sample_bytes_of(new->size)))
+	if (!entry || !may_hurry(state, new->size))
 		return false;
-	struct sample_request request = { SAMPLED_HEADERS,
-					  PERIOD_OF_EVERY_BLOCK,
-					  new->block,
-					  new->size,
-					  { state->thread->pool, entry->event, STACK_OF_HEAP,
-					    state->thread_at, false, CALL_SITE } };
+	struct sample_request request =
+		request_for_stack(state, entry->event, new->block, new->size);
 
 	tls_mark_inside();
 	*size_bits = sampler_take_for_header(state->process, &request);
@@ -172,6 +190,8 @@ static ALWAYS_INLINE void complete_header(struct header *header, struct new_bloc
 		counted =
 			(struct header){ new.ends_countdown ? slow.size : counted.size, slow.tag };
 	}
+	if (unlikely(tls.is_in_own_arena) && !(counted.size & SIZE_IS_SAMPLE))
+		counted.size = sampler_record_without_stack(new.block, new.size);
 	header->size = (header->size & ~MAX_BLOCK_BYTES) | counted.size;
 	header->tag = counted.tag | special | (counted.size & SIZE_IS_SAMPLE ? TAG_SPECIAL : 0);
 }
@@ -181,7 +201,7 @@ static ALWAYS_INLINE bool ends_countdown(size_t size)
 	return !sampler_skips(SAMPLED_HEADERS, sample_bytes_of(size));
 }
 
-void *alloc_tag_and_sample(struct header *header, uintptr_t return_address)
+static NOINLINE void *tag_and_sample(struct header *header, uintptr_t return_address)
 {
 	if (unlikely(tls.mode == MODE_IN_BACKEND)) {
 		sampler_take_back(SAMPLED_HEADERS, header->size);
@@ -191,6 +211,39 @@ void *alloc_tag_and_sample(struct header *header, uintptr_t return_address)
 			(struct new_block){ header + 1, header->size, return_address, NULL, true },
 			0);
 	return header + 1;
+}
+
+static NOINLINE void *tag_with_stack(struct header *header, uintptr_t return_address)
+{
+	struct thread_state *state = tls.state;
+	const struct cached_bucket *entry =
+		cache_follow_hint(&state->cache, cache_caller_hint(&state->cache, return_address));
+
+	if (!cache_key_covers(&entry->key, return_address) || !may_hurry(state, header->size))
+		return tag_and_sample(header, return_address);
+	struct sample_request request =
+		request_for_stack(state, entry->event, header + 1, header->size);
+
+	tls_mark_inside();
+	uint64_t size_bits = every_block_try_add(state, &request);
+
+	tls_mark_outside();
+	if (unlikely(!size_bits))
+		return tag_and_sample(header, return_address);
+	uint64_t tag = entry->key.tag;
+
+	if (unlikely(!count_try_alloc(entry->active, one_block(header->size)))) {
+		alloc_tag_after_miss(header, return_address);
+		tag = header->tag;
+	}
+	*header = (struct header){ size_bits, tag | TAG_SPECIAL };
+	return header + 1;
+}
+
+void *alloc_tag_and_sample(struct header *header, uintptr_t return_address)
+{
+	return (config.options.stacks == STACKS_ALL ? tag_with_stack :
+						      tag_and_sample)(header, return_address);
 }
 
 static void complete_any_header(struct header *header, const struct new_block *new,
@@ -281,12 +334,29 @@ static void free_any(void *block)
 
 struct alloc_next alloc_next = { alloc_empty, free_any };
 
+/*
+ * These are the only calls of the dynamic loader's that light mode sees. libc unloads modules of
+ * its own without dlclose, and that matters only once another is loaded.
+ */
+static void note_loader(void)
+{
+	struct actor actor;
+
+	if (!loader_is_loading() || !enter_ledger(&actor))
+		return;
+	unloading_forget_code();
+	plugins_inspect_new(process_peek());
+	if (native_calls_redirect())
+		redirect_to_hooks();
+	tls_mark_outside();
+}
+
 static void *alloc_light(size_t size, bool zeroed, uintptr_t return_address)
 {
-	if (unlikely(alloc_next.free != backend.free))
+	if (unlikely(alloc_next.malloc != backend.malloc))
 		alloc_next = (struct alloc_next){ backend.malloc, backend.free };
 	if (zeroed && module_holds(&dynamic_loader, return_address))
-		light_note_loader();
+		note_loader();
 	void *block = zeroed ? backend.calloc(1, size) : backend.malloc(size);
 
 	light_note(SAMPLED_LIGHT, block, size, return_address);
@@ -325,8 +395,25 @@ static void count_free_and_sample(struct header header, bool was_temporary)
 
 void alloc_free_with_handle(struct header *header)
 {
-	sampler_release_header(header, sampler_ends_temporary(SAMPLED_HEADERS, header + 1));
-	count_free_in_bucket(header->tag, one_block(header_short_size(header)));
+	struct thread_state *state = tls.state;
+	uint64_t key = cache_tag_key(header->tag & ~TAG_SPECIAL);
+	const struct cached_bucket *entry =
+		cache_follow_hint(&state->cache, cache_tag_hint(&state->cache, key));
+	amount block = one_block(header_short_size(header));
+
+	if (unlikely(entry->key.tag_key != key || block[BYTES] >= LARGE_BLOCK_BYTES ||
+		     !tls_mark_inside())) {
+		alloc_free(header + 1, 0);
+		return;
+	}
+	bool was_temporary = sampler_ends_temporary(SAMPLED_HEADERS, header + 1);
+	bool is_removed = every_block_try_remove(state, header, was_temporary);
+
+	tls_mark_outside();
+	if (unlikely(!is_removed))
+		sampler_release_header(header, was_temporary);
+	if (unlikely(!count_try_free(entry->active, block)))
+		count_free_in_bucket(header->tag, block);
 	header->tag = TAG_FREED;
 	backend.free(header);
 }
@@ -345,6 +432,17 @@ void alloc_free(void *block, int flags)
 		count_free_and_sample(*header, is_temporary(block, header));
 	}
 	layout_free(block, header, flags);
+}
+
+void alloc_note_discarded(void *block, struct header header)
+{
+	if (backend.is_light) {
+		light_note_free(block);
+		return;
+	}
+	if (header_size(&header) >= LARGE_BLOCK_BYTES)
+		mappings_remove_range_of_block(block, header_size(&header));
+	count_free_and_sample(header, false);
 }
 
 /* It tests first, so that threads do not keep writing to one cache line. */
@@ -366,11 +464,17 @@ static void count_resize(struct placed_block new, uint64_t special, uintptr_t re
 			 struct header old, bool was_temporary)
 {
 	size_t size = header_size(new.header);
+	bool was_in_own_arena = tls.is_in_own_arena;
+
+	/* A block that is resized in place stays in its arena. */
+	if (unlikely(header_sample(&old) && header_sample(&old)->is_in_own_arena))
+		sampler_set_own_arena(true);
 
 	complete_any_header(
 		new.header,
 		&(struct new_block){ new.block, size, return_address, &old, ends_countdown(size) },
 		special);
+	tls.is_in_own_arena = was_in_own_arena;
 	if (old.size & SIZE_IS_SAMPLE)
 		sampler_release_header(&old, was_temporary);
 }

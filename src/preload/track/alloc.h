@@ -55,7 +55,7 @@ static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr
 void *alloc_retag(struct header *header, uintptr_t return_address, struct header old);
 void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, struct header old);
 
-/* For a block of this thread's with a handle in the usual header, and below LARGE_BLOCK_BYTES. */
+/* For a block with a handle in the usual header. */
 void alloc_free_with_handle(struct header *header);
 
 /*
@@ -72,6 +72,10 @@ void *alloc_block(struct alloc_request request);
 void *alloc_realloc(void *block, struct alloc_request request);
 void alloc_free(void *block, int flags);
 size_t alloc_usable_size(const void *block);
+
+/* Counts the free of a block that the backend has taken back by itself, given a copy of its header.
+ */
+void alloc_note_discarded(void *block, struct header header);
 
 /* jemalloc's xallocx and nallocx. */
 size_t alloc_resize_in_place(void *block, size_t extra, struct alloc_request request);

@@ -5,6 +5,7 @@
 
 #include "count/thread.h"
 #include "ledger/registry.h"
+#include "ledger/request.h"
 #include "preload/state/config.h"
 #include "preload/track/pool_name.h"
 #include "preload/track/startup.h"
@@ -190,6 +191,9 @@ bool enter_ledger(struct actor *actor)
 		cache_close_fast_path(&state->cache);
 		if (state->thread->force_slow_path && thread_catch_up(state->ledger, state->thread))
 			cache_clear(&state->cache);
+		/* During a fork, every change must reach the child's copy. */
+		if (unlikely(state->ledger->forks_under_way))
+			request_slow_path(state->thread);
 		/*
 		 * When libc starts a thread by itself, it clears __libc_single_threaded and then
 		 * allocates the thread's TLS, which brings us here in time.

@@ -3,9 +3,7 @@
 #include "preload/track/enter.h"
 #include "preload/track/event.h"
 #include "preload/track/mappings.h"
-#include "preload/track/plugins.h"
 #include "preload/track/slow_path.h"
-#include "preload/track/unloading.h"
 
 /* A bucket counts whole blocks, so the weight is rounded up or down at random. */
 static amount blocks_of(const struct sample *sample, struct sample_weight weight)
@@ -118,18 +116,6 @@ void light_release(struct leaving leaving)
 	if (tag_owner_id(process->tag_bias, tag))
 		add_variance(process_ledger(process), tag - process->tag_bias, -weight.variance);
 	slow_path_free(tag | TAG_SPECIAL, blocks);
-}
-
-/* libc unloads modules of its own without dlclose, and that matters only once another is loaded. */
-void light_note_loader(void)
-{
-	struct actor actor;
-
-	if (!loader_is_loading() || !enter_ledger(&actor))
-		return;
-	unloading_forget_code();
-	plugins_inspect_new(process_peek());
-	tls_mark_outside();
 }
 
 void light_release_all(void)

@@ -48,8 +48,5 @@ static ALWAYS_INLINE void light_note_free(const void *block)
 		light_release(light_take_out(block));
 }
 
-/* For the dynamic loader's calls of calloc, the only ones of its calls that light mode sees. */
-void light_note_loader(void);
-
 /* Releases every sample, since the frees of their blocks may have been missed. */
 void light_release_all(void);

@@ -6,6 +6,7 @@ library_sources += files(
   'forking.c',
   'light.c',
   'mappings.c',
+  'native_calls.c',
   'plugins.c',
   'pool_name.c',
   'python_objects.c',

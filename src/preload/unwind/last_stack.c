@@ -103,7 +103,11 @@ uint64_t last_stack_update(struct last_stack *last, struct stack_bounds *bounds,
 		new->sp = site.sp;
 		new->address = address;
 		new->flipped_fp = ~site.fp;
-		if (unlikely(rule.kind == RULE_FIRST_FRAME)) {
+		/* The loader's entry point, which runs the libraries' constructors, may have no
+		 * table. */
+		if (unlikely(rule.kind == RULE_FIRST_FRAME ||
+			     (rule.kind == RULE_NO_TABLE &&
+			      bounds->top - site.sp < 2 * WORD_BYTES))) {
 			*new ++ = (struct new_frame){ .sp = site.sp, .address = address };
 			kept = last->frames;
 			break;
