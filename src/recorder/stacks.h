@@ -18,7 +18,7 @@ struct stack_table {
 	int64_t limit_bytes;
 	_Atomic ref roots[STACK_KINDS]; /* see recorder/stack_index.h */
 
-	_Alignas(LEDGER_UNIT_BYTES) _Atomic int64_t used_bytes;
+	_Atomic int64_t used_bytes;
 	_Atomic int64_t record_counts[STACK_KINDS];
 	_Atomic int64_t last_id;
 	struct spare_list spare_blocks;

@@ -53,7 +53,7 @@ def test_linked_jemalloc_is_found_and_its_api_counted(over_glibc, scene):
 
 
 def test_blocks_in_the_place_of_a_reset_arenas_have_their_own_headers(over_glibc):
-    over_glibc.play("allocx_linked", "arena_reset").check(kept=2000 * 4096 + 20000 * 32)
+    over_glibc.play("allocx_linked", "arena_reset").check(kept=20000 * 32)
 
 
 def original_malloc(name):

@@ -98,9 +98,12 @@ bool recorder_has_right_frames(const struct call_stack *stack)
 void recorder_change(struct stack_handle stack, int64_t bytes)
 {
 	if (bytes > 0)
-		stacks_add_block(&recorder.stacks, stack, 0, bytes);
+		stacks_add(&recorder.stacks, stack, 0,
+			   &(struct sample_weight){ { COUNT_UNIT, bytes }, 0 });
 	else
-		stacks_remove_block(&recorder.stacks, stack, 0, -bytes, false);
+		stacks_remove(&recorder.stacks, stack, 0,
+			      &(struct sample_weight){ { COUNT_UNIT, -bytes }, 0 },
+			      &(struct block_end){ 0 });
 }
 
 static bool is_same_series(const struct history_row *one, const struct history_row *other)

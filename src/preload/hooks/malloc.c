@@ -276,7 +276,7 @@ static size_t accepted_alignment(size_t alignment, void *(*const *original)(size
 }
 
 /* A backend may build its posix_memalign on one of these two. */
-EXPORT void *memalign(size_t alignment, size_t size)
+EXPORT NOINLINE void *memalign(size_t alignment, size_t size)
 {
 	if (unlikely(tls.mode == MODE_IN_BACKEND))
 		return backend.memalign(alignment, size);
@@ -304,16 +304,23 @@ EXPORT int posix_memalign(void **memptr, size_t alignment, size_t size)
 	return 0;
 }
 
+/* jeprof does not know a versioned name for an allocator's, so memalign's frame takes its place. */
+static ALWAYS_INLINE void *alloc_pages(const char *hook, size_t size)
+{
+	backend_ensure();
+	return backend.ahead ? alloc_aligned(hook, os_page_bytes(), size) :
+			       memalign(os_page_bytes(), size);
+}
+
 EXPORT void *valloc(size_t size)
 {
-	return alloc_aligned(__func__, os_page_bytes(), size);
+	return alloc_pages(__func__, size);
 }
 
 EXPORT void *pvalloc(size_t size)
 {
-	size_t page = os_page_bytes();
-
-	return alloc_aligned(__func__, page, size > MAX_BLOCK_BYTES ? size : ROUND_UP(size, page));
+	return alloc_pages(__func__,
+			   size > MAX_BLOCK_BYTES ? size : ROUND_UP(size, os_page_bytes()));
 }
 
 static bool may_reach_versioned(const char *name)

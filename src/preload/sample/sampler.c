@@ -1,6 +1,5 @@
 #include "preload/sample/sampler.h"
 
-#include "preload/sample/every_block.h"
 #include "preload/sample/period.h"
 
 enum {
@@ -127,20 +126,6 @@ void sampler_set_own_arena(bool is_in_own_arena)
 		restart_countdown(own, (int64_t)own->countdown_bytes + own->further_bytes, 0);
 }
 
-uint64_t sampler_record_without_stack(const void *block, uint64_t size)
-{
-	struct sample *sample = process_peek() ? samples_new() : NULL;
-
-	if (!sample)
-		return size;
-	*sample = (struct sample){ .item = sample->item,
-				   .size = size,
-				   .is_in_own_arena = true,
-				   .tag = process_peek()->tag_bias,
-				   .key = samples_key_of(block) };
-	return SIZE_IS_SAMPLE | (uintptr_t)sample;
-}
-
 struct sample_weight sampler_weight_of(struct process *process, const struct sample *sample)
 {
 	return sample_weight_of(sample->size, period_bytes_of(sample->period_shift),
@@ -154,10 +139,8 @@ static struct size_power *size_power_of(struct process *process, uint64_t size)
 	return &process_ledger(process)->extension->sizes[size ? 64 - __builtin_clzl(size) : 0];
 }
 
-/* `start_ns` is when the search for the stack began, if that counts towards the period. */
-static struct sample *make_sample(struct process *process, const struct sample_request *request,
-				  struct stack_handle stack, unsigned stride_shift,
-				  int64_t start_ns)
+struct sample *sampler_add(struct process *process, const struct sample_request *request,
+			   struct stack_handle stack, unsigned stride_shift, int64_t start_ns)
 {
 	struct sample *sample = stack.at ? samples_new() : NULL;
 
@@ -194,46 +177,8 @@ struct sample *sampler_take(struct process *process, const struct sample_request
 {
 	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
 
-	return make_sample(process, request, call_stack_find(process, &request->stack), 0,
+	return sampler_add(process, request, call_stack_find(process, &request->stack), 0,
 			   start_ns);
-}
-
-static uint64_t header_bits_of(const struct sample *sample, uint64_t size)
-{
-	return sample ? SIZE_IS_SAMPLE | (uintptr_t)sample : size;
-}
-
-uint64_t sampler_take_for_header(struct process *process, const struct sample_request *request)
-{
-	if (request->period_shift != PERIOD_OF_EVERY_BLOCK)
-		return header_bits_of(sampler_take(process, request), request->size);
-	uint64_t bits = request->stack.thread && !tls.is_in_own_arena ?
-				every_block_try_add(tls.state, request) :
-				0;
-
-	if (bits)
-		return bits;
-	struct stack_handle handle = call_stack_find(process, &request->stack);
-
-	if (unlikely(!handle.at || tls.is_in_own_arena || !header_can_hold(request->size, handle)))
-		return header_bits_of(make_sample(process, request, handle, 0, 0), request->size);
-	const struct stack *stack = ledger_at(process_ledger(process), handle.at);
-	bool needs_record = every_block_needs_record(stack);
-
-	every_block_draw_again();
-	if (needs_record)
-		return header_bits_of(
-			make_sample(process, request, handle, every_block_stride_shift(stack), 0),
-			request->size);
-	stacks_add(&process->recorder.stacks, handle, request->stack.thread,
-		   &(struct sample_weight){ { COUNT_UNIT, (int64_t)request->size }, 0 });
-	sampler_note_last_block(request);
-	return header_pack_handle(request->size, handle);
-}
-
-static ALWAYS_INLINE bool is_inherited(const struct process *process, uint64_t tag)
-{
-	return tag_fork_count(tag) != tag_fork_count(process->tag_bias);
 }
 
 static void remove_sample(struct process *process, struct sample *sample, ref thread,
@@ -257,7 +202,7 @@ void sampler_move(struct process *process, struct sample *sample, struct stack_h
 {
 	struct sample_weight weight = sampler_weight_of(process, sample);
 
-	if (!stack.at || is_inherited(process, sample->tag))
+	if (!stack.at || sampler_is_inherited(process, sample->tag))
 		return;
 	remove_sample(process, sample, 0, false);
 	sample->stack = stack;
@@ -271,7 +216,7 @@ void sampler_release(struct sample *sample, bool is_temporary)
 
 	if (!process)
 		return;
-	if (is_inherited(process, sample->tag)) {
+	if (sampler_is_inherited(process, sample->tag)) {
 		if (sample->is_in_own_arena)
 			sample->key = 0;
 		inheritance_free_sample(&process->recorder.inheritance, sample->tag, sample->stack,
@@ -288,26 +233,4 @@ void sampler_release(struct sample *sample, bool is_temporary)
 	samples_delete(sample);
 	if (was_outside)
 		tls_mark_outside();
-}
-
-void sampler_release_header(const struct header *header, bool is_temporary)
-{
-	struct process *process = process_peek();
-	struct sample_weight weight = { { COUNT_UNIT, (int64_t)header_short_size(header) }, 0 };
-
-	if (!(header->size & SIZE_HAS_HANDLE)) {
-		sampler_release(header_sample(header), is_temporary);
-	} else if (process && is_inherited(process, header->tag)) {
-		inheritance_free_sample(&process->recorder.inheritance, header->tag,
-					header_handle(header), weight.estimate);
-	} else if (process) {
-		bool was_outside = tls_mark_inside();
-		ref thread = was_outside ? tls.state->thread_at : 0;
-
-		if (!thread || !every_block_try_remove(tls.state, header, is_temporary))
-			stacks_remove(&process->recorder.stacks, header_handle(header), thread,
-				      &weight, &(struct block_end){ .is_temporary = is_temporary });
-		if (was_outside)
-			tls_mark_outside();
-	}
 }

@@ -78,12 +78,13 @@ struct sample_request {
 bool sampler_decide(struct process *process, struct sample_request *request);
 
 /*
- * These two add the block to its stack, before it is counted in the rows. The first returns NULL if
- * there is no memory. The second returns the low 48 bits of the header's size, with SIZE_IS_SAMPLE
- * if it has succeeded. The caller is in MODE_COUNTING.
+ * These two add the block to its stack, before it is counted in the rows, and return NULL if there
+ * is no memory. The caller is in MODE_COUNTING. The second is for a stack that has been found
+ * already. `start_ns` is when that search began, if it counts towards the period.
  */
 struct sample *sampler_take(struct process *process, const struct sample_request *request);
-uint64_t sampler_take_for_header(struct process *process, const struct sample_request *request);
+struct sample *sampler_add(struct process *process, const struct sample_request *request,
+			   struct stack_handle stack, unsigned stride_shift, int64_t start_ns);
 
 static ALWAYS_INLINE void sampler_note_last_block(const struct sample_request *request)
 {
@@ -106,16 +107,19 @@ static ALWAYS_INLINE bool sampler_ends_temporary(enum sampled what, const void *
 
 /*
  * jemalloc can discard all blocks of an arena that the program has made. So while the thread may
- * use one, each of its blocks gets a record. The second returns what sampler_take_for_header does.
+ * use one, each of its blocks gets a record.
  */
 void sampler_set_own_arena(bool is_in_own_arena);
-uint64_t sampler_record_without_stack(const void *block, uint64_t size);
 
 struct sample_weight sampler_weight_of(struct process *process, const struct sample *sample);
 
 /* Charges a sample to another stack from now on. The caller is in MODE_COUNTING. */
 void sampler_move(struct process *process, struct sample *sample, struct stack_handle stack);
 
-/* These take a freed block out of its stack's figures. The caller may be in any mode. */
+/* Takes a freed block out of its stack's figures. The caller may be in any mode. */
 void sampler_release(struct sample *sample, bool is_temporary);
-void sampler_release_header(const struct header *header, bool is_temporary);
+
+static ALWAYS_INLINE bool sampler_is_inherited(const struct process *process, uint64_t tag)
+{
+	return tag_fork_count(tag) != tag_fork_count(process->tag_bias);
+}

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "preload/sample/every_block.h"
+#include "preload/sample/header_stack.h"
 #include "preload/sys/redirect.h"
 #include "preload/track/enter.h"
 #include "preload/track/mappings.h"
@@ -160,7 +160,7 @@ static ALWAYS_INLINE bool try_stack(const struct new_block *new, uint64_t *size_
 		request_for_stack(state, entry->event, new->block, new->size);
 
 	tls_mark_inside();
-	*size_bits = sampler_take_for_header(state->process, &request);
+	*size_bits = header_stack_take(state->process, &request);
 	tls_mark_outside();
 	return true;
 }
@@ -191,7 +191,7 @@ static ALWAYS_INLINE void complete_header(struct header *header, struct new_bloc
 			(struct header){ new.ends_countdown ? slow.size : counted.size, slow.tag };
 	}
 	if (unlikely(tls.is_in_own_arena) && !(counted.size & SIZE_IS_SAMPLE))
-		counted.size = sampler_record_without_stack(new.block, new.size);
+		counted.size = header_stack_record_alone(new.block, new.size);
 	header->size = (header->size & ~MAX_BLOCK_BYTES) | counted.size;
 	header->tag = counted.tag | special | (counted.size & SIZE_IS_SAMPLE ? TAG_SPECIAL : 0);
 }
@@ -225,7 +225,7 @@ static NOINLINE void *tag_with_stack(struct header *header, uintptr_t return_add
 		request_for_stack(state, entry->event, header + 1, header->size);
 
 	tls_mark_inside();
-	uint64_t size_bits = every_block_try_add(state, &request);
+	uint64_t size_bits = header_stack_try_add(state, &request);
 
 	tls_mark_outside();
 	if (unlikely(!size_bits))
@@ -388,7 +388,7 @@ static void count_free_and_sample(struct header header, bool was_temporary)
 		/* This may be the first call of a forked child. */
 		if (unlikely(!process_peek()))
 			enter_and_leave();
-		sampler_release_header(&header, was_temporary);
+		header_stack_release(&header, was_temporary);
 	}
 	count_free_in_bucket(header.tag, block);
 }
@@ -407,11 +407,11 @@ void alloc_free_with_handle(struct header *header)
 		return;
 	}
 	bool was_temporary = sampler_ends_temporary(SAMPLED_HEADERS, header + 1);
-	bool is_removed = every_block_try_remove(state, header, was_temporary);
+	bool is_removed = header_stack_try_remove(state, header, was_temporary);
 
 	tls_mark_outside();
 	if (unlikely(!is_removed))
-		sampler_release_header(header, was_temporary);
+		header_stack_release(header, was_temporary);
 	if (unlikely(!count_try_free(entry->active, block)))
 		count_free_in_bucket(header->tag, block);
 	header->tag = TAG_FREED;
@@ -476,7 +476,7 @@ static void count_resize(struct placed_block new, uint64_t special, uintptr_t re
 		special);
 	tls.is_in_own_arena = was_in_own_arena;
 	if (old.size & SIZE_IS_SAMPLE)
-		sampler_release_header(&old, was_temporary);
+		header_stack_release(&old, was_temporary);
 }
 
 /* A realloc to no bytes may free the block and return NULL. */

@@ -5,6 +5,7 @@
 #include "preload/dump/requests.h"
 #include "preload/dump/signal_safety.h"
 #include "preload/dump/survey.h"
+#include "preload/sample/header_stack.h"
 #include "preload/sample/sampler.h"
 #include "preload/state/tls.h"
 #include "preload/track/enter.h"
@@ -119,7 +120,7 @@ static uint64_t sample_if_due(struct actor actor, ref event, const struct new_bl
 		request.stack.thread = actor.thread;
 		request.stack.site = CALL_SITE;
 	}
-	return sampler_take_for_header(process_peek(), &request);
+	return header_stack_take(process_peek(), &request);
 }
 
 static owner_id_t count_new(struct actor actor, ref event, const struct new_block *new)
