@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,12 +95,13 @@ class Stage:
     jemalloc: bool
 
     def play(self, host, *words, status=0, wrapper=(), plain_preload=None, preload=None,
-             complains=False, at_rest=None, **options):
+             complains=False, at_rest=None, in_light_mode=True, **options):
         """Checks that the library changes neither the output nor the exit status.
 
         `wrapper` is a command that starts the host, and is not preloaded itself. `plain_preload`
         is for scenes that the allocator alone does not survive. `complains` allows lines of the
         library's on stderr. `at_rest` is as for check_relations. `options` are the library's.
+        The second of the runs of each test adds one in light mode, if `in_light_mode`.
         """
         path = self.directory / "dumps.json"
         path.unlink(missing_ok=True)
@@ -124,4 +126,22 @@ class Stage:
             check_relations(snapshot, at_rest)
             if is_at_rest(snapshot) if at_rest is None else at_rest:
                 check_stack_sums(snapshot)
+        if os.environ["HEAPLEDGER_STACKS"] == "all" and in_light_mode:
+            self.play_light(lambda env: start(preload or usual_preload, env), env, plain, dumps)
         return Outcome(Path(host).name, done.stdout, stderr, dumps)
+
+    def play_light(self, start, env, plain, exact_dumps):
+        """It leaves no file where the test looks for those of exact mode."""
+        with tempfile.TemporaryDirectory() as directory:
+            os.chmod(directory, 0o1777)
+            path = Path(directory, "dumps.json")
+            env = {name: value for name, value in env.items()
+                   if name not in ("HEAPLEDGER_STACKS", "HEAPLEDGER_PRECISION")}
+            done = start({**env, "HEAPLEDGER_MODE": "light", "HEAPLEDGER_OUTPUT": str(path),
+                          "HEAPLEDGER_DIR": f"{directory}/ledgers"})
+            dumps = read_dumps(path)
+        assert done.stdout == plain.stdout
+        assert dumps or not exact_dumps
+        for snapshot in dumps:
+            assert variable(snapshot, "mode") == "light"
+            check_relations(snapshot, at_rest=False)

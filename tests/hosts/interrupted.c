@@ -5,16 +5,13 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <linux/seccomp.h>
-#include <sched.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "breakpoint.h"
 #include "heapledger.h"
 #include "host.h"
 
-enum { LEFT_IN_HANDLER = 7, REAL_TIME_PRIORITY = 10 };
+enum { LEFT_IN_HANDLER = 7 };
 
 /* Prints how many children got the signal, and how many of those ended with the special status. */
 static void interrupt_each_call(void (*work)(void), int signal_number, int special_status)
@@ -43,8 +40,8 @@ static void *free_and_keep_200(void *foreign)
 	return take(200);
 }
 
-/* Makes each kind of record and takes each lock. It ends with 100 of its own bytes live. */
-static void use_every_lock(void)
+/* Makes each kind of record. It ends with 100 of its own bytes live. */
+static void make_every_record(void)
 {
 	take(100);
 	void *orphan = join_thread(start_thread(free_and_keep_200, take(10)));
@@ -73,37 +70,20 @@ static void leave(int number)
 static void exit_in_handler(void)
 {
 	signal(SIGTERM, leave);
-	interrupt_each_call(use_every_lock, SIGTERM, LEFT_IN_HANDLER);
+	interrupt_each_call(make_every_record, SIGTERM, LEFT_IN_HANDLER);
 }
 
 static void dump_signal(void)
 {
-	interrupt_each_call(use_every_lock, SIGUSR2, 0);
+	interrupt_each_call(make_every_record, SIGUSR2, 0);
 }
 
-/* In the remaining scenes a second thread wants the locks that the interrupted thread holds. */
-enum { HAD_TO_WAIT = 8 };
+/* In the remaining scenes a second thread works while the interrupted one is stopped. */
+enum { WAS_STOPPED = 8 };
 
-static void *blocks[2];
 static _Atomic pid_t waiter_id;
-static _Atomic bool waiter_has_started, waiter_is_done, is_armed, had_to_wait;
+static _Atomic bool waiter_has_started, waiter_is_done, is_armed;
 static int start_pipe[2];
-
-static void *wait_for_locks(void *unused)
-{
-	char byte;
-
-	waiter_id = gettid();
-	CHECK(read(start_pipe[0], &byte, 1) == 1);
-	waiter_has_started = true;
-	free(blocks[0]);
-	heapledger_set_account("waiter", "host");
-	churn(10);
-	waiter_is_done = true;
-	for (;;)
-		pause();
-	return unused;
-}
 
 static void start_waiter(void)
 {
@@ -130,71 +110,7 @@ static const char *stat_field(pid_t thread, int number)
 	return field;
 }
 
-static void contend(int waiter_priority)
-{
-	CHECK(pipe(start_pipe) == 0);
-	blocks[0] = take(1 << 20);
-	blocks[1] = take(10);
-	pthread_t waiter = start_thread(wait_for_locks, NULL);
-
-	while (!waiter_id)
-		usleep(100);
-	if (waiter_priority)
-		CHECK(!pthread_setschedparam(waiter, SCHED_FIFO,
-					     &(struct sched_param){ waiter_priority }));
-	is_armed = true;
-	heapledger_unclaim(blocks[1]);
-	heapledger_set_account("holder", "host");
-	churn(10);
-	is_armed = false;
-	while (waiter_has_started && !waiter_is_done)
-		usleep(100);
-	if (had_to_wait)
-		_exit(HAD_TO_WAIT);
-}
-
-static void await_lent_priority(int number)
-{
-	(void)number;
-	if (!is_armed)
-		return;
-	for (start_waiter(); !waiter_is_done && !had_to_wait; usleep(100))
-		had_to_wait = strtol(stat_field(gettid(), 18), NULL, 10) == -1 - REAL_TIME_PRIORITY;
-}
-
-static void contend_with_real_time_thread(void)
-{
-	contend(REAL_TIME_PRIORITY);
-}
-
-static void real_time_waiter(void)
-{
-	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = await_lent_priority }, NULL);
-	interrupt_each_call(contend_with_real_time_thread, SIGTERM, HAD_TO_WAIT);
-}
-
-static void forbid_waking(int number)
-{
-	(void)number;
-	if (!is_armed)
-		return;
-	for (start_waiter(); !waiter_is_done && !had_to_wait; usleep(100))
-		had_to_wait = *stat_field(waiter_id, 3) == 'S' && !waiter_is_done;
-	forbid_call(SYS_futex, SECCOMP_RET_ERRNO | EPERM, 0);
-}
-
-static void contend_with_plain_thread(void)
-{
-	contend(0);
-}
-
-static void holder_may_not_wake(void)
-{
-	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = forbid_waking }, NULL);
-	interrupt_each_call(contend_with_plain_thread, SIGTERM, HAD_TO_WAIT);
-}
-
-/* A garbage collector stops the other threads by a signal, and may then map memory. */
+/* A garbage collector stops the other threads by a signal, and may then allocate and map memory. */
 static void *map_while_stopped(void *unused)
 {
 	const size_t bytes = 16 << 20;
@@ -207,6 +123,10 @@ static void *map_while_stopped(void *unused)
 
 	start = mremap(start, bytes, 2 * bytes, MREMAP_MAYMOVE);
 	CHECK(munmap(start + bytes / 2, bytes) == 0);
+	heapledger_set_pool("collector");
+	heapledger_event("event");
+	for (int i = 0; i < 100; i++)
+		churn(100000);
 	waiter_is_done = true;
 	return unused;
 }
@@ -266,19 +186,21 @@ static void be_stopped(void)
 	is_armed = true;
 	heapledger_event("event");
 	take(1 << 20);
+	CHECK(munmap(mmap(NULL, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1 << 20) ==
+	      0);
 	is_armed = false;
 	if (!waiter_has_started)
 		_exit(0);
 	join_thread(other);
 	take(1 << 20);
-	_exit(HAD_TO_WAIT);
+	_exit(WAS_STOPPED);
 }
 
 static void stopped_world(void)
 {
 	while_stopped = map_while_stopped;
 	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = stop_until_mapped }, NULL);
-	interrupt_each_call(be_stopped, SIGTERM, HAD_TO_WAIT);
+	interrupt_each_call(be_stopped, SIGTERM, WAS_STOPPED);
 }
 
 static void stop_during_survey(void)
@@ -286,8 +208,7 @@ static void stop_during_survey(void)
 	while_stopped = grow_while_stopped;
 	sigaction(SIGURG, &(struct sigaction){ .sa_handler = acknowledge }, NULL);
 	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = stop_until_acknowledged }, NULL);
-	interrupt_each_call(be_stopped, SIGTERM, HAD_TO_WAIT);
+	interrupt_each_call(be_stopped, SIGTERM, WAS_STOPPED);
 }
 
-SCENES(SCENE(exit_in_handler), SCENE(dump_signal), SCENE(real_time_waiter),
-       SCENE(holder_may_not_wake), SCENE(stopped_world), SCENE(stop_during_survey));
+SCENES(SCENE(exit_in_handler), SCENE(dump_signal), SCENE(stopped_world), SCENE(stop_during_survey));

@@ -1,5 +1,6 @@
 /* Modules that are loaded at run time. The arguments are their files. */
 #include <dlfcn.h>
+#include <link.h>
 
 #include "heapledger.h"
 #include "host.h"
@@ -164,7 +165,34 @@ static void plugin_allocates(void)
 	churn(10);
 }
 
-SCENES(SCENE(plugin_allocates), SCENE(deep_binding), SCENE(lazy_deep_binding),
-       SCENE(cxx_runtime_comes_late), SCENE(second_namespace), SCENE(same_address),
-       SCENE(same_address_under_named_event), SCENE(many_modules), SCENE(pending_dlerror),
-       SCENE(free_by_handle));
+static int read_writable_segments(struct dl_phdr_info *module, size_t size, void *sum)
+{
+	(void)size;
+	for (const ElfW(Phdr) *one = module->dlpi_phdr;
+	     one < module->dlpi_phdr + module->dlpi_phnum; one++)
+		for (size_t i = 0;
+		     one->p_type == PT_LOAD && one->p_flags & PF_W && i < one->p_memsz; i += 512)
+			*(volatile char *)sum = *(char *)(module->dlpi_addr + one->p_vaddr + i);
+	return 0;
+}
+
+/* As a conservative collector does, after the library has had time to use all its memory. */
+static void read_data_segments(void)
+{
+	usleep(250000);
+	churn(1 << 20);
+	dl_iterate_phdr(read_writable_segments, &(char){ 0 });
+}
+
+static void allocate_after_chdir(void)
+{
+	const struct plugin *plugin = plugin_of(dlopen(arguments[0], RTLD_NOW));
+
+	CHECK(chdir("/") == 0 && plugin->allocate((void *)(8 << 20)));
+	churn(10);
+}
+
+SCENES(SCENE(read_data_segments), SCENE(allocate_after_chdir), SCENE(plugin_allocates),
+       SCENE(deep_binding), SCENE(lazy_deep_binding), SCENE(cxx_runtime_comes_late),
+       SCENE(second_namespace), SCENE(same_address), SCENE(same_address_under_named_event),
+       SCENE(many_modules), SCENE(pending_dlerror), SCENE(free_by_handle));

@@ -56,6 +56,11 @@ def test_blocks_in_the_place_of_a_reset_arenas_have_their_own_headers(over_glibc
     over_glibc.play("allocx_linked", "arena_reset").check(kept=20000 * 32)
 
 
+def test_light_mode_forgets_the_blocks_of_a_reset_arena(over_glibc):
+    outcome = over_glibc.play("allocx_linked", "arena_reset", mode="light", stacks="4K")
+    assert outcome.own()["current_number_of_bytes_used"] == pytest.approx(20000 * 32, rel=0.4)
+
+
 def original_malloc(name):
     """The allocator's file, and where its malloc is in that file."""
     path = run("gcc", f"-print-file-name={name}").stdout.strip()

@@ -1,11 +1,12 @@
 """Modules that come and go, and other allocators and interposers in the same process."""
 
+import re
 import shutil
 
 import pytest
 
 from hosts import BY_EVENT, HOSTS, event, figures, variable
-from support import JEMALLOC, LIBRARY, row, total
+from support import JEMALLOC, LIBRARY, preloaded, row, run, total
 
 PLUGIN = HOSTS / "plugin.so"
 
@@ -154,3 +155,35 @@ def test_second_copy_of_the_library_does_no_harm(stage, tmp_path):
     outcome = stage.play("contract", "every_alignment", preload=f"{LIBRARY} {copy} {allocator}")
     assert (*outcome.tally, 0) in [figures(one) for snapshot in outcome.dumps
                                    for one in snapshot["tables"][BY_EVENT]]
+
+
+def test_program_may_read_every_librarys_data(stage):
+    stage.play("modules", "read_data_segments").check()
+
+
+def test_plugin_of_a_relative_path_is_found_after_chdir(over_glibc, tmp_path):
+    shutil.copy(HOSTS / "plugin.so", tmp_path / "near.so")
+    outcome = over_glibc.play("modules", "allocate_after_chdir", "./near.so").check()
+    paths = [one["path"] for one in outcome.last["tables"]["modules"]]
+    assert str(tmp_path / "near.so") in paths
+
+
+# These are the C standard's, POSIX's and the allocators' own.
+RESERVED = """aligned_alloc calloc dlclose exit free free_aligned_sized free_sized malloc mmap mmap64
+    munmap posix_memalign pthread_create pthread_setname_np realloc seteuid setreuid setuid shmat
+    sigaction signal thrd_create malloc_usable_size memalign mremap reallocarray sbrk mallocx
+    rallocx xallocx sallocx dallocx sdallocx nallocx""".split()
+
+
+def test_library_may_use_any_unreserved_name_for_a_variable(tmp_path):
+    exports = re.findall(r" [TDBRW] ([a-z]\w*)", run("nm", "-D", LIBRARY).stdout)
+    names = [name for name in exports if name not in RESERVED and "heapledger" not in name]
+    assert "daemon" in names
+    (tmp_path / "own.c").write_text(
+        "".join(f"int {name} = 1;\n" for name in names)
+        + f"int sum(void) {{ return {' + '.join(f'++{name}' for name in names)}; }}")
+    (tmp_path / "main.c").write_text("int sum(void); int main(void) { return sum(); }")
+    run("cc", "-w", "-shared", "-fPIC", "own.c", "-o", "libown.so", cwd=tmp_path)
+    run("cc", "main.c", tmp_path / "libown.so", "-o", "main", cwd=tmp_path)
+    done = run(tmp_path / "main", env=preloaded(), status=2 * len(names))
+    assert "heapledger: main" in done.stderr

@@ -67,3 +67,13 @@ def test_plugin_of_a_c_program_keeps_its_own_operator_new(over_glibc, binding):
     header = 32
     assert figures(event(outcome.last, "own_new_plugin.so")) == (
         99, sum(range(100)) + 99 * header, 99 + header)
+
+
+@each_allocator
+def test_light_mode_counts_a_program_that_frees_by_an_own_name(over_glibc, name):
+    allocator = {"mimalloc": MIMALLOC, "tcmalloc": TCMALLOC}[name]
+    outcome = over_glibc.play(f"{name}_frees", "mixed_calls", plain_preload=allocator,
+                              preload=f"{LIBRARY} {allocator}", mode="light", stacks="4K")
+    # Each round allocates its size three times: by malloc, by the own name and by realloc.
+    assert outcome.last["warnings"] == []
+    assert figures(outcome.own())[1:] == (pytest.approx(3 * outcome.tally[1], rel=0.02), 0)

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 
 #include "check.h"
@@ -113,6 +114,41 @@ static NOINLINE void move_break(size_t bytes, size_t touched)
 	touch(sbrk((intptr_t)bytes), touched);
 }
 
+/* The kernel rounds the length up to a huge page, which it need not have yet. */
+static void map_hugetlb(size_t bytes, size_t shrunk_bytes)
+{
+	last_mapping =
+		touch(mmap(NULL, bytes, WRITABLE, PRIVATE | MAP_HUGETLB | MAP_NORESERVE, -1, 0), 0);
+	if (shrunk_bytes)
+		touch(mremap(last_mapping, bytes, shrunk_bytes, 0), 0);
+}
+
+static void map_hugetlb_file(size_t bytes, size_t unused)
+{
+	touch(mmap(NULL, bytes, WRITABLE, MAP_SHARED | MAP_NORESERVE,
+		   memfd_create("huge", MFD_HUGETLB), 0),
+	      0);
+}
+
+/* Linux moves a range with a gap from 6.17 on. Before, the call fails and the same bytes stay. */
+static void move_across_gap(size_t bytes, size_t gap_bytes)
+{
+	char *from = touch(mmap(NULL, bytes, WRITABLE, PRIVATE, -1, 0), 0);
+	char *to = touch(mmap(NULL, bytes, PROT_NONE, PRIVATE, -1, 0), 0);
+
+	CHECK(!munmap(to, bytes) && !munmap(from + (bytes - gap_bytes) / 2, gap_bytes));
+	kept = mremap(from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to);
+}
+
+static void replace_by_segment(size_t bytes, size_t unused)
+{
+	char *start = touch(mmap(NULL, bytes, PROT_NONE, PRIVATE, -1, 0), 0);
+	int segment = shmget(IPC_PRIVATE, bytes, 0600);
+
+	CHECK(shmat(segment, start, SHM_REMAP) == start);
+	CHECK(!shmctl(segment, IPC_RMID, NULL) && !shmdt(start));
+}
+
 static void write_last(size_t bytes, size_t unused)
 {
 	touch(last_mapping, bytes);
@@ -197,6 +233,10 @@ static const struct verb {
 	{ "file", map_file },
 	{ "huge", map_huge },
 	{ "reserve", reserve },
+	{ "hugetlb", map_hugetlb },
+	{ "hugetlb_file", map_hugetlb_file },
+	{ "gap", move_across_gap },
+	{ "segment", replace_by_segment },
 	{ "sbrk", move_break },
 	{ "write", write_last },
 	{ "read", read_last },

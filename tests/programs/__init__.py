@@ -38,3 +38,12 @@ def check_tables(snapshot, threads_may_be_exiting=False):
     unplaced = live(total(snapshot)) - total(snapshot)["orphan_bytes"] - owned
     # A thread that exits during the reading has lost its row, but its blocks are not yet orphans.
     assert unplaced >= 0 if threads_may_be_exiting else unplaced == 0
+
+
+def check_light(snapshots):
+    """They are of light mode, and have no warning."""
+    assert snapshots
+    for snapshot in snapshots:
+        check_relations(snapshot, at_rest=False)
+        assert row(snapshot, "variables", variable_name="mode")["value"] == "light"
+        assert snapshot["warnings"] == []

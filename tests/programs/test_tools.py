@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from programs import MIB, check_tables, event, live, peak, pool
+from programs import MIB, check_light, check_tables, event, live, peak, pool
 from support import BUILD, SOURCE, check_relations, preloaded, read_dumps, row, run, total
 
 pytestmark = [pytest.mark.slow,
@@ -25,6 +25,12 @@ def compare(tmp_path, jemalloc):
             done = run(*words, env={**env, **variables}, cwd=tmp_path / name, timeout=600)
             results.append((done.stdout, done.stderr))
         assert results[0] == results[1]
+        if os.environ["HEAPLEDGER_STACKS"] == "auto":
+            (tmp_path / "light").mkdir()
+            env = preloaded(jemalloc, output=tmp_path / "light.json", mode="light")
+            light = run(*words, env={**env, **variables}, cwd=tmp_path / "light", timeout=600)
+            assert (light.stdout, light.stderr) == results[0]
+            check_light(read_dumps(tmp_path / "light.json"))
         summaries = {}
         for snapshot in read_dumps(output):
             check_relations(snapshot)
@@ -54,6 +60,15 @@ def test_node_with_workers_and_its_thread_pool(compare):
     assert peak(total(snapshot)) > 32 * MIB
     assert len(snapshot["tables"]["memory_summary_by_pool"]) >= 3
     assert sum(one["count"] for one in snapshot["tables"]["memory_handoffs"]) > 100
+
+
+def test_guile_whose_collector_reads_every_librarys_data(compare):
+    output, summaries = compare("guile", "--no-auto-compile", "-c", """
+        (usleep 200000)
+        (display (length (map (lambda (i) (make-string 100 #\\x)) (iota 200000))))
+        (gc)""")
+    assert output == "200000"
+    check_tables(*summaries["guile"])
 
 
 def test_a_jvm_that_compiles_and_collects(compare):

@@ -68,14 +68,15 @@ foreach name, frame_bytes : {'small_plugin': 256, 'large_plugin': 512}
   )
 endforeach
 
-foreach name : ['callers', 'heaps']
+foreach name : ['callers', 'crowds', 'heaps']
   executable(name, name + '.c', dependencies: stacks_base, override_options: stacks_options)
 endforeach
 
 recorder = declare_dependency(
-  sources: ['recorder.c', '../unit/bare.c'],
+  sources: ['recorder.c', '../unit/bare.c', '../unit/preempt.c'],
   dependencies: [core, testing, cc.find_library('m')],
 )
-foreach name : ['damage', 'estimates', 'history']
-  test(name, executable(name, name + '.c', dependencies: recorder), suite: 'unit', timeout: 600)
+foreach name : ['damage', 'estimates', 'history', 'races']
+  program = executable(name, name + '.c', dependencies: recorder)
+  test('recorder_' + name, program, suite: 'unit', timeout: 600)
 endforeach

@@ -1,6 +1,7 @@
 /* The hooks through which the process changes user, and so its account. */
 #include <unistd.h>
 
+#include "preload/hooks/versions.h"
 #include "preload/state/tls.h"
 #include "preload/sys/loader.h"
 #include "preload/track/account.h"
@@ -38,3 +39,5 @@ EXPORT int setresuid(uid_t ruid, uid_t euid, uid_t suid)
 {
 	return after_change(NEXT(setresuid)(ruid, euid, suid));
 }
+
+ONLY_AS_LIBCS(setresuid);

@@ -30,7 +30,7 @@ static bool names_user(char *line, const char *uid)
 }
 
 /* getpwuid would allocate, load modules and perhaps ask the network. */
-static bool read_passwd(const char *uid, char name[NAME_BYTES])
+static NOINLINE bool read_passwd(const char *uid, char name[NAME_BYTES])
 {
 	int fd = os_open(AT_FDCWD, "/etc/passwd", O_RDONLY);
 	char chunk[1024] = "", line[NAME_BYTES];
@@ -80,7 +80,7 @@ static void find_user_name(uid_t uid, char name[NAME_BYTES])
 }
 
 /* Some daemons go back and forth between users all the time. */
-static ref account_of(struct process *process, uid_t uid)
+static NOINLINE ref account_of(struct process *process, uid_t uid)
 {
 	uint64_t key = hash_add((uint64_t)MEMO_USER << 56, uid), account;
 	struct utsname system = { 0 };
