@@ -73,10 +73,12 @@ const char *const holder_words[HOLDER_KINDS + 1] = { "global",	"thread_local", "
 	name, sizeof(struct row), keys, \
 	sizeof((const struct column[]){ __VA_ARGS__ }) / sizeof(struct column), \
 	(const struct column[]){ __VA_ARGS__ } }
-#define SUMMARY(scope, keys, ...) TABLE("memory_summary_" scope, summary_row, keys, __VA_ARGS__)
+#define SUMMARY(scope, keys, ...) TABLE("memory_summary_" scope, summary_row, keys, __VA_ARGS__, \
+	INTEGER(summary_row, current_bytes_error))
 
 const struct table_spec table_specs[TABLE_COUNT] = {
-	[TABLE_GLOBAL] = SUMMARY("global", 0, FIGURES, ORPHANS, TIME("high_time", summary_row, high_ns),
+	[TABLE_GLOBAL] = TABLE("memory_summary_global", summary_row, 0, FIGURES, ORPHANS,
+		TIME("high_time", summary_row, high_ns),
 		INTEGER(summary_row, inherited_free_count),
 		INTEGER(summary_row, inherited_free_bytes),
 		INTEGER(summary_row, current_bytes_error), TIME("last_active_time", summary_row, last_active_ns),

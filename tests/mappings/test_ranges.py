@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from mappings import HERE, MIB, Reading, mapper, read_at_rest, started
+from subject import report
 from support import LIBRARY, preloaded, read_dumps, row, run, total
 
 KINDS = {1: "anonymous", 2: "shared", 3: "file"}
@@ -188,3 +189,12 @@ def test_nor_are_those_that_a_child_leaves_of_its_inherited_blocks():
         program.do("thin", 2)
         child, parent = program.finish().split("heapledger: mapper")[:2]
     assert "mallinfo2" not in child and parent.endswith("mallinfo2\n")
+
+
+@pytest.mark.parametrize("words, mebibytes", [
+    (("hugetlb", 4096), 2), (("hugetlb", 4 * MIB, 4096), 2), (("hugetlb_file", 4096), 2),
+    (("gap", 66 * MIB, 64 * MIB), 2), (("segment", 4 * MIB), 0)], ids=str)
+def test_lengths_are_the_kernels_and_not_the_arguments(words, mebibytes):
+    with mapper() as program:
+        program.do(*words)
+        assert total(report(program.pid))["mapped_bytes"] == mebibytes * MIB

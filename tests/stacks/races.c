@@ -18,6 +18,7 @@ static void start(void)
 	recorder_start(0, 0);
 	/* The library's memory is wiped in a child, but here the child goes on with the race. */
 	madvise(recorder.ledger->view.header, FIRST_SEGMENT_BYTES, MADV_KEEPONFORK);
+	recorder.ledger->view.header->records_mappings = true;
 	ranges = (struct range_table){ 0 };
 	ranges_start(&ranges, &recorder.stacks);
 	ranges.nodes.is_wiped_on_fork = false;
@@ -71,7 +72,7 @@ static void two_threads_add_the_same_stack(void **state)
 
 static void fill_table(void)
 {
-	recorder.stacks.limit_bytes = 0;
+	recorder.stacks.limit_bytes = recorder.stacks.used_bytes;
 }
 
 static void add_to_held_stack(void)

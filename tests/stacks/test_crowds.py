@@ -70,7 +70,8 @@ def test_a_thread_that_slows_down_is_seen_again_within_200_small_blocks(tmp_path
 
 
 def test_with_all_the_temporaries_of_threads_are_exact(tmp_path):
-    _, [snapshot] = play(tmp_path, "temporaries", 4, stacks="all")
+    play(tmp_path, "temporaries", 4, stacks="all")
+    snapshot = report(tmp_path / "dumps.json")
     [short], [lasting] = stacks_of(snapshot, "make_temporary"), stacks_of(snapshot, "make_lasting")
     assert short["count_alloc"] == short["count_temporary"] == 1_600_000
     assert (short["count_alloc_error"], short[LIVE], lasting["count_temporary"]) == (0, 0, 0)
@@ -79,7 +80,8 @@ def test_with_all_the_temporaries_of_threads_are_exact(tmp_path):
 
 @pytest.mark.parametrize("mode", ["exact", "light"])
 def test_sampled_counts_and_sizes_are_near_the_truth_and_have_an_error(tmp_path, mode):
-    _, [snapshot] = play(tmp_path, "temporaries", 4, stacks="16K", mode=mode)
+    play(tmp_path, "temporaries", 4, stacks="16K", mode=mode)
+    snapshot = report(tmp_path / "dumps.json")
     [short], [lasting] = stacks_of(snapshot, "make_temporary"), stacks_of(snapshot, "make_lasting")
     # The error is two standard deviations.
     assert abs(short["count_alloc"] - 1_600_000) < 2.5 * short["count_alloc_error"] < 200_000

@@ -32,6 +32,7 @@ def test_the_truth_lies_within_the_error_of_nine_events_in_ten(tmp_path, scene):
 
 
 # Of 40 runs, 2 miss on average. More than 10 do once in a million times.
+@pytest.mark.slow
 @pytest.mark.parametrize("scene, pool", [("mixed_sizes", "main"), ("freed_by_others", "exchange")])
 def test_the_errors_of_totals_pools_and_peaks_hold(tmp_path, scene, pool):
     exact = play(tmp_path, scene, precision=0)
@@ -46,4 +47,4 @@ def test_the_errors_of_totals_pools_and_peaks_hold(tmp_path, scene, pool):
 def test_an_option_that_needs_every_block_is_refused_with_the_reason(tmp_path, option, value):
     path = tmp_path / "dump.json"
     done = run("/bin/true", env=preloaded(output=path, mode="light", **{option: value}))
-    assert f"HEAPLEDGER_{option.upper()}" in done.stderr and "light mode" in done.stderr
+    assert option in done.stderr and "light mode" in done.stderr

@@ -84,7 +84,7 @@ static void read_options(const char *const *entries)
 			memcpy(config.complaint, text, sizeof(text));
 	}
 	for (const char *conflict; (conflict = options_resolve_conflict(&config.options));) {
-		writer_print(config.complaint, sizeof(config.complaint), "%s; ignoring it",
+		writer_print(config.complaint, sizeof(config.complaint), "%s; ignoring that option",
 			     conflict);
 		stderr_complain("%s", config.complaint);
 	}
