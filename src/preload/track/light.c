@@ -16,7 +16,8 @@ static amount blocks_of(const struct sample *sample, struct sample_weight weight
 static void add_variance(struct ledger *ledger, owner_id_t owner_id, int64_t variance)
 {
 	((struct bucket *)ledger_at(ledger, owner_id_bucket(owner_id)))->variance += variance;
-	counter_raise(&ledger->extension->high_variance, ledger->extension->variance += variance);
+	counter_raise(&ledger->extension->high_variance,
+		      atomic_fetch_add(&ledger->extension->variance, variance) + variance);
 }
 
 static owner_id_t count_sample(struct actor actor, ref event, struct sample *sample)
