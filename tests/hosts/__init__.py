@@ -89,6 +89,28 @@ class Outcome:
         return self
 
 
+def dumps_of(done, path):
+    return read_dumps(path) + [json.loads(line) for line in done.stderr.splitlines()
+                               if line.startswith("{")]
+
+
+def play_light(start, env, plain):
+    """Returns the dumps. It leaves no file where the test looks for those of exact mode."""
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o1777)
+        path = Path(directory, "dumps.json")
+        env = {name: value for name, value in env.items()
+               if name not in ("HEAPLEDGER_STACKS", "HEAPLEDGER_PRECISION")}
+        done = start({**env, "HEAPLEDGER_MODE": "light", "HEAPLEDGER_OUTPUT": str(path),
+                      "HEAPLEDGER_FORMAT": "json", "HEAPLEDGER_DIR": f"{directory}/ledgers"})
+        dumps = dumps_of(done, path)
+    assert done.stdout == plain.stdout
+    for snapshot in dumps:
+        assert variable(snapshot, "mode") == "light"
+        check_relations(snapshot, at_rest=False)
+    return dumps
+
+
 @dataclass
 class Stage:
     directory: Path
@@ -101,7 +123,8 @@ class Stage:
         `wrapper` is a command that starts the host, and is not preloaded itself. `plain_preload`
         is for scenes that the allocator alone does not survive. `complains` allows lines of the
         library's on stderr. `at_rest` is as for check_relations. `options` are the library's.
-        The second of the runs of each test adds one in light mode, if `in_light_mode`.
+        The run of a test with a stack for every block adds one in light mode, unless
+        `in_light_mode` is false or the scene needs the library to survive.
         """
         path = self.directory / "dumps.json"
         path.unlink(missing_ok=True)
@@ -116,9 +139,15 @@ class Stage:
             assert done.returncode == status, (libraries, done.stdout, done.stderr)
             return done
 
-        plain, done = start(plain_preload, os.environ), start(preload or usual_preload, env)
+        plain = start(plain_preload, os.environ)
+        is_light_too = in_light_mode and os.environ["HEAPLEDGER_STACKS"] == "all" and (
+            plain_preload or not self.jemalloc)
+        light_dumps = is_light_too and play_light(
+            lambda env: start(preload or usual_preload, env), env, plain)
+        done = start(preload or usual_preload, env)
         lines = done.stderr.splitlines(keepends=True)
-        dumps = read_dumps(path) + [json.loads(line) for line in lines if line.startswith("{")]
+        dumps = dumps_of(done, path)
+        assert light_dumps or not dumps or not is_light_too
         stderr = "".join(line for line in lines if not line.startswith("{"))
         assert done.stdout == plain.stdout
         assert complains or stderr == plain.stderr
@@ -126,22 +155,4 @@ class Stage:
             check_relations(snapshot, at_rest)
             if is_at_rest(snapshot) if at_rest is None else at_rest:
                 check_stack_sums(snapshot)
-        if os.environ["HEAPLEDGER_STACKS"] == "all" and in_light_mode:
-            self.play_light(lambda env: start(preload or usual_preload, env), env, plain, dumps)
         return Outcome(Path(host).name, done.stdout, stderr, dumps)
-
-    def play_light(self, start, env, plain, exact_dumps):
-        """It leaves no file where the test looks for those of exact mode."""
-        with tempfile.TemporaryDirectory() as directory:
-            os.chmod(directory, 0o1777)
-            path = Path(directory, "dumps.json")
-            env = {name: value for name, value in env.items()
-                   if name not in ("HEAPLEDGER_STACKS", "HEAPLEDGER_PRECISION")}
-            done = start({**env, "HEAPLEDGER_MODE": "light", "HEAPLEDGER_OUTPUT": str(path),
-                          "HEAPLEDGER_DIR": f"{directory}/ledgers"})
-            dumps = read_dumps(path)
-        assert done.stdout == plain.stdout
-        assert dumps or not exact_dumps
-        for snapshot in dumps:
-            assert variable(snapshot, "mode") == "light"
-            check_relations(snapshot, at_rest=False)

@@ -51,10 +51,11 @@ def test_names_past_the_limit_share_one_row(stage, scene, table, key):
 
 def test_descendants_past_the_limit_run_uncounted_and_say_so(over_glibc):
     limit = limit_of("forks")
-    last, _ = over_glibc.play("children", "chain", limit, dir="none").dumps
+    last, _ = over_glibc.play("children", "chain", limit, dir="none", in_light_mode=False).dumps
     assert (live(total(last)), total(last)["inherited_free_bytes"]) == (7000, 5000)
 
-    past = over_glibc.play("children", "chain", limit + 1, dir="none", complains=True)
+    past = over_glibc.play("children", "chain", limit + 1, dir="none", complains=True,
+                           in_light_mode=False)
     assert len(past.dumps) == 1
     assert f"ran uncounted: it is {limit + 1:,} or more forks away" in past.stderr
 
@@ -63,7 +64,7 @@ def test_descendants_past_the_limit_run_uncounted_and_say_so(over_glibc):
 @pytest.mark.parametrize("extra", [0, 5], ids=["at", "past"])
 def test_threads_past_the_limit_count_in_the_total(stage, extra):
     limit = limit_of("threads")
-    outcome = stage.play("limits", "live_threads", limit + extra)
+    outcome = stage.play("limits", "live_threads", limit + extra, in_light_mode=False)
     assert len(outcome.last["tables"]["memory_summary_by_thread"]) == limit
     assert figures(outcome.own()) == (*outcome.tally, 100 * (limit + extra))
     assert outcome.own()["orphan_bytes"] == 100 * extra
@@ -83,5 +84,5 @@ def test_threads_that_have_exited_do_not_count_towards_the_limit(stage):
 def test_full_ledger_keeps_the_total_and_says_so(over_glibc):
     assert limit_of("ledger") == 256
     outcome = over_glibc.play("limits", "full_ledger", 16000, 30, output="stderr", format="text",
-                              dir="none", complains=True)
+                              dir="none", complains=True, in_light_mode=False)
     assert "the ledger could not grow" in outcome.stderr

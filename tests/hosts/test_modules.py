@@ -137,7 +137,10 @@ def test_library_that_replaces_only_array_new_keeps_it(over_glibc):
 @pytest.mark.parametrize("name", ["libmemusage.so", "libc_malloc_debug.so.0"])
 def test_glibcs_own_tools_work_after_us(over_glibc, monkeypatch, name, host, scene):
     monkeypatch.setenv("MALLOC_CHECK_", "3")
-    outcome = over_glibc.play(host, scene, preload=f"{LIBRARY} {name}", complains=True).check()
+    # memusage has a header of its own, which malloc_usable_size does not know of.
+    outcome = over_glibc.play(host, scene, preload=f"{LIBRARY} {name}", complains=True,
+                              in_light_mode=(name, scene) != ("libmemusage.so", "usable_size"))
+    outcome.check()
     assert variable(outcome.last, "allocator") == name
 
 
@@ -164,7 +167,7 @@ def test_program_may_read_every_librarys_data(stage):
 def test_plugin_of_a_relative_path_is_found_after_chdir(over_glibc, tmp_path):
     shutil.copy(HOSTS / "plugin.so", tmp_path / "near.so")
     outcome = over_glibc.play("modules", "allocate_after_chdir", "./near.so").check()
-    paths = [one["path"] for one in outcome.last["tables"]["modules"]]
+    paths = [one["module"] for one in outcome.last["tables"]["memory_modules"]]
     assert str(tmp_path / "near.so") in paths
 
 

@@ -47,6 +47,9 @@ static struct layout layout_of(struct alloc_request request)
 	size_t size = request.size ? request.size : 1;
 	size_t alignment = request.alignment > HEADER_BYTES ? request.alignment : 0;
 
+	/* Without a header, a block of 8 bytes may be aligned to no more than that. */
+	if (backend.header_place == HEADER_NOWHERE && request.alignment == HEADER_BYTES)
+		alignment = HEADER_BYTES;
 	if (backend.header_place != HEADER_BEFORE)
 		return (struct layout){ 0, alignment, size + header_trailing_bytes() };
 	if (alignment >= PAGE_BYTES)
@@ -63,7 +66,7 @@ static struct layout layout_of(struct alloc_request request)
 static int jemalloc_flags(struct alloc_request request, size_t alignment)
 {
 	return request.flags | (request.zeroed ? MALLOCX_ZERO : 0) |
-	       (alignment > HEADER_BYTES ? __builtin_ctzl(alignment) : 0);
+	       (alignment >= HEADER_BYTES ? __builtin_ctzl(alignment) : 0);
 }
 
 static void *backend_alloc(struct alloc_request request, struct layout layout)
@@ -197,7 +200,7 @@ static struct placed_block realloc_in_backend(void *block, struct header *old, s
 
 struct placed_block layout_realloc(void *block, struct header *header, struct alloc_request request)
 {
-	bool needs_copy = request.zeroed || request.alignment > HEADER_BYTES;
+	bool needs_copy = request.zeroed || request.alignment >= HEADER_BYTES;
 
 	if (!header && needs_copy && backend.is_light && backend.kind != BACKEND_JEMALLOC)
 		return realloc_by_copy(block, NULL, request);

@@ -164,6 +164,9 @@ void backend_resolve(void)
 	if (kind == BACKEND_OTHER)
 		wrap_other();
 	backend.is_light = config.options.is_light;
+	/* With no header to tell a size, the answer is the one that the program would get. */
+	if (backend.is_light && !backend.usable_size)
+		backend.usable_size = loader_next("malloc_usable_size");
 	if (backend.is_light)
 		backend.header_place = HEADER_NOWHERE;
 	else if (kind == BACKEND_OTHER)
