@@ -35,8 +35,8 @@ def churn(bench: Bench, load: Sequence[str], contender: Contender) -> float:
 
 def time_calls(bench: Bench) -> None:
     """Many short runs, since a machine's speed changes from second to second."""
-    close = ["bare", "header only", "heapledger", "stacks off", "jemalloc prof"]
-    far = ["precision 0", "memusage", "heaptrack"]
+    close = ["bare", "header only", "heapledger", "light", "jemalloc prof"]
+    far = ["stacks all", "precision 0", "memusage", "heaptrack"]
     print_heading("time for a malloc and a free", close + far)
     for allocator, jemalloc in ALLOCATORS.items():
         for name, load in LOADS.items():
@@ -60,35 +60,35 @@ def time_crowd(bench: Bench) -> None:
         print_row(allocator, [with_spread(figures[name]) for name in columns])
 
 
-def instructions(bench: Bench, contender: Contender, load: Sequence[str], pairs: int) -> int:
+def instructions(bench: Bench, contender: Contender, *words: object) -> int:
     counts = bench.scratch / "callgrind.out"
     # Through env, so that valgrind's own launcher is not under the preload.
     settings = [f"{name}={value}" for name, value in contender.environment.items()]
     run(Contender(contender.name), "valgrind", "--tool=callgrind", "--trace-children=yes",
-        f"--callgrind-out-file={counts}", "env", *settings, bench.program(load[0]), *load[1:],
-        pairs)
+        f"--callgrind-out-file={counts}", "env", *settings, *words)
     total = re.search(r"^(?:summary|totals): (\d+)", counts.read_text(), re.MULTILINE)
     assert total
     return int(total[1])
 
 
 def count_instructions(bench: Bench) -> None:
-    columns = ["bare", "header only", "heapledger", "stacks off", "precision 0", "memusage",
+    columns = ["bare", "header only", "heapledger", "light", "stacks all", "memusage",
                "jemalloc prof"]
     pairs = 100_000
     print_heading("instructions for a malloc and a free", columns)
     for allocator, jemalloc in ALLOCATORS.items():
-        for name in ("one thread", "four modules", "new and delete", "realloc growth"):
+        for name in ("one thread", "four modules"):
             # The difference of two lengths leaves out the start and the exit.
-            counts = {one.name: (instructions(bench, one, LOADS[name], 2 * pairs)
-                                 - instructions(bench, one, LOADS[name], pairs)) / pairs
+            words = (bench.program(LOADS[name][0]), *LOADS[name][1:])
+            counts = {one.name: (instructions(bench, one, *words, 2 * pairs)
+                                 - instructions(bench, one, *words, pairs)) / pairs
                       for one in chosen(bench, jemalloc, columns)}
             print_row(f"{allocator}, {name}",
                       [f"{counts[column]:.0f}" if column in counts else "" for column in columns])
 
 
 def time_life(bench: Bench) -> None:
-    columns = ["bare", "header only", "heapledger", "output none"]
+    columns = ["bare", "header only", "heapledger", "output none", "light"]
     loads = {"start and exit of a process": ("start", 30), "fork and exec": ("fork", 30),
              "create and join a thread": ("thread", 500)}
     print_heading("time to start things", columns)

@@ -3,16 +3,20 @@
  * DIRECTORY holds 0.so, 1.so and so on, which are copies of one module.
  */
 #include <dlfcn.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "heapledger.h"
 #include "timing.h"
 
-enum { WINDOW = 256, CALLS = 500000, MAX_CALLERS = 512, PAGE = 4096 };
+enum { WINDOW = 256, CALLS = 500000, MAX_CALLERS = 1024, PAGE = 4096 };
 
 typedef char *caller_fn(size_t size, void *(*allocate)(size_t));
 
@@ -87,15 +91,20 @@ static double account(long count)
 	return (now_ns() - start) / CHANGES;
 }
 
+static void map_pages(long count)
+{
+	for (long i = 0; i < count; i++)
+		if (mmap(NULL, PAGE, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			 0) == MAP_FAILED)
+			abort();
+}
+
 /* An mmap and a munmap, beside so many other mappings. */
 static double mapping(long others)
 {
 	enum { PAIRS = 50000 };
 
-	for (long i = 0; i < others; i++)
-		if (mmap(NULL, PAGE, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-			 0) == MAP_FAILED)
-			abort();
+	map_pages(others);
 	double start = now_ns();
 
 	for (int i = 0; i < PAIRS; i++)
@@ -110,6 +119,75 @@ static double mapping_with_handler(long others)
 {
 	signal(SIGTERM, _Exit);
 	return mapping(others);
+}
+
+/* A child that allocates once and calls exec, beside so many mappings. */
+static double child(long mappings)
+{
+	enum { CHILDREN = 100 };
+
+	map_pages(mappings);
+	double start = now_ns();
+
+	for (int i = 0; i < CHILDREN; i++) {
+		if (!fork()) {
+			free(malloc(100));
+			execle("/bin/true", "true", NULL, (char *[]){ NULL });
+			abort();
+		}
+		wait(NULL);
+	}
+	return (now_ns() - start) / CHILDREN;
+}
+
+static void *volatile kept;
+
+/* NOLINTNEXTLINE(misc-no-recursion): each path is another stack. */
+static __attribute__((noinline)) void branch(long depth)
+{
+	if (depth) {
+		branch(depth - 1);
+		kept = NULL;
+		branch(depth - 1);
+		kept = NULL;
+	} else {
+		free(malloc(100000));
+	}
+}
+
+/* The same after blocks from 2^depth stacks. */
+static double child_after_stacks(long depth)
+{
+	branch(depth);
+	return child(0);
+}
+
+static _Noreturn void *idle(void *started)
+{
+	free(malloc(100));
+	sem_post(started);
+	for (;;)
+		pause();
+}
+
+/* A dlopen and a dlclose of the module that the last argument names, beside so many threads. */
+static double unload(long threads)
+{
+	enum { ROUNDS = 500 };
+	pthread_attr_t small;
+	sem_t started;
+
+	sem_init(&started, 0, 0);
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 256 << 10);
+	for (long i = 0; i < threads; i++)
+		if (pthread_create(&(pthread_t){ 0 }, &small, idle, &started) || sem_wait(&started))
+			abort();
+	double start = now_ns();
+
+	for (int i = 0; i < ROUNDS; i++)
+		dlclose(dlopen(directory, RTLD_NOW));
+	return (now_ns() - start) / ROUNDS;
 }
 
 /* One step of a buffer that grows by pages to so many MiB. */
@@ -196,11 +274,18 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		double (*measure)(long number);
-	} modes[] = { { "modules", modules },  { "generated", generated },
-		      { "account", account },  { "mapping", mapping },
-		      { "growth", growth },    { "deep", deep },
-		      { "latency", latency },  { "handled", mapping_with_handler },
-		      { "warm", warm_latency } };
+	} modes[] = { { "modules", modules },
+		      { "generated", generated },
+		      { "account", account },
+		      { "mapping", mapping },
+		      { "growth", growth },
+		      { "deep", deep },
+		      { "latency", latency },
+		      { "handled", mapping_with_handler },
+		      { "warm", warm_latency },
+		      { "child", child },
+		      { "stacks", child_after_stacks },
+		      { "unload", unload } };
 
 	for (size_t i = 0; argc >= 3 && i < sizeof(modes) / sizeof(*modes); i++) {
 		if (!strcmp(argv[1], modes[i].name)) {

@@ -9,7 +9,7 @@ from calls import ALLOCATORS, chosen
 from harness import (Bench, Contender, cells, print_heading, print_row, printed_figure, run,
                      with_spread)
 
-MODULES = 500
+MODULES = 1000
 
 
 def measure(bench: Bench, jemalloc: bool, columns: list[str], *load: object
@@ -25,7 +25,7 @@ def time_corners(bench: Bench) -> None:
         shutil.copy(bench.program("libmodule0.so"), copies / f"{number}.so")
     loads: dict[str, tuple[object, ...]] = {
         **{f"a malloc and a free, {count} modules in turn": ("modules", count, copies)
-           for count in (4, 13, 100)},
+           for count in (4, 60, 70, MODULES)},
         **{f"the same, run-time code in {pages}": ("generated", count)
            for count, pages in ((1, "one page"), (2, "two pages"))},
         **{f"a change of account and a block, after {count} modules": ("account", count, copies)
@@ -34,12 +34,13 @@ def time_corners(bench: Bench) -> None:
            for count in (0, 60_000)},
         "an mmap and a munmap, in a program with a signal handler": ("handled", 0),
     }
-    columns = ["bare", "heapledger"]
+    columns = ["bare", "heapledger", "stacks all"]
     print_heading("nanoseconds, over glibc", columns)
     for name, load in loads.items():
         figures = measure(bench, False, columns, *load)
         print_row(name, [with_spread(figures[column], "") for column in columns])
 
+    columns = ["bare", "heapledger"]
     print_heading("a realloc by one page, up to 16 MiB", columns)
     for allocator, jemalloc in ALLOCATORS.items():
         print_row(allocator, cells(measure(bench, jemalloc, columns, "growth", 16), columns, " ns"))
@@ -51,8 +52,24 @@ def time_corners(bench: Bench) -> None:
     print_row("each further frame", [f"{(deep - shallow) / 100:.1f}"])
 
 
+def time_children(bench: Bench) -> None:
+    loads: dict[str, tuple[object, ...]] = {
+        "fork, one malloc and exec, beside 20,000 mappings": ("child", 20_000),
+        "the same, beside a full table of stacks": ("stacks", 17),
+        "dlopen and dlclose, beside 10,000 idle threads":
+            ("unload", 10_000, bench.program("libmodule0.so")),
+    }
+    columns = ["bare", "heapledger", "stacks all"]
+    print_heading("in a large process", columns)
+    for name, load in loads.items():
+        figures = bench.alternate(
+            chosen(bench, False, columns),
+            lambda one: printed_figure(one, bench.program("corners"), *load) / 1000, share=1 / 3)
+        print_row(name, cells(figures, columns, " µs"))
+
+
 def time_latency(bench: Bench) -> None:
-    columns = ["bare", "heapledger", "stacks off", "jemalloc prof"]
+    columns = ["bare", "heapledger", "light", "jemalloc prof"]
     loads = {"median": ("warm", 2), "99.9th percentile": ("warm", 1000),
              "99.9th percentile, in new pages": ("latency", 1000)}
     print_heading("nanoseconds for one call, with the clock's own", columns)

@@ -51,7 +51,7 @@ class Bench:
             Contender("bare", bare),
             Contender("header only", {"LD_PRELOAD": f"{self.program('libfloor.so')}{after}"}),
             Contender("heapledger", ours),
-            Contender("stacks off", {**ours, "HEAPLEDGER_STACKS": "off"}),
+            Contender("light", {**ours, "HEAPLEDGER_MODE": "light"}),
             Contender("stacks all", {**ours, "HEAPLEDGER_STACKS": "all"}, slowness=3),
             Contender("precision 0", {**ours, "HEAPLEDGER_PRECISION": "0"}, slowness=3),
             Contender("output none", {**ours, "HEAPLEDGER_OUTPUT": "none"}),
@@ -60,8 +60,6 @@ class Bench:
             everyone.append(Contender("jemalloc prof", {**bare, "MALLOC_CONF": "prof:true"}))
         else:
             trace = ("heaptrack", "-o", str(self.scratch / "heaptrack"))
-            everyone.append(Contender("8-byte tag",
-                                      {"LD_PRELOAD": str(self.program("libtrailer.so"))}))
             everyone.append(Contender("memusage", {"LD_PRELOAD": "libmemusage.so"}, slowness=2))
             everyone.append(Contender("heaptrack", launcher=trace, slowness=5))
         return {contender.name: contender for contender in everyone}

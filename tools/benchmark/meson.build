@@ -15,9 +15,14 @@ executable('churn-new', 'new.cc', cpp_args: '-fno-builtin')
 executable('life', 'life.c', c_args: '-fno-builtin', dependencies: threads)
 executable('hold', 'hold.c', c_args: '-fno-builtin', dependencies: threads)
 shared_library('floor', 'floor.c', c_args: ['-fno-builtin', '-fno-plt'])
-shared_library('trailer', 'trailer.c', c_args: ['-fno-builtin', '-fno-plt'])
 executable('shapes', 'shapes.c', c_args: '-fno-builtin', dependencies: threads)
-executable('corners', 'corners.c', c_args: '-fno-builtin', include_directories: includes)
+executable(
+  'corners',
+  'corners.c',
+  c_args: '-fno-builtin',
+  dependencies: threads,
+  include_directories: includes,
+)
 executable('stall', 'stall.c', c_args: '-fno-builtin')
 executable('workers', 'workers.c', c_args: '-fno-builtin')
 executable('holders', 'holders.cc')

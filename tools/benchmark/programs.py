@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from calls import chosen
+from calls import chosen, instructions
 from harness import Bench, Contender, cells, print_heading, print_row, ratios, run
 
 SQL = """
@@ -75,13 +75,23 @@ def compare(bench: Bench, title: str, jemalloc: bool, columns: list[str], share:
 
 def time_programs(bench: Bench) -> None:
     compare(bench, "time of real programs", False,
-            ["bare", "header only", "heapledger", "stacks off", "precision 0", "memusage"], 1)
+            ["bare", "header only", "heapledger", "light", "memusage"], 2)
 
 
 def time_peers(bench: Bench) -> None:
     compare(bench, "with a stack for every block", False, ["bare", "stacks all", "heaptrack"],
             1 / 3)
-    compare(bench, "over jemalloc", True, ["bare", "heapledger", "jemalloc prof"], 1 / 3)
+    compare(bench, "over jemalloc", True, ["bare", "heapledger", "light", "jemalloc prof"], 1)
+
+
+def count_instructions(bench: Bench) -> None:
+    """Under callgrind a sample takes long, so the period is fixed at its default."""
+    contenders = [Contender(one.name, {**one.environment, "HEAPLEDGER_STACKS": "512K"})
+                  for one in chosen(bench, True, ["bare", "heapledger", "light", "jemalloc prof"])]
+    print_heading("instructions of real programs, over jemalloc", [one.name for one in contenders])
+    for name, words in workloads(bench).items():
+        bare, *others = (instructions(bench, one, *words) for one in contenders)
+        print_row(name, [f"{bare / 1e6:,.0f} million", *(f"{one / bare:.3f}x" for one in others)])
 
 
 def peak_resident_bytes(bench: Bench, contender: Contender, words: list[object]) -> int:
@@ -93,10 +103,10 @@ def peak_resident_bytes(bench: Bench, contender: Contender, words: list[object])
 
 
 def measure_peaks(bench: Bench) -> None:
-    columns = ["bare", "heapledger", "8-byte tag"]
+    columns = ["bare", "heapledger", "light", "stacks all"]
     print_heading("peak RSS", columns)
     for name, words in workloads(bench).items():
         peaks = {one.name: peak_resident_bytes(bench, one, words)
                  for one in chosen(bench, False, columns)}
         print_row(name, [f"{peaks['bare'] / 2**20:.0f} MiB",
-                         *(f"{peaks[one] / peaks['bare'] - 1:+.0%}" for one in columns[1:])])
+                         *(f"{peaks[one] / peaks['bare'] - 1:+.1%}" for one in columns[1:])])

@@ -11,7 +11,7 @@
 enum {
 	WORD = sizeof(uintptr_t),
 	KNOWN_PAGES = 64,
-	/* Only a damaged chain has more frames than this before the visitor has had enough. */
+	/* Only a damaged chain has more frames than this that matter. */
 	MAX_FRAMES = 1024,
 	MAX_TABLE_BYTES = 16 << 20,
 	/* Values of a frame's owner. From ENTRY on, it is a mark on the native stack. */
@@ -154,29 +154,47 @@ static unsigned owner_of(struct reader *reader, uintptr_t frame)
 		       0;
 }
 
+/* A dead code object's address is used again, so each address has a count of deaths, by its hash.
+ */
+static _Atomic uint32_t code_deaths[4096];
+static void (*destroy_code)(uintptr_t code);
+
+static _Atomic uint32_t *deaths_at(uintptr_t code)
+{
+	return &code_deaths[code / 16 % ARRAY_LENGTH(code_deaths)];
+}
+
+static ALWAYS_INLINE uint64_t hash_place(uint64_t hash, uintptr_t code, uintptr_t position)
+{
+	return hash_add(hash + (code << 16) + *deaths_at(code), position);
+}
+
 /* Frames that have not reached their first line are left out, as in Python's own tracebacks. */
-static NOINLINE bool visit_frame(struct reader *reader, uintptr_t frame, size_t native,
-				 python_visit_fn *visit, void *context)
+static NOINLINE void visit_frame(struct reader *reader, uintptr_t frame, size_t native,
+				 const struct python_visitor *visitor)
 {
 	const struct python_layout *layout = reader->layout;
 	/* From 3.14, the low bits say how the reference is counted. */
 	uintptr_t code = word(reader, frame, layout->frame.code) & -(uintptr_t)WORD;
 	char function[PYTHON_FUNCTION_BYTES], file[PYTHON_FILE_BYTES];
+	uint64_t place = hash_place(owner_of(reader, frame), code,
+				    word(reader, frame, layout->frame.position));
 
-	if (!has_type(reader, code, reader->python->code_type))
-		return true;
+	if (visitor->takes_known(place, native, visitor->context) ||
+	    !has_type(reader, code, reader->python->code_type))
+		return;
 	int64_t offset = read_offset(reader, frame, code);
 
 	if (layout->code.first_traceable && owner_of(reader, frame) != OWNER_GENERATOR &&
 	    offset < INT64_C(2) * integer(reader, code, layout->code.first_traceable))
-		return true;
-	return visit(
+		return;
+	visitor->take(
 		&(struct python_frame){ read_string(reader, word(reader, code, layout->code.name),
 						    function, sizeof(function)),
 					read_string(reader, word(reader, code, layout->code.file),
 						    file, sizeof(file)),
-					read_line(reader, code, offset), native },
-		context);
+					read_line(reader, code, offset), native, place },
+		visitor->context);
 }
 
 /* The native frame, from `index` on, whose memory has the address. */
@@ -263,16 +281,6 @@ static bool is_gone(const struct python *python, uintptr_t state, uintptr_t curr
 	return !state || (state != current && python->is_finalizing());
 }
 
-/* A dead code object's address is used again, so each address has a count of deaths, by its hash.
- */
-static _Atomic uint32_t code_deaths[4096];
-static void (*destroy_code)(uintptr_t code);
-
-static _Atomic uint32_t *deaths_at(uintptr_t code)
-{
-	return &code_deaths[code / 16 % ARRAY_LENGTH(code_deaths)];
-}
-
 static void count_death(uintptr_t code)
 {
 	++*deaths_at(code);
@@ -303,7 +311,7 @@ static ALWAYS_INLINE uintptr_t innermost_of(struct reader *reader,
 }
 
 bool python_read_frames(const struct python *python, const struct native_stack *native,
-			python_visit_fn *visit, void *context)
+			const struct python_visitor *visitor)
 {
 	const struct python_layout *layout = python->layout;
 	struct reader reader = { python, layout, native, { 0 } };
@@ -315,14 +323,13 @@ bool python_read_frames(const struct python *python, const struct native_stack *
 		return false;
 	watch_code(python);
 	call.end = frame;
-	for (size_t i = 0, from = 0; frame && i < MAX_FRAMES; i++) {
+	for (size_t i = 0, from = 0; frame && i < visitor->most_frames; i++) {
 		if (frame == call.end) {
 			find_call(&reader, frame, from, &call);
 			from = call.native + 1;
 		}
-		if (owner_of(&reader, frame) < OWNER_ENTRY &&
-		    !visit_frame(&reader, frame, call.native, visit, context))
-			break;
+		if (owner_of(&reader, frame) < OWNER_ENTRY)
+			visit_frame(&reader, frame, call.native, visitor);
 		frame = word(&reader, frame, layout->frame.previous);
 	}
 	return state == current;
@@ -335,7 +342,7 @@ static ALWAYS_INLINE uint64_t hash_chain(struct reader *reader, const struct pyt
 		uintptr_t code = link_of(reader, frame, layout->frame.code);
 		uintptr_t position = link_of(reader, frame, layout->frame.position);
 
-		hash = hash_add(hash + (code << 16) + *deaths_at(code), position);
+		hash = hash_place(hash, code, position);
 		frame = link_of(reader, frame, layout->frame.previous);
 	}
 	return hash;

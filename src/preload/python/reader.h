@@ -19,12 +19,18 @@ enum { PYTHON_FUNCTION_BYTES = 256, PYTHON_FILE_BYTES = 512 };
 struct python_frame {
 	const char *function, *file; /* in UTF-8, and valid only during the visit */
 	uint32_t line;		     /* 0 if it is not known */
-	size_t native; /* the call of the evaluation loop that runs it, or the depth if none is seen
-			*/
+	/* The call of the evaluation loop that runs it, or the depth if none is seen. */
+	size_t native;
+	uint64_t place; /* frames with the same hash here have the same names and line */
 };
 
-/* Returns false to stop. */
-typedef bool python_visit_fn(const struct python_frame *frame, void *context);
+/* A frame is read and given to `take` only if `takes_known` has returned false. */
+struct python_visitor {
+	bool (*takes_known)(uint64_t place, size_t native, void *context);
+	void (*take)(const struct python_frame *frame, void *context);
+	void *context;
+	size_t most_frames;
+};
 
 /*
  * Adds to a hash what tells the thread's frames from all others that have been read, at a small
@@ -36,4 +42,4 @@ uint64_t python_hash_frames_quickly(const struct python *python, uint64_t hash);
 
 /* Visits the frames, innermost first. Returns whether the thread holds the GIL. */
 bool python_read_frames(const struct python *python, const struct native_stack *native,
-			python_visit_fn *visit, void *context);
+			const struct python_visitor *visitor);

@@ -63,12 +63,10 @@ struct merge {
 	size_t taken, depth; /* of the native frames, and of the merged ones */
 };
 
-static bool put(struct merge *merge, frame_t frame)
+static void put(struct merge *merge, frame_t frame)
 {
-	if (merge->depth == WALK_ADDRESSES)
-		return false;
-	merge->scratch->merged[merge->depth++] = frame;
-	return true;
+	if (merge->depth < WALK_ADDRESSES)
+		merge->scratch->merged[merge->depth++] = frame;
 }
 
 static void take_native_frames(struct merge *merge, size_t end)
@@ -105,13 +103,33 @@ struct stack_handle python_frames_stack_of_reused(struct process *process, ref p
 						     .depth = 1, .is_complete = true });
 }
 
-static bool add_frame(const struct python_frame *frame, void *context)
+static void add_frame(struct merge *merge, size_t native, frame_t frame)
+{
+	take_native_frames(merge, native);
+	merge->taken += merge->taken == native && merge->taken < merge->native_depth;
+	put(merge, frame);
+}
+
+static bool add_known_frame(uint64_t place, size_t native, void *context)
 {
 	struct merge *merge = context;
+	uint64_t frame;
 
-	take_native_frames(merge, frame->native);
-	merge->taken += merge->taken == frame->native && merge->taken < merge->native_depth;
-	return put(merge, frame_of(merge->process, merge->scratch, frame));
+	if (!process_recall(merge->process,
+			    process_code_key(merge->process, MEMO_PYTHON_FRAME, place), &frame))
+		return false;
+	add_frame(merge, native, frame);
+	return true;
+}
+
+static void add_new_frame(const struct python_frame *frame, void *context)
+{
+	struct merge *merge = context;
+	frame_t named = frame_of(merge->process, merge->scratch, frame);
+
+	process_remember(merge->process,
+			 process_code_key(merge->process, MEMO_PYTHON_FRAME, frame->place), named);
+	add_frame(merge, frame->native, named);
 }
 
 /* While its code is on this thread's stack, the interpreter cannot be unloaded. */
@@ -132,8 +150,10 @@ void python_frames_add(struct process *process, const struct python *python,
 {
 	struct native_stack native = { walk->addresses, walk->stack_pointers, walk->depth };
 	struct merge merge = { process, scratch, walk->depth, 0, 0 };
+	struct python_visitor visitor = { add_known_frame, add_new_frame, &merge,
+					  2 * WALK_ADDRESSES };
 
-	if (python_read_frames(python, &native, add_frame, &merge) && python_with_gil)
+	if (python_read_frames(python, &native, &visitor) && python_with_gil)
 		python_with_gil(process, python);
 	take_native_frames(&merge, walk->depth);
 	walk->depth = merge.depth;

@@ -82,7 +82,15 @@ static inline struct ledger *process_ledger(struct process *process)
 bool process_is_vfork_child(void);
 
 /* What a memo is about. Hash one of these into its key. */
-enum memo_topic { MEMO_STACK = 1, MEMO_CODE_PAGE, MEMO_IMAGE, MEMO_EVENT, MEMO_ROUTINE, MEMO_USER };
+enum memo_topic {
+	MEMO_STACK = 1,
+	MEMO_CODE_PAGE,
+	MEMO_IMAGE,
+	MEMO_EVENT,
+	MEMO_ROUTINE,
+	MEMO_USER,
+	MEMO_PYTHON_FRAME
+};
 
 /* The key for an answer about an address, which holds only until code is unloaded. */
 static ALWAYS_INLINE uint64_t process_code_key(const struct process *process, enum memo_topic topic,
