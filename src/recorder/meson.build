@@ -6,5 +6,6 @@ core_sources += files(
   'ranges.c',
   'sample_weight.c',
   'stack_index.c',
+  'stack_table.c',
   'stacks.c',
 )

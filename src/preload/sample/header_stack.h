@@ -7,7 +7,7 @@
 
 #include "preload/sample/python_frames.h"
 #include "preload/sample/sampler.h"
-#include "recorder/stack_level.h"
+#include "recorder/stack_table.h"
 
 /*
  * The first adds a sampled block to its stack, and returns the low 48 bits of its header's size,
