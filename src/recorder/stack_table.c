@@ -25,7 +25,7 @@ void stack_save_peak(const struct ledger_header *header, struct stack *stack)
 	uint32_t peak_number = header->peak_number;
 
 	if (__libc_single_threaded) {
-		figure_set(&stack->bytes_at_peak, level_bytes);
+		stack_set_figure(&stack->bytes_at_peak, level_bytes);
 		atomic_store_explicit(&stack->peak_number, peak_number, memory_order_release);
 	} else if (stack->peak_number == saved_number && saved_number != peak_number) {
 		atomic_compare_exchange_strong(&stack->bytes_at_peak, &saved_bytes, level_bytes);
@@ -42,9 +42,9 @@ void stack_follow_reset(const struct ledger_header *header, struct stack *stack)
 	if (followed == reset_epoch ||
 	    !atomic_compare_exchange_strong(&stack->reset_epoch, &followed, reset_epoch))
 		return;
-	figure_add_amount(&stack->alloc, change, false);
-	figure_set(&usage->count_variance, 0);
-	figure_set(&usage->temporary_count, 0);
-	figure_set(&usage->timed_count, 0);
+	stack_add_amount(&stack->alloc, change, false);
+	stack_set_figure(&usage->count_variance, 0);
+	stack_set_figure(&usage->temporary_count, 0);
+	stack_set_figure(&usage->timed_count, 0);
 	amount_store(&usage->lifetime, NOTHING);
 }

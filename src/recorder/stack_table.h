@@ -53,27 +53,28 @@ struct block_end {
 void stack_save_peak(const struct ledger_header *header, struct stack *stack);
 void stack_follow_reset(const struct ledger_header *header, struct stack *stack);
 
-static ALWAYS_INLINE void figure_set(_Atomic int64_t *figure, int64_t value)
+static ALWAYS_INLINE void stack_set_figure(_Atomic int64_t *figure, int64_t value)
 {
 	atomic_store_explicit(figure, value, memory_order_relaxed);
 }
 
-static ALWAYS_INLINE void figure_add(_Atomic int64_t *figure, int64_t change, bool is_sole_writer)
+static ALWAYS_INLINE void stack_add_figure(_Atomic int64_t *figure, int64_t change,
+					   bool is_sole_writer)
 {
 	if (is_sole_writer)
-		figure_set(figure, counter_load(figure) + change);
+		stack_set_figure(figure, counter_load(figure) + change);
 	else if (change)
 		*figure += change;
 }
 
-static ALWAYS_INLINE void figure_add_amount(struct shared_amount *figures, amount change,
-					    bool is_sole_writer)
+static ALWAYS_INLINE void stack_add_amount(struct shared_amount *figures, amount change,
+					   bool is_sole_writer)
 {
 	if (is_sole_writer) {
 		amount_add(figures, change);
 	} else {
-		figure_add(&figures->of[COUNT], change[COUNT], false);
-		figure_add(&figures->of[BYTES], change[BYTES], false);
+		stack_add_figure(&figures->of[COUNT], change[COUNT], false);
+		stack_add_figure(&figures->of[BYTES], change[BYTES], false);
 	}
 }
 
@@ -101,13 +102,13 @@ static ALWAYS_INLINE void stack_raise_level(struct stack_table *table, ref at, s
 		if (!((struct stack *)ledger_at(table->ledger, base))->gauge.series)
 			history_offer_stack(table->history, table->ledger, base, level_bytes);
 	}
-	figure_add_amount(&stack->alloc, estimate, is_sole_writer);
-	figure_add_amount(is_sole_writer ? &stack->current : &stack->shared, estimate,
-			  is_sole_writer);
+	stack_add_amount(&stack->alloc, estimate, is_sole_writer);
+	stack_add_amount(is_sole_writer ? &stack->current : &stack->shared, estimate,
+			 is_sole_writer);
 	if (!is_sole_writer)
 		counter_raise(&stack->gauge.high_bytes, level_bytes);
 	else if (level_bytes > counter_load(&stack->gauge.high_bytes))
-		figure_set(&stack->gauge.high_bytes, level_bytes);
+		stack_set_figure(&stack->gauge.high_bytes, level_bytes);
 	ledger_touch(table->ledger, at, STACK_RECORD_BYTES);
 }
 
@@ -119,11 +120,11 @@ static ALWAYS_INLINE void stack_lower_level(struct stack_table *table, ref at, s
 
 	stack_catch_up(table->ledger->view.header, stack,
 		       is_sole_writer || !stack_usage_of(stack)->base);
-	figure_add_amount(is_sole_writer ? &stack->current : &stack->shared, -estimate,
-			  is_sole_writer);
+	stack_add_amount(is_sole_writer ? &stack->current : &stack->shared, -estimate,
+			 is_sole_writer);
 	if (ending.is_temporary)
-		figure_add(&stack_usage_of(stack)->temporary_count, estimate[COUNT],
-			   is_sole_writer);
+		stack_add_figure(&stack_usage_of(stack)->temporary_count, estimate[COUNT],
+				 is_sole_writer);
 	if (level_bytes < counter_load(&stack->gauge.low_bytes) && !ending.is_move)
 		counter_lower(&stack->gauge.low_bytes, level_bytes);
 	ledger_touch(table->ledger, at, STACK_RECORD_BYTES);

@@ -36,7 +36,7 @@ static void add_variances(struct stack *stack, const struct sample_weight *weigh
 	if (more > 0 && more + *count_variance < INT64_MAX / 2)
 		*count_variance += (int64_t)more;
 	stack->samples++;
-	figure_add(&stack->variance, weight->variance, false);
+	stack_add_figure(&stack->variance, weight->variance, false);
 	counter_raise(&stack->largest_variance, weight->variance);
 }
 
@@ -65,12 +65,12 @@ void stacks_remove(struct stack_table *table, struct stack_handle handle, ref th
 			  at == handle.at && stack_has_sole_writer(stack, handle, thread), *ending);
 	if (table->ledger->view.header->variance_unit || !is_heap(stack))
 		stack->samples--;
-	figure_add(&stack->variance, -weight->variance, false);
-	figure_add(&usage->timed_count, ending->timed_count, false);
-	figure_add_amount(&usage->lifetime,
-			  (amount){ (int64_t)lifetime & ((1 << LIFETIME_LOW_BITS) - 1),
-				    (int64_t)(lifetime >> LIFETIME_LOW_BITS) },
-			  false);
+	stack_add_figure(&stack->variance, -weight->variance, false);
+	stack_add_figure(&usage->timed_count, ending->timed_count, false);
+	stack_add_amount(&usage->lifetime,
+			 (amount){ (int64_t)lifetime & ((1 << LIFETIME_LOW_BITS) - 1),
+				   (int64_t)(lifetime >> LIFETIME_LOW_BITS) },
+			 false);
 	unpin(table, handle);
 }
 
@@ -82,7 +82,7 @@ void stacks_add_inherited(struct stack_table *table, struct stack_handle handle,
 
 static void move(_Atomic int64_t *to, _Atomic int64_t *from)
 {
-	figure_add(to, atomic_exchange(from, 0), false);
+	stack_add_figure(to, atomic_exchange(from, 0), false);
 }
 
 static void move_amount(struct shared_amount *to, struct shared_amount *from)
