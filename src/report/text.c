@@ -120,8 +120,9 @@ static void write_peak(struct writer *out, const struct snapshot *snapshot, stru
 	struct writer rest = writer_fixed(text, sizeof(text));
 
 	if (snapshot_is_light(snapshot))
-		writer_format(&rest, " (give or take %s)",
-			      human_bytes(MAX(total->high_bytes_error, 0)).text);
+		writer_format(
+			&rest, " (give or take %s)",
+			human_bytes(MAX(total->high_bytes_error, total->current_bytes_error)).text);
 	else if (total->high_bytes_error > 0)
 		writer_format(&rest, " (at most %s too high)",
 			      human_bytes(total->high_bytes_error).text);

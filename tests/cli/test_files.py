@@ -58,29 +58,32 @@ def assert_has_tables(snapshot, tables, ignored=()):
             assert {name: one[name] for name in expected} == expected, table
 
 
-def version_2(suffix):
-    return gzip.decompress((FIXTURES / f"version2.{suffix}.gz").read_bytes())
+def stored(suffix, version=2):
+    return gzip.decompress((FIXTURES / f"version{version}.{suffix}.gz").read_bytes())
 
 
+@pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("suffix", ["json", "tree.json"])
-def test_dumps_of_version_2_are_read_whole_with_their_names(suffix, saved):
-    snapshot = report(saved(version_2(suffix)))
-    assert_has_tables(snapshot, json.loads(version_2(suffix))["tables"])
+def test_later_dumps_are_read_whole_with_their_names(suffix, saved, version):
+    snapshot = report(saved(stored(suffix, version)))
+    assert_has_tables(snapshot, json.loads(stored(suffix, version))["tables"])
     assert row(snapshot, "memory_stacks", function="leak")["line"] == 29
 
 
 def test_diff_refuses_to_compare_a_tree_with_one_process(tmp_path):
     tree, one = tmp_path / "tree.json", tmp_path / "json"
     for path in tree, one:
-        path.write_bytes(version_2(path.name))
+        path.write_bytes(stored(path.name))
     for sides in (tree, one), (one, tree):
         assert f"{tree} is a tree" in heapledger("diff", *sides, status=1).stderr
     heapledger("diff", tree, tree)
 
 
-def test_a_ledger_of_version_2_is_read_exactly(saved):
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_ledger_is_read_exactly(saved, version):
     """Its program is gone, so it has no names, and no frames for inlined calls."""
-    snapshot, tables = report(saved(version_2("ledger"))), json.loads(version_2("json"))["tables"]
+    snapshot = report(saved(stored("ledger", version)))
+    tables = json.loads(stored("json", version))["tables"]
     frames = tables.pop("memory_stack_frames")
     assert_has_tables(snapshot, tables, ignored={"function", "file", "line", "name"})
     found, expected = ({(one["stack_id"], one["build_id"], one["offset"]) for one in rows}
