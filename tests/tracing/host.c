@@ -108,15 +108,19 @@ static void nap(void)
 
 static int stream[2];
 
+static bool is_flooding;
+
 static void *read_slowly(void *unused)
 {
 	unsigned char piece[1 << 16];
 
-	for (size_t total = 0;; usleep(2000)) {
-		ssize_t got = read(stream[1], piece, sizeof(piece));
+	for (size_t total = 0;;) {
+		ssize_t got = recv(stream[1], piece, sizeof(piece), is_flooding ? MSG_DONTWAIT : 0);
 
 		for (ssize_t i = 0; i < got; i++)
 			REQUIRE(piece[i] == total++ % MIB % 251);
+		if (!is_flooding)
+			usleep(2000);
 	}
 	return unused;
 }
@@ -141,6 +145,13 @@ static void write_in_full(void)
 		REQUIRE(send(stream[0], data, MIB, MSG_NOSIGNAL) == MIB);
 		REQUIRE(sendmsg(stream[0], &message, MSG_NOSIGNAL) == MIB);
 	}
+}
+
+/* No thread waits idly, and the writer often runs in the middle of a call. */
+static void flood(void)
+{
+	is_flooding = true;
+	write_in_full();
 }
 
 typedef uint64_t lanes __attribute__((vector_size(32)));
@@ -367,6 +378,7 @@ static const struct step {
 	{ "recv", wait_in_recv, true },
 	{ "sleep", wait_in_sleep, true },
 	{ "write", write_in_full, true },
+	{ "flood", flood, true },
 	{ "allocate", allocate, true },
 	{ "handler", wait_in_handler, true },
 	{ "loader", wait_in_loader, true },

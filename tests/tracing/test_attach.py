@@ -143,6 +143,12 @@ def test_the_borrowed_thread_goes_on_as_it_was(steps, variables):
             assert is_left_alone(program.pid)
 
 
+def test_the_search_for_a_safe_thread_finishes_a_write_that_it_has_cut_short():
+    with Host("flood", env={**os.environ, "LD_PRELOAD": str(LIBRARY)}) as program:
+        for _ in range(15):
+            assert "started with the library" in heapledger("detach", program.pid, status=1).stderr
+
+
 def test_killing_the_command_at_any_moment_does_no_harm():
     chance = random.Random(2)
     for _ in range(15):

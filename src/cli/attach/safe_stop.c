@@ -20,6 +20,7 @@
 
 /* The outermost frames are libc's start of the process or thread, and perhaps the library's. */
 enum { SEARCH_SECONDS = 3, MAX_FRAMES = 256, START_FRAMES = 3, ROUNDS_PER_MAP = 200 };
+enum { WAITING_ROUNDS = 20 };
 
 /* What a module's frames mean for a thread's safety. It is kept as libdwfl's user data. */
 enum module_role { ROLE_UNKNOWN, ROLE_PROGRAM, ROLE_LIBC, ROLE_OURS, ROLE_MALLOC, ROLE_LOADER };
@@ -295,6 +296,7 @@ static enum attempt try_thread(struct search *search, struct tracee *thread, con
 	}
 	if (!thread->is_in_job_stop && !(*danger = danger_of(search, thread)))
 		return ATTEMPT_SAFE;
+	remote_finish_short_write(search->remote, thread);
 	tracee_resume(thread);
 	if (!thread->is_in_job_stop)
 		return ATTEMPT_MISSED;
@@ -302,7 +304,10 @@ static enum attempt try_thread(struct search *search, struct tracee *thread, con
 	return ATTEMPT_FAILED;
 }
 
-/* The first round takes only threads that wait, since pausing one of them delays no work. */
+/*
+ * The first rounds take only threads that wait, since pausing one of them delays no work. Besides,
+ * a thread that runs may be in a write, which only a library that is loaded already can finish.
+ */
 bool safe_stop(struct remote *remote, struct tracee *thread, int64_t *stop_ns, struct refusal *why)
 {
 	struct search search = { .remote = remote,
@@ -323,7 +328,7 @@ bool safe_stop(struct remote *remote, struct tracee *thread, int64_t *stop_ns, s
 		}
 		for (size_t i = 0; attempt == ATTEMPT_MISSED && i < threads.count; i++) {
 			*thread = (struct tracee){ .tid = (pid_t)threads.pids[i] };
-			if (!is_worth_a_stop(thread->tid, round))
+			if (!is_worth_a_stop(thread->tid, round >= WAITING_ROUNDS))
 				continue;
 			*stop_ns = os_clock_ns(CLOCK_MONOTONIC);
 			attempt = try_thread(&search, thread, &danger, why);

@@ -5,13 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/copy_format.h"
 #include "base/human.h"
 #include "base/os.h"
 #include "cli/common/array.h"
 #include "cli/os/pages.h"
 #include "cli/os/proc.h"
-#include "cli/trace/filters.h"
 #include "cli/trace/fork.h"
 #include "cli/trace/tracer.h"
 
@@ -291,32 +289,6 @@ static bool copy_stopped_process(struct taking *taking, struct refusal *why)
 	       tracee_refuse(taking->remote.pid, ESRCH, why);
 }
 
-static void finish_short_write(const struct taking *taking, const struct tracee *thread)
-{
-	const struct remote *remote = &taking->remote;
-	const struct registers *registers = &thread->registers;
-	const uint64_t *arguments = registers->arguments;
-	long call = (int64_t)registers->result > 0 ? thread->returning_call : -1;
-	bool is_short =
-		(call == SYS_write || call == SYS_sendto) && registers->result < arguments[2];
-	struct filter_outcomes outcomes;
-	struct refusal unused;
-
-	if (!(is_short || call == SYS_writev || call == SYS_sendmsg) ||
-	    !remote_has_stack_room(remote, registers) || registers_has_shadow_stack(thread->tid) ||
-	    !filters_read(thread->tid, &outcomes, &unused) ||
-	    !filters_permit(&outcomes, FILTER_ALLOWS, (int[]){ -1 }))
-		return;
-	struct remote_call rest = {
-		.function = remote_symbol(remote, "libheapledger", NAME_OF(FINISH_WRITE_FUNCTION)),
-		.arguments = { call, arguments[0], arguments[1], arguments[2], arguments[3] },
-		.sigreturn = remote->sigreturn,
-	};
-
-	if (rest.function && rest.sigreturn)
-		tracee_divert(thread, remote->memory_fd, rest);
-}
-
 static bool pause_and_copy(void *context, struct refusal *why)
 {
 	struct taking *taking = context;
@@ -328,7 +300,7 @@ static bool pause_and_copy(void *context, struct refusal *why)
 	tracer_limit(0);
 	is_well = is_well && copy_stopped_process(taking, why);
 	for (size_t i = 0; i < taking->thread_count; i++) {
-		finish_short_write(taking, &taking->threads[i]);
+		remote_finish_short_write(&taking->remote, &taking->threads[i]);
 		tracee_resume(&taking->threads[i]);
 	}
 	taking->copy->pause_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;

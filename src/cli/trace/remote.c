@@ -7,9 +7,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/copy_format.h"
+#include "base/os.h"
 #include "base/texts.h"
 #include "cli/common/cli.h"
-#include "cli/trace/tracee.h"
+#include "cli/trace/filters.h"
 
 /* The process's memory is not trusted, so every walk has a limit. */
 enum { MAX_STEPS = 1024 };
@@ -188,4 +190,29 @@ bool remote_has_stack_room(const struct remote *remote, const struct registers *
 			 (registers->thread_pointer > registers->stack_pointer &&
 			  registers->thread_pointer < stack->end &&
 			  registers->stack_pointer - stack->start > NEEDED_BYTES));
+}
+
+void remote_finish_short_write(const struct remote *remote, const struct tracee *thread)
+{
+	const struct registers *registers = &thread->registers;
+	const uint64_t *arguments = registers->arguments;
+	long call = (int64_t)registers->result > 0 ? thread->returning_call : -1;
+	bool is_short =
+		(call == SYS_write || call == SYS_sendto) && registers->result < arguments[2];
+	struct filter_outcomes outcomes;
+	struct refusal unused;
+
+	if (!(is_short || call == SYS_writev || call == SYS_sendmsg) ||
+	    !remote_has_stack_room(remote, registers) || registers_has_shadow_stack(thread->tid) ||
+	    !filters_read(thread->tid, &outcomes, &unused) ||
+	    !filters_permit(&outcomes, FILTER_ALLOWS, (int[]){ -1 }))
+		return;
+	struct remote_call rest = {
+		.function = remote_symbol(remote, "libheapledger", NAME_OF(FINISH_WRITE_FUNCTION)),
+		.arguments = { call, arguments[0], arguments[1], arguments[2], arguments[3] },
+		.sigreturn = remote->sigreturn,
+	};
+
+	if (rest.function && rest.sigreturn)
+		tracee_divert(thread, remote->memory_fd, rest);
 }

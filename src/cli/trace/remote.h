@@ -4,8 +4,7 @@
 #include <sys/types.h>
 
 #include "cli/os/regions.h"
-#include "cli/trace/refusal.h"
-#include "cli/trace/registers.h"
+#include "cli/trace/tracee.h"
 
 struct remote {
 	pid_t pid;
@@ -34,3 +33,6 @@ const struct region *remote_module(const struct remote *remote, const char *modu
 
 /* Whether a call can be made on a thread's own stack. */
 bool remote_has_stack_room(const struct remote *remote, const struct registers *registers);
+
+/* If its stop has cut a write short, the thread will write the rest. That needs the library. */
+void remote_finish_short_write(const struct remote *remote, const struct tracee *thread);
