@@ -65,6 +65,7 @@ void ledger_allow_windows(struct ledger *ledger)
 	enum { WINDOW_BYTES = 64 << 10 };
 
 	ledger->precision = (amount){ WINDOW_BYTES / BYTES_PER_BLOCK, WINDOW_BYTES };
-	ledger->windows_until_second_thread = ledger->notes_each_peak = true;
+	ledger->windows_until_second_thread = true;
+	ledger->notes_each_peak = true;
 	ledger->view.header->has_windows = true;
 }

@@ -57,7 +57,8 @@ void rows_end_windows(struct ledger *ledger)
 			     level - amount_max(amount_load(&row->free_capacity), NOTHING));
 	}
 	ledger->precision = NOTHING;
-	ledger->windows_until_second_thread = ledger->notes_each_peak = false;
+	ledger->windows_until_second_thread = false;
+	ledger->notes_each_peak = false;
 	ledger->view.header->has_windows = false;
 }
 

@@ -137,7 +137,7 @@ static uint32_t facts_of(struct sorting *sorting, int64_t stack_id)
 			array_grow(sorting->facts, sorting->fact_count, sizeof(*sorting->facts));
 		sorting->facts[sorting->fact_count++] =
 			(struct stack_facts){ stack, .lost = { stack, .is_indirect = true },
-					      .live = { stack } };
+					      .live = { .stack = stack } };
 		*number = sorting->fact_count;
 	}
 	return *number - 1;
