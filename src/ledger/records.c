@@ -32,7 +32,7 @@ ref ledger_reserve(struct ledger *ledger, enum record_kind kind, size_t extra_by
 		size_t offset = (size_t)before * LEDGER_UNIT_BYTES;
 
 		if (segment_of(offset) != segment_of(offset + bytes - 1))
-			offset = segment_start(segment_of(offset) + 1);
+			offset = segment_end(segment_of(offset));
 		if (!grow(ledger, offset + bytes))
 			return 0;
 		if (!atomic_compare_exchange_weak(used, &before,

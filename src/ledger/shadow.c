@@ -11,7 +11,7 @@ static void copy(struct shadow *shadow, const struct ledger_view *source, size_t
 {
 	unsigned segment = segment_of(offset);
 	char *start = os_map_once(&shadow->segments[segment],
-				  segment_start(segment + 1) - segment_start(segment), false);
+				  segment_end(segment) - segment_start(segment), false);
 	const _Atomic uint64_t *from = view_at(source, (ref)(offset / LEDGER_UNIT_BYTES));
 
 	if (!start) {
@@ -89,7 +89,7 @@ struct ledger_view shadow_view(const struct shadow *shadow)
 
 	for (unsigned i = 0; i < SEGMENTS && shadow->segments[i]; i++) {
 		view.origins[i] = (uintptr_t)shadow->segments[i] - segment_start(i);
-		view.mapped_limit_bytes = segment_start(i + 1);
+		view.mapped_limit_bytes = segment_end(i);
 	}
 	return view;
 }

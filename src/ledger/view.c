@@ -35,7 +35,7 @@ ref view_ref_of(const struct ledger_view *view, const void *record)
 	for (unsigned segment = 0; segment < SEGMENTS; segment++) {
 		size_t offset = (uintptr_t)record - view->origins[segment];
 
-		if (offset >= segment_start(segment) && offset < segment_start(segment + 1))
+		if (offset >= segment_start(segment) && offset < segment_end(segment))
 			return (ref)(offset / LEDGER_UNIT_BYTES);
 	}
 	return 0;

@@ -27,6 +27,11 @@ static inline size_t segment_start(unsigned segment)
 	return segment ? (size_t)FIRST_SEGMENT_BYTES << (segment - 1) : 0;
 }
 
+static inline size_t segment_end(unsigned segment)
+{
+	return (size_t)FIRST_SEGMENT_BYTES << segment;
+}
+
 /* This checks nothing, so it is only for refs that the program has made itself. */
 static ALWAYS_INLINE void *view_at(const struct ledger_view *view, ref at)
 {

@@ -1,4 +1,4 @@
-"""A signal may come anywhere in the library, and no other thread waits for its handler to return."""
+"""A signal may come anywhere in the library, and no other thread waits for its handler."""
 
 import platform
 

@@ -172,10 +172,10 @@ def test_plugin_of_a_relative_path_is_found_after_chdir(over_glibc, tmp_path):
 
 
 # These are the C standard's, POSIX's and the allocators' own.
-RESERVED = """aligned_alloc calloc dlclose exit free free_aligned_sized free_sized malloc mmap mmap64
-    munmap posix_memalign pthread_create pthread_setname_np realloc seteuid setreuid setuid shmat
-    sigaction signal thrd_create malloc_usable_size memalign mremap reallocarray sbrk mallocx
-    rallocx xallocx sallocx dallocx sdallocx nallocx""".split()
+RESERVED = """aligned_alloc calloc dlclose exit free free_aligned_sized free_sized malloc mmap
+    mmap64 munmap posix_memalign pthread_create pthread_setname_np realloc seteuid setreuid setuid
+    shmat sigaction signal thrd_create malloc_usable_size memalign mremap reallocarray sbrk
+    mallocx rallocx xallocx sallocx dallocx sdallocx nallocx""".split()
 
 
 def test_library_may_use_any_unreserved_name_for_a_variable(tmp_path):

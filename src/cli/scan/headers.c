@@ -17,9 +17,8 @@ struct extent header_shadow_segment(struct heap *heap, uint32_t fork_count, unsi
 							  segment * WORD_BYTES) :
 			 0;
 
-	return (struct extent){
-		start, start ? start + segment_start(segment + 1) - segment_start(segment) : 0
-	};
+	return (struct extent){ start,
+				start ? start + segment_end(segment) - segment_start(segment) : 0 };
 }
 
 /* Reads from the shadow of the ledger that a tag is of. Returns false unless it is of this kind. */

@@ -82,7 +82,7 @@ static void read_ledger_from_memory(struct pause *pause)
 
 	pause->ledger = cli_must(malloc(used_bytes + 1));
 	for (unsigned i = 0; pause->ledger_bytes < used_bytes; i++) {
-		size_t start = segment_start(i), end = MIN(segment_start(i + 1), used_bytes);
+		size_t start = segment_start(i), end = MIN(segment_end(i), used_bytes);
 
 		if (!image_read_process(&pause->heap->image, view.origins[i] + start,
 					pause->ledger + start, end - start))
