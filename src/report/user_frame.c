@@ -217,7 +217,8 @@ bool module_is(const struct module_row *module, const char *beginnings)
 bool module_is_library(const struct module_row *module)
 {
 	/* libc loads converters and name services by itself. */
-	return module_is(module, runtime_modules) || (module && strstr(module->module, "/gconv/"));
+	return module_is(module, runtime_modules) ||
+	       (module && module->module && strstr(module->module, "/gconv/"));
 }
 
 /* glibc's headers inline some functions, such as getline, into the program. */

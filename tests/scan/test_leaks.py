@@ -259,3 +259,11 @@ def test_a_small_row_that_makes_its_root_grow_is_shown(saved, tmp_path):
     cache.update(growth_bytes_per_second=500)
     (tmp_path / "dump").write_text(json.dumps(dump))
     assert "from creep" in heapledger("leaks", tmp_path / "dump").stdout
+
+
+def test_the_unused_word_of_a_string_does_not_hold_what_is_behind_a_lost_block():
+    with Program("strings", stacks="all") as program:
+        program.serve(1000)
+        leaks = scan(program.pid)["memory_leaks"]
+    lost = {one["bytes"] // one["count"]: one["count"] for one in leaks}
+    assert lost == {200: pytest.approx(1000, abs=5), 1000: pytest.approx(1000, abs=5)}

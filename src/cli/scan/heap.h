@@ -50,7 +50,13 @@ struct sampled_block {
 };
 
 /* The place of a link is the number of its word, up to LAST_PLACE, with these flags. */
-enum { LAST_PLACE = 0x3fff, LINK_IS_INTERIOR = 0x4000, LINK_IS_FAR_INSIDE = 0x8000 };
+enum {
+	LAST_PLACE = 0x1fff,
+	LINK_IS_IN_STRING =
+		0x2000, /* in the word that what looks like a std::string leaves unused */
+	LINK_IS_INTERIOR = 0x4000,
+	LINK_IS_FAR_INSIDE = 0x8000,
+};
 
 /* Root 0 is not used. A shared root is made by marking, and has no links. */
 struct root {

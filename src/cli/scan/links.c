@@ -25,6 +25,7 @@ enum {
 struct candidate {
 	uint64_t address, offset;
 	uint32_t source;
+	uint16_t flags;
 };
 
 enum { BATCH = 64 };
@@ -174,9 +175,32 @@ static void look_up_batch(struct linker *linker)
 		begin_links_up_to(linker, at->source);
 		if (target != NO_BLOCK && target != at->source)
 			add_link(linker, &heap->shapes[heap->blocks[at->source].shape], target,
-				 place_of(heap, at->offset, target, at->address));
+				 place_of(heap, at->offset, target, at->address) | at->flags);
 	}
 	linker->batch_count = 0;
+}
+
+/*
+ * libstdc++'s string is a pointer, a length, and two words for a short text or else the capacity.
+ * The last word is mostly never written, and keeps a pointer of the block that was there before.
+ */
+static bool ends_string(const struct linker *linker, struct words words, size_t last)
+{
+	enum { STRING_WORDS = 4, SHORT_CAPACITY = 15 };
+
+	if (last < STRING_WORDS - 1)
+		return false;
+	const uint64_t *string = &words.list[last + 1 - STRING_WORDS];
+	uint64_t text = string[0], length = string[1], capacity = string[2];
+
+	if (text == words.address + (last - 1) * WORD_BYTES)
+		return length < WORD_BYTES;
+	if (length > capacity || capacity <= SHORT_CAPACITY || capacity > UINT32_MAX)
+		return false;
+	uint32_t block = block_index_find(&linker->index, text);
+
+	return block != NO_BLOCK && linker->heap->blocks[block].start == text &&
+	       heap_shape_of(linker->heap, block)->bytes == capacity + 1;
 }
 
 static void read_block(struct linker *linker, uint32_t index)
@@ -199,7 +223,8 @@ static void read_block(struct linker *linker, uint32_t index)
 				continue;
 			__builtin_prefetch(block_index_granule(&linker->index, address));
 			linker->batch[linker->batch_count++] = (struct candidate){
-				address, words.address + i * WORD_BYTES - block->start, index
+				address, words.address + i * WORD_BYTES - block->start, index,
+				ends_string(linker, words, i) ? LINK_IS_IN_STRING : 0
 			};
 			if (linker->batch_count == BATCH)
 				look_up_batch(linker);

@@ -71,6 +71,13 @@ static bool is_within_structure(const struct heap *heap, uint32_t block, uint32_
 	       !is_rare(heap_shape_of(heap, block), heap->places[link]);
 }
 
+/* A C struct may have a string's first three words, and then a link to the next of its kind. */
+static bool is_unused(const struct heap *heap, uint32_t block, uint32_t link)
+{
+	return heap->places[link] & LINK_IS_IN_STRING &&
+	       heap->blocks[heap->targets[link]].shape != heap->blocks[block].shape;
+}
+
 static unsigned cost_of_link(const struct heap *heap, uint32_t block, uint32_t link)
 {
 	const struct block *blocks = heap->blocks;
@@ -181,10 +188,55 @@ static void settle(struct marking *marking, uint32_t first)
 		prefetch_ahead(heap, heap->order, next, heap->held_count);
 		heap->owners[block] = owner;
 		each_link(heap, block, link)
-			if (marking->costs[heap->targets[link]] != SETTLED)
+			if (marking->costs[heap->targets[link]] != SETTLED &&
+			    !is_unused(heap, block, link))
 				offer(marking, heap->targets[link], cost_of_link(heap, block, link),
 				      owner, block, heap->places[link]);
 	}
+}
+
+static void settle_waiting(struct marking *marking)
+{
+	const struct heap *heap = marking->heap;
+
+	for (; marking->waiting; marking->current = (marking->current + 1) % QUEUES) {
+		struct queue queue = marking->queues[marking->current];
+
+		marking->queues[marking->current] = (struct queue){ 0 };
+		marking->waiting -= queue.count;
+		for (size_t i = 0; i < queue.count; i++) {
+			prefetch_ahead(heap, queue.blocks, i, queue.count);
+			if (marking->costs[queue.blocks[i]] != SETTLED)
+				settle(marking, queue.blocks[i]);
+		}
+		free(queue.blocks);
+	}
+}
+
+/*
+ * The guess that a word is unused may be wrong. So it is believed only of a block that a lost block
+ * points to as well, and which thus has a likelier owner. Returns whether any other was found.
+ */
+static bool offer_unused_links(struct marking *marking)
+{
+	struct heap *heap = marking->heap;
+	bool *is_behind_lost = cli_must(calloc(heap->block_count + 1, sizeof(bool)));
+
+	for (uint32_t block = 0; block < heap->block_count; block++)
+		if (heap_is_lost(heap, block))
+			each_link(heap, block, link)
+				is_behind_lost[heap->targets[link]] |=
+					!is_unused(heap, block, link);
+	for (uint32_t block = 0; block < heap->block_count; block++)
+		each_link(heap, block, link)
+			if (heap->places[link] & LINK_IS_IN_STRING &&
+			    marking->costs[block] == SETTLED &&
+			    marking->costs[heap->targets[link]] != SETTLED &&
+			    !is_behind_lost[heap->targets[link]])
+				offer(marking, heap->targets[link], cost_of_link(heap, block, link),
+				      heap->owners[block], block, heap->places[link]);
+	free(is_behind_lost);
+	return marking->waiting;
 }
 
 void mark_held(struct heap *heap)
@@ -208,17 +260,8 @@ void mark_held(struct heap *heap)
 		offer(&marking, link->target, cost_of_root_link(heap, i), link->root, NO_BLOCK,
 		      link->place);
 	}
-	for (; marking.waiting; marking.current = (marking.current + 1) % QUEUES) {
-		struct queue queue = marking.queues[marking.current];
-
-		marking.queues[marking.current] = (struct queue){ 0 };
-		marking.waiting -= queue.count;
-		for (size_t i = 0; i < queue.count; i++) {
-			prefetch_ahead(heap, queue.blocks, i, queue.count);
-			if (marking.costs[queue.blocks[i]] != SETTLED)
-				settle(&marking, queue.blocks[i]);
-		}
-		free(queue.blocks);
-	}
+	do
+		settle_waiting(&marking);
+	while (offer_unused_links(&marking));
 	free(marking.costs);
 }
