@@ -205,6 +205,10 @@ def test_a_program_can_accept_its_own_leaks():
                                status=1)
 
 
+def test_a_leak_at_the_address_of_an_accepted_block_counts():
+    assert "lost 9 B" in gate("--max-leak=0", CASES, "after_ignored", status=1)
+
+
 def test_a_stack_that_was_cut_short_is_given_as_a_cause(tmp_path):
     assert "cut short after" in gate(*suppressing(tmp_path, "leak:^main$"), CASES, "deep", status=1)
 

@@ -298,6 +298,16 @@ static void leak_ignored(void)
 	kept = NULL;
 }
 
+/* The allocator gives the leak the address of the block that was accepted. */
+static void leak_after_ignored(void)
+{
+	keep(malloc(9));
+	__lsan_ignore_object(kept);
+	free(kept);
+	keep(malloc(9));
+	kept = NULL;
+}
+
 static void make_registry(void)
 {
 	keep(calloc(1, sizeof(void *)));
@@ -534,6 +544,7 @@ static const struct {
 	{ "reachable", keep_block },
 
 	{ "ignored", leak_ignored },
+	{ "after_ignored", leak_after_ignored },
 	{ "registry", leak_registry },
 	{ "exit", exit_while_holding },
 	{ "end_main", end_main_thread },

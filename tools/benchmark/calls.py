@@ -61,9 +61,11 @@ def time_crowd(bench: Bench) -> None:
 
 
 def instructions(bench: Bench, contender: Contender, *words: object) -> int:
+    """The period adapts by the clock, so it is fixed at what a busy program reaches."""
     counts = bench.scratch / "callgrind.out"
     # Through env, so that valgrind's own launcher is not under the preload.
-    settings = [f"{name}={value}" for name, value in contender.environment.items()]
+    settings = [f"{name}={value}"
+                for name, value in {"HEAPLEDGER_STACKS": "1M", **contender.environment}.items()]
     run(Contender(contender.name), "valgrind", "--tool=callgrind", "--trace-children=yes",
         f"--callgrind-out-file={counts}", "env", *settings, *words)
     total = re.search(r"^(?:summary|totals): (\d+)", counts.read_text(), re.MULTILINE)

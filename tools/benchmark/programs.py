@@ -85,9 +85,7 @@ def time_peers(bench: Bench) -> None:
 
 
 def count_instructions(bench: Bench) -> None:
-    """Under callgrind a sample takes long, so the period is fixed at jemalloc's 512 KiB."""
-    contenders = [Contender(one.name, {**one.environment, "HEAPLEDGER_STACKS": "512K"})
-                  for one in chosen(bench, True, ["bare", "heapledger", "light", "jemalloc prof"])]
+    contenders = chosen(bench, True, ["bare", "heapledger", "light", "jemalloc prof"])
     print_heading("instructions of real programs, over jemalloc", [one.name for one in contenders])
     for name, words in workloads(bench).items():
         bare, *others = (instructions(bench, one, *words) for one in contenders)

@@ -18,6 +18,7 @@
 #include "preload/dump/signal_safety.h"
 #include "preload/dump/summary.h"
 #include "preload/hooks/arenas.h"
+#include "preload/hooks/lsan.h"
 #include "preload/hooks/signal.h"
 #include "preload/hooks/versions.h"
 #include "preload/state/config.h"
@@ -81,6 +82,7 @@ static void finish(enum ending ending)
 
 		if (!is_safe && ending != ENDING_IN_DAEMON)
 			profile_note_skipped(process);
+		lsan_forget_freed();
 		enum dump_outcome outcome =
 			summary_dump(process, REASON_EXIT, is_safe ? STATS_NOW : STATS_SKIP);
 
