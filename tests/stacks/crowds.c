@@ -141,6 +141,7 @@ static void busy_forks(char **arguments)
 }
 
 static _Atomic bool has_freed, is_forking;
+static pthread_t main_thread;
 
 static void *free_then_end_in_fork(void *unused)
 {
@@ -149,7 +150,7 @@ static void *free_then_end_in_fork(void *unused)
 		if (i == KEPT_BLOCKS - 10) {
 			for (has_freed = true; !is_forking;)
 				usleep(100);
-			pthread_setname_np(pthread_self(), "renamed");
+			pthread_setname_np(main_thread, "renamed");
 		}
 		free(__atomic_exchange_n((void **)&kept[0][i], NULL, __ATOMIC_SEQ_CST));
 	}
@@ -179,6 +180,7 @@ static void frees_during_fork(char **arguments)
 
 	for (int i = 0; i < 2 * KEPT_BLOCKS; i++)
 		kept[i / KEPT_BLOCKS][i % KEPT_BLOCKS] = malloc(1000);
+	main_thread = pthread_self();
 	start_threads("1", free_then_end_in_fork);
 	while (!has_freed)
 		usleep(100);
