@@ -70,7 +70,8 @@ def is_at_rest(snapshot):
 def check_sums(snapshot):
     """Nothing moves in a dead ledger, so its pools and its events each add up to the total."""
     tables, whole = snapshot["tables"], total(snapshot)
-    if snapshot["warnings"] or tables.get("processes") or any(
+    # A kill in the middle of a call can leave a row below zero, which the reader corrects.
+    if snapshot["warnings"] or snapshot.get("clamps") or tables.get("processes") or any(
             one == {"variable_name": "mode", "value": "light"} for one in tables["variables"]):
         return
     assert not whole["current_bytes_error"]

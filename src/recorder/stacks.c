@@ -53,6 +53,22 @@ void stacks_add(struct stack_table *table, struct stack_handle handle, ref threa
 	unpin(table, handle);
 }
 
+/*
+ * Only its thread may make a lane follow a reset. The lane's sums will then start without a block
+ * that another thread has freed meanwhile, so the block goes to the sums of the lane's stack.
+ */
+static void keep_sums_of_lane(struct stack_table *table, struct stack *lane, amount estimate)
+{
+	const struct ledger_header *header = table->ledger->view.header;
+
+	if (!stack_usage_of(lane)->base || lane->reset_epoch == header->reset_epoch)
+		return;
+	struct stack *base = ledger_at(table->ledger, stack_usage_of(lane)->base);
+
+	stack_catch_up(header, base, true);
+	stack_add_amount(&base->alloc, estimate, false);
+}
+
 void stacks_remove(struct stack_table *table, struct stack_handle handle, ref thread,
 		   const struct sample_weight *weight, const struct block_end *ending)
 {
@@ -60,9 +76,11 @@ void stacks_remove(struct stack_table *table, struct stack_handle handle, ref th
 	struct stack *stack = ledger_at(table->ledger, at);
 	struct stack_usage *usage = stack_usage_of(stack);
 	__int128 lifetime = (__int128)ending->timed_count * ending->lifetime_ns / COUNT_UNIT;
+	bool is_sole_writer = at == handle.at && stack_has_sole_writer(stack, handle, thread);
 
-	stack_lower_level(table, at, stack, weight->estimate,
-			  at == handle.at && stack_has_sole_writer(stack, handle, thread), *ending);
+	if (!is_sole_writer)
+		keep_sums_of_lane(table, stack, weight->estimate);
+	stack_lower_level(table, at, stack, weight->estimate, is_sole_writer, *ending);
 	if (table->ledger->view.header->variance_unit || !is_heap(stack))
 		stack->samples--;
 	stack_add_figure(&stack->variance, -weight->variance, false);

@@ -310,7 +310,7 @@ def test_dead_ledgers_are_bounded_in_size(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kills", [20, pytest.param(200, marks=pytest.mark.slow)])
 def test_sigkill_at_any_moment_leaves_a_ledger_that_keeps_the_relations(kills, ledger_dir):
     chance = random.Random(kills)
-    allocations = 0
+    allocations = corrected = 0
     for number in range(kills):
         with paused("hold", 1, "busy", precision=chance.choice([0, "1K", "64K"]),
                     jemalloc=number % 4 == 0) as process:
@@ -322,9 +322,10 @@ def test_sigkill_at_any_moment_leaves_a_ledger_that_keeps_the_relations(kills, l
         # It holds 1 KiB, up to 256 blocks of 20,000 bytes, and a few in its threads' hands.
         assert 1 <= total(snapshot)["current_count_used"] <= 256 + 32
         assert 1024 <= total(snapshot)["current_number_of_bytes_used"] <= 262 * 20_000
+        corrected += snapshot["clamps"] > 0
         allocations += total(snapshot)["count_alloc"]
         (ledger_dir / f"{process.pid}.ledger").unlink()
-    assert allocations > 100 * kills
+    assert allocations > 100 * kills and corrected < 0.8 * kills
 
 
 @pytest.mark.slow

@@ -301,7 +301,9 @@ def test_a_rust_program_is_charged_past_its_standard_library(flags, tmp_path):
                                                   line_of("the leak", "leak.rs"))
     frames = [line.split()[-1] for line in heapledger("explain", pid).stdout.splitlines()
               if line.startswith("      ")]
-    assert frames[1].startswith("leak.rs:") and all(one.startswith("leak") for one in frames)
+    # The first is the library's function that the line has called.
+    assert frames[1] == f"leak.rs:{stack['line']}"
+    assert all(one.startswith("leak") for one in frames[1:])
 
 
 @pytest.mark.slow
@@ -309,7 +311,7 @@ def test_nodes_compiled_functions_are_named_from_its_perf_map(tmp_path):
     script = ("function keepBuffer() { return new ArrayBuffer(12345678); }"
               "globalThis.kept = keepBuffer(); console.log('ready'); process.stdin.resume();")
     with running("env", "-C", tmp_path, "node", "--perf-basic-prof",
-                 "--interpreted-frames-native-stack", "-e", script) as process:
+                 "--interpreted-frames-native-stack", "-e", script, stacks="64K") as process:
         try:
             snapshot = named(process.pid)
         finally:

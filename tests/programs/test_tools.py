@@ -17,7 +17,7 @@ HERE = SOURCE / "tests/programs"
 @pytest.fixture
 def compare(tmp_path, jemalloc):
     """Runs a command bare and preloaded. Returns its output, and each command's summaries."""
-    def run_both(*words, **variables):
+    def run_both(*words, in_light_mode=True, **variables):
         output = tmp_path / "dumps.json"
         results = []
         for name, env in (("bare", os.environ), ("counted", preloaded(jemalloc, output=output))):
@@ -25,7 +25,7 @@ def compare(tmp_path, jemalloc):
             done = run(*words, env={**env, **variables}, cwd=tmp_path / name, timeout=600)
             results.append((done.stdout, done.stderr))
         assert results[0] == results[1]
-        if os.environ["HEAPLEDGER_STACKS"] == "auto":
+        if os.environ["HEAPLEDGER_STACKS"] == "auto" and in_light_mode:
             (tmp_path / "light").mkdir()
             env = preloaded(jemalloc, output=tmp_path / "light.json", mode="light")
             light = run(*words, env={**env, **variables}, cwd=tmp_path / "light", timeout=600)
@@ -40,8 +40,9 @@ def compare(tmp_path, jemalloc):
     return run_both
 
 
-def test_python_with_threads_and_ctypes(compare):
-    output, summaries = compare("/usr/bin/python3", HERE / "work.py")
+def test_python_with_threads_and_ctypes(compare, jemalloc):
+    # It gives a block of jemalloc's to glibc's free, which only exact mode makes harmless.
+    output, summaries = compare("/usr/bin/python3", HERE / "work.py", in_light_mode=not jemalloc)
     snapshot, = summaries["python3"]
     assert output.startswith("400 ")
     check_tables(snapshot)

@@ -90,10 +90,12 @@ def test_a_service_that_started_without_the_library_is_explained_after_attach(le
 
 @each_mode
 def test_a_bounded_cache_is_accused_of_nothing(mode):
+    start = time.monotonic()
     with service(HEAPLEDGER_MODE=mode) as server:
         for _ in range(100):
             get(server, "cache")
-        load(server, "cache")
+        # The imports and the cache's filling must be a small part of its life, on any machine.
+        load(server, "cache", max(SECONDS, round(3 * (time.monotonic() - start))))
         findings = json.loads(explain(server, "--format=json"))["findings"]
         assert findings[0]["kind"] == "steady", findings
         assert "growing" not in [holder["trend"] for one in findings for holder in one["holders"]]

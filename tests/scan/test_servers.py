@@ -83,8 +83,12 @@ def test_postgresql_and_its_children():
         server.stop(signal.SIGINT)
     # It copies the argument of -D, which is "data", and drops the pointer. A child that has hardly
     # allocated has that block without its stack.
-    dropped = [{(function, "direct"): 5} for function in ("PostmasterMain", None)]
-    assert [lost(one) for one in scans if lost(one) not in ({}, *dropped)] == []
+    # It also copies environ, and setenv then replaces that array.
+    for one in map(lost, scans):
+        assert set(one) <= {(name, "direct")
+                            for name in ("PostmasterMain", "save_ps_display_args", None)}
+        assert one.get(("PostmasterMain", "direct"), 5) == 5
+        assert sum(one.values()) <= 5 + 8 * (len(os.environ) + 20)
 
 
 def test_mariadb():

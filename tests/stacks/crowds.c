@@ -242,6 +242,24 @@ static void temporaries(char **arguments)
 		free(kept[0][i]);
 }
 
+static void *make_lasting_blocks(void *unused)
+{
+	pthread_barrier_wait(&start_line);
+	for (long i = 0; i < KEPT_BLOCKS; i++)
+		make_lasting(i);
+	return unused;
+}
+
+/* The thread that made the blocks does nothing after the reset. */
+static void frees_after_reset(char **arguments)
+{
+	start_threads("1", make_lasting_blocks);
+	join_threads();
+	CHECK(!heapledger_reset());
+	for (long i = 0; i < KEPT_BLOCKS; i++)
+		free(kept[0][i]);
+}
+
 static NOINLINE void keep_empty_block(void)
 {
 	kept[0][0] = malloc(0); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
@@ -263,6 +281,7 @@ int main(int argc, char **argv)
 		{ "frees_during_fork", frees_during_fork },
 		{ "quiet_after_burst", quiet_after_burst },
 		{ "temporaries", temporaries },
+		{ "frees_after_reset", frees_after_reset },
 		{ "empty_blocks", empty_blocks },
 		{ 0 },
 	};

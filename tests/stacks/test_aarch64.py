@@ -16,11 +16,12 @@ FLAGS = ["-O2", "-g1", "-D_GNU_SOURCE", '-DHEAPLEDGER_VERSION="cross"', "-fwrapv
          "-fno-math-errno", "-Wall", "-Werror", "-mbranch-protection=standard",
          f"-I{SOURCE / 'src'}", f"-I{SOURCE / 'include'}"]
 LIBRARY_FLAGS = ["-shared", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-fexceptions",
-                 "-Wl,-z,now,-z,nodelete,-Bsymbolic-functions"]
+                 "-Wl,-z,now,-z,nodelete,-Bsymbolic-functions",
+                 f"-Wl,--version-script={SOURCE}/src/preload/hooks/versions.map"]
 UNWINDER = ["src/base/os.c", "src/base/signal_deferral.c", "src/preload/sys/arch.c",
             "src/preload/sys/image.c", "src/preload/sys/loader.c", "src/preload/unwind/*.c"]
 LIBRARY = [f"src/{folder}/*.c"
-           for folder in ("base", "ledger", "count", "store", "report", "preload/*")]
+           for folder in ("base", "ledger", "count", "recorder", "store", "report", "preload/*")]
 
 
 @pytest.fixture(scope="module")

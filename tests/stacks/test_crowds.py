@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from stack_sums import check_stack_sums
 from stacks import PROGRAMS
 from subject import report
 from support import preloaded, read_dumps, row, run, total
@@ -90,6 +91,12 @@ def test_sampled_counts_and_sizes_are_near_the_truth_and_have_an_error(tmp_path,
     sizes = row(snapshot, "memory_sizes", low_bytes=2048)
     assert sizes["count_alloc"] == pytest.approx(20_000, rel=0.1)
     assert sizes["current_count_used"] == pytest.approx(10_000, rel=0.15)
+
+
+def test_blocks_that_another_thread_frees_after_a_reset_stay_in_their_stacks_sums(tmp_path):
+    _, [snapshot] = play(tmp_path, "frees_after_reset", stacks="all")
+    assert total(snapshot)["count_alloc"] >= 20_000
+    check_stack_sums(snapshot)
 
 
 def test_light_mode_sees_empty_blocks(tmp_path):

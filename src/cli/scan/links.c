@@ -197,7 +197,7 @@ static bool ends_string(const struct linker *linker, struct words words, size_t 
 		return length < WORD_BYTES;
 	if (length > capacity || capacity <= SHORT_CAPACITY || capacity > UINT32_MAX)
 		return false;
-	uint32_t block = block_index_find(&linker->index, text);
+	uint32_t block = block_index_find(&linker->index, text & ADDRESS_MASK);
 
 	return block != NO_BLOCK && linker->heap->blocks[block].start == text &&
 	       heap_shape_of(linker->heap, block)->bytes == capacity + 1;

@@ -166,7 +166,7 @@ static _Atomic uint32_t *deaths_at(uintptr_t code)
 
 static ALWAYS_INLINE uint64_t hash_place(uint64_t hash, uintptr_t code, uintptr_t position)
 {
-	return hash_add(hash + (code << 16) + *deaths_at(code), position);
+	return hash_add(hash_add(hash, code + ((uint64_t)*deaths_at(code) << 48)), position);
 }
 
 /* Frames that have not reached their first line are left out, as in Python's own tracebacks. */
