@@ -188,6 +188,8 @@ def test_explain_suggests_a_scan_and_then_says_lost_or_held_even_after_a_kill():
             return {LINES["dropped"], LINES["track"]} <= explained(program.pid)[1].keys()
 
         wait_for(grows)
+        # The smaller leak has only just enough history, and the program rests during the scan.
+        assert [grows() for _ in range(60)][-1]
         assert explained(program.pid)[0]["next_command"] == f"heapledger leaks {program.pid}"
         answers = [explained(program.pid, "--scan")]
         os.kill(program.pid, signal.SIGKILL)
