@@ -15,13 +15,15 @@ struct Text {
 	char *note;
 };
 
+static_assert(sizeof(std::string) == 4 * sizeof(void *), "the last word is the unused one");
+
 std::vector<void *> kept;
 static void *volatile sink;
 
 static __attribute__((noinline)) void serve(long id)
 {
 	auto **record = static_cast<void **>(calloc(1, 200));
-	auto **place = static_cast<void **>(calloc(1, sizeof(std::string)));
+	auto **place = static_cast<void **>(calloc(4, sizeof(void *)));
 
 	static_cast<void *volatile *>(place)[3] = record[0] = calloc(1, 1000);
 	sink = record;
