@@ -17,6 +17,19 @@ core = declare_dependency(
   ),
 )
 
+# For code that is copied into another process: the compiler must add no call and no data to it.
+bare_flags = ['-fno-stack-protector', '-fno-lto', '-fno-profile-arcs']
+finish_call = declare_dependency(
+  link_whole: static_library(
+    'finish_call',
+    'base/finish_call.c',
+    include_directories: includes,
+    c_args: bare_flags + ['-mgeneral-regs-only'],
+    override_options: ['optimization=s', 'b_sanitize=none'],
+    pic: true,
+  ),
+)
+
 library_sources = []
 foreach folder : ['sys', 'unwind', 'python', 'state', 'backend', 'dump', 'sample', 'track', 'hooks']
   subdir('preload' / folder)
@@ -25,7 +38,7 @@ endforeach
 heapledger_library = shared_library(
   'heapledger',
   library_sources,
-  dependencies: core,
+  dependencies: [core, finish_call],
   gnu_symbol_visibility: 'hidden',
   # Without -fno-builtin, the compiler may turn a hook into a call of itself.
   c_args: ['-fno-builtin', '-fno-plt', '-fexceptions'],

@@ -6,7 +6,6 @@
 
 /* The digit changes with anything in this file, so that a command never misuses another library. */
 #define COPY_FUNCTION heapledger_copy_process_1
-#define FINISH_WRITE_FUNCTION heapledger_finish_write_1
 #define COPY_AREA heapledger_copy_area_1
 
 /* The copy ends by itself unless it gets the first signal this often, and at the second. */

@@ -4,6 +4,7 @@
  * "name value" and then "ready". At SIGTERM it exits with 0 if all is well.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -19,6 +20,8 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -134,9 +137,11 @@ static void write_in_full(void)
 				  { data + MIB / 2, MIB / 2 } };
 	struct msghdr message = { .msg_iov = pieces, .msg_iovlen = 3 };
 	pthread_t reader;
+	int file = memfd_create("data", 0);
 
 	for (size_t i = 0; i < MIB; i++)
 		data[i] = i % 251;
+	REQUIRE(write(file, data, MIB) == MIB);
 	socketpair(AF_UNIX, SOCK_STREAM, 0, stream);
 	pthread_create(&reader, NULL, read_slowly, NULL);
 	for (;;) {
@@ -144,6 +149,7 @@ static void write_in_full(void)
 		REQUIRE(writev(stream[0], pieces, 3) == MIB);
 		REQUIRE(send(stream[0], data, MIB, MSG_NOSIGNAL) == MIB);
 		REQUIRE(sendmsg(stream[0], &message, MSG_NOSIGNAL) == MIB);
+		REQUIRE(sendfile(stream[0], file, &(off_t){ 0 }, MIB) == MIB);
 	}
 }
 
@@ -152,6 +158,53 @@ static void flood(void)
 {
 	is_flooding = true;
 	write_in_full();
+}
+
+static void *write_slowly(void *unused)
+{
+	for (unsigned char next = 0;; next++, usleep(100))
+		REQUIRE(write(stream[0], &next, 1) == 1);
+	return unused;
+}
+
+/* Each call waits most of the time, with a part of its bytes read. */
+static void read_in_full(void)
+{
+	unsigned char data[256];
+	struct iovec pieces[] = { { data + 100, 28 }, { data + 128, 128 } };
+	struct msghdr message = { .msg_iov = pieces, .msg_iovlen = 2 };
+	pthread_t writer;
+
+	socketpair(AF_UNIX, SOCK_STREAM, 0, stream);
+	pthread_create(&writer, NULL, write_slowly, NULL);
+	for (;;) {
+		memset(data, 0, sizeof(data));
+		REQUIRE(recv(stream[1], data, 100, MSG_WAITALL) == 100);
+		REQUIRE(recvmsg(stream[1], &message, MSG_WAITALL) == 156);
+		for (int i = 0; i < 256; i++)
+			REQUIRE(data[i] == i);
+	}
+}
+
+/* It is mostly running in the middle of a call, and no two datagrams may be joined. */
+static void read_large(void)
+{
+	static char data[8 * MIB];
+	int zero = open("/dev/zero", O_RDONLY), ends[2];
+
+	socketpair(AF_UNIX, SOCK_DGRAM, 0, ends);
+	for (;;) {
+		REQUIRE(getrandom(data, MIB, 0) == MIB);
+		REQUIRE(read(zero, data, sizeof(data)) == sizeof(data));
+		for (int i = 0; i < 50; i++) {
+			REQUIRE(send(ends[0], data, MIB / 16, 0) == MIB / 16);
+			REQUIRE(send(ends[0], data, MIB / 16, 0) == MIB / 16);
+			REQUIRE(recv(ends[1], data, MIB, MSG_WAITALL) == MIB / 16);
+			REQUIRE(recv(ends[1], data, MIB, MSG_WAITALL) == MIB / 16);
+		}
+		for (volatile int i = 0; i < 200000; i++)
+			;
+	}
 }
 
 typedef uint64_t lanes __attribute__((vector_size(32)));
@@ -379,6 +432,8 @@ static const struct step {
 	{ "sleep", wait_in_sleep, true },
 	{ "write", write_in_full, true },
 	{ "flood", flood, true },
+	{ "read", read_in_full, true },
+	{ "large", read_large, true },
 	{ "allocate", allocate, true },
 	{ "handler", wait_in_handler, true },
 	{ "loader", wait_in_loader, true },

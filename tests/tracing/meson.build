@@ -7,7 +7,7 @@ executable(
   '../../src/cli/os/pages.c',
   '../../src/cli/os/proc.c',
   '../../src/cli/os/regions.c',
-  dependencies: [core, dependency('threads')],
+  dependencies: [core, finish_call, dependency('threads')],
 )
 
 server_flags = {'server': ['-Wl,-z,now'], 'server-lazy': ['-Wl,-z,lazy', '-no-pie']}

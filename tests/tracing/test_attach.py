@@ -149,6 +149,13 @@ def test_the_search_for_a_safe_thread_finishes_a_write_that_it_has_cut_short():
             assert "started with the library" in heapledger("detach", program.pid, status=1).stderr
 
 
+@pytest.mark.parametrize("role", ["flood", "large"])
+def test_a_first_attach_cuts_no_call_short(role):
+    for _ in range(10):
+        with Host(role) as program:
+            attach(program.pid)
+
+
 def test_killing_the_command_at_any_moment_does_no_harm():
     chance = random.Random(2)
     for _ in range(15):

@@ -52,10 +52,17 @@ def test_the_borrowed_thread_goes_on_as_it_was(role):
         assert int(threads(program.pid)[0]["SigBlk"], 16) == (role == "ppoll")
 
 
-def test_a_write_that_waits_for_room_is_not_cut_short():
-    with host("write") as program:
+@pytest.mark.parametrize("role", ["write", "read", "large"])
+def test_a_call_that_is_half_done_is_not_cut_short(role):
+    with host(role) as program:
         for _ in range(60):
             copy(program.pid)
+
+
+def test_a_write_is_finished_under_a_filter_that_cannot_be_read():
+    with host(f"kill_for={CALLS['mount']}", "write") as program:
+        for _ in range(20):
+            run("setpriv", "--bounding-set=-sys_admin", COPIER, program.pid, "short", 0)
 
 
 def test_a_timed_wait_keeps_its_end():
@@ -212,3 +219,12 @@ def test_the_tracer_compiles_for_aarch64():
     """qemu-user has no ptrace, so it cannot run there."""
     run("aarch64-linux-gnu-gcc", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE",
         f"-I{SOURCE / 'src'}", *(SOURCE / "src/cli/trace").glob("*.c"))
+
+
+@pytest.mark.parametrize("compiler", ["cc", pytest.param("aarch64-linux-gnu-gcc",
+                                                         marks=pytest.mark.slow)])
+def test_the_code_that_finishes_a_call_refers_to_nothing_else(compiler, tmp_path):
+    run(compiler, "-c", "-Os", "-fPIC", "-fno-stack-protector", "-mgeneral-regs-only",
+        f"-I{SOURCE / 'src'}", SOURCE / "src/base/finish_call.c", "-o", tmp_path / "code.o")
+    sections = run("readelf", "-SW", tmp_path / "code.o").stdout
+    assert " finish_call " in sections and "relafinish_call" not in sections

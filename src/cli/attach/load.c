@@ -229,7 +229,7 @@ static bool stop_and_ask(void *context, struct refusal *why)
 		return false;
 	bool is_well = ask(visit, why);
 
-	tracee_resume(&visit->thread);
+	remote_resume(&visit->remote, &visit->thread);
 	visit->pause_ns = os_clock_ns(CLOCK_MONOTONIC) - stop_ns;
 	return is_well;
 }

@@ -116,7 +116,6 @@ static bool is_idle_call(long call, const uint64_t *arguments)
 		SYS_accept4,
 		SYS_read,
 		SYS_readv,
-		SYS_recvmmsg,
 		SYS_wait4,
 		SYS_waitid,
 		SYS_flock,
@@ -148,6 +147,8 @@ static bool is_idle_call(long call, const uint64_t *arguments)
 
 	if (call == SYS_recvfrom || call == SYS_recvmsg)
 		return !(arguments[call == SYS_recvfrom ? 3 : 2] & MSG_WAITALL);
+	if (call == SYS_recvmmsg)
+		return arguments[3] & MSG_WAITFORONE;
 	for (size_t i = 0; i < ARRAY_LENGTH(calls); i++)
 		if (call == calls[i])
 			return true;
@@ -296,18 +297,14 @@ static enum attempt try_thread(struct search *search, struct tracee *thread, con
 	}
 	if (!thread->is_in_job_stop && !(*danger = danger_of(search, thread)))
 		return ATTEMPT_SAFE;
-	remote_finish_short_write(search->remote, thread);
-	tracee_resume(thread);
+	remote_resume(search->remote, thread);
 	if (!thread->is_in_job_stop)
 		return ATTEMPT_MISSED;
 	refuse(why, "it is stopped: continue it first");
 	return ATTEMPT_FAILED;
 }
 
-/*
- * The first rounds take only threads that wait, since pausing one of them delays no work. Besides,
- * a thread that runs may be in a write, which only a library that is loaded already can finish.
- */
+/* The first rounds take only threads that wait, since pausing one of them delays no work. */
 bool safe_stop(struct remote *remote, struct tracee *thread, int64_t *stop_ns, struct refusal *why)
 {
 	struct search search = { .remote = remote,

@@ -299,10 +299,8 @@ static bool pause_and_copy(void *context, struct refusal *why)
 
 	tracer_limit(0);
 	is_well = is_well && copy_stopped_process(taking, why);
-	for (size_t i = 0; i < taking->thread_count; i++) {
-		remote_finish_short_write(&taking->remote, &taking->threads[i]);
-		tracee_resume(&taking->threads[i]);
-	}
+	for (size_t i = 0; i < taking->thread_count; i++)
+		remote_resume(&taking->remote, &taking->threads[i]);
 	taking->copy->pause_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;
 	return is_well;
 }

@@ -8,3 +8,4 @@ trace_sources = files(
   'tracer.c',
 )
 command_sources += trace_sources
+command_libraries += finish_call

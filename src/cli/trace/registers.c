@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <signal.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -115,6 +114,18 @@ void registers_restart_call(pid_t tid, struct registers *registers)
 	registers_set(tid, registers);
 }
 
+void registers_divert(pid_t tid, struct registers registers, long call, uint64_t code,
+		      bool is_caller_known)
+{
+	(void)is_caller_known;
+	registers.general.rcx = registers.pc;
+	registers.general.r11 = call;
+	/* Another stop may come before the thread runs, and must not divert it again. */
+	registers.general.orig_rax = -1;
+	registers_move_pc(&registers, code);
+	registers_set(tid, &registers);
+}
+
 bool registers_has_shadow_stack(pid_t tid)
 {
 	uint64_t pointer;
@@ -152,8 +163,6 @@ void registers_build_frame(pid_t tid, const struct registers *saved,
 
 	frame->bytes = VECTORS_AT + vectors->bytes + sizeof(uint32_t);
 	frame->address = (top - frame->bytes) & ~UINT64_C(63);
-	frame->result_address =
-		frame->address + CONTEXT_AT + offsetof(ucontext_t, uc_mcontext.gregs[REG_RAX]);
 	if (registers_waiting_call(tid, saved) >= 0) {
 		r.rax = r.orig_rax;
 		r.rip -= SYSCALL_BYTES;
@@ -287,6 +296,17 @@ void registers_restart_call(pid_t tid, struct registers *registers)
 	registers_set(tid, registers);
 }
 
+void registers_divert(pid_t tid, struct registers registers, long call, uint64_t code,
+		      bool is_caller_known)
+{
+	(void)call;
+	registers.general.regs[16] = registers.pc;
+	registers.general.regs[17] = registers.arguments[0];
+	registers_move_pc(&registers, code);
+	if (is_caller_known && !registers_has_shadow_stack(tid))
+		registers_set(tid, &registers);
+}
+
 bool registers_has_shadow_stack(pid_t tid)
 {
 	uint64_t state[3];
@@ -321,8 +341,6 @@ void registers_build_frame(pid_t tid, const struct registers *saved,
 	memcpy(&context.uc_sigmask, &signal_mask, sizeof(signal_mask));
 	frame->bytes = sizeof(siginfo_t) + sizeof(context);
 	frame->address = (top - frame->bytes) & ~UINT64_C(15);
-	frame->result_address =
-		frame->address + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs);
 	memset(frame->data, 0, sizeof(siginfo_t));
 	memcpy(frame->data + sizeof(siginfo_t), &context, sizeof(context));
 	*start = saved->general;

@@ -43,6 +43,13 @@ long registers_returning_call(pid_t tid, struct registers *registers);
 /* The kernel restarts most calls after a stop. This is for one that has failed with EINTR. */
 void registers_restart_call(pid_t tid, struct registers *registers);
 
+/*
+ * Sends a thread that is returning from `call` to FINISH_CALL's code. On AArch64 that takes x16 and
+ * x17, so it is done only if the caller is known not to keep a value in them.
+ */
+void registers_divert(pid_t tid, struct registers registers, long call, uint64_t code,
+		      bool is_caller_known);
+
 /* A return that no call went before would kill such a thread. */
 bool registers_has_shadow_stack(pid_t tid);
 
@@ -61,7 +68,6 @@ struct remote_call {
 /* The bytes to write at `address`, and the registers with which the call then starts. */
 struct call_frame {
 	uint64_t address;
-	uint64_t result_address; /* where it keeps the register of a system call's result */
 	size_t bytes;
 	struct registers start;
 	_Alignas(64) unsigned char data[20 << 10];

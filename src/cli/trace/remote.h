@@ -34,5 +34,5 @@ const struct region *remote_module(const struct remote *remote, const char *modu
 /* Whether a call can be made on a thread's own stack. */
 bool remote_has_stack_room(const struct remote *remote, const struct registers *registers);
 
-/* If its stop has cut a write short, the thread will write the rest. That needs the library. */
-void remote_finish_short_write(const struct remote *remote, const struct tracee *thread);
+/* Lets a stopped thread go on. If the stop has cut a transfer short, it does the rest first. */
+void remote_resume(const struct remote *remote, struct tracee *thread);

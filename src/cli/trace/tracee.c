@@ -96,11 +96,6 @@ int tracee_await_stop(struct tracee *tracee)
 	return 0;
 }
 
-void tracee_resume(const struct tracee *tracee)
-{
-	ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL);
-}
-
 /*
  * The kernel aborts a restartable sequence when its thread next runs. That would be in our
  * function, so the sequence would later go on as if nothing had come between.
@@ -166,40 +161,6 @@ int tracee_ignored_signal(pid_t tid)
 	return (caught | blocked) & SIGNAL_BIT(SIGWINCH) ? 0 : SIGWINCH;
 }
 
-struct saved_state {
-	struct vector_registers vectors;
-	uint64_t mask;
-};
-
-static bool save_state(pid_t tid, struct saved_state *saved)
-{
-	return !ptrace(PTRACE_GETSIGMASK, tid, sizeof(saved->mask), &saved->mask) &&
-	       registers_get_vectors(tid, &saved->vectors);
-}
-
-static bool enter_frame(pid_t tid, int memory_fd, const struct call_frame *frame)
-{
-	return pwrite(memory_fd, frame->data, frame->bytes, (off_t)frame->address) ==
-		       (ssize_t)frame->bytes &&
-	       registers_set(tid, &frame->start);
-}
-
-void tracee_divert(const struct tracee *tracee, int memory_fd, struct remote_call call)
-{
-	struct saved_state saved;
-	struct call_frame frame;
-
-	if (!save_state(tracee->tid, &saved))
-		return;
-	/* The first frame only tells where the result will be. */
-	for (int round = 0; round < 2; round++) {
-		registers_build_frame(tracee->tid, &tracee->registers, &saved.vectors, saved.mask,
-				      &call, &frame);
-		call.arguments[MAX_CALL_ARGUMENTS - 1] = frame.result_address;
-	}
-	enter_frame(tracee->tid, memory_fd, &frame);
-}
-
 /*
  * The function returns into rt_sigreturn, so the thread needs no tracer to find its way back. A
  * tracer that is still there restores it by ptrace instead, which keeps the rest of a timed wait,
@@ -208,24 +169,26 @@ void tracee_divert(const struct tracee *tracee, int memory_fd, struct remote_cal
 int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *call,
 		int64_t *result)
 {
-	struct saved_state saved;
+	struct vector_registers vectors;
 	struct call_frame frame;
-	uint64_t all = call->end_signal ? ~SIGNAL_BIT(call->end_signal) : UINT64_MAX;
+	uint64_t mask, all = call->end_signal ? ~SIGNAL_BIT(call->end_signal) : UINT64_MAX;
 	pid_t tid = tracee->tid;
 
-	if (!save_state(tid, &saved))
+	if (ptrace(PTRACE_GETSIGMASK, tid, sizeof(mask), &mask) ||
+	    !registers_get_vectors(tid, &vectors))
 		return ESRCH;
 	abort_restartable_sequence(tracee, memory_fd);
-	registers_build_frame(tid, &tracee->registers, &saved.vectors, saved.mask, call, &frame);
-	if (!enter_frame(tid, memory_fd, &frame) ||
-	    ptrace(PTRACE_SETSIGMASK, tid, sizeof(all), &all))
+	registers_build_frame(tid, &tracee->registers, &vectors, mask, call, &frame);
+	if (pwrite(memory_fd, frame.data, frame.bytes, (off_t)frame.address) !=
+		    (ssize_t)frame.bytes ||
+	    !registers_set(tid, &frame.start) || ptrace(PTRACE_SETSIGMASK, tid, sizeof(all), &all))
 		return ESRCH;
 	int error = run_to_return(tracee, call, result);
 
 	if (error)
 		return error;
-	if (!registers_set_vectors(tid, &saved.vectors) ||
-	    ptrace(PTRACE_SETSIGMASK, tid, sizeof(saved.mask), &saved.mask) ||
+	if (!registers_set_vectors(tid, &vectors) ||
+	    ptrace(PTRACE_SETSIGMASK, tid, sizeof(mask), &mask) ||
 	    !registers_set(tid, &tracee->registers))
 		return ESRCH;
 	return 0;

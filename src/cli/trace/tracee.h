@@ -14,11 +14,9 @@ struct tracee {
 	struct registers registers;
 };
 
-/* These two return 0, or an errno value: ESRCH for a thread that has ended. */
+/* These two return 0, or an errno value: ESRCH for one that has ended. See remote_resume. */
 int tracee_interrupt(struct tracee *tracee);
 int tracee_await_stop(struct tracee *tracee);
-
-void tracee_resume(const struct tracee *tracee);
 
 /*
  * Runs a function on a stopped thread with all signals blocked, and stops the thread again as it
@@ -27,12 +25,6 @@ void tracee_resume(const struct tracee *tracee);
  */
 int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *call,
 		int64_t *result);
-
-/*
- * Makes a thread that is returning from a system call run a function first, once it is resumed. The
- * function's last argument points to the call's result.
- */
-void tracee_divert(const struct tracee *tracee, int memory_fd, struct remote_call call);
 
 /* A signal that a stopped thread would discard, or 0. */
 int tracee_ignored_signal(pid_t tid);

@@ -9,7 +9,6 @@
 #include <linux/close_range.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/copy_format.h"
@@ -17,8 +16,6 @@
 
 EXPORT struct copy_area COPY_AREA;
 EXPORT void COPY_FUNCTION(void);
-EXPORT void FINISH_WRITE_FUNCTION(long number, long fd, const void *data, size_t count, long flags,
-				  long *result);
 
 /* Unlike clone, it is not interposed by sanitizers and sandboxes. */
 int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
@@ -66,48 +63,4 @@ void COPY_FUNCTION(void)
 		    NULL, NULL, area->thread_block, NULL) < 0)
 		area->result = -errno;
 	errno = saved_errno;
-}
-
-/* It makes the program's own system call, which the seccomp filters are known to allow. */
-static long write_piece(long number, long fd, struct iovec piece, long flags)
-{
-	struct msghdr message = { .msg_iov = &piece, .msg_iovlen = 1 };
-
-	if (number == SYS_sendmsg)
-		return call(number, fd, &message, flags, 0);
-	return number == SYS_writev ? call(number, fd, &piece, 1, 0) :
-				      call(number, fd, piece.iov_base, (long)piece.iov_len, flags);
-}
-
-/*
- * A stop makes a write that waits for room return what it has written so far, which a program
- * without signals does not expect. This writes the rest before the call returns `result`.
- */
-void FINISH_WRITE_FUNCTION(long number, long fd, const void *data, size_t count, long flags,
-			   long *result)
-{
-	const struct iovec whole = { (void *)data, count }, *pieces = &whole;
-	const struct msghdr *message = data;
-	size_t done = *result;
-
-	if (number == SYS_sendmsg) {
-		flags = (long)count;
-		pieces = message->msg_iov;
-		count = message->msg_iovlen;
-	} else if (number == SYS_writev) {
-		pieces = data;
-	} else {
-		count = 1;
-	}
-	for (size_t i = 0; i < count; i++) {
-		size_t skipped = done < pieces[i].iov_len ? done : pieces[i].iov_len;
-		struct iovec rest = { (char *)pieces[i].iov_base + skipped,
-				      pieces[i].iov_len - skipped };
-		long written = rest.iov_len ? write_piece(number, fd, rest, flags) : 0;
-
-		done -= skipped;
-		*result += written > 0 ? written : 0;
-		if (written != (long)rest.iov_len)
-			return;
-	}
 }
