@@ -4,6 +4,8 @@
 //   leak         lose 20 MB                    drip        lose 100 KB every 10 ms from now on
 //   load PATH    dlopen a library              where       name the modules that malloc leads to
 //   fork         start a child that loses 20 MB and waits for the server's end; answer its pid
+//   copied leak  lose 20 MB through an address of malloc that was copied at the start
+//   copied       allocate 20 MB three times, and free it through addresses copied at the start
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -23,6 +25,27 @@ static __attribute__((noinline)) void leak(int count)
 {
 	for (int i = 0; i < count; i++)
 		last = malloc(50000); // the leak
+}
+
+struct allocator {
+	void *(*volatile allocate)(size_t);
+	void (*volatile release)(void *);
+};
+
+static allocator in_global, *in_heap, *on_stack;
+
+// The blocks are live together, so that no sample replaces another at the same address.
+static void free_through_copies()
+{
+	void *blocks[3][400];
+	const allocator *copies[] = { &in_global, in_heap, on_stack };
+
+	for (auto &some : blocks)
+		for (void *&block : some)
+			block = malloc(50000);
+	for (int i = 0; i < 3; i++)
+		for (void *block : blocks[i])
+			copies[i]->release(block);
 }
 
 static bool work()
@@ -76,11 +99,15 @@ static std::string answer(const std::string &request)
 	}
 	if (request == "where")
 		return module_of(dlsym(dlopen("libc.so.6", RTLD_NOW), "malloc")) + " " +
-		       module_of((void *)release);
+		       module_of((void *)release) + " " + module_of((void *)in_heap->release);
 	if (request == "fork")
 		return start_child();
 	if (request == "leak")
 		leak(400);
+	else if (request == "copied")
+		free_through_copies();
+	else if (request == "copied leak")
+		last = in_heap->allocate(20000000);
 	else if (request == "drip")
 		std::thread([] {
 			for (;; usleep(10000))
@@ -93,6 +120,11 @@ static std::string answer(const std::string &request)
 
 int main()
 {
+	allocator local = { malloc, free };
+
+	on_stack = &local;
+	in_heap = new allocator(local);
+	in_global = local;
 	for (std::string request; std::getline(std::cin, request);)
 		std::cout << answer(request) << std::endl;
 }

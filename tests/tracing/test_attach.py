@@ -66,6 +66,48 @@ def test_it_counts_what_is_allocated_and_sees_every_free(program, variables):
         check_leak(server.pid)
 
 
+@pytest.mark.parametrize("variables", [{}, OVER_JEMALLOC], ids=["glibc", "jemalloc"])
+def test_it_sees_calls_through_addresses_that_were_copied_before(variables):
+    with Server(env={**os.environ, **variables}) as server:
+        assert "All threads were paused" in attach(server.pid).stdout
+        server.ask("copied")
+        assert live_bytes(server.pid) < LEAK_BYTES / 10
+        server.ask("copied leak")
+        check_leak(server.pid, "answer")
+
+
+def test_without_such_copies_only_one_thread_is_paused():
+    with Host("compute", "sleep") as program:
+        assert "All threads" not in attach(program.pid).stdout
+
+
+FREEING_PYTHON = """
+import ctypes, os, sys
+free = ctypes.CDLL("libc.so.6").free
+allocate = ctypes.pythonapi.PyMem_RawMalloc
+allocate.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+swap = ctypes.CDLL(sys.argv[1], os.RTLD_DEEPBIND).plugin
+swap = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
+    ctypes.cast(swap, ctypes.POINTER(ctypes.c_void_p))[0])
+for line in sys.stdin:
+    for block in [allocate(50000) for _ in range(400)]:
+        (free if line == "ctypes\\n" else swap)(block)
+    print("ok", flush=True)
+"""
+
+
+@pytest.mark.parametrize("way", ["ctypes", "plugin"])
+@pytest.mark.parametrize("is_preloaded", [False, True], ids=["attached", "preloaded"])
+def test_light_mode_sees_frees_that_are_bound_straight_to_libc(way, is_preloaded):
+    with Server("/usr/bin/python3", "-c", FREEING_PYTHON, BUILD / "tests/hosts/plugin.so",
+                env=preloaded(mode="light") if is_preloaded else None) as server:
+        if not is_preloaded:
+            attach(server.pid)
+        assert server.ask(way) == "ok"
+        assert total(report(server.pid))["sum_number_of_bytes_alloc"] > LEAK_BYTES / 2
+        assert live_bytes(server.pid) < LEAK_BYTES / 4
+
+
 def test_a_library_that_is_loaded_later_is_counted_from_its_constructor_on():
     with Server() as server:
         attach(server.pid)
@@ -94,10 +136,10 @@ def test_detach_restores_everything_and_a_second_attach_starts_afresh():
             attach(server.pid)
             assert "it is attached already" in refusal(server.pid)
             assert not report(server.pid)["warnings"]
-            assert server.ask("where") == "libheapledger.so libheapledger.so"
+            assert server.ask("where").split() == ["libheapledger.so"] * 3
             server.ask("leak")
             heapledger("detach", server.pid)
-            assert server.ask("where") == "libc.so.6 libc.so.6"
+            assert server.ask("where").split() == ["libc.so.6"] * 3
             assert (protections(), os.listdir(f"/proc/{server.pid}/fd")) == before
             assert "it was detached" in heapledger("explain", server.pid).stdout
             frozen = live_bytes(server.pid)

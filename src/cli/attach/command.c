@@ -94,18 +94,21 @@ static bool serve(int64_t pid, bool is_root, bool is_tree, const char *library,
 {
 	bool attaches = request.verb == VERB_ATTACH;
 	struct refusal why;
-	int64_t pause_ns;
-	bool is_answered = load_and_ask((pid_t)pid, library, &request, &pause_ns, &why);
+	struct pauses pauses;
+	bool is_answered = load_and_ask((pid_t)pid, library, &request, &pauses, &why);
 	const char *problem = is_answered ? problem_of(pid, &request) : why.text;
 
+	if (problem && (is_answered ? !is_tree || request.answer != ATTACH_NOT_NEEDED :
+				      is_root || proc_has_memory(pid)))
+		return !cli_fail("cannot %s process %ld: %s",
+				 attaches ? "attach to" : "detach from", pid, problem);
 	if (!problem)
 		printf("%s process %ld. One thread was paused for %s.\n",
 		       attaches ? "Attached to" : "Detached from", pid,
-		       human_duration(pause_ns).text);
-	else if (is_answered ? !is_tree || request.answer != ATTACH_NOT_NEEDED :
-			       is_root || proc_has_memory(pid))
-		return !cli_fail("cannot %s process %ld: %s",
-				 attaches ? "attach to" : "detach from", pid, problem);
+		       human_duration(pauses.of_one_ns).text);
+	if (!problem && pauses.of_all_ns)
+		printf("All threads were paused for %s, to switch copied addresses of malloc or free.\n",
+		       human_duration(pauses.of_all_ns).text);
 	return true;
 }
 

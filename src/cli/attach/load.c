@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "cli/attach/copies.h"
 #include "cli/attach/safe_stop.h"
 #include "cli/attach/stub.h"
 #include "cli/common/cli.h"
@@ -234,8 +235,8 @@ static bool stop_and_ask(void *context, struct refusal *why)
 	return is_well;
 }
 
-bool load_and_ask(pid_t pid, const char *library, struct attach_request *request, int64_t *pause_ns,
-		  struct refusal *why)
+bool load_and_ask(pid_t pid, const char *library, struct attach_request *request,
+		  struct pauses *pauses, struct refusal *why)
 {
 	struct visit visit = { .request = request };
 
@@ -250,7 +251,10 @@ bool load_and_ask(pid_t pid, const char *library, struct attach_request *request
 		is_well = visit.remote.sigreturn ?
 				  tracer_run(stop_and_ask, &visit, why) :
 				  refuse(why, "its libc has no code to return from a signal");
-	*pause_ns = visit.pause_ns;
+	*pauses = (struct pauses){ .of_one_ns = visit.pause_ns };
+	if (is_well && request->answer == ATTACH_DONE)
+		pauses->of_all_ns =
+			copies_switch(&visit.remote, request, visit.thread.registers.stack_pointer);
 	free(visit.parcel);
 	remote_end(&visit.remote);
 	return is_well;

@@ -14,7 +14,7 @@
 #include "cli/trace/tracer.h"
 
 /* Reading takes about a millisecond for each MiB. */
-enum { QUICKLY_READ_BYTES = 128 << 20, SAVED_SHARED_BYTES = 8 << 20, STOP_LIMIT_SECONDS = 10 };
+enum { QUICKLY_READ_BYTES = 128 << 20, SAVED_SHARED_BYTES = 8 << 20 };
 
 enum { QUICK_PAGE_MAP_BYTES = 32 << 20 };
 
@@ -22,63 +22,11 @@ struct taking {
 	struct process_copy *copy;
 	const struct copy_options *options;
 	struct remote remote;
-	struct tracee *threads;
-	size_t thread_count;
 	int64_t page_map_bytes; /* if it is large, smaps is the quicker way to what a fork lacks */
 	int fork_directory;	/* -1 if there is no fork */
 	struct refusal why_no_fork;
 	const struct region *region; /* whose spans are being listed */
 };
-
-static bool is_stopped(const struct taking *taking, pid_t tid, size_t hint)
-{
-	for (size_t i = 0; i < taking->thread_count; i++)
-		if (taking->threads[(hint + i) % taking->thread_count].tid == tid)
-			return true;
-	return false;
-}
-
-/* Stops the threads that run. All are interrupted before any is awaited, to keep the pause short.
- */
-static bool stop_more_threads(struct taking *taking, struct refusal *why)
-{
-	size_t first = taking->thread_count, kept = first;
-	struct pid_list listed = proc_threads(taking->remote.pid);
-	bool is_well = true;
-
-	for (size_t i = 0; is_well && i < listed.count; i++) {
-		struct tracee thread = { .tid = (pid_t)listed.pids[i] };
-		int error = first && is_stopped(taking, thread.tid, i) ? ESRCH :
-									 tracee_interrupt(&thread);
-
-		is_well = !error || error == ESRCH || tracee_refuse(thread.tid, error, why);
-		if (error)
-			continue;
-		array_add(taking->threads, taking->thread_count, thread);
-	}
-	free(listed.pids);
-	for (size_t i = first; i < taking->thread_count; i++) {
-		int error = tracee_await_stop(&taking->threads[i]);
-
-		if (!error)
-			taking->threads[kept++] = taking->threads[i];
-		else if (error != ESRCH)
-			is_well = tracee_refuse(taking->threads[i].tid, error, why);
-	}
-	taking->thread_count = kept;
-	return is_well;
-}
-
-/* A thread may start another before it stops, so this goes on until the list holds no new one. */
-static bool stop_all_threads(struct taking *taking, struct refusal *why)
-{
-	for (size_t before = SIZE_MAX; before != taking->thread_count;) {
-		before = taking->thread_count;
-		if (!stop_more_threads(taking, why))
-			return false;
-	}
-	return taking->thread_count || tracee_refuse(taking->remote.pid, ESRCH, why);
-}
 
 static void copy_registers(const struct tracee *thread, struct copied_thread *to)
 {
@@ -227,7 +175,8 @@ static size_t read_some(int fd, uint64_t address, void *to, size_t bytes)
 static bool save_unforked(struct taking *taking, struct refusal *why)
 {
 	bool is_slow = taking->fork_directory < 0 && taking->page_map_bytes > QUICKLY_READ_BYTES &&
-		       !taking->options->allows_long_pause && !taking->threads->is_in_job_stop;
+		       !taking->options->allows_long_pause &&
+		       !taking->remote.threads->is_in_job_stop;
 	int64_t bytes = is_slow ? taking->page_map_bytes : list_unforked(taking);
 	const char *cause = taking->fork_directory < 0 ? taking->why_no_fork.text :
 							 "it keeps memory from its children";
@@ -235,7 +184,7 @@ static bool save_unforked(struct taking *taking, struct refusal *why)
 	if (bytes < 0)
 		return refuse(why, "its page map in /proc cannot be read");
 	if (bytes > QUICKLY_READ_BYTES && !taking->options->allows_long_pause &&
-	    !taking->threads->is_in_job_stop)
+	    !taking->remote.threads->is_in_job_stop)
 		return refuse(why,
 			      "%s. Without a fork, it stays paused while %s are read, about a "
 			      "second for each GiB: --long-pause allows that",
@@ -262,20 +211,19 @@ static bool save_unforked(struct taking *taking, struct refusal *why)
 static bool copy_stopped_process(struct taking *taking, struct refusal *why)
 {
 	struct process_copy *copy = taking->copy;
-	bool is_still = taking->options->is_waiting && taking->thread_count == 1;
+	bool is_still = taking->options->is_waiting && taking->remote.thread_count == 1;
 	pid_t forked = 0;
 
-	copy->threads = cli_must(calloc(taking->thread_count, sizeof(*copy->threads)));
-	for (size_t i = 0; i < taking->thread_count; i++)
-		copy_registers(&taking->threads[i], &copy->threads[copy->thread_count++]);
+	copy->threads = cli_must(calloc(taking->remote.thread_count, sizeof(*copy->threads)));
+	for (size_t i = 0; i < taking->remote.thread_count; i++)
+		copy_registers(&taking->remote.threads[i], &copy->threads[copy->thread_count++]);
 	copy->regions = regions_read(taking->remote.directory,
 				     taking->page_map_bytes > QUICK_PAGE_MAP_BYTES);
 	copy->is_saved = cli_must(calloc(copy->regions.count + 1, sizeof(bool)));
 	/* In a process that a signal has stopped, the thread that forks would stop too. */
 	refuse(&taking->why_no_fork, "it is stopped");
-	if (!taking->threads->is_in_job_stop && !is_still)
-		forked = fork_make(copy->fork, &taking->remote, taking->threads,
-				   taking->thread_count, &taking->why_no_fork);
+	if (!taking->remote.threads->is_in_job_stop && !is_still)
+		forked = fork_make(copy->fork, &taking->remote, &taking->why_no_fork);
 	if (forked < 0)
 		return refuse(why, "%s", taking->why_no_fork.text);
 	taking->fork_directory = forked ? regions_open_process(forked) : -1;
@@ -285,7 +233,8 @@ static bool copy_stopped_process(struct taking *taking, struct refusal *why)
 		taking->options->while_paused(taking->options->context);
 	/* Its memory is gone if it was killed meanwhile, or had called exec before the stop. */
 	return (copy->regions.count &&
-		remote_read(&taking->remote, taking->threads->registers.pc, &(char){ 0 }, 1)) ||
+		remote_read(&taking->remote, taking->remote.threads->registers.pc, &(char){ 0 },
+			    1)) ||
 	       tracee_refuse(taking->remote.pid, ESRCH, why);
 }
 
@@ -293,14 +242,9 @@ static bool pause_and_copy(void *context, struct refusal *why)
 {
 	struct taking *taking = context;
 	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
+	bool is_well = remote_stop_all(&taking->remote, why) && copy_stopped_process(taking, why);
 
-	tracer_limit(STOP_LIMIT_SECONDS);
-	bool is_well = stop_all_threads(taking, why);
-
-	tracer_limit(0);
-	is_well = is_well && copy_stopped_process(taking, why);
-	for (size_t i = 0; i < taking->thread_count; i++)
-		remote_resume(&taking->remote, &taking->threads[i]);
+	remote_resume_all(&taking->remote);
 	taking->copy->pause_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;
 	return is_well;
 }
@@ -361,7 +305,6 @@ bool process_copy_take(int64_t pid, const struct copy_options *options, struct p
 		process_copy_release(copy, why);
 	os_close(taking.fork_directory);
 	remote_end(&taking.remote);
-	free(taking.threads);
 	return is_well;
 }
 

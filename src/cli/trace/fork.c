@@ -191,10 +191,9 @@ static bool is_ready(const struct fork_watch *watch, struct refusal *why)
 		      human_bytes(room).text, human_bytes(needed).text);
 }
 
-pid_t fork_make(struct fork_watch *watch, const struct remote *remote, struct tracee *threads,
-		size_t count, struct refusal *why)
+pid_t fork_make(struct fork_watch *watch, const struct remote *remote, struct refusal *why)
 {
-	struct tracee *thread = choose_thread(watch, threads, count, why);
+	struct tracee *thread = choose_thread(watch, remote->threads, remote->thread_count, why);
 	struct remote_call call = { .function = watch->function,
 				    .sigreturn = watch->sigreturn,
 				    .stack_top = watch->area + sizeof(struct copy_area) };
@@ -213,7 +212,7 @@ pid_t fork_make(struct fork_watch *watch, const struct remote *remote, struct tr
 	}
 	result = await_result(watch, remote);
 	refuse(why, "its fork failed (%s)", strerror(result < 0 ? (int)-result : ECHILD));
-	return result < 0 ? 0 : find_copy(watch, threads, count);
+	return result < 0 ? 0 : find_copy(watch, remote->threads, remote->thread_count);
 }
 
 bool fork_end(struct fork_watch *watch, struct refusal *why)

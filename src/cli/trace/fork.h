@@ -13,8 +13,7 @@ struct fork_watch *fork_prepare(const struct remote *remote);
  * With all of its threads stopped, makes the process fork. Returns the copy's pid, or 0 if it
  * cannot, or -1 if the process is no longer stopped as it was.
  */
-pid_t fork_make(struct fork_watch *watch, const struct remote *remote, struct tracee *threads,
-		size_t count, struct refusal *why);
+pid_t fork_make(struct fork_watch *watch, const struct remote *remote, struct refusal *why);
 
 /* Ends the copy and frees `watch`. Returns false if the copy had ended before. */
 bool fork_end(struct fork_watch *watch, struct refusal *why);

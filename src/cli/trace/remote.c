@@ -14,7 +14,9 @@
 #include "base/finish_call.h"
 #include "base/os.h"
 #include "base/texts.h"
-#include "cli/common/cli.h"
+#include "cli/common/array.h"
+#include "cli/os/proc.h"
+#include "cli/trace/tracer.h"
 
 /* The process's memory is not trusted, so every walk has a limit. */
 enum { MAX_STEPS = 1024 };
@@ -67,6 +69,7 @@ void remote_end(struct remote *remote)
 	close(remote->memory_fd);
 	close(remote->directory);
 	free(remote->regions.list);
+	free(remote->threads);
 }
 
 void remote_reread_regions(struct remote *remote)
@@ -282,4 +285,64 @@ void remote_resume(const struct remote *remote, struct tracee *thread)
 	else if (code && (is_known || remote_has_stack_room(remote, registers)))
 		registers_divert(thread->tid, *registers, call, code, is_known);
 	ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
+}
+
+static bool is_stopped(const struct remote *remote, pid_t tid, size_t hint)
+{
+	for (size_t i = 0; i < remote->thread_count; i++)
+		if (remote->threads[(hint + i) % remote->thread_count].tid == tid)
+			return true;
+	return false;
+}
+
+/* Stops the threads that run. All are interrupted before any is awaited, to keep the pause short.
+ */
+static bool stop_more_threads(struct remote *remote, struct refusal *why)
+{
+	size_t first = remote->thread_count, kept = first;
+	struct pid_list listed = proc_threads(remote->pid);
+	bool is_well = true;
+
+	for (size_t i = 0; is_well && i < listed.count; i++) {
+		struct tracee thread = { .tid = (pid_t)listed.pids[i] };
+		int error = first && is_stopped(remote, thread.tid, i) ? ESRCH :
+									 tracee_interrupt(&thread);
+
+		is_well = !error || error == ESRCH || tracee_refuse(thread.tid, error, why);
+		if (error)
+			continue;
+		array_add(remote->threads, remote->thread_count, thread);
+	}
+	free(listed.pids);
+	for (size_t i = first; i < remote->thread_count; i++) {
+		int error = tracee_await_stop(&remote->threads[i]);
+
+		if (!error)
+			remote->threads[kept++] = remote->threads[i];
+		else if (error != ESRCH)
+			is_well = tracee_refuse(remote->threads[i].tid, error, why);
+	}
+	remote->thread_count = kept;
+	return is_well;
+}
+
+/* A thread may start another before it stops, so this goes on until the list holds no new one. */
+bool remote_stop_all(struct remote *remote, struct refusal *why)
+{
+	enum { LIMIT_SECONDS = 10 };
+	bool is_well = true;
+
+	tracer_limit(LIMIT_SECONDS);
+	for (size_t before = SIZE_MAX; is_well && before != remote->thread_count;) {
+		before = remote->thread_count;
+		is_well = stop_more_threads(remote, why);
+	}
+	tracer_limit(0);
+	return is_well && (remote->thread_count || tracee_refuse(remote->pid, ESRCH, why));
+}
+
+void remote_resume_all(struct remote *remote)
+{
+	for (size_t i = 0; i < remote->thread_count; i++)
+		remote_resume(remote, &remote->threads[i]);
 }

@@ -1,4 +1,4 @@
-/* Another process's memory, and the symbols of its modules. No file is needed, and no stop. */
+/* Another process's memory, and the symbols of its modules. No file is needed. */
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +11,9 @@ struct remote {
 	int directory; /* in /proc */
 	int memory_fd;
 	struct regions regions;
-	uint64_t sigreturn; /* the address of sigreturn_code, or 0 */
+	uint64_t sigreturn;	/* the address of sigreturn_code, or 0 */
+	struct tracee *threads; /* those that remote_stop_all has stopped */
+	size_t thread_count;
 };
 
 /* After success, call remote_end. */
@@ -36,3 +38,7 @@ bool remote_has_stack_room(const struct remote *remote, const struct registers *
 
 /* Lets a stopped thread go on. If the stop has cut a transfer short, it does the rest first. */
 void remote_resume(const struct remote *remote, struct tracee *thread);
+
+/* Only within tracer_run. Call the second even if the first fails. */
+bool remote_stop_all(struct remote *remote, struct refusal *why);
+void remote_resume_all(struct remote *remote);

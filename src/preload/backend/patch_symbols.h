@@ -5,9 +5,9 @@
 
 /*
  * Code that binds straight to libc or jemalloc (RTLD_DEEPBIND, or dlsym on their handle, as in
- * Python's ctypes) would abort on a block with a header, or install a seccomp filter unseen. This
- * points their symbol tables at our hooks, so every later look-up finds those. Call it once the
- * backend is resolved, and again while a module is being loaded.
+ * Python's ctypes) would abort on a block with a header, or free a sample or install a seccomp
+ * filter unseen. This points their symbol tables at our hooks, so every later look-up finds those.
+ * Call it once the backend is resolved, and again while a module is being loaded.
  */
 void patch_libc_symbols_if_needed(bool is_loading);
 

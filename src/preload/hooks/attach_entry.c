@@ -54,6 +54,22 @@ static enum attach_answer attach(const struct attach_request *request)
 	return ATTACH_CANNOT_PATCH;
 }
 
+static void describe_switch(struct attach_request *request)
+{
+	static const char *const names[SWITCHED_FUNCTIONS] = { "malloc", "calloc", "realloc",
+							       "free" };
+	bool attaches = request->verb == VERB_ATTACH;
+	struct module own = { 0 };
+
+	for (int i = 0; i < SWITCHED_FUNCTIONS; i++) {
+		(attaches ? request->from : request->to)[i] = (uintptr_t)loader_next(names[i]);
+		(attaches ? request->to : request->from)[i] = (uintptr_t)attached_hook(names[i]);
+	}
+	loader_find_module((uintptr_t)describe_switch, &own);
+	request->library_start = own.start;
+	request->library_end = own.end;
+}
+
 static enum attach_answer serve(const struct attach_request *request)
 {
 	if (is_attached == (request->verb == VERB_ATTACH))
@@ -90,6 +106,8 @@ void ATTACH_FUNCTION(struct attach_request *request, int end_signal)
 	if (!request->answer)
 		(void)dlsym((void *)loader_own_module(), "heapledger_under_loader_lock");
 	pending = NULL;
+	if (request->answer == ATTACH_DONE)
+		describe_switch(request);
 	errno = saved_errno;
 	/* The thread ignores this signal. It tells the command to get ready for the return. */
 	if (end_signal)

@@ -219,3 +219,21 @@ void redirect_to_originals(void)
 	run_pass((struct pass){ .takes_others = true });
 	run_pass((struct pass){ .takes_releasing = true });
 }
+
+void redirect_symbols(const struct link_map *map, const char *const *names, size_t count)
+{
+	const struct link_map *self = loader_own_module();
+	struct pass pass = { .bias = map->l_addr };
+
+	pass.segment_count = loader_segments(map, &pass.segments);
+	for (size_t i = 0; i < count; i++) {
+		ElfW(Sym) *symbol = loader_symbol(map, names[i]);
+		uintptr_t hook = (uintptr_t)loader_address(self, names[i]);
+
+		/* The loader passes over a symbol whose value is 0. */
+		if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+			replace(&pass, &symbol->st_value, symbol->st_value,
+				map == self ? 0 : hook - pass.bias);
+	}
+	close_pages(&pass);
+}

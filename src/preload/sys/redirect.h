@@ -13,3 +13,9 @@ void redirect_add(const struct link_map *map, const char *name, void *hook);
 bool redirect_to_hooks(void);
 
 void redirect_to_originals(void);
+
+/*
+ * Changes only the symbols that `map` defines, for good, to this library's of the same names. If
+ * `map` is this library, it hides them. It may be called at any time.
+ */
+void redirect_symbols(const struct link_map *map, const char *const *names, size_t count);
