@@ -87,13 +87,28 @@ def test_what_an_exec_replaces_is_no_leak():
 @pytest.mark.parametrize("words, cause", [
     ([STATIC_SUBJECT], "is statically linked"),
     ([SUBJECT, "exec", STATIC_SUBJECT], "not counted to its end"),
-    ([SUBJECT, "detach", "hold", 5, "raise", 9], "held 5 B when it was killed"),
     (["env", "HEAPLEDGER_MODE=light", "HEAPLEDGER_STACKS=auto", CASES, "malloc"], "light mode"),
     (["strace", "-o", "/dev/null", CASES, "malloc"], "not scanned: .*trac"),
 ])
 def test_max_leak_never_passes_for_want_of_figures(words, cause):
     assert re.search(f"--max-leak cannot be checked: .*{cause}",
                      gate("--max-leak=0", *words, status=1))
+
+
+@pytest.mark.parametrize("flag", ["max-leak", "max-live"])
+def test_a_child_that_is_killed_is_named_and_fails_nothing(flag):
+    gates = verdict(f"--{flag}=0", SUBJECT, "detach", "hold", 5, "raise", 9)
+    assert gates["passed"] and gates[flag]["largest_bytes"] == 0
+    assert re.match(r"the leak gates do not cover subject \[\d+\], which was killed",
+                    *gates["warnings"])
+
+
+def test_a_pipe_that_kills_its_writer_fails_nothing():
+    assert "do not cover yes" in gate("--max-leak=0", "sh", "-c", "yes | head -1")
+
+
+def test_a_started_program_that_is_killed_has_not_passed():
+    assert "cannot be checked" in gate("--max-leak=0", SUBJECT, "hold", 5, "raise", 9, status=None)
 
 
 def test_a_process_without_stacks_is_scanned_too():

@@ -191,7 +191,9 @@ static void check_unscanned(struct gates *gates, struct gate *gate, const struct
 				   "this command was stopped, or out of reach of its library");
 }
 
-void gates_check_ending(struct gates *gates, struct snapshot *snapshot, enum ending ending)
+/* As under LeakSanitizer, a child that is killed fails nothing: a closed pipe does that to many. */
+void gates_check_ending(struct gates *gates, struct snapshot *snapshot, enum ending ending,
+			bool is_child)
 {
 	if (!gates_need_scans(gates) || ending == ENDING_RUNNING)
 		return;
@@ -203,7 +205,11 @@ void gates_check_ending(struct gates *gates, struct snapshot *snapshot, enum end
 	for (struct gate *gate = gates->of; gate <= gates->of + GATE_LIVE; gate++) {
 		if (!is_excused)
 			note_hidden_heap(gate, snapshot);
-		check_unscanned(gates, gate, snapshot, left, ending);
+		if (!is_child || ending != ENDING_DEAD)
+			check_unscanned(gates, gate, snapshot, left, ending);
+		else if (gate->is_set &&
+			 left.bytes > MAX(gate->limit_bytes, gates->dead_child.bytes))
+			gates->dead_child = measure(snapshot, left.bytes);
 	}
 }
 

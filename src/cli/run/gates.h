@@ -49,6 +49,8 @@ struct gates {
 	 * an RSS far above the heap. The pid is 0 if there is none.
 	 */
 	struct measurement within_by_error, far_below_resident;
+	struct measurement
+		dead_child; /* the largest that died with more than a leak gate's limit */
 };
 
 /* What only the end of the run can tell. */
@@ -74,7 +76,8 @@ void gates_check_peaks(struct gates *gates, struct snapshot *snapshot);
 void gates_check_scan(struct gates *gates, struct snapshot *snapshot, const struct exit_scan *scan);
 
 /* For the last snapshot of each process, which may not have been scanned. */
-void gates_check_ending(struct gates *gates, struct snapshot *snapshot, enum ending ending);
+void gates_check_ending(struct gates *gates, struct snapshot *snapshot, enum ending ending,
+			bool is_child);
 
 void gates_finish(struct gates *gates, const struct gates_ending *ending);
 

@@ -114,7 +114,7 @@ static void take_child(struct outcome *outcome, struct snapshot *snapshot, enum 
 	/* This is a ledger that the started process could not remove when it called exec. */
 	if (ending == ENDING_DEAD && snapshot->pid == outcome->child->pid)
 		return;
-	gates_check_ending(outcome->gates, snapshot, ending);
+	gates_check_ending(outcome->gates, snapshot, ending, true);
 	if (ending == ENDING_SCANNED)
 		ending = ENDING_EXIT;
 	if (ending == ENDING_NOT_COLLECTED)
@@ -212,7 +212,7 @@ static void finish_gates(struct outcome *outcome)
 	     snapshot_global(&outcome->main)->high_resident_bytes > ending.kernel_peak_bytes / 2))
 		ending.only_process = &outcome->main;
 	if (outcome->main.command)
-		gates_check_ending(outcome->gates, &outcome->main, outcome->main_ending);
+		gates_check_ending(outcome->gates, &outcome->main, outcome->main_ending, false);
 	gates_finish(outcome->gates, &ending);
 }
 

@@ -8,7 +8,7 @@
 #include "cli/page/document.h"
 #include "report/json.h"
 
-enum { PROGRAMS_WITH_STACKS = 3, MAX_WARNINGS = 5, MESSAGE_BYTES = 1024 };
+enum { PROGRAMS_WITH_STACKS = 3, MAX_WARNINGS = 6, MESSAGE_BYTES = 1024 };
 
 static const struct {
 	const char *flag;
@@ -56,6 +56,13 @@ static void find_warnings(struct warnings *warnings, const struct gates *gates,
 			      "--max-rss checks that",
 			      human_bytes(far->peak_bytes).text, far->command, far->pid,
 			      human_bytes(far->resident_bytes).text);
+	}
+	if (gates->dead_child.pid) {
+		out = add_warning(warnings);
+		writer_format(&out,
+			      "the leak gates do not cover %s [%ld], which was killed, as by a "
+			      "closed pipe, or did not reach exit",
+			      gates->dead_child.command, gates->dead_child.pid);
 	}
 	if (survivors->count) {
 		out = add_warning(warnings);
