@@ -435,11 +435,12 @@ def test_a_scan_shows_what_is_lost_and_its_holders_open_as_a_tree(browser, tmp_p
                       "lost_bytes": MIB, "complete": 1, "pause_seconds": 0.002,
                       "suppressed_count": 0, "suppressed_bytes": 0}],
         memory_leaks=[{"kind": "cycle", "type": "Session", "function": "open", "file": "/a/s.cc",
-                       "line": 88, "count": 2, "bytes": MIB, "estimated": 0}],
+                       "line": 88, "count": 1, "bytes": MIB // 2, "estimated": 0, "pool": pool,
+                       "trend": "growing", "growth_bytes_per_second": KIB} for pool in "ab"],
         memory_holders=[holder(1, None, "registry", 8 * MIB), holder(2, 1, "pending", 8 * MIB),
                         holder(3, None, "cache", 4 * MIB), holder(4, 3, "entries", 4 * MIB)])
     browser.open(page_of(tmp_path, [one]))
-    assert "1.00 MiBopen s.cc:88 2 blocks of Session, cycle" in browser.text("#leaks")
+    assert "1.00 MiBopen s.cc:88 2 blocks of Session, cycle ≈ +2.00 KiB" in browser.text("#leaks")
 
     def shown():
         return [row.text.split("\n")[-1] for row in browser.all("#holders .holder") if row.text]

@@ -200,9 +200,23 @@ def test_explain_suggests_a_scan_and_then_says_lost_or_held_even_after_a_kill():
         assert "are lost" in finding["next_step"] and "cache" not in finding["next_step"]
     text = heapledger("leaks", program.pid).stdout
     assert text.startswith("This scan was made at")
-    assert re.search(r"registry.pending .*, growing by", text)
-    assert re.search(r"blocks of 600 B, growing by", text)
+    assert re.search(r"registry.pending .*, growing by ~", text)
+    assert re.search(r"blocks of 600 B, growing by ~", text)
     assert not re.search(r"(cache|numbers) .*growing", text)
+
+
+def test_a_line_with_several_callers_is_not_put_down_to_a_minor_one(tmp_path):
+    (tmp_path / "a.c").write_text("""#include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        void make(int count) { while (count--) malloc(1000); }
+        void seldom(void) { make(30); }
+        void often(void) { make(70); }
+        int main(void) { seldom(); often(); dprintf(1, "ready %d\\n", getpid()); getchar(); }""")
+    run("cc", "-g", "-w", tmp_path / "a.c", "-o", tmp_path / "a")
+    with Program(tmp_path / "a", stacks="all") as program:
+        text = heapledger("leaks", program.pid).stdout
+    assert "from make, a.c:4 < often < main, and other callers\n" in text
 
 
 def test_what_cannot_be_scanned_is_refused_with_the_reason(tmp_path):

@@ -66,7 +66,7 @@ static void write_trend(struct writer *out, const struct snapshot *snapshot, enu
 	if (trend == TREND_STEADY)
 		writer_text(out, ", steady");
 	if (bytes_per_second > 0)
-		writer_format(out, ", growing by %s",
+		writer_format(out, ", growing by ~%s",
 			      trend_rate((double)bytes_per_second, age_ns).text);
 }
 
@@ -113,15 +113,21 @@ static int compare_leak_bytes(const void *left, const void *right)
 	return order ? order : compare_leak_lines(left, right);
 }
 
-/* Adds up the rows of one line, kind and type. The caller frees the rows. */
-static struct table leaks_by_line(const struct snapshot *snapshot)
+static int compare_lines_then_bytes(const void *left, const void *right)
+{
+	int order = compare_leak_lines(left, right);
+
+	return order ? order : compare_leak_bytes(left, right);
+}
+
+struct table scan_text_leaks_by_line(const struct snapshot *snapshot)
 {
 	size_t count = snapshot->tables[TABLE_LEAKS].count, kept = 0;
 	struct leak_row *rows = cli_must(calloc(count + 1, sizeof(*rows)));
 
 	for (size_t i = 0; i < count; i++)
 		rows[i] = *(const struct leak_row *)table_row(snapshot, TABLE_LEAKS, i);
-	array_sort(rows, count, sizeof(*rows), compare_leak_lines);
+	array_sort(rows, count, sizeof(*rows), compare_lines_then_bytes);
 	for (size_t i = 0; i < count; i++) {
 		if (!kept || compare_leak_lines(&rows[kept - 1], &rows[i])) {
 			rows[kept++] = rows[i];
@@ -180,10 +186,27 @@ static void write_callers(struct writer *out, const struct snapshot *snapshot, i
 		writer_format(out, " < %s", frame_function(shown.list[i], buffer));
 }
 
+static bool has_other_callers(const struct snapshot *snapshot, const struct leak_row *sum)
+{
+	struct line shown, other;
+	int64_t bytes = 0;
+
+	write_callers(begin_line(&shown), snapshot, sum->stack_id);
+	for (size_t i = 0; i < snapshot->tables[TABLE_LEAKS].count; i++) {
+		const struct leak_row *part = table_row(snapshot, TABLE_LEAKS, i);
+
+		if (compare_leak_lines(part, sum))
+			continue;
+		write_callers(begin_line(&other), snapshot, part->stack_id);
+		bytes += strcmp(shown.buffer, other.buffer) ? 0 : part->bytes;
+	}
+	return shown.out.length && bytes < sum->bytes / 100 * SURE_PERCENT;
+}
+
 static void print_lost(FILE *stream, const struct snapshot *snapshot, bool all_rows)
 {
 	const struct scan_row *scan = snapshot_scan(snapshot);
-	struct table lines = leaks_by_line(snapshot);
+	struct table lines = scan_text_leaks_by_line(snapshot);
 	int64_t rest_bytes = scan->lost_bytes;
 	bool is_sampled = false;
 	struct line line;
@@ -200,6 +223,8 @@ static void print_lost(FILE *stream, const struct snapshot *snapshot, bool all_r
 		print_line(stream, human_bytes(leak->bytes).text, 0, line.buffer);
 		write_leak_place(begin_line(&line), leak);
 		write_callers(&line.out, snapshot, leak->stack_id);
+		if (has_other_callers(snapshot, leak))
+			writer_text(&line.out, ", and other callers");
 		print_line(stream, "", 1, line.buffer);
 		rest_bytes -= leak->bytes;
 		is_sampled |= leak->estimated || !leak->function;
@@ -345,7 +370,7 @@ void scan_text_write_summary(struct writer *out, const struct snapshot *snapshot
 {
 	enum { MOST_NAMED = 3 };
 	const struct scan_row *scan = snapshot_scan(snapshot);
-	struct table lines = leaks_by_line(snapshot);
+	struct table lines = scan_text_leaks_by_line(snapshot);
 	struct line line;
 
 	writer_format(begin_line(&line), "%s at the scan of %s",

@@ -5,6 +5,7 @@
 
 #include "cli/analysis/json.h"
 #include "cli/common/array.h"
+#include "cli/output/scan_text.h"
 #include "cli/page/document.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
@@ -169,10 +170,13 @@ static json_t *lines_to_json(struct snapshot *snapshot)
 json_t *excerpt_of(struct snapshot *snapshot)
 {
 	json_t *tables = json_pack("{so}", "lines", lines_to_json(snapshot));
+	struct snapshot by_line = *snapshot;
 
+	by_line.tables[TABLE_LEAKS] = scan_text_leaks_by_line(snapshot);
 	for (size_t i = 0; i < ARRAY_LENGTH(shown_tables); i++)
 		json_object_set_new(tables, table_specs[shown_tables[i].id].name,
-				    excerpt_of_table(snapshot, shown_tables[i].id));
+				    excerpt_of_table(&by_line, shown_tables[i].id));
+	free(by_line.tables[TABLE_LEAKS].rows);
 	return cli_must(json_pack("{sI ss? ss? ss so so}", "pid", (json_int_t)snapshot->pid,
 				  "command", snapshot->command, "reset_time",
 				  time_spell(snapshot->reset_ns, &(struct phrase){ 0 }), "reason",

@@ -5,8 +5,8 @@ const OPEN_SHARE = 0.5;
 const MOST_LEAKS = 20;
 
 /** @type {(row: Row) => Child} */
-const growthBadge = (row) => row.trend === "growing" &&
-  html("span", { class: "badge" }, `+${formatRate(Number(row.growth_bytes_per_second))}`);
+const growthBadge = (row) => Number(row.growth_bytes_per_second) > 0 &&
+  html("span", { class: "badge" }, `≈ +${formatRate(Number(row.growth_bytes_per_second))}`);
 
 /** @type {(row: Row) => string} */
 const formatLine = (row) => [row.function !== undefined && formatName(row.function),
