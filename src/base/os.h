@@ -15,6 +15,7 @@
 #include "base/compiler.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
+#define NS_PER_MS INT64_C(1000000)
 
 /* In a set of signals as the kernel takes it. */
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))

@@ -1,6 +1,7 @@
 #include "report/allocator_tables.h"
 
 #include "ledger/note.h"
+#include "report/resident_parts.h"
 #include "report/tables.h"
 
 static int64_t figure(int64_t sampled)
@@ -8,19 +9,11 @@ static int64_t figure(int64_t sampled)
 	return sampled < 0 ? FIGURE_NULL : sampled;
 }
 
-static void *add_rows(struct snapshot *snapshot, enum table_id table, size_t count)
-{
-	void *rows = arena_array(&snapshot->arena, count, table_specs[table].row_bytes);
-
-	snapshot->tables[table] = (struct table){ rows, rows ? count : 0 };
-	return rows;
-}
-
 static void add_classes(struct snapshot *snapshot, const struct allocator_stats *stats,
 			int64_t time)
 {
 	static const char *const types[SIZE_CLASSES] = { "small", "large", "huge" };
-	struct malloc_stats_row *rows = add_rows(snapshot, TABLE_MALLOC_STATS, SIZE_CLASSES);
+	struct malloc_stats_row *rows = table_make(snapshot, TABLE_MALLOC_STATS, SIZE_CLASSES);
 
 	for (int i = 0; rows && i < SIZE_CLASSES; i++) {
 		const struct size_class_stats *class = &stats->classes[i];
@@ -34,15 +27,6 @@ static void add_classes(struct snapshot *snapshot, const struct allocator_stats 
 			time,
 		};
 	}
-}
-
-/* Takes as much of `wanted` as there is. */
-static int64_t take(int64_t *available, int64_t wanted)
-{
-	int64_t taken = wanted < 0 ? 0 : wanted < *available ? wanted : *available;
-
-	*available -= taken;
-	return taken;
 }
 
 /*
@@ -66,18 +50,18 @@ static bool may_be_mappings(const struct snapshot *snapshot, int64_t heap_bytes,
 static void add_resident(struct snapshot *snapshot, const struct allocator_stats *stats,
 			 int64_t time)
 {
-	struct resident_row *rows = add_rows(snapshot, TABLE_RESIDENT, RESIDENT_PARTS);
+	struct resident_row *rows = table_make(snapshot, TABLE_RESIDENT, RESIDENT_PARTS);
 	int64_t other = stats->process_resident_bytes;
-	int64_t ledger = take(&other, stats->ledger_bytes);
-	int64_t anonymous = take(&other, stats->process_anonymous_bytes);
+	int64_t ledger = take_bytes(&other, stats->ledger_bytes);
+	int64_t anonymous = take_bytes(&other, stats->process_anonymous_bytes);
 	int64_t held = stats->resident >= 0 ? stats->resident : stats->mapped;
-	int64_t headers = take(&anonymous, stats->header_bytes);
+	int64_t headers = take_bytes(&anonymous, stats->header_bytes);
 	int64_t held_unused = held - stats->live_bytes - stats->header_bytes;
 	bool knows_live = !may_be_mappings(snapshot, stats->live_bytes, anonymous);
-	int64_t live = knows_live ? take(&anonymous, stats->live_bytes) : FIGURE_NULL;
+	int64_t live = knows_live ? take_bytes(&anonymous, stats->live_bytes) : FIGURE_NULL;
 	bool knows_unused =
 		knows_live && held >= 0 && !may_be_mappings(snapshot, held_unused, anonymous);
-	int64_t unused = knows_unused ? take(&anonymous, held_unused) : FIGURE_NULL;
+	int64_t unused = knows_unused ? take_bytes(&anonymous, held_unused) : FIGURE_NULL;
 
 	if (!rows)
 		return;
@@ -93,7 +77,7 @@ void allocator_tables_read(struct snapshot *snapshot, const struct ledger_view *
 {
 	struct allocator_stats stats = note_get_allocator_stats(view);
 	int64_t time = stats.time_ns;
-	struct malloc_summary_row *summary = add_rows(snapshot, TABLE_MALLOC_SUMMARY, 1);
+	struct malloc_summary_row *summary = table_make(snapshot, TABLE_MALLOC_SUMMARY, 1);
 
 	if (!time)
 		stats = note_unknown_allocator_stats();

@@ -4,6 +4,7 @@
 #include "base/sort.h"
 #include "recorder/gauge.h"
 #include "report/notes.h"
+#include "report/tables.h"
 
 enum { LOOKS = 4 };
 
@@ -236,11 +237,7 @@ void history_table_read(struct names names)
 			is_table_full ? MAX_SERIES :
 					MAX_SERIES - LIMIT_SERIES +
 						(newest ? newest->record.serial % LIMIT_SERIES : 0);
-		snapshot->tables[TABLE_HISTORY] =
-			(struct table){ arena_array(&snapshot->arena,
-						    reading.series_left * reading.epoch_count,
-						    sizeof(struct history_row)),
-					0 };
+		table_reserve(snapshot, TABLE_HISTORY, reading.series_left * reading.epoch_count);
 		if (snapshot->arena.failed)
 			return;
 		add_rows(&reading, is_table_full);

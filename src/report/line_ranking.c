@@ -75,6 +75,13 @@ struct stack_share stack_share_of(const struct snapshot *snapshot, const struct 
 	return share;
 }
 
+struct stack_share stack_holding(const struct snapshot *snapshot, const struct call_stack *stack)
+{
+	return stack_share_of(snapshot, stack,
+			      stack_table(snapshot, stack) == TABLE_MAPPINGS ? MAPPED_BYTES :
+									       LIVE_BYTES);
+}
+
 /*
  * The variances of independent samples add up. But each stack's error also allows for one sample
  * more than it has, and a sum needs that allowance only once.

@@ -34,6 +34,9 @@ struct stack_share {
 struct stack_share stack_share_of(const struct snapshot *snapshot, const struct call_stack *stack,
 				  enum stack_figure figure);
 
+/* What a stack holds: its mapped bytes if it is of mappings, and otherwise its live bytes. */
+struct stack_share stack_holding(const struct snapshot *snapshot, const struct call_stack *stack);
+
 /* Adds up the errors of independent estimates. Zeroed, it is empty. */
 struct error_sum {
 	double squares, allowance;

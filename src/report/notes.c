@@ -6,6 +6,7 @@
 #include "base/human.h"
 #include "base/sort.h"
 #include "ledger/records.h"
+#include "report/tables.h"
 
 /* More than a program ever writes. */
 enum { MAX_NOTES = 128 };
@@ -80,20 +81,18 @@ static bool listed_before(const void *first, const void *second)
 static void add_note(struct snapshot *snapshot, const struct ledger_view *view,
 		     const struct note *note)
 {
-	struct table *variables = &snapshot->tables[TABLE_VARIABLES];
-	struct table *profiles = &snapshot->tables[TABLE_PROFILES];
 	const char *text = notes_copy_text(snapshot, note->text, view_note_capacity(view, note));
 	uint32_t kind = note->record.key[NOTE_KIND];
 
 	if (kind == NOTE_WARNING && *text)
 		snapshot->warnings[snapshot->warning_count++] = text;
 	else if (kind == NOTE_VARIABLE)
-		((struct variable_row *)variables->rows)[variables->count++] =
+		*(struct variable_row *)table_add(snapshot, TABLE_VARIABLES) =
 			(struct variable_row){ notes_copy_text(snapshot, note->name,
 							       NOTE_NAME_BYTES),
 					       *text ? text : NULL };
 	else if (kind == NOTE_PROFILE)
-		((struct profile_row *)profiles->rows)[profiles->count++] =
+		*(struct profile_row *)table_add(snapshot, TABLE_PROFILES) =
 			(struct profile_row){ text, note->time_ns };
 }
 
@@ -110,10 +109,8 @@ void notes_read(struct snapshot *snapshot, const struct ledger_view *view)
 	sort_pointers(notes, count, listed_before);
 	snapshot->warnings = arena_array(
 		arena, count + ARRAY_LENGTH(degraded_texts) + SPARE_WARNINGS, sizeof(char *));
-	snapshot->tables[TABLE_VARIABLES].rows =
-		arena_array(arena, count, sizeof(struct variable_row));
-	snapshot->tables[TABLE_PROFILES].rows =
-		arena_array(arena, count, sizeof(struct profile_row));
+	table_reserve(snapshot, TABLE_VARIABLES, count);
+	table_reserve(snapshot, TABLE_PROFILES, count);
 	if (arena->failed)
 		return;
 	for (size_t i = 0; i < count; i++)

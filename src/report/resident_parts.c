@@ -4,24 +4,25 @@
 
 int64_t resident_sum_of_parts(const struct snapshot *snapshot)
 {
-	const struct table *table = &snapshot->tables[TABLE_RESIDENT];
+	/* A dump may hold any figure, so this keeps the sum in range. */
+	const int64_t most = INT64_C(1) << 55;
 	int64_t sum = 0;
 
-	for (size_t i = 0; i < table->count && i < OUTSIDE_PARTS; i++)
-		sum += resident_bounded(((const struct resident_row *)table->rows)[i].bytes);
+	table_each(const struct resident_row, part, snapshot, TABLE_RESIDENT)
+		figure_add(&sum, part->bytes < most ? part->bytes : most);
 	return sum;
 }
 
-bool resident_fold(const struct snapshot *snapshot, struct resident_row folded[RESIDENT_PARTS])
+bool resident_fold(struct table parts, struct resident_row folded[RESIDENT_PARTS])
 {
 	static const enum outside_part others[] = { PART_MAPPINGS, PART_THREAD_STACKS, PART_FILES };
-	const struct resident_row *rows = snapshot->tables[TABLE_RESIDENT].rows;
+	const struct resident_row *rows = parts.rows;
 
-	if (snapshot->tables[TABLE_RESIDENT].count == RESIDENT_PARTS) {
+	if (parts.count == RESIDENT_PARTS) {
 		memcpy(folded, rows, RESIDENT_PARTS * sizeof(*rows));
 		return true;
 	}
-	if (!resident_is_from_outside(snapshot))
+	if (parts.count != OUTSIDE_PARTS)
 		return false;
 	folded[RESIDENT_LIVE_BLOCKS] = rows[PART_HEAP_BLOCKS];
 	folded[RESIDENT_LIVE_BLOCKS].part = "live_blocks";

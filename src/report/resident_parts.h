@@ -33,15 +33,16 @@ static inline bool resident_is_from_outside(const struct snapshot *snapshot)
 	return snapshot->tables[TABLE_RESIDENT].count == OUTSIDE_PARTS;
 }
 
-/* A dump may hold any figure, so this keeps sums in range. What is not known counts as 0. */
-static inline int64_t resident_bounded(int64_t figure)
+/* Takes as much of `wanted` as there is. */
+static inline int64_t take_bytes(int64_t *available, int64_t wanted)
 {
-	const int64_t most = INT64_C(1) << 55;
+	int64_t taken = wanted < 0 ? 0 : wanted < *available ? wanted : *available;
 
-	return figure < 0 ? 0 : figure < most ? figure : most;
+	*available -= taken;
+	return taken;
 }
 
 int64_t resident_sum_of_parts(const struct snapshot *snapshot);
 
 /* Gives either set as the rows of enum resident_part. Returns false if there are no rows. */
-bool resident_fold(const struct snapshot *snapshot, struct resident_row folded[RESIDENT_PARTS]);
+bool resident_fold(struct table parts, struct resident_row folded[RESIDENT_PARTS]);

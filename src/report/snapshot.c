@@ -4,7 +4,5 @@
 
 bool snapshot_same_process(const struct snapshot *one, const struct snapshot *other)
 {
-	const int64_t ms = NS_PER_SECOND / 1000;
-
-	return one->pid == other->pid && one->start_ns / ms == other->start_ns / ms;
+	return one->pid == other->pid && one->start_ns / NS_PER_MS == other->start_ns / NS_PER_MS;
 }

@@ -339,6 +339,13 @@ struct snapshot {
 	struct arena arena; /* holds all of the above */
 };
 
+/* Declares `row`, and points it at each row of a table in turn. */
+#define table_each(type, row, snapshot, id)                                     \
+	for (__typeof__(type) *(row) = (snapshot)->tables[id].rows;             \
+	     (row) && (row) < (__typeof__(type) *)(snapshot)->tables[id].rows + \
+				      (snapshot)->tables[id].count;             \
+	     (row)++)
+
 /* Adds a figure that may be null or, in a damaged file, absurd. The sum stays within its type. */
 static inline void figure_add(int64_t *sum, int64_t figure)
 {

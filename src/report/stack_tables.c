@@ -9,6 +9,7 @@
 #include "report/figures.h"
 #include "report/notes.h"
 #include "report/stacks.h"
+#include "report/tables.h"
 
 enum { EXACT_BUDGET_FACTOR = 5, SOURCE_SLOTS = 4096 };
 
@@ -441,12 +442,9 @@ static void read_stacks(struct reading *reading)
 
 	for (size_t i = 0; i < count; i++)
 		objects += ((const struct stack_copy *)chosen[i])->kind == STACK_OF_OBJECT;
-	snapshot->tables[TABLE_STACKS].rows =
-		arena_array(&snapshot->arena, count - objects + 1, sizeof(struct stack_row));
-	snapshot->tables[TABLE_OBJECTS].rows =
-		arena_array(&snapshot->arena, objects + 1, sizeof(struct stack_row));
-	snapshot->tables[TABLE_MAPPINGS].rows =
-		arena_array(&snapshot->arena, count + STACK_KINDS, sizeof(struct mapping_row));
+	table_reserve(snapshot, TABLE_STACKS, count - objects + 1);
+	table_reserve(snapshot, TABLE_OBJECTS, objects + 1);
+	table_reserve(snapshot, TABLE_MAPPINGS, count + STACK_KINDS);
 	if (snapshot->arena.failed)
 		return;
 	for (struct stack_copy *other = reading->others; other < reading->others + STACK_KINDS;
@@ -459,15 +457,14 @@ static void read_stacks(struct reading *reading)
 
 static void read_sizes(struct snapshot *snapshot, const struct extension *extension)
 {
-	struct table *table = &snapshot->tables[TABLE_SIZES];
+	bool has_room = table_reserve(snapshot, TABLE_SIZES, SIZE_POWERS);
 
-	table->rows = arena_array(&snapshot->arena, SIZE_POWERS, sizeof(struct size_row));
-	for (int i = 0; table->rows && i < SIZE_POWERS; i++) {
+	for (int i = 0; has_room && i < SIZE_POWERS; i++) {
 		int64_t current = whole_blocks(extension->sizes[i].current_count);
 		int64_t alloc = whole_blocks(extension->sizes[i].alloc_count);
 
 		if (alloc || current)
-			((struct size_row *)table->rows)[table->count++] =
+			*(struct size_row *)table_add(snapshot, TABLE_SIZES) =
 				(struct size_row){ (INT64_C(1) << i) / 2, (INT64_C(1) << i) - 1,
 						   alloc > current ? alloc : current, current };
 	}

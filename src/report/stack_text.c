@@ -71,7 +71,7 @@ void stack_text_pool(struct writer *out, const struct snapshot *snapshot,
 {
 	const struct frame *thread = stack_thread_function(snapshot, stack);
 
-	writer_text(out, stack->pool ? stack->pool : "");
+	writer_text(out, or_blank(stack->pool));
 	if (thread)
 		writer_format(out, " %s", thread->function);
 }
@@ -79,19 +79,17 @@ void stack_text_pool(struct writer *out, const struct snapshot *snapshot,
 void stack_text_thread_functions(struct writer *out, const struct snapshot *snapshot)
 {
 	enum { MOST_FUNCTIONS = 6 };
-	const struct stack_row *rows = snapshot->tables[TABLE_STACKS].rows;
 	const char *functions[MOST_FUNCTIONS];
 
 	/* Each round finds the largest stack whose function is not listed yet. */
 	for (size_t count = 0; count < MOST_FUNCTIONS; count++) {
 		int64_t most_bytes = 0;
 
-		for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++) {
-			int64_t bytes = MAX(rows[i].current_bytes, rows[i].bytes_at_peak);
+		table_each(const struct stack_row, row, snapshot, TABLE_STACKS) {
+			int64_t bytes = MAX(row->current_bytes, row->bytes_at_peak);
 			const struct frame *thread =
-				bytes > most_bytes ?
-					stack_thread_function(snapshot, &rows[i].stack) :
-					NULL;
+				bytes > most_bytes ? stack_thread_function(snapshot, &row->stack) :
+						     NULL;
 
 			for (size_t earlier = 0; thread && earlier < count; earlier++)
 				if (!strcmp(thread->function, functions[earlier]))

@@ -182,6 +182,22 @@ const struct table_spec table_specs[TABLE_COUNT] = {
 };
 /* clang-format on */
 
+void *table_reserve(struct snapshot *snapshot, enum table_id table, size_t capacity)
+{
+	void *rows = arena_array(&snapshot->arena, capacity, table_specs[table].row_bytes);
+
+	snapshot->tables[table] = (struct table){ rows, 0 };
+	return rows;
+}
+
+void *table_make(struct snapshot *snapshot, enum table_id table, size_t count)
+{
+	void *rows = table_reserve(snapshot, table, count);
+
+	snapshot->tables[table].count = rows ? count : 0;
+	return rows;
+}
+
 const char *time_spell(int64_t time_ns, struct phrase *buffer)
 {
 	if (!time_ns)
@@ -209,11 +225,9 @@ const char *column_spell(const struct column *column, void *row, struct phrase *
 
 const char *table_variable(const struct snapshot *snapshot, const char *name)
 {
-	const struct variable_row *rows = snapshot->tables[TABLE_VARIABLES].rows;
-
-	for (size_t i = 0; i < snapshot->tables[TABLE_VARIABLES].count; i++)
-		if (rows[i].variable_name && !strcmp(rows[i].variable_name, name))
-			return rows[i].value;
+	table_each(const struct variable_row, row, snapshot, TABLE_VARIABLES)
+		if (row->variable_name && !strcmp(row->variable_name, name))
+			return row->value;
 	return NULL;
 }
 

@@ -37,6 +37,17 @@ static inline void *table_row(const struct snapshot *snapshot, enum table_id tab
 	return (char *)snapshot->tables[table].rows + index * table_specs[table].row_bytes;
 }
 
+/* Replaces a table by so many zeroed rows, and returns them; or by none, and returns NULL. */
+void *table_make(struct snapshot *snapshot, enum table_id table, size_t count);
+
+/* The same, but the table stays empty, and has room for so many calls of table_add. */
+void *table_reserve(struct snapshot *snapshot, enum table_id table, size_t capacity);
+
+static inline void *table_add(struct snapshot *snapshot, enum table_id table)
+{
+	return table_row(snapshot, table, snapshot->tables[table].count++);
+}
+
 static inline int64_t *column_integer(const struct column *column, void *row)
 {
 	return (void *)((char *)row + column->offset);

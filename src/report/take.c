@@ -18,18 +18,6 @@ struct reading {
 	struct names names;
 };
 
-static bool make_table(struct snapshot *snapshot, enum table_id table, size_t capacity)
-{
-	snapshot->tables[table].rows =
-		arena_array(&snapshot->arena, capacity, table_specs[table].row_bytes);
-	return snapshot->tables[table].rows;
-}
-
-static void *add_row(struct snapshot *snapshot, enum table_id table)
-{
-	return table_row(snapshot, table, snapshot->tables[table].count++);
-}
-
 static int64_t known_if(bool is_known, int64_t figure)
 {
 	return is_known && figure >= 0 ? figure : FIGURE_NULL;
@@ -85,7 +73,7 @@ static void describe_account(struct reading *reading, ref at, struct summary_row
 static void add_shared_row(struct reading *reading, const struct row_tally *shared,
 			   enum table_id table, size_t ordinal)
 {
-	struct summary_row *out = add_row(reading->snapshot, table);
+	struct summary_row *out = table_add(reading->snapshot, table);
 	ref subject = shared->row->record.key[ROW_SUBJECT];
 	enum scope scope = (enum scope)(table / 2);
 	bool knows_inherited = reading->tally.view->header->version > 1 &&
@@ -144,7 +132,7 @@ static void add_shared_rows(struct reading *reading)
 	for (size_t i = 0; i < count; i++)
 		sizes[tables[i] = table_of(tally->rows[i].row)]++;
 	for (enum table_id table = 0; table < TABLE_THREAD; table++)
-		if (!make_table(reading->snapshot, table, sizes[table]))
+		if (!table_reserve(reading->snapshot, table, sizes[table]))
 			return;
 	for (size_t i = 0, ordinals[TABLE_COUNT + 1] = { 0 }; i < count; ordinals[tables[i++]]++)
 		if (tables[i] != TABLE_COUNT && is_used(tally, &tally->rows[i], tables[i]))
@@ -162,7 +150,7 @@ static bool started_before(const void *first, const void *second)
 static void add_thread_row(struct reading *reading, const struct meter_tally *own,
 			   enum table_id table)
 {
-	struct summary_row *out = add_row(reading->snapshot, table);
+	struct summary_row *out = table_add(reading->snapshot, table);
 	int64_t os_id = own->thread->os_id;
 	char name[THREAD_NAME_BYTES];
 
@@ -186,7 +174,7 @@ static void add_thread_rows(struct reading *reading, enum table_id table,
 	for (size_t i = 0; live && i < count; i++)
 		if (meters[i].meter && meters[i].total->meter)
 			live[live_count++] = &meters[i];
-	if (!make_table(reading->snapshot, table, live_count))
+	if (!table_reserve(reading->snapshot, table, live_count))
 		return;
 	sort_pointers(live, live_count, started_before);
 	for (size_t i = 0; i < live_count; i++)
@@ -206,7 +194,7 @@ static void add_handoffs(struct reading *reading)
 {
 	size_t count = reading->tally.counts[RECORD_HANDOFF];
 
-	if (!make_table(reading->snapshot, TABLE_HANDOFFS, count))
+	if (!table_reserve(reading->snapshot, TABLE_HANDOFFS, count))
 		return;
 	for (size_t i = 0; i < count; i++) {
 		const struct handoff *handoff = reading->tally.handoffs[i].handoff;
@@ -215,8 +203,8 @@ static void add_handoffs(struct reading *reading)
 
 		if (!handoff->record.key[HANDOFF_FROM])
 			continue;
-		*(struct handoff_row *)add_row(reading->snapshot,
-					       TABLE_HANDOFFS) = (struct handoff_row){
+		*(struct handoff_row *)table_add(reading->snapshot,
+						 TABLE_HANDOFFS) = (struct handoff_row){
 			.from_pool = names_of(&reading->names, handoff->record.key[HANDOFF_FROM]),
 			.to_pool = names_of(&reading->names, handoff->record.key[HANDOFF_TO]),
 			.count = since[COUNT],

@@ -4,6 +4,7 @@
 
 #include "base/escape.h"
 #include "base/human.h"
+#include "base/texts.h"
 #include "report/paragraph.h"
 #include "report/ranking.h"
 #include "report/resident_text.h"
@@ -33,7 +34,7 @@ static const char *const occasions[REASONS] = {
 static void write_title(struct writer *out, const struct snapshot *snapshot,
 			struct text_style style)
 {
-	const char *command = snapshot->command ? snapshot->command : "?";
+	const char *command = or_unknown(snapshot->command);
 	int64_t time = time_text_of_title(snapshot);
 	bool last_active = time && snapshot->reason == REASON_DEAD;
 	int columns = last_active ? DEAD_COMMAND_COLUMNS : COMMAND_COLUMNS;
@@ -76,11 +77,10 @@ static void write_live(struct writer *out, const struct snapshot *snapshot, stru
 static void write_objects(struct writer *out, const struct snapshot *snapshot,
 			  struct text_style style)
 {
-	const struct stack_row *rows = snapshot->tables[TABLE_OBJECTS].rows;
 	int64_t bytes = 0;
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_OBJECTS].count; i++)
-		figure_add(&bytes, rows[i].current_bytes);
+	table_each(const struct stack_row, row, snapshot, TABLE_OBJECTS)
+		figure_add(&bytes, row->current_bytes);
 	if (bytes > snapshot_global(snapshot)->current_bytes / 10)
 		paragraph_write(out, bold(style), "objects",
 				"~%s more in Python's own arenas, which only the stacks include",
@@ -208,14 +208,13 @@ static void write_malloc_summary(struct writer *out, const struct snapshot *snap
 
 static void write_size_classes(struct writer *out, const struct snapshot *snapshot)
 {
-	const struct malloc_stats_row *rows = snapshot->tables[TABLE_MALLOC_STATS].rows;
 	char text[256];
 	struct writer list = writer_fixed(text, sizeof(text));
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_MALLOC_STATS].count; i++) {
-		add_figure(&list, rows[i].allocated, "", " ");
-		if (rows[i].allocated != FIGURE_NULL)
-			writer_text(&list, rows[i].type ? rows[i].type : "?");
+	table_each(const struct malloc_stats_row, row, snapshot, TABLE_MALLOC_STATS) {
+		add_figure(&list, row->allocated, "", " ");
+		if (row->allocated != FIGURE_NULL)
+			writer_text(&list, or_unknown(row->type));
 	}
 	if (list.length)
 		paragraph_write(out, NULL, "", "by size: %s", text);
@@ -260,7 +259,7 @@ void text_write_summary(struct writer *out, const struct snapshot *snapshot,
 	size_t start = out->length;
 
 	write_title(out, snapshot, style);
-	writer_text(out, style.headlines ? style.headlines : "");
+	writer_text(out, or_blank(style.headlines));
 	write_live(out, snapshot, style);
 	write_objects(out, snapshot, style);
 	write_inherited(out, snapshot, style);

@@ -283,10 +283,10 @@ static enum frame_role role_of_jit(const char *function, const char *file)
 
 enum frame_role frame_role_of(const struct frame *frame)
 {
-	const char *function = frame->function ? frame->function : "";
+	const char *function = or_blank(frame->function);
 
 	if (frame->runtime == RUNTIME_PYTHON)
-		return role_of_python(function, frame->file ? frame->file : "");
+		return role_of_python(function, or_blank(frame->file));
 	if (frame->runtime == RUNTIME_JIT)
 		return role_of_jit(function, frame->file);
 	return role_of_native(frame, frame->symbol ? frame->symbol : function);

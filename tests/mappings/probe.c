@@ -62,7 +62,8 @@ static void print_rest(struct target *target, const struct snapshot *snapshot,
 		json_object_set_new(stacks, details->stacks[i].pool,
 				    json_pack("[II]", (json_int_t)details->stacks[i].threads,
 					      (json_int_t)details->stacks[i].resident_bytes));
-	for (int part = 0; part < RESIDENT_PARTS && resident_fold(snapshot, rows); part++)
+	for (int part = 0;
+	     part < RESIDENT_PARTS && resident_fold(snapshot->tables[TABLE_RESIDENT], rows); part++)
 		put(folded, rows[part].part, rows[part].bytes);
 	put(rest, "huge", details->huge_bytes);
 	put(rest, "swap", details->swap_bytes);

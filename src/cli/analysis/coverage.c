@@ -22,17 +22,15 @@ double freed_since_peak(const struct verdict *verdict)
 
 double freed_by_threads(const struct snapshot *snapshot)
 {
-	const struct summary_row *threads = snapshot->tables[TABLE_THREAD].rows;
-	const struct summary_row *pools = snapshot->tables[TABLE_POOL].rows;
 	double freed = 0;
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_THREAD].count; i++)
-		freed += known(threads[i].high_bytes) - known(threads[i].current_bytes);
+	table_each(const struct summary_row, thread, snapshot, TABLE_THREAD)
+		freed += known(thread->high_bytes) - known(thread->current_bytes);
 	/* A thread that has exited has no row, but can have held no more than its pool. */
-	for (size_t i = 0; i < snapshot->tables[TABLE_POOL].count; i++)
-		freed += fmin(known(pools[i].threads_exited) *
-				      (known(pools[i].high_bytes) - known(pools[i].current_bytes)),
-			      known(pools[i].bytes_free));
+	table_each(const struct summary_row, pool, snapshot, TABLE_POOL)
+		freed += fmin(known(pool->threads_exited) *
+				      (known(pool->high_bytes) - known(pool->current_bytes)),
+			      known(pool->bytes_free));
 	return snapshot_uses_allocator(snapshot, "glibc") ? freed : 0;
 }
 
@@ -115,13 +113,11 @@ static struct coverage estimated(const struct verdict *verdict)
 struct coverage coverage_of(const struct verdict *verdict)
 {
 	const struct snapshot *snapshot = verdict->snapshot;
-	const struct stack_row *objects = snapshot->tables[TABLE_OBJECTS].rows;
 	struct coverage parts =
 		resident_is_from_outside(snapshot) ? measured(snapshot) : estimated(verdict);
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_OBJECTS].count; i++)
-		parts.objects +=
-			known(objects[i].current_bytes) + known(objects[i].inherited_bytes);
+	table_each(const struct stack_row, object, snapshot, TABLE_OBJECTS)
+		parts.objects += known(object->current_bytes) + known(object->inherited_bytes);
 	parts.objects = fmin(parts.objects, parts.mappings);
 	return parts;
 }

@@ -4,6 +4,7 @@
 
 #include "base/os.h"
 #include "cli/analysis/finders.h"
+#include "cli/common/array.h"
 
 enum { LEAST_GROWN_BYTES = 256 << 10 };
 
@@ -28,11 +29,8 @@ static int64_t judged_level(const struct verdict *verdict, struct series series,
 static int64_t judged_bytes_of(const struct verdict *verdict, const struct call_stack *stack,
 			       int64_t unused_ns)
 {
-	bool is_mapping = stack_table(verdict->snapshot, stack) == TABLE_MAPPINGS;
 	struct series series = series_of_stack(verdict, stack);
-	int64_t bytes =
-		stack_share_of(verdict->snapshot, stack, is_mapping ? MAPPED_BYTES : LIVE_BYTES)
-			.value;
+	int64_t bytes = stack_holding(verdict->snapshot, stack).value;
 
 	(void)unused_ns;
 	/* A stack that has been emptied stays in its line, whose history would rise without it. */
@@ -54,12 +52,10 @@ static bool matters(const struct verdict *verdict, struct trend trend)
 
 bool any_grows(const struct snapshot *snapshot, enum series_scope scope, const char *name)
 {
-	const struct trend_row *rows = snapshot->tables[TABLE_TRENDS].rows;
-
-	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
-		if ((rows[i].scope == scope || scope == SERIES_SCOPES) &&
-		    rows[i].trend == TREND_GROWING &&
-		    (!name || (rows[i].name && !strcmp(rows[i].name, name))))
+	table_each(const struct trend_row, row, snapshot, TABLE_TRENDS)
+		if ((row->scope == scope || scope == SERIES_SCOPES) &&
+		    row->trend == TREND_GROWING &&
+		    (!name || (row->name && !strcmp(row->name, name))))
 			return true;
 	return false;
 }
@@ -100,12 +96,10 @@ static void offer_growing(const struct verdict *verdict, struct finding *finding
 static int64_t bytes_if_growing(const struct verdict *verdict, const struct call_stack *stack,
 				int64_t unused_ns)
 {
-	const struct table *table = &verdict->snapshot->tables[TABLE_TRENDS];
-	const struct trend_row *rows = table->rows;
-
-	for (size_t i = series_of_stack(verdict, stack).count ? 0 : table->count; i < table->count;
-	     i++)
-		if (rows[i].stack_id == stack->id && rows[i].trend == TREND_GROWING)
+	if (!series_of_stack(verdict, stack).count)
+		return 0;
+	table_each(const struct trend_row, row, verdict->snapshot, TABLE_TRENDS)
+		if (row->stack_id == stack->id && row->trend == TREND_GROWING)
 			return judged_bytes_of(verdict, stack, unused_ns);
 	return 0;
 }
@@ -120,8 +114,7 @@ static int64_t bytes_without_history(const struct verdict *verdict, const struct
 static struct finding_row *find_row(const struct verdict *verdict, struct finding *finding,
 				    const struct ranked_line *line)
 {
-	for (struct finding_row *row = finding->rows; row < finding->rows + finding->row_count;
-	     row++)
+	array_each(row, finding->rows, finding->row_count)
 		if (row->stacks && !line_compare(verdict->snapshot, row->stacks[0], line->stack))
 			return row;
 	return NULL;

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cli/analysis/finders.h"
+#include "cli/common/array.h"
 #include "report/charge.h"
 #include "report/user_frame.h"
 
@@ -16,10 +17,8 @@ bool is_python_arena(const struct finding_row *row)
 
 static bool runs_python(const struct snapshot *snapshot)
 {
-	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
-
-	for (size_t i = 0; i < snapshot->tables[TABLE_MODULES].count; i++)
-		if (module_is_python(&modules[i]))
+	table_each(const struct module_row, module, snapshot, TABLE_MODULES)
+		if (module_is_python(module))
 			return true;
 	return !strncmp(snapshot->command, "python", 6);
 }
@@ -35,8 +34,7 @@ static void offer_highest(const struct verdict *verdict, struct finding *finding
 	finding_offer_lines(verdict, finding,
 			    lines_by(verdict, of_mappings, highest_level, INT64_MAX),
 			    finding->bytes / 100);
-	for (struct finding_row *row = finding->rows; row < finding->rows + finding->row_count;
-	     row++) {
+	array_each(row, finding->rows, finding->row_count) {
 		row->bytes = series_highest_between(row->series, 0, INT64_MAX);
 		row->measure = HELD_AT_PEAK;
 	}
@@ -158,8 +156,7 @@ static double explained_rise(const struct verdict *verdict, int64_t since_ns)
 		known(series_lowest_since(heap, after_start(verdict, since_ns)));
 	double of_heap = 0, of_mappings = 0;
 
-	for (const struct finding *one = verdict->findings;
-	     one < verdict->findings + verdict->finding_count; one++)
+	array_each(one, verdict->findings, verdict->finding_count)
 		if (one->kind == FINDING_MAPPING_GROWTH)
 			of_mappings = known(one->bytes);
 		else if (finding_is_rising(one) && one->kind != FINDING_RESIDENT_GROWTH)
@@ -239,8 +236,7 @@ static bool is_most(double bytes, double resident)
 
 static bool is_explained(const struct verdict *verdict, double bytes)
 {
-	for (const struct finding *one = verdict->findings;
-	     one < verdict->findings + verdict->finding_count; one++) {
+	array_each(one, verdict->findings, verdict->finding_count) {
 		bool is_of_objects = one->kind == FINDING_GROWTH &&
 				     verdict->snapshot->tables[TABLE_OBJECTS].count;
 

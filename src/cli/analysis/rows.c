@@ -87,13 +87,10 @@ static void measure_line(const struct verdict *verdict, const struct ranked_line
 struct finding_row row_of_line(const struct verdict *verdict, const struct ranked_line *line)
 {
 	struct snapshot *snapshot = verdict->snapshot;
-	enum table_id table = stack_table(snapshot, line->stack);
 	struct writer name = writer_growing(&snapshot->arena);
 	struct series_list parts = { cli_must(calloc(line->share_count, sizeof(*parts.list))), 0 };
 	struct finding_row row = {
-		.scope = table == TABLE_MAPPINGS ? SERIES_MAPPING :
-			 table == TABLE_OBJECTS	 ? SERIES_OBJECT :
-						   SERIES_STACK,
+		.scope = series_scope_of(stack_table(snapshot, line->stack)),
 		.stacks =
 			cli_must(arena_array(&snapshot->arena, line->share_count, sizeof(void *))),
 		.stack_count = line->share_count,
@@ -119,7 +116,7 @@ struct finding_row row_of_line(const struct verdict *verdict, const struct ranke
 static struct finding_row row_of_name(enum series_scope scope, const char *name, int64_t bytes)
 {
 	return (struct finding_row){ .scope = scope,
-				     .name = name ? name : "?",
+				     .name = or_unknown(name),
 				     .bytes = bytes,
 				     .bytes_error = FIGURE_NULL,
 				     .count = FIGURE_NULL,
@@ -130,15 +127,13 @@ static struct finding_row row_of_name(enum series_scope scope, const char *name,
 struct finding_row row_of_series(const struct verdict *verdict, struct series series)
 {
 	bool is_pool = series.epochs->scope == SERIES_POOL;
-	const struct table *table =
-		&verdict->snapshot->tables[is_pool ? TABLE_POOL : TABLE_GLOBAL_BY_EVENT];
-	const struct summary_row *rows = table->rows;
+	enum table_id table = is_pool ? TABLE_POOL : TABLE_GLOBAL_BY_EVENT;
 	struct finding_row row =
 		row_of_name(series.epochs->scope, series.epochs->name, series_last_low(series));
 
-	for (size_t i = 0; i < table->count; i++)
-		if (!strcmp(is_pool ? rows[i].pool : rows[i].event_name, row.name))
-			row.bytes = rows[i].current_bytes;
+	table_each(const struct summary_row, named, verdict->snapshot, table)
+		if (!strcmp(is_pool ? named->pool : named->event_name, row.name))
+			row.bytes = named->current_bytes;
 	row.series = series;
 	row.trend = trend_in(verdict->snapshot, series);
 	return row;
@@ -167,22 +162,18 @@ struct line_ranking lines_by(const struct verdict *verdict, bool of_mappings,
 int64_t stack_gain_since(const struct verdict *verdict, const struct call_stack *stack,
 			 int64_t time_ns)
 {
-	const struct snapshot *snapshot = verdict->snapshot;
 	struct series series = series_of_stack(verdict, stack);
-	enum stack_figure figure =
-		stack_table(snapshot, stack) == TABLE_MAPPINGS ? MAPPED_BYTES : LIVE_BYTES;
 
 	if (!series.count)
 		return 0;
-	return stack_share_of(snapshot, stack, figure).value -
+	return stack_holding(verdict->snapshot, stack).value -
 	       (series.epochs->start_ns > time_ns ? 0 : series_lowest_since(series, time_ns));
 }
 
 static void take_whole_line(const struct verdict *verdict, struct finding_row *row,
 			    struct line_ranking ranking)
 {
-	for (const struct ranked_line *line = ranking.lines; line < ranking.lines + ranking.count;
-	     line++) {
+	array_each(line, ranking.lines, ranking.count) {
 		if (line_compare(verdict->snapshot, line->stack, row->stacks[0]))
 			continue;
 		row->bytes = line->value;
@@ -197,9 +188,8 @@ void rows_take_whole_lines(struct verdict *verdict)
 	struct line_ranking ranking =
 		line_ranking_by(verdict->snapshot, LIVE_BYTES, &verdict->snapshot->arena);
 
-	for (struct finding *one = verdict->findings;
-	     one < verdict->findings + verdict->finding_count; one++)
-		for (struct finding_row *row = one->rows; row < one->rows + one->row_count; row++)
+	array_each(one, verdict->findings, verdict->finding_count)
+		array_each(row, one->rows, one->row_count)
 			if (row->stacks && row->scope != SERIES_MAPPING &&
 			    row->measure == HELD_AT_END)
 				take_whole_line(verdict, row, ranking);
@@ -259,12 +249,10 @@ static bool is_listed(const struct verdict *verdict, const struct finding_row *r
 static void offer_largest_pools(const struct verdict *verdict, struct finding *finding,
 				bool of_inherited, int64_t least_bytes)
 {
-	const struct summary_row *pools = verdict->snapshot->tables[TABLE_POOL].rows;
-
-	for (size_t i = 0; i < verdict->snapshot->tables[TABLE_POOL].count; i++) {
-		struct finding_row row = row_of_name(SERIES_POOL, pools[i].pool,
-						     of_inherited ? pools[i].inherited_bytes :
-								    pools[i].current_bytes);
+	table_each(const struct summary_row, pool, verdict->snapshot, TABLE_POOL) {
+		struct finding_row row =
+			row_of_name(SERIES_POOL, pool->pool,
+				    of_inherited ? pool->inherited_bytes : pool->current_bytes);
 
 		row.measure = of_inherited ? HELD_SINCE_FORK : HELD_AT_END;
 		if (row.bytes > 0 && row.bytes >= least_bytes && !is_listed(verdict, &row))

@@ -22,18 +22,14 @@ static struct line_fate fate_of_line(const struct snapshot *snapshot,
 	double lost = 0, held = 0, of_root = 0, of_holder = 0;
 	struct line_fate fate = { 0 };
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_LEAKS].count; i++) {
-		const struct leak_row *leak = table_row(snapshot, TABLE_LEAKS, i);
-
+	table_each(const struct leak_row, leak, snapshot, TABLE_LEAKS) {
 		if (!is_at_line(stack, leak->function, leak->file, leak->line))
 			continue;
 		if (!lost)
 			fate.leak_kind = leak->kind;
 		lost += known(leak->bytes);
 	}
-	for (size_t i = 0; i < snapshot->tables[TABLE_HOLDERS].count; i++) {
-		const struct holder_row *row = table_row(snapshot, TABLE_HOLDERS, i);
-
+	table_each(const struct holder_row, row, snapshot, TABLE_HOLDERS) {
 		if (row->parent_id == FIGURE_NULL) {
 			root = row;
 			of_root = 0;

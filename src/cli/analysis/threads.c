@@ -44,14 +44,13 @@ struct thread_counts {
 
 static struct thread_counts count_threads(const struct snapshot *snapshot)
 {
-	const struct summary_row *pools = snapshot->tables[TABLE_POOL].rows;
 	struct thread_counts counts = { 0 };
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_POOL].count; i++) {
-		figure_add(&counts.live, pools[i].threads_live);
-		figure_add(&counts.exited, pools[i].threads_exited);
-		if (!counts.fullest || pools[i].threads_live > counts.fullest->threads_live)
-			counts.fullest = &pools[i];
+	table_each(const struct summary_row, pool, snapshot, TABLE_POOL) {
+		figure_add(&counts.live, pool->threads_live);
+		figure_add(&counts.exited, pool->threads_exited);
+		if (!counts.fullest || pool->threads_live > counts.fullest->threads_live)
+			counts.fullest = pool;
 	}
 	return counts;
 }
@@ -109,11 +108,9 @@ void find_piling_threads(struct verdict *verdict)
 
 static int64_t blocks_of_loader(const struct snapshot *snapshot)
 {
-	const struct summary_row *events = snapshot->tables[TABLE_GLOBAL_BY_EVENT].rows;
-
-	for (size_t i = 0; i < snapshot->tables[TABLE_GLOBAL_BY_EVENT].count; i++)
-		if (is_loader(events[i].event_name))
-			return events[i].current_count;
+	table_each(const struct summary_row, event, snapshot, TABLE_GLOBAL_BY_EVENT)
+		if (is_loader(event->event_name))
+			return event->current_count;
 	return 0;
 }
 

@@ -35,8 +35,7 @@ static bool is_judged(const struct tree_member *member, const struct survey *sur
 /* A sudden rise is a request under way in a running process, but may be why another died. */
 static const struct finding *find_growing(const struct verdict *verdict)
 {
-	for (const struct finding *one = verdict->findings;
-	     one < verdict->findings + verdict->finding_count; one++)
+	array_each(one, verdict->findings, verdict->finding_count)
 		if (finding_is_rising(one) &&
 		    (one->kind != FINDING_FINAL_SPIKE || verdict->state == PROCESS_DEAD))
 			return one;
@@ -124,7 +123,7 @@ static size_t say_growers(struct tree_verdict *service, const struct survey *sur
 	int64_t bytes = 0;
 	size_t alike = 0;
 
-	for (const struct grower *one = first; one < first + survey->count; one++) {
+	array_each(one, first, survey->count) {
 		service->growers[service->grower_count++] = one->member;
 		if (one != first && !(one->line && first->line && !strcmp(one->line, first->line)))
 			continue;
@@ -163,8 +162,7 @@ static void say_no_growers(struct tree_verdict *service, const struct survey *su
 {
 	const struct tree *tree = service->tree;
 
-	for (const struct tree_member *one = tree->members; one < tree->members + tree->count;
-	     one++)
+	array_each(one, tree->members, tree->count)
 		if (is_judged(one, survey) &&
 		    (!service->chosen || size_of(one) > size_of(service->chosen)))
 			service->chosen = one;
@@ -227,6 +225,8 @@ static struct verdict *judge_chosen(const struct tree *tree, const struct tree_m
 
 struct verdict *verdict_of_tree(struct tree *tree, struct verdict_request request)
 {
+	if (!tree->count)
+		return verdict_of_process(&tree->merged, request);
 	struct arena *arena = &tree->merged.arena;
 	struct verdict *scratch = cli_must(malloc(sizeof(*scratch)));
 	struct survey survey = { .growers = cli_must(calloc(tree->count, sizeof(struct grower))) };

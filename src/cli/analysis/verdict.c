@@ -8,7 +8,6 @@
 static void measure_heap(struct verdict *verdict)
 {
 	struct snapshot *snapshot = verdict->snapshot;
-	const struct stack_row *objects = snapshot->tables[TABLE_OBJECTS].rows;
 	struct error_sum error = { 0 };
 
 	verdict->heap = series_find(snapshot, SERIES_GLOBAL);
@@ -16,9 +15,9 @@ static void measure_heap(struct verdict *verdict)
 	verdict->heap_trend = trend_in(snapshot, verdict->heap);
 	if (!snapshot->tables[TABLE_OBJECTS].count)
 		return;
-	for (size_t i = 0; i < snapshot->tables[TABLE_OBJECTS].count; i++) {
-		figure_add(&verdict->heap_bytes, objects[i].current_bytes);
-		error_sum_add(&error, objects[i].current_bytes_error, objects[i].samples);
+	table_each(const struct stack_row, object, snapshot, TABLE_OBJECTS) {
+		figure_add(&verdict->heap_bytes, object->current_bytes);
+		error_sum_add(&error, object->current_bytes_error, object->samples);
 	}
 	error_sum_add(&error, snapshot_global(snapshot)->current_bytes_error, -1);
 	if (verdict->heap.count)

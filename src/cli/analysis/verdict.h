@@ -19,7 +19,10 @@ struct verdict_request {
  */
 struct verdict *verdict_of_process(struct snapshot *snapshot, struct verdict_request request);
 
-/* The tree must have members. It reads the resident parts of the chosen one, if that runs. */
+/*
+ * It reads the resident parts of the chosen member, if that runs. A tree without members is one
+ * process, whose snapshot is the merged one.
+ */
 struct verdict *verdict_of_tree(struct tree *tree, struct verdict_request request);
 
 /* What `explain --format json` prints. The caller has the reference. */

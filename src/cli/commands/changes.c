@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "report/resident_parts.h"
 #include "report/tables.h"
@@ -19,10 +20,9 @@ static bool is_other_build(const struct module_row *a, const struct module_row *
 
 static bool ran_other_builds(const struct snapshot sides[SIDES])
 {
-	for (size_t i = 0; i < sides[OLD].tables[TABLE_MODULES].count; i++)
-		for (size_t j = 0; j < sides[NEW].tables[TABLE_MODULES].count; j++)
-			if (is_other_build(table_row(&sides[OLD], TABLE_MODULES, i),
-					   table_row(&sides[NEW], TABLE_MODULES, j)))
+	table_each(const struct module_row, old, &sides[OLD], TABLE_MODULES)
+		table_each(const struct module_row, new, &sides[NEW], TABLE_MODULES)
+			if (is_other_build(old, new))
 				return true;
 	return false;
 }
@@ -72,8 +72,7 @@ static struct change change_of_stack(const struct changes *changes,
 				     const struct call_stack *stack, int side)
 {
 	bool is_mapping = table == TABLE_MAPPINGS;
-	struct stack_share share =
-		stack_share_of(&sides[side], stack, is_mapping ? MAPPED_BYTES : LIVE_BYTES);
+	struct stack_share share = stack_holding(&sides[side], stack);
 	struct change change = { .share = share };
 
 	change.bytes[side] = share.value;
@@ -100,7 +99,7 @@ static int compare_keys(const void *left, const void *right)
 	int order = 0;
 
 	for (size_t i = 0; !order && i < CHANGE_KEYS; i++)
-		order = strcmp(a->texts[i] ? a->texts[i] : "", b->texts[i] ? b->texts[i] : "");
+		order = compare_texts(a->texts[i], b->texts[i]);
 	return order ? order : ORDER(a->number, b->number);
 }
 

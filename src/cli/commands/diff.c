@@ -4,6 +4,8 @@
 
 #include "base/escape.h"
 #include "base/human.h"
+#include "base/os.h"
+#include "base/texts.h"
 #include "cli/commands/changes.h"
 #include "cli/common/commands.h"
 #include "cli/common/table.h"
@@ -16,8 +18,6 @@
 #include "report/tables.h"
 
 enum { FLAG_FORMAT, FLAG_ALL, FLAG_NAMES };
-/* A dump has its times to the millisecond. */
-enum { NS_PER_MS = 1000000 };
 enum { ROWS_SHOWN = 5, NAME_COLUMNS = 36, FIGURE_COLUMNS = 10, COLUMNS = 5 };
 
 static const struct section {
@@ -165,9 +165,8 @@ static void add_label(struct text_table *table, enum table_id id, const struct c
 	const char *const *texts = change->texts;
 
 	if (id == TABLE_THREAD)
-		text_table_format(table, "%ld %s (%s)", row->thread_id,
-				  row->thread_name ? row->thread_name : "",
-				  row->pool ? row->pool : "");
+		text_table_format(table, "%ld %s (%s)", row->thread_id, or_blank(row->thread_name),
+				  or_blank(row->pool));
 	else if (!row && texts[1] && change->number > 0)
 		text_table_format(table, "%s %s:%ld", texts[0], texts[1], change->number);
 	else if (texts[1])
@@ -284,6 +283,7 @@ static void print_totals(const struct snapshot sides[SIDES])
 	const struct summary_row *old = snapshot_global(&sides[OLD]);
 	const struct summary_row *new = snapshot_global(&sides[NEW]);
 	struct text_table table = { .arena = &(struct arena){ 0 } };
+	/* A dump has its times to the millisecond. */
 	bool was_reset = sides[OLD].reset_ns / NS_PER_MS != sides[NEW].reset_ns / NS_PER_MS;
 
 	add_total(&table, "live", old->current_bytes, new->current_bytes,
@@ -305,11 +305,9 @@ static void print_totals(const struct snapshot sides[SIDES])
 /* A ledger keeps its latest scan, so both sides may have the same one. */
 static bool has_two_scans(const struct snapshot sides[SIDES])
 {
-	const struct scan_row *old = sides[OLD].tables[TABLE_SCAN].rows;
-	const struct scan_row *new = sides[NEW].tables[TABLE_SCAN].rows;
+	const struct scan_row *old = snapshot_scan(&sides[OLD]), *new = snapshot_scan(&sides[NEW]);
 
-	return sides[OLD].tables[TABLE_SCAN].count && sides[NEW].tables[TABLE_SCAN].count &&
-	       old->time_ns / NS_PER_MS != new->time_ns / NS_PER_MS;
+	return old && new && old->time_ns / NS_PER_MS != new->time_ns / NS_PER_MS;
 }
 
 static void print_text(const struct snapshot sides[SIDES], bool all_rows)

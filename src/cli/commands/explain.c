@@ -12,83 +12,57 @@
 enum { FLAG_FORMAT, FLAG_TREE, FLAG_SCAN, FLAG_NAMES };
 enum { SAMPLE_WAIT_MS = 250 };
 
-struct plan {
-	const char *name; /* the TARGET */
-	struct verdict_request request;
-	bool json, scans;
-};
-
-static void print_verdict(const struct plan *plan, const struct verdict *verdict)
+static bool read_process(struct name_request names, struct target *target, bool scans,
+			 struct snapshot *snapshot)
 {
-	if (plan->json)
-		print_json_line(verdict_json(verdict));
-	else
-		explanation_print(verdict);
-}
-
-static bool refuse_sums(const struct plan *plan)
-{
-	cli_fail(
-		"'%s' has only the sums of a tree, and no history: explain the ledgers, or a dump of each process",
-		plan->name);
-	return false;
-}
-
-static bool explain_process(struct plan *plan, struct target *target)
-{
-	struct snapshot snapshot = { .omitted = OMIT_ACCOUNTS };
-
 	target_ask_allocator(target, false, SAMPLE_WAIT_MS);
-	plan->request.names.target = target;
-	bool done = plan->scans ?
-			    scan_and_keep(target,
-					  &(struct scan_request){ .names = plan->request.names },
-					  &snapshot) :
-			    target_read(target, &snapshot) &&
-				    (!snapshot.tables[TABLE_PROCESSES].count || refuse_sums(plan));
-
-	if (done) {
-		resident_read(target, &snapshot);
-		snapshot.target = shell_word(plan->name, &snapshot.arena);
-		print_verdict(plan, verdict_of_process(&snapshot, plan->request));
-	}
-	snapshot_release(&snapshot);
-	return done;
+	snapshot->omitted = OMIT_ACCOUNTS;
+	if (scans ? !scan_and_keep(target, &(struct scan_request){ .names = names }, snapshot) :
+		    !target_read(target, snapshot))
+		return false;
+	resident_read(target, snapshot);
+	return true;
 }
 
-static bool explain_tree(struct plan *plan)
+static int print_verdict(const char *name, struct tree *tree, struct verdict_request request,
+			 bool json)
 {
-	struct tree tree = { .omitted = OMIT_ACCOUNTS };
-	bool done = tree_read_named(&tree, plan->name) && (tree.count || refuse_sums(plan));
-	struct target *first = tree_open_first(&tree);
-
-	if (done) {
-		tree.merged.target = shell_word(plan->name, &tree.merged.arena);
-		plan->request.names.target = first;
-		print_verdict(plan, verdict_of_tree(&tree, plan->request));
-	}
-	target_close(first);
-	tree_release(&tree);
-	return done;
+	if (tree_is_saved(tree))
+		return cli_fail(
+			"'%s' has only the sums of a tree, and no history: explain the ledgers, or a dump of each process",
+			name);
+	tree->merged.target = shell_word(name, &tree->merged.arena);
+	if (json)
+		print_json_line(verdict_json(verdict_of_tree(tree, request)));
+	else
+		explanation_print(verdict_of_tree(tree, request));
+	return STATUS_OK;
 }
 
 static int explain(const struct invocation *call)
 {
-	struct plan plan = { .name = call->operands[0], .scans = call->values[FLAG_SCAN] };
+	const char *name = call->operands[0];
+	bool is_tree = call->values[FLAG_TREE], scans = call->values[FLAG_SCAN], json;
+	struct tree tree = { .omitted = OMIT_ACCOUNTS };
+	struct verdict_request request = { 0 };
 
-	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &plan.json) ||
-	    !name_flags_read(call, FLAG_NAMES, &plan.request.names))
+	if (!print_parse_format(call->command, call->values[FLAG_FORMAT], &json) ||
+	    !name_flags_read(call, FLAG_NAMES, &request.names))
 		return STATUS_USAGE;
-	if (call->values[FLAG_TREE] && plan.scans)
+	if (is_tree && scans)
 		return cli_misuse(call->command,
 				  "--scan takes one process: --tree names the one that grows");
-	if (call->values[FLAG_TREE])
-		return explain_tree(&plan) ? STATUS_OK : STATUS_FAILED;
-	struct target *target = target_open(plan.name, TARGET_READ);
-	bool done = target && explain_process(&plan, target);
+	bool is_read = is_tree && tree_read_named(&tree, name);
+	struct target *target = is_tree ? tree_open_first(&tree) : target_open(name, TARGET_READ);
 
+	request.names.target = target;
+	if (!is_tree && target)
+		is_read = read_process(request.names, target, scans, &tree.merged);
+	int status = is_read ? print_verdict(name, &tree, request, json) : STATUS_FAILED;
+
+	tree_release(&tree);
 	target_close(target);
-	return done ? STATUS_OK : STATUS_FAILED;
+	return status;
 }
 
 const struct command explain_command = {

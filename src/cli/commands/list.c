@@ -7,6 +7,7 @@
 
 #include "base/human.h"
 #include "base/os.h"
+#include "base/texts.h"
 #include "cli/analysis/json.h"
 #include "cli/common/array.h"
 #include "cli/common/commands.h"
@@ -205,7 +206,7 @@ static void add_row(struct text_table *table, const struct entry *entry)
 		text_table_add(table, "-");
 	add_bytes(table, entry->rss_bytes);
 	add_age_and_end(table, entry);
-	text_table_add(table, entry->remark ? entry->remark : "");
+	text_table_add(table, or_blank(entry->remark));
 	text_table_add(table, entry->path);
 }
 

@@ -93,8 +93,7 @@ static bool watch(struct recording *recording, int64_t pid, int64_t limit_ns)
 	while (wait_ms >= 0 && is_running(recording)) {
 		int64_t left_ns = limit_ns - (os_clock_ns(CLOCK_MONOTONIC) - recording->began_ns);
 
-		if (left_ns <= 0 ||
-		    !rest(&stop_signals, MIN(wait_ms * (NS_PER_SECOND / 1000), left_ns)))
+		if (left_ns <= 0 || !rest(&stop_signals, MIN(wait_ms * NS_PER_MS, left_ns)))
 			break;
 		wait_ms = recording_step(recording);
 	}

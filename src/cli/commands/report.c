@@ -61,10 +61,13 @@ static void explain_stale(struct target *target, const struct report_options *op
 		cli_warn("the allocator's figures are pending until the next allocation");
 }
 
-static void print_tree(struct tree *tree, const struct report_options *options)
+/* A tree without members may be one process. */
+static void print_tree(struct tree *tree, const struct target *target,
+		       struct report_options *options)
 {
 	tree->merged.target = shell_word(options->target, &tree->merged.arena);
-	if (options->print.json)
+	options->print.verdict.names.target = target;
+	if (options->print.json || !tree->merged.tables[TABLE_PROCESSES].count)
 		print_snapshot(stdout, &tree->merged, options->print);
 	else
 		tree_print_summary(stdout, tree, options->print);
@@ -76,9 +79,8 @@ static bool report_tree(struct report_options *options)
 	bool done = tree_read_named(&tree, options->target);
 	struct target *first = tree_open_first(&tree);
 
-	options->print.verdict.names.target = first;
 	if (done)
-		print_tree(&tree, options);
+		print_tree(&tree, first, options);
 	target_close(first);
 	tree_release(&tree);
 	return done;
@@ -86,29 +88,20 @@ static bool report_tree(struct report_options *options)
 
 static bool report_process(struct target *target, struct report_options *options)
 {
-	struct snapshot snapshot = { 0 };
+	struct tree tree = { 0 };
 	bool is_fresh = refresh_allocator_stats(target, options);
 
-	if (!target_read(target, &snapshot))
+	if (!target_read(target, &tree.merged))
 		return false;
-	bool has_parts = resident_read(target, &snapshot);
+	bool has_parts = resident_read(target, &tree.merged);
 
-	snapshot.target = shell_word(options->target, &snapshot.arena);
-	options->print.verdict.names.target = target;
-	if (snapshot.tables[TABLE_PROCESSES].count) {
-		struct tree saved = { .merged = snapshot };
-
-		print_tree(&saved, options);
-		snapshot = saved.merged;
-	} else {
-		print_snapshot(stdout, &snapshot, options->print);
-	}
+	print_tree(&tree, target, options);
 	if (!is_fresh)
 		explain_stale(target, options, has_parts);
 	if (target_snapshot_count(target) > 1)
 		cli_warn("this is the last of %zu snapshots: 'heapledger list %s' shows them all",
-			 target_snapshot_count(target), snapshot.target);
-	snapshot_release(&snapshot);
+			 target_snapshot_count(target), tree.merged.target);
+	tree_release(&tree);
 	return true;
 }
 

@@ -25,6 +25,10 @@ static inline void *array_grow(void *items, size_t count, size_t item_bytes)
 		(items)[(count)++] = added_item;                                    \
 	} while (0)
 
+/* Declares `item`, and points it at each of the items in turn. They may be NULL. */
+#define array_each(item, items, count) \
+	for (__typeof__ (&*(items))(item) = (items); (item) && (item) < (items) + (count); (item)++)
+
 /* Frees the array, and returns a copy in the arena. */
 static inline void *array_move(void *items, size_t count, size_t item_bytes, struct arena *arena)
 {

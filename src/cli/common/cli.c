@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/escape.h"
+#include "base/texts.h"
 
 enum { HELP_COLUMNS = 80, FLAG_COLUMNS = 26, FIRST_FLAG_CODE = 256 };
 
@@ -53,6 +54,29 @@ int cli_misuse(const struct command *command, const char *format, ...)
 	return STATUS_USAGE;
 }
 
+bool flag_number(const struct invocation *call, int position, long least, long most, long *number)
+{
+	const char *text = call->values[position];
+	char *end;
+
+	if (!text)
+		return true;
+	*number = strtol(text, &end, 10);
+	if (end > text && !*end && *number >= least && *number <= most)
+		return true;
+	cli_misuse(call->command, "--%s takes a whole number from %ld to %ld, not '%s'",
+		   call->command->flags[position].name, least, most, text);
+	return false;
+}
+
+int cli_find_word(const char *const *words, const char *word)
+{
+	for (int i = 0; word && words[i]; i++)
+		if (!strcmp(words[i], word))
+			return i;
+	return -1;
+}
+
 bool cli_use_colour(FILE *stream)
 {
 	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
@@ -71,7 +95,7 @@ void *cli_must(void *allocation)
 
 static void print_flag(const struct flag *flag)
 {
-	int column = printf("  --%s %s", flag->name, flag->argument ? flag->argument : "");
+	int column = printf("  --%s %s", flag->name, or_blank(flag->argument));
 
 	for (const char *word = flag->help; *word; word += strspn(word, " ")) {
 		int length = (int)strcspn(word, " ");
@@ -154,7 +178,7 @@ int cli_run(const struct command *command, int argc, char **argv)
 					  argv[optind - 1]);
 		call.is_repeated[code - FIRST_FLAG_CODE] =
 			call.values[code - FIRST_FLAG_CODE] != NULL;
-		call.values[code - FIRST_FLAG_CODE] = optarg ? optarg : "";
+		call.values[code - FIRST_FLAG_CODE] = or_blank(optarg);
 	}
 	call.operands = argv + optind;
 	call.operand_count = argc - optind;

@@ -43,6 +43,15 @@ int cli_run(const struct command *command, int argc, char **argv);
 
 void cli_print_help(const struct command *command);
 
+/*
+ * Reads the flag at `position` as a whole number from `least` to `most`; an absent flag leaves
+ * `number` alone. Returns false after telling the user what a good value is.
+ */
+bool flag_number(const struct invocation *call, int position, long least, long most, long *number);
+
+/* The word's index in a list that ends with NULL, or -1. The word may be NULL. */
+int cli_find_word(const char *const *words, const char *word);
+
 /* Each prints "heapledger: ..." on stderr, with control characters spelled out. */
 void cli_warn(const char *format, ...) PRINTF_LIKE(1);
 int cli_fail(const char *format, ...) PRINTF_LIKE(1); /* returns STATUS_FAILED */

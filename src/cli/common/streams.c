@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/common/same_file.h"
+
 /*
  * Keeps a file of ours from getting the number of a closed stream. /dev/null is opened in the wrong
  * direction, so using the stream still fails, and it closes at exec.
@@ -52,7 +54,7 @@ static bool leads_to_stdout(const char *path)
 	struct stat named, own;
 
 	return stat(path, &named) == 0 && fstat(STDOUT_FILENO, &own) == 0 &&
-	       named.st_dev == own.st_dev && named.st_ino == own.st_ino;
+	       is_same_inode(&named, &own);
 }
 
 void streams_detach(const char *path)

@@ -1,5 +1,4 @@
 #include "cli/common/commands.h"
-#include "cli/common/flag_number.h"
 #include "cli/metrics/server.h"
 
 enum { FLAG_LISTEN, FLAG_SAMPLE_EVERY, FLAG_MAX_ROWS, FLAG_MAX_PROCESSES, FLAG_SAMPLE, FLAG_COUNT };

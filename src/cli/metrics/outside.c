@@ -32,14 +32,10 @@ static const struct outside_figures *reusable(const struct outside_cache *cache,
 static void read_figures(struct outside_figures *figures, struct target *target,
 			 struct snapshot *snapshot, bool insists)
 {
-
-	figures->pss_bytes = figures->swap_bytes = FIGURE_NULL;
 	figures->has_parts = resident_read(target, snapshot);
 	if (!figures->has_parts)
 		return;
 	memcpy(figures->parts, snapshot->tables[TABLE_RESIDENT].rows, sizeof(figures->parts));
-	for (int part = 0; part < OUTSIDE_PARTS; part++)
-		figures->parts[part].sample_ns = 0;
 	figures->swap_bytes = snapshot->resident_details->swap_bytes;
 	figures->pss_bytes = resident_pss_bytes(figures->pid, insists);
 }
@@ -57,13 +53,6 @@ struct outside_figures outside_read(struct outside_cache *cache, struct target *
 		figures = *earlier;
 	else
 		read_figures(&figures, target, snapshot, insists);
-	if (earlier && figures.has_parts) {
-		void *rows = cli_must(arena_array(&snapshot->arena, 1, sizeof(figures.parts)));
-
-		snapshot->tables[TABLE_RESIDENT] =
-			(struct table){ memcpy(rows, figures.parts, sizeof(figures.parts)),
-					OUTSIDE_PARTS };
-	}
 	cache->spent_ns += os_clock_ns(CLOCK_MONOTONIC) - began_ns;
 	array_add(cache->current, cache->current_count, figures);
 	return figures;

@@ -9,8 +9,8 @@
 struct outside_figures {
 	int64_t pid, start_ns;
 	int64_t time_ns; /* when they were read */
-	bool has_parts;
-	struct resident_row parts[OUTSIDE_PARTS]; /* without their sample_time */
+	bool has_parts;	 /* without them, the rest is not known either */
+	struct resident_row parts[OUTSIDE_PARTS];
 	int64_t pss_bytes, swap_bytes;
 };
 
@@ -21,10 +21,7 @@ struct outside_cache {
 	int64_t spent_ns; /* on reading, in this scrape */
 };
 
-/*
- * The snapshot must just have been read from the target. If the parts are known, they replace its
- * TABLE_RESIDENT. `insists` is as for resident_pss_bytes.
- */
+/* The snapshot must just have been read from the target. `insists` is as for resident_pss_bytes. */
 struct outside_figures outside_read(struct outside_cache *cache, struct target *target,
 				    struct snapshot *snapshot, bool insists);
 

@@ -101,7 +101,10 @@ static bool repeats_pid(const struct member *members, size_t index)
 
 static void count_processes(struct exposition *exposition, const char *labels, int64_t count)
 {
-	exposition_add(exposition, (struct metric_series){ METRIC_PROCESSES, labels, count, 0 });
+	static const char help[] = "Running processes that were exported, omitted or unreadable.";
+
+	array_add(exposition->series, exposition->count,
+		  (struct metric_series){ "processes", help, labels, count, 0 });
 }
 
 /* The oldest, so that no newcomer pushes out a process that is being watched. */
@@ -117,7 +120,7 @@ static struct exposition choose_members(struct scrape *scrape)
 		if (repeats_pid(members, i))
 			continue;
 		for (size_t at = members[i].first; at < members[i].end; at++)
-			exposition_add(&chosen, scrape->all.series[at]);
+			array_add(chosen.series, chosen.count, scrape->all.series[at]);
 		exported++;
 	}
 	count_processes(&chosen, "state=\"exported\"", exported);

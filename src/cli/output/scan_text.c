@@ -55,7 +55,7 @@ static void write_blocks(struct writer *out, int64_t count, const char *type)
 		writer_format(out, "%s %s", human_count(count).text, type);
 	else
 		writer_format(out, "%s block%s%s%s", human_count(count).text, count == 1 ? "" : "s",
-			      type ? " of " : "", type ? type : "");
+			      type ? " of " : "", or_blank(type));
 }
 
 static void write_trend(struct writer *out, const struct snapshot *snapshot, enum trend_kind trend,
@@ -303,9 +303,7 @@ static void print_held(FILE *stream, const struct snapshot *snapshot, bool all_r
 	size_t shown = 0, rest_count = 0;
 
 	cli_print_heading(stream, "Held: %s", human_bytes(held_bytes).text);
-	for (size_t i = 0; i < snapshot->tables[TABLE_HOLDERS].count; i++) {
-		const struct holder_row *root = table_row(snapshot, TABLE_HOLDERS, i);
-
+	table_each(const struct holder_row, root, snapshot, TABLE_HOLDERS) {
 		if (root->parent_id != FIGURE_NULL)
 			continue;
 		if (all_rows ||
@@ -417,16 +415,12 @@ static void add_changes(struct changes *changes, const struct snapshot *snapshot
 {
 	struct line line;
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_LEAKS].count; i++) {
-		const struct leak_row *leak = table_row(snapshot, TABLE_LEAKS, i);
-
+	table_each(const struct leak_row, leak, snapshot, TABLE_LEAKS) {
 		writer_text(begin_line(&line), is_sampled ? "lost (estimated), " : "lost, ");
 		write_leak_place(&line.out, leak);
 		add_change(changes, line.buffer, sign * leak->bytes);
 	}
-	for (size_t i = 0; i < snapshot->tables[TABLE_HOLDERS].count; i++) {
-		const struct holder_row *root = table_row(snapshot, TABLE_HOLDERS, i);
-
+	table_each(const struct holder_row, root, snapshot, TABLE_HOLDERS) {
 		if (root->parent_id != FIGURE_NULL)
 			continue;
 		write_root(begin_line(&line), root);

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/os.h"
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "cli/page/document.h"
 #include "report/stack_text.h"
@@ -10,7 +12,7 @@
 
 /* The epochs of a sum are equal, except that they narrow towards the end. */
 enum { EVEN_EPOCHS = 128, NARROWING = 8, NARROWEST_NS = 100000000, MOST_EPOCHS = 320 };
-enum { MOST_LAYERS = 8, NS_PER_MS = 1000000 };
+enum { MOST_LAYERS = 8 };
 
 /* A chart by process has this scope, which no series of a ledger has. */
 enum { BY_PROCESS = SERIES_SCOPES, SCOPES };
@@ -164,8 +166,7 @@ static void add_history(struct charts *charts, const struct tree_member *member)
 		const struct history_row *first = series.epochs;
 		struct curve *curve =
 			first->stack_id == FIGURE_NULL ?
-				find_curve(charts, first->scope, first->name ? first->name : "",
-					   true) :
+				find_curve(charts, first->scope, or_blank(first->name), true) :
 				curve_of_stack(charts, first->scope, snapshot,
 					       stack_find(snapshot, first->stack_id), true);
 
@@ -194,33 +195,24 @@ static void add_ends(struct charts *charts)
 {
 	const struct snapshot *merged = charts->merged;
 	const struct summary_row *total = snapshot_global(merged);
-	const struct summary_row *pools = merged->tables[TABLE_POOL].rows;
-	const struct summary_row *events = merged->tables[TABLE_GLOBAL_BY_EVENT].rows;
-	const struct process_row *processes = merged->tables[TABLE_PROCESSES].rows;
 	bool creates = !charts->scopes[SERIES_POOL].count;
 
 	add_end(charts, find_curve(charts, SERIES_GLOBAL, "", true), total->current_bytes);
 	add_end(charts, find_curve(charts, SERIES_MAPPED, "", true), total->mapped_bytes);
 	add_end(charts, find_curve(charts, SERIES_RESIDENT, "", false), total->resident_bytes);
-	for (size_t i = 0; i < merged->tables[TABLE_POOL].count; i++)
-		add_end(charts, find_curve(charts, SERIES_POOL, pools[i].pool, creates),
-			pools[i].current_bytes);
-	for (size_t i = 0; i < merged->tables[TABLE_GLOBAL_BY_EVENT].count; i++)
-		add_end(charts, find_curve(charts, SERIES_EVENT, events[i].event_name, creates),
-			events[i].current_bytes);
-	for (size_t i = 0; i < merged->tables[TABLE_PROCESSES].count; i++)
-		if (processes[i].in_total)
-			add_end(charts, curve_of_process(charts, &processes[i]),
-				processes[i].current_bytes);
+	table_each(const struct summary_row, pool, merged, TABLE_POOL)
+		add_end(charts, find_curve(charts, SERIES_POOL, pool->pool, creates),
+			pool->current_bytes);
+	table_each(const struct summary_row, event, merged, TABLE_GLOBAL_BY_EVENT)
+		add_end(charts, find_curve(charts, SERIES_EVENT, event->event_name, creates),
+			event->current_bytes);
+	table_each(const struct process_row, process, merged, TABLE_PROCESSES)
+		if (process->in_total)
+			add_end(charts, curve_of_process(charts, process), process->current_bytes);
 	for (size_t i = 0; i < stack_count(merged); i++) {
 		const struct call_stack *stack = stack_at(merged, i);
-		enum table_id table = stack_table(merged, stack);
-		int scope = table == TABLE_MAPPINGS ? SERIES_MAPPING :
-			    table == TABLE_OBJECTS  ? SERIES_OBJECT :
-						      SERIES_STACK;
-		int64_t bytes = stack_share_of(merged, stack,
-					       scope == SERIES_MAPPING ? MAPPED_BYTES : LIVE_BYTES)
-					.value;
+		int scope = series_scope_of(stack_table(merged, stack));
+		int64_t bytes = stack_holding(merged, stack).value;
 
 		if (bytes <= 0)
 			continue;
@@ -279,7 +271,7 @@ static struct curve sum_of(const struct charts *charts, const struct curve *curv
 {
 	struct curve sum = { 0 };
 
-	for (const struct curve *curve = curves; curve < curves + count; curve++) {
+	array_each(curve, curves, count) {
 		for (size_t i = 0; i <= charts->epoch_count; i++) {
 			figure_add(&sum.low[i], curve->low[i]);
 			figure_add(&sum.high[i], curve->high[i]);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "cli/common/array.h"
 #include "cli/common/cli.h"
 #include "cli/os/proc.h"
 #include "cli/tree/membership.h"
@@ -121,8 +122,7 @@ static bool is_open(const struct descendants *descendants, int64_t pid)
 
 static void note_newcomers(struct descendants *descendants, const struct tree *tree)
 {
-	for (const struct tree_member *one = tree->members; one < tree->members + tree->count;
-	     one++) {
+	array_each(one, tree->members, tree->count) {
 		if (one->row->state != PROCESS_RUNNING)
 			continue;
 		descendants->are_running = true;
@@ -143,7 +143,7 @@ static const struct tree_member *moved(const struct tree *to, const struct tree 
 
 static void take_members(struct tree *to, struct tree *from)
 {
-	for (struct tree_member *old = from->members; old < from->members + from->count; old++) {
+	array_each(old, from->members, from->count) {
 		struct tree_member *member =
 			member_add(to, old->snapshot, moved(to, from, old->parent));
 
@@ -164,12 +164,10 @@ static void add_ended(struct tree *tree, const struct ended *ended)
 	       member->row->pid != target_pid(ended->target))
 		member++;
 	if (member == tree->members + tree->count) {
-		struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+		struct snapshot *snapshot = member_read(ended->target, 0, 0);
 
-		if (!target_read(ended->target, snapshot)) {
-			free(snapshot);
+		if (!snapshot)
 			return;
-		}
 		member_add(tree, snapshot, NULL)->row->pid = target_pid(ended->target);
 	}
 	member->end_ns = ended->time_ns;

@@ -59,8 +59,7 @@ static json_t *row_to_json(const struct table_spec *spec, void *row)
 {
 	json_t *object = cli_must(json_object());
 
-	for (const struct column *column = spec->columns;
-	     column < spec->columns + spec->column_count; column++) {
+	array_each(column, spec->columns, spec->column_count) {
 		json_t *value = NULL;
 
 		if (column->type != COLUMN_INTEGER && column->type != COLUMN_SECONDS)

@@ -4,6 +4,7 @@
 
 #include "base/human.h"
 #include "base/writer.h"
+#include "cli/common/array.h"
 #include "cli/page/document.h"
 #include "cli/tree/tree.h"
 
@@ -37,7 +38,7 @@ void left_out_look(struct left_out *left_out, struct target *target)
 		tree_release(&tree);
 		return;
 	}
-	for (const struct tree_member *one = tree.members; one < tree.members + tree.count; one++) {
+	array_each(one, tree.members, tree.count) {
 		if (!one->snapshot || one->row->pid == pid)
 			continue;
 		left_out_offer(left_out, one->row->command, one->row->pid, peak_of(one->snapshot));

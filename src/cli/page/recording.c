@@ -16,8 +16,6 @@
 #include "report/stack_text.h"
 #include "report/tables.h"
 
-#define MS INT64_C(1000000)
-
 enum { SHOWN_FRAMES = 3 };
 
 /* A huge ledger is read less often, so that the readings take a tenth of a core. */
@@ -29,12 +27,12 @@ struct pace {
 	int64_t least_ns, most_ns;
 };
 
-static const struct pace reading_pace = { 0.04, 10 * MS, 1000 * MS };
+static const struct pace reading_pace = { 0.04, 10 * NS_PER_MS, 1000 * NS_PER_MS };
 /* The split of RSS takes some milliseconds for each resident GiB. */
-static const struct pace split_pace = { 0.1, 100 * MS, 10000 * MS };
+static const struct pace split_pace = { 0.1, 100 * NS_PER_MS, 10000 * NS_PER_MS };
 /* The allocator's figures are the only ones that take work from the program. */
-static const struct pace request_pace = { 3, 1000 * MS, 600000 * MS };
-static const struct pace save_pace = { 1, 2000 * MS, 60000 * MS };
+static const struct pace request_pace = { 3, 1000 * NS_PER_MS, 600000 * NS_PER_MS };
+static const struct pace save_pace = { 1, 2000 * NS_PER_MS, 60000 * NS_PER_MS };
 
 static int64_t gap_ns(const struct recording *recording, const struct pace *pace)
 {
@@ -96,14 +94,13 @@ static json_t *ending_to_json(const struct recording *recording, const struct sn
 	static const char *const words[PROCESS_STATES] = { [PROCESS_RUNNING] = "Still running",
 							   [PROCESS_DEAD] = "Died",
 							   [PROCESS_EXITED] = "Exited" };
-	const struct process_row *rows = snapshot->tables[TABLE_PROCESSES].rows;
 	enum process_state state = snapshot_state(snapshot);
 	int signal = ending_signal(recording);
 	bool is_stop = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
 	json_t *text;
 
-	for (size_t i = 0; i < snapshot->tables[TABLE_PROCESSES].count; i++)
-		state = rows[i].pid == snapshot->pid ? rows[i].state : state;
+	table_each(const struct process_row, row, snapshot, TABLE_PROCESSES)
+		state = row->pid == snapshot->pid ? row->state : state;
 	if (signal && sigabbrev_np(signal))
 		text = json_sprintf("%s by SIG%s", is_stop ? "Stopped" : "Killed",
 				    sigabbrev_np(signal));
@@ -124,10 +121,8 @@ static json_t *verdict_to_json(const struct verdict *verdict)
 	json_t *root = verdict_json(verdict), *finding, *holder;
 	size_t i, j;
 
-	json_array_foreach(json_object_get(root, "findings"), i, finding)
-	{
-		json_array_foreach(json_object_get(finding, "holders"), j, holder)
-		{
+	json_array_foreach(json_object_get(root, "findings"), i, finding) {
+		json_array_foreach(json_object_get(finding, "holders"), j, holder) {
 			const struct finding_row *row = &verdict->findings[i].rows[j];
 			struct shown_frames shown = { 0 };
 			json_t *labels = json_array();
@@ -161,8 +156,7 @@ static bool write_page(struct recording *recording, struct tree *tree, bool is_o
 	for (size_t i = 0; i < tree->count; i++)
 		if (tree->members[i].snapshot)
 			stacks_name_lazily(tree->members[i].snapshot, &request.names);
-	const struct verdict *verdict = tree->count ? verdict_of_tree(tree, request) :
-						      verdict_of_process(snapshot, request);
+	const struct verdict *verdict = verdict_of_tree(tree, request);
 	json_t *split =
 		snapshot->reason == REASON_EXIT ? recording->highest_split : recording->last_split;
 
@@ -222,7 +216,7 @@ int recording_step(struct recording *recording)
 	tree_release(&tree);
 	if (target && !is_read)
 		return -1;
-	return (int)(MAX(gap_ns(recording, &reading_pace), REST_PER_WORK * work_ns) / MS);
+	return (int)(MAX(gap_ns(recording, &reading_pace), REST_PER_WORK * work_ns) / NS_PER_MS);
 }
 
 void recording_release(struct recording *recording)

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "cli/common/array.h"
+#include "report/tables.h"
 
 struct samples {
 	struct history_row *rows;
@@ -22,10 +23,8 @@ static void add_samples(struct samples *samples, const struct snapshot *snapshot
 	samples->time_ns += MAX(snapshot->time_ns - samples->clock_ns, 0);
 	samples->clock_ns = snapshot->time_ns;
 	for (enum series_scope scope = SERIES_GLOBAL; scope <= SERIES_EVENT; scope++) {
-		const struct summary_row *rows = snapshot->tables[tables[scope]].rows;
-
-		for (size_t i = 0; i < snapshot->tables[tables[scope]].count; i++) {
-			const char *name = scope == SERIES_POOL ? rows[i].pool : rows[i].event_name;
+		table_each(const struct summary_row, row, snapshot, tables[scope]) {
+			const char *name = scope == SERIES_POOL ? row->pool : row->event_name;
 
 			array_add(samples->rows, samples->count,
 				  (struct history_row){
@@ -34,8 +33,8 @@ static void add_samples(struct samples *samples, const struct snapshot *snapshot
 					  .stack_id = FIGURE_NULL,
 					  .start_ns = samples->time_ns,
 					  .end_ns = samples->time_ns,
-					  .low_bytes = rows[i].current_bytes,
-					  .high_bytes = rows[i].current_bytes,
+					  .low_bytes = row->current_bytes,
+					  .high_bytes = row->current_bytes,
 				  });
 		}
 	}
@@ -58,21 +57,19 @@ static int compare_samples(const void *left, const void *right)
 /* An epoch lasts from one sample to the next. */
 static void make_history(struct samples *samples, struct snapshot *last)
 {
-	struct history_row *epochs =
-		cli_must(arena_array(&last->arena, samples->count, sizeof(*epochs)));
-	size_t count = 0;
-
-	array_sort(samples->rows, samples->count, sizeof(*epochs), compare_samples);
+	cli_must(table_reserve(last, TABLE_HISTORY, samples->count));
+	array_sort(samples->rows, samples->count, sizeof(*samples->rows), compare_samples);
 	for (const struct history_row *one = samples->rows;
 	     one + 1 < samples->rows + samples->count; one++) {
 		if (compare_series(one, one + 1) || one->start_ns == one[1].start_ns)
 			continue;
-		epochs[count] = *one;
-		epochs[count].end_ns = one[1].start_ns;
-		epochs[count].low_bytes = MIN(one->low_bytes, one[1].low_bytes);
-		epochs[count++].high_bytes = MAX(one->high_bytes, one[1].high_bytes);
+		struct history_row *epoch = table_add(last, TABLE_HISTORY);
+
+		*epoch = *one;
+		epoch->end_ns = one[1].start_ns;
+		epoch->low_bytes = MIN(one->low_bytes, one[1].low_bytes);
+		epoch->high_bytes = MAX(one->high_bytes, one[1].high_bytes);
 	}
-	last->tables[TABLE_HISTORY] = (struct table){ epochs, count };
 }
 
 bool replay_dump(struct recording *recording, struct snapshot *last)

@@ -280,13 +280,12 @@ static void order_modules(struct heap *heap)
 	size_t kept = 0;
 
 	array_sort(heap->modules, heap->module_count, sizeof(*heap->modules), compare_code_starts);
-	for (size_t i = 0; i < heap->module_count; i++) {
-		if (heap->modules[i].code_end > heap->modules[i].code_start &&
-		    heap->modules[i].base <= heap->modules[i].code_start &&
-		    (!kept || heap->modules[i].code_start >= heap->modules[kept - 1].code_end))
-			heap->modules[kept++] = heap->modules[i];
+	array_each(module, heap->modules, heap->module_count) {
+		if (module->code_end > module->code_start && module->base <= module->code_start &&
+		    (!kept || module->code_start >= heap->modules[kept - 1].code_end))
+			heap->modules[kept++] = *module;
 		else
-			free(heap->modules[i].path);
+			free(module->path);
 	}
 	heap->module_count = kept;
 }
@@ -341,29 +340,16 @@ void heap_release(struct heap *heap)
 	*heap = (struct heap){ 0 };
 }
 
-static int compare_with_code(const void *key, const void *item)
-{
-	const struct heap_module *module = item;
-	uint64_t address = *(const uint64_t *)key;
-
-	return (address >= module->code_end) - (address < module->code_start);
-}
-
 const struct heap_module *heap_module_at(const struct heap *heap, uint64_t address)
 {
-	if (!heap->module_count)
-		return NULL;
-	return bsearch(&address, heap->modules, heap->module_count, sizeof(*heap->modules),
-		       compare_with_code);
+	size_t at = array_first_above(heap->modules, heap->module_count, code_start, address);
+
+	return at && address < heap->modules[at - 1].code_end ? &heap->modules[at - 1] : NULL;
 }
 
 const char *heap_names_at(const struct heap *heap, uint64_t address)
 {
-	const struct heap_symbol key = { address, NULL };
-	const struct heap_symbol *found = heap->symbol_count ?
-						  bsearch(&key, heap->symbols, heap->symbol_count,
-							  sizeof(key), compare_symbols) :
-						  NULL;
+	size_t at = array_first_above(heap->symbols, heap->symbol_count, address, address);
 
-	return found ? found->names : NULL;
+	return at && heap->symbols[at - 1].address == address ? heap->symbols[at - 1].names : NULL;
 }

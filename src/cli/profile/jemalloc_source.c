@@ -8,6 +8,7 @@
 #include "cli/common/array.h"
 #include "cli/profile/mapped_file.h"
 #include "cli/symbols/frame_names.h"
+#include "report/tables.h"
 #include "report/user_frame.h"
 
 struct reader {
@@ -21,11 +22,10 @@ static void add_modules(struct reader *reader)
 {
 	struct snapshot *snapshot = reader->snapshot;
 	size_t count = reader->heap.module_count;
-	struct module_row *rows = cli_must(arena_array(&snapshot->arena, count, sizeof(*rows)));
+	struct module_row *rows = cli_must(table_make(snapshot, TABLE_MODULES, count));
 
 	for (size_t i = 0; i < count; i++)
 		rows[i].module = frame_valid_text(&snapshot->arena, reader->heap.modules[i].path);
-	snapshot->tables[TABLE_MODULES] = (struct table){ rows, count };
 }
 
 static struct frame frame_at(const struct reader *reader, uint64_t address)
@@ -136,18 +136,16 @@ static bool is_allocator_symbol(const char *symbol)
 {
 	static const char *const prefixes[] = { "je_", "_rjem_", "_Znw", "_Zna",
 						"_Z13fallback_impl" };
-	static const char *const names[] = { "malloc",	       "calloc",	"realloc",
-					     "posix_memalign", "aligned_alloc", "memalign",
-					     "valloc",	       "mallocx",	"rallocx",
-					     "do_rallocx" };
+	static const char *const names[] = {
+		"malloc",	 "calloc",     "realloc", "posix_memalign",
+		"aligned_alloc", "memalign",   "valloc",  "mallocx",
+		"rallocx",	 "do_rallocx", NULL
+	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
 		if (starts_with(symbol, prefixes[i]))
 			return true;
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		if (!strcmp(symbol, names[i]))
-			return true;
-	return false;
+	return cli_find_word(names, symbol) >= 0;
 }
 
 /* A jemalloc that is linked into the program has no module of its own, so names must tell. */
@@ -168,9 +166,8 @@ static void fill_snapshot(struct reader *reader)
 {
 	const struct heap *heap = &reader->heap;
 	struct stack_row *rows =
-		cli_must(arena_array(&reader->snapshot->arena, heap->stack_count, sizeof(*rows)));
+		cli_must(table_make(reader->snapshot, TABLE_STACKS, heap->stack_count));
 
-	reader->snapshot->tables[TABLE_STACKS] = (struct table){ rows, heap->stack_count };
 	add_modules(reader);
 	for (size_t i = 0; i < heap->stack_count; i++) {
 		rows[i].stack.id = (int64_t)i + 1;

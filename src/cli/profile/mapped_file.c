@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/texts.h"
 #include "cli/common/cli.h"
 
 #define IF_A_COPY " (if it is a true copy, pass --trust-files)"
@@ -75,7 +76,7 @@ struct binary *mapped_file_open(const struct heap *heap, const struct heap_modul
 	const char *fault;
 
 	local.offline = true;
-	snprintf(path, sizeof(path), "%s%s", search->root ? search->root : "", mapped->path);
+	snprintf(path, sizeof(path), "%s%s", or_blank(search->root), mapped->path);
 	struct binary *binary = binary_open(path, path, &local, &fault);
 
 	if (binary && !search->trust_files)

@@ -9,6 +9,5 @@ command_sources += files(
   'process.c',
   'profile.c',
   'ranking.c',
-  'show.c',
   'source.c',
 )

@@ -115,8 +115,6 @@ static void put_mapping(struct encoder *encoder, const struct module_row *module
 
 static void begin_origin(struct encoder *encoder, const struct snapshot *snapshot)
 {
-	const struct module_row *modules = snapshot->tables[TABLE_MODULES].rows;
-
 	if (encoder->snapshot)
 		encoder->first_mapping += encoder->snapshot->tables[TABLE_MODULES].count;
 	encoder->snapshot = snapshot;
@@ -124,9 +122,9 @@ static void begin_origin(struct encoder *encoder, const struct snapshot *snapsho
 		arena_array(encoder->profile.arena, snapshot->frames.count, sizeof(void *)));
 	/* pprof takes the first mapping for the program, so the libraries come in a second pass. */
 	for (int libraries = 0; libraries < 2; libraries++)
-		for (size_t i = 0; i < snapshot->tables[TABLE_MODULES].count; i++)
-			if ((strstr(basename(modules[i].module), ".so") != NULL) == libraries)
-				put_mapping(encoder, &modules[i]);
+		table_each(const struct module_row, module, snapshot, TABLE_MODULES)
+			if ((strstr(basename(module->module), ".so") != NULL) == libraries)
+				put_mapping(encoder, module);
 }
 
 /* Scrapers tell the stacks of successive profiles apart by address, and Python frames have none. */

@@ -4,33 +4,16 @@
 #include <string.h>
 
 #include "base/escape.h"
-#include "cli/common/flag_number.h"
 #include "cli/os/proc.h"
-#include "cli/profile/flags.h"
 #include "ledger/note.h"
 #include "ledger/request.h"
 #include "report/tables.h"
 
-enum { DEFAULT_WAIT_SECONDS = 2, MAX_WAIT_SECONDS = 86400 };
-
 enum answer { ANSWER_DONE, ANSWER_PENDING, ANSWER_FAILED };
 
-static const struct action {
-	const char *word;
-	enum request request;
-} actions[] = {
-	{ "flush", REQUEST_PROFILE_FLUSH },
-	{ "on", REQUEST_PROFILE_ON },
-	{ "off", REQUEST_PROFILE_OFF },
-}, *const flush = &actions[0];
-
-static const struct action *find_action(const char *word)
-{
-	for (size_t i = 0; i < ARRAY_LENGTH(actions); i++)
-		if (!strcasecmp(word, actions[i].word))
-			return &actions[i];
-	return NULL;
-}
+const char *const action_words[ACTIONS] = { "flush", "on", "off" };
+static const enum request requests[ACTIONS] = { REQUEST_PROFILE_FLUSH, REQUEST_PROFILE_ON,
+						REQUEST_PROFILE_OFF };
 
 static bool find_newest(struct target *target, const char *root, struct profile_place *place)
 {
@@ -62,7 +45,7 @@ static bool lacks_jemalloc(const struct target *target)
 	return !strcmp(detected, "OFF");
 }
 
-static enum answer ask(struct target *target, const struct action *action, long seconds)
+static enum answer ask(struct target *target, enum profile_action action, long seconds)
 {
 	int64_t pid = target_pid(target);
 	char failure[NOTE_TEXT_BYTES];
@@ -71,15 +54,16 @@ static enum answer ask(struct target *target, const struct action *action, long 
 		cli_fail("process %ld does not use jemalloc, which makes the heap profiles: "
 			 "start it with 'heapledger run --profile'",
 			 pid);
-	} else if (target_request(target, action->request, (int)seconds * 1000)) {
+	} else if (target_request(target, requests[action], (int)seconds * 1000)) {
 		note_get(target_view(target), NOTE_ANSWER, ANSWER_PROFILE, failure);
 		if (!*failure)
 			return ANSWER_DONE;
 		cli_fail("process %ld: %s", pid, failure);
 	} else if (target_is_alive(target)) {
 		cli_warn("'%s' is pending: process %ld serves it at its next allocation%s",
-			 action->word, pid,
-			 action == flush ? ", and 'heapledger report' then names the file" : "");
+			 action_words[action], pid,
+			 action == ACTION_FLUSH ? ", and 'heapledger report' then names the file" :
+						  "");
 		return ANSWER_PENDING;
 	} else {
 		cli_fail("process %ld ended or called exec before it served the request", pid);
@@ -88,14 +72,15 @@ static enum answer ask(struct target *target, const struct action *action, long 
 }
 
 /* A path stands alone on its line, so that a script can pass it on. */
-static bool confirm(struct target *target, const struct action *action)
+static bool confirm(struct target *target, enum profile_action action)
 {
 	struct profile_place place;
 	char shown[4 * sizeof(place.path)];
 	struct writer out = writer_fixed(shown, sizeof(shown));
 
-	if (action != flush) {
-		printf("Heap profiling is %s in process %ld.\n", action->word, target_pid(target));
+	if (action != ACTION_FLUSH) {
+		printf("Heap profiling is %s in process %ld.\n", action_words[action],
+		       target_pid(target));
 		return true;
 	}
 	if (!find_newest(target, NULL, &place))
@@ -105,30 +90,10 @@ static bool confirm(struct target *target, const struct action *action)
 	return true;
 }
 
-bool profile_process_read_wait(const struct invocation *call, long *seconds)
+int profile_process_run(const char *name, enum profile_action action, long wait_seconds)
 {
-	*seconds = DEFAULT_WAIT_SECONDS;
-	return flag_number(call, FLAG_WAIT, 0, MAX_WAIT_SECONDS, seconds);
-}
-
-int profile_process_run(const struct invocation *call)
-{
-	const struct action *action = find_action(call->operands[1]);
-	long seconds;
-
-	if (!action)
-		return cli_misuse(
-			call->command,
-			"the forms are 'PID on|off|flush' and 'top|pprof|folded TARGET', not '%s %s'",
-			call->operands[0], call->operands[1]);
-	for (int i = FLAG_WAIT + 1; i < FLAG_COUNT; i++)
-		if (call->values[i])
-			return cli_misuse(call->command, "profile %s has no option --%s",
-					  action->word, call->command->flags[i].name);
-	if (!profile_process_read_wait(call, &seconds))
-		return STATUS_USAGE;
-	struct target *target = target_open(call->operands[0], TARGET_WRITE);
-	enum answer answer = target ? ask(target, action, seconds) : ANSWER_FAILED;
+	struct target *target = target_open(name, TARGET_WRITE);
+	enum answer answer = target ? ask(target, action, wait_seconds) : ANSWER_FAILED;
 	bool failed =
 		answer == ANSWER_FAILED || (answer == ANSWER_DONE && !confirm(target, action));
 
@@ -158,12 +123,10 @@ bool profile_process_has_profiler(const struct target *target, const struct snap
 		(target_pid_is_visible(target) && was_started_with_profiler(target_pid(target))));
 }
 
-bool profile_process_fetch(const struct invocation *call, struct target *target,
+bool profile_process_fetch(const struct profile_options *options, struct target *target,
 			   struct profile_place *place)
 {
-	long seconds;
-
-	return profile_process_read_wait(call, &seconds) &&
-	       (!target_is_alive(target) || ask(target, flush, seconds) == ANSWER_DONE) &&
-	       find_newest(target, call->values[FLAG_NAMES + NAME_FLAG_ROOT], place);
+	return (!target_is_alive(target) ||
+		ask(target, ACTION_FLUSH, options->wait_seconds) == ANSWER_DONE) &&
+	       find_newest(target, options->names.search.root, place);
 }

@@ -3,10 +3,15 @@
 
 #include "cli/common/cli.h"
 #include "cli/profile/place.h"
+#include "cli/profile/profile.h"
 #include "cli/target/target.h"
 
-/* The operands are a pid and on, off or flush. Returns the exit status. */
-int profile_process_run(const struct invocation *call);
+enum profile_action { ACTION_FLUSH, ACTION_ON, ACTION_OFF, ACTIONS };
+
+extern const char *const action_words[ACTIONS];
+
+/* For the process that a TARGET names. Returns the exit status. */
+int profile_process_run(const char *name, enum profile_action action, long wait_seconds);
 
 /* Whether the process was started with jemalloc's profiling and, if it has ended, left a profile.
  */
@@ -14,8 +19,5 @@ bool profile_process_has_profiler(const struct target *target, const struct snap
 
 /* Has the process write a profile or, if it has ended, finds its last one. Tells the user why not.
  */
-bool profile_process_fetch(const struct invocation *call, struct target *target,
+bool profile_process_fetch(const struct profile_options *options, struct target *target,
 			   struct profile_place *place);
-
-/* Reads --wait. Returns false after telling the user why. */
-bool profile_process_read_wait(const struct invocation *call, long *seconds);

@@ -204,10 +204,8 @@ void profile_add_ledger(struct profile *profile, const struct target *target)
 	origin->is_exact = stack_text_is_exact(snapshot);
 	memset(origin->has, true, INHERITED_BYTES);
 	origin->has[INHERITED_BYTES] = total->inherited_bytes != FIGURE_NULL;
-	for (size_t i = 0; i < snapshot->tables[TABLE_STACKS].count; i++)
-		origin->has[TEMPORARY_BLOCKS] |=
-			((const struct stack_row *)stack_at(snapshot, i))->count_temporary !=
-			FIGURE_NULL;
+	table_each(const struct stack_row, row, snapshot, TABLE_STACKS)
+		origin->has[TEMPORARY_BLOCKS] |= row->count_temporary != FIGURE_NULL;
 	origin->has[MAPPED_BYTES] = total->mapped_bytes != FIGURE_NULL;
 	origin->has[RESIDENT_BYTES] =
 		origin->has[MAPPED_BYTES] && knows_resident_mappings(snapshot);

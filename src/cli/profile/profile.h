@@ -18,9 +18,10 @@ extern const struct figure_spec figure_specs[STACK_FIGURES];
 
 struct profile_options {
 	struct name_request names;
-	bool by_line;	 /* each source line is a function of its own */
-	bool all_frames; /* stacks end at the allocator's caller, not at the frame that is charged
-			  */
+	long wait_seconds; /* for a process to write a profile of jemalloc's */
+	bool by_line;	   /* each source line is a function of its own */
+	bool all_frames;   /* stacks end at the allocator's caller, not at the frame that is charged
+			    */
 	bool only_mappings;  /* the stacks of the heap are not needed */
 	const char *skipped; /* NULL, or prefixes of functions to treat as the allocator's: "a,b" */
 	const char *pool;    /* NULL, or the only pool whose stacks count */

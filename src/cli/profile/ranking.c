@@ -48,7 +48,7 @@ static void tally_self(struct tally *tallies, struct leaf *leaves, size_t count)
 	int64_t line_self = 0;
 
 	array_sort(leaves, count, sizeof(*leaves), compare_leaves);
-	for (const struct leaf *leaf = leaves; leaf < leaves + count; leaf++) {
+	array_each(leaf, leaves, count) {
 		struct tally *tally = &tallies[profile_function(leaf->frame)->index];
 
 		tally->self += leaf->share.value;
@@ -304,16 +304,15 @@ static void print_rows(const struct layout *layout, const struct tally *tallies,
 
 static void print_sizes(const struct layout *layout)
 {
-	const struct table *table = &layout->profile->origin.snapshot.tables[TABLE_SIZES];
-	const struct size_row *rows = table->rows;
+	const struct snapshot *snapshot = &layout->profile->origin.snapshot;
 
-	if (table->count)
+	if (snapshot->tables[TABLE_SIZES].count)
 		fprintf(layout->out, "\n%23s %13s %13s\n", "BYTES (from a sample)", "ALLOCATED",
 			"LIVE");
-	for (size_t i = 0; i < table->count; i++)
-		fprintf(layout->out, "%9ld to %10ld %13s %13s\n", rows[i].low_bytes,
-			rows[i].high_bytes, spell(layout, rows[i].count_alloc, LIVE_BLOCKS).text,
-			spell(layout, rows[i].current_count, LIVE_BLOCKS).text);
+	table_each(const struct size_row, row, snapshot, TABLE_SIZES)
+		fprintf(layout->out, "%9ld to %10ld %13s %13s\n", row->low_bytes, row->high_bytes,
+			spell(layout, row->count_alloc, LIVE_BLOCKS).text,
+			spell(layout, row->current_count, LIVE_BLOCKS).text);
 }
 
 /* Two samples of the same memory differ, so a small change is no evidence against a function. */
@@ -321,7 +320,7 @@ static void print_doubt(const struct tally *tallies, size_t count, FILE *out)
 {
 	size_t doubtful = 0;
 
-	for (const struct tally *row = tallies; row < tallies + count; row++)
+	array_each(row, tallies, count)
 		doubtful += row->self && labs(row->self) < error_sum_total(row->self_error);
 	if (doubtful)
 		fprintf(out,

@@ -29,10 +29,8 @@ bool source_is_jemalloc_file(const char *name)
 
 static bool has_pool(const struct snapshot *snapshot, const char *pool)
 {
-	const struct summary_row *rows = snapshot->tables[TABLE_POOL].rows;
-
-	for (size_t i = 0; i < snapshot->tables[TABLE_POOL].count; i++)
-		if (!strcmp(rows[i].pool, pool))
+	table_each(const struct summary_row, row, snapshot, TABLE_POOL)
+		if (!strcmp(row->pool, pool))
 			return true;
 	return false;
 }
@@ -59,8 +57,8 @@ static bool add_ledger(struct profile *profile, const char *name, struct target 
 	return true;
 }
 
-static bool add_target(struct profile *profile, const struct invocation *call, const char *name,
-		       struct target *target, enum source source)
+static bool add_target(struct profile *profile, const char *name, struct target *target,
+		       enum source source)
 {
 	struct snapshot *snapshot = &profile_next_origin(profile)->snapshot;
 	struct profile_place place;
@@ -74,11 +72,11 @@ static bool add_target(struct profile *profile, const struct invocation *call, c
 	if (!done || source == SOURCE_LEDGER)
 		return done && add_ledger(profile, name, target, snapshot);
 	snapshot_release(snapshot);
-	return profile_process_fetch(call, target, &place) && jemalloc_source_add(profile, &place);
+	return profile_process_fetch(&profile->options, target, &place) &&
+	       jemalloc_source_add(profile, &place);
 }
 
-bool source_add(struct profile *profile, const struct invocation *call, const char *name,
-		enum source source)
+bool source_add(struct profile *profile, const char *name, enum source source)
 {
 	struct profile_place place = { 0 };
 	struct stat status;
@@ -86,7 +84,7 @@ bool source_add(struct profile *profile, const struct invocation *call, const ch
 	if (!source_is_jemalloc_file(name) ||
 	    (source == SOURCE_LEDGER && stat(name, &status) != 0)) {
 		struct target *target = target_open(name, TARGET_READ);
-		bool done = target && add_target(profile, call, name, target, source);
+		bool done = target && add_target(profile, name, target, source);
 
 		target_close(target);
 		return done;

@@ -10,5 +10,4 @@ enum source { SOURCE_LEDGER, SOURCE_JEMALLOC, SOURCE_ANY };
 bool source_is_jemalloc_file(const char *name);
 
 /* Returns false after telling the user why. */
-bool source_add(struct profile *profile, const struct invocation *call, const char *name,
-		enum source source);
+bool source_add(struct profile *profile, const char *name, enum source source);

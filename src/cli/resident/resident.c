@@ -11,6 +11,7 @@
 #include "ledger/recorder_format.h"
 #include "ledger/records.h"
 #include "report/notes.h"
+#include "report/stacks.h"
 #include "report/tables.h"
 
 enum { HEADER_BYTES = 16 };
@@ -31,15 +32,6 @@ struct reading {
 	struct page_count all;
 	int64_t parts[OUTSIDE_PARTS];
 };
-
-/* Takes as much of `wanted` as there is. */
-static int64_t take(int64_t *available, int64_t wanted)
-{
-	int64_t taken = wanted < 0 ? 0 : wanted < *available ? wanted : *available;
-
-	*available -= taken;
-	return taken;
-}
 
 static void count_region(struct reading *reading, struct pagemap *pagemap,
 			 const struct region *region)
@@ -107,42 +99,36 @@ static struct page_count sum_of(const struct claim_list *claims)
 	return sum;
 }
 
-static int compare_with_row(const void *id, const void *row)
-{
-	return ORDER(*(const int64_t *)id, ((const struct mapping_row *)row)->stack.id);
-}
-
-static struct mapping_row *row_of(const struct table *table, const struct claim *claim)
+static struct mapping_row *row_of(const struct snapshot *snapshot, const struct claim *claim)
 {
 	static const char *const kinds[STACK_KINDS] = { "", "anonymous", "shared", "file" };
-	struct mapping_row *rows = table->rows;
+	struct call_stack *stack = claim->stack_id ? stack_find(snapshot, claim->stack_id) : NULL;
 
-	if (claim->stack_id && table->count)
-		return bsearch(&claim->stack_id, rows, table->count, sizeof(*rows),
-			       compare_with_row);
-	for (size_t i = 0; i < table->count && !rows[i].stack.id; i++)
-		if (claim->stack_kind < STACK_KINDS &&
-		    !strcmp(rows[i].kind, kinds[claim->stack_kind]))
-			return &rows[i];
+	if (claim->stack_id)
+		return stack && stack_table(snapshot, stack) == TABLE_MAPPINGS ? (void *)stack :
+										 NULL;
+	table_each(struct mapping_row, row, snapshot, TABLE_MAPPINGS) {
+		if (row->stack.id || claim->stack_kind >= STACK_KINDS)
+			break;
+		if (!strcmp(row->kind, kinds[claim->stack_kind]))
+			return row;
+	}
 	return NULL;
 }
 
 static void divide_mappings(struct reading *reading)
 {
 	const struct claim_list *claims = &reading->claims.of[OWNER_PROGRAM];
-	const struct table *table = &reading->snapshot->tables[TABLE_MAPPINGS];
-	struct mapping_row *rows = table->rows;
 
-	for (size_t i = 0; i < table->count; i++)
-		rows[i].resident_bytes = 0;
-	for (size_t i = 0; i < claims->count; i++) {
-		const struct claim *claim = &claims->list[i];
-		struct mapping_row *row = row_of(table, claim);
+	table_each(struct mapping_row, row, reading->snapshot, TABLE_MAPPINGS)
+		row->resident_bytes = 0;
+	array_each(claim, claims->list, claims->count) {
+		struct mapping_row *row = row_of(reading->snapshot, claim);
 		int64_t bytes = claim->count.resident_bytes;
 
 		/* A piece of the break need not fill its pages, and the row is a little older. */
 		if (row) {
-			bytes = take(&bytes, row->mapped_bytes - row->resident_bytes);
+			bytes = take_bytes(&bytes, row->mapped_bytes - row->resident_bytes);
 			row->resident_bytes += bytes;
 		}
 		reading->parts[PART_MAPPINGS] += bytes;
@@ -173,8 +159,7 @@ static void divide_stacks(struct reading *reading)
 	size_t count = 0;
 
 	array_sort(claims->list, claims->count, sizeof(struct claim), by_pool);
-	for (size_t i = 0; i < claims->count; i++) {
-		const struct claim *claim = &claims->list[i];
+	array_each(claim, claims->list, claims->count) {
 		const struct name *name = view_find(reading->view, claim->pool, RECORD_NAME);
 
 		if (!claim->pool && !claim->count.resident_bytes)
@@ -230,14 +215,15 @@ static void divide_unused(struct reading *reading, const struct allocator_stats 
 	if (unused == FIGURE_NULL)
 		return;
 	if (reading->uses_glibc) {
-		details->overhead_bytes = take(&unused, live[COUNT] * GLIBC_OVERHEAD_BYTES);
+		details->overhead_bytes = take_bytes(&unused, live[COUNT] * GLIBC_OVERHEAD_BYTES);
 		details->fragmented_bytes = unused;
 		details->returnable_bytes = 0;
 	} else if (are_recent(stats, live) && stats->active >= 0) {
-		details->fragmented_bytes = take(&unused, stats->active - stats->allocated);
-		details->overhead_bytes = take(&unused, stats->metadata);
-		details->overhead_bytes += take(&unused, stats->allocated - stats->live_bytes -
-								 header_bytes(reading, live));
+		details->fragmented_bytes = take_bytes(&unused, stats->active - stats->allocated);
+		details->overhead_bytes = take_bytes(&unused, stats->metadata);
+		details->overhead_bytes +=
+			take_bytes(&unused, stats->allocated - stats->live_bytes -
+						    header_bytes(reading, live));
 		details->returnable_bytes = unused;
 	}
 }
@@ -267,7 +253,7 @@ static bool add_unclaimed_heap(struct reading *reading, const struct allocator_s
 		/* What glibc maps outside its heaps is all live. */
 		doubtful = live_bytes;
 	}
-	*heap_bytes += take(unclaimed, wanted);
+	*heap_bytes += take_bytes(unclaimed, wanted);
 	return is_stated ||
 	       doubtful < (*heap_bytes - live_bytes) / TOLERANCE_DIVISOR + TOLERANCE_BYTES;
 }
@@ -289,8 +275,8 @@ static void divide_heap(struct reading *reading)
 	for (size_t i = 0; i < blocks->count; i++) {
 		int64_t resident_bytes = blocks->list[i].count.resident_bytes;
 
-		take(&small_bytes, blocks->list[i].bytes);
-		parts[PART_HEAP_BLOCKS] += take(&resident_bytes, blocks->list[i].bytes);
+		take_bytes(&small_bytes, blocks->list[i].bytes);
+		parts[PART_HEAP_BLOCKS] += take_bytes(&resident_bytes, blocks->list[i].bytes);
 		heap.resident_bytes += resident_bytes;
 	}
 	if (heap.swap_bytes)
@@ -306,11 +292,11 @@ static void divide_heap(struct reading *reading)
 						  small_bytes + header_bytes(reading, live),
 						  &heap.resident_bytes);
 	else if (reading->uses_glibc && reading->glibc_heap_bytes != GLIBC_HEAP_BYTES)
-		heap.resident_bytes += take(unclaimed, *unclaimed);
+		heap.resident_bytes += take_bytes(unclaimed, *unclaimed);
 	else if (reading->uses_glibc)
-		heap.resident_bytes += take(unclaimed, small_bytes - heap.resident_bytes);
-	parts[PART_HEAPLEDGER] += take(&heap.resident_bytes, header_bytes(reading, live));
-	parts[PART_HEAP_BLOCKS] += take(&heap.resident_bytes, small_bytes);
+		heap.resident_bytes += take_bytes(unclaimed, small_bytes - heap.resident_bytes);
+	parts[PART_HEAPLEDGER] += take_bytes(&heap.resident_bytes, header_bytes(reading, live));
+	parts[PART_HEAP_BLOCKS] += take_bytes(&heap.resident_bytes, small_bytes);
 	parts[PART_HEAP_UNUSED] = knows_unused && snapshot_has_whole_heap(reading->snapshot) ?
 					  heap.resident_bytes :
 					  FIGURE_NULL;
@@ -343,15 +329,13 @@ static void write_table(const struct reading *reading)
 		"files",       "heapledger",  "other",
 	};
 	struct snapshot *snapshot = reading->snapshot;
-	struct resident_row *rows =
-		cli_must(arena_array(&snapshot->arena, OUTSIDE_PARTS, sizeof(*rows)));
+	struct resident_row *rows = cli_must(table_make(snapshot, TABLE_RESIDENT, OUTSIDE_PARTS));
 
 	for (int part = 0; part < OUTSIDE_PARTS; part++)
 		rows[part] =
 			(struct resident_row){ names[part], reading->parts[part],
 					       part == PART_HEAP_BLOCKS || part == PART_HEAP_UNUSED,
 					       snapshot->time_ns };
-	snapshot->tables[TABLE_RESIDENT] = (struct table){ rows, OUTSIDE_PARTS };
 }
 
 static void write_totals(struct snapshot *snapshot, const struct memory_totals *totals)

@@ -12,7 +12,7 @@
 #include "report/tables.h"
 #include "report/text.h"
 
-enum { STATS_WAIT_MS = 500, NS_PER_MS = 1000000 };
+enum { STATS_WAIT_MS = 500 };
 
 static bool reads_stacks(const struct sql_needs *needs)
 {

@@ -11,16 +11,13 @@
 
 static void add_variable(struct snapshot *snapshot, const char *name, int64_t number)
 {
-	struct table *table = &snapshot->tables[TABLE_VARIABLES];
-	struct variable_row *rows =
-		cli_must(arena_array(&snapshot->arena, table->count + 1, sizeof(*rows)));
+	struct table old = snapshot->tables[TABLE_VARIABLES];
+	struct variable_row *rows = cli_must(table_make(snapshot, TABLE_VARIABLES, old.count + 1));
 	struct writer value = writer_growing(&snapshot->arena);
 
-	if (table->count)
-		memcpy(rows, table->rows, table->count * sizeof(*rows));
+	memcpy(rows, old.rows, old.count * sizeof(*rows));
 	writer_format(&value, "%ld", number);
-	rows[table->count] = (struct variable_row){ name, value.text };
-	*table = (struct table){ rows, table->count + 1 };
+	rows[old.count] = (struct variable_row){ name, value.text };
 }
 
 /* A count of another cgroup, or of another boot or machine, says nothing. */

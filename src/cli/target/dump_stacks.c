@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/texts.h"
 #include "cli/common/array.h"
 #include "report/stacks.h"
 #include "report/tables.h"
@@ -18,7 +19,7 @@ struct modules {
 static const char *key_of(struct modules *modules, const char *path, const char *build_id)
 {
 	modules->key.length = 0;
-	writer_format(&modules->key, "%s %s", build_id ? build_id : "", path);
+	writer_format(&modules->key, "%s %s", or_blank(build_id), path);
 	return modules->key.text;
 }
 
@@ -76,16 +77,15 @@ static enum runtime runtime_of(const struct stack_frame_row *row)
 static void list_modules(struct snapshot *snapshot, struct modules *modules)
 {
 	struct table *listed = &snapshot->tables[TABLE_MODULES];
-	const struct stack_frame_row *rows = snapshot->tables[TABLE_STACK_FRAMES].rows;
 
 	for (size_t i = 0; i < listed->count; i++) {
 		struct module_row row = ((struct module_row *)listed->rows)[i];
 
 		add_module(modules, row, row.file_bytes == FIGURE_NULL);
 	}
-	for (size_t i = 0; i < snapshot->tables[TABLE_STACK_FRAMES].count; i++)
-		if (rows[i].module)
-			index_of(modules, &rows[i]);
+	table_each(const struct stack_frame_row, row, snapshot, TABLE_STACK_FRAMES)
+		if (row->module)
+			index_of(modules, row);
 	modules->rows =
 		array_move(modules->rows, modules->count, sizeof(*modules->rows), &snapshot->arena);
 	*listed = (struct table){ modules->rows, modules->count };

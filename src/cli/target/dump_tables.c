@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "base/texts.h"
 #include "cli/common/cli.h"
 #include "cli/target/dump_stacks.h"
 #include "report/json.h"
@@ -43,7 +44,7 @@ static int64_t nanoseconds_of(const char *time)
 	int64_t unix_ms =
 		(timegm(&date) - offset_seconds) * 1000 + (int64_t)(fraction * 1000 + 0.5);
 
-	return unix_ms > 0 ? unix_ms * (NS_PER_SECOND / 1000) : 0;
+	return unix_ms > 0 ? unix_ms * NS_PER_MS : 0;
 }
 
 static bool read_text(struct snapshot *snapshot, const json_t *value, const char **text)
@@ -69,15 +70,6 @@ static bool read_seconds(const json_t *value, int64_t *length_ns)
 	return *length_ns != FIGURE_NULL;
 }
 
-/* Returns -1 if it is none of them. */
-static int index_of_word(const json_t *value, const char *const *words)
-{
-	for (int i = 0; json_is_string(value) && words[i]; i++)
-		if (!strcmp(json_string_value(value), words[i]))
-			return i;
-	return -1;
-}
-
 static bool read_column(struct snapshot *snapshot, const struct column *column, const json_t *value,
 			void *row)
 {
@@ -89,7 +81,7 @@ static bool read_column(struct snapshot *snapshot, const struct column *column, 
 		return read_seconds(value, column_integer(column, row));
 	if (column->type == COLUMN_INTEGER)
 		return read_integer(value, column_integer(column, row));
-	*column_enum(column, row) = index_of_word(value, column->words);
+	*column_enum(column, row) = cli_find_word(column->words, json_string_value(value));
 	return *column_enum(column, row) >= 0;
 }
 
@@ -98,39 +90,23 @@ static bool is_absent(const json_t *value)
 	return !value || json_is_null(value);
 }
 
-/* What heapledger counts itself is always known. The allocator's figures and details need not be.
- */
+/* What heapledger counts itself is always known. The allocator's figures need not be. */
 static bool is_required(enum table_id table, size_t index)
 {
-	static const struct {
-		enum table_id table;
-		const char *column;
-	} others[] = {
-		{ TABLE_STACKS, "current_count_used" },
-		{ TABLE_STACKS, "current_number_of_bytes_used" },
-		{ TABLE_OBJECTS, "current_count_used" },
-		{ TABLE_OBJECTS, "current_number_of_bytes_used" },
-		{ TABLE_HISTORY, "time" },
-		{ TABLE_HISTORY, "end_time" },
-		{ TABLE_HISTORY, "low_bytes" },
-		{ TABLE_HISTORY, "high_bytes" },
-		{ TABLE_TRENDS, "trend" },
-		{ TABLE_PROCESSES, "state" },
-		{ TABLE_MAPPINGS, "kind" },
-		{ TABLE_MAPPINGS, "count" },
-		{ TABLE_MAPPINGS, "mapped_bytes" },
-		{ TABLE_LEAKS, "count" },
-		{ TABLE_LEAKS, "bytes" },
-		{ TABLE_HOLDERS, "kind" },
-		{ TABLE_HOLDERS, "count" },
-		{ TABLE_HOLDERS, "bytes" },
-		{ TABLE_HOLDERS, "retained_count" },
-		{ TABLE_HOLDERS, "retained_bytes" },
+	static const char *const others[TABLE_COUNT][5] = {
+		[TABLE_STACKS] = { "current_count_used", "current_number_of_bytes_used" },
+		[TABLE_OBJECTS] = { "current_count_used", "current_number_of_bytes_used" },
+		[TABLE_HISTORY] = { "time", "end_time", "low_bytes", "high_bytes" },
+		[TABLE_TRENDS] = { "trend" },
+		[TABLE_PROCESSES] = { "state" },
+		[TABLE_MAPPINGS] = { "kind", "count", "mapped_bytes" },
+		[TABLE_LEAKS] = { "count", "bytes" },
+		[TABLE_HOLDERS] = { "kind", "count", "bytes", "retained_count", "retained_bytes" },
 	};
 	const struct column *column = &table_specs[table].columns[index];
 
-	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
-		if (others[i].table == table && !strcmp(others[i].column, column->name))
+	for (size_t i = 0; i < ARRAY_LENGTH(others[table]); i++)
+		if (is_same_text(others[table][i], column->name))
 			return true;
 	return index < table_specs[table].key_count || table == TABLE_SCAN ||
 	       (table <= TABLE_HANDOFFS && column->type == COLUMN_INTEGER &&
@@ -193,9 +169,7 @@ static bool fill_table(struct snapshot *snapshot, enum table_id table, const jso
 		writer_format(why, "%s cannot have %zu rows", spec->name, count);
 		return false;
 	}
-	snapshot->tables[table] =
-		(struct table){ cli_must(arena_array(&snapshot->arena, count, spec->row_bytes)),
-				count };
+	cli_must(table_make(snapshot, table, count));
 	for (size_t i = 0; i < count; i++)
 		if (!fill_row(snapshot, table, i, json_array_get(rows, i), why))
 			return false;
@@ -252,7 +226,8 @@ static const char *fill_heading(struct snapshot *snapshot, const json_t *root)
 		return "command";
 	if (!read_time(json_object_get(root, "time"), &snapshot->time_ns))
 		return "time";
-	int reason = index_of_word(json_object_get(root, "reason"), reason_words);
+	int reason =
+		cli_find_word(reason_words, json_string_value(json_object_get(root, "reason")));
 
 	if (reason < 0)
 		return "reason";

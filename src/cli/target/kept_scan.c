@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/common/array.h"
 #include "cli/common/cli.h"
 #include "cli/target/dump.h"
 #include "cli/target/ledger_file.h"
@@ -49,12 +50,10 @@ static void copy_table(struct snapshot *to, const struct snapshot *from, enum ta
 	const struct table_spec *spec = &table_specs[table];
 	size_t count = from->tables[table].count;
 
-	to->tables[table] =
-		(struct table){ cli_must(arena_array(&to->arena, count, spec->row_bytes)), count };
-	memcpy(to->tables[table].rows, from->tables[table].rows, count * spec->row_bytes);
+	memcpy(cli_must(table_make(to, table, count)), from->tables[table].rows,
+	       count * spec->row_bytes);
 	for (size_t row = 0; row < count; row++) {
-		for (const struct column *column = spec->columns;
-		     column < spec->columns + spec->column_count; column++) {
+		array_each(column, spec->columns, spec->column_count) {
 			const char **text = column_text(column, table_row(to, table, row));
 
 			if (column->type == COLUMN_TEXT && *text)

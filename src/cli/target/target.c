@@ -309,6 +309,17 @@ static const char *read_ledger(struct target *target, struct snapshot *snapshot)
 	return ledger_file_read(&target->file, snapshot, reason);
 }
 
+const char *target_read_located(const struct located *place, struct snapshot *snapshot)
+{
+	struct target *target = new_target(place);
+	const char *problem = ledger_file_map(&target->file, place->fd);
+
+	if (!problem)
+		problem = read_ledger(target, snapshot);
+	target_close(target);
+	return problem;
+}
+
 bool target_read_at(struct target *target, size_t index, struct snapshot *snapshot)
 {
 	char reason[WHY_BYTES];
@@ -341,7 +352,7 @@ bool target_read(struct target *target, struct snapshot *snapshot)
 
 bool target_await(struct target *target, unsigned requests, int wait_ms)
 {
-	int64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + wait_ms * (NS_PER_SECOND / 1000);
+	int64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + wait_ms * NS_PER_MS;
 
 	if (!target_view(target))
 		return false;

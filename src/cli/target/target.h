@@ -11,6 +11,7 @@
 
 #include "report/snapshot.h"
 
+struct located;
 struct target;
 
 enum target_access { TARGET_READ, TARGET_WRITE };
@@ -71,6 +72,9 @@ bool target_read_at(struct target *target, size_t index, struct snapshot *snapsh
 
 /* The same for the last one. */
 bool target_read(struct target *target, struct snapshot *snapshot);
+
+/* Reads a ledger once, without its scan, and closes it. Returns NULL, or silently why not. */
+const char *target_read_located(const struct located *place, struct snapshot *snapshot);
 
 /*
  * Posts requests (see ledger/request.h) to a running process, and waits for up to `wait_ms`.

@@ -4,7 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/texts.h"
 #include "base/writer.h"
+#include "cli/common/array.h"
 #include "cli/top/table_view.h"
 #include "cli/top/terminal.h"
 #include "report/resident_parts.h"
@@ -51,7 +53,7 @@ static void put_share(struct scroll *scroll, const struct resident_row *row, int
 		writer_format(&out, "%3d%% ", (int)(share * 100 + 0.5));
 	for (int i = 0; i < (int)(share * BAR_COLUMNS + 0.5); i++)
 		writer_text(&out, terminal_has_unicode() ? "■" : "#");
-	put(scroll, STYLE_PLAIN, row->part ? row->part : "?", figure, bar);
+	put(scroll, STYLE_PLAIN, or_unknown(row->part), figure, bar);
 }
 
 static void put_if_any(struct scroll *scroll, const char *name, int64_t bytes, const char *meaning)
@@ -106,7 +108,7 @@ static void put_summary(struct scroll *scroll, const struct snapshot *snapshot)
 	}
 	/* jemalloc's version ends in a commit's hash. */
 	snprintf(title + strlen(title), sizeof(title) - strlen(title), "%.*s",
-		 version ? (int)strcspn(version, "-") : 0, version ? version : "");
+		 version ? (int)strcspn(version, "-") : 0, or_blank(version));
 	writer_print(note, sizeof(note), "at %s", table_view_clock(row->sample_ns).text);
 	put(scroll, STYLE_BAR, title, "BYTES", note);
 
@@ -138,12 +140,12 @@ static void put_size_classes(struct scroll *scroll, const struct table *table)
 		return;
 	writer_print(counts, sizeof(counts), "%11s%11s%11s", "NMALLOC", "NDALLOC", "NREQUESTS");
 	put(scroll, STYLE_BAR, "SIZE CLASS", "ALLOCATED", counts);
-	for (const struct malloc_stats_row *row = rows; row < rows + table->count; row++) {
+	array_each(row, rows, table->count) {
 		writer_print(counts, sizeof(counts), "%11s%11s%11s",
 			     or_dash(human_count, row->nmalloc).text,
 			     or_dash(human_count, row->ndalloc).text,
 			     or_dash(human_count, row->nrequests).text);
-		put(scroll, STYLE_PLAIN, row->type ? row->type : "?",
+		put(scroll, STYLE_PLAIN, or_unknown(row->type),
 		    or_dash(human_bytes, row->allocated).text, counts);
 	}
 }

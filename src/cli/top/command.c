@@ -14,7 +14,7 @@
 #define VIEW_NAMES "pools|threads|events|handoffs|allocator|accounts|stacks|mappings"
 
 enum { FLAG_INTERVAL, FLAG_VIEW, FLAG_SORT, FLAG_FILTER, FLAG_SAMPLE, FLAG_TREE };
-enum { NS_PER_MS = 1000000, SAMPLE_WAIT_MS = 50 };
+enum { SAMPLE_WAIT_MS = 50 };
 
 /* A sample takes the allocator's locks, so it is asked for seldom, and only while it is shown. */
 #define SAMPLE_INTERVAL_NS (5 * NS_PER_SECOND)

@@ -5,6 +5,7 @@
 
 #include "base/texts.h"
 #include "base/writer.h"
+#include "cli/common/array.h"
 #include "cli/common/cli.h"
 #include "report/tables.h"
 
@@ -15,8 +16,7 @@ const char *lookup_key(struct arena *arena, enum table_id table, void *row)
 	char key[2048];
 	struct writer out = writer_fixed(key, sizeof(key));
 
-	for (const struct column *column = spec->columns; column < spec->columns + spec->key_count;
-	     column++) {
+	array_each(column, spec->columns, spec->key_count) {
 		if (column->type == COLUMN_INTEGER) {
 			writer_format(&out, "%020ld", *column_integer(column, row));
 			continue;

@@ -4,6 +4,7 @@
 
 #include "base/compiler.h"
 #include "base/os.h"
+#include "cli/common/array.h"
 #include "cli/os/proc.h"
 #include "cli/output/explanation.h"
 #include "cli/symbols/stack_names.h"
@@ -58,10 +59,7 @@ static const char *judge(struct tree *tree, const struct target *target)
 	struct verdict_request request = { .names.target = target };
 	struct writer out = writer_growing(&tree->merged.arena);
 
-	explanation_write_headlines(&out,
-				    tree->count ? verdict_of_tree(tree, request) :
-						  verdict_of_process(&tree->merged, request),
-				    (struct text_style){ 0 });
+	explanation_write_headlines(&out, verdict_of_tree(tree, request), (struct text_style){ 0 });
 	return out.text;
 }
 
@@ -108,13 +106,9 @@ static void advance_process(struct poller *poller, struct reading *reading, unsi
 
 static bool has_member(const struct tree *tree, const struct snapshot *wanted)
 {
-	for (size_t i = 0; i < tree->count; i++) {
-		const struct snapshot *snapshot = tree->members[i].snapshot;
-
-		if (snapshot && snapshot->pid == wanted->pid &&
-		    snapshot->start_ns == wanted->start_ns)
+	array_each(member, tree->members, tree->count)
+		if (member->snapshot && snapshot_same_process(member->snapshot, wanted))
 			return true;
-	}
 	return false;
 }
 

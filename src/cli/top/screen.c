@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/texts.h"
 #include "base/writer.h"
 #include "cli/top/allocator.h"
 #include "cli/top/table_view.h"
@@ -27,8 +28,7 @@ static void draw_title(const struct ui_state *ui)
 	const struct poller *poller = &ui->poller;
 	const struct snapshot *snapshot = &poller->latest->tree.merged;
 	struct phrase clock = table_view_clock(snapshot->time_ns);
-	int x = terminal_print(0, 0, STYLE_STRONG, "%s",
-			       snapshot->command ? snapshot->command : "?");
+	int x = terminal_print(0, 0, STYLE_STRONG, "%s", or_unknown(snapshot->command));
 
 	x = terminal_print(0, x, STYLE_PLAIN, "  pid %ld%s  ",
 			   poller->is_tree ? snapshot->pid : target_pid(poller->target),

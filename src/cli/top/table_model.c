@@ -6,8 +6,10 @@
 
 #include "base/texts.h"
 #include "base/writer.h"
+#include "cli/common/array.h"
 #include "cli/common/cli.h"
 #include "cli/top/lookup.h"
+#include "cli/trend/series.h"
 #include "cli/trend/trend.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
@@ -112,8 +114,7 @@ static int compare_rows(const void *first, const void *second, void *context)
 	const struct model_request *request = context;
 	const struct model_row *a = first, *b = second;
 	enum field field = request->order;
-	int order =
-		(a->figures[field] < b->figures[field]) - (a->figures[field] > b->figures[field]);
+	int order = ORDER(b->figures[field], a->figures[field]);
 
 	if (field_specs[field].unit == UNIT_TEXT)
 		order = strverscmp(a->texts[field - FIELD_NAME], b->texts[field - FIELD_NAME]);
@@ -135,15 +136,10 @@ static int64_t figure_of_trend(enum trend_kind trend, int64_t bytes_per_second)
 static int64_t trend_figure(const struct poller *poller, enum series_scope scope, const char *name,
 			    int64_t stack_id)
 {
-	const struct table *table = &poller->with_trends->tree.merged.tables[TABLE_TRENDS];
-	const struct trend_row *rows = table->rows;
-
-	for (size_t i = 0; i < table->count; i++) {
-		if (rows[i].scope != scope || (name ? strcmp(or_blank(rows[i].name), name) != 0 :
-						      rows[i].stack_id != stack_id))
-			continue;
-		return figure_of_trend(rows[i].trend, rows[i].growth_bytes_per_second);
-	}
+	table_each(const struct trend_row, row, &poller->with_trends->tree.merged, TABLE_TRENDS)
+		if (row->scope == scope &&
+		    (name ? !compare_texts(row->name, name) : row->stack_id == stack_id))
+			return figure_of_trend(row->trend, row->growth_bytes_per_second);
 	return FIGURE_NULL;
 }
 
@@ -231,9 +227,7 @@ static void add_process_rows(struct table_model *model, const struct poller *pol
 	struct lookup trends = lookup_make(arena, poller->with_trends, TABLE_PROCESSES);
 
 	make_room(model, latest->tables[TABLE_PROCESSES].count);
-	for (size_t i = 0; i < latest->tables[TABLE_PROCESSES].count; i++) {
-		struct process_row *now = table_row(latest, TABLE_PROCESSES, i);
-
+	table_each(struct process_row, now, latest, TABLE_PROCESSES) {
 		/* The old workers that each reload leaves behind would bury the others. */
 		if (poller->state == POLLER_RUNNING && now->state == PROCESS_EXITED)
 			continue;
@@ -317,8 +311,7 @@ static const char *source_text(struct arena *arena, const char *file, int64_t li
 }
 
 static void add_stack_rows(struct table_model *model, const struct poller *poller,
-			   const struct model_request *request, enum table_id table,
-			   enum series_scope scope)
+			   const struct model_request *request, enum table_id table)
 {
 	const struct snapshot *latest = &poller->latest->tree.merged;
 	struct arena *arena = &model->arena;
@@ -339,7 +332,8 @@ static void add_stack_rows(struct table_model *model, const struct poller *polle
 			.key = lookup_key(arena, table, now),
 			.texts = { stack->function, source_text(arena, stack->file, stack->line),
 				   arena_text(arena, pool) },
-			.figures[FIELD_TREND] = trend_figure(poller, scope, NULL, stack->id),
+			.figures[FIELD_TREND] =
+				trend_figure(poller, series_scope_of(table), NULL, stack->id),
 		};
 
 		if (table == TABLE_MAPPINGS)
@@ -385,12 +379,9 @@ static void add_code_rows(struct table_model *model, const struct poller *poller
 			  const struct model_request *request)
 {
 	make_room(model, stack_count(&poller->latest->tree.merged));
-	if (model->view->table == TABLE_MAPPINGS) {
-		add_stack_rows(model, poller, request, TABLE_MAPPINGS, SERIES_MAPPING);
-		return;
-	}
-	add_stack_rows(model, poller, request, TABLE_STACKS, SERIES_STACK);
-	add_stack_rows(model, poller, request, TABLE_OBJECTS, SERIES_OBJECT);
+	add_stack_rows(model, poller, request, model->view->table);
+	if (model->view->table == TABLE_STACKS)
+		add_stack_rows(model, poller, request, TABLE_OBJECTS);
 }
 
 void table_model_fill(struct table_model *model, const struct poller *poller,

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/escape.h"
+#include "base/texts.h"
 #include "cli/common/cli.h"
 
 enum { LINE_BYTES = 4096, ESCAPE_WAIT_MS = 50, USUAL_COLOUR = -1 };
@@ -43,7 +44,7 @@ bool terminal_open(void)
 			terminal_close();
 		cli_fail(
 			"top cannot draw on a terminal of type '%s': set TERM, to xterm for example",
-			type ? type : "");
+			or_blank(type));
 		return false;
 	}
 	cbreak();

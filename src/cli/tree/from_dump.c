@@ -10,17 +10,11 @@ struct processes {
 	size_t count;
 };
 
-static void discard(struct snapshot *snapshot)
-{
-	snapshot_release(snapshot);
-	free(snapshot);
-}
-
 static void keep_if_new(struct processes *found, struct snapshot *snapshot)
 {
 	for (size_t i = 0; i < found->count; i++)
 		if (snapshot_same_process(found->list[i], snapshot)) {
-			discard(snapshot);
+			member_discard(snapshot);
 			return;
 		}
 	array_add(found->list, found->count, snapshot);
@@ -45,8 +39,6 @@ static const struct tree_member *find_parent(const struct tree *tree, const stru
 
 static void add_members(struct tree *tree, struct processes found)
 {
-	int64_t *origins = cli_must(calloc(found.count + 1, sizeof(*origins)));
-
 	array_sort(found.list, found.count, sizeof(void *), older_first);
 	members_reserve(tree, found.count);
 	for (size_t i = 0; i < found.count; i++) {
@@ -56,9 +48,8 @@ static void add_members(struct tree *tree, struct processes found)
 
 		if (member->row->state == PROCESS_RUNNING)
 			member->row->rss_bytes = total->resident_bytes;
-		member_join_family(tree, member, total->parent_pid, origins);
+		member_join_family(tree, member, total->parent_pid);
 	}
-	free(origins);
 }
 
 bool from_dump_read(struct tree *tree, struct target *dump)
@@ -67,9 +58,9 @@ bool from_dump_read(struct tree *tree, struct target *dump)
 	bool done = true;
 
 	for (size_t i = target_snapshot_count(dump); done && i--;) {
-		struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+		struct snapshot *snapshot = member_read(dump, i, 0);
 
-		done = target_read_at(dump, i, snapshot);
+		done = snapshot;
 		bool is_merged = done && snapshot->tables[TABLE_PROCESSES].count;
 
 		if (is_merged && !found.count) {
@@ -80,7 +71,7 @@ bool from_dump_read(struct tree *tree, struct target *dump)
 		if (done && !is_merged)
 			keep_if_new(&found, snapshot);
 		else
-			discard(snapshot);
+			member_discard(snapshot);
 	}
 	add_members(tree, found);
 	free(found.list);

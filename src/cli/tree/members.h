@@ -13,6 +13,7 @@ struct tree_member {
 	const struct tree_member *forked_from;
 	/* Members that may hold the same blocks have the same number, which is below the count. */
 	size_t family;
+	int64_t origin; /* as member_join_family was told, if it has no forked_from; or 0 */
 	int64_t end_ns; /* when a recorder saw it end, which its ledger cannot tell; or 0 */
 };
 

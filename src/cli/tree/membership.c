@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/os.h"
+#include "cli/common/array.h"
 #include "cli/common/cli.h"
 #include "report/tables.h"
 
@@ -12,17 +13,32 @@ enum { TOGETHER_SECONDS = 10 };
 
 void members_reserve(struct tree *tree, size_t capacity)
 {
-	struct arena *arena = &tree->merged.arena;
+	tree->members =
+		cli_must(arena_array(&tree->merged.arena, capacity, sizeof(*tree->members)));
+	cli_must(table_reserve(&tree->merged, TABLE_PROCESSES, capacity));
+}
 
-	tree->members = cli_must(arena_array(arena, capacity + 1, sizeof(*tree->members)));
-	tree->merged.tables[TABLE_PROCESSES].rows =
-		cli_must(arena_array(arena, capacity + 1, sizeof(struct process_row)));
+struct snapshot *member_read(struct target *target, size_t index, unsigned omitted)
+{
+	struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+
+	snapshot->omitted = omitted;
+	if (target_read_at(target, index, snapshot))
+		return snapshot;
+	free(snapshot);
+	return NULL;
+}
+
+void member_discard(struct snapshot *snapshot)
+{
+	if (snapshot)
+		snapshot_release(snapshot);
+	free(snapshot);
 }
 
 static void describe(struct process_row *row, const struct snapshot *snapshot)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
-	const struct trend_row *trends = snapshot->tables[TABLE_TRENDS].rows;
 
 	row->pid = snapshot->pid;
 	row->parent_pid = total->parent_pid;
@@ -36,10 +52,10 @@ static void describe(struct process_row *row, const struct snapshot *snapshot)
 	row->mapped_bytes = total->mapped_bytes;
 	row->start_ns = snapshot->start_ns;
 	row->last_active_ns = total->last_active_ns;
-	for (size_t i = 0; i < snapshot->tables[TABLE_TRENDS].count; i++)
-		if (trends[i].scope == SERIES_GLOBAL) {
-			row->trend = trends[i].trend;
-			row->growth_bytes_per_second = trends[i].growth_bytes_per_second;
+	table_each(const struct trend_row, trend, snapshot, TABLE_TRENDS)
+		if (trend->scope == SERIES_GLOBAL) {
+			row->trend = trend->trend;
+			row->growth_bytes_per_second = trend->growth_bytes_per_second;
 		}
 }
 
@@ -47,7 +63,7 @@ struct tree_member *member_add(struct tree *tree, struct snapshot *snapshot,
 			       const struct tree_member *parent)
 {
 	const struct table_spec *spec = &table_specs[TABLE_PROCESSES];
-	struct process_row *row = table_row(&tree->merged, TABLE_PROCESSES, tree->count);
+	struct process_row *row = table_add(&tree->merged, TABLE_PROCESSES);
 	struct tree_member *member = &tree->members[tree->count];
 
 	for (size_t i = 0; i < spec->column_count; i++)
@@ -59,9 +75,8 @@ struct tree_member *member_add(struct tree *tree, struct snapshot *snapshot,
 	if (snapshot)
 		describe(row, snapshot);
 	*member = (struct tree_member){
-		.row = row, .snapshot = snapshot, .parent = parent, .family = tree->count
+		.row = row, .snapshot = snapshot, .parent = parent, .family = tree->count++
 	};
-	tree->merged.tables[TABLE_PROCESSES].count = ++tree->count;
 	return member;
 }
 
@@ -71,8 +86,7 @@ static bool is_same_program(const struct tree_member *one, const struct tree_mem
 	return !strcmp(one->snapshot->command, other->snapshot->command);
 }
 
-void member_join_family(struct tree *tree, struct tree_member *member, int64_t origin,
-			int64_t *origins)
+void member_join_family(struct tree *tree, struct tree_member *member, int64_t origin)
 {
 	const struct tree_member *above = member->parent;
 
@@ -85,9 +99,9 @@ void member_join_family(struct tree *tree, struct tree_member *member, int64_t o
 		member->family = above->family;
 		return;
 	}
-	origins[member - tree->members] = origin;
+	member->origin = origin;
 	for (const struct tree_member *other = tree->members; origin && other < member; other++)
-		if (origins[other - tree->members] == origin && is_same_program(other, member))
+		if (other->origin == origin && is_same_program(other, member))
 			member->family = other->family;
 }
 
@@ -95,8 +109,7 @@ static bool choose_state(struct tree *tree, enum process_state state)
 {
 	bool has_any = false;
 
-	for (struct tree_member *member = tree->members; member < tree->members + tree->count;
-	     member++) {
+	array_each(member, tree->members, tree->count) {
 		member->row->in_total = member->snapshot && member->row->state == state;
 		has_any |= member->row->in_total;
 	}

@@ -83,7 +83,7 @@ static void merge_summary(const struct tree *tree, struct shares group, struct s
 				     .resident_bytes = FIGURE_NULL,
 				     .high_resident_bytes = FIGURE_NULL,
 				     .parent_pid = FIGURE_NULL };
-	for (const struct share *share = group.list; share < group.list + group.count; share++) {
+	array_each(share, group.list, group.count) {
 		const struct summary_row *row = share->row;
 
 		add_past(sum, row);
@@ -116,7 +116,7 @@ static void merge_size(struct shares group, struct size_row *sum)
 	const struct size_row *first = group.list->row;
 
 	*sum = (struct size_row){ .low_bytes = first->low_bytes, .high_bytes = first->high_bytes };
-	for (const struct share *share = group.list; share < group.list + group.count; share++) {
+	array_each(share, group.list, group.count) {
 		const struct size_row *row = share->row;
 
 		figure_add(&sum->count_alloc, row->count_alloc);
@@ -142,8 +142,7 @@ static void merge_table(struct tree *tree, enum table_id id)
 	struct table *table = &tree->merged.tables[id];
 
 	shares_sort(shares);
-	table->rows = cli_must(
-		arena_array(&tree->merged.arena, shares.count + 1, table_specs[id].row_bytes));
+	cli_must(table_reserve(&tree->merged, id, shares.count));
 	while (shares_next_group(shares, &group)) {
 		void *row = table_row(&tree->merged, id, table->count);
 
@@ -161,16 +160,16 @@ static void merge_table(struct tree *tree, enum table_id id)
 }
 
 /* Pools and events tell blocks apart that the global row cannot, so their sums may show more. */
-static void refine_inherited(struct summary_row *total, const struct table *parts)
+static void refine_inherited(struct snapshot *merged, enum table_id parts)
 {
-	const struct summary_row *rows = parts->rows;
+	struct summary_row *total = merged->tables[TABLE_GLOBAL].rows;
 	int64_t count = 0, bytes = 0;
 
 	if (total->inherited_bytes == FIGURE_NULL)
 		return;
-	for (size_t i = 0; i < parts->count; i++) {
-		figure_add(&count, rows[i].inherited_count);
-		figure_add(&bytes, rows[i].inherited_bytes);
+	table_each(const struct summary_row, part, merged, parts) {
+		figure_add(&count, part->inherited_count);
+		figure_add(&bytes, part->inherited_bytes);
 	}
 	total->inherited_count = MAX(total->inherited_count, count);
 	total->inherited_bytes = MAX(total->inherited_bytes, bytes);
@@ -180,9 +179,7 @@ static int64_t sum_of_pss(const struct tree *tree)
 {
 	int64_t bytes = 0;
 
-	for (size_t i = 0; i < tree->count; i++) {
-		const struct process_row *row = tree->members[i].row;
-
+	table_each(const struct process_row, row, &tree->merged, TABLE_PROCESSES) {
 		if (row->state == PROCESS_RUNNING && row->pss_bytes == FIGURE_NULL)
 			return FIGURE_NULL;
 		figure_add(&bytes, row->pss_bytes);
@@ -205,8 +202,7 @@ static void merge_warnings(struct tree *tree)
 	for (size_t i = 0; i < tree->count; i++)
 		room += tree->members[i].snapshot ? tree->members[i].snapshot->warning_count : 0;
 	tree->merged.warnings = cli_must(arena_array(&tree->merged.arena, room, sizeof(char *)));
-	for (const struct tree_member *member = tree->members; member < tree->members + tree->count;
-	     member++) {
+	array_each(member, tree->members, tree->count) {
 		if (!member->snapshot)
 			continue;
 		for (size_t i = 0; i < member->snapshot->warning_count; i++)
@@ -231,7 +227,7 @@ static void merge_heading(struct tree *tree)
 	merged->start_ns = first->row->start_ns;
 	merged->reason = REASONS;
 	merged->omitted = tree->omitted;
-	for (const struct tree_member *member = first; member < first + tree->count; member++) {
+	array_each(member, first, tree->count) {
 		const struct snapshot *own = member->snapshot;
 
 		if (!own)
@@ -248,12 +244,11 @@ static void merge_heading(struct tree *tree)
 
 static void add_unknown_allocator(struct snapshot *merged)
 {
-	struct malloc_summary_row *row = cli_must(arena_array(&merged->arena, 1, sizeof(*row)));
+	struct malloc_summary_row *row = cli_must(table_make(merged, TABLE_MALLOC_SUMMARY, 1));
 
 	*row = (struct malloc_summary_row){
 		FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, FIGURE_NULL, 0
 	};
-	merged->tables[TABLE_MALLOC_SUMMARY] = (struct table){ row, 1 };
 }
 
 static const struct tree_member *member_at_peak(const struct tree *tree)
@@ -268,14 +263,13 @@ static const struct tree_member *member_at_peak(const struct tree *tree)
 
 static int64_t sum_of_mappings(const struct tree *tree)
 {
-	const struct table *table = &tree->merged.tables[TABLE_MAPPINGS];
 	bool is_known = false;
 	int64_t bytes = 0;
 
 	for (size_t i = 0; i < tree->count; i++)
 		is_known |= tree->members[i].row->mapped_bytes != FIGURE_NULL;
-	for (size_t i = 0; i < table->count; i++)
-		figure_add(&bytes, ((const struct mapping_row *)table->rows)[i].mapped_bytes);
+	table_each(const struct mapping_row, row, &tree->merged, TABLE_MAPPINGS)
+		figure_add(&bytes, row->mapped_bytes);
 	return is_known && !(tree->omitted & OMIT_STACKS) ? bytes : FIGURE_NULL;
 }
 
@@ -294,8 +288,8 @@ void merge_members(struct tree *tree)
 	merge_stacks(tree, member_at_peak(tree));
 	struct summary_row *total = merged->tables[TABLE_GLOBAL].rows;
 
-	refine_inherited(total, &merged->tables[TABLE_POOL]);
-	refine_inherited(total, &merged->tables[TABLE_GLOBAL_BY_EVENT]);
+	refine_inherited(merged, TABLE_POOL);
+	refine_inherited(merged, TABLE_GLOBAL_BY_EVENT);
 	total->mapped_bytes = sum_of_mappings(tree);
 	total->resident_bytes = sum_of_pss(tree);
 	total->resident_ns = total->resident_bytes == FIGURE_NULL ? 0 : merged->time_ns;

@@ -182,7 +182,7 @@ static void merge_heap_stack(struct merging *merging, struct shares group, struc
 	struct lifetime_sum lifetime = { 0 };
 
 	*sum = (struct stack_row){ .stack = copy_stack(merging, group.list), .complete = 1 };
-	for (const struct share *share = group.list; share < group.list + group.count; share++) {
+	array_each(share, group.list, group.count) {
 		const struct stack_row *row = share->row;
 
 		figure_add(&sum->count_alloc, row->count_alloc);
@@ -251,7 +251,7 @@ static int64_t mapping_total(const struct tree *tree, struct shares group, holdi
 {
 	int64_t total = shares_inherited_once(tree, group, holding_of);
 
-	for (const struct share *share = group.list; share < group.list + group.count; share++)
+	array_each(share, group.list, group.count)
 		if (share->member->row->in_total)
 			figure_add(&total, holding_of(share, group).own);
 	return total;
@@ -280,8 +280,7 @@ static void merge_table(struct merging *merging, enum table_id id)
 		shares.list[i].id =
 			merged_id(merging, shares.list[i].member, id, shares.list[i].row);
 	shares_sort(shares);
-	table->rows =
-		cli_must(arena_array(&merged->arena, shares.count + 1, table_specs[id].row_bytes));
+	cli_must(table_reserve(merged, id, shares.count));
 	while (shares_next_group(shares, &group)) {
 		void *row = table_row(merged, id, table->count);
 
@@ -314,7 +313,7 @@ static void merge_trend(struct shares group, struct trend_row *sum)
 	int64_t rate = 0;
 
 	*sum = *(const struct trend_row *)group.list->row;
-	for (const struct share *share = group.list; share < group.list + group.count; share++) {
+	array_each(share, group.list, group.count) {
 		const struct trend_row *row = share->row;
 
 		figure_add(&rate, row->growth_bytes_per_second);
@@ -332,7 +331,7 @@ static void merge_trends(struct merging *merging)
 {
 	struct tree *tree = merging->tree;
 	struct shares shares = shares_collect(tree, TABLE_TRENDS), group = { 0 };
-	size_t kept = 0, count = 0;
+	size_t kept = 0;
 
 	for (size_t i = 0; i < shares.count; i++)
 		if (shares.list[i].member->row->in_total &&
@@ -340,12 +339,9 @@ static void merge_trends(struct merging *merging)
 			shares.list[kept++] = shares.list[i];
 	shares.count = kept;
 	shares_sort(shares);
-	struct trend_row *rows =
-		cli_must(arena_array(&tree->merged.arena, kept + 1, sizeof(*rows)));
-
-	for (; shares_next_group(shares, &group); count++)
-		merge_trend(group, &rows[count]);
-	tree->merged.tables[TABLE_TRENDS] = (struct table){ rows, count };
+	cli_must(table_reserve(&tree->merged, TABLE_TRENDS, kept));
+	while (shares_next_group(shares, &group))
+		merge_trend(group, table_add(&tree->merged, TABLE_TRENDS));
 	free(shares.list);
 }
 

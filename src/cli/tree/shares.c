@@ -11,8 +11,7 @@ struct shares shares_collect(const struct tree *tree, enum table_id table)
 {
 	struct shares shares = { 0 };
 
-	for (const struct tree_member *member = tree->members; member < tree->members + tree->count;
-	     member++)
+	array_each(member, tree->members, tree->count)
 		for (size_t i = 0; member->snapshot && i < member->snapshot->tables[table].count;
 		     i++)
 			array_add(shares.list, shares.count,
@@ -90,7 +89,7 @@ int64_t shares_inherited_once(const struct tree *tree, struct shares group, hold
 {
 	int64_t *most = NULL, total = 0;
 
-	for (const struct share *share = group.list; share < group.list + group.count; share++) {
+	array_each(share, group.list, group.count) {
 		int64_t left =
 			share->member->row->in_total ? holding_of(share, group).inherited : 0;
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/proc_stat.h"
-#include "cli/common/cli.h"
+#include "cli/common/array.h"
 #include "cli/os/proc.h"
 #include "cli/target/ledger_file.h"
 #include "cli/tree/from_dump.h"
@@ -15,25 +15,6 @@
 #include "cli/tree/merge.h"
 #include "cli/tree/pss.h"
 #include "report/notes.h"
-
-static const char *read_open_ledger(struct located *place, struct snapshot *snapshot)
-{
-	struct ledger_file file = { 0 };
-	const char *problem = ledger_file_map(&file, place->fd);
-
-	if (!problem) {
-		/* In this order, so that a process that exits just now is not called dead. */
-		bool is_in_use = locate_is_in_use(place);
-		enum snapshot_reason reason = file.view.header->state == LEDGER_EXITED ?
-						      REASON_EXIT :
-					      is_in_use ? REASON_LIVE :
-							  REASON_DEAD;
-
-		problem = ledger_file_read(&file, snapshot, reason);
-	}
-	ledger_file_unmap(&file);
-	return problem;
-}
 
 /* NULL if the ledger has gone since the census, or after a warning if it cannot be read. */
 static struct snapshot *read_ledger(const struct tree *tree, const struct node *node)
@@ -48,15 +29,13 @@ static struct snapshot *read_ledger(const struct tree *tree, const struct node *
 
 	memcpy(&place.header, &ledger->header, sizeof(place.header));
 	snapshot->omitted = tree->omitted;
-	const char *problem = read_open_ledger(&place, snapshot);
+	const char *problem = target_read_located(&place, snapshot);
 
-	close(place.fd);
 	if (!problem && snapshot->start_ns == ledger->header.start_ns)
 		return snapshot;
 	if (problem)
 		cli_warn("the tree lacks the figures of %s: %s", ledger->path, problem);
-	snapshot_release(snapshot);
-	free(snapshot);
+	member_discard(snapshot);
 	return NULL;
 }
 
@@ -141,8 +120,6 @@ static bool finish(struct tree *tree)
 /* Releases the census. Returns false, without a word, if no process of the tree has a ledger. */
 static bool read_from(struct tree *tree, struct census *census, struct node *root)
 {
-	int64_t *origins = cli_must(calloc(census->count + 1, sizeof(*origins)));
-
 	members_reserve(tree, census->count);
 	for (struct node *node = root; node; node = lineage_next(root, node)) {
 		if (node->in_proc && node->pid == getpid())
@@ -150,12 +127,11 @@ static bool read_from(struct tree *tree, struct census *census, struct node *roo
 		census_ask_process(census, node);
 		node->member = add_node(tree, node, root);
 		if (node->member)
-			member_join_family(tree, node->member, origin_of(node, root), origins);
+			member_join_family(tree, node->member, origin_of(node, root));
 	}
 	if (root)
 		tree->root = (struct tree_root){ root->own_pid, root->ticks,
 						 root->ledger ? root->ledger->header.start_ns : 0 };
-	free(origins);
 	census_release(census);
 	if (has_figures(tree))
 		pss_read(tree);
@@ -182,13 +158,10 @@ bool tree_read(struct tree *tree, struct target *root)
 	if (read_from(tree, census, census_find(census, target_view(root)->header)))
 		return true;
 	/* Its file may be gone, but it can still be read through the target. */
-	struct snapshot *snapshot = cli_must(calloc(1, sizeof(*snapshot)));
+	struct snapshot *snapshot = member_read(root, 0, tree->omitted);
 
-	snapshot->omitted = tree->omitted;
-	if (!target_read(root, snapshot)) {
-		free(snapshot);
+	if (!snapshot)
 		return false;
-	}
 	members_reserve(tree, 1);
 	member_add(tree, snapshot, NULL);
 	return finish(tree);
@@ -291,11 +264,8 @@ struct target *tree_open_first(const struct tree *tree)
 
 void tree_release(struct tree *tree)
 {
-	for (size_t i = 0; i < tree->count; i++) {
-		if (tree->members[i].snapshot)
-			snapshot_release(tree->members[i].snapshot);
-		free(tree->members[i].snapshot);
-	}
+	array_each(member, tree->members, tree->count)
+		member_discard(member->snapshot);
 	snapshot_release(&tree->merged);
 	*tree = (struct tree){ .omitted = tree->omitted, .insists = tree->insists };
 }

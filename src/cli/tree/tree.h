@@ -32,6 +32,12 @@ bool tree_try_pid(struct tree *tree, int64_t pid);
  */
 bool tree_read_again(struct tree *tree, const struct tree *earlier);
 
+/* Whether it is what `report --tree` wrote. */
+static inline bool tree_is_saved(const struct tree *tree)
+{
+	return !tree->count && tree->merged.tables[TABLE_PROCESSES].count;
+}
+
 /* Whether a process with a ledger was running when the tree was read. False for a dump. */
 bool tree_is_running(const struct tree *tree);
 

@@ -91,9 +91,8 @@ void trends_fill(struct snapshot *snapshot)
 
 	for (struct series series = { 0 }; series_next(snapshot, &series);)
 		count++;
-	struct trend_row *rows = cli_must(arena_array(&snapshot->arena, count, sizeof(*rows)));
+	struct trend_row *rows = cli_must(table_make(snapshot, TABLE_TRENDS, count));
 
-	snapshot->tables[TABLE_TRENDS] = (struct table){ rows, count };
 	for (struct series series = { 0 }; series_next(snapshot, &series);) {
 		struct trend trend = trend_in(snapshot, series);
 

@@ -3,12 +3,12 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/texts.h"
 #include "cli/common/array.h"
 
 static bool is_same_series(const struct history_row *a, const struct history_row *b)
 {
-	return a->stack_id == b->stack_id && a->scope == b->scope &&
-	       (a->name == b->name || (a->name && b->name && !strcmp(a->name, b->name)));
+	return a->stack_id == b->stack_id && a->scope == b->scope && is_same_text(a->name, b->name);
 }
 
 bool series_next(const struct snapshot *snapshot, struct series *series)

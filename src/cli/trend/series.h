@@ -17,6 +17,14 @@ struct series_list {
 /* Steps through the series of TABLE_HISTORY, from a zeroed one. Returns false after the last. */
 bool series_next(const struct snapshot *snapshot, struct series *series);
 
+/* The scope of the series of the stacks in this table. */
+static inline enum series_scope series_scope_of(enum table_id table)
+{
+	return table == TABLE_MAPPINGS ? SERIES_MAPPING :
+	       table == TABLE_OBJECTS  ? SERIES_OBJECT :
+					 SERIES_STACK;
+}
+
 /* The first of a scope. It is empty if there is none. */
 struct series series_find(const struct snapshot *snapshot, enum series_scope scope);
 
