@@ -266,6 +266,10 @@ def test_a_comment_changes_no_answer(comment):
     "select count(*) as n from malloc_stats_totals",
     "select count(*) as n from memory_sizes",
     "create temp view v as select * from memory_history; select count(*) as n from v",
+    "create table t as select * from memory_stack_frames; select count(*) as n from t",
+    "create table t (a); insert into t select 1 from memory_sizes; select count(*) as n from t",
+    "create table t as with recursive up(i) as (select 1 union all select i + 1 from up where "
+    "i <> (select count(*) from memory_sizes)) select i from up; select count(*) as n from t",
 ])
 def test_a_table_is_filled_however_the_query_reaches_it(server, query):
     assert ask(server.pid, query)[0]["n"] > 0

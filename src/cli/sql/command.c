@@ -59,10 +59,15 @@ static struct sql_needs needs_of(const char *query)
 		char *translation = translate(&query);
 		sqlite3_stmt *statement = NULL;
 
-		/* It may fail only here, if it uses a table that an earlier statement creates. */
+		needs.creates = false;
+		/* It may fail only here, if it depends on an earlier statement that did not run. */
 		is_prepared = translation || sqlite3_prepare_v2(outline, query, -1, &statement,
 								&query) == SQLITE_OK;
-		needs.everything |= !is_prepared || !sqlite3_stmt_readonly(statement);
+		/* Later statements may use what this one makes, which is empty here. */
+		if (is_prepared && needs.creates)
+			needs.everything |= sqlite3_step(statement) != SQLITE_DONE;
+		else
+			needs.everything |= !is_prepared || !sqlite3_stmt_readonly(statement);
 		sqlite3_finalize(statement);
 		sqlite3_free(translation);
 	}

@@ -343,6 +343,8 @@ static int note_read(void *context, int action, const char *table, const char *c
 	struct sql_needs *needs = context;
 
 	(void)view;
+	needs->creates |= action == SQLITE_CREATE_TABLE || action == SQLITE_CREATE_TEMP_TABLE ||
+			  action == SQLITE_CREATE_VIEW || action == SQLITE_CREATE_TEMP_VIEW;
 	if (action != SQLITE_READ)
 		return SQLITE_OK;
 	if (strncmp(table, OUTLINE, strlen(OUTLINE)) != 0) {
@@ -358,11 +360,20 @@ static int note_read(void *context, int action, const char *table, const char *c
 	return SQLITE_OK;
 }
 
+static int interrupt(void *unused)
+{
+	(void)unused;
+	return true;
+}
+
 sqlite3 *sql_database_outline(struct sql_needs *needs)
 {
+	enum { MOST_STEPS = 100000 };
 	sqlite3 *outline = sql_database_build(
 		&(struct sql_contents){ .tree = &(struct snapshot){ 0 }, .labelled = true });
 
 	sqlite3_set_authorizer(outline, note_read, needs);
+	/* A recursive query that ends on the real rows may never end on none. */
+	sqlite3_progress_handler(outline, MOST_STEPS, interrupt, NULL);
 	return outline;
 }

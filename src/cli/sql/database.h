@@ -17,6 +17,7 @@ struct sql_needs {
 	bool merged;	 /* a table of the schema "tree" */
 	bool rss;	 /* a column with RSS */
 	bool everything; /* it may read more than was seen, as VACUUM does */
+	bool creates;	 /* the statement that was last prepared makes a table or a view */
 };
 
 struct sql_contents {
