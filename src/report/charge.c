@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/texts.h"
-#include "base/writer.h"
 #include "report/user_frame.h"
 
 /* A Python frame, or a JIT frame that is known to be of a script and not a stub of its runtime. */

@@ -1,7 +1,5 @@
 #include "report/take.h"
 
-#include <string.h>
-
 #include "base/os.h"
 #include "base/sort.h"
 #include "report/allocator_tables.h"

@@ -1,11 +1,11 @@
 /* Threads that pile up, or that nobody joins. Their stacks are not heap. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/os.h"
 #include "base/proc_stat.h"
 #include "cli/analysis/finders.h"
-#include "cli/common/array.h"
 #include "cli/os/proc.h"
 
 enum { LEAST_PILE = 32, MANY_THREADS = 200, EPOCHS = 128 };

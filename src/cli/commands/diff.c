@@ -1,6 +1,5 @@
 #include <jansson.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/escape.h"
 #include "base/human.h"

@@ -1,7 +1,6 @@
 #include "cli/page/descendants.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 

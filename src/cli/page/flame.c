@@ -1,7 +1,5 @@
 #include "cli/page/flame.h"
 
-#include <string.h>
-
 #include "cli/common/array.h"
 #include "cli/page/document.h"
 #include "cli/profile/jemalloc_source.h"

@@ -5,7 +5,7 @@
 
 #include "base/os.h"
 #include "base/texts.h"
-#include "cli/common/array.h"
+#include "cli/common/cli.h"
 #include "cli/profile/mapped_file.h"
 #include "cli/symbols/frame_names.h"
 #include "report/tables.h"

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/os.h"
 #include "cli/common/array.h"
 #include "cli/os/pages.h"
 #include "cli/resident/claims.h"

@@ -1,7 +1,5 @@
 #include "cli/tree/from_dump.h"
 
-#include <string.h>
-
 #include "cli/common/array.h"
 #include "cli/tree/membership.h"
 

@@ -1,6 +1,5 @@
 #include "cli/tree/shares.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/texts.h"
