@@ -22,7 +22,7 @@ struct scrape {
 	struct exposition all;
 	struct member *members;
 	size_t member_count;
-	int64_t unreadable;
+	int64_t exported, unreadable;
 	int waits;
 };
 
@@ -99,12 +99,18 @@ static bool repeats_pid(const struct member *members, size_t index)
 	return false;
 }
 
-static void count_processes(struct exposition *exposition, const char *labels, int64_t count)
+static void print_process_counts(const struct scrape *scrape, FILE *out)
 {
 	static const char help[] = "Running processes that were exported, omitted or unreadable.";
+	int64_t omitted = (int64_t)scrape->member_count - scrape->exported;
+	struct metric_series counts[] = {
+		{ "processes", help, "state=\"exported\"", scrape->exported, 0 },
+		{ "processes", help, "state=\"omitted\"", omitted, 0 },
+		{ "processes", help, "state=\"unreadable\"", scrape->unreadable, 0 },
+	};
 
-	array_add(exposition->series, exposition->count,
-		  (struct metric_series){ "processes", help, labels, count, 0 });
+	exposition_print(&(struct exposition){ .series = counts, .count = ARRAY_LENGTH(counts) },
+			 out);
 }
 
 /* The oldest, so that no newcomer pushes out a process that is being watched. */
@@ -112,20 +118,16 @@ static struct exposition choose_members(struct scrape *scrape)
 {
 	struct exposition chosen = { .arena = scrape->all.arena };
 	const struct member *members = scrape->members;
-	int64_t exported = 0;
 
 	array_sort(scrape->members, scrape->member_count, sizeof(*members), compare_ages);
-	for (size_t i = 0; i < scrape->member_count && exported < scrape->scraper->max_processes;
-	     i++) {
+	for (size_t i = 0;
+	     i < scrape->member_count && scrape->exported < scrape->scraper->max_processes; i++) {
 		if (repeats_pid(members, i))
 			continue;
 		for (size_t at = members[i].first; at < members[i].end; at++)
 			array_add(chosen.series, chosen.count, scrape->all.series[at]);
-		exported++;
+		scrape->exported++;
 	}
-	count_processes(&chosen, "state=\"exported\"", exported);
-	count_processes(&chosen, "state=\"omitted\"", (int64_t)scrape->member_count - exported);
-	count_processes(&chosen, "state=\"unreadable\"", scrape->unreadable);
 	free(scrape->all.series);
 	free(scrape->members);
 	return chosen;
@@ -145,4 +147,5 @@ void scrape_print(struct scraper *scraper, FILE *out)
 	exposition_release(&scraper->last);
 	scraper->last = exposition;
 	exposition_print(&exposition, out);
+	print_process_counts(&scrape, out);
 }
