@@ -103,17 +103,22 @@ static void show_signal(const struct options *options, struct writer *out)
 
 static const char *parse_precision(struct options *options, const char *value)
 {
-	int64_t bytes;
+	bool is_peak = is_word(value, "peak");
+	int64_t bytes = DEFAULT_PRECISION_BYTES;
 
-	if (!parse_size(value, &bytes) || bytes > MAX_PRECISION_BYTES)
-		return "a size from 0 to 1G, such as 65536 or 64K";
+	if (!is_peak && (!parse_size(value, &bytes) || bytes > MAX_PRECISION_BYTES))
+		return "a size from 0 to 1G, such as 65536 or 64K, or peak";
 	options->precision_bytes = bytes;
+	options->has_exact_peak = is_peak;
 	return NULL;
 }
 
 static void show_precision(const struct options *options, struct writer *out)
 {
-	writer_format(out, "%ld", options->precision_bytes);
+	if (options->has_exact_peak)
+		writer_text(out, "peak");
+	else
+		writer_format(out, "%ld", options->precision_bytes);
 }
 
 static const char *parse_directory(struct options *options, const char *value)
@@ -270,8 +275,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	  "text by default, json for a path that ends in .json", parse_format, show_format },
 	{ "signal", OPTION_PREFIX "SIGNAL", "SIGNAL",
 	  "the signal that dumps a summary (default USR2), or none", parse_signal, show_signal },
-	{ "precision", OPTION_PREFIX "PRECISION", "SIZE",
-	  "per-thread slack of the watermarks (default 64K); 0 is exact and slower",
+	{ "precision", OPTION_PREFIX "PRECISION", "SIZE|peak",
+	  "per-thread slack of the watermarks (default 64K); 0 makes all exact, peak only the heap's",
 	  parse_precision, show_precision },
 	{ "dir", OPTION_PREFIX "DIR", "PATH",
 	  "where live ledgers are kept (default heapledger-UID in /dev/shm or /tmp), or none",
@@ -379,8 +384,9 @@ const char *options_resolve_conflict(struct options *options)
 			       "light mode sees only a sample of the blocks, so it cannot give all of them stacks" :
 			       "light mode counts nothing but its samples, so their stacks cannot be off";
 	}
-	if (options->precision_bytes == DEFAULT_PRECISION_BYTES)
+	if (options->precision_bytes == DEFAULT_PRECISION_BYTES && !options->has_exact_peak)
 		return NULL;
+	options->has_exact_peak = false;
 	options->precision_bytes = DEFAULT_PRECISION_BYTES;
 	return "light mode estimates its peaks, so it cannot keep to a precision";
 }

@@ -43,6 +43,7 @@ struct options {
 	enum directory_kind directory;
 	int signal; /* 0 for none */
 	int64_t precision_bytes;
+	bool has_exact_peak;
 	int64_t dump_above_bytes; /* 0 for off */
 	enum stacks_mode stacks;
 	int64_t stacks_period_bytes; /* for STACKS_BY_PERIOD */

@@ -1,6 +1,7 @@
 #include "count/count.h"
 
 #include "count/bucket.h"
+#include "count/peak.h"
 #include "count/remote_free.h"
 #include "count/thread.h"
 #include "count/watermark.h"
@@ -62,11 +63,6 @@ bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bu
 	return true;
 }
 
-void count_note_single_thread_peak(struct ledger *ledger, const struct thread *thread)
-{
-	rows_note_single_thread_level(ledger, meter_unused(&thread->total)[BYTES]);
-}
-
 static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
 {
 	struct bucket *bucket = ledger_at(actor.ledger, at);
@@ -76,8 +72,8 @@ static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
 	rows_step(actor.ledger, route, IN_ALL, block);
 	amount_add_atomically(&bucket->alloc, block);
 	rows_watch_threshold(actor.ledger, 0);
-	if (actor.ledger->notes_each_peak && actor.thread)
-		rows_note_single_thread_level(actor.ledger, 0);
+	if (actor.ledger->notes_each_peak && (actor.thread || actor.ledger->shares_level))
+		peak_after_alloc(actor.ledger, NULL, block);
 	return owner_id_of(at, 0);
 }
 
@@ -108,7 +104,7 @@ owner_id_t count_alloc(struct actor actor, ref event, amount block)
 	meter_alloc(ledger, &thread->total, bucket_route(ledger, bucket)->total, block);
 	amount_add(&bucket->alloc, block);
 	if (ledger->notes_each_peak)
-		count_note_single_thread_peak(ledger, thread);
+		peak_after_alloc(ledger, &thread->total, block);
 	return owner_id_of(at, bucket->generation);
 }
 
@@ -134,21 +130,16 @@ void count_free(struct actor actor, owner_id_t owner_id, amount block)
 		close_meters_if_single_threaded(actor, bucket_route(ledger, bucket));
 		remote_free_at_once(ledger, pool_of(actor), owner_id, block);
 	}
-}
-
-static int64_t peak_bytes_of(const struct ledger *ledger)
-{
-	return ledger->notes_each_peak ? ledger->single_thread_peak_bytes :
-					 counter_load(&ledger->global_row->high.of[BYTES]);
+	peak_after_free(ledger, block);
 }
 
 owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id_t old,
 			 uint64_t old_bytes)
 {
-	int64_t peak_bytes = peak_bytes_of(actor.ledger);
+	int64_t old_peak_bytes = peak_bytes(actor.ledger);
 	owner_id_t new = count_alloc(actor, event, one_block(bytes));
 
-	if (peak_bytes_of(actor.ledger) > peak_bytes)
+	if (peak_bytes(actor.ledger) > old_peak_bytes)
 		atomic_store_explicit(&actor.ledger->view.header->high_realloc_bytes,
 				      (int64_t)old_bytes, memory_order_relaxed);
 	count_free(actor, old, one_block(old_bytes));
@@ -205,4 +196,5 @@ void count_free_reentered(struct ledger *ledger, amount block)
 	ledger_mark_degraded(ledger, DEGRADED_REENTERED);
 	free_in_common((struct actor){ .ledger = ledger },
 		       ledger_at(ledger, ledger->overflow_bucket), block);
+	peak_after_free(ledger, block);
 }

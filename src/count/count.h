@@ -90,9 +90,6 @@ owner_id_t count_realloc(struct actor actor, ref event, uint64_t bytes, owner_id
 owner_id_t count_unclaim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 owner_id_t count_claim(struct actor actor, owner_id_t owner_id, uint64_t bytes);
 
-/* After count_try_new_high, in a ledger with notes_each_peak. */
-void count_note_single_thread_peak(struct ledger *ledger, const struct thread *thread);
-
 /* Whether the owner id names an active bucket of the caller's. If so, fills in `active`. */
 bool count_find_active(struct actor actor, owner_id_t owner_id, struct active_bucket *active);
 

@@ -4,6 +4,7 @@
 
 #include "base/os.h"
 #include "count/bucket.h"
+#include "count/peak.h"
 #include "ledger/registry.h"
 
 /* The precision in blocks is the precision in bytes, divided by this. */
@@ -65,7 +66,16 @@ void ledger_allow_windows(struct ledger *ledger)
 	enum { WINDOW_BYTES = 64 << 10 };
 
 	ledger->precision = (amount){ WINDOW_BYTES / BYTES_PER_BLOCK, WINDOW_BYTES };
-	ledger->windows_until_second_thread = true;
+	ledger->at_second_thread = ENDS_WINDOWS;
 	ledger->notes_each_peak = true;
 	ledger->view.header->has_windows = true;
+}
+
+void ledger_keep_exact_peak(struct ledger *ledger)
+{
+	ledger->notes_each_peak = true;
+	if (__libc_single_threaded)
+		ledger->at_second_thread = SHARES_LEVEL;
+	else
+		peak_share_level(ledger);
 }

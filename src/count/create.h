@@ -15,6 +15,9 @@ amount ledger_live(const struct ledger *ledger);
 
 /*
  * A single thread's marks are exact at any precision, so a new ledger of precision 0 may use
- * windows until it gets a second thread. Call thread_end_windows before that thread starts.
+ * windows until it gets a second thread. Call thread_expect_second before that thread starts.
  */
 void ledger_allow_windows(struct ledger *ledger);
+
+/* Keeps a new ledger's peak in bytes exact at any precision. It needs the same call. */
+void ledger_keep_exact_peak(struct ledger *ledger);

@@ -3,6 +3,7 @@ core_sources += files(
   'count.c',
   'create.c',
   'meter.c',
+  'peak.c',
   'remote_free.c',
   'thread.c',
   'thread_record.c',

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "ledger/records.h"
+#include "count/peak.h"
 
 enum { BATCH_BITS = 5 };
 
@@ -41,6 +41,7 @@ static ALWAYS_INLINE bool remote_try_free(const struct ledger *ledger, struct th
 		return false;
 	thread->unsent_room = room;
 	amount_add(&batch->sum, block);
+	peak_after_free(ledger, block);
 	return true;
 }
 

@@ -1,7 +1,7 @@
 #include "count/thread.h"
 
 #include "count/bucket.h"
-#include "count/meter.h"
+#include "count/peak.h"
 #include "count/remote_free.h"
 #include "count/thread_record.h"
 #include "count/watermark.h"
@@ -15,7 +15,7 @@ ref thread_start(struct ledger *ledger, ref pool)
 	int64_t id = ++header->threads_started;
 	ref at = thread_record_take(ledger);
 
-	if (id > 1 && ledger->notes_each_peak)
+	if (id > 1 && ledger->notes_each_peak && !ledger->shares_level)
 		ledger->notes_each_peak = false;
 	if (!at)
 		return 0;
@@ -68,18 +68,20 @@ static void leave_routes(struct ledger *ledger, struct thread *thread)
 	}
 }
 
-void thread_end_windows(struct ledger *ledger, struct thread *thread)
+void thread_expect_second(struct ledger *ledger, struct thread *thread)
 {
 	leave_routes(ledger, thread);
-	rows_end_windows(ledger);
+	if (ledger->at_second_thread == SHARES_LEVEL)
+		peak_share_level(ledger);
+	else
+		rows_end_windows(ledger);
+	ledger->at_second_thread = CHANGES_NOTHING;
 }
 
 static void apply_reset(struct ledger *ledger, struct thread *thread, uint32_t epoch)
 {
 	meter_reset(&thread->total);
-	if (ledger->notes_each_peak)
-		ledger->single_thread_peak_bytes = ledger->global_row->reserved.of[BYTES] -
-						   meter_unused(&thread->total)[BYTES];
+	peak_restart(ledger, &thread->total);
 	for (ref at = thread->thread_events; at;) {
 		struct thread_event *thread_event = ledger_at(ledger, at);
 

@@ -30,10 +30,10 @@ ref thread_bucket(struct ledger *ledger, ref thread, ref event);
 void thread_close_meters(struct ledger *ledger, struct thread *thread, ref event);
 
 /*
- * Switches a ledger with windows_until_second_thread to precision 0, just before that thread
- * starts. The caller's cached buckets are no longer active afterwards.
+ * Makes the change that at_second_thread asks for, just before that thread starts. The caller's
+ * cached buckets are no longer active afterwards.
  */
-void thread_end_windows(struct ledger *ledger, struct thread *thread);
+void thread_expect_second(struct ledger *ledger, struct thread *thread);
 
 /* The exit fold. The record must not be used afterwards. `ran` is false if it never started. */
 void thread_fold(struct ledger *ledger, ref thread, bool ran);

@@ -1,6 +1,6 @@
 #include "count/watermark.h"
 
-#include "base/os.h"
+#include "count/peak.h"
 #include "ledger/request.h"
 
 #define NO_MOVE INT64_MIN
@@ -12,17 +12,6 @@ static void note_reached(struct row *row, int64_t bytes)
 		row->reached_bytes = 0;
 }
 
-static void note_peak(struct ledger *ledger)
-{
-	struct ledger_header *header = ledger->view.header;
-
-	atomic_store_explicit(&header->high_ns, os_clock_ns(CLOCK_REALTIME_COARSE),
-			      memory_order_relaxed);
-	atomic_store_explicit(&header->high_realloc_bytes, 0, memory_order_relaxed);
-	/* This need not be an atomic add, since it matters only that the number changes. */
-	atomic_store_explicit(&header->peak_number, header->peak_number + 1, memory_order_release);
-}
-
 static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64_t bytes,
 				   int64_t surplus_bytes)
 {
@@ -31,17 +20,7 @@ static NOINLINE void note_new_high(struct ledger *ledger, struct row *row, int64
 		return;
 	atomic_store_explicit(&ledger->view.header->high_bytes, bytes, memory_order_relaxed);
 	if (!ledger->notes_each_peak)
-		note_peak(ledger);
-}
-
-void rows_note_single_thread_level(struct ledger *ledger, int64_t unused_bytes)
-{
-	int64_t level_bytes = ledger->global_row->reserved.of[BYTES] - unused_bytes;
-
-	if (level_bytes > ledger->single_thread_peak_bytes) {
-		ledger->single_thread_peak_bytes = level_bytes;
-		note_peak(ledger);
-	}
+		peak_note(ledger);
 }
 
 void rows_end_windows(struct ledger *ledger)
@@ -57,7 +36,6 @@ void rows_end_windows(struct ledger *ledger)
 			     level - amount_max(amount_load(&row->free_capacity), NOTHING));
 	}
 	ledger->precision = NOTHING;
-	ledger->windows_until_second_thread = false;
 	ledger->notes_each_peak = false;
 	ledger->view.header->has_windows = false;
 }

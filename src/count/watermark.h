@@ -34,9 +34,5 @@ void rows_step(struct ledger *ledger, const struct route *route, unsigned scopes
  */
 int64_t rows_watch_threshold(struct ledger *ledger, int64_t surplus_bytes);
 
-/*
- * The first is for a ledger with notes_each_peak, and is told how far the one thread is below its
- * ceiling. The second is for one with windows_until_second_thread, and needs every meter closed.
- */
-void rows_note_single_thread_level(struct ledger *ledger, int64_t unused_bytes);
+/* Switches to precision 0. Every meter must be closed. */
 void rows_end_windows(struct ledger *ledger);

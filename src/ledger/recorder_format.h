@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 #include "ledger/format.h"
 
 enum {
@@ -217,8 +219,12 @@ struct extension {
 	_Atomic int64_t attach_ns, detach_ns;
 	/* In light mode, these give the errors of the totals. Variances are as in struct stack. */
 	_Atomic int64_t longest_period_bytes, samples_taken, variance, high_variance;
-	_Atomic ref others[STACK_KINDS]; /* the stacks "(other)" */
-	char spare[148];
+	_Atomic ref others[STACK_KINDS];   /* the stacks "(other)" */
+	_Atomic uint32_t has_shared_level; /* so peak_bytes is the global row's exact high mark */
+	char spare[16];
+	/* See count/peak.h. Every call may write these, so they have a cache line of their own. */
+	_Atomic int64_t shared_level_bytes, peak_bytes;
+	char more_spare[112];
 	struct size_power {
 		_Atomic int64_t alloc_count, current_count; /* in COUNT_UNIT */
 	} sizes[SIZE_POWERS];
@@ -237,5 +243,6 @@ _Static_assert(sizeof(struct frame_block) == 64, "the format is fixed");
 _Static_assert(sizeof(struct stack) == 192, "the format is fixed");
 _Static_assert(sizeof(struct stack_usage) == 64, "the format is fixed");
 _Static_assert(sizeof(struct extension) == 1040, "the format is fixed");
+_Static_assert(offsetof(struct extension, shared_level_bytes) == 128, "it starts a cache line");
 _Static_assert(sizeof(struct timeline) == 3112, "the format is fixed");
 _Static_assert(sizeof(struct series_record) == 3120, "the format is fixed");

@@ -30,10 +30,9 @@ struct ledger {
 	_Atomic int64_t threshold_bytes; /* passing it posts REQUEST_THRESHOLD; 0 for none */
 	_Atomic int64_t full_until_ns;
 	_Atomic ref index;
-	bool windows_until_second_thread; /* see ledger_allow_windows */
-	/* While there is one thread, the very call that makes a new peak is noted. */
-	_Atomic bool notes_each_peak;
-	int64_t single_thread_peak_bytes;
+	enum { CHANGES_NOTHING, ENDS_WINDOWS, SHARES_LEVEL } at_second_thread;
+	_Atomic bool notes_each_peak; /* these two are explained in count/peak.h */
+	bool shares_level;
 	struct shadow *_Atomic shadow; /* NULL until the first fork */
 	_Atomic uint32_t forks_under_way;
 

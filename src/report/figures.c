@@ -112,6 +112,11 @@ static struct marks shared_marks(const struct tally *tally, const struct row_tal
 	marks.high = clamp(marks.high, amount_min(reached - unsent, high), high);
 	marks.low = clamp(marks.low, low - widest - unsent, low);
 	marks.reached = is_single_threaded ? marks.high : reached - unsent;
+	const struct extension *extension = view_extension(tally->view);
+
+	if (extension->has_shared_level && row->record.key[ROW_SCOPE] == SCOPE_GLOBAL &&
+	    !row->record.key[ROW_EVENT])
+		marks.high[BYTES] = marks.reached[BYTES] = extension->peak_bytes;
 	return marks;
 }
 

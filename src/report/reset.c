@@ -45,6 +45,16 @@ static void restart_row(const struct row_tally *shared)
 	}
 }
 
+static void restart_extension(struct extension *extension)
+{
+	for (int i = 0; extension && i < SIZE_POWERS; i++)
+		extension->sizes[i].alloc_count = extension->sizes[i].current_count;
+	if (extension && extension->has_shared_level) {
+		extension->peak_bytes = extension->shared_level_bytes;
+		raise_to(&extension->peak_bytes, &extension->shared_level_bytes);
+	}
+}
+
 /* Only the owner may write the sums, so a reset stores baselines that readers subtract. */
 static void set_baselines(const struct meter_tally *meters, size_t count)
 {
@@ -92,12 +102,7 @@ static const char *restart(const struct ledger_view *view, struct arena *scratch
 	header->reset_epoch++;
 	header->peak_number++;
 	header->high_realloc_bytes = 0;
-	for (int i = 0; header->extension && i < SIZE_POWERS; i++) {
-		struct extension *extension = view_find(view, header->extension, RECORD_EXTENSION);
-
-		if (extension)
-			extension->sizes[i].alloc_count = extension->sizes[i].current_count;
-	}
+	restart_extension(view_find(view, header->extension, RECORD_EXTENSION));
 	request_slow_path_of_all(view);
 	for (size_t i = 0; i < tally.counts[RECORD_ROW] && header->reset_turn == turn; i++)
 		restart_row(&tally.rows[i]);

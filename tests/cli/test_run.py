@@ -270,7 +270,7 @@ def test_sets_up_jemalloc(flags, conf, detected, profiling, tmp_path):
 def test_max_peak_is_exact_to_the_byte():
     steps = [SUBJECT, "hold", 1000, "spike", 24]
     dump, = snapshots("--max-peak=1k", *steps)
-    assert variable(dump, "heapledger_precision") == "0"
+    assert variable(dump, "heapledger_precision") == "peak"
     done = heapledger("run", "--max-peak=1023", *steps, status=1)
     assert "peaked at 1.00 KiB, which is 1 B over --max-peak" in done.stderr
 

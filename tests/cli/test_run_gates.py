@@ -29,6 +29,15 @@ def test_max_peak_says_how_much_is_the_old_block_of_a_realloc():
     gate("--max-rss=150M", CASES, "realloc")
 
 
+@pytest.mark.parametrize("cases", [["handoff"], ["spike", "handoff"], ["handoff", "spike"],
+                                   ["handoff", "realloc", "handoff"]])
+@pytest.mark.parametrize("stacks", ["auto", "all"])
+def test_max_peak_finds_the_same_peak_as_precision_0(cases, stacks):
+    found = [verdict("--max-peak=1", f"--stacks={stacks}", *flags, CASES, *cases, status=1)
+             ["max-peak"]["violations"][0] for flags in ([], ["--precision=0"])]
+    assert len({one[key] for one in found for key in ("bytes", "peak_bytes")}) == 1
+
+
 def test_with_a_precision_max_peak_fails_only_on_what_is_certain():
     words = ["--precision=64K", CASES, "handoff"]
     failed = verdict("--max-peak=1", *words, status=1)["max-peak"]["violations"][0]

@@ -237,6 +237,8 @@ static void check_row(const struct snapshot *snapshot, int kind, int subject, in
 	assert_amount(row->count_alloc, row->bytes_alloc, truth->alloc);
 	assert_amount(row->count_free, row->bytes_free, truth->free);
 	check_marks(row, truth, just_reset);
+	if (kind == GLOBAL && event == TOTAL && model.driver->has_exact_peak)
+		assert_int_equal(row->high_bytes_error, 0);
 	if (kind <= POOL)
 		assert_amount(row->orphan_count, row->orphan_bytes, truth->orphans);
 	if (kind == THREAD)

@@ -38,6 +38,7 @@ struct driver {
 	int64_t precision_bytes;
 	int threads;   /* how many may be alive at once */
 	int strangers; /* threads beside the model's, whose blocks are in the totals over events */
+	bool has_exact_peak;
 };
 
 /* Checks every row after each of `steps` random steps. Ends with no thread and no block left. */

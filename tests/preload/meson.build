@@ -3,7 +3,7 @@ foreach name, precisions : {
   'dimensions': ['64K'],
   'endurance': ['64K'],
   'interruptions': ['64K'],
-  'model': ['0', '1K', '64K'],
+  'model': ['0', '1K', '64K', 'peak'],
   'requests': ['64K'],
   'scenarios': ['0'],
 }

@@ -1,10 +1,27 @@
 /* The whole library against the model: real threads, real blocks, and the API. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "preload/crew.h"
+
+/* The model cannot know libc's own blocks, so it is the sums that vouch for the shared level. */
+static void take_snapshot(struct snapshot *snapshot)
+{
+	const struct extension *extension = view_extension(crew_ledger());
+	bool wants_peak = !strcmp(getenv("HEAPLEDGER_PRECISION"), "peak");
+
+	crew_snapshot(snapshot);
+	assert_int_equal(extension->has_shared_level, wants_peak);
+	if (wants_peak)
+		assert_int_equal(extension->shared_level_bytes,
+				 snapshot_global(snapshot)->current_bytes);
+}
 
 static void walk(uint64_t seed)
 {
-	struct driver driver = { crew_perform, crew_snapshot, crew_precision_bytes(), MODEL_THREADS,
-				 1 };
+	struct driver driver = {
+		crew_perform, take_snapshot, crew_precision_bytes(), MODEL_THREADS, 1, false
+	};
 
 	model_walk(&driver, seed, 4000);
 }

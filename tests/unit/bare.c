@@ -67,7 +67,10 @@ owner_id_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes)
 		return thread->owner_id;
 	thread->owner_id = count_alloc(bare_enter(thread), event, one_block(bytes));
 	thread->event =
-		count_find_active(thread->actor, thread->owner_id, &thread->active) ? event : 0;
+		!store.ledger.shares_level && count_find_active(thread->actor, thread->owner_id,
+								&thread->active) ?
+			event :
+			0;
 	thread->has_fast_path = thread->event && bytes % 2;
 	if (thread->has_fast_path)
 		fast_path_open(&thread->fast_path, thread->active);

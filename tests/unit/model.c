@@ -1,5 +1,6 @@
 /* The ledger against the model, for every row of every table. */
 #include "common/model.h"
+#include "count/peak.h"
 #include "count/thread.h"
 #include "ledger/registry.h"
 #include "unit/bare.h"
@@ -51,7 +52,7 @@ static void perform(struct step *step)
 
 static void walk(int64_t precision_bytes, int thread_count)
 {
-	struct driver driver = { perform, bare_snapshot, precision_bytes, thread_count, 0 };
+	struct driver driver = { perform, bare_snapshot, precision_bytes, thread_count, 0, false };
 
 	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
 		ledger = bare_ledger(precision_bytes);
@@ -86,6 +87,17 @@ static void marks_keep_their_error_at_the_default_precision(void **state)
 	walk(64 << 10, MODEL_THREADS);
 }
 
+static void a_shared_level_makes_the_peak_exact_at_the_default_precision(void **state)
+{
+	struct driver driver = { perform, bare_snapshot, 64 << 10, MODEL_THREADS, 0, true };
+
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		ledger = bare_ledger(driver.precision_bytes);
+		peak_share_level(ledger);
+		model_walk(&driver, seed, STEPS);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -94,6 +106,7 @@ int main(void)
 		cmocka_unit_test(marks_keep_their_error_when_the_slack_is_smaller_than_a_block),
 		cmocka_unit_test(marks_keep_their_error_when_the_slack_is_a_few_blocks),
 		cmocka_unit_test(marks_keep_their_error_at_the_default_precision),
+		cmocka_unit_test(a_shared_level_makes_the_peak_exact_at_the_default_precision),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -36,7 +36,7 @@ def churn(bench: Bench, load: Sequence[str], contender: Contender) -> float:
 def time_calls(bench: Bench) -> None:
     """Many short runs, since a machine's speed changes from second to second."""
     close = ["bare", "header only", "heapledger", "light", "jemalloc prof"]
-    far = ["stacks all", "precision 0", "memusage", "heaptrack"]
+    far = ["stacks all", "precision peak", "precision 0", "memusage", "heaptrack"]
     print_heading("time for a malloc and a free", close + far)
     for allocator, jemalloc in ALLOCATORS.items():
         for name, load in LOADS.items():

@@ -53,6 +53,7 @@ class Bench:
             Contender("heapledger", ours),
             Contender("light", {**ours, "HEAPLEDGER_MODE": "light"}),
             Contender("stacks all", {**ours, "HEAPLEDGER_STACKS": "all"}, slowness=3),
+            Contender("precision peak", {**ours, "HEAPLEDGER_PRECISION": "peak"}, slowness=2),
             Contender("precision 0", {**ours, "HEAPLEDGER_PRECISION": "0"}, slowness=3),
             Contender("output none", {**ours, "HEAPLEDGER_OUTPUT": "none"}),
         ]

@@ -104,7 +104,7 @@ static int read_options(const struct invocation *call, struct options *options)
 
 	options_init(options, getenv("TMPDIR"));
 	if (call->values[FLAG_MAX_PEAK])
-		setenv(PRECISION_VARIABLE, "0", 1);
+		setenv(PRECISION_VARIABLE, "peak", 1);
 	if (scan_gate)
 		setenv(STACKS_VARIABLE, "all", 1);
 	for (size_t i = 0; i < OPTION_COUNT; i++) {

@@ -1,5 +1,7 @@
 #include "preload/state/bucket_cache.h"
 
+#include <string.h>
+
 #include "preload/sys/loader.h"
 
 _Static_assert(sizeof(struct bucket_cache) <= UINT16_MAX, "a hint can reach every entry");
@@ -7,7 +9,8 @@ _Static_assert(sizeof(struct bucket_cache) <= UINT16_MAX, "a hint can reach ever
 static struct cached_bucket *point_at(struct bucket_cache *cache, uint16_t *hint,
 				      struct cached_bucket *entry)
 {
-	*hint = (uint16_t)((char *)entry - (char *)cache);
+	if (!cache->is_hidden)
+		*hint = (uint16_t)((char *)entry - (char *)cache);
 	return entry;
 }
 
@@ -47,6 +50,8 @@ void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket
 {
 	struct cache_key key = entry->key;
 
+	if (cache->is_hidden)
+		return;
 	/* Under a named event, a module's entry must match frees only. */
 	if (!cache->caller_mask && entry != cache->named)
 		key.span = 0;
@@ -126,4 +131,11 @@ void cache_clear(struct bucket_cache *cache)
 	cache->named = NULL;
 	for (; cache->count; cache->count--)
 		cache_key_retire(&cache->list[cache->count - 1].key);
+}
+
+void cache_hide(struct bucket_cache *cache)
+{
+	cache->is_hidden = true;
+	memset(cache->caller_hints, 0, sizeof(cache->caller_hints));
+	memset(cache->tag_hints, 0, sizeof(cache->tag_hints));
 }

@@ -35,7 +35,7 @@ struct bucket_cache {
 	struct cached_bucket nothing; /* it stays zero, for the hints that are 0 */
 	struct cache_key fast_key;
 	struct fast_path fast_path;
-	bool has_fast_path;
+	bool has_fast_path, is_hidden;
 	/* This is HINT_MASK, or 0 under a named event, so that every return address uses hint 0. */
 	uint32_t caller_mask;
 	struct cached_bucket *named;
@@ -154,3 +154,9 @@ void cache_remember(struct bucket_cache *cache, const struct cached_bucket *entr
 void cache_use_event(struct bucket_cache *cache, uint32_t named_event);
 
 void cache_clear(struct bucket_cache *cache);
+
+/*
+ * From now on only a search finds an entry, so the inline code in the hooks counts nothing. That
+ * code does not add to a shared level (count/peak.h).
+ */
+void cache_hide(struct bucket_cache *cache);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "count/peak.h"
 #include "preload/sample/header_stack.h"
 #include "preload/sys/redirect.h"
 #include "preload/track/enter.h"
@@ -32,7 +33,7 @@ static ALWAYS_INLINE struct cached_bucket *count_in_cache(amount block, uintptr_
 	if (!count_try_new_high(entry->active, block))
 		return NULL;
 	if (unlikely(state->ledger->notes_each_peak))
-		count_note_single_thread_peak(state->ledger, state->thread);
+		peak_after_alloc(state->ledger, &state->thread->total, block);
 	return entry;
 }
 
@@ -86,7 +87,9 @@ static ALWAYS_INLINE void count_free_in_bucket(uint64_t full_tag, amount block)
 
 	if (entry)
 		cache_close_fast_path(cache);
-	if (!entry || !count_try_free(entry->active, block))
+	if (entry && count_try_free(entry->active, block))
+		peak_after_free(tls.state->ledger, block);
+	else
 		slow_path_free(full_tag, block);
 }
 
@@ -102,17 +105,19 @@ static ALWAYS_INLINE uint64_t try_resized_block(size_t size, uintptr_t return_ad
 		return cache->fast_key.tag;
 	if (!ledger)
 		return 0;
-	int64_t peak_bytes = ledger->single_thread_peak_bytes;
+	int64_t old_peak_bytes = counter_load(&ledger->extension->peak_bytes);
 	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
 
 	if (!entry)
 		return 0;
-	if (ledger->single_thread_peak_bytes > peak_bytes)
+	if (counter_load(&ledger->extension->peak_bytes) > old_peak_bytes)
 		ledger->view.header->high_realloc_bytes = (int64_t)old_size;
 	/* A realloc counts the new block first, and only then frees the old one. */
 	uint64_t tag = entry->key.tag;
 
-	if (tag != old->tag || !count_try_free(entry->active, one_block(old_size)))
+	if (tag == old->tag && count_try_free(entry->active, one_block(old_size)))
+		peak_after_free(ledger, one_block(old_size));
+	else
 		count_free_in_bucket(old->tag, one_block(old_size));
 	return tag;
 }

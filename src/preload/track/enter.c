@@ -38,6 +38,8 @@ struct thread_state *enter_make_state(struct process *process, ref pool, const c
 		state->ledger = ledger;
 		state->tag_bias = process->tag_bias;
 		thread_set_name(state->thread, name);
+		if (ledger->shares_level)
+			cache_hide(&state->cache);
 	} else if (at) {
 		ledger_mark_degraded(ledger, DEGRADED_FULL);
 		thread_fold(ledger, at, false);
@@ -159,14 +161,16 @@ static void record_unhooked_thread(struct process *process)
 void enter_expect_thread(struct thread_state *state)
 {
 	/*
-	 * If a second thread has started without our knowledge, it is too late to end the windows.
-	 * They stay, and the marks are reported with an error bound.
+	 * If a second thread has started without our knowledge, it is too late for the change.
+	 * The windows stay, and the marks are reported with an error bound.
 	 */
-	if (!state->thread || !state->ledger->windows_until_second_thread ||
+	if (!state->thread || !state->ledger->at_second_thread ||
 	    !ledger_is_single_threaded(&state->ledger->view))
 		return;
 	cache_clear(&state->cache);
-	thread_end_windows(state->ledger, state->thread);
+	thread_expect_second(state->ledger, state->thread);
+	if (state->ledger->shares_level)
+		cache_hide(&state->cache);
 }
 
 bool enter_ledger(struct actor *actor)
@@ -198,7 +202,7 @@ bool enter_ledger(struct actor *actor)
 		 * When libc starts a thread by itself, it clears __libc_single_threaded and then
 		 * allocates the thread's TLS, which brings us here in time.
 		 */
-		if (unlikely(state->ledger->windows_until_second_thread && !__libc_single_threaded))
+		if (unlikely(state->ledger->at_second_thread && !__libc_single_threaded))
 			enter_expect_thread(state);
 	}
 	struct process *process = process_peek();

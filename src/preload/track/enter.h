@@ -30,8 +30,5 @@ struct thread_state *enter_state_of(struct process *process, const struct thread
 /* Makes the record the calling thread's, until the last round of its key destructors. */
 void enter_adopt_state(struct thread_state *state);
 
-/*
- * Ends the single-thread mode of ledger_allow_windows. The caller has entered the ledger, and is
- * about to create a thread.
- */
+/* The caller has entered the ledger, and is about to create a thread. */
 void enter_expect_thread(struct thread_state *state);

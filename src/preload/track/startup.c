@@ -78,6 +78,8 @@ static bool start(struct process *process, bool wants_file)
 	memcpy(header->command, config.command, sizeof(header->command));
 	if (!config.options.precision_bytes && __libc_single_threaded)
 		ledger_allow_windows(ledger);
+	if (config.options.has_exact_peak)
+		ledger_keep_exact_peak(ledger);
 	ledger->threshold_bytes = config.options.dump_above_bytes;
 	note_set(ledger, NOTE_VARIABLE, "forked", is_forked ? "ON" : "OFF");
 	header->records_mappings = config.options.mappings;
