@@ -1,18 +1,19 @@
 /*
  * The fast path, which is open for one bucket at a time. While a thread uses only that bucket, its
  * total and its row for the event change by the same amounts. So the limits of both meters can be
- * turned into two bounds on the bucket's sums, and a call makes one test and one store. The meters
- * are out of date meanwhile, so close the fast path before using them.
+ * turned into bounds on the bucket's sums, and a call makes one test and one store. The meters'
+ * marks stay right meanwhile, but not their limits, so close the fast path before using them.
  */
 #pragma once
 
 #include "count/count.h"
 
+/* The bucket's net is its alloc - free. */
 struct fast_path {
-	amount most, least; /* bounds on the bucket's alloc - free */
+	amount most, least; /* the nets at which a call reaches a mark or the end of a window */
 	struct active_bucket active;
-	/* These are from the moment when it was opened. */
-	amount net, room, total_room, total_span;
+	amount ceiling;			 /* the net up to which it may raise the high marks */
+	amount own_offset, total_offset; /* from the net to each meter's level */
 };
 
 static ALWAYS_INLINE amount bucket_net(const struct bucket *bucket)
@@ -20,35 +21,11 @@ static ALWAYS_INLINE amount bucket_net(const struct bucket *bucket)
 	return amount_peek(&bucket->alloc) - amount_peek(&bucket->free);
 }
 
-static ALWAYS_INLINE void fast_path_open(struct fast_path *path, struct active_bucket active)
-{
-	struct meter *own = active.meter, *total = &active.thread->total;
-	const int64_t none = -(INT64_C(1) << 61);
+void fast_path_open(struct fast_path *path, const struct ledger *ledger,
+		    struct active_bucket active);
 
-	path->active = active;
-	path->net = bucket_net(active.bucket);
-	path->room = own->room;
-	path->total_room = total->room;
-	path->total_span = total->span;
-	path->most = path->net + amount_min(own->room, total->room);
-	path->least = path->net - amount_min(own->span - own->room, total->span - total->room);
-	/*
-	 * These values make every count_try function fail, so that their callers need not check
-	 * whether the fast path is open.
-	 */
-	total->room = (amount){ none, none };
-	total->span = 2 * total->room;
-}
-
-/* Updates the meters. It is idempotent, because a signal handler may interrupt and repeat it. */
-static ALWAYS_INLINE void fast_path_close(const struct fast_path *path)
-{
-	amount moved = bucket_net(path->active.bucket) - path->net;
-
-	path->active.meter->room = path->room - moved;
-	path->active.thread->total.room = path->total_room - moved;
-	path->active.thread->total.span = path->total_span;
-}
+/* It is idempotent, because a signal handler may interrupt and repeat it. */
+void fast_path_close(const struct fast_path *path);
 
 /* The fast_path_try functions change nothing unless they return true. */
 
@@ -61,6 +38,25 @@ static ALWAYS_INLINE bool fast_path_try_alloc(const struct fast_path *path, amou
 					     path->most + amount_peek(&bucket->free) - alloc)))
 		return false;
 	amount_store(&bucket->alloc, alloc);
+	return true;
+}
+
+/* For a block that fast_path_try_alloc has refused, as it does each one of a growing heap. */
+static ALWAYS_INLINE bool fast_path_try_new_high(struct fast_path *path, amount block)
+{
+	/* Without this, the compiler would slow fast_path_try_alloc to keep its loads for here. */
+	atomic_signal_fence(memory_order_seq_cst);
+	struct bucket *bucket = path->active.bucket;
+	struct meter *own = path->active.meter, *total = &path->active.thread->total;
+	amount net = bucket_net(bucket) + block;
+
+	if (!count_is_within_limits(path->active, (path->ceiling - net) | meter_unseen(own) |
+							  meter_unseen(total)))
+		return false;
+	meter_move_high(own, net + path->own_offset);
+	meter_move_high(total, net + path->total_offset);
+	path->most = amount_max(path->most, net);
+	amount_add(&bucket->alloc, block);
 	return true;
 }
 

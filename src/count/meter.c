@@ -8,25 +8,9 @@
  */
 enum { GROWTH_DIVISOR = 8 };
 
-/* Sets the limits so that calls avoid the slow path until they pass a mark or leave the window. */
-static void set_level(struct meter *meter, amount level)
-{
-	amount top = amount_min(amount_load(&meter->high), meter->ceiling);
-	amount bottom = amount_max(amount_load(&meter->low), meter->floor);
-
-	meter->top = top;
-	meter->room = top - level;
-	meter->span = top - bottom;
-}
-
 static void move_low(struct meter *meter, amount level)
 {
 	amount_store(&meter->low, amount_min(amount_load(&meter->low), level));
-}
-
-static void move_high(struct meter *meter, amount level)
-{
-	amount_store(&meter->high, amount_max(amount_load(&meter->high), level));
 }
 
 /*
@@ -117,7 +101,7 @@ static ALWAYS_INLINE void update_window(struct ledger *ledger, struct meter *met
 		move_window(ledger, meter, (floor & outside) | (meter->floor & ~outside), level,
 			    (ceiling & outside) | (meter->ceiling & ~outside));
 	}
-	set_level(meter, level);
+	meter_set_level(meter, level);
 }
 
 /* An allocation can move only the high mark. */
@@ -125,7 +109,7 @@ void meter_alloc(struct ledger *ledger, struct meter *meter, ref route, amount b
 {
 	amount level = open_level(meter, route) + block;
 
-	move_high(meter, level);
+	meter_move_high(meter, level);
 	update_window(ledger, meter, level);
 }
 
@@ -149,16 +133,16 @@ void meter_close(struct ledger *ledger, struct meter *meter)
 	rows_carry(ledger, ledger_at(ledger, meter->route), interval);
 	move_window(ledger, meter, level, level, level);
 	atomic_store_explicit(&meter->route, 0, memory_order_release);
-	set_level(meter, level);
+	meter_set_level(meter, level);
 }
 
 void meter_adopt(struct meter *meter, amount block)
 {
 	amount level = apply_removals(meter) + block;
 
-	move_high(meter, level);
+	meter_move_high(meter, level);
 	meter->ceiling = meter->floor = level;
-	set_level(meter, level);
+	meter_set_level(meter, level);
 }
 
 void meter_reset(struct meter *meter)
@@ -168,7 +152,7 @@ void meter_reset(struct meter *meter)
 	restart_marks(meter, level);
 	amount_store(&meter->past_high, level);
 	amount_store(&meter->past_low, level);
-	set_level(meter, level);
+	meter_set_level(meter, level);
 }
 
 void meter_clear(struct meter *meter)

@@ -7,6 +7,28 @@
 
 #include "ledger/records.h"
 
+/* Sets the limits so that calls avoid the slow path until they pass a mark or leave the window. */
+static ALWAYS_INLINE void meter_set_level(struct meter *meter, amount level)
+{
+	amount top = amount_min(amount_load(&meter->high), meter->ceiling);
+	amount bottom = amount_max(amount_load(&meter->low), meter->floor);
+
+	meter->top = top;
+	meter->room = top - level;
+	meter->span = top - bottom;
+}
+
+static ALWAYS_INLINE void meter_move_high(struct meter *meter, amount level)
+{
+	amount_store(&meter->high, amount_max(amount_peek(&meter->high), level));
+}
+
+/* Negative if other threads have removed blocks that are still in the level. */
+static ALWAYS_INLINE amount meter_unseen(const struct meter *meter)
+{
+	return meter->removed_seen - amount_load(&meter->removed);
+}
+
 /* How far the block would take the level past `top`. This is usually just a new high mark. */
 static ALWAYS_INLINE amount meter_overrun(const struct meter *meter, amount block)
 {
@@ -16,8 +38,7 @@ static ALWAYS_INLINE amount meter_overrun(const struct meter *meter, amount bloc
 /* Negative if meter_alloc is needed: the block leaves the window, or there are unseen removals. */
 static ALWAYS_INLINE amount meter_distance_to_limit(const struct meter *meter, amount overrun)
 {
-	return (meter->ceiling - meter->top - overrun) |
-	       (meter->removed_seen - amount_load(&meter->removed));
+	return (meter->ceiling - meter->top - overrun) | meter_unseen(meter);
 }
 
 static ALWAYS_INLINE void meter_raise(struct meter *meter, amount block, amount overrun)

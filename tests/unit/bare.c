@@ -59,7 +59,8 @@ struct actor bare_enter(struct bare_thread *thread)
 owner_id_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes)
 {
 	if (thread->event == event && thread->has_fast_path &&
-	    fast_path_try_alloc(&thread->fast_path, one_block(bytes)))
+	    (fast_path_try_alloc(&thread->fast_path, one_block(bytes)) ||
+	     fast_path_try_new_high(&thread->fast_path, one_block(bytes))))
 		return thread->owner_id;
 	close_fast_path(thread);
 	if (thread->event == event && (count_try_alloc(thread->active, one_block(bytes)) ||
@@ -73,7 +74,7 @@ owner_id_t bare_alloc(struct bare_thread *thread, ref event, uint64_t bytes)
 			0;
 	thread->has_fast_path = thread->event && bytes % 2;
 	if (thread->has_fast_path)
-		fast_path_open(&thread->fast_path, thread->active);
+		fast_path_open(&thread->fast_path, &store.ledger, thread->active);
 	return thread->owner_id;
 }
 

@@ -91,7 +91,7 @@ static NOINLINE void free_after_miss(struct header *header)
 		alloc_free_with_handle(header);
 	else if (state->thread &&
 		 remote_try_free(state->ledger, state->thread, header->tag - state->tag_bias,
-				 one_block(header->size)))
+				 header_block(header)))
 		give_to_backend(header);
 	else
 		alloc_free(header + 1, 0);
@@ -113,7 +113,7 @@ EXPORT void free(void *ptr)
 	uint64_t key = cache_tag_key(header->tag);
 
 	if (likely(cache->fast_key.tag_key == key)) {
-		if (likely(fast_path_try_free(&cache->fast_path, one_block(header->size))))
+		if (likely(fast_path_try_free(&cache->fast_path, header_block(header))))
 			give_to_backend(header);
 		else
 			alloc_free(ptr, 0);
@@ -122,7 +122,7 @@ EXPORT void free(void *ptr)
 	const struct cached_bucket *entry = cache_follow_hint(cache, cache_tag_hint(cache, key));
 
 	if (likely(entry->key.tag_key == key &&
-		   count_try_free(entry->active, one_block(header->size))))
+		   count_try_free(entry->active, header_block(header))))
 		give_to_backend(header);
 	else
 		free_after_miss(header);

@@ -46,7 +46,8 @@ static void publish(struct cache_key *place, struct cache_key key)
 	place->span = key.span;
 }
 
-void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket *entry)
+void cache_open_fast_path(struct bucket_cache *cache, const struct ledger *ledger,
+			  const struct cached_bucket *entry)
 {
 	struct cache_key key = entry->key;
 
@@ -55,7 +56,7 @@ void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket
 	/* Under a named event, a module's entry must match frees only. */
 	if (!cache->caller_mask && entry != cache->named)
 		key.span = 0;
-	fast_path_open(&cache->fast_path, entry->active);
+	fast_path_open(&cache->fast_path, ledger, entry->active);
 	cache->has_fast_path = true;
 	publish(&cache->fast_key, key);
 }

@@ -125,7 +125,8 @@ static ALWAYS_INLINE bool cache_try_realloc(const struct bucket_cache *cache, ui
 }
 
 /* The caller is in MODE_COUNTING, so that no signal handler closes it half-way. */
-void cache_open_fast_path(struct bucket_cache *cache, const struct cached_bucket *entry);
+void cache_open_fast_path(struct bucket_cache *cache, const struct ledger *ledger,
+			  const struct cached_bucket *entry);
 
 /*
  * Closes the fast path, which brings the meters up to date. Call it before any use of the meters,

@@ -3,7 +3,7 @@
 
 #include <ucontext.h>
 
-#include "base/compiler.h"
+#include "base/amount.h"
 #include "preload/sys/loader.h"
 
 struct registers {
@@ -49,6 +49,20 @@ static ALWAYS_INLINE bool arch_subtract_at_least_one(uint64_t *counter, uint64_t
 	return has_borrowed;
 #else
 	return arch_subtract(counter, change ? change : 1);
+#endif
+}
+
+/* one_block in two instructions, where gcc would use four. */
+static ALWAYS_INLINE amount arch_one_block(const uint64_t *bytes)
+{
+#ifdef __x86_64__
+	static const amount one = { 1, 0 };
+	amount block;
+
+	__asm__("movdqa %1, %0; movhps %2, %0" : "=x"(block) : "m"(one), "m"(*bytes));
+	return block;
+#else
+	return one_block(*bytes);
 #endif
 }
 

@@ -43,7 +43,8 @@ static ALWAYS_INLINE uint64_t try_new_block(size_t size, uintptr_t return_addres
 	struct bucket_cache *cache = &tls.state->cache;
 
 	if (cache_key_covers(&cache->fast_key, return_address) &&
-	    fast_path_try_alloc(&cache->fast_path, one_block(size)))
+	    (fast_path_try_alloc(&cache->fast_path, one_block(size)) ||
+	     fast_path_try_new_high(&cache->fast_path, one_block(size))))
 		return cache->fast_key.tag;
 	const struct cached_bucket *entry = count_in_cache(one_block(size), return_address);
 
@@ -122,14 +123,14 @@ static ALWAYS_INLINE uint64_t try_resized_block(size_t size, uintptr_t return_ad
 	return tag;
 }
 
-/* A growing heap closes the fast path, so it is opened again now and then. */
+/* Any call of another module closes the fast path, so it is opened again now and then. */
 static void reopen_fast_path(struct bucket_cache *cache, uintptr_t return_address)
 {
 	const struct cached_bucket *entry =
 		cache->has_fast_path ? NULL : cache_by_caller(cache, return_address);
 
 	if (entry && tls_mark_inside()) {
-		cache_open_fast_path(cache, entry);
+		cache_open_fast_path(cache, tls.state->ledger, entry);
 		tls_mark_outside();
 	}
 }

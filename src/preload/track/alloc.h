@@ -20,6 +20,12 @@ static ALWAYS_INLINE void *keep_frame(void *block)
 	return block;
 }
 
+/* The block of a header whose size has no other bits. */
+static ALWAYS_INLINE amount header_block(const struct header *header)
+{
+	return arch_one_block(&header->size);
+}
+
 /* Each takes the backend's pointer, completes the header there and returns the block. */
 void *alloc_tag_after_miss(struct header *header, uintptr_t return_address);
 void *alloc_tag_and_sample(struct header *header, uintptr_t return_address);
@@ -36,7 +42,8 @@ static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr
 	struct bucket_cache *cache = &tls.state->cache;
 
 	if (likely(cache_key_covers(&cache->fast_key, return_address))) {
-		if (unlikely(!fast_path_try_alloc(&cache->fast_path, one_block(size))))
+		if (unlikely(!fast_path_try_alloc(&cache->fast_path, header_block(header)) &&
+			     !fast_path_try_new_high(&cache->fast_path, header_block(header))))
 			return alloc_tag_after_miss(header, return_address);
 		header->tag = cache->fast_key.tag;
 		return header + 1;
@@ -45,7 +52,7 @@ static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr
 		cache_follow_hint(cache, cache_caller_hint(cache, return_address));
 
 	if (unlikely(!cache_key_covers(&entry->key, return_address) ||
-		     !count_try_alloc(entry->active, one_block(size))))
+		     !count_try_alloc(entry->active, header_block(header))))
 		return alloc_tag_after_miss(header, return_address);
 	header->tag = entry->key.tag;
 	return header + 1;

@@ -166,12 +166,13 @@ struct header slow_path_alloc(const struct new_block *new)
 
 	if (entry.event && !special)
 		add_to_cache(actor, &entry, owner_id);
-	/* The module that uses up the countdown is most likely the one that allocates most. */
+	/* The module that uses up the countdown or a window is most likely the one that allocates
+	 * most. */
 	const struct cached_bucket *known =
-		new->ends_countdown ? cache_by_caller(cache, new->return_address) : NULL;
+		actor.ledger->precision[BYTES] ? cache_by_caller(cache, new->return_address) : NULL;
 
 	if (known)
-		cache_open_fast_path(cache, known);
+		cache_open_fast_path(cache, actor.ledger, known);
 	slow_path_leave(actor, owner_id_bucket(owner_id),
 			slow_path_may_serve_requests(new->return_address));
 	return (struct header){ size_bits, (owner_id + process->tag_bias) | special };
@@ -189,7 +190,7 @@ static void expect_more_frees(struct actor actor, owner_id_t owner_id)
 	if (!entry)
 		add_to_cache(actor, &(struct cached_bucket){ 0 }, owner_id);
 	else if (actor.ledger->precision[BYTES])
-		cache_open_fast_path(cache, entry);
+		cache_open_fast_path(cache, actor.ledger, entry);
 }
 
 void slow_path_free(uint64_t tag, amount block)
