@@ -155,12 +155,15 @@ def test_without_ranges_what_cannot_be_known_is_null(jemalloc):
         program.do("blocks", 2, 5 * MIB)
         program.do("private", 30 * MIB, 30 * MIB)
         parts = read_at_rest(program.pid, "insist").parts
+        kernel_stack_bytes = int(re.search(r"\[stack\]\n(?s:.*?)Rss: +(\d+)",
+                                           Path(f"/proc/{program.pid}/smaps").read_text())[1]) << 10
         program.do("malloc")
         with_statistics = read_at_rest(program.pid).parts
     assert parts["mappings"] is parts["heap unused"] is None
     assert parts["heap blocks"] == with_statistics["heap blocks"] == mib(19 + 10)
     assert with_statistics["heap unused"] == mib(22, 4)
     assert parts["other"] == mib(52, 4)
+    assert parts["thread stacks"] == kernel_stack_bytes
 
 
 @pytest.mark.parametrize("mode, tunables", [("plain", ""), ("fork", ""), ("mlock", ""),

@@ -151,9 +151,11 @@ static double explained_rise(const struct verdict *verdict, int64_t since_ns)
 	struct series heap = series_until(verdict->heap, verdict->judged_ns);
 	double overhead = overhead_of(verdict->snapshot, known(total->current_count)) /
 			  fmax(known(total->current_bytes), 1);
+	/* The windows are equally long, since in noise a longer one would have a lower floor. */
+	struct series early = series_until(heap, since_ns / 8 * 5 + verdict->judged_ns / 8 * 3);
 	double of_floor =
 		known(series_lowest_since(heap, since_ns / 8 + verdict->judged_ns / 8 * 7)) -
-		known(series_lowest_since(heap, after_start(verdict, since_ns)));
+		known(series_lowest_since(early, after_start(verdict, since_ns)));
 	double of_heap = 0, of_mappings = 0;
 
 	array_each(one, verdict->findings, verdict->finding_count)

@@ -11,11 +11,15 @@
 #include "preload/sys/arch.h"
 #include "preload/sys/sigmask.h"
 
-enum { LARGEST_PAGE_BYTES = 64 << 10 };
+/*
+ * The kernel may join this mapping with the next. With a guard as small as a thread's, the command
+ * would take both for the stack of a thread that has ended.
+ */
+enum { GUARD_BYTES = 128 << 10 };
 
 /* The job's first frames and its first scratch memory share a page. */
 struct side_stack {
-	char guard[LARGEST_PAGE_BYTES];
+	char guard[GUARD_BYTES];
 	_Alignas(16) char stack[63 << 10];
 	bool was_used;
 	ucontext_t outside, inside;
