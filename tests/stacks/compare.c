@@ -1,6 +1,8 @@
-#include "compare.h"
+#include <string.h>
+
 #include "base/memo.h"
 #include "base/os.h"
+#include "compare.h"
 
 #include "preload/sys/loader.h"
 #include "preload/unwind/last_stack.h"
@@ -57,10 +59,12 @@ static void show(size_t our_depth, size_t their_depth)
 			i < their_depth ? (uintptr_t)theirs[i] : 0);
 }
 
-/* The short walk gives only a hash. It may stand aside, but must never give another one. */
+/* The short walk may stand aside, but must never give another stack. */
 static bool short_walk_agrees(const struct walk *walk, struct call_site site)
 {
 	static THREAD_LOCAL struct last_stack *last;
+	static uintptr_t copied[CAPACITY];
+	struct walk copy = { .addresses = copied, .capacity = CAPACITY };
 	uint64_t hash = 0;
 
 	if (!last)
@@ -70,7 +74,12 @@ static bool short_walk_agrees(const struct walk *walk, struct call_site site)
 	for (size_t i = walk->depth; i-- > 1;)
 		hash = hash_add(hash, ours[i]);
 	comparison.short_walks += short_hash != 0;
-	return !short_hash || (short_hash == hash && walk->is_complete);
+	if (!short_hash)
+		return true;
+	last_stack_copy(last, &copy);
+	return short_hash == hash && walk->is_complete && copy.is_complete &&
+	       copy.depth == walk->depth - 1 &&
+	       !memcmp(copied, ours + 1, copy.depth * sizeof(*ours));
 }
 
 NOINLINE const struct walk *compare_here(void)

@@ -39,7 +39,7 @@ static struct stack_handle find_frames(struct process *process, const struct sta
 	return handle;
 }
 
-/* `*key` is 0 unless the caller has looked for a memo already. */
+/* `*key` is 0 unless the caller has updated the thread's last stack and looked for a memo. */
 static NOINLINE struct stack_handle find_by_walk(struct process *process,
 						 const struct stack_request *request, uint64_t *key)
 {
@@ -53,7 +53,9 @@ static NOINLINE struct stack_handle find_by_walk(struct process *process,
 			     .capacity = WALK_ADDRESSES };
 	bool has_looked = *key;
 
-	if (!request->is_past)
+	if (has_looked)
+		last_stack_copy(tls.state->last_stack, &walk);
+	else if (!request->is_past)
 		walk_from_here(&walk, tls_stack_bounds());
 	const struct python *python = walk.stack_pointers ? python_frames_running(&walk) : NULL;
 

@@ -18,53 +18,97 @@ static NOINLINE void forget(struct last_stack *last)
 	last->innermost = last->frames;
 }
 
+/* On x86-64 a call leaves the return address just below the CFA. Elsewhere only the rule knows. */
+#ifdef __x86_64__
+enum { FIXED_RETURN_WORDS = -1 };
+#else
+enum { FIXED_RETURN_WORDS = 0 };
+#endif
+
+/* Whether the CFA is found by sp or fp, and all that is saved is at the CFA. It takes one test. */
 static ALWAYS_INLINE bool is_plain(struct rule rule)
 {
-	return rule.kind == RULE_CALL && rule.cfa_base <= CFA_FP &&
-	       rule.return_in == SAVED_AT_CFA && rule.fp_in <= SAVED_AT_CFA;
+	const union rule_word mask = { { .kind = 7,
+					 .cfa_base = 2,
+					 .return_in = 7,
+					 .fp_in = 6,
+					 .return_words = FIXED_RETURN_WORDS } };
+	const union rule_word plain = {
+		{ .kind = RULE_CALL, .return_in = SAVED_AT_CFA, .return_words = FIXED_RETURN_WORDS }
+	};
+
+	_Static_assert(CFA_SP + CFA_FP == 1 && SAVED_IN_REGISTER + SAVED_AT_CFA == 1, "by one bit");
+	return !(((union rule_word){ rule }.word ^ plain.word) & mask.word);
+}
+
+static ALWAYS_INLINE const uintptr_t *place_at(uintptr_t cfa, int64_t words)
+{
+	return (const uintptr_t *)(cfa + (uintptr_t)words * WORD_BYTES);
+}
+
+static ALWAYS_INLINE const uintptr_t *return_place_of(uintptr_t cfa, struct rule rule)
+{
+	return place_at(cfa, FIXED_RETURN_WORDS ? FIXED_RETURN_WORDS : rule.return_words);
 }
 
 /* A frame needs its frame pointer if it is found by that, or passes it on to one that does. */
 static ALWAYS_INLINE struct kept_frame *keep(struct kept_frame *caller, const struct new_frame *new)
 {
+	struct kept_frame *frame = caller + 1;
 	struct kept_word *word = caller->last_word;
-	bool passes_fp_on = caller->needs_fp && !new->fp_place;
+	const uintptr_t *place = return_place_of(caller->sp, new->rule);
+	bool needs_fp = new->rule.cfa_base &CFA_FP;
 
-	if (unlikely(caller->needs_fp && new->fp_place))
-		*++word = (struct kept_word){ new->fp_place, *new->fp_place };
-	if (likely(new->return_place))
-		*++word = (struct kept_word){ new->return_place, *new->return_place };
-	caller[1] = (struct kept_frame){
-		new->sp,	 new->address, hash_add(caller->hash, new->address),
-		new->flipped_fp, word,	       new->uses_fp || passes_fp_on
-	};
-	return caller + 1;
+	if (unlikely(caller->needs_fp) && new->rule.fp_in & SAVED_AT_CFA)
+		*++word = (struct kept_word){ new[1].fp_place, *new[1].fp_place };
+	else
+		needs_fp |= caller->needs_fp;
+	*++word = (struct kept_word){ place, *place };
+	frame->sp = new->sp;
+	frame->address = new->address;
+	frame->hash = hash_add(caller->hash, new->address);
+	frame->last_word = word;
+	frame->needs_fp = needs_fp;
+	if (unlikely(needs_fp))
+		frame->flipped_fp = ~*new->fp_place;
+	return frame;
 }
 
-/* Finds the caller's registers. Returns false unless all that it reads is on the thread's stack. */
-static ALWAYS_INLINE bool step(struct new_frame *new, struct call_site *site, struct rule rule,
-			       uintptr_t top)
+/* Moves to the caller. Returns false unless all that it reads is on the thread's stack. */
+static ALWAYS_INLINE bool step(struct new_frame *frame, struct rule rule, uintptr_t top)
 {
-	uintptr_t cfa = (rule.cfa_base == CFA_FP ? site->fp : site->sp) + (intptr_t)rule.cfa_offset;
-	uintptr_t return_place = cfa + (uintptr_t)rule.return_words * WORD_BYTES;
-	uintptr_t fp_place = cfa + (uintptr_t)rule.fp_words * WORD_BYTES;
-	uintptr_t room = top - site->sp;
+	uintptr_t sp = frame->sp;
+	uintptr_t cfa =
+		(rule.cfa_base & CFA_FP ? *frame->fp_place : sp) + (intptr_t)rule.cfa_offset;
+	const uintptr_t *return_place = return_place_of(cfa, rule);
 
-	if (unlikely(cfa - site->sp - 1 >= room || cfa % WORD_BYTES ||
-		     return_place - site->sp >= room))
+	if (unlikely(cfa > top || cfa % WORD_BYTES || cfa <= sp ||
+		     (!FIXED_RETURN_WORDS && (uintptr_t)return_place - sp >= cfa - sp)))
 		return false;
-	new->uses_fp = rule.cfa_base == CFA_FP;
-	new->return_place = (const uintptr_t *)return_place;
-	new->fp_place = NULL;
-	if (rule.fp_in == SAVED_AT_CFA) {
-		if (unlikely(fp_place - site->sp >= room))
+	if (rule.fp_in & SAVED_AT_CFA) {
+		frame->fp_place = place_at(cfa, rule.fp_words);
+		if (unlikely((uintptr_t)frame->fp_place - sp >= cfa - sp))
 			return false;
-		new->fp_place = (const uintptr_t *)fp_place;
-		site->fp = *new->fp_place;
 	}
-	site->return_address = *new->return_place;
-	site->sp = cfa;
+	frame->address = arch_plain_address(*return_place) - 1;
+	frame->sp = cfa;
 	return true;
+}
+
+/* Returns the innermost word that has changed, from this one outwards. */
+static ALWAYS_INLINE const struct kept_word *changed_word(const struct kept_word *word)
+{
+	while (word[0].place[0] == word[0].value && word[-1].place[0] == word[-1].value)
+		word -= 2;
+	return word - (*word->place == word->value);
+}
+
+/* The loader's entry point, which runs the libraries' constructors, may have no table. */
+static bool is_outermost(struct rule rule, uintptr_t address, uintptr_t room_bytes)
+{
+	return rule.kind == RULE_FIRST_FRAME ||
+	       (rule.kind == RULE_NO_TABLE && room_bytes < 2 * WORD_BYTES &&
+		walk_may_be_code(address));
 }
 
 uint64_t last_stack_update(struct last_stack *last, struct stack_bounds *bounds,
@@ -77,42 +121,39 @@ uint64_t last_stack_update(struct last_stack *last, struct stack_bounds *bounds,
 		return 0;
 	struct kept_frame *kept = last->innermost;
 	struct new_frame *new = last->found;
+	struct new_frame frame = { site.sp, arch_plain_address(site.return_address) - 1,
+				   .fp_place = &site.fp };
 
 	for (;; new ++) {
-		uintptr_t address = arch_plain_address(site.return_address) - 1;
-
-		while (kept->sp < site.sp)
+		new->fp_place = frame.fp_place;
+		while (kept->sp < frame.sp)
 			kept--;
-		if (kept->sp == site.sp && kept->address == address &&
-		    (!kept->needs_fp || kept->flipped_fp == ~site.fp)) {
-			const struct kept_word *word = kept->last_word;
+		if (kept->sp == frame.sp && kept->address == frame.address &&
+		    (!kept->needs_fp || kept->flipped_fp == ~*frame.fp_place)) {
+			const struct kept_word *word = changed_word(kept->last_word);
 
-			while (word[0].place[0] == word[0].value &&
-			       word[-1].place[0] == word[-1].value)
-				word -= 2;
-			word -= *word->place == word->value;
 			if (word == last->words)
 				break;
 			while (kept->last_word >= word)
 				kept--;
 		}
-		struct rule rule = rule_cache_find(address);
+		struct rule rule = rule_cache_find(frame.address);
 
-		if (unlikely(new == last->found + LAST_STACK_FRAMES - 1))
-			return 0;
-		new->sp = site.sp;
-		new->address = address;
-		new->flipped_fp = ~site.fp;
-		/* The loader's entry point, which runs the libraries' constructors, may have no
-		 * table. */
-		if (unlikely(rule.kind == RULE_FIRST_FRAME ||
-			     (rule.kind == RULE_NO_TABLE &&
-			      bounds->top - site.sp < 2 * WORD_BYTES))) {
-			*new ++ = (struct new_frame){ .sp = site.sp, .address = address };
-			kept = last->frames;
+		if (unlikely(!is_plain(rule))) {
+			if (!is_outermost(rule, frame.address, bounds->top - frame.sp))
+				return 0;
+			kept = last->frames + 1;
+			*kept = (struct kept_frame){ frame.sp, frame.address,
+						     hash_add(0, frame.address),
+						     .last_word = last->words };
+			last->innermost = kept;
 			break;
 		}
-		if (unlikely(!is_plain(rule) || !step(new, &site, rule, bounds->top)))
+		new->sp = frame.sp;
+		new->address = frame.address;
+		new->rule = rule;
+		if (unlikely(new == last->found + LAST_STACK_FRAMES - 1 ||
+			     !step(&frame, rule, bounds->top)))
 			return 0;
 	}
 	if (unlikely((new - last->found) + (kept - last->frames) >= LAST_STACK_FRAMES))
@@ -121,4 +162,16 @@ uint64_t last_stack_update(struct last_stack *last, struct stack_bounds *bounds,
 		kept = keep(kept, --new);
 	last->innermost = kept;
 	return kept->hash;
+}
+
+void last_stack_copy(const struct last_stack *last, struct walk *walk)
+{
+	const struct kept_frame *frame = last->innermost;
+
+	for (walk->depth = 0; frame > last->frames && walk->depth < walk->capacity; frame--) {
+		if (walk->stack_pointers)
+			walk->stack_pointers[walk->depth] = frame->sp;
+		walk->addresses[walk->depth++] = frame->address;
+	}
+	walk->is_complete = frame == last->frames;
 }

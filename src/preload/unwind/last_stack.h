@@ -6,7 +6,8 @@
  */
 #pragma once
 
-#include "preload/unwind/stack_memory.h"
+#include "preload/unwind/rule.h"
+#include "preload/unwind/walk.h"
 
 /* The registers that a function's caller has at the call. */
 struct call_site {
@@ -41,9 +42,9 @@ struct last_stack {
 		uintptr_t value;
 	} words[2 * LAST_STACK_FRAMES];
 	struct new_frame {
-		uintptr_t sp, address, flipped_fp;
-		const uintptr_t *return_place, *fp_place;
-		bool uses_fp;
+		uintptr_t sp, address;
+		struct rule rule;
+		const uintptr_t *fp_place; /* where its frame pointer is saved now */
 	} found[LAST_STACK_FRAMES];
 };
 
@@ -53,3 +54,6 @@ struct last_stack {
  */
 uint64_t last_stack_update(struct last_stack *last, struct stack_bounds *bounds,
 			   struct call_site site);
+
+/* Fills in the walk from the last update, which must have returned a hash. */
+void last_stack_copy(const struct last_stack *last, struct walk *walk);

@@ -35,13 +35,13 @@ enum { SAVED_OFFSET_BITS = 14 };
 
 /* Saved registers are aligned, so their offsets count words. */
 struct rule {
-	int64_t cfa_offset : 25;
+	uint64_t cfa_base : 2;
+	uint64_t fp_in : 3;
+	uint64_t kind : 3;
+	uint64_t return_in : 3;
 	int64_t return_words : SAVED_OFFSET_BITS;
 	int64_t fp_words : SAVED_OFFSET_BITS;
-	uint64_t kind : 3;
-	uint64_t cfa_base : 2;
-	uint64_t return_in : 3;
-	uint64_t fp_in : 3;
+	int64_t cfa_offset : 25;
 };
 
 _Static_assert(sizeof(struct rule) == sizeof(uint64_t), "the cache holds a rule in one word");

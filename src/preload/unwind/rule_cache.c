@@ -20,7 +20,8 @@ static void grow_if_crowded(void)
 
 struct rule rule_cache_fill(uintptr_t key)
 {
-	uintptr_t address = key & ~RULE_FOR_BX;
+	bool is_for_bx = (intptr_t)key < 0;
+	uintptr_t address = is_for_bx ? ~key : key;
 	uint64_t salt = rule_cache.salt;
 	union rule_word found = { .word = 0 };
 	struct image image;
@@ -30,7 +31,7 @@ struct rule rule_cache_fill(uintptr_t key)
 	if (answer != IMAGE_HELD)
 		return (struct rule){ .kind = answer == IMAGE_NONE ? RULE_NO_TABLE :
 								     RULE_UNUSABLE };
-	found.rule = cfi_rule_at(&image, address, key & RULE_FOR_BX ? DWARF_BX : DWARF_FP);
+	found.rule = cfi_rule_at(&image, address, is_for_bx ? DWARF_BX : DWARF_FP);
 	image_release(&image);
 	grow_if_crowded();
 	struct rule_cache_entry *entry = rule_cache_entry_of(key);

@@ -8,9 +8,6 @@
 
 enum { RULE_CACHE_ENTRIES = 1 << 16 };
 
-/* Added to an address, it asks for the rule that says where rbx is saved, in place of fp. */
-#define RULE_FOR_BX (UINT64_C(1) << 63)
-
 union rule_word {
 	struct rule rule;
 	uint64_t word;
@@ -32,20 +29,24 @@ struct rule_cache {
 
 extern struct rule_cache rule_cache __attribute__((visibility("hidden")));
 
+/* Two rules often differ in the same few bits as two addresses do, so an address is spread. */
+#define SPREAD UINT64_C(0xbf58476d1ce4e5b9)
+
 static ALWAYS_INLINE struct rule_cache_entry *rule_cache_entry_of(uintptr_t address)
 {
-	return &rule_cache.entries[(address ^ address >> 11 ^ address >> 63) &
+	return &rule_cache.entries[address * SPREAD >> 48 &
 				   atomic_load_explicit(&rule_cache.mask, memory_order_relaxed)];
 }
 
-/* Two rules often differ in the same few bits as two addresses do, so the address is spread. */
 static ALWAYS_INLINE uint64_t rule_cache_key(uintptr_t address, uint64_t salt)
 {
-	return address * UINT64_C(0xbf58476d1ce4e5b9) ^ salt;
+	return address * SPREAD ^ salt;
 }
 
 struct rule rule_cache_fill(uintptr_t key);
 
+/* For the complement of an address, it gives the rule that says where rbx is saved, in place of fp.
+ */
 static ALWAYS_INLINE struct rule rule_cache_find(uintptr_t address)
 {
 	const struct rule_cache_entry *entry = rule_cache_entry_of(address);

@@ -95,7 +95,7 @@ static ALWAYS_INLINE bool step(struct stack_memory *memory, struct frame *frame,
 /* The value that the caller has in rbx, or 0 if that is not known. */
 static uintptr_t callers_bx(struct stack_memory *memory, struct frame frame)
 {
-	struct rule rule = rule_cache_find(frame.address | RULE_FOR_BX);
+	struct rule rule = rule_cache_find(~frame.address);
 
 	if (rule.kind != RULE_CALL)
 		return 0;
@@ -219,8 +219,7 @@ static ALWAYS_INLINE bool try_walk(struct walk *walk, struct stack_bounds *bound
 	uintptr_t *next = walk->addresses, *end = next + walk->capacity;
 
 	walk->is_complete = walk->has_crossed_signal = false;
-	/* The range leaves out the null page and the kernel's half, where no code can be. */
-	while (next < end && frame.address - PAGE_BYTES < UINTPTR_MAX >> 8) {
+	while (next < end && walk_may_be_code(frame.address)) {
 		struct rule rule = rule_cache_find(frame.address);
 
 		*next = frame.address;

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <ucontext.h>
 
+#include "base/os.h"
 #include "preload/unwind/stack_memory.h"
 
 struct walk {
@@ -21,6 +22,12 @@ struct walk {
 	bool is_complete; /* it has reached the thread's first frame */
 	bool has_crossed_signal;
 };
+
+/* No code can be in the null page or the kernel's half. */
+static inline bool walk_may_be_code(uintptr_t address)
+{
+	return address - PAGE_BYTES < UINTPTR_MAX >> 8;
+}
 
 /* The caller sets `addresses` and `capacity`. The first address is in the caller. */
 void walk_from_here(struct walk *walk, struct stack_bounds *bounds);
