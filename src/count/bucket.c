@@ -121,15 +121,6 @@ static unsigned record_removal(struct bucket *bucket, enum removal_kind how, boo
 	return 0;
 }
 
-/* Call it as a writer of the bucket, so that a reader who sees it half done retries. */
-static void empty_batch(struct ledger *ledger, struct remote_batch *batch, amount blocks)
-{
-	if (batch->handoff)
-		amount_add_atomically(&((struct handoff *)ledger_at(ledger, batch->handoff))->sum,
-				      blocks);
-	amount_store(&batch->sum, NOTHING);
-}
-
 void bucket_remove_blocks(struct ledger *ledger, owner_id_t owner_id, enum removal_kind how,
 			  amount blocks, struct remote_batch *batch)
 {
@@ -137,10 +128,15 @@ void bucket_remove_blocks(struct ledger *ledger, owner_id_t owner_id, enum remov
 	struct bucket *bucket = ledger_at(ledger, at);
 	bool owned = !(bucket->state++ & BUCKET_IS_CLOSED) &&
 		     bucket->generation == owner_id_generation(owner_id);
+
+	/* In this order, a kill in between cannot take the blocks off twice. */
+	if (batch)
+		amount_store(&batch->sum, NOTHING);
 	unsigned scopes = record_removal(bucket, how, owned, blocks);
 
-	if (batch)
-		empty_batch(ledger, batch, blocks);
+	if (batch && batch->handoff)
+		amount_add_atomically(&((struct handoff *)ledger_at(ledger, batch->handoff))->sum,
+				      blocks);
 	if (owned)
 		notify_owner(ledger, bucket, blocks);
 	end_change(ledger, at);

@@ -20,6 +20,7 @@ struct bucket_copy {
 	int64_t bucket_level_bytes;	/* before the unsent frees are taken off */
 	amount unsent, unsent_of_owner; /* the latter will still reach the account's rows */
 	struct bucket_removals removals;
+	bool may_lack_batch; /* a thread was stopped or killed while it sent one here */
 };
 
 /* A batch of remote frees, and the bucket that it was for when the reading began. */
@@ -146,8 +147,9 @@ static void copy_bucket(const struct tally *tally, const struct batch_list *batc
 		copy->alloc = amount_load(&bucket->alloc);
 		copy->bucket_level_bytes += copy->alloc[BYTES];
 		acquire_fence();
+		copy->may_lack_batch = state & BUCKET_WRITERS;
 		if (amount_load(&bucket->free)[COUNT] - copy->free[COUNT] <= STEADY_BLOCKS &&
-		    bucket->state == state && !(state & BUCKET_WRITERS))
+		    bucket->state == state && !copy->may_lack_batch)
 			break;
 	}
 	copy->variance = bucket->variance;
@@ -426,6 +428,8 @@ static bool add_up_buckets(struct tally *tally, const struct bucket *bucket,
 			return false;
 		add_to_owner(tally, &copy);
 		levels[left % slots] += copy.bucket_level_bytes;
+		if (copy.may_lack_batch)
+			tally->moved_bytes = tally->view->header->unsent_budgets.of[BYTES];
 	}
 	return !left;
 }

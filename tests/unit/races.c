@@ -193,6 +193,32 @@ static void a_reading_does_not_miss_memory_that_moves_between_threads(void **sta
 	}
 }
 
+static void second_frees(void)
+{
+	bare_free(&second, held, SMALL);
+}
+
+/* A reader sees the same of a thread that was killed at that instruction. */
+static void check_batch_is_not_counted_twice(void)
+{
+	const struct summary_row *row = total();
+
+	assert_in_range(row->current_bytes, SMALL, 2 * SMALL + row->current_bytes_error);
+}
+
+static void a_batch_that_is_half_sent_is_never_taken_off_twice(void **state)
+{
+	enum { PART = 10000 };
+
+	start(2);
+	bare_free(&second, bare_alloc(&first, event, BIG), BIG);
+	held = bare_alloc(&first, event, SMALL);
+	bare_alloc(&first, event, SMALL);
+	bare_free(&second, bare_alloc(&first, event, PART), PART);
+	preempt_everywhere((struct race){ second_frees, check_batch_is_not_counted_twice,
+					  check_batch_is_not_counted_twice, 0 });
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -201,6 +227,7 @@ int main(void)
 		cmocka_unit_test(a_reset_from_outside_is_not_undone_by_a_lone_thread),
 		cmocka_unit_test(a_reset_that_overtakes_a_stuck_one_loses_no_later_peak),
 		cmocka_unit_test(a_reading_does_not_miss_memory_that_moves_between_threads),
+		cmocka_unit_test(a_batch_that_is_half_sent_is_never_taken_off_twice),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
