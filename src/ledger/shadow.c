@@ -1,6 +1,22 @@
 #include "ledger/shadow.h"
 
 #include <string.h>
+#include <sys/mman.h>
+
+#include "base/os.h"
+
+/* A fork copies an entry for each page, so a large segment asks for huge ones. */
+static char *map_segment(struct shadow *shadow, unsigned segment)
+{
+	enum { LARGE_BYTES = 4 << 20 };
+	size_t bytes = segment_end(segment) - segment_start(segment);
+	bool is_new = !shadow->segments[segment];
+	char *start = os_map_once(&shadow->segments[segment], bytes, false);
+
+	if (is_new && start && bytes >= LARGE_BYTES)
+		os_call(SYS_madvise, start, bytes, MADV_HUGEPAGE);
+	return start;
+}
 
 /*
  * Two threads may copy one word, and the one with the older value may store it last. So each looks
@@ -10,8 +26,7 @@ static void copy(struct shadow *shadow, const struct ledger_view *source, size_t
 		 size_t bytes)
 {
 	unsigned segment = segment_of(offset);
-	char *start = os_map_once(&shadow->segments[segment],
-				  segment_end(segment) - segment_start(segment), false);
+	char *start = map_segment(shadow, segment);
 	const _Atomic uint64_t *from = view_at(source, (ref)(offset / LEDGER_UNIT_BYTES));
 
 	if (!start) {

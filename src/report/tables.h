@@ -11,7 +11,7 @@
 enum column_type { COLUMN_INTEGER, COLUMN_TEXT, COLUMN_TIME, COLUMN_ENUM, COLUMN_SECONDS };
 
 struct column {
-	const char *name;
+	char name[32]; /* a pointer would need a relocation at the start of every process */
 	enum column_type type;
 	size_t offset; /* in the row, of an int64_t, a const char *, an int64_t or an enum */
 	const char *const *words; /* for each value of the enum, and then NULL */

@@ -53,7 +53,7 @@ static bool page_before_is_mapped(const void *block)
  */
 static bool may_follow_header(const void *block)
 {
-	static const void *_Atomic probed[PROBES_REMEMBERED];
+	static LARGE_DATA const void *_Atomic probed[PROBES_REMEMBERED];
 
 	if (backend.kind != BACKEND_JEMALLOC)
 		return backend.kind == BACKEND_GLIBC || page_before_is_mapped(block);

@@ -70,24 +70,27 @@ bool signal_may_be_in_allocator(void)
 	return !finds_no_allocator(NULL, &(bool){ false });
 }
 
+static bool is_any_blocked(const ucontext_t *context)
+{
+	uint64_t blocked = UINT64_MAX;
+
+	if (context)
+		memcpy(&blocked, &context->uc_sigmask, sizeof(blocked));
+	else
+		os_call(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof(blocked));
+	return blocked;
+}
+
 /*
  * An incomplete walk may have missed a signal frame. A handler runs with its signal blocked, so
  * that is possible only if some signal is blocked.
  */
 static bool is_safe(const ucontext_t *context, bool has_had_handler)
 {
-	uint64_t blocked = UINT64_MAX;
 	bool is_complete = false;
 
-	if (!finds_no_allocator(context, &is_complete))
-		return false;
-	if (is_complete || !has_had_handler)
-		return true;
-	if (context)
-		memcpy(&blocked, &context->uc_sigmask, sizeof(blocked));
-	else
-		os_call(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof(blocked));
-	return !blocked;
+	return finds_no_allocator(context, &is_complete) &&
+	       (is_complete || !has_had_handler || !is_any_blocked(context));
 }
 
 bool signal_is_outside_allocator(const ucontext_t *context, bool has_had_handler)
@@ -109,5 +112,8 @@ bool signal_may_be_in_handler(bool has_had_handler)
 {
 	if (!tls.state->thread || tls.mode != MODE_OUTSIDE)
 		return has_had_handler;
+	/* This spares most processes the walk at their exit. */
+	if (!has_had_handler && !has_own_module() && !is_any_blocked(NULL))
+		return false;
 	return !is_safe(NULL, has_had_handler);
 }

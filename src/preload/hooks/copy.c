@@ -14,7 +14,7 @@
 #include "base/copy_format.h"
 #include "base/os.h"
 
-EXPORT struct copy_area COPY_AREA;
+EXPORT LARGE_DATA struct copy_area COPY_AREA;
 EXPORT void COPY_FUNCTION(void);
 
 /* Unlike clone, it is not interposed by sanitizers and sandboxes. */

@@ -156,7 +156,7 @@ static unsigned owner_of(struct reader *reader, uintptr_t frame)
 
 /* A dead code object's address is used again, so each address has a count of deaths, by its hash.
  */
-static _Atomic uint32_t code_deaths[4096];
+static LARGE_DATA _Atomic uint32_t code_deaths[4096];
 static void (*destroy_code)(uintptr_t code);
 
 static _Atomic uint32_t *deaths_at(uintptr_t code)
@@ -213,7 +213,7 @@ static size_t frame_holding(const struct native_stack *native, size_t index, uin
  */
 static size_t next_loop(const struct reader *reader, size_t index)
 {
-	static _Atomic uintptr_t callers[127];
+	static LARGE_DATA _Atomic uintptr_t callers[127];
 	const struct native_stack *native = reader->native;
 
 	for (; index + 1 < native->depth; index++) {

@@ -42,7 +42,7 @@ bool image_find_code(uintptr_t address, struct image *image)
 enum { SLOTS = 64 };
 
 static _Atomic int holders[SLOTS];
-static const struct link_map *_Atomic going[SLOTS];
+static LARGE_DATA const struct link_map *_Atomic going[SLOTS];
 static _Atomic int unloads, unlisted; /* threads in dlclose, and those that found `going` full */
 
 static THREAD_LOCAL struct {

@@ -23,6 +23,8 @@ static struct symbol_table table_of(const struct link_map *map)
 	struct symbol_table table = { 0 };
 
 	for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+		if (entry->d_tag > DT_SYMTAB && entry->d_tag < DT_GNU_HASH)
+			continue;
 		uintptr_t value = entry->d_un.d_ptr;
 		/* The loader has added the bias, unless the dynamic section is read-only. */
 		void *address = (void *)(value < map->l_addr ? value + map->l_addr : value);

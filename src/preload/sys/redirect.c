@@ -12,7 +12,7 @@
 
 enum { MAX_REDIRECTS = 160 };
 
-static struct redirect {
+static LARGE_DATA struct redirect {
 	const char *name;
 	ElfW(Sym) * symbol;
 	uintptr_t bias, original, hook;
