@@ -73,7 +73,7 @@ static owner_id_t alloc_in_common(struct actor actor, ref at, amount block)
 	amount_add_atomically(&bucket->alloc, block);
 	rows_watch_threshold(actor.ledger, 0);
 	if (actor.ledger->notes_each_peak && (actor.thread || actor.ledger->shares_level))
-		peak_after_alloc(actor.ledger, NULL, block);
+		peak_after_alloc(actor.ledger, 0, block);
 	return owner_id_of(at, 0);
 }
 
@@ -104,7 +104,7 @@ owner_id_t count_alloc(struct actor actor, ref event, amount block)
 	meter_alloc(ledger, &thread->total, bucket_route(ledger, bucket)->total, block);
 	amount_add(&bucket->alloc, block);
 	if (ledger->notes_each_peak)
-		peak_after_alloc(ledger, &thread->total, block);
+		peak_after_alloc(ledger, meter_unused(&thread->total)[BYTES], block);
 	return owner_id_of(at, bucket->generation);
 }
 

@@ -13,11 +13,6 @@ void peak_note(struct ledger *ledger)
 	atomic_store_explicit(&header->peak_number, header->peak_number + 1, memory_order_release);
 }
 
-static int64_t single_thread_level(const struct ledger *ledger, const struct meter *total)
-{
-	return ledger->global_row->reserved.of[BYTES] - (total ? meter_unused(total)[BYTES] : 0);
-}
-
 void peak_share_level(struct ledger *ledger)
 {
 	const struct row *row = ledger->global_row;
@@ -29,7 +24,7 @@ void peak_share_level(struct ledger *ledger)
 	ledger->notes_each_peak = true;
 }
 
-void peak_after_alloc(struct ledger *ledger, const struct meter *total, amount block)
+void peak_after_alloc(struct ledger *ledger, int64_t unused_bytes, amount block)
 {
 	struct extension *extension = ledger->extension;
 
@@ -39,7 +34,7 @@ void peak_after_alloc(struct ledger *ledger, const struct meter *total, amount b
 			peak_note(ledger);
 		return;
 	}
-	int64_t level_bytes = single_thread_level(ledger, total);
+	int64_t level_bytes = ledger->global_row->reserved.of[BYTES] - unused_bytes;
 
 	if (level_bytes > counter_load(&extension->peak_bytes)) {
 		atomic_store_explicit(&extension->peak_bytes, level_bytes, memory_order_relaxed);
@@ -47,8 +42,9 @@ void peak_after_alloc(struct ledger *ledger, const struct meter *total, amount b
 	}
 }
 
-void peak_restart(struct ledger *ledger, const struct meter *total)
+void peak_restart(struct ledger *ledger, int64_t unused_bytes)
 {
 	if (ledger->notes_each_peak && !ledger->shares_level)
-		ledger->extension->peak_bytes = single_thread_level(ledger, total);
+		ledger->extension->peak_bytes =
+			ledger->global_row->reserved.of[BYTES] - unused_bytes;
 }

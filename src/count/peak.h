@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "count/meter.h"
+#include "ledger/records.h"
 
 /* Notes the time of a new peak, and tells the stacks to save their figures. */
 void peak_note(struct ledger *ledger);
@@ -13,8 +13,11 @@ void peak_note(struct ledger *ledger);
 /* From now on every call adds to the shared level. Every meter must be closed. */
 void peak_share_level(struct ledger *ledger);
 
-/* Call it for each new block while notes_each_peak is set. `total` is the thread's, or NULL. */
-void peak_after_alloc(struct ledger *ledger, const struct meter *total, amount block);
+/*
+ * Call it for each new block while notes_each_peak is set. `unused_bytes` is how far the thread's
+ * total is below its ceiling.
+ */
+void peak_after_alloc(struct ledger *ledger, int64_t unused_bytes, amount block);
 
 static ALWAYS_INLINE void peak_after_free(const struct ledger *ledger, amount block)
 {
@@ -23,7 +26,7 @@ static ALWAYS_INLINE void peak_after_free(const struct ledger *ledger, amount bl
 }
 
 /* For the thread that applies a reset. */
-void peak_restart(struct ledger *ledger, const struct meter *total);
+void peak_restart(struct ledger *ledger, int64_t unused_bytes);
 
 /* It rises with each new peak that is noted. */
 static ALWAYS_INLINE int64_t peak_bytes(const struct ledger *ledger)

@@ -1,6 +1,7 @@
 #include "count/thread.h"
 
 #include "count/bucket.h"
+#include "count/meter.h"
 #include "count/peak.h"
 #include "count/remote_free.h"
 #include "count/thread_record.h"
@@ -81,7 +82,7 @@ void thread_expect_second(struct ledger *ledger, struct thread *thread)
 static void apply_reset(struct ledger *ledger, struct thread *thread, uint32_t epoch)
 {
 	meter_reset(&thread->total);
-	peak_restart(ledger, &thread->total);
+	peak_restart(ledger, meter_unused(&thread->total)[BYTES]);
 	for (ref at = thread->thread_events; at;) {
 		struct thread_event *thread_event = ledger_at(ledger, at);
 

@@ -35,7 +35,7 @@ static ALWAYS_INLINE void *allocate_usual(size_t size)
 {
 	struct header *header = backend.malloc(size + HEADER_BYTES);
 
-	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
+	return likely(header) ? blocks_tag(header, size, RETURN_ADDRESS) : NULL;
 }
 
 /*
@@ -63,7 +63,7 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 	}
 	struct header *header = backend.calloc(1, size + HEADER_BYTES);
 
-	return likely(header) ? alloc_tag(header, size, RETURN_ADDRESS) : NULL;
+	return likely(header) ? blocks_tag(header, size, RETURN_ADDRESS) : NULL;
 }
 
 /*
@@ -87,11 +87,11 @@ static NOINLINE void free_after_miss(struct header *header)
 	struct thread_state *state = tls.state;
 
 	if ((header->size & (~MAX_BLOCK_BYTES | SIZE_HAS_HANDLE)) ==
-	    (SIZE_IS_SAMPLE | SIZE_HAS_HANDLE))
-		alloc_free_with_handle(header);
-	else if (state->thread &&
-		 remote_try_free(state->ledger, state->thread, header->tag - state->tag_bias,
-				 header_block(header)))
+		    (SIZE_IS_SAMPLE | SIZE_HAS_HANDLE) &&
+	    blocks_free_with_handle(header))
+		return;
+	if (state->thread && remote_try_free(state->ledger, state->thread,
+					     header->tag - state->tag_bias, header_block(header)))
 		give_to_backend(header);
 	else
 		alloc_free(header + 1, 0);
@@ -204,10 +204,10 @@ EXPORT void *realloc(void *ptr, size_t size)
 
 	*moved = (struct header){ size, tag };
 	if (!sampler_skips(SAMPLED_HEADERS, size))
-		return alloc_retag_and_sample(moved, RETURN_ADDRESS, old);
+		return blocks_retag_and_sample(moved, RETURN_ADDRESS, old);
 	if (likely(cache_try_realloc(cache, tag, RETURN_ADDRESS, size, old.size)))
 		return moved + 1;
-	return alloc_retag(moved, RETURN_ADDRESS, old);
+	return blocks_retag(moved, RETURN_ADDRESS, old);
 }
 
 /* We define this because an allocator after us may have a version that bypasses our realloc. */

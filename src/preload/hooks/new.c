@@ -49,7 +49,7 @@ static NOINLINE void *new_by_general_path(size_t size, size_t alignment, uintptr
                                                                                  \
 		if (likely(!(alignment) && size - 1 < backend.new_fast_limit) && \
 		    likely(block = backend.malloc(size + HEADER_BYTES)))         \
-			return alloc_tag(block, size, RETURN_ADDRESS);           \
+			return blocks_tag(block, size, RETURN_ADDRESS);          \
 		if (!(alignment) && backend.is_light && backend.new_is_ours &&   \
 		    light_skips(size) && (block = backend.malloc(size)))         \
 			return block;                                            \

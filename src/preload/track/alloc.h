@@ -1,13 +1,11 @@
 /*
- * The shared parts of the allocation hooks: the inline code that counts and tags a new block, and
- * the general paths, which handle every size and header layout. hooks/malloc.c has an overview.
+ * The general paths of the allocation hooks, which handle every size, header layout and mode.
  */
 #pragma once
 
 #include "preload/backend/layout.h"
 #include "preload/backend/resolve.h"
-#include "preload/sample/sampler.h"
-#include "preload/state/tls.h"
+#include "preload/track/blocks.h"
 #include "preload/track/light.h"
 
 /*
@@ -19,51 +17,6 @@ static ALWAYS_INLINE void *keep_frame(void *block)
 	OPAQUE(block);
 	return block;
 }
-
-/* The block of a header whose size has no other bits. */
-static ALWAYS_INLINE amount header_block(const struct header *header)
-{
-	return arch_one_block(&header->size);
-}
-
-/* Each takes the backend's pointer, completes the header there and returns the block. */
-void *alloc_tag_after_miss(struct header *header, uintptr_t return_address);
-void *alloc_tag_and_sample(struct header *header, uintptr_t return_address);
-
-/*
- * Counts a new block, completes its header and returns the program's pointer. It tries the fast
- * path, and then the cache entry that the return address hints at.
- */
-static ALWAYS_INLINE void *alloc_tag(struct header *header, size_t size, uintptr_t return_address)
-{
-	header->size = size;
-	if (!sampler_skips(SAMPLED_HEADERS, size))
-		return alloc_tag_and_sample(header, return_address);
-	struct bucket_cache *cache = &tls.state->cache;
-
-	if (likely(cache_key_covers(&cache->fast_key, return_address))) {
-		if (unlikely(!fast_path_try_alloc(&cache->fast_path, header_block(header)) &&
-			     !fast_path_try_new_high(&cache->fast_path, header_block(header))))
-			return alloc_tag_after_miss(header, return_address);
-		header->tag = cache->fast_key.tag;
-		return header + 1;
-	}
-	const struct cached_bucket *entry =
-		cache_follow_hint(cache, cache_caller_hint(cache, return_address));
-
-	if (unlikely(!cache_key_covers(&entry->key, return_address) ||
-		     !count_try_alloc(entry->active, header_block(header))))
-		return alloc_tag_after_miss(header, return_address);
-	header->tag = entry->key.tag;
-	return header + 1;
-}
-
-/* The same after the backend's realloc of a block without TAG_SPECIAL, whose header was `old`. */
-void *alloc_retag(struct header *header, uintptr_t return_address, struct header old);
-void *alloc_retag_and_sample(struct header *header, uintptr_t return_address, struct header old);
-
-/* For a block with a handle in the usual header. */
-void alloc_free_with_handle(struct header *header);
 
 /*
  * Where malloc and free go for a block that has no usual header and concerns no sample. In light

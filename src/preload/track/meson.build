@@ -1,6 +1,7 @@
 library_sources += files(
   'account.c',
   'alloc.c',
+  'blocks.c',
   'enter.c',
   'event.c',
   'forking.c',
