@@ -72,6 +72,24 @@ def reused():
         json.dumps(({"a": i}, {"b": i}, [], [], (i, i, i), i / 3, i / 7))  # keeps nothing
 
 
+def evicted():
+    """The second line takes from the free lists what the first has cached for a long time."""
+    cache = [None] * 2000
+    for i in range(3 * COUNT):
+        cache[i % len(cache)] = json.loads('{"a": [], "b": 1.5}')  # caches
+        kept.append({"list": [], "number": i / 2})
+
+
+def nested():
+    """Each of these would overflow the stack, if CPython did not put off the inner parts."""
+    fill(1000)
+    for wrap in lambda inner: [inner], lambda inner: (inner,), lambda inner: {0: inner}:
+        chain = None
+        for _ in range(500000):
+            chain = wrap(chain)
+        del chain
+
+
 def in_child():
     """The child frees what it has inherited, and its dump is the only one."""
     fill()

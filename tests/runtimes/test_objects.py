@@ -64,6 +64,21 @@ def test_a_line_that_only_fills_the_free_lists_is_not_blamed(python, tmp_path):
     assert held_under(str(SCRIPT), line_of("objects.py", "# keeps nothing")) < leaked / 5
 
 
+@pytest.mark.parametrize("python", [one for one in PYTHONS if not one.is_free_threaded], ids=str)
+def test_a_full_cache_is_not_blamed_for_the_reuse_of_what_it_evicts(python, tmp_path):
+    snapshot = python.dump(tmp_path, SCRIPT, "evicted", stacks="16K")
+    frames, line = frames_by_stack(snapshot), line_of("objects.py", "# caches")
+    held = {one["stack_id"]: one[LIVE] for one in snapshot["tables"]["memory_objects"]}
+    cached = sum(size for stack, size in held.items()
+                 if ["evicted", str(SCRIPT), line] in in_python(frames[stack]))
+    assert sum(held.values()) > 60000 * 200 and cached < sum(held.values()) / 8
+
+
+@each_python
+def test_deeply_nested_containers_are_destroyed_without_deep_recursion(python, tmp_path):
+    assert python.dump(tmp_path, SCRIPT, "nested")["tables"]["memory_objects"]
+
+
 @each_python
 def test_the_allocators_statistics_are_as_bare(python):
     script = "import sys; sys._debugmallocstats(); print(sys.getallocatedblocks())"

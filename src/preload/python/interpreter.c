@@ -67,6 +67,11 @@ static void *function(const struct link_map *map, const char *name, const char *
 	return found;
 }
 
+python_destructor *_Atomic *python_destructor_of(const struct python *python, uintptr_t type)
+{
+	return (void *)(type + python->layout->header_bytes + DESTRUCTOR_AT);
+}
+
 void python_describe(const struct image *image, struct python *python)
 {
 	const struct link_map *map = image->map;
@@ -99,8 +104,7 @@ void python_describe(const struct image *image, struct python *python)
 	python->layout = missing ? NULL : layout_of(map, python);
 	if (!python->layout)
 		return;
-	python->code_destructor =
-		(void *)(python->code_type + python->layout->header_bytes + DESTRUCTOR_AT);
+	python->code_destructor = python_destructor_of(python, python->code_type);
 	python->destroy_code = *python->code_destructor;
 }
 

@@ -16,6 +16,8 @@ struct python_allocator {
 	void (*free)(void *context, void *pointer);
 };
 
+typedef void python_destructor(uintptr_t object);
+
 struct python {
 	struct image image;
 	const struct python_layout *layout; /* NULL if the build is not known */
@@ -23,8 +25,8 @@ struct python {
 	uintptr_t loop_start, loop_bytes;   /* _PyEval_EvalFrameDefault */
 	uintptr_t code_start, code_bytes;   /* the segment that has it */
 	uintptr_t code_type, string_type, bytes_type, dict_type, list_type, tuple_type, float_type;
-	void (*_Atomic *code_destructor)(uintptr_t code); /* the tp_dealloc of code objects */
-	void (*destroy_code)(uintptr_t code);		  /* what that was at first */
+	python_destructor *_Atomic *code_destructor;
+	python_destructor *destroy_code; /* what that was at first */
 
 	/* These only read a variable or a thread's key, and so need no GIL. */
 	uintptr_t (*own_state)(void), (*current_state)(void);
@@ -40,6 +42,9 @@ struct python {
 bool python_is_in(const struct link_map *map);
 uintptr_t python_loop_of(const struct link_map *map);
 void python_describe(const struct image *image, struct python *python);
+
+/* The place of a type's tp_dealloc. */
+python_destructor *_Atomic *python_destructor_of(const struct python *python, uintptr_t type);
 
 /* Where the interpreter keeps its built-in function of this name without arguments, or NULL. */
 typedef void *python_function(void *module, void *argument);

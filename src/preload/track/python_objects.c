@@ -143,6 +143,8 @@ static void wrap_all(const struct python *python)
 
 	largest_bytes = python->layout->is_free_threaded ? SIZE_MAX : LARGEST_POOLED_BYTES;
 	python_reuse_forget(NULL);
+	if (!python->layout->is_free_threaded)
+		python_reuse_wrap_destructors(python);
 	wrap(python, DOMAIN_MEMORY, memory_wrappers);
 	wrap(python, DOMAIN_OBJECT, object_wrappers);
 	if (statistics) {

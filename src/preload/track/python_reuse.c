@@ -40,6 +40,92 @@ static void charge_to_no_line(const struct python *python, const void *object)
 	light_put_back(leaving);
 }
 
+/* The same few blocks die again and again. These are known to have no sample that needs moving. */
+static _Atomic uintptr_t settled[61];
+
+static NOINLINE void settle(uintptr_t block)
+{
+	_Atomic uintptr_t *known = &settled[block % ARRAY_LENGTH(settled)];
+
+	if (*known == block)
+		return;
+	*known = block;
+	charge_to_no_line(python_in_use, (const void *)block);
+}
+
+/* A block that still has its sample after its object's death is in a free list. */
+static ALWAYS_INLINE void note_death(uintptr_t block)
+{
+	if (samples_may_hold((const void *)block))
+		settle(block);
+}
+
+enum { DICT, LIST, TUPLE, FLOAT, WRAPPED_TYPES };
+enum { TYPE_WORD = 1, KEYS_WORD = 4, COLLECTOR_BYTES = 16, MAX_NESTING = 16 };
+
+static python_destructor *inner[WRAPPED_TYPES];
+static THREAD_LOCAL unsigned nesting;
+
+/* A container's destructor limits its recursion only if it finds itself in the object's type. */
+static NOINLINE void destroy_unwrapped(int kind, python_destructor *wrapper, uintptr_t object)
+{
+	python_destructor *_Atomic *place =
+		python_destructor_of(python_in_use, ((const uintptr_t *)object)[TYPE_WORD]);
+	bool was_wrapped = atomic_compare_exchange_strong(place, &(python_destructor *){ wrapper },
+							  inner[kind]);
+
+	inner[kind](object);
+	if (was_wrapped)
+		*place = wrapper;
+}
+
+static ALWAYS_INLINE void destroy(int kind, python_destructor *wrapper, uintptr_t object)
+{
+	const uintptr_t *keys = kind == DICT ? ((const uintptr_t *const *)object)[KEYS_WORD] : NULL;
+	bool owns_keys = keys && *keys == 1;
+	unsigned outer = nesting;
+
+	nesting = outer + 1;
+	if (unlikely(outer >= MAX_NESTING))
+		destroy_unwrapped(kind, wrapper, object);
+	else
+		inner[kind](object);
+	nesting = outer;
+	note_death(kind == FLOAT ? object : object - COLLECTOR_BYTES);
+	if (owns_keys)
+		note_death((uintptr_t)keys);
+}
+
+#define DESTRUCTOR(name, kind)               \
+	static void name(uintptr_t object)   \
+	{                                    \
+		destroy(kind, name, object); \
+	}
+
+DESTRUCTOR(destroy_dict, DICT)
+DESTRUCTOR(destroy_list, LIST)
+DESTRUCTOR(destroy_tuple, TUPLE)
+DESTRUCTOR(destroy_float, FLOAT)
+
+/* Another tool's destructor is left alone, since it may call ours. */
+void python_reuse_wrap_destructors(const struct python *python)
+{
+	const uintptr_t types[] = { python->dict_type, python->list_type, python->tuple_type,
+				    python->float_type };
+	python_destructor *const wrappers[] = { destroy_dict, destroy_list, destroy_tuple,
+						destroy_float };
+
+	for (int kind = 0; kind < WRAPPED_TYPES; kind++) {
+		python_destructor *_Atomic *place = python_destructor_of(python, types[kind]);
+		python_destructor *found = *place;
+
+		if ((uintptr_t)found - python->code_start < python->code_bytes) {
+			inner[kind] = found;
+			*place = wrappers[kind];
+		}
+	}
+}
+
 /* Returns after how many bytes of objects it should be looked at again. */
 static uint32_t look_at(const struct python *python, struct watch *watch)
 {
@@ -64,6 +150,8 @@ void python_reuse_watch(const void *object, size_t size)
 	const struct python *python = python_in_use;
 	uint32_t step_bytes = LAST_STEP_BYTES;
 
+	atomic_store_explicit(&settled[(uintptr_t)object % ARRAY_LENGTH(settled)], 0,
+			      memory_order_relaxed);
 	if (!python_holds_main_gil(python))
 		return;
 	for (struct watch *watch = watches; watch < watches + WATCHED; watch++) {
