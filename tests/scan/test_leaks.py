@@ -9,7 +9,8 @@ import time
 import pytest
 
 from scan import ALLOCATORS, Program, check_sums, roots, scan
-from support import BUILD, COMMAND, SOURCE, heapledger, run, wait_for
+from subject import report
+from support import BUILD, COMMAND, SOURCE, heapledger, run, total, wait_for
 from tracing import IN_PID_NAMESPACE, children, is_left_alone
 
 REQUESTS = 20_000
@@ -205,18 +206,84 @@ def test_explain_suggests_a_scan_and_then_says_lost_or_held_even_after_a_kill():
     assert not re.search(r"(cache|numbers) .*growing", text)
 
 
+def built_program(directory, source, **options):
+    (directory / "a.c").write_text(source)
+    headers = [f"-include{name}.h" for name in ("fcntl", "stdio", "stdlib", "unistd")]
+    run("cc", "-g", "-w", *headers, r'-Dready()=dprintf(1, "ready %d\n", getpid())',
+        directory / "a.c", "-o", directory / "a")
+    return Program(directory / "a", **options)
+
+
 def test_a_line_with_several_callers_is_not_put_down_to_a_minor_one(tmp_path):
-    (tmp_path / "a.c").write_text("""#include <stdio.h>
-        #include <stdlib.h>
-        #include <unistd.h>
+    with built_program(tmp_path, """
         void make(int count) { while (count--) malloc(1000); }
         void seldom(void) { make(30); }
         void often(void) { make(70); }
-        int main(void) { seldom(); often(); dprintf(1, "ready %d\\n", getpid()); getchar(); }""")
-    run("cc", "-g", "-w", tmp_path / "a.c", "-o", tmp_path / "a")
-    with Program(tmp_path / "a", stacks="all") as program:
+        int main(void) { seldom(); often(); ready(); getchar(); }""", stacks="all") as program:
         text = heapledger("leaks", program.pid).stdout
-    assert "from make, a.c:4 < often < main, and other callers\n" in text
+    assert "from make, a.c:2 < often < main, and other callers\n" in text
+
+
+def test_stale_pointers_in_the_unused_end_of_a_block_do_not_take_a_list(tmp_path):
+    with built_program(tmp_path, """
+        struct node { struct node *next; char text[32]; } *list;
+        void **chunks[100];
+        int main(void) {
+            for (int i = 0; i < 1000; i++) {
+                struct node *node = calloc(1, sizeof(*node));
+                node->next = list;
+                list = node;
+            }
+            for (int i = 0; i < 100; i++) {
+                chunks[i] = calloc(32, 8);
+                for (int j = 0; j < 32; j++)
+                    chunks[i][j] = calloc(1, 100);
+            }
+            for (int j = 30; j < 32; j++)
+                free(chunks[99][j]), chunks[99][j] = j % 2 ? list : list->next;
+            ready();
+            getchar();
+        }""") as program:
+        assert root(scan(program.pid), "list")["retained_count"] == 1000
+
+
+def test_a_full_queue_gets_none_of_the_growth_of_a_line_that_leaks_too(tmp_path):
+    with built_program(tmp_path, """
+        void *queue[1000], *forgotten[100000];
+        int main(void) {
+            fcntl(0, F_SETFL, O_NONBLOCK);
+            for (int i = 0; i < 1000000 && read(0, &(char){ 0 }, 1) < 0; i++) {
+                void **place = i % 10 ? &queue[i % 1000] : &forgotten[i / 10];
+                free(*place);
+                *place = calloc(1, 10000);
+                if (i % 10 == 0 && i > 1000)
+                    usleep(10000);
+                if (i == 1000)
+                    ready();
+            }
+        }""", stacks="1K") as program:
+        wait_for(lambda: total(report(program.pid))["current_number_of_bytes_used"] > 15_000_000)
+        tables = scan(program.pid)
+        assert root(tables, "forgotten")["trend"] == "growing"
+        assert root(tables, "queue")["trend"] != "growing"
+        assert "held by forgotten" in " ".join(heapledger("explain", program.pid).stdout.split())
+
+
+def test_a_holder_that_has_only_just_reached_its_level_is_not_called_steady(tmp_path):
+    with built_program(tmp_path, """
+        void *blocks[1000];
+        int main(void) {
+            for (int i = 0; i < 1000; i++) {
+                blocks[i] = calloc(1, 10000);
+                for (int j = 0; i == 400 && j < 300; j++)
+                    free(malloc(100000)), usleep(10000);
+            }
+            for (int j = 0; j < 50; j++)
+                free(malloc(100000)), usleep(10000);
+            ready();
+            getchar();
+        }""", stacks="1K") as program:
+        assert root(scan(program.pid), "blocks")["trend"] == "unknown"
 
 
 def test_what_cannot_be_scanned_is_refused_with_the_reason(tmp_path):

@@ -20,6 +20,7 @@ static struct line_fate fate_of_line(const struct snapshot *snapshot,
 {
 	const struct holder_row *root = NULL;
 	double lost = 0, held = 0, of_root = 0, of_holder = 0;
+	bool root_grows = false, holder_grows = false;
 	struct line_fate fate = { 0 };
 
 	table_each(const struct leak_row, leak, snapshot, TABLE_LEAKS) {
@@ -33,18 +34,22 @@ static struct line_fate fate_of_line(const struct snapshot *snapshot,
 		if (row->parent_id == FIGURE_NULL) {
 			root = row;
 			of_root = 0;
+			root_grows = false;
 		} else if (is_at_line(stack, row->function, row->file, row->line)) {
+			root_grows |= row->growth_bytes_per_second > 0;
 			held += known(row->bytes) * known(row->line_percent) / 100;
 			of_root += known(row->bytes) * known(row->line_percent) / 100;
 		}
-		if (of_root > of_holder) {
+		/* A full cache may hold more of the line's blocks than the container that grows. */
+		if (root_grows != holder_grows ? root_grows : of_root > of_holder) {
+			holder_grows = root_grows;
 			of_holder = of_root;
 			fate.holder = root;
 		}
 	}
 	if (100 * lost > LEAST_PERCENT * (lost + held))
 		fate.lost_percent = (int)lround(100 * lost / (lost + held));
-	if (100 * of_holder <= LEAST_PERCENT * (lost + held))
+	if (!holder_grows && 100 * of_holder <= LEAST_PERCENT * (lost + held))
 		fate.holder = NULL;
 	fate.is_whole = 100 * fmax(lost, of_holder) >= (100 - LEAST_PERCENT) * (lost + held);
 	return fate;

@@ -11,8 +11,9 @@ enum { LEAST_PART = 10 };
 struct stack_growth {
 	struct series series;
 	struct trend trend;
-	double weight_bytes; /* of all its sampled blocks */
-	double asked_bytes;  /* of those that growth_of is asked about */
+	double weight_bytes; /* of its samples that share its growth */
+	double settled_bytes;
+	double asked_bytes; /* of those that growth_of is asked about */
 };
 
 /* There is one more entry than there are stacks, for those that are not in the table. */
@@ -26,15 +27,48 @@ static struct stack_growth *growth_at(const struct heap *heap, const struct call
 					  rows->count];
 }
 
+static double growing_seconds(const struct heap *heap, const struct stack_growth *growth)
+{
+	return growth->trend.kind == TREND_GROWING ?
+		       (double)(heap->snapshot->time_ns - growth->trend.since_ns) / 1e9 :
+		       0;
+}
+
+/*
+ * One line may fill both a leak and a full cache or queue, whose blocks are younger, or older than
+ * the growth. So only those from the earlier half of that time count, if they can account for it.
+ */
+static void choose_samples(struct heap *heap)
+{
+	const double youngest = 0.4, oldest = 0.9;
+	struct sampled_block *end = heap->samples + heap->sample_count;
+
+	for (struct sampled_block *sample = heap->samples; sample < end; sample++) {
+		struct stack_growth *growth =
+			growth_at(heap, stack_find(heap->snapshot, sample->stack_id));
+		double seconds = growing_seconds(heap, growth);
+
+		sample->shares_growth = sample->age_seconds > youngest * seconds &&
+					sample->age_seconds < oldest * seconds;
+		growth->settled_bytes += sample->shares_growth ? sample->weight_bytes : 0;
+	}
+	for (struct sampled_block *sample = heap->samples; sample < end; sample++) {
+		struct stack_growth *growth =
+			growth_at(heap, stack_find(heap->snapshot, sample->stack_id));
+		double expected_bytes = (oldest - youngest) * growing_seconds(heap, growth) *
+					(double)growth->trend.bytes_per_second;
+
+		sample->shares_growth |= growth->settled_bytes <= expected_bytes / 2;
+		growth->weight_bytes += sample->shares_growth ? sample->weight_bytes : 0;
+	}
+}
+
 void growth_prepare(struct heap *heap)
 {
 	const struct snapshot *snapshot = heap->snapshot;
 
 	heap->growth =
 		cli_must(calloc(snapshot->tables[TABLE_STACKS].count + 1, sizeof(*heap->growth)));
-	for (size_t i = 0; i < heap->sample_count; i++)
-		growth_at(heap, stack_find(snapshot, heap->samples[i].stack_id))->weight_bytes +=
-			heap->samples[i].weight_bytes;
 	for (struct series series = { 0 }; series_next(snapshot, &series);) {
 		if (series.epochs->scope != SERIES_STACK)
 			continue;
@@ -44,6 +78,7 @@ void growth_prepare(struct heap *heap)
 		growth->series = series;
 		growth->trend = trend_in(snapshot, series);
 	}
+	choose_samples(heap);
 }
 
 /* Stacks that have too few samples to show their growth alone may show it together. */
@@ -82,6 +117,10 @@ enum trend_kind growth_of(const struct heap *heap, const struct stack_share *sha
 					(int64_t)weight_bytes, error_sum_total(error));
 		rate = (double)trend.bytes_per_second * asked_bytes / weight_bytes;
 	}
+	/* A level that was reached lately may be growth that is not yet clear. */
+	if (trend.kind == TREND_STEADY &&
+	    trend.since_ns - heap->snapshot->start_ns > heap->snapshot->time_ns - trend.since_ns)
+		trend.kind = TREND_UNKNOWN;
 	free(parts.list);
 	*bytes_per_second = (int64_t)rate + (trend.kind == TREND_GROWING && rate < 1);
 	return trend.kind;

@@ -143,6 +143,8 @@ static bool decode_sample(struct heap *heap, struct header header, struct header
 	    (!(header.size & SIZE_HAS_HANDLE) && address % WORD_BYTES))
 		return false;
 	facts->bytes = sample.size;
+	facts->age_seconds =
+		sample.birth_ns ? (float)(heap->monotonic_ns - sample.birth_ns) / 1e9F : 0;
 	if (!sample.stack.at)
 		return sample.is_in_own_arena;
 	struct stack_handle handle = is_inherited(heap, header.tag) ?

@@ -46,7 +46,9 @@ struct sampled_block {
 	uint32_t block;
 	float weight_bytes; /* how many bytes it stands for */
 	int64_t stack_id;
+	float age_seconds; /* 0 if it is not known */
 	bool is_inherited;
+	bool shares_growth; /* set by growth_prepare */
 };
 
 /* The place of a link is the number of its word, up to LAST_PLACE, with these flags. */
@@ -100,6 +102,7 @@ struct heap {
 	struct snapshot *snapshot;
 	struct image image;
 	struct ledger_view ledger; /* as it was at the pause */
+	int64_t monotonic_ns;	   /* of the pause */
 	uint64_t *kernel_words;	   /* that only the kernel may have, as epoll's data */
 	size_t kernel_word_count;
 
@@ -190,7 +193,7 @@ struct header_facts {
 	uint64_t bytes;
 	bool is_counted, is_inherited;
 	uint32_t origin;
-	float weight_bytes; /* 0 unless the block was sampled */
+	float weight_bytes, age_seconds; /* 0 unless the block was sampled */
 	int64_t stack_id;
 };
 
@@ -215,7 +218,7 @@ uint32_t roots_share(struct heap *heap, uint32_t one, uint32_t other);
 void lost_suppress_from(struct heap *heap, uint32_t first);
 enum leak_kind lost_kind_of(const struct heap *heap, uint32_t block);
 
-/* The trend of the blocks that have these sampled bytes of each stack. A stack may come twice. */
+/* The trend of the blocks whose samples with shares_growth have these bytes of each stack. */
 enum trend_kind growth_of(const struct heap *heap, const struct stack_share *shares, size_t count,
 			  int64_t *bytes_per_second);
 

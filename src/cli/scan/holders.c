@@ -25,6 +25,7 @@ struct node {
 struct row_share {
 	const struct holder_row *row;
 	struct stack_share share;
+	int64_t growth_weight_bytes;
 };
 
 static const char *kept_text(const struct heap *heap, const char *text)
@@ -179,11 +180,14 @@ static struct row_share *sum_samples(const struct heap *heap, const struct node 
 
 		if (stack) {
 			array_add(shares, *count,
-				  (struct row_share){ nodes[group].row, { .stack = stack } });
+				  (struct row_share){ nodes[group].row, .share.stack = stack });
 			*number = *count;
 		}
-		if (*number && shares)
-			shares[*number - 1].share.value += (int64_t)sample->weight_bytes;
+		if (!*number || !shares)
+			continue;
+		shares[*number - 1].share.value += (int64_t)sample->weight_bytes;
+		shares[*number - 1].growth_weight_bytes +=
+			sample->shares_growth * (int64_t)sample->weight_bytes;
 	}
 	array_sort(shares, *count, sizeof(*shares), compare_shares);
 	numbering_release(&numbers);
@@ -219,12 +223,15 @@ static void add_lines_and_trends(const struct heap *heap, const struct node *nod
 	for (size_t row = 0, i = 0; row < row_count; firsts[++row] = i)
 		for (; i < count && sums[i].row == &rows[row]; i++)
 			shares[i] = sums[i].share;
+	for (size_t row = 0; row < row_count; row++)
+		name_line(heap, &rows[row], shares + firsts[row], firsts[row + 1] - firsts[row]);
+	for (size_t i = 0; i < count; i++)
+		shares[i].value = sums[i].growth_weight_bytes;
 	for (const struct node *node = nodes; node < nodes + heap->group_count; node++) {
 		if (!node->row)
 			continue;
 		const size_t *first = &firsts[node->row - rows];
 
-		name_line(heap, node->row, shares + *first, first[1] - *first);
 		node->row->trend = growth_of(heap, shares + *first, first[node->row_count] - *first,
 					     &node->row->growth_bytes_per_second);
 	}

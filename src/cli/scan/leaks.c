@@ -27,7 +27,7 @@ enum { ANY_SIZE = -1 };
 struct class_part {
 	uint32_t class;
 	int64_t stack_id;
-	double weight_bytes;
+	double weight_bytes, growth_weight_bytes;
 };
 
 struct division {
@@ -74,10 +74,12 @@ static void add_sample(struct division *division, struct lost_class key, int64_t
 
 	if (!*number) {
 		array_add(division->parts, division->part_count,
-			  (struct class_part){ index, sample->stack_id, 0 });
+			  (struct class_part){ index, .stack_id = sample->stack_id });
 		*number = division->part_count;
 	}
 	division->parts[*number - 1].weight_bytes += sample->weight_bytes;
+	division->parts[*number - 1].growth_weight_bytes +=
+		sample->shares_growth ? sample->weight_bytes : 0;
 	class->weight_bytes += sample->weight_bytes;
 	class->sample_count++;
 	class->least_bytes = bytes < class->least_bytes ? bytes : class->least_bytes;
@@ -183,7 +185,7 @@ static void give_part(struct division *division, const struct class_part *part)
 
 	class->given = given;
 	if (class->block_bytes != ANY_SIZE)
-		division->weights[row] += part->weight_bytes;
+		division->weights[row] += part->growth_weight_bytes;
 }
 
 static int compare_rows(const void *left, const void *right)

@@ -27,6 +27,7 @@ enum {
 	QUEUES = 32,
 	SETTLED = UINT8_MAX,
 	ENOUGH_BLOCKS = 16,
+	STRAY_PART = 64,
 };
 
 struct marking {
@@ -38,6 +39,7 @@ struct marking {
 		size_t count;
 	} queues[QUEUES];
 	size_t waiting;
+	struct numbering entries; /* how many links lead from one shape into another's structures */
 };
 
 static bool is_structure(const struct shape *shape)
@@ -78,8 +80,23 @@ static bool is_unused(const struct heap *heap, uint32_t block, uint32_t link)
 	       heap->blocks[heap->targets[link]].shape != heap->blocks[block].shape;
 }
 
-static unsigned cost_of_link(const struct heap *heap, uint32_t block, uint32_t link)
+/* Returns NULL for a link that enters no structure. */
+static uint32_t *entries_like(struct marking *marking, uint32_t block, uint32_t link)
 {
+	const struct heap *heap = marking->heap;
+	uint32_t from = heap->blocks[block].shape, to = heap->blocks[heap->targets[link]].shape;
+
+	return from != to && is_structure(&heap->shapes[to]) ?
+		       numbering_find(&marking->entries, from, to) :
+		       NULL;
+}
+
+/* The unused end of an array may have pointers of a kind that few of its words have. */
+static unsigned cost_of_link(struct marking *marking, uint32_t block, uint32_t link)
+{
+	const struct heap *heap = marking->heap;
+	const uint32_t *entries = entries_like(marking, block, link);
+	bool is_stray = entries && *entries < heap_shape_of(heap, block)->links / STRAY_PART;
 	const struct block *blocks = heap->blocks;
 	uint32_t shape = blocks[heap->targets[link]].shape;
 	bool has_neighbour = (link > blocks[block].first_link &&
@@ -88,7 +105,9 @@ static unsigned cost_of_link(const struct heap *heap, uint32_t block, uint32_t l
 			      blocks[heap->targets[link + 1]].shape == shape);
 
 	return cost_of_entry(&heap->shapes[shape], heap->places[link], has_neighbour) +
-	       (is_rare(heap_shape_of(heap, block), heap->places[link]) ? COST_OF_RARE_WORD : 0);
+	       (is_stray || is_rare(heap_shape_of(heap, block), heap->places[link]) ?
+			COST_OF_RARE_WORD :
+			0);
 }
 
 static bool is_like(const struct heap *heap, const struct root_link *link, size_t other)
@@ -190,8 +209,9 @@ static void settle(struct marking *marking, uint32_t first)
 		each_link(heap, block, link)
 			if (marking->costs[heap->targets[link]] != SETTLED &&
 			    !is_unused(heap, block, link))
-				offer(marking, heap->targets[link], cost_of_link(heap, block, link),
-				      owner, block, heap->places[link]);
+				offer(marking, heap->targets[link],
+				      cost_of_link(marking, block, link), owner, block,
+				      heap->places[link]);
 	}
 }
 
@@ -233,8 +253,9 @@ static bool offer_unused_links(struct marking *marking)
 			    marking->costs[block] == SETTLED &&
 			    marking->costs[heap->targets[link]] != SETTLED &&
 			    !is_behind_lost[heap->targets[link]])
-				offer(marking, heap->targets[link], cost_of_link(heap, block, link),
-				      heap->owners[block], block, heap->places[link]);
+				offer(marking, heap->targets[link],
+				      cost_of_link(marking, block, link), heap->owners[block],
+				      block, heap->places[link]);
 	free(is_behind_lost);
 	return marking->waiting;
 }
@@ -254,6 +275,10 @@ void mark_held(struct heap *heap)
 			heap->shapes[heap->blocks[block].shape].inner_links +=
 				heap->blocks[heap->targets[link]].shape ==
 				heap->blocks[block].shape;
+	for (uint32_t block = 0, *entries; block < heap->block_count; block++)
+		each_link(heap, block, link)
+			if ((entries = entries_like(&marking, block, link)))
+				++*entries;
 	for (size_t i = 0; i < heap->root_link_count; i++) {
 		const struct root_link *link = &heap->root_links[i];
 
@@ -263,5 +288,6 @@ void mark_held(struct heap *heap)
 	do
 		settle_waiting(&marking);
 	while (offer_unused_links(&marking));
+	numbering_release(&marking.entries);
 	free(marking.costs);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/human.h"
+#include "base/os.h"
 #include "cli/common/array.h"
 #include "cli/os/proc.h"
 #include "cli/scan/at_exit.h"
@@ -95,6 +96,7 @@ static void read_during_pause(void *context)
 {
 	struct pause *pause = context;
 
+	pause->heap->monotonic_ns = os_clock_ns(CLOCK_MONOTONIC);
 	if (pause->view) {
 		size_t used_bytes = (size_t)pause->view->header->used * LEDGER_UNIT_BYTES;
 
