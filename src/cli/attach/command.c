@@ -119,11 +119,9 @@ static void add_children(struct pid_list *list, int64_t parent)
 	for (size_t i = 0; i < threads.count; i++) {
 		struct pid_list children = proc_children(threads.pids[i]);
 
-		for (size_t j = 0; j < children.count; j++) {
-			list->pids = array_grow(list->pids, list->count, sizeof(*list->pids));
+		for (size_t j = 0; j < children.count; j++)
 			if (children.pids[j] != getpid())
-				list->pids[list->count++] = children.pids[j];
-		}
+				array_add(list->pids, list->count, children.pids[j]);
 		free(children.pids);
 	}
 	free(threads.pids);

@@ -39,7 +39,7 @@ static bool read_scan(struct target *target, const char *name, const struct scan
 {
 	if (target_is_alive(target))
 		return scan_and_keep(target, request, snapshot);
-	if (request->excuses) {
+	if (request->suppressions) {
 		cli_fail("--suppress needs a running process, and %s is not one", name);
 		return false;
 	}
@@ -80,8 +80,7 @@ static int leaks(const struct invocation *call)
 	const char *base_name = call->values[FLAG_BASE], *patterns = call->values[FLAG_SUPPRESS];
 	struct suppressions suppressions = { 0 };
 	struct scan_request request = { .allows_long_pause = call->values[FLAG_LONG_PAUSE],
-					.excuses = patterns ? suppressions_excuse : NULL,
-					.context = &suppressions };
+					.suppressions = patterns ? &suppressions : NULL };
 	struct snapshot base = { 0 };
 	bool json;
 

@@ -6,6 +6,7 @@
 #include "base/escape.h"
 #include "cli/analysis/json.h"
 #include "cli/common/array.h"
+#include "cli/symbols/stack_names.h"
 #include "report/stack_text.h"
 #include "report/tables.h"
 #include "report/user_frame.h"
@@ -88,10 +89,8 @@ static void write_frames(struct listing *listing, const struct call_stack *stack
 	size_t count = 0;
 
 	for (struct frame_walk walk = frame_walk_of(listing->snapshot, stack);
-	     listing->blame->all_rows && frame_walk_next(&walk);) {
-		all = array_grow(all, count, sizeof(void *));
-		all[count++] = walk.frame;
-	}
+	     listing->blame->all_rows && frame_walk_next(&walk);)
+		array_add(all, count, walk.frame);
 	stack_text_write_frames(&listing->out, all ? all : shown.list, all ? count : shown.count,
 				INDENT);
 	if (!stack->depth)

@@ -60,10 +60,8 @@ static struct violation *violation_of(struct gate *gate, const char *command)
 	for (size_t i = 0; i < gate->violation_count; i++)
 		if (!strcmp(gate->violations[i].worst.command, command))
 			return &gate->violations[i];
-	gate->violations =
-		array_grow(gate->violations, gate->violation_count, sizeof(struct violation));
-	gate->violations[gate->violation_count] = (struct violation){ 0 };
-	return &gate->violations[gate->violation_count++];
+	array_add(gate->violations, gate->violation_count, (struct violation){ 0 });
+	return &gate->violations[gate->violation_count - 1];
 }
 
 /* Returns an empty blame to fill, if the process is the worst of its program to pass the limit. */

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/human.h"
+#include "cli/common/array.h"
 #include "cli/output/print.h"
 #include "cli/run/verdict.h"
 #include "cli/symbols/stack_names.h"
@@ -41,10 +42,9 @@ static struct program_total *find_program(struct outcome *outcome, const char *n
 		if (outcome->programs[i].ending == ending &&
 		    !strncmp(outcome->programs[i].name, name, NAME_BYTES - 1))
 			return &outcome->programs[i];
-	outcome->programs = cli_must(reallocarray(outcome->programs, outcome->program_count + 1,
-						  sizeof(struct program_total)));
-	outcome->programs[outcome->program_count] = (struct program_total){ .ending = ending };
-	return &outcome->programs[outcome->program_count++];
+	array_add(outcome->programs, outcome->program_count,
+		  (struct program_total){ .ending = ending });
+	return &outcome->programs[outcome->program_count - 1];
 }
 
 static void append_to_output(const struct outcome *outcome, struct snapshot *snapshot,

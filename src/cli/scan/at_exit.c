@@ -74,8 +74,7 @@ static bool is_for_runtime(struct snapshot *snapshot, const struct call_stack *s
 static bool is_suppressed(const struct suppressions *suppressions, struct snapshot *snapshot,
 			  const struct call_stack *stack)
 {
-	return suppressions->count && suppressions_excuse((void *)suppressions, snapshot,
-							  &(struct lost_block){ .stack = stack });
+	return suppressions->count && suppressions_excuse(suppressions, snapshot, stack);
 }
 
 struct left_over left_without_scan(struct snapshot *snapshot,
@@ -133,11 +132,9 @@ static uint32_t facts_of(struct sorting *sorting, int64_t stack_id)
 
 		if (!stack)
 			stack = cli_must(arena_array(&snapshot->arena, 1, sizeof(*stack)));
-		sorting->facts =
-			array_grow(sorting->facts, sorting->fact_count, sizeof(*sorting->facts));
-		sorting->facts[sorting->fact_count++] =
-			(struct stack_facts){ stack, .lost = { stack, .is_indirect = true },
-					      .live = { .stack = stack } };
+		array_add(sorting->facts, sorting->fact_count,
+			  (struct stack_facts){ stack, .lost = { stack, .is_indirect = true },
+						.live = { .stack = stack } });
 		*number = sorting->fact_count;
 	}
 	return *number - 1;

@@ -78,7 +78,8 @@ static void add_block(struct heap *heap, uint64_t start, int64_t usable,
 	if (facts->weight_bytes > 0) {
 		array_add(heap->samples, heap->sample_count,
 			  (struct sampled_block){ spare_bytes, facts->weight_bytes, facts->stack_id,
-						  facts->age_seconds, facts->is_inherited });
+						  facts->age_seconds,
+						  .is_inherited = facts->is_inherited });
 		block.first_link = HAS_SAMPLE | (heap->sample_count - 1);
 	}
 	array_add(heap->blocks, heap->block_count, block);

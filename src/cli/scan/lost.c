@@ -62,14 +62,13 @@ static void suppress(struct heap *heap)
 		if (!heap_is_lost(heap, i))
 			continue;
 		uint32_t *sample = numbering_find(&alike, block->shape, block->origin);
-		struct lost_block lost = { block->start, heap->shapes[block->shape].bytes, NULL };
 
 		if (is_sampled)
 			*sample = next;
-		if (*sample)
-			lost.stack =
-				stack_find(heap->snapshot, heap->samples[*sample - 1].stack_id);
-		if (heap->request->excuses(heap->request->context, heap->snapshot, &lost))
+		if (suppressions_excuse(heap->request->suppressions, heap->snapshot,
+					*sample ? stack_find(heap->snapshot,
+							     heap->samples[*sample - 1].stack_id) :
+						  NULL))
 			lost_suppress_from(heap, i);
 	}
 	numbering_release(&alike);
@@ -128,7 +127,7 @@ void lost_find_kinds(struct heap *heap)
 {
 	struct components search = { 0 };
 
-	if (heap->request->excuses)
+	if (heap->request->suppressions)
 		suppress(heap);
 	for (uint32_t block = 0; block < heap->block_count; block++)
 		if (heap_is_lost(heap, block) && !heap->parents[block])

@@ -1,14 +1,8 @@
 /* What the caller of a scan chooses. */
 #pragma once
 
+#include "cli/scan/suppressions.h"
 #include "cli/symbols/stack_names.h"
-
-struct lost_block {
-	uint64_t address, bytes;
-	/* Its own if it was sampled, or else that of a lost block like it; NULL if there is none.
-	 */
-	const struct call_stack *stack;
-};
 
 struct scan_request {
 	struct name_request names;
@@ -18,11 +12,7 @@ struct scan_request {
 	 * those. Each module's data is one root.
 	 */
 	bool skips_symbols;
-	/*
-	 * Unless NULL, it is asked about each lost block. A block that it excuses counts as
-	 * suppressed, and so do the lost blocks that can be reached from it.
+	/* Unless NULL, the lost blocks that it excuses, and those behind them, count as suppressed.
 	 */
-	bool (*excuses)(void *context, const struct snapshot *snapshot,
-			const struct lost_block *block);
-	void *context;
+	const struct suppressions *suppressions;
 };

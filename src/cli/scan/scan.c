@@ -45,8 +45,7 @@ static struct pid_list find_descriptors(int64_t pid)
 		    (strcmp(kind, "anon_inode:[eventpoll]") != 0 &&
 		     strcmp(kind, "anon_inode:[io_uring]") != 0))
 			continue;
-		found.pids = array_grow(found.pids, found.count, sizeof(*found.pids));
-		found.pids[found.count++] = strtol(entry->d_name, NULL, 10);
+		array_add(found.pids, found.count, strtol(entry->d_name, NULL, 10));
 	}
 	if (links)
 		closedir(links);
@@ -57,17 +56,13 @@ static struct pid_list find_descriptors(int64_t pid)
 static void read_kernel_words(struct heap *heap, int64_t descriptor)
 {
 	char name[64];
-	size_t length;
 
 	snprintf(name, sizeof(name), "fdinfo/%d", (int)descriptor);
-	char *text = proc_read(heap->image.pid, name, &length);
+	char *text = proc_read(heap->image.pid, name, NULL);
 
-	for (char *at = text; (at = strstr(at, "data")) && at[4]; at += 4) {
-		heap->kernel_words =
-			array_grow(heap->kernel_words, heap->kernel_word_count, WORD_BYTES);
-		heap->kernel_words[heap->kernel_word_count++] =
-			strtoull(at + 5, NULL, at > text && at[-1] == '_' ? 10 : 16);
-	}
+	for (char *at = text; (at = strstr(at, "data")) && at[4]; at += 4)
+		array_add(heap->kernel_words, heap->kernel_word_count,
+			  strtoull(at + 5, NULL, at > text && at[-1] == '_' ? 10 : 16));
 	free(text);
 }
 
@@ -271,8 +266,8 @@ static bool pause_and_read(struct pause *pause, int64_t *pause_ns, struct refusa
 	return is_done;
 }
 
-bool scan_process(struct target *target, const struct scan_request *request,
-		  struct snapshot *snapshot, struct refusal *why)
+static bool scan_process(struct target *target, const struct scan_request *request,
+			 struct snapshot *snapshot, struct refusal *why)
 {
 	if (!can_be_scanned(target, why))
 		return false;

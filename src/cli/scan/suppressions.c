@@ -144,11 +144,9 @@ static bool matches_allocator(const struct suppressions *suppressions,
 }
 
 /* Stacks share their frames, so a frame that matches no pattern gets a note. */
-bool suppressions_excuse(void *suppressions, const struct snapshot *snapshot,
-			 const struct lost_block *block)
+bool suppressions_excuse(const struct suppressions *suppressions, const struct snapshot *snapshot,
+			 const struct call_stack *stack)
 {
-	const struct call_stack *stack = block->stack;
-
 	if (suppressions_match(suppressions, snapshot->command))
 		return true;
 	if (!stack || !stack->depth)
@@ -166,7 +164,7 @@ bool suppressions_excuse(void *suppressions, const struct snapshot *snapshot,
 		     suppressions_match(suppressions, frame->full_function) ||
 		     matches_file(suppressions, frame)))
 			return true;
-		((struct frame *)frame)->note = suppressions;
+		((struct frame *)frame)->note = (void *)suppressions;
 	}
 	return matches_allocator(suppressions, snapshot, stack->frames[0]);
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "cli/scan/request.h"
+#include "report/stacks.h"
 
 struct suppressions {
 	char **patterns; /* for fnmatch */
@@ -23,10 +23,9 @@ bool suppressions_match(const struct suppressions *suppressions, const char *nam
 
 /*
  * Whether some pattern matches the program's name, the allocator's function, or a module,
- * function or file of the block's stack. It suits a scan_request's `excuses`, with the suppressions
- * as its context.
+ * function or file of the stack, which may be NULL.
  */
-bool suppressions_excuse(void *suppressions, const struct snapshot *snapshot,
-			 const struct lost_block *block);
+bool suppressions_excuse(const struct suppressions *suppressions, const struct snapshot *snapshot,
+			 const struct call_stack *stack);
 
 void suppressions_release(struct suppressions *suppressions);
