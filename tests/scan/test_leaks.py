@@ -102,6 +102,11 @@ def test_holders_of_every_kind_have_the_names_and_types_that_a_person_would_give
         "memory_types"]
 
 
+def test_an_array_is_not_counted_as_one_element(saved):
+    assert re.search(r" 1 block of (std::)?unique_ptr<Shape", heapledger(
+        "leaks", "--all", saved / "after").stdout)
+
+
 def test_a_dump_gives_the_same_text_and_has_nothing_of_the_memory(saved):
     text = (saved / "text").read_text()
     assert "and all were found. It was paused for" in text
@@ -215,17 +220,18 @@ def built_program(directory, source, **options):
 
 
 def test_a_line_with_several_callers_is_not_put_down_to_a_minor_one(tmp_path):
-    with built_program(tmp_path, """
+    source = """
         void make(int count) { while (count--) malloc(1000); }
         void seldom(void) { make(30); }
         void often(void) { make(70); }
-        int main(void) { seldom(); often(); ready(); getchar(); }""", stacks="all") as program:
+        int main(void) { seldom(); often(); ready(); getchar(); }"""
+    with built_program(tmp_path, source, stacks="all") as program:
         text = heapledger("leaks", program.pid).stdout
     assert "from make, a.c:2 < often < main, and other callers\n" in text
 
 
 def test_stale_pointers_in_the_unused_end_of_a_block_do_not_take_a_list(tmp_path):
-    with built_program(tmp_path, """
+    source = """
         struct node { struct node *next; char text[32]; } *list;
         void **chunks[100];
         int main(void) {
@@ -243,12 +249,13 @@ def test_stale_pointers_in_the_unused_end_of_a_block_do_not_take_a_list(tmp_path
                 free(chunks[99][j]), chunks[99][j] = j % 2 ? list : list->next;
             ready();
             getchar();
-        }""") as program:
+        }"""
+    with built_program(tmp_path, source) as program:
         assert root(scan(program.pid), "list")["retained_count"] == 1000
 
 
 def test_a_full_queue_gets_none_of_the_growth_of_a_line_that_leaks_too(tmp_path):
-    with built_program(tmp_path, """
+    source = """
         void *queue[1000], *forgotten[100000];
         int main(void) {
             fcntl(0, F_SETFL, O_NONBLOCK);
@@ -261,7 +268,8 @@ def test_a_full_queue_gets_none_of_the_growth_of_a_line_that_leaks_too(tmp_path)
                 if (i == 1000)
                     ready();
             }
-        }""", stacks="1K") as program:
+        }"""
+    with built_program(tmp_path, source, stacks="1K") as program:
         wait_for(lambda: total(report(program.pid))["current_number_of_bytes_used"] > 15_000_000)
         tables = scan(program.pid)
         assert root(tables, "forgotten")["trend"] == "growing"
@@ -270,7 +278,7 @@ def test_a_full_queue_gets_none_of_the_growth_of_a_line_that_leaks_too(tmp_path)
 
 
 def test_a_holder_that_has_only_just_reached_its_level_is_not_called_steady(tmp_path):
-    with built_program(tmp_path, """
+    source = """
         void *blocks[1000];
         int main(void) {
             for (int i = 0; i < 1000; i++) {
@@ -282,7 +290,8 @@ def test_a_holder_that_has_only_just_reached_its_level_is_not_called_steady(tmp_
                 free(malloc(100000)), usleep(10000);
             ready();
             getchar();
-        }""", stacks="1K") as program:
+        }"""
+    with built_program(tmp_path, source, stacks="1K") as program:
         assert root(scan(program.pid), "blocks")["trend"] == "unknown"
 
 

@@ -50,12 +50,8 @@ static void write_place(struct writer *out, const char *function, const char *fi
 
 static void write_blocks(struct writer *out, int64_t count, const char *type)
 {
-	/* "40 Session" reads well, but "40 char" does not. */
-	if (type && strpbrk(type, "ABCDEFGHIJKLMNOPQRSTUVWXYZ<") && !strchr(type, '*'))
-		writer_format(out, "%s %s", human_count(count).text, type);
-	else
-		writer_format(out, "%s block%s%s%s", human_count(count).text, count == 1 ? "" : "s",
-			      type ? " of " : "", or_blank(type));
+	writer_format(out, "%s block%s%s%s", human_count(count).text, count == 1 ? "" : "s",
+		      type ? " of " : "", or_blank(type));
 }
 
 static void write_trend(struct writer *out, const struct snapshot *snapshot, enum trend_kind trend,

@@ -27,7 +27,7 @@ enum {
 	QUEUES = 32,
 	SETTLED = UINT8_MAX,
 	ENOUGH_BLOCKS = 16,
-	STRAY_PART = 64,
+	STRAY_PART = 16,
 };
 
 struct marking {
