@@ -1,6 +1,15 @@
 command_libraries = []
 missing_libraries = []
-foreach name : ['sqlite3', 'ncursesw', 'jansson', 'libmicrohttpd', 'libdw', 'libelf', 'zlib']
+foreach name : [
+  'sqlite3',
+  'ncursesw',
+  'jansson',
+  'libmicrohttpd',
+  'libdw',
+  'libelf',
+  'libdeflate',
+  'libzstd',
+]
   found = dependency(name, required: get_option('tests'))
   command_libraries += found
   if not found.found()

@@ -124,13 +124,31 @@ def test_a_file_of_the_right_build_counts_under_any_name(is_gone, loader, plugin
     assert snapshot["warnings"] == []
 
 
-@pytest.mark.parametrize("loss", ["dwo", "dwp", "zstd"])
+@pytest.mark.parametrize("method", ["zlib", "zstd"])
+@pytest.mark.parametrize("is_apart", [False, True])
+def test_compressed_debug_sections_give_lines(method, is_apart, tmp_path):
+    program = tmp_path / "vector"
+    run("g++", "-O2", "-g", HERE / "vector.cc", "-o", program)
+    run("objcopy", f"--compress-debug-sections={method}", program)
+    if is_apart:
+        first, rest = re.search(r"Build ID: (..)(\w+)",
+                                run("readelf", "-n", program).stdout).groups()
+        (tmp_path / ".build-id" / first).mkdir(parents=True)
+        shutil.copy(program, tmp_path / ".build-id" / first / f"{rest}.debug")
+        run("strip", program)
+    snapshot = named(killed(program), "--debug-dir", tmp_path)
+    assert stack_holding(snapshot, MIB)["line"] == line_of("the leak", "vector.cc")
+    assert snapshot["warnings"] == []
+
+
+@pytest.mark.parametrize("loss", ["dwo", "dwp", "damage"])
 def test_debug_information_that_cannot_be_read_keeps_the_blame_and_warns(loss, tmp_path):
     program = tmp_path / "vector"
-    run("g++", "-O2", "-gdwarf-4", *([] if loss == "zstd" else ["-gsplit-dwarf"]),
+    run("g++", "-O2", "-gdwarf-4", "-gz" if loss == "damage" else "-gsplit-dwarf",
         HERE / "vector.cc", "-o", program, cwd=tmp_path)
-    if loss == "zstd":
-        run("objcopy", "--compress-debug-sections=zstd", program)
+    if loss == "damage":
+        program.write_bytes(program.read_bytes().replace(b"\x01" + bytes(7) + b"\x78\x9c",
+                                                         b"\x01" + bytes(7) + b"\x79\x9c"))
     if loss == "dwp":
         run("dwp", "-e", program, cwd=tmp_path)
     for split in tmp_path.glob("*.dwo"):
@@ -138,9 +156,10 @@ def test_debug_information_that_cannot_be_read_keeps_the_blame_and_warns(loss, t
     snapshot = named(killed(program))
     stack, warnings = stack_holding(snapshot, MIB), snapshot["warnings"]
     assert stack["function"] == "checkout"
-    # Newer releases of elfutils read the last two.
-    if loss == "dwo" or stack["line"] != line_of("the leak", "vector.cc"):
-        assert stack["line"] is None and len(warnings) == 1 and loss in warnings[0]
+    # Newer releases of elfutils read a .dwp.
+    if loss != "dwp" or stack["line"] != line_of("the leak", "vector.cc"):
+        assert stack["line"] is None and len(warnings) == 1
+        assert ("cannot be read" if loss == "damage" else loss) in warnings[0]
     else:
         assert warnings == []
 

@@ -1,8 +1,8 @@
 #include "cli/profile/pprof.h"
 
+#include <libdeflate.h>
+#include <stdlib.h>
 #include <string.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 #include "base/writer.h"
 #include "cli/common/cli.h"
@@ -134,9 +134,9 @@ static uint64_t address_of(const struct frame *frame)
 
 	if (frame->runtime != RUNTIME_PYTHON)
 		return frame->offset;
-	uint64_t hash = crc32(0, (const Bytef *)function->file, strlen(function->file));
+	uint32_t hash = libdeflate_crc32(0, function->file, strlen(function->file));
 
-	return crc32(hash, (const Bytef *)function->name, strlen(function->name)) << 20 ^
+	return (uint64_t)libdeflate_crc32(hash, function->name, strlen(function->name)) << 20 ^
 	       frame->line;
 }
 
@@ -209,21 +209,16 @@ static void put_function(struct encoder *encoder, const struct function *functio
 
 static void write_gzip(const struct writer *plain, FILE *out)
 {
-	enum { GZIP_WINDOW = 16 + MAX_WBITS };
-	z_stream stream = { .next_in = (const Bytef *)plain->text, .avail_in = plain->length };
-	Bytef chunk[16384];
-	int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
-				  MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+	enum { LEVEL = 6 };
+	struct libdeflate_compressor *state = cli_must(libdeflate_alloc_compressor(LEVEL));
+	size_t most_bytes = libdeflate_gzip_compress_bound(state, plain->length);
+	char *packed = cli_must(plain->arena->failed ? NULL : malloc(most_bytes));
 
-	if (status != Z_OK || plain->arena->failed || stream.avail_in != plain->length)
-		cli_must(NULL);
-	while (status == Z_OK) {
-		stream.next_out = chunk;
-		stream.avail_out = sizeof(chunk);
-		status = deflate(&stream, Z_FINISH);
-		fwrite(chunk, 1, sizeof(chunk) - stream.avail_out, out);
-	}
-	deflateEnd(&stream);
+	fwrite(packed, 1,
+	       libdeflate_gzip_compress(state, plain->text, plain->length, packed, most_bytes),
+	       out);
+	free(packed);
+	libdeflate_free_compressor(state);
 }
 
 void pprof_write(const struct profile *profile, enum stack_figure first, enum pprof_types types,

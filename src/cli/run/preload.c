@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <limits.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/options.h"
 #include "cli/common/cli.h"
@@ -67,8 +67,8 @@ static bool replace_with_link(char path[PATH_MAX])
 	struct writer why = writer_fixed(reason, sizeof(reason));
 
 	snprintf(home, sizeof(home), OPTION_DIRECTORY_PREFIX "%u", geteuid());
-	snprintf(link, sizeof(link), "%s/libheapledger-%08lx.so", home,
-		 crc32(0, (const Bytef *)path, strlen(path)));
+	snprintf(link, sizeof(link), "%s/libheapledger-%08x.so", home,
+		 libdeflate_crc32(0, path, strlen(path)));
 	int directory = directory_open(home, &why);
 
 	if (directory >= 0) {

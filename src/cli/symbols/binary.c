@@ -5,14 +5,17 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <libiberty/hashtab.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/os.h"
 #include "cli/common/cli.h"
 #include "cli/symbols/debug_info.h"
 #include "cli/symbols/frame_names.h"
+#include "cli/symbols/unpack.h"
 
 /* The binary, its debug file, and the file that dwz shares between debug files. */
 enum { MAX_FILES = 3, MAX_BUILD_ID_BYTES = 64 };
@@ -92,6 +95,28 @@ static int search_directory(char *directory, const unsigned char *build_id, int 
 	return found;
 }
 
+/* libdw looks there too, but then reads the file as it is, whichever descriptor it is given. */
+static int open_by_build_id(const char *directories, const unsigned char *build_id, int length,
+			    char **found_path)
+{
+	char name[2 * MAX_BUILD_ID_BYTES + 1], path[PATH_MAX];
+
+	for (int i = 0; i < length && i < MAX_BUILD_ID_BYTES; i++)
+		snprintf(&name[2 * (size_t)i], 3, "%02x", build_id[i]);
+	for (const char *at = directories; (at = strstr(at, ":/")); at++) {
+		snprintf(path, sizeof(path), "%.*s/.build-id/%.2s/%s.debug",
+			 (int)strcspn(at + 1, ":"), at + 1, name, name + 2);
+		int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+		if (fd >= 0 && match_of(fd, build_id, length) == WITH_DEBUG_INFO) {
+			*found_path = cli_must(strdup(path));
+			return fd;
+		}
+		os_close(fd);
+	}
+	return -1;
+}
+
 /* With neither a build id nor a link's CRC to check, libdw would take any file named *.debug. */
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
 			   const char *path, const char *link, GElf_Word crc, char **found_path)
@@ -103,6 +128,15 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 
 	if (!link && length <= 0)
 		return -1;
+	/* A link with no CRC is to a file of dwz, which has a build id of its own. */
+	bool has_own_id = length > 0 && (!link || crc);
+	int fd = has_own_id ? open_by_build_id(binary->debug_path, build_id, length, found_path) :
+			      -1;
+
+	if (fd >= 0) {
+		note_file(binary, fd, *found_path);
+		return unpack_sections(fd);
+	}
 	/* libdw has no other switch for debuginfod than this variable. */
 	const char *servers = binary->offline ? getenv("DEBUGINFOD_URLS") : NULL;
 
@@ -110,14 +144,10 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 		servers = arena_text(&binary->arena, servers);
 		unsetenv("DEBUGINFOD_URLS");
 	}
-	int fd = dwfl_standard_find_debuginfo(module, context, name, base, path, link, crc,
-					      found_path);
+	fd = dwfl_standard_find_debuginfo(module, context, name, base, path, link, crc, found_path);
 
 	if (servers)
 		setenv("DEBUGINFOD_URLS", servers, true);
-	/* A link with no CRC is to a file of dwz, which has a build id of its own. */
-	bool has_own_id = length > 0 && (!link || crc);
-
 	/* libdw does not check what debuginfod gives it. */
 	if (fd >= 0 && has_own_id && match_of(fd, build_id, length) == OF_ANOTHER_BUILD) {
 		close(fd);
@@ -174,6 +204,7 @@ static struct binary *open_descriptor(int fd, const char *path, const char *name
 	void **context;
 
 	note_file(binary, fd, path);
+	fd = unpack_sections(fd);
 	binary->module = dwfl_report_elf(binary->session, name, name, fd, 0, true);
 	dwfl_report_end(binary->session, NULL, NULL);
 	if (!binary->module) {

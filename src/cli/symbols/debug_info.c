@@ -159,8 +159,7 @@ struct symbols *symbols_index(Dwfl_Module *module, const bool *has_debug_info)
 	Dwarf_Die die;
 
 	if (!dwarf && *has_debug_info)
-		symbols->fault = "its debug information cannot be read (sections that are "
-				 "compressed with zstd need elfutils 0.189)";
+		symbols->fault = "its debug information cannot be read";
 	else if (dwarf && lacks_shared_part(dwarf))
 		symbols->fault = "the file that its .gnu_debugaltlink names is missing, or is of "
 				 "another build";

@@ -9,5 +9,6 @@ command_sources += files(
   'name_flags.c',
   'perf_map.c',
   'stack_names.c',
+  'unpack.c',
   'variables.c',
 )
