@@ -21,6 +21,8 @@
 enum {
 	/* A small program needs no more, so it populates its ledger with one call. */
 	FIRST_WRITABLE_BYTES = 12 << 10,
+	LARGE_LEDGER_BYTES = 1 << 20,
+	LARGE_STEP_BYTES = FIRST_SEGMENT_BYTES,
 	NAME_TRIES = 1000,
 	DIRECTORY_TRIES = 16,
 };
@@ -85,6 +87,8 @@ static bool grow(struct ledger *ledger, size_t end_bytes)
 
 	if (end_bytes <= start)
 		return true;
+	/* A large ledger grows in larger steps, which take fewer system calls. */
+	end = ROUND_UP(end, start < LARGE_LEDGER_BYTES ? 1 : LARGE_STEP_BYTES);
 	if (segment && !map_segment(store, segment_start(segment)))
 		return false;
 	start = start > segment_start(segment) ? start : segment_start(segment);

@@ -40,6 +40,11 @@ static bool is_readable(struct reader *reader, uintptr_t address, size_t bytes)
 	return true;
 }
 
+static void take_as_readable(struct reader *reader, uintptr_t address)
+{
+	reader->readable_pages[address / PAGE_BYTES % KNOWN_PAGES] = address / PAGE_BYTES;
+}
+
 /* A field of up to a word, or 0 if it cannot be read. */
 static ALWAYS_INLINE uintptr_t field(struct reader *reader, uintptr_t base, size_t offset,
 				     size_t bytes)
@@ -166,7 +171,8 @@ static _Atomic uint32_t *deaths_at(uintptr_t code)
 
 static ALWAYS_INLINE uint64_t hash_place(uint64_t hash, uintptr_t code, uintptr_t position)
 {
-	return hash_add(hash_add(hash, code + ((uint64_t)*deaths_at(code) << 48)), position);
+	/* Only the outer step depends on the frames before, so the steps of a chain overlap. */
+	return hash_add(hash ^ hash_add(0, code + ((uint64_t)*deaths_at(code) << 48)), position);
 }
 
 /* Frames that have not reached their first line are left out, as in Python's own tracebacks. */
@@ -316,6 +322,12 @@ bool python_read_frames(const struct python *python, const struct native_stack *
 	const struct python_layout *layout = python->layout;
 	struct reader reader = { python, layout, native, { 0 } };
 	uintptr_t current = python->current_state(), state = state_of_thread(&reader, current);
+	bool trusts_links = native->was_hashed_quickly && state && state == current;
+
+	if (trusts_links)
+		take_as_readable(&reader, state + layout->thread.frame);
+	for (size_t i = 0; trusts_links && i < native->depth; i++)
+		take_as_readable(&reader, native->stack_pointers[i]);
 	struct call call = { .cframe = word(&reader, state, layout->thread.frame) };
 	uintptr_t frame = innermost_of(&reader, layout, state);
 
@@ -324,6 +336,8 @@ bool python_read_frames(const struct python *python, const struct native_stack *
 	watch_code(python);
 	call.end = frame;
 	for (size_t i = 0, from = 0; frame && i < visitor->most_frames; i++) {
+		if (trusts_links)
+			take_as_readable(&reader, frame + layout->frame.previous);
 		if (frame == call.end) {
 			find_call(&reader, frame, from, &call);
 			from = call.native + 1;

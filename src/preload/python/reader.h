@@ -12,6 +12,7 @@
 struct native_stack {
 	const uintptr_t *addresses, *stack_pointers;
 	size_t depth;
+	bool was_hashed_quickly; /* so what python_hash_frames_quickly has read can be read again */
 };
 
 enum { PYTHON_FUNCTION_BYTES = 256, PYTHON_FILE_BYTES = 512 };

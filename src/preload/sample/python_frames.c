@@ -148,7 +148,8 @@ const struct python *python_frames_running(const struct walk *walk)
 void python_frames_add(struct process *process, const struct python *python,
 		       struct scratch *scratch, struct walk *walk)
 {
-	struct native_stack native = { walk->addresses, walk->stack_pointers, walk->depth };
+	struct native_stack native = { walk->addresses, walk->stack_pointers, walk->depth,
+				       walk->is_copy && python_is_permanent };
 	struct merge merge = { process, scratch, walk->depth, 0, 0 };
 	struct python_visitor visitor = { add_known_frame, add_new_frame, &merge,
 					  2 * WALK_ADDRESSES };

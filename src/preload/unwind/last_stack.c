@@ -111,18 +111,19 @@ static bool is_outermost(struct rule rule, uintptr_t address, uintptr_t room_byt
 		walk_may_be_code(address));
 }
 
-uint64_t last_stack_update(struct last_stack *last, struct stack_bounds *bounds,
-			   struct call_site site)
+uint64_t last_stack_update_at(struct last_stack *last, struct stack_bounds *bounds,
+			      uintptr_t return_address, uintptr_t sp, uintptr_t fp)
 {
 	if (unlikely(last->salt != rule_cache.salt || !last->innermost))
 		forget(last);
-	if (unlikely(site.sp - bounds->low >= bounds->top - bounds->low) &&
-	    !stack_memory_at(bounds, site.sp).is_own)
+	if (unlikely(sp - bounds->low >= bounds->top - bounds->low) &&
+	    !stack_memory_at(bounds, sp).is_own)
 		return 0;
 	struct kept_frame *kept = last->innermost;
 	struct new_frame *new = last->found;
-	struct new_frame frame = { site.sp, arch_plain_address(site.return_address) - 1,
-				   .fp_place = &site.fp };
+	struct new_frame frame = { .sp = sp,
+				   .address = arch_plain_address(return_address) - 1,
+				   .fp_place = &fp };
 
 	for (;; new ++) {
 		new->fp_place = frame.fp_place;
@@ -174,4 +175,5 @@ void last_stack_copy(const struct last_stack *last, struct walk *walk)
 		walk->addresses[walk->depth++] = frame->address;
 	}
 	walk->is_complete = frame == last->frames;
+	walk->is_copy = true;
 }

@@ -42,8 +42,11 @@ struct last_stack {
 		uintptr_t value;
 	} words[2 * LAST_STACK_FRAMES];
 	struct new_frame {
-		uintptr_t sp, address;
+		/* Side by side, these two would be read by one load, which stalls after two stores.
+		 */
+		uintptr_t sp;
 		struct rule rule;
+		uintptr_t address;
 		const uintptr_t *fp_place; /* where its frame pointer is saved now */
 	} found[LAST_STACK_FRAMES];
 };
@@ -52,8 +55,15 @@ struct last_stack {
  * Returns a hash of the stack's addresses. Returns 0 if a full walk is needed: for a stack that is
  * not the thread's own, is very deep, or has a signal frame or any other unusual one.
  */
-uint64_t last_stack_update(struct last_stack *last, struct stack_bounds *bounds,
-			   struct call_site site);
+uint64_t last_stack_update_at(struct last_stack *last, struct stack_bounds *bounds,
+			      uintptr_t return_address, uintptr_t sp, uintptr_t fp);
+
+/* A struct of this size would be passed through memory. */
+static ALWAYS_INLINE uint64_t last_stack_update(struct last_stack *last,
+						struct stack_bounds *bounds, struct call_site site)
+{
+	return last_stack_update_at(last, bounds, site.return_address, site.sp, site.fp);
+}
 
 /* Fills in the walk from the last update, which must have returned a hash. */
 void last_stack_copy(const struct last_stack *last, struct walk *walk);

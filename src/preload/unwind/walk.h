@@ -21,6 +21,7 @@ struct walk {
 	size_t depth;
 	bool is_complete; /* it has reached the thread's first frame */
 	bool has_crossed_signal;
+	bool is_copy; /* of the last stack: see last_stack.h */
 };
 
 /* No code can be in the null page or the kernel's half. */
