@@ -8,7 +8,8 @@
 static void take_snapshot(struct snapshot *snapshot)
 {
 	const struct extension *extension = view_extension(crew_ledger());
-	bool wants_peak = !strcmp(getenv("HEAPLEDGER_PRECISION"), "peak");
+	const char *precision = getenv("HEAPLEDGER_PRECISION");
+	bool wants_peak = precision && !strcmp(precision, "peak");
 
 	crew_snapshot(snapshot);
 	assert_int_equal(extension->has_shared_level, wants_peak);

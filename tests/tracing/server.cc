@@ -127,4 +127,5 @@ int main()
 	in_global = local;
 	for (std::string request; std::getline(std::cin, request);)
 		std::cout << answer(request) << std::endl;
+	on_stack = nullptr;
 }
