@@ -52,6 +52,15 @@ def test_ten_seconds_after_attach_explain_names_the_line():
         assert row(report(server.pid), "variables", variable_name="attach_time")
 
 
+def test_a_profile_and_the_metrics_say_since_attach():
+    with Server() as server:
+        attach(server.pid)
+        server.ask("leak")
+        assert "since attach" in heapledger("profile", "top", server.pid).stdout
+        series = f'heapledger_attached{{program="server",pid="{server.pid}"}} 1'
+        assert series in heapledger("metrics").stdout.splitlines()
+
+
 @pytest.mark.parametrize("variables", [{}, OVER_JEMALLOC], ids=["glibc", "jemalloc"])
 @pytest.mark.parametrize("program", ["server", "server-lazy"])
 def test_it_counts_what_is_allocated_and_sees_every_free(program, variables):

@@ -142,6 +142,8 @@ static void add_totals(struct exporter *exporter)
 	    "The error of the live bytes: from sampling, or a busy read.");
 	add(exporter, "estimated", snapshot_is_light(snapshot),
 	    "1 in light mode, where heap figures rest on samples.");
+	add(exporter, "attached", snapshot_is_attached(snapshot),
+	    "1 if the figures cover only what was allocated since attach.");
 	add(exporter, "mapped_bytes", snapshot_global(snapshot)->mapped_bytes,
 	    "Bytes that the program itself has mapped, resident or not.");
 	add(exporter, "rss_bytes", exporter->process->rss_bytes, "The kernel's resident set size.");

@@ -192,8 +192,8 @@ void profile_add_ledger(struct profile *profile, const struct target *target)
 	bool is_dead = snapshot->reason == REASON_DEAD;
 	char description[512];
 
-	snprintf(description, sizeof(description), "%.300s [%ld]%s", snapshot->command,
-		 snapshot->pid,
+	snprintf(description, sizeof(description), "%.300s [%ld]%s%s", snapshot->command,
+		 snapshot->pid, snapshot_is_attached(snapshot) ? ", since attach" : "",
 		 is_dead			 ? ", as it died" :
 		 snapshot->reason == REASON_EXIT ? ", at its exit" :
 						   "");
