@@ -89,6 +89,16 @@ static struct marks marks_by_capacity(const struct row_tally *shared, bool is_si
 	return (struct marks){ current + all.alloc, current - all.free, current };
 }
 
+/* A thread may have been killed or stopped after it added to its sum, and before the shared level.
+ */
+static int64_t exact_peak_bytes(const struct tally *tally, const struct row_tally *shared)
+{
+	int64_t peak_bytes = view_extension(tally->view)->peak_bytes;
+	int64_t level_bytes = sums_current(&shared->sums)[BYTES];
+
+	return !tally->moved_bytes && level_bytes > peak_bytes ? level_bytes : peak_bytes;
+}
+
 /* The reservations give a range that holds the true marks. This clamps the capacities' into it. */
 static struct marks shared_marks(const struct tally *tally, const struct row_tally *shared)
 {
@@ -112,11 +122,9 @@ static struct marks shared_marks(const struct tally *tally, const struct row_tal
 	marks.high = clamp(marks.high, amount_min(reached - unsent, high), high);
 	marks.low = clamp(marks.low, low - widest - unsent, low);
 	marks.reached = is_single_threaded ? marks.high : reached - unsent;
-	const struct extension *extension = view_extension(tally->view);
-
-	if (extension->has_shared_level && row->record.key[ROW_SCOPE] == SCOPE_GLOBAL &&
-	    !row->record.key[ROW_EVENT])
-		marks.high[BYTES] = marks.reached[BYTES] = extension->peak_bytes;
+	if (view_extension(tally->view)->has_shared_level &&
+	    row->record.key[ROW_SCOPE] == SCOPE_GLOBAL && !row->record.key[ROW_EVENT])
+		marks.high[BYTES] = marks.reached[BYTES] = exact_peak_bytes(tally, shared);
 	return marks;
 }
 

@@ -438,6 +438,7 @@ static bool add_up_buckets(struct tally *tally, const struct bucket *bucket,
 static void measure_movement(struct tally *tally, const struct bucket *bucket, int64_t *levels,
 			     size_t slots)
 {
+	bool may_lack_batch = tally->moved_bytes;
 	int64_t live_bytes = 0;
 
 	for (; bucket; bucket = view_older(tally->view, &bucket->record)) {
@@ -449,7 +450,8 @@ static void measure_movement(struct tally *tally, const struct bucket *bucket, i
 	}
 	for (size_t i = 0; i < slots; i++)
 		tally->moved_bytes += levels[i] < 0 ? -levels[i] : levels[i];
-	tally->has_moved_much = tally->moved_bytes > 0 && tally->moved_bytes > live_bytes / 100;
+	tally->has_moved_much =
+		may_lack_batch || (tally->moved_bytes > 0 && tally->moved_bytes > live_bytes / 100);
 }
 
 const char *tally_ledger(struct tally *tally, const struct ledger_view *view, bool with_accounts,

@@ -50,7 +50,7 @@ struct tally {
 	size_t counts[RECORD_KINDS];
 	enum scope scope_count; /* the scopes from this one on are left out */
 	int64_t moved_bytes;	/* how far the buckets' levels changed while they were being read */
-	bool has_moved_much;	/* that is over 1% of the live bytes */
+	bool has_moved_much;	/* that is over 1% of the live bytes, or a batch was half sent */
 	int64_t clamps;		/* see struct snapshot */
 	struct row_tally *rows;
 	struct meter_tally *threads;

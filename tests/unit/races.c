@@ -3,6 +3,7 @@
 
 #include "base/os.h"
 #include "count/create.h"
+#include "count/peak.h"
 #include "count/thread.h"
 #include "ledger/registry.h"
 #include "unit/bare.h"
@@ -203,7 +204,7 @@ static void check_batch_is_not_counted_twice(void)
 {
 	const struct summary_row *row = total();
 
-	assert_in_range(row->current_bytes, SMALL, 2 * SMALL + row->current_bytes_error);
+	assert_in_range(row->current_bytes - BIG, SMALL, 2 * SMALL + row->current_bytes_error);
 }
 
 static void a_batch_that_is_half_sent_is_never_taken_off_twice(void **state)
@@ -214,9 +215,28 @@ static void a_batch_that_is_half_sent_is_never_taken_off_twice(void **state)
 	bare_free(&second, bare_alloc(&first, event, BIG), BIG);
 	held = bare_alloc(&first, event, SMALL);
 	bare_alloc(&first, event, SMALL);
+	bare_alloc(&first, event, BIG);
 	bare_free(&second, bare_alloc(&first, event, PART), PART);
 	preempt_everywhere((struct race){ second_frees, check_batch_is_not_counted_twice,
 					  check_batch_is_not_counted_twice, 0 });
+}
+
+static void first_allocates(void)
+{
+	bare_alloc(&first, event, SMALL);
+}
+
+static void check_nothing_was_freed(void)
+{
+	assert_int_equal(total()->bytes_free, 0);
+}
+
+static void a_shared_level_that_lags_makes_up_no_free(void **state)
+{
+	start(2);
+	peak_share_level(ledger);
+	preempt_everywhere((struct race){ first_allocates, check_nothing_was_freed,
+					  check_nothing_was_freed, 0 });
 }
 
 int main(void)
@@ -228,6 +248,7 @@ int main(void)
 		cmocka_unit_test(a_reset_that_overtakes_a_stuck_one_loses_no_later_peak),
 		cmocka_unit_test(a_reading_does_not_miss_memory_that_moves_between_threads),
 		cmocka_unit_test(a_batch_that_is_half_sent_is_never_taken_off_twice),
+		cmocka_unit_test(a_shared_level_that_lags_makes_up_no_free),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
