@@ -90,3 +90,9 @@ def test_nothing_is_lost_while_threads_are_in_the_middle_of_calls(allocator):
     with Program("churn", allocator=allocator) as program:
         summaries = [scan(program.pid)["memory_scan"][0] for _ in range(6)]
     assert [one["lost_count"] for one in summaries] == [0] * 6
+
+
+def test_nothing_is_lost_whose_pointer_changes_in_large_shared_memory():
+    with Program("churn", "shared") as program:
+        summaries = [scan(program.pid)["memory_scan"][0] for _ in range(4)]
+    assert [one["lost_count"] for one in summaries] == [0] * 4

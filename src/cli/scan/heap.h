@@ -75,6 +75,7 @@ struct root {
 struct root_link {
 	uint32_t root, target;
 	uint16_t place;
+	bool is_late; /* it is in shared memory that was read after the pause */
 };
 
 /* A root, or the alike blocks that the blocks of one group hold in the same way. */
@@ -149,6 +150,7 @@ struct heap {
 	uint16_t *entries; /* the place of that link */
 	uint32_t *order;   /* the blocks that were reached, each after its parent */
 	uint32_t held_count;
+	bool needs_late_links; /* some blocks are held by those alone */
 
 	/* growth_prepare */
 	struct stack_growth *growth;

@@ -280,14 +280,18 @@ static void read_code(struct linker *linker, struct words words)
 
 static void read_root(struct linker *linker, struct extent rest, uint32_t root)
 {
-	const struct region *region = regions_find(&linker->heap->image.copy.regions, rest.start);
+	struct heap *heap = linker->heap;
+	const struct region *region = regions_find(&heap->image.copy.regions, rest.start);
 	bool is_jit_code = region && region->is_executable && region->kind == REGION_ANONYMOUS;
+	size_t first = heap->root_link_count;
 
-	for (struct words words; image_next_words(&linker->heap->image, &rest, &words);) {
+	for (struct words words; image_next_words(&heap->image, &rest, &words);) {
 		read_root_words(linker, words, root);
 		if (is_jit_code)
 			read_code(linker, words);
 	}
+	for (size_t i = first; region && i < heap->root_link_count; i++)
+		heap->root_links[i].is_late = process_copy_lacks(&heap->image.copy, region);
 }
 
 /* Blocks lie in a root where the ledger has no record of the allocator's memory. */

@@ -260,6 +260,19 @@ static bool offer_unused_links(struct marking *marking)
 	return marking->waiting;
 }
 
+static void offer_root_links(struct marking *marking, bool are_late)
+{
+	const struct heap *heap = marking->heap;
+
+	for (size_t i = 0; i < heap->root_link_count; i++) {
+		const struct root_link *link = &heap->root_links[i];
+
+		if (link->is_late == are_late && marking->costs[link->target] != SETTLED)
+			offer(marking, link->target, cost_of_root_link(heap, i), link->root,
+			      NO_BLOCK, link->place);
+	}
+}
+
 void mark_held(struct heap *heap)
 {
 	size_t count = heap->block_count + 1;
@@ -279,12 +292,10 @@ void mark_held(struct heap *heap)
 		each_link(heap, block, link)
 			if ((entries = entries_like(&marking, block, link)))
 				++*entries;
-	for (size_t i = 0; i < heap->root_link_count; i++) {
-		const struct root_link *link = &heap->root_links[i];
-
-		offer(&marking, link->target, cost_of_root_link(heap, i), link->root, NO_BLOCK,
-		      link->place);
-	}
+	offer_root_links(&marking, false);
+	settle_waiting(&marking);
+	offer_root_links(&marking, true);
+	heap->needs_late_links = marking.waiting;
 	do
 		settle_waiting(&marking);
 	while (offer_unused_links(&marking));

@@ -28,6 +28,8 @@ struct pause {
 	char *ledger;
 	size_t ledger_bytes;
 	struct pid_list descriptors; /* of epoll and io_uring */
+	int64_t length_ns;
+	bool saves_all_shared;
 };
 
 static struct pid_list find_descriptors(int64_t pid)
@@ -203,7 +205,6 @@ static void fill_tables(struct heap *heap, int64_t pause_ns)
 	struct snapshot *snapshot = heap->snapshot;
 	struct scan_row *scan = cli_must(arena_array(&snapshot->arena, 1, sizeof(*scan)));
 
-	mark_held(heap);
 	if (!heap->is_complete)
 		adopt(heap, UNREACHED, "(not reached)");
 	lost_find_kinds(heap);
@@ -248,22 +249,47 @@ static void release(struct heap *heap)
 	image_release(&heap->image);
 }
 
-static bool pause_and_read(struct pause *pause, int64_t *pause_ns, struct refusal *why)
+static bool pause_and_mark(struct pause *pause, struct refusal *why)
 {
 	struct heap *heap = pause->heap;
 	struct copy_options options = { heap->request->allows_long_pause, read_during_pause, pause,
-					.is_waiting = heap->image.exiting_tid };
+					heap->image.exiting_tid, pause->saves_all_shared };
 
 	pause->descriptors = find_descriptors(heap->image.pid);
 	bool is_done = process_copy_take(heap->image.pid, &options, &heap->image.copy, why);
 
-	*pause_ns = heap->image.copy.pause_ns;
+	pause->length_ns += heap->image.copy.pause_ns;
 	if (is_done) {
 		is_done = take_snapshot(heap, pause, why) && read_graph(heap, why);
 		is_done &= process_copy_release(&heap->image.copy, why);
 	}
 	free(pause->descriptors.pids);
+	if (is_done)
+		mark_held(heap);
 	return is_done;
+}
+
+/*
+ * Large shared regions seldom hold blocks, so they are first read after the pause. If they do, a
+ * block that looks lost may have had its pointer there, and they are read again during a pause.
+ */
+static bool find_held(struct pause *pause, struct refusal *why)
+{
+	struct heap *heap = pause->heap, empty = *heap;
+	struct snapshot empty_snapshot = *heap->snapshot;
+
+	if (!pause_and_mark(pause, why))
+		return false;
+	if (!heap->needs_late_links || heap->held_count == heap->block_count)
+		return true;
+	release(heap);
+	free(pause->ledger);
+	snapshot_release(heap->snapshot);
+	*heap = empty;
+	*heap->snapshot = empty_snapshot;
+	*pause = (struct pause){ heap, pause->view, pause->view_address,
+				 .length_ns = pause->length_ns, .saves_all_shared = true };
+	return pause_and_mark(pause, why);
 }
 
 static bool scan_process(struct target *target, const struct scan_request *request,
@@ -274,11 +300,10 @@ static bool scan_process(struct target *target, const struct scan_request *reque
 	struct heap heap = { request, snapshot,
 			     .image = { target_pid(target), .search = &request->names.search } };
 	struct pause pause = { &heap, .view = target_view(target) };
-	int64_t pause_ns;
-	bool is_done = pause_and_read(&pause, &pause_ns, why);
+	bool is_done = find_held(&pause, why);
 
 	if (is_done)
-		fill_tables(&heap, pause_ns);
+		fill_tables(&heap, pause.length_ns);
 	release(&heap);
 	free(pause.ledger);
 	return is_done;
@@ -304,13 +329,11 @@ bool scan_at_exit(struct exit_scan *scan, struct snapshot *snapshot, struct refu
 
 	if (scan->harmless_bytes && !scan->wants_live)
 		snapshot->omitted = OMIT_STACKS | OMIT_HISTORY | OMIT_ACCOUNTS;
-	bool is_done = pause_and_read(&pause, &(int64_t){ 0 }, why) &&
+	bool is_done = find_held(&pause, why) &&
 		       (heap.is_complete || refuse(why, "%s of its %s blocks were found",
 						   human_count(heap.found[COUNT]).text,
 						   human_count(heap.expected[COUNT]).text));
 
-	if (is_done)
-		mark_held(&heap);
 	if (is_done && snapshot->omitted && needs_stacks(&heap, scan)) {
 		/* The graph points into the arena. */
 		*snapshot = (struct snapshot){ .arena = snapshot->arena };

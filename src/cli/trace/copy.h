@@ -39,6 +39,8 @@ struct copy_options {
 	void *context;
 	/* One thread waits until the copy is released. If it is the only one, nothing is copied. */
 	bool is_waiting;
+	/* Without this, large shared regions are not read during the pause, but as they change. */
+	bool saves_all_shared;
 };
 
 struct process_copy {
@@ -64,6 +66,12 @@ bool process_copy_take(int64_t pid, const struct copy_options *options, struct p
  * read, which is less than `bytes` from the first address that cannot be read.
  */
 size_t process_copy_read(const struct process_copy *copy, uint64_t address, void *to, size_t bytes);
+
+/* Whether this region may have changed since the pause. */
+static inline bool process_copy_lacks(const struct process_copy *copy, const struct region *region)
+{
+	return region->is_shared && !copy->is_saved[region - copy->regions.list];
+}
 
 /*
  * Returns false if the copy ended early, for example because the cgroup ran short of memory. What
