@@ -1,4 +1,5 @@
 executable('host', 'host.c', c_args: '-fno-builtin', dependencies: dependency('threads'))
+executable('blocked', 'blocked.c', dependencies: dependency('threads'))
 executable(
   'copier',
   'copier.c',

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,42 @@ def test_a_call_that_is_half_done_is_not_cut_short(role):
     with host(role) as program:
         for _ in range(60):
             copy(program.pid)
+
+
+@contextmanager
+def blocked(call, ending):
+    with subprocess.Popen([BUILD / "tests/tracing/blocked", call, ending], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          env=preloaded(output="none")) as program:
+        try:
+            assert program.stdout.readline() == "ready\n"
+            wait_for(lambda: threads(program.pid)[0]["State"][0] == "S")
+            yield program
+        finally:
+            program.kill()
+
+
+@pytest.mark.parametrize("call", ["write", "writev", "recv"])
+@pytest.mark.parametrize("ending, results", [
+    ("reset", "a part\nECONNRESET\n"), ("signal", "a part\n"), ("timeout", "a part\n")],
+    ids=["reset", "signal", "timeout"])
+def test_the_rest_of_a_call_ends_as_the_whole_would_have(call, ending, results):
+    with blocked(call, ending) as program:
+        for _ in range(3):
+            copy(program.pid)
+        if ending != "timeout":
+            wait_for(lambda: threads(program.pid)[0]["State"][0] == "S")
+            assert not select.select([program.stdout], [], [], 0)[0]
+        assert program.communicate("\n", timeout=30)[0] == results
+
+
+def test_a_signal_during_the_pause_ends_a_call_that_is_half_done():
+    with blocked("write", "none") as program:
+        with subprocess.Popen(["strace", "-fo/dev/null", "-einject=ptrace:delay_exit=40000",
+                               COPIER, str(program.pid), "short", "0"], stdout=subprocess.DEVNULL):
+            wait_for(lambda: threads(program.pid)[0]["State"][0] == "t")
+            os.kill(program.pid, signal.SIGUSR1)
+        assert program.communicate("\n", timeout=30)[0] == "a part\n"
 
 
 def test_a_write_is_finished_under_a_filter_that_cannot_be_read():

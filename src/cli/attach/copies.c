@@ -6,6 +6,7 @@
 #include "base/texts.h"
 #include "cli/common/array.h"
 #include "cli/os/pages.h"
+#include "cli/trace/resume.h"
 #include "cli/trace/tracer.h"
 
 enum { USED_STACK_BYTES = 64 << 10, CHUNK_WORDS = 32 << 10 };
@@ -81,7 +82,7 @@ static bool pause_and_switch(void *context, struct refusal *why)
 		memcpy(&registers->general, words, sizeof(words));
 		registers_set(remote->threads[i].tid, registers);
 	}
-	remote_resume_all(remote);
+	resume_all(remote);
 	search->pause_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;
 	return is_stopped;
 }

@@ -16,6 +16,7 @@
 #include "cli/common/cli.h"
 #include "cli/os/proc.h"
 #include "cli/trace/filters.h"
+#include "cli/trace/resume.h"
 #include "cli/trace/tracer.h"
 
 /* What is mapped into the process for the time of the loading. */
@@ -230,7 +231,7 @@ static bool stop_and_ask(void *context, struct refusal *why)
 		return false;
 	bool is_well = ask(visit, why);
 
-	remote_resume(&visit->remote, &visit->thread);
+	resume_thread(&visit->remote, &visit->thread);
 	visit->pause_ns = os_clock_ns(CLOCK_MONOTONIC) - stop_ns;
 	return is_well;
 }

@@ -16,6 +16,7 @@
 #include "cli/common/cli.h"
 #include "cli/os/proc.h"
 #include "cli/symbols/debug_info.h"
+#include "cli/trace/resume.h"
 #include "cli/trace/tracer.h"
 
 /* The outermost frames are libc's start of the process or thread, and perhaps the library's. */
@@ -297,7 +298,7 @@ static enum attempt try_thread(struct search *search, struct tracee *thread, con
 	}
 	if (!thread->is_in_job_stop && !(*danger = danger_of(search, thread)))
 		return ATTEMPT_SAFE;
-	remote_resume(search->remote, thread);
+	resume_thread(search->remote, thread);
 	if (!thread->is_in_job_stop)
 		return ATTEMPT_MISSED;
 	refuse(why, "it is stopped: continue it first");

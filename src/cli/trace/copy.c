@@ -11,6 +11,7 @@
 #include "cli/os/pages.h"
 #include "cli/os/proc.h"
 #include "cli/trace/fork.h"
+#include "cli/trace/resume.h"
 #include "cli/trace/tracer.h"
 
 /* Reading takes about a millisecond for each MiB. */
@@ -149,7 +150,8 @@ static int64_t list_unforked(struct taking *taking)
 		if (!may_hold_pointers(region))
 			continue;
 		copy->is_saved[i] = region->is_shared ?
-					    shared_bytes + size <= SAVED_SHARED_BYTES :
+					    taking->options->saves_all_shared ||
+						    shared_bytes + size <= SAVED_SHARED_BYTES :
 					    of_fork.fd < 0 || !fork_has_pages(&of_fork, region);
 		if (!copy->is_saved[i])
 			continue;
@@ -178,15 +180,19 @@ static bool save_unforked(struct taking *taking, struct refusal *why)
 		       !taking->options->allows_long_pause &&
 		       !taking->remote.threads->is_in_job_stop;
 	int64_t bytes = is_slow ? taking->page_map_bytes : list_unforked(taking);
-	const char *cause = taking->fork_directory < 0 ? taking->why_no_fork.text :
-							 "it keeps memory from its children";
+	const char *cause =
+		taking->fork_directory < 0 ?
+			taking->why_no_fork.text :
+		taking->options->saves_all_shared ?
+			"it holds blocks from shared memory, which a fork does not copy" :
+			"it keeps memory from its children";
 
 	if (bytes < 0)
 		return refuse(why, "its page map in /proc cannot be read");
 	if (bytes > QUICKLY_READ_BYTES && !taking->options->allows_long_pause &&
 	    !taking->remote.threads->is_in_job_stop)
 		return refuse(why,
-			      "%s. Without a fork, it stays paused while %s are read, about a "
+			      "%s. So it stays paused while %s are read, about a "
 			      "second for each GiB: --long-pause allows that",
 			      cause, human_bytes(bytes).text);
 	if (bytes > (taking->fork_directory < 0 ? 0 : SAVED_SHARED_BYTES) &&
@@ -244,7 +250,7 @@ static bool pause_and_copy(void *context, struct refusal *why)
 	int64_t start_ns = os_clock_ns(CLOCK_MONOTONIC);
 	bool is_well = remote_stop_all(&taking->remote, why) && copy_stopped_process(taking, why);
 
-	remote_resume_all(&taking->remote);
+	resume_all(&taking->remote);
 	taking->copy->pause_ns = os_clock_ns(CLOCK_MONOTONIC) - start_ns;
 	return is_well;
 }

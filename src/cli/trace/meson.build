@@ -4,6 +4,7 @@ trace_sources = files(
   'fork.c',
   'registers.c',
   'remote.c',
+  'resume.c',
   'tracee.c',
   'tracer.c',
 )

@@ -2,8 +2,6 @@
 
 #include <elf.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -114,12 +112,13 @@ void registers_restart_call(pid_t tid, struct registers *registers)
 	registers_set(tid, registers);
 }
 
-void registers_divert(pid_t tid, struct registers registers, long call, uint64_t code,
+void registers_divert(pid_t tid, struct registers registers, long call, long awaited, uint64_t code,
 		      bool is_caller_known)
 {
 	(void)is_caller_known;
 	registers.general.rcx = registers.pc;
 	registers.general.r11 = call;
+	registers.general.rax += awaited;
 	/* Another stop may come before the thread runs, and must not divert it again. */
 	registers.general.orig_rax = -1;
 	registers_move_pc(&registers, code);
@@ -262,31 +261,26 @@ long registers_waiting_call(pid_t tid, const struct registers *registers)
 	return is_svc(tid, registers->pc) ? (long)registers->general.regs[NUMBER_REGISTER] : -1;
 }
 
-static bool set_call_number(pid_t tid, int number)
-{
-	return transfer(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number, sizeof(number));
-}
-
 /*
- * The result has overwritten the first argument. Only /proc shows the kernel's copy of that, and
- * only while the thread has a call number.
+ * The result has overwritten the first argument. The kernel shows its own copy only at what it
+ * takes for the start of a call, which it judges by the stop's siginfo. Setting a call number would
+ * show it in /proc, but recent kernels then overwrite that copy too.
  */
 long registers_returning_call(pid_t tid, struct registers *registers)
 {
-	long call = (long)registers->general.regs[NUMBER_REGISTER];
-	char path[64], text[256] = "";
+	siginfo_t stop,
+		at_start = { .si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8 };
+	struct __ptrace_syscall_info call = { 0 };
 
-	if (!is_svc(tid, registers->pc - 4) || !set_call_number(tid, (int)call))
+	if (!is_svc(tid, registers->pc - 4) || ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop) ||
+	    ptrace(PTRACE_SETSIGINFO, tid, NULL, &at_start))
 		return -1;
-	snprintf(path, sizeof(path), "/proc/%d/syscall", tid);
-	os_read_file(path, text, sizeof(text));
-	set_call_number(tid, -1);
-	const char *argument = strstr(text, " 0x");
-
-	if (!argument)
+	ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof(call), &call);
+	ptrace(PTRACE_SETSIGINFO, tid, NULL, &stop);
+	if (call.op != PTRACE_SYSCALL_INFO_SECCOMP)
 		return -1;
-	registers->arguments[0] = strtoull(argument, NULL, 16);
-	return call;
+	registers->arguments[0] = call.seccomp.args[0];
+	return (long)registers->general.regs[NUMBER_REGISTER];
 }
 
 void registers_restart_call(pid_t tid, struct registers *registers)
@@ -296,10 +290,11 @@ void registers_restart_call(pid_t tid, struct registers *registers)
 	registers_set(tid, registers);
 }
 
-void registers_divert(pid_t tid, struct registers registers, long call, uint64_t code,
+void registers_divert(pid_t tid, struct registers registers, long call, long awaited, uint64_t code,
 		      bool is_caller_known)
 {
 	(void)call;
+	registers.general.regs[0] += awaited;
 	registers.general.regs[16] = registers.pc;
 	registers.general.regs[17] = registers.arguments[0];
 	registers_move_pc(&registers, code);
@@ -353,7 +348,8 @@ void registers_build_frame(pid_t tid, const struct registers *saved,
 
 static bool change_system_call(pid_t tid, struct registers *registers, int number)
 {
-	return registers_set(tid, registers) && set_call_number(tid, number);
+	return registers_set(tid, registers) &&
+	       transfer(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number, sizeof(number));
 }
 
 #endif

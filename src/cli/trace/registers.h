@@ -47,7 +47,7 @@ void registers_restart_call(pid_t tid, struct registers *registers);
  * Sends a thread that is returning from `call` to FINISH_CALL's code. On AArch64 that takes x16 and
  * x17, so it is done only if the caller is known not to keep a value in them.
  */
-void registers_divert(pid_t tid, struct registers registers, long call, uint64_t code,
+void registers_divert(pid_t tid, struct registers registers, long call, long awaited, uint64_t code,
 		      bool is_caller_known);
 
 /* A return that no call went before would kill such a thread. */

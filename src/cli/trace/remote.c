@@ -5,13 +5,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/sysmacros.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
-#include "base/finish_call.h"
 #include "base/os.h"
 #include "base/texts.h"
 #include "cli/common/array.h"
@@ -21,7 +16,7 @@
 /* The process's memory is not trusted, so every walk has a limit. */
 enum { MAX_STEPS = 1024 };
 
-static bool is_of_module(const struct region *region, const char *module)
+bool region_is_of_module(const struct region *region, const char *module)
 {
 	return starts_with(base_name(region->name), module);
 }
@@ -34,8 +29,8 @@ static uint64_t find_sigreturn(const struct remote *remote)
 		const struct region *region = &remote->regions.list[i];
 		size_t bytes = region->end - region->start;
 
-		if (!region->is_executable ||
-		    !(is_of_module(region, "[vdso]") || is_of_module(region, "libc.so")))
+		if (!region->is_executable || !(region_is_of_module(region, "[vdso]") ||
+						region_is_of_module(region, "libc.so")))
 			continue;
 		char *code = cli_must(calloc(1, bytes));
 
@@ -172,7 +167,7 @@ uint64_t remote_symbol(const struct remote *remote, const char *module, const ch
 	for (size_t i = remote->regions.count; !address && i--;) {
 		const struct region *region = &remote->regions.list[i];
 
-		if (!region->offset && is_of_module(region, module))
+		if (!region->offset && region_is_of_module(region, module))
 			address = remote_symbol_at(remote, region->start, name);
 	}
 	return address;
@@ -181,7 +176,7 @@ uint64_t remote_symbol(const struct remote *remote, const char *module, const ch
 const struct region *remote_module(const struct remote *remote, const char *module)
 {
 	for (size_t i = 0; i < remote->regions.count; i++)
-		if (is_of_module(&remote->regions.list[i], module))
+		if (region_is_of_module(&remote->regions.list[i], module))
 			return &remote->regions.list[i];
 	return NULL;
 }
@@ -196,95 +191,6 @@ bool remote_has_stack_room(const struct remote *remote, const struct registers *
 			 (registers->thread_pointer > registers->stack_pointer &&
 			  registers->thread_pointer < stack->end &&
 			  registers->stack_pointer - stack->start > NEEDED_BYTES));
-}
-
-/*
- * Whether a call that has done a part would have done more, but for the stop. Most reads may return
- * less than was asked for, and a second one could wait for ever or join two datagrams.
- */
-static bool may_be_cut_short(const struct remote *remote, const struct tracee *thread, long flags)
-{
-	const uint64_t *arguments = thread->registers.arguments;
-	char path[64], protocol[32] = "";
-	struct msghdr message = { 0 };
-	struct stat file = { 0 };
-
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", thread->tid, (int)arguments[0]);
-	switch (thread->returning_call) {
-	case SYS_getrandom:
-		return thread->registers.result < arguments[1];
-	case SYS_read:
-	case SYS_readv:
-		/* These are /dev/zero, /dev/random and their like. */
-		return !stat(path, &file) && S_ISCHR(file.st_mode) && major(file.st_rdev) == 1 &&
-		       minor(file.st_rdev) >= 5 && minor(file.st_rdev) <= 9;
-	case SYS_write:
-	case SYS_writev:
-	case SYS_sendto:
-	case SYS_sendmsg:
-		return !(flags & (MSG_OOB | MSG_ZEROCOPY)) && !stat(path, &file) &&
-		       !S_ISREG(file.st_mode);
-	case SYS_sendfile:
-		return !stat(path, &file) && !S_ISFIFO(file.st_mode);
-	case SYS_recvmsg:
-		/* The size of its control buffer is overwritten, so descriptors could be lost. */
-		remote_read(remote, arguments[1], &message, sizeof(message));
-		__attribute__((fallthrough));
-	case SYS_recvfrom:
-		return (flags & (MSG_WAITALL | MSG_OOB | MSG_ERRQUEUE)) == MSG_WAITALL &&
-		       !message.msg_control &&
-		       getxattr(path, "system.sockprotoname", protocol, sizeof(protocol) - 1) > 0 &&
-		       (strstr(protocol, "TCP") || strstr(protocol, "STREAM"));
-	default:
-		return false;
-	}
-}
-
-/*
- * Without the library, the code goes into the zeros that fill the last page of libc's, the loader's
- * or the vDSO's code. That needs no system call of the process's, which a filter might forbid.
- */
-static uint64_t find_finish_call(const struct remote *remote)
-{
-	static const char zeros[PAGE_BYTES];
-	size_t bytes = __stop_finish_call - __start_finish_call, room = ROUND_UP(bytes, 64) + 64;
-	uint64_t address = remote_symbol(remote, "libheapledger", NAME_OF(FINISH_CALL));
-	char found[PAGE_BYTES];
-
-	for (size_t i = 0; !address && i < remote->regions.count; i++) {
-		const struct region *region = &remote->regions.list[i];
-		uint64_t start = region->end - room;
-
-		if (region->is_executable &&
-		    (is_of_module(region, "libc.so") || is_of_module(region, "ld-linux") ||
-		     is_of_module(region, "[vdso]")) &&
-		    remote_read(remote, start, found, room) &&
-		    (!memcmp(found + 64, __start_finish_call, bytes) ||
-		     (!memcmp(found, zeros, room) &&
-		      remote_write(remote, start + 64, __start_finish_call, bytes))))
-			address = start + 64 + (FINISH_CALL - __start_finish_call);
-	}
-	return address;
-}
-
-void remote_resume(const struct remote *remote, struct tracee *thread)
-{
-	struct registers *registers = &thread->registers;
-	long call = thread->returning_call;
-	long flags = call == SYS_sendto || call == SYS_recvfrom ? (long)registers->arguments[3] :
-		     call == SYS_sendmsg || call == SYS_recvmsg ? (long)registers->arguments[2] :
-								  0;
-	bool is_short = (int64_t)registers->result > 0 && may_be_cut_short(remote, thread, flags);
-	uint64_t code = is_short ? find_finish_call(remote) : 0;
-	const struct region *caller = regions_find(&remote->regions, registers->pc);
-	bool is_known = (caller && is_of_module(caller, "libc.so")) ||
-			registers->pc - code + PAGE_BYTES < 2 * (uint64_t)PAGE_BYTES;
-
-	if (is_short && flags & MSG_PEEK)
-		registers_restart_call(thread->tid, registers);
-	else if (code && (is_known || remote_has_stack_room(remote, registers)))
-		registers_divert(thread->tid, *registers, call, code, is_known);
-	ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
 }
 
 static bool is_stopped(const struct remote *remote, pid_t tid, size_t hint)
@@ -339,10 +245,4 @@ bool remote_stop_all(struct remote *remote, struct refusal *why)
 	}
 	tracer_limit(0);
 	return is_well && (remote->thread_count || tracee_refuse(remote->pid, ESRCH, why));
-}
-
-void remote_resume_all(struct remote *remote)
-{
-	for (size_t i = 0; i < remote->thread_count; i++)
-		remote_resume(remote, &remote->threads[i]);
 }

@@ -27,7 +27,10 @@ bool remote_write(const struct remote *remote, uint64_t address, const void *fro
 /* The address of what a module exports, or 0. `base` is the start of the module. */
 uint64_t remote_symbol_at(const struct remote *remote, uint64_t base, const char *name);
 
-/* The same for the module whose file name starts with `module`. */
+/* Whether the name of the region's file starts with `module`. */
+bool region_is_of_module(const struct region *region, const char *module);
+
+/* The address of what such a module exports, or 0. */
 uint64_t remote_symbol(const struct remote *remote, const char *module, const char *name);
 
 /* The first region of that module, or NULL. */
@@ -36,9 +39,5 @@ const struct region *remote_module(const struct remote *remote, const char *modu
 /* Whether a call can be made on a thread's own stack. */
 bool remote_has_stack_room(const struct remote *remote, const struct registers *registers);
 
-/* Lets a stopped thread go on. If the stop has cut a transfer short, it does the rest first. */
-void remote_resume(const struct remote *remote, struct tracee *thread);
-
-/* Only within tracer_run. Call the second even if the first fails. */
+/* Only within tracer_run. See resume_all. */
 bool remote_stop_all(struct remote *remote, struct refusal *why);
-void remote_resume_all(struct remote *remote);

@@ -148,14 +148,35 @@ static int run_to_return(struct tracee *tracee, const struct remote_call *call, 
 	return tracee_await_stop(&(struct tracee){ .tid = tracee->tid });
 }
 
-int tracee_ignored_signal(pid_t tid)
+static uint64_t signals_in_status(pid_t tid, const char *key)
 {
-	char *status = proc_read(tid, "status", NULL), *line = strstr(status, "\nSigCgt:");
-	uint64_t caught = line ? strtoull(strchr(line, '\t'), NULL, 16) : UINT64_MAX;
-	uint64_t blocked = UINT64_MAX;
+	char *status = proc_read(tid, "status", NULL), *line = strstr(status, key);
+	uint64_t signals = line ? strtoull(strchr(line, '\t'), NULL, 16) : UINT64_MAX;
 
 	free(status);
+	return signals;
+}
+
+/* /proc would show the temporary mask of a call such as ppoll. */
+static uint64_t blocked_signals(pid_t tid)
+{
+	uint64_t blocked = UINT64_MAX;
+
 	ptrace(PTRACE_GETSIGMASK, tid, sizeof(blocked), &blocked);
+	return blocked;
+}
+
+bool tracee_will_catch_signal(pid_t tid)
+{
+	uint64_t caught = signals_in_status(tid, "\nSigCgt:") & ~blocked_signals(tid);
+
+	return caught & (signals_in_status(tid, "\nSigPnd:") | signals_in_status(tid, "\nShdPnd:"));
+}
+
+int tracee_ignored_signal(pid_t tid)
+{
+	uint64_t caught = signals_in_status(tid, "\nSigCgt:"), blocked = blocked_signals(tid);
+
 	if (!((caught | blocked) & SIGNAL_BIT(SIGURG)))
 		return SIGURG;
 	return (caught | blocked) & SIGNAL_BIT(SIGWINCH) ? 0 : SIGWINCH;

@@ -14,7 +14,7 @@ struct tracee {
 	struct registers registers;
 };
 
-/* These two return 0, or an errno value: ESRCH for one that has ended. See remote_resume. */
+/* These two return 0, or an errno value: ESRCH for one that has ended. See resume_thread. */
 int tracee_interrupt(struct tracee *tracee);
 int tracee_await_stop(struct tracee *tracee);
 
@@ -28,6 +28,9 @@ int tracee_call(struct tracee *tracee, int memory_fd, const struct remote_call *
 
 /* A signal that a stopped thread would discard, or 0. */
 int tracee_ignored_signal(pid_t tid);
+
+/* Whether a stopped thread has a signal pending that it will run a handler for. */
+bool tracee_will_catch_signal(pid_t tid);
 
 /* Words an error of the functions above, or of opening the process's memory. Returns false. */
 bool tracee_refuse(pid_t tid, int error, struct refusal *why);
