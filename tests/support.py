@@ -74,7 +74,10 @@ def check_sums(snapshot):
     if snapshot["warnings"] or snapshot.get("clamps") or tables.get("processes") or any(
             one == {"variable_name": "mode", "value": "light"} for one in tables["variables"]):
         return
-    assert not whole["current_bytes_error"]
+    # A kill while frees are being sent to another thread leaves those in doubt.
+    threads = sum(one["threads_live"] + one["threads_exited"]
+                  for one in tables["memory_summary_by_pool"])
+    assert threads > 1 or not whole["current_bytes_error"]
     for name in "memory_summary_by_pool", "memory_summary_global_by_event_name":
         for column in "current_count_used", "current_number_of_bytes_used":
             assert sum(one[column] for one in tables[name]) == whole[column], (name, column)

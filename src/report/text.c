@@ -52,6 +52,15 @@ static void write_title(struct writer *out, const struct snapshot *snapshot,
 	writer_text(out, "\n");
 }
 
+/* Nothing moves in a dead ledger, but a kill can leave a batch of frees half sent. */
+static const char *why_inexact(const struct snapshot *snapshot)
+{
+	if (snapshot_is_light(snapshot))
+		return "light mode estimates it";
+	return snapshot->reason == REASON_DEAD ? "it died in the middle of a call" :
+						 "it moved while being read";
+}
+
 static void write_live(struct writer *out, const struct snapshot *snapshot, struct text_style style)
 {
 	const struct summary_row *total = snapshot_global(snapshot);
@@ -61,8 +70,7 @@ static void write_live(struct writer *out, const struct snapshot *snapshot, stru
 
 	if (total->current_bytes_error > 0)
 		writer_print(error, sizeof(error), " (give or take %s: %s)",
-			     human_bytes(total->current_bytes_error).text,
-			     *rough ? "light mode estimates it" : "it moved while being read");
+			     human_bytes(total->current_bytes_error).text, why_inexact(snapshot));
 	if (snapshot_is_attached(snapshot))
 		writer_text(&rest, " since attach");
 	if (total->orphan_bytes > 0)

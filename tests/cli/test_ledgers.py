@@ -1,5 +1,6 @@
 """A ledger's life, and how list and report find it."""
 
+import json
 import os
 import random
 import re
@@ -307,13 +308,22 @@ def test_dead_ledgers_are_bounded_in_size(tmp_path, monkeypatch):
     assert kept == [NO_PID + 1, NO_PID + 2, *range(NO_PID + 144, NO_PID + 160)]
 
 
-@pytest.mark.parametrize("kills", [20, pytest.param(200, marks=pytest.mark.slow)])
-def test_sigkill_at_any_moment_leaves_a_ledger_that_keeps_the_relations(kills, ledger_dir):
+def check_stacks_of_busy(snapshot):
+    """Its stacks add up to the total, but for the calls that seven threads had under way."""
+    rows, whole = snapshot["tables"]["memory_stacks"], total(snapshot)
+    for name, most in ("current_count_used", 1), ("current_number_of_bytes_used", 20_000):
+        assert all(one[name] >= 0 for one in rows)
+        assert abs(sum(one[name] for one in rows) - whole[name]) <= 2 * 7 * most, name
+
+
+@pytest.mark.parametrize("kills, stacks", [(20, "auto"), (40, "all"),
+                                           pytest.param(200, "auto", marks=pytest.mark.slow)])
+def test_sigkill_at_any_moment_leaves_a_ledger_that_keeps_the_relations(kills, stacks, ledger_dir):
     chance = random.Random(kills)
-    allocations = corrected = 0
+    allocations = corrected = doubtful = 0
     for number in range(kills):
         with paused("hold", 1, "busy", precision=chance.choice([0, "1K", "64K"]),
-                    jemalloc=number % 4 == 0) as process:
+                    jemalloc=number % 4 == 0, stacks=stacks) as process:
             time.sleep(chance.random() * 0.04)
         assert process.returncode == -signal.SIGKILL
         snapshot = report(process.pid)
@@ -322,10 +332,42 @@ def test_sigkill_at_any_moment_leaves_a_ledger_that_keeps_the_relations(kills, l
         # It holds 1 KiB, up to 256 blocks of 20,000 bytes, and a few in its threads' hands.
         assert 1 <= total(snapshot)["current_count_used"] <= 256 + 32
         assert 1024 <= total(snapshot)["current_number_of_bytes_used"] <= 262 * 20_000
+        error = total(snapshot)["current_bytes_error"]
+        assert error <= 7 * 64 * 1024
+        if stacks == "all" and not error:
+            check_stacks_of_busy(snapshot)
+        doubtful += error > 0
         corrected += snapshot["clamps"] > 0
         allocations += total(snapshot)["count_alloc"]
         (ledger_dir / f"{process.pid}.ledger").unlink()
-    assert allocations > 100 * kills and corrected < 0.8 * kills
+    assert allocations > 100 * kills and corrected < 0.8 * kills and doubtful < kills / 4
+
+
+@pytest.mark.parametrize("reason, why", [("dead", "it died in the middle of a call"),
+                                         ("live", "it moved while being read")])
+def test_an_error_of_the_live_bytes_comes_with_its_cause(reason, why, tmp_path):
+    snapshot = {**report(killed("hold", MIB)), "reason": reason}
+    total(snapshot)["current_bytes_error"] = 100
+    (tmp_path / "dump").write_text(json.dumps(snapshot))
+    assert f"(give or take 100 B: {why})" in heapledger("report", tmp_path / "dump").stdout
+
+
+def test_sigkill_at_any_moment_leaves_a_ledger_of_light_mode_with_fair_estimates(ledger_dir):
+    chance, allocations = random.Random(1), 0
+    for number in range(40):
+        with paused("hold", MIB, "busy", mode="light", stacks="4K",
+                    jemalloc=number % 4 == 0) as process:
+            time.sleep(chance.random() * 0.04)
+        assert process.returncode == -signal.SIGKILL
+        snapshot = report(process.pid)
+        assert snapshot["reason"] == "dead"
+        check_relations(snapshot)
+        # Beside the 1 MiB are up to 256 blocks, of 10,000 bytes on average.
+        for rows in [total(snapshot)], snapshot["tables"]["memory_stacks"]:
+            assert MIB <= sum(one["current_number_of_bytes_used"] for one in rows) < 5 * MIB
+        allocations += total(snapshot)["count_alloc"]
+        (ledger_dir / f"{process.pid}.ledger").unlink()
+    assert allocations > 100 * 40
 
 
 @pytest.mark.slow
