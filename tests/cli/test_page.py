@@ -16,8 +16,10 @@ from mappings import mapper
 from page import (GROWER, HOLDERS, KIB, MIB, add_stacks, holders, line_in_grower, page_data,
                   page_of, ready, recorder, remembered, sampled, snapshot, started)
 from page.browser import Browser, chromium
+from scan import Program, marked_lines
 from subject import SUBJECT, paused, resume
 from support import COMMAND, heapledger, wait_for
+from tracing import Server
 import trend
 
 pytestmark = pytest.mark.slow
@@ -450,6 +452,22 @@ def test_a_scan_shows_what_is_lost_and_its_holders_open_as_a_tree(browser, tmp_p
     assert shown()[-1] == "entries: 7 blocks of <b>Node"
 
 
+def test_the_dump_of_a_real_scan_has_its_leaks_and_holders(browser, tmp_path):
+    dump, page, lines = tmp_path / "scan", tmp_path / "page.html", marked_lines("containers.cc")
+    with Program("containers", stacks="all") as program:
+        program.serve(5000)
+        dump.write_text(heapledger("leaks", "--format=json", program.pid).stdout)
+    heapledger("record", dump, "--html", page)
+    browser.open(page)
+    leaks, holders = browser.text("#leaks"), browser.text("#holders .holder")
+    # Stale pointers hold a few of the 500 and the 250 lost blocks.
+    assert re.search(rf"29\d KiBparse_header containers.cc:{lines['dropped']} (49\d|500) ", leaks)
+    assert re.search(rf"containers.cc:{lines['session']} (24\d|250) blocks of Session, cycle",
+                     leaks)
+    assert re.search(rf"^171 KiBregistry.pending global.*containers.cc:{lines['registry']}.*\n"
+                     r"171 KiB200 blocks of map<long int, std::string> node", holders, re.M)
+
+
 def test_buttons_that_redraw_themselves_keep_the_focus(browser, tmp_path):
     one = snapshot(0, {f"pool{i}x": MIB for i in range(20)})
     browser.open(page_of(tmp_path, [add_stacks(one, [(["inner", "main"], MIB)])]))
@@ -505,6 +523,16 @@ def test_light_mode_shows_no_figure_of_the_heap_as_exact(browser, tmp_path):
     assert browser.legend("pool")["large"].startswith("≈ ")
     assert all(row[1].startswith("≈ ") for row in browser.rows("#tables tbody tr"))
     assert "light mode" in browser.text("#warnings")
+
+
+def test_the_page_of_an_attached_process_says_since_attach(browser, tmp_path):
+    with Server() as server:
+        heapledger("attach", server.pid)
+        server.ask("leak")
+        heapledger("record", server.pid, "--html", tmp_path / "page.html", "--duration=1ms")
+    browser.open(tmp_path / "page.html")
+    assert browser.texts("#figures dt")[0] == "Live, since attach"
+    assert re.search(r"allocated since attach, on .*\d:\d\d", browser.text("#warnings"))
 
 
 def test_pythons_objects_have_the_first_chart_when_they_grow(browser, tmp_path):

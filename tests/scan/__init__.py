@@ -1,10 +1,11 @@
 """Starts the programs of this folder under the library, and scans them."""
 
 import json
+import re
 import subprocess
 
 from hosts import MIMALLOC, TCMALLOC
-from support import BUILD, JEMALLOC, LIBRARY, heapledger, preloaded
+from support import BUILD, JEMALLOC, LIBRARY, SOURCE, heapledger, preloaded
 
 ALLOCATORS = {"glibc": "", "jemalloc": JEMALLOC, "mimalloc": MIMALLOC, "tcmalloc": TCMALLOC}
 
@@ -33,6 +34,13 @@ class Program:
     def serve(self, requests):
         print(requests, file=self.process.stdin, flush=True)
         assert self.process.stdout.readline() == "served\n"
+
+
+def marked_lines(source):
+    """The numbers of the lines that end in a comment of one word, by that word."""
+    lines = (SOURCE / "tests/scan" / source).read_text().splitlines()
+    return {word: number for number, text in enumerate(lines, 1)
+            for word in re.findall(r";\s+// (\w+)$", text)}
 
 
 def roots(tables):

@@ -4,3 +4,4 @@ executable('graph', 'graph.c', c_args: '-fno-builtin', link_args: '-Wl,-z,now', 
 executable('churn', 'churn.c', c_args: '-fno-builtin', dependencies: scan_threads)
 executable('containers', 'containers.cc', dependencies: scan_threads)
 executable('strings', 'strings.cc', cpp_args: '-fno-builtin')
+executable('three_leaks', 'three_leaks.cc', '../trend/clock.c', dependencies: scan_threads)

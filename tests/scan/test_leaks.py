@@ -8,15 +8,14 @@ import time
 
 import pytest
 
-from scan import ALLOCATORS, Program, check_sums, roots, scan
+from scan import ALLOCATORS, Program, check_sums, marked_lines, roots, scan
 from subject import report
-from support import BUILD, COMMAND, SOURCE, heapledger, run, total, wait_for
+from support import BUILD, COMMAND, heapledger, run, total, wait_for
 from tracing import IN_PID_NAMESPACE, children, is_left_alone
 
 REQUESTS = 20_000
-LINES = {word: number for number, text in enumerate(
-    (SOURCE / "tests/scan/containers.cc").read_text().splitlines(), 1)
-    for word in re.findall(r";\s+// (\w+)$", text)}
+REQUESTS_PER_SECOND = 2000  # in three_leaks.cc
+LINES = marked_lines("containers.cc")
 
 
 def served(requests=REQUESTS, **options):
@@ -34,9 +33,9 @@ def below(tables, parent):
     return [one for one in tables["memory_holders"] if one["parent_id"] == parent["holder_id"]]
 
 
-def lost_at(tables, word, kind):
+def lost_at(tables, word, kind, lines=LINES):
     return sum(one["count"] for one in tables["memory_leaks"]
-               if (one["line"], one["kind"]) == (LINES[word], kind))
+               if (one["line"], one["kind"]) == (lines[word], kind))
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
@@ -62,6 +61,28 @@ def test_each_leak_has_its_line_and_each_container_its_blocks(allocator):
     assert 50_001 <= root(tables, "numbers")["retained_count"] < 50_100
     assert "cursor" not in [one["name"] for one in roots(tables)]
     assert root(tables, "stale_buffer")["retained_count"] == 1
+
+
+def test_the_defaults_show_three_leaks_beside_a_cache_with_their_lines_and_rates():
+    seconds, lines = 30, marked_lines("three_leaks.cc")
+    with Program("three_leaks", seconds, before=["env", f"SIMULATED_SECONDS={seconds}"]) as program:
+        tables = scan(program.pid)
+        text = heapledger("leaks", program.pid).stdout
+    requests = seconds * REQUESTS_PER_SECOND
+    for word, kind, every in (("dropped", "direct", 10), ("session", "cycle", 20),
+                              ("connection", "cycle", 20), ("buffer", "indirect", 20)):
+        assert 0.9 < lost_at(tables, word, kind, lines) / (requests / every) <= 1, word
+        assert f", three_leaks.cc:{lines[word]} < serve" in text
+    dropped = sum(one["growth_bytes_per_second"] for one in tables["memory_leaks"]
+                  if one["line"] == lines["dropped"])
+    assert dropped == pytest.approx(REQUESTS_PER_SECOND / 10 * 600, rel=0.3)
+    for name, every, size in ("cache.entries", 1, 3048), ("inflight", 25, 873):
+        holder, line = root(tables, name), lines[name.split(".")[0]]
+        assert (holder["line"], holder["trend"]) == (line, "growing")
+        assert holder["retained_bytes"] == pytest.approx(requests / every * size, rel=0.01)
+        assert holder["growth_bytes_per_second"] == pytest.approx(
+            REQUESTS_PER_SECOND / every * size, rel=0.3)
+        assert f"{name} (global, three_leaks.cc:{line}), growing by ~" in text
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +155,20 @@ def test_base_shows_what_grew_and_not_what_is_full(saved):
     grown = {name: int(kib) for kib, name in re.findall(r"\+(\d+) KiB +(\S+) \(", changes)}
     assert grown["registry.pending"] == pytest.approx(REQUESTS / 50 * 873 / 1024, rel=0.1)
     assert "lost, from parse_header" in changes and "numbers" not in changes
+
+
+def test_diff_of_two_scans_shows_which_holders_and_leaks_grew(saved):
+    def changes(old, new):
+        text = heapledger("diff", "--all", saved / old, saved / new).stdout.split("\nChanges ")[1]
+        return {name: int(kib) for kib, name in re.findall(
+            r"([+-]\d+) KiB +((?:lost, from )?[\w.]+)", text)}
+
+    grown, requests = changes("before", "after"), REQUESTS / 2
+    assert grown["registry.pending"] == pytest.approx(requests / 25 * 873 / 1024, rel=0.02)
+    assert grown["lost, from parse_header"] == pytest.approx(requests / 10 * 600 / 1024, rel=0.02)
+    assert "numbers" not in grown
+    assert changes("after", "before") == {name: -kib for name, kib in grown.items()}
+    assert "Changes " not in heapledger("diff", saved / "after", saved / "after").stdout
 
 
 def test_a_dump_whose_tree_was_shuffled_is_refused(saved, tmp_path):
