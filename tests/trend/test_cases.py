@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import BUILD, heapledger, preloaded, wait_for
-from trend import (KIB, MIB, answer_of, assert_accuses_nobody, explain, killed, kinds, leak,
-                   seconds_before_end)
+from scan import ALLOCATORS
+from subject import started
+from support import BUILD, LIBRARY, SOURCE, heapledger, preloaded, wait_for
+from trend import (KIB, MIB, answer_of, assert_accuses_nobody, cache, explain, killed, kinds, leak,
+                   line_of_malloc, seconds_before_end, trends)
 
 CASES = BUILD / "tests/trend/cases"
 
@@ -96,6 +98,15 @@ def test_several_heaps_of_one_arena_get_no_advice_on_arenas_and_no_promise():
     assert "may raise RSS instead" in answer["next_step"]
 
 
+@pytest.mark.slow
+def test_burst_of_compressions_in_node_gets_advice_that_says_it_may_not_help():
+    with started("node", "--expose-gc", SOURCE / "tests/trend/burst.js",
+                 env=preloaded(output="none")) as process:
+        answer = answer_of(process.pid)
+    assert answer["kind"] == "fragmentation" and "MALLOC_ARENA_MAX" not in answer["next_step"]
+    assert "may raise RSS instead" in answer["next_step"] and "--mode light" in answer["next_step"]
+
+
 def test_threads_that_nobody_joins_have_the_line_that_starts_them():
     pid = dead("unjoined_threads")
     answer = answer_of(pid)
@@ -117,6 +128,31 @@ def test_rss_that_climbs_beside_a_flat_heap_is_never_steady(name, holder):
     answer = answer_of(dead(name, 14))
     assert (answer["kind"], names(answer)) == ("resident_growth", [holder])
     assert answer["growth_bytes_per_second"] == approx(3200 * KIB, rel=0.15)
+
+
+@pytest.mark.parametrize("name, scope, start_bytes, rate", [
+    ("two_leaks", "mapped", 0, 3200 * KIB), ("two_leaks", "resident", 0, 4400 * KIB),
+    ("within_mapping", "mapped", 1024 * MIB, 0), ("reservations", "resident", 0, 0)])
+def test_rss_and_the_sum_of_mappings_have_a_history_and_a_trend(name, scope, start_bytes, rate):
+    pid = dead(name, 14)
+    trend = trends(pid)[scope, None]
+    assert trend["trend"] == ("growing" if rate else "steady")
+    assert (trend["growth_bytes_per_second"] or 0) == approx(rate, rel=0.1)
+    query = f"select * from memory_history where scope = '{scope}' order by time"
+    epochs = json.loads(heapledger("sql", pid, query, "--format=json").stdout)
+    life = explain(pid)
+
+    def level_at(time):
+        return start_bytes + rate * (14 - seconds_before_end(life, time))
+
+    assert len(epochs) > 50 and seconds_before_end(life, epochs[0]["time"]) == approx(14, abs=0.2)
+    assert [one["time"] for one in epochs[1:]] + [life["end_time"]] == [
+        one["end_time"] for one in epochs]
+    # An epoch may close before a step or after it. RSS is read seldom, and has the code in it too.
+    below, above = (128 * KIB, 128 * KIB) if scope == "mapped" else (2 * MIB, 8 * MIB)
+    for one in epochs[1:]:
+        assert (level_at(one["time"]) - below <= one["low_bytes"] <= one["high_bytes"]
+                <= level_at(one["end_time"]) + above), one
 
 
 def test_container_that_is_emptied_at_exit_grew_until_then(tmp_path):
@@ -177,6 +213,20 @@ def test_light_mode_has_the_same_answer_and_shows_its_figures_as_estimates(name)
     summary = heapledger("report", pid).stdout
     assert re.search(r"^live +~", summary, re.M) and re.search(r"^peak +~", summary, re.M)
     assert " ~" in heapledger("report", "--tree", pid).stdout.split("\nheap")[1].split("\n")[0]
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_light_mode_names_the_line_and_its_rate_after_a_kill(allocator):
+    pid = killed([leak(4 * MIB, block=KIB), cache(16 * MIB, 1)], 20, mode="light",
+                 before=["env", f"LD_PRELOAD={LIBRARY} {ALLOCATORS[allocator]}"])
+    found = "select value from variables where variable_name in ('allocator', 'mode')"
+    assert allocator in (text := heapledger("sql", pid, found).stdout) and "light" in text
+    number = line_of_malloc("session_open", SOURCE / "tests/trend/server.c")
+    [line] = answer_of(pid)["holders"]
+    assert (Path(line["file"]).name, line["line"]) == ("server.c", number)
+    assert line["growth_bytes_per_second"] == approx(4 * MIB, rel=0.1)
+    assert re.search(rf"growing by [\d.]+ MiB a second.*\n +session_open +server.c:{number}\n",
+                     heapledger("explain", pid).stdout)
 
 
 def test_every_summary_of_an_attached_process_says_since_attach():
