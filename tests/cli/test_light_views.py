@@ -9,6 +9,7 @@ from support import heapledger
 from tracing import Server
 
 MIB = 1 << 20
+TOTAL = "select * from memory_global_total"
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def test_top_marks_its_figures_and_gives_the_error(server, terminal):
 
 
 def test_sql_and_the_metrics_say_so(server):
-    assert "estimates" in heapledger("sql", server.pid, "select * from memory_global_total").stderr
+    assert heapledger("sql", server.pid, TOTAL).stderr.endswith("are estimates\n")
     text = heapledger("metrics").stdout
     assert re.search(r"^heapledger_estimated{.*} 1$", text, re.M)
     assert re.search(r"^heapledger_live_error_bytes{.*} [1-9]", text, re.M)
@@ -41,6 +42,7 @@ def test_diff_shows_only_changes_beyond_the_error(server, tmp_path):
     server.tell("io", "hold", 8, 4 * MIB)
     done = heapledger("diff", before, server.pid)
     assert "estimated to ±" in done.stdout and re.search(r"^io .* \+3\d\.\d MiB", done.stdout, re.M)
+    assert "since attach" not in done.stdout
     changes = json.loads(heapledger("diff", before, server.pid, "--format=json").stdout)
     assert changes["tables"]["memory_summary_global"][0]["growth_bytes_error"] > 0
 
@@ -65,3 +67,15 @@ def test_an_attached_process_says_so_and_a_detached_one_is_not_exported(terminal
         heapledger("detach", server.pid)
         assert heapledger("list").stdout.endswith(" detached\n")
         assert f'pid="{server.pid}"' not in heapledger("metrics").stdout
+
+
+def test_sql_and_diff_say_since_attach_of_a_process_and_of_its_dump(tmp_path):
+    with Server() as server:
+        heapledger("attach", server.pid)
+        (dump := tmp_path / "dump").write_text(
+            heapledger("report", server.pid, "--format=json").stdout)
+        server.ask("leak")
+        for target in server.pid, dump:
+            assert "estimates, since attach" in heapledger("sql", target, TOTAL).stderr
+        old, new = heapledger("diff", dump, server.pid).stdout.splitlines()[:2]
+    assert old.endswith(", since attach") and new.endswith(", since attach")

@@ -32,6 +32,13 @@ def test_the_library_names_the_users_function_and_the_threads(program):
     assert_fits_a_screen(text)
 
 
+def test_a_blank_line_stands_before_each_table_and_after_the_last():
+    totals, *tables, ending = summary_at_exit("login", "flush", stacks="all").split("\n\n")
+    assert [table.split()[0] for table in tables] == ["STACK", "POOL", "EVENT"]
+    assert all(row.startswith("  ") for table in tables for row in table.splitlines()[1:])
+    assert totals.splitlines()[-1].startswith("peak ") and "\nresident " in ending
+
+
 def test_the_peak_is_named_when_it_has_been_freed():
     text = summary_at_exit("spike")
     assert re.search(r"AT PEAK\n  load_everything < main +main +~64.\d MiB\n", text), text

@@ -1,13 +1,15 @@
 """The bytes of each line agree with tracemalloc's, whether CPython's arenas hold them or malloc."""
 
 import json
+import re
 from functools import cache
 
 import pytest
 
 from runtimes import (DEBIAN, HERE, LIVE, PYTHONS, bytes_by_line, each_mode, each_python,
                       frames_by_stack, in_python, line_of)
-from support import preloaded, run, total
+from support import heapledger, preloaded, run, total
+from tracing import Server
 
 SCRIPT = HERE / "objects.py"
 KEPT = ["strings", "dicts", "instances", "on both sides of 512 bytes", "small reads", "shrunk",
@@ -103,3 +105,36 @@ def test_under_the_debug_hooks_objects_are_not_sampled_and_it_says_so(tmp_path):
     snapshot = DEBIAN.dump(tmp_path, "-X", "dev", SCRIPT, "plain")
     assert not snapshot["tables"]["memory_objects"] and bytes_by_line(snapshot, "objects.py")
     assert any("pymalloc_debug" in one for one in snapshot["warnings"])
+
+
+@pytest.fixture
+def keeper(tmp_path):
+    """For each request, its third line keeps 10 MiB of small objects."""
+    (tmp_path / "app.py").write_text("import sys; kept = []\n"
+                                     "for request in sys.stdin:\n"
+                                     "    kept.append([bytes(223) for _ in range(40960)])\n"
+                                     "    print('ok', flush=True)\n")
+    with Server(DEBIAN.program, tmp_path / "app.py", env=preloaded(stacks="8K")) as server:
+        yield server
+
+
+def test_diff_shows_the_objects_that_a_line_has_added(keeper, tmp_path):
+    (before := tmp_path / "before").write_text(
+        heapledger("report", "--format=json", keeper.pid).stdout)
+    assert keeper.ask("more") == keeper.ask("more") == "ok"
+    text = heapledger("diff", before, keeper.pid).stdout
+    found = re.search(r"^PYTHON OBJECTS BY LINE .*\n"
+                      r"\S+ app.py:3 +(\S+) MiB +(\S+) MiB +\+(\S+) MiB", text, re.M)
+    assert found and list(map(float, found.groups())) == pytest.approx([10, 30, 20], rel=0.2), text
+    changes = json.loads(heapledger("diff", "--format=json", before, keeper.pid).stdout)
+    first = changes["tables"]["memory_objects"][0]
+    assert (first["line"], first["growth_bytes"]) == (3, pytest.approx(20 << 20, rel=0.2))
+
+
+def test_top_shows_the_objects_of_a_line_and_their_frames(keeper, terminal):
+    terminal.start("--view=stacks", keeper.pid)
+    terminal.resize(120, 24)
+    size = terminal.expect(r"app\.py:3 +main objects +~?(\S+) MiB")[1]
+    assert float(size) == pytest.approx(10, rel=0.2)
+    terminal.press("Enter")
+    terminal.expect(r"> frames\n[\s\S]*^<module> +app\.py:3 +python ")
