@@ -139,6 +139,23 @@ static void destroyed_arena(void)
 	churn(4096);
 }
 
+/* The blocks of another arena stay, and those that come later may take the places of the first. */
+static void arena_destroyed_with_blocks(void)
+{
+	unsigned doomed = new_arena(), other = new_arena();
+	char name[64];
+
+	for (int i = 0; i < 2000; i++) {
+		size_t size = i % 2 ? 4096 : (size_t)24 << i % 13;
+
+		tallied(mallocx(size, MALLOCX_ARENA(doomed) | MALLOCX_TCACHE_NONE), size);
+		tallied(mallocx(320, MALLOCX_ARENA(other) | MALLOCX_TCACHE_NONE), 320);
+	}
+	snprintf(name, sizeof(name), "arena.%u.destroy", doomed);
+	CHECK(mallctl(name, NULL, NULL, NULL, 0) == 0);
+	churn(4096);
+}
+
 /* A buffer may take what nallocx says as its capacity, and the next growth keeps all of that. */
 static void capacity_after_growth(void)
 {
@@ -181,4 +198,4 @@ static void lookup_by_address(void)
 
 SCENES(SCENE(arena_reset), SCENE(mixed_calls), SCENE(good_sizes), SCENE(sized_free_of_malloc),
        SCENE(resizing_in_place), SCENE(own_arena), SCENE(destroyed_arena),
-       SCENE(capacity_after_growth), SCENE(lookup_by_address));
+       SCENE(arena_destroyed_with_blocks), SCENE(capacity_after_growth), SCENE(lookup_by_address));

@@ -61,6 +61,13 @@ def test_light_mode_forgets_the_blocks_of_a_reset_arena(over_glibc):
     assert outcome.own()["current_number_of_bytes_used"] == pytest.approx(20000 * 32, rel=0.4)
 
 
+def test_destroyed_arena_takes_its_live_blocks_and_no_others(over_glibc):
+    scene, kept = "arena_destroyed_with_blocks", 2000 * 320
+    over_glibc.play("allocx_linked", scene).check(kept)
+    light = over_glibc.play("allocx_linked", scene, mode="light", stacks="4K")
+    assert light.own()["current_number_of_bytes_used"] == pytest.approx(kept, rel=0.4)
+
+
 def original_malloc(name):
     """The allocator's file, and where its malloc is in that file."""
     path = run("gcc", f"-print-file-name={name}").stdout.strip()

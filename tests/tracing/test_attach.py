@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -268,3 +269,10 @@ def test_it_refuses_other_libcs_and_allocators_in_the_executable(compiler, reaso
     run(compiler[0], "-xc", "-", "-xnone", *compiler[1:], "-o", tmp_path / "program", input=source)
     with started(tmp_path / "program") as program:
         assert reason in refusal(program.pid)
+
+
+def test_it_refuses_a_glibc_from_before_dlopen_moved_into_it(tmp_path):
+    libc = Path(run("cc", "-print-file-name=libc.so.6").stdout.strip()).read_bytes()
+    (tmp_path / "libc.so.6").write_bytes(libc.replace(b"dlopen\0", b"absent\0"))
+    with Host("sleep", env={**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}) as program:
+        assert "its glibc is older than 2.34" in refusal(program.pid)

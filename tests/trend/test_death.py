@@ -1,12 +1,13 @@
 """`explain` says "killed for memory" only on the evidence of the cgroup."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import heapledger
+from support import heapledger, run
 from trend import KIB, MIB, cache, explain, killed, leak, seconds_before_end
 
 
@@ -63,6 +64,20 @@ def test_verdict_follows_the_counts_and_a_saved_report_keeps_it(limit, kills, pa
         assert explanation["killed_for_memory"] is verdict and words in explanation["text"]
         assert ("killed for memory" in explanation["text"]) == (verdict is True)
         assert explanation["cgroup_limit_bytes"] == limit * MIB
+
+
+@pytest.mark.parametrize("local_mount, verdict", [("system.slice", None), ("elsewhere", False)])
+def test_parents_count_clears_nobody_if_kills_are_counted_locally(local_mount, verdict, tmp_path):
+    """The option holds for the whole machine, so the command is shown a made-up list of mounts."""
+    dump = dump_in_cgroup([leak(16 * MIB)], 68, "gone", 5, tmp_path)
+    (tmp_path / "mounts").write_text(
+        f"cgroup2 {tmp_path / local_mount} cgroup2 rw,nsdelegate,memory_localevents 0 0\n")
+    source = f'FILE *setmntent(char *_, char *mode) {{ return fopen("{tmp_path}/mounts", mode); }}'
+    run("cc", "-shared", "-fPIC", "-includestdio.h", "-xc", "-", "-o", tmp_path / "mounts.so",
+        input=source)
+    done = heapledger("explain", "--format=json", dump,
+                      env={**os.environ, "LD_PRELOAD": str(tmp_path / "mounts.so")})
+    assert json.loads(done.stdout)["killed_for_memory"] is verdict
 
 
 def test_large_process_at_rest_may_have_crashed_before_a_neighbour_was_killed(tmp_path):
