@@ -322,7 +322,7 @@ def test_sigkill_at_any_moment_leaves_a_ledger_that_keeps_the_relations(kills, s
     chance = random.Random(kills)
     allocations = corrected = doubtful = 0
     for number in range(kills):
-        with paused("hold", 1, "busy", precision=chance.choice([0, "1K", "64K"]),
+        with paused("hold", 1024, "busy", precision=chance.choice([0, "1K", "64K"]),
                     jemalloc=number % 4 == 0, stacks=stacks) as process:
             time.sleep(chance.random() * 0.04)
         assert process.returncode == -signal.SIGKILL
