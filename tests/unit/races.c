@@ -212,7 +212,9 @@ static void a_batch_that_is_half_sent_is_never_taken_off_twice(void **state)
 	enum { PART = 10000 };
 
 	start(2);
-	bare_free(&second, bare_alloc(&first, event, BIG), BIG);
+	/* A thread earns its budget by what it has sent. */
+	for (int i = 0; i < 100; i++)
+		bare_free(&second, bare_alloc(&first, event, MEDIUM), MEDIUM);
 	held = bare_alloc(&first, event, SMALL);
 	bare_alloc(&first, event, SMALL);
 	bare_alloc(&first, event, BIG);
