@@ -10,6 +10,13 @@
 
 enum { RED_ZONE_BYTES = 128 };
 
+/* In libc's record of a thread. */
+#ifdef __x86_64__
+enum { THREAD_ID_OFFSET = 720 };
+#else
+enum { THREAD_ID_OFFSET = 208 };
+#endif
+
 struct holes {
 	struct extent *list;
 	size_t count;
@@ -127,11 +134,12 @@ static void exclude_dead_frames(struct heap *heap, const struct unwound_thread *
 
 /*
  * libc keeps the stack of a thread that has ended, and only its record at the top still holds
- * anything. On x86-64 that record starts with two pointers to itself; elsewhere all stays a root.
+ * anything. In that record, the thread's id is followed by an empty list of robust mutexes: two
+ * pointers to the list's head, and the offset of a mutex's lock.
  */
 static void exclude_ended_thread(struct heap *heap, struct extent stack, struct holes *holes)
 {
-	const uint64_t record_alignment = 64, tid_offset = 720;
+	const int64_t lock_offset = -32;
 	struct words words;
 
 	for (size_t i = 0; i < heap->image.copy.thread_count; i++)
@@ -139,18 +147,16 @@ static void exclude_ended_thread(struct heap *heap, struct extent stack, struct 
 		    extent_has(stack, heap->image.copy.threads[i].thread_pointer))
 			return;
 	for (struct extent rest = stack; image_next_words(&heap->image, &rest, &words);) {
-		for (size_t i = 0; i + 2 < words.count; i++) {
-			uint64_t address = words.address + i * WORD_BYTES;
+		for (size_t i = 0; i + 3 < words.count; i++) {
+			uint64_t id = words.address + i * WORD_BYTES, head = id + 2 * WORD_BYTES;
 
-			if (address % record_alignment || words.list[i] != address ||
-			    words.list[i + 1] == address || words.list[i + 2] != address)
+			if (words.list[i + 1] != head || words.list[i + 2] != head ||
+			    (int64_t)words.list[i + 3] != lock_offset)
 				continue;
 			/* A join sets the id to -1, and leaves the thread's result behind. */
-			bool is_over =
-				heap->image.exiting_tid &&
-				(int32_t)image_word(&heap->image, address + tid_offset) == -1;
+			bool is_over = heap->image.exiting_tid && (int32_t)words.list[i] == -1;
 
-			add_hole(holes, stack.start, is_over ? stack.end : address);
+			add_hole(holes, stack.start, is_over ? stack.end : id - THREAD_ID_OFFSET);
 			return;
 		}
 	}

@@ -89,6 +89,10 @@ static int add_frame(Dwfl_Frame *state, void *context)
 	if (!dwfl_frame_pc(state, &frame.pc, &is_exact) ||
 	    dwfl_frame_reg(state, DWARF_STACK_POINTER, &frame.stack_pointer) != 0)
 		return DWARF_CB_ABORT;
+	/* Past the start of a fiber, libdw follows a frame pointer of 0 on AArch64. */
+	if (!is_exact && unwinding->frame_count &&
+	    frame.stack_pointer < unwinding->frames[unwinding->frame_count - 1].stack_pointer)
+		return DWARF_CB_ABORT;
 	/* A return address may belong to the next function. */
 	frame.pc -= !is_exact;
 	if (unwinding->is_in_exit)
