@@ -394,3 +394,25 @@ def test_the_unused_word_of_a_string_does_not_hold_what_is_behind_a_lost_block()
         leaks = scan(program.pid)["memory_leaks"]
     lost = {one["bytes"] // one["count"]: one["count"] for one in leaks}
     assert lost == {200: pytest.approx(1000, abs=5), 1000: pytest.approx(1000, abs=5)}
+
+
+def test_a_large_block_below_the_stack_of_a_thread_is_lost(tmp_path):
+    """The library's own guess at where that stack ends must not point into the block."""
+    with built_program(tmp_path, """
+        #include <pthread.h>
+        static int ends[2];
+        void *idle(void *unused) { write(ends[1], "", 1); pause(); }
+        void lose(void) { malloc(40 << 20); }
+        void clear(void) { char frames[16384] = { 0 }; }
+        int main(void) {
+            pthread_t thread;
+            char byte;
+            pipe(ends);
+            pthread_create(&thread, 0, idle, 0);
+            read(ends[0], &byte, 1);
+            lose();
+            clear();
+            ready();
+            while (read(0, &byte, 1) > 0);
+        }""") as program:
+        assert scan(program.pid)["memory_scan"][0]["lost_bytes"] == 40 << 20

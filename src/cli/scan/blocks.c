@@ -248,6 +248,8 @@ bool blocks_may_be_changing(const struct heap *heap, const struct unwound_thread
 	for (size_t i = thread->exit_depth; i < thread->frame_count; i++)
 		if (extent_has(heap->library->extent, thread->frames[i].pc))
 			return true;
+	if (thread->has_doubtful_frames)
+		return true;
 	return last ? last->was_opened && !last->binary : region && !strcmp(region->name, "[vdso]");
 }
 

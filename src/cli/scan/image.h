@@ -41,6 +41,7 @@ struct unwound_thread {
 	size_t frame_count;
 	/* How many of them belong to exit(). They hold nothing but stale pointers. */
 	size_t exit_depth;
+	bool has_doubtful_frames; /* it stopped in library code that has no unwind table */
 };
 
 struct image {

@@ -152,6 +152,22 @@ static struct extent find_stack(const struct image *image, const struct copied_t
 	return (struct extent){ region->start, end };
 }
 
+/* A stub of the PLT may have none, and libdw then finds wrong callers by the frame pointer. */
+static bool lacks_unwind_table(Dwfl *session, const struct image *image, uint64_t pc)
+{
+	const struct loaded_module *module = image_module_at(image, pc);
+	Dwarf_Frame *frame = NULL;
+	Dwarf_Addr bias = 0;
+
+	if (!module || !module_is_library(&module->row))
+		return false;
+	Dwarf_CFI *table = dwfl_module_eh_cfi(dwfl_addrmodule(session, pc), &bias);
+	bool lacks = dwarf_cfi_addrframe(table, pc - bias, &frame) != 0;
+
+	free(frame);
+	return lacks;
+}
+
 void threads_unwind(struct image *image)
 {
 	struct unwinding unwinding = { .image = image };
@@ -172,8 +188,13 @@ void threads_unwind(struct image *image)
 			cli_must(arena_array(&image->arena, count, sizeof(*frames)));
 
 		memcpy(frames, unwinding.frames, count * sizeof(*frames));
-		image->threads[i] = (struct unwound_thread){ thread, find_stack(image, thread),
-							     frames, count, unwinding.exit_depth };
+		image->threads[i] =
+			(struct unwound_thread){ thread,
+						 find_stack(image, thread),
+						 frames,
+						 count,
+						 unwinding.exit_depth,
+						 lacks_unwind_table(session, image, thread->pc) };
 		if (!unwinding.exit_depth)
 			continue;
 		thread->pc = frames[unwinding.exit_depth].pc;

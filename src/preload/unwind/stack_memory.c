@@ -25,27 +25,27 @@ void stack_bounds_init(struct stack_bounds *bounds, bool is_first_thread)
 
 	top -= top % sizeof(uintptr_t);
 	bounds->low = top - (is_first_thread ? SURE_FIRST_STACK_BYTES : SURE_THREAD_STACK_BYTES);
-	bounds->floor = top > DEEPEST_STACK_BYTES ? top - DEEPEST_STACK_BYTES : 0;
+	bounds->most_bytes = DEEPEST_STACK_BYTES;
 	bounds->top = top;
 }
 
 /* The descriptor takes less than a page of the stack's size. */
 void stack_bounds_limit(struct stack_bounds *bounds, uintptr_t stack_bytes)
 {
-	if (stack_bytes < bounds->top - bounds->floor)
-		bounds->floor = bounds->top - stack_bytes + PAGE_BYTES;
+	if (stack_bytes < bounds->most_bytes)
+		bounds->most_bytes = stack_bytes - PAGE_BYTES;
 }
 
 /* A stack ends in a guard page, so it reaches `sp` only if every page on the way can be read. */
 static bool reaches(struct stack_bounds *bounds, uintptr_t sp)
 {
-	while (sp < bounds->low && sp >= bounds->floor) {
+	while (sp < bounds->low && bounds->top - sp <= bounds->most_bytes) {
 		uintptr_t page = (bounds->low - 1) / PAGE_BYTES * PAGE_BYTES;
 
 		if (os_probe(page) == 0)
 			bounds->low = page;
 		else
-			bounds->floor = bounds->low;
+			bounds->most_bytes = bounds->top - bounds->low;
 	}
 	return sp >= bounds->low && sp < bounds->top;
 }

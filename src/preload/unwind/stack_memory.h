@@ -9,8 +9,9 @@
 /* What a thread has learnt about its own stack. Only that thread uses it. */
 struct stack_bounds {
 	uintptr_t top;
-	uintptr_t low;	 /* all from here to the top is readable */
-	uintptr_t floor; /* the stack is known not to go below this */
+	uintptr_t low; /* all from here to the top is readable */
+	/* The stack is no deeper. As an address, this could make a lost block look held. */
+	uintptr_t most_bytes;
 };
 
 void stack_bounds_init(struct stack_bounds *bounds, bool is_first_thread);
