@@ -416,3 +416,15 @@ def test_a_large_block_below_the_stack_of_a_thread_is_lost(tmp_path):
             while (read(0, &byte, 1) > 0);
         }""") as program:
         assert scan(program.pid)["memory_scan"][0]["lost_bytes"] == 40 << 20
+
+
+def test_an_entry_of_the_side_table_is_not_taken_for_a_block(tmp_path):
+    with built_program(tmp_path, """
+        void *blocks[2000];
+        int main(void) {
+            for (int i = 0; i < 2000; i++)
+                i % 2 ? posix_memalign(&blocks[i], 2048, 32) : !(blocks[i] = malloc(100));
+            ready();
+            while (read(0, blocks, 1) > 0);
+        }""", allocator="jemalloc", mappings="off") as program:
+        assert scan(program.pid)["memory_scan"][0]["lost_count"] == 0

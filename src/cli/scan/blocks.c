@@ -104,7 +104,8 @@ static void try_header(struct heap *heap, uint64_t address, uint64_t tag)
 	struct header_facts facts;
 
 	if (is_trailing != (heap->guide.header_place == HEADER_AFTER) ||
-	    !header_decode(heap, header, &facts))
+	    !header_decode(heap, header, &facts) ||
+	    (heap->side_entries.table && *numbering_find(&heap->side_entries, address, 0)))
 		return;
 	if (is_trailing)
 		add_trailing(heap, address, &header, &facts);
@@ -135,11 +136,14 @@ static void read_side_leaf(struct heap *heap, uint64_t leaf, uint64_t first)
 			size_t slot = (words.address + i * WORD_BYTES - leaf) / sizeof(header);
 			uint64_t start = first + slot * PAGE_BYTES;
 
-			if (header_decode(heap, header, &facts))
-				add_block(heap, start,
-					  usable_bytes(heap, start, header_offset(&header),
-						       facts.bytes),
-					  &facts);
+			if (!header_decode(heap, header, &facts))
+				continue;
+			add_block(heap, start,
+				  usable_bytes(heap, start, header_offset(&header), facts.bytes),
+				  &facts);
+			if (header_offset(&header))
+				*numbering_find(&heap->side_entries, leaf + slot * sizeof(header),
+						0) = 1;
 		}
 	}
 }

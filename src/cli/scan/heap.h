@@ -126,6 +126,7 @@ struct heap {
 	struct extent *uncounted;      /* blocks that are in no total; they are roots */
 	size_t shape_count, origin_count, sample_count, uncounted_count;
 	struct numbering shape_numbers, origin_numbers;
+	struct numbering side_entries; /* the places in the side table that look like headers */
 	amount expected, found;
 	int64_t calls_in_progress; /* at most */
 	bool is_complete;

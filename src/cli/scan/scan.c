@@ -244,6 +244,7 @@ static void release(struct heap *heap)
 		free(arrays[i]);
 	numbering_release(&heap->shape_numbers);
 	numbering_release(&heap->origin_numbers);
+	numbering_release(&heap->side_entries);
 	numbering_release(&heap->root_numbers);
 	claims_release(&heap->claims);
 	image_release(&heap->image);
