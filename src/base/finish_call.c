@@ -84,7 +84,7 @@ static __attribute__((used, section("finish_call"))) long finish(long first, lon
 	struct iovec only = { (void *)given[count_at - 1], given[count_at] }, rest[PIECES_AT_ONCE];
 	const struct iovec *piece = is_message ? whole->msg_iov : is_vector ? (void *)whole : &only;
 	const struct iovec *end = piece + (is_message ? whole->msg_iovlen :
-					   is_vector  ? given[2] :
+					   is_vector  ? (size_t)given[2] :
 							1);
 	long result = (uint32_t)first;
 
