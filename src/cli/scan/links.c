@@ -258,7 +258,8 @@ static void read_root_words(struct linker *linker, struct words words, uint32_t 
 		if (address == heap->blocks[target].start || !is_allocator(&heap->roots[holder]))
 			array_add(heap->root_links, heap->root_link_count,
 				  (struct root_link){ holder, target,
-						      place_of(heap, offset, target, address) });
+						      place_of(heap, offset, target, address),
+						      false });
 	}
 }
 
