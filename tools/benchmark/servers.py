@@ -94,8 +94,12 @@ def time_readers(bench: Bench) -> None:
     command, seconds = bench.build / "src/cli/heapledger", 20
     print_heading("reading a ledger", ["cost"])
     with holding_threads(bench, 10_000) as pid:
-        times = [run(CLIENT, command, "report", pid).seconds for _ in range(bench.rounds)]
-    print_row("`report` on 10,000 threads", [with_spread(times, " s")])
+        dump, page = bench.scratch / "threads.json", bench.scratch / "threads.html"
+        dump.write_text(run(CLIENT, command, "report", "--format=json", pid).output)
+        for words in (("explain", pid), ("report", pid), ("profile", "top", pid), ("metrics",),
+                      ("record", dump, "--html", page)):
+            times = [run(CLIENT, command, *words).seconds for _ in range(bench.rounds)]
+            print_row(f"`{words[0]}` on 10,000 threads", [with_spread(times, " s")])
     with holding_threads(bench, 100) as pid:
         before = children_cpu_seconds()
         # script gives top a terminal; timeout's status says that top ran to the end.
