@@ -1,6 +1,7 @@
 /* Unwinds the threads of the copy, to tell which function each word of a stack belongs to. */
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
