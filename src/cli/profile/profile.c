@@ -8,6 +8,7 @@
 #include "cli/symbols/demangle.h"
 #include "report/resident_parts.h"
 #include "report/stack_text.h"
+#include "report/tables.h"
 #include "report/user_frame.h"
 
 enum { LONGEST_NAME_BYTES = 4096 };
