@@ -398,7 +398,7 @@ def test_the_unused_word_of_a_string_does_not_hold_what_is_behind_a_lost_block()
 
 def test_a_large_block_below_the_stack_of_a_thread_is_lost(tmp_path):
     """The library's own guess at where that stack ends must not point into the block."""
-    with built_program(tmp_path, """
+    source = """
         #include <pthread.h>
         static int ends[2];
         void *idle(void *unused) { write(ends[1], "", 1); pause(); }
@@ -414,17 +414,19 @@ def test_a_large_block_below_the_stack_of_a_thread_is_lost(tmp_path):
             clear();
             ready();
             while (read(0, &byte, 1) > 0);
-        }""") as program:
+        }"""
+    with built_program(tmp_path, source) as program:
         assert scan(program.pid)["memory_scan"][0]["lost_bytes"] == 40 << 20
 
 
 def test_an_entry_of_the_side_table_is_not_taken_for_a_block(tmp_path):
-    with built_program(tmp_path, """
+    source = """
         void *blocks[2000];
         int main(void) {
             for (int i = 0; i < 2000; i++)
                 i % 2 ? posix_memalign(&blocks[i], 2048, 32) : !(blocks[i] = malloc(100));
             ready();
             while (read(0, blocks, 1) > 0);
-        }""", allocator="jemalloc", mappings="off") as program:
+        }"""
+    with built_program(tmp_path, source, allocator="jemalloc", mappings="off") as program:
         assert scan(program.pid)["memory_scan"][0]["lost_count"] == 0
