@@ -37,12 +37,24 @@ static void run_in_subinterpreter(const char *script)
 	((void *(*)(void *))find("PyThreadState_Swap"))(first);
 }
 
+/* Whoever has kept a pointer to the loader's record of the library then follows a wild one. */
+static void overwrite_free_blocks(void)
+{
+	static void *volatile kept;
+
+	for (size_t size = 16; size <= 2048; size += 16)
+		for (int i = 0; i < 8; i++)
+			kept = memset(malloc(size), 0xaa, size);
+	(void)kept;
+}
+
 int main(int argc, char **argv)
 {
 	for (int i = 2; i < argc; i++) {
 		if (library && !strcmp(argv[i], "unload")) {
 			dlclose(library);
 			library = NULL;
+			overwrite_free_blocks();
 			continue;
 		}
 		if (!library)

@@ -59,10 +59,12 @@ def test_an_embedded_python_may_be_loaded_late_restarted_and_loaded_again(python
     def script(name):
         return f"def {name}():\n return all(map(bytes, [300] * 20000))\n{name}()"
 
+    # The third load usually gets the address of the second.
     snapshot = embedded(python, tmp_path, script("first"), script("restarted"),
-                        "sub", script("subinterpreter"), "unload", script("reloaded"))
+                        "sub", script("subinterpreter"), "unload", script("reloaded"),
+                        "unload", script("third"))
     frames = frames_by_stack(snapshot)
-    for name in "first", "restarted", "subinterpreter", "reloaded":
+    for name in "first", "restarted", "subinterpreter", "reloaded", "third":
         made = sum(one["sum_number_of_bytes_alloc"] for one in snapshot["tables"]["memory_objects"]
                    if in_python(frames[one["stack_id"]]) == [[name, "<string>", 2],
                                                              ["<module>", "<string>", 3]])

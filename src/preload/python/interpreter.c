@@ -72,6 +72,33 @@ python_destructor *_Atomic *python_destructor_of(const struct python *python, ui
 	return (void *)(type + python->layout->header_bytes + DESTRUCTOR_AT);
 }
 
+/* No symbol leads to a PyMethodDef, so it is searched for in the segment that has the types. */
+static python_function **find_builtin(const struct image *image, const struct python *python,
+				      const char *name)
+{
+	enum { NO_ARGUMENTS = 4 };
+	const ElfW(Phdr) *data =
+		image_segment_at(image, (uintptr_t)loader_address(image->map, "PyCode_Type"), PF_W);
+	uintptr_t start = data ? image->bias + data->p_vaddr : 0,
+		  end = data ? start + data->p_filesz : 0;
+	struct method {
+		const char *name;
+		python_function *function;
+		long flags;
+	} * method;
+
+	for (uintptr_t at = ROUND_UP(start, sizeof(long)); at + sizeof(*method) <= end;
+	     at += sizeof(long)) {
+		method = (struct method *)at;
+		if (method->flags == NO_ARGUMENTS &&
+		    (uintptr_t)method->function - python->code_start < python->code_bytes &&
+		    image_segment_at(image, (uintptr_t)method->name, PF_R) &&
+		    !strcmp(method->name, name))
+			return &method->function;
+	}
+	return NULL;
+}
+
 void python_describe(const struct image *image, struct python *python)
 {
 	const struct link_map *map = image->map;
@@ -79,8 +106,7 @@ void python_describe(const struct image *image, struct python *python)
 	const ElfW(Phdr) *code = image_segment_at(image, python_loop_of(map), PF_X);
 	int missing = !code;
 
-	*python = (struct python){ .image = *image,
-				   .version = version_of(map),
+	*python = (struct python){ .version = version_of(map),
 				   .loop_start = python_loop_of(map),
 				   .loop_bytes = loop ? loop->st_size : 0,
 				   .code_start = code ? image->bias + code->p_vaddr : 0,
@@ -106,31 +132,5 @@ void python_describe(const struct image *image, struct python *python)
 		return;
 	python->code_destructor = python_destructor_of(python, python->code_type);
 	python->destroy_code = *python->code_destructor;
-}
-
-/* No symbol leads to a PyMethodDef, so it is searched for in the segment that has the types. */
-python_function **python_find_builtin(const struct python *python, const char *name)
-{
-	enum { NO_ARGUMENTS = 4 };
-	const struct image *image = &python->image;
-	const ElfW(Phdr) *data =
-		image_segment_at(image, (uintptr_t)loader_address(image->map, "PyCode_Type"), PF_W);
-	uintptr_t start = data ? image->bias + data->p_vaddr : 0,
-		  end = data ? start + data->p_filesz : 0;
-	struct method {
-		const char *name;
-		python_function *function;
-		long flags;
-	} * method;
-
-	for (uintptr_t at = ROUND_UP(start, sizeof(long)); at + sizeof(*method) <= end;
-	     at += sizeof(long)) {
-		method = (struct method *)at;
-		if (method->flags == NO_ARGUMENTS &&
-		    (uintptr_t)method->function - python->code_start < python->code_bytes &&
-		    image_segment_at(image, (uintptr_t)method->name, PF_R) &&
-		    !strcmp(method->name, name))
-			return &method->function;
-	}
-	return NULL;
+	python->print_statistics = find_builtin(image, python, "_debugmallocstats");
 }

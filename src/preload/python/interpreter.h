@@ -17,16 +17,21 @@ struct python_allocator {
 };
 
 typedef void python_destructor(uintptr_t object);
+typedef void *python_function(void *module, void *argument);
 
+/*
+ * It also serves a library that is unloaded and loaded again at the same address. So it points only
+ * into the library, and never to the loader's records of it.
+ */
 struct python {
-	struct image image;
 	const struct python_layout *layout; /* NULL if the build is not known */
 	unsigned long version;		    /* as PY_VERSION_HEX, or 0 if it is before 3.9 */
 	uintptr_t loop_start, loop_bytes;   /* _PyEval_EvalFrameDefault */
 	uintptr_t code_start, code_bytes;   /* the segment that has it */
 	uintptr_t code_type, string_type, bytes_type, dict_type, list_type, tuple_type, float_type;
 	python_destructor *_Atomic *code_destructor;
-	python_destructor *destroy_code; /* what that was at first */
+	python_destructor *destroy_code;    /* what that was at first */
+	python_function **print_statistics; /* where sys._debugmallocstats is kept, or NULL */
 
 	/* These only read a variable or a thread's key, and so need no GIL. */
 	uintptr_t (*own_state)(void), (*current_state)(void);
@@ -45,7 +50,3 @@ void python_describe(const struct image *image, struct python *python);
 
 /* The place of a type's tp_dealloc. */
 python_destructor *_Atomic *python_destructor_of(const struct python *python, uintptr_t type);
-
-/* Where the interpreter keeps its built-in function of this name without arguments, or NULL. */
-typedef void *python_function(void *module, void *argument);
-python_function **python_find_builtin(const struct python *python, const char *name);

@@ -139,7 +139,7 @@ static void *print_statistics(void *module, void *unused)
 
 static void wrap_all(const struct python *python)
 {
-	python_function **statistics = python_find_builtin(python, "_debugmallocstats");
+	python_function **statistics = python->print_statistics;
 
 	largest_bytes = python->layout->is_free_threaded ? SIZE_MAX : LARGEST_POOLED_BYTES;
 	python_reuse_forget(NULL);
@@ -147,7 +147,7 @@ static void wrap_all(const struct python *python)
 		python_reuse_wrap_destructors(python);
 	wrap(python, DOMAIN_MEMORY, memory_wrappers);
 	wrap(python, DOMAIN_OBJECT, object_wrappers);
-	if (statistics) {
+	if (statistics && (uintptr_t)*statistics - python->code_start < python->code_bytes) {
 		inner_statistics = *statistics;
 		*statistics = print_statistics;
 	}
