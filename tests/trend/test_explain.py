@@ -34,6 +34,15 @@ def test_sudden_spike_at_the_end_is_named_with_its_stack():
     assert seconds_before_end(explain(pid), answer["since"]) < 3
 
 
+@pytest.mark.parametrize("error, is_spike", [(6 * MIB, True), (14 * MIB, False)])
+def test_a_rise_within_the_error_of_an_estimate_is_no_spike(error, is_spike, tmp_path):
+    pid = killed([cache(8 * MIB, 1), spike(10 * MIB, 59, 5)], 60, tick=0.1)
+    dump = json.loads(heapledger("report", pid, "--format=json").stdout)
+    dump["tables"]["memory_summary_global"][0]["current_bytes_error"] = error
+    (tmp_path / "dump").write_text(json.dumps(dump))
+    assert ("final_spike" in kinds(explain(tmp_path / "dump"))) == is_spike
+
+
 def test_death_while_a_queue_is_as_full_as_usual_is_no_spike():
     assert_accuses_nobody(explain(killed([draining_queue(64 * MIB, 10, 60)], 58.9, tick=0.1)))
 

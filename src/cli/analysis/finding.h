@@ -130,6 +130,7 @@ struct verdict {
 
 	struct series heap; /* with Python's objects; empty if there is no history */
 	int64_t heap_bytes; /* likewise, at the end */
+	int64_t heap_error_bytes;
 	struct trend heap_trend;
 	int64_t start_ns, end_ns; /* of the history, or 0 */
 	int64_t judged_ns;	  /* the end, or when it began to free its heap for its exit */

@@ -143,8 +143,9 @@ void find_final_spike(struct verdict *verdict)
 	double by_growth = fmin((double)trend.grown_bytes,
 				(double)trend.bytes_per_second * window_ns / NS_PER_SECOND);
 	double expected = fmax((double)usual_high(heap, from_ns), before) + by_growth;
+	double least_rise = fmax(LEAST_SPIKE_BYTES, known(verdict->heap_error_bytes));
 
-	if ((double)verdict->heap_bytes < fmax(expected * 1.25, expected + LEAST_SPIKE_BYTES))
+	if ((double)verdict->heap_bytes < fmax(expected * 1.25, expected + least_rise))
 		return;
 	const struct history_row *first = &heap.epochs[heap.count - 1];
 	struct finding *finding = verdict_add(verdict, FINDING_FINAL_SPIKE);

@@ -12,6 +12,7 @@ static void measure_heap(struct verdict *verdict)
 
 	verdict->heap = series_find(snapshot, SERIES_GLOBAL);
 	verdict->heap_bytes = snapshot_global(snapshot)->current_bytes;
+	verdict->heap_error_bytes = snapshot_global(snapshot)->current_bytes_error;
 	verdict->heap_trend = trend_in(snapshot, verdict->heap);
 	if (!snapshot->tables[TABLE_OBJECTS].count)
 		return;
@@ -19,12 +20,13 @@ static void measure_heap(struct verdict *verdict)
 		figure_add(&verdict->heap_bytes, object->current_bytes);
 		error_sum_add(&error, object->current_bytes_error, object->samples);
 	}
-	error_sum_add(&error, snapshot_global(snapshot)->current_bytes_error, -1);
+	error_sum_add(&error, verdict->heap_error_bytes, -1);
+	verdict->heap_error_bytes = error_sum_total(error);
 	if (verdict->heap.count)
 		verdict->heap = series_sum_of_scopes(snapshot, SERIES_GLOBAL, SERIES_OBJECT);
 	verdict->heap_trend = trend_of(
 		series_until(verdict->heap, verdict->judged_ns),
-		whole_bytes(fmax(known(error_sum_total(error)), TREND_COUNTED_ERROR_BYTES)));
+		whole_bytes(fmax(known(verdict->heap_error_bytes), TREND_COUNTED_ERROR_BYTES)));
 }
 
 void verdict_begin(struct verdict *verdict, struct snapshot *snapshot,
