@@ -26,7 +26,7 @@ def pool(snapshot, name):
 def check_tables(snapshot, threads_may_be_exiting=False):
     """The program was counted, without a warning, and each breakdown adds up to the total."""
     check_relations(snapshot)
-    check_stack_sums(snapshot)
+    check_stack_sums(snapshot, threads_may_be_exiting)
     assert snapshot["warnings"] == []
     assert total(snapshot)["count_alloc"] > 0
     for table in ("memory_summary_global_by_event_name", "memory_summary_by_pool",
