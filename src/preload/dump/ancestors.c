@@ -27,7 +27,8 @@ void ancestors_inherit(struct process *process, const char *of_parent)
 
 void ancestors_note(struct process *process)
 {
-	char own[ENTRY_BYTES], text[ANCESTORS_BYTES];
+	/* Leftovers that are copied would stay in vector registers, and hide a leak from a scan. */
+	char own[ENTRY_BYTES] = "", text[ANCESTORS_BYTES] = "";
 	struct writer self = writer_fixed(own, sizeof(own)), out = writer_fixed(text, sizeof(text));
 
 	if (atomic_exchange(&process->is_noting_ancestors, true))
