@@ -91,7 +91,7 @@ static python_function **find_builtin(const struct image *image, const struct py
 	     at += sizeof(long)) {
 		method = (struct method *)at;
 		if (method->flags == NO_ARGUMENTS &&
-		    (uintptr_t)method->function - python->code_start < python->code_bytes &&
+		    python_has_code_at(python, (uintptr_t)method->function) &&
 		    image_segment_at(image, (uintptr_t)method->name, PF_R) &&
 		    !strcmp(method->name, name))
 			return &method->function;

@@ -44,6 +44,11 @@ struct python {
 	void (*set_allocator)(int domain, struct python_allocator *allocator);
 };
 
+static inline bool python_has_code_at(const struct python *python, uintptr_t address)
+{
+	return address - python->code_start < python->code_bytes;
+}
+
 bool python_is_in(const struct link_map *map);
 uintptr_t python_loop_of(const struct link_map *map);
 void python_describe(const struct image *image, struct python *python);

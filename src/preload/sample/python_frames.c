@@ -140,7 +140,7 @@ const struct python *python_frames_running(const struct walk *walk)
 	/* A signal may have stopped the interpreter while it was changing its frames or allocators.
 	 */
 	for (size_t i = 0; !walk->has_crossed_signal && i < walk->depth; i++)
-		if (walk->addresses[i] - python->code_start < python->code_bytes)
+		if (python_has_code_at(python, walk->addresses[i]))
 			return python_is_permanent || is_still_loaded(python) ? python : NULL;
 	return NULL;
 }

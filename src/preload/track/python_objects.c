@@ -147,7 +147,7 @@ static void wrap_all(const struct python *python)
 		python_reuse_wrap_destructors(python);
 	wrap(python, DOMAIN_MEMORY, memory_wrappers);
 	wrap(python, DOMAIN_OBJECT, object_wrappers);
-	if (statistics && (uintptr_t)*statistics - python->code_start < python->code_bytes) {
+	if (statistics && python_has_code_at(python, (uintptr_t)*statistics)) {
 		inner_statistics = *statistics;
 		*statistics = print_statistics;
 	}

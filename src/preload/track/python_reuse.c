@@ -119,7 +119,7 @@ void python_reuse_wrap_destructors(const struct python *python)
 		python_destructor *_Atomic *place = python_destructor_of(python, types[kind]);
 		python_destructor *found = *place;
 
-		if ((uintptr_t)found - python->code_start < python->code_bytes) {
+		if (python_has_code_at(python, (uintptr_t)found)) {
 			inner[kind] = found;
 			*place = wrappers[kind];
 		}
