@@ -5,3 +5,4 @@ executable('churn', 'churn.c', c_args: '-fno-builtin', dependencies: scan_thread
 executable('containers', 'containers.cc', dependencies: scan_threads)
 executable('strings', 'strings.cc', cpp_args: '-fno-builtin')
 executable('three_leaks', 'three_leaks.cc', '../trend/clock.c', dependencies: scan_threads)
+executable('mid_realloc', 'mid_realloc.c', c_args: '-fno-builtin')

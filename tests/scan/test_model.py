@@ -1,10 +1,14 @@
 """The scan of a random graph agrees with a model that knows the graph, block for block."""
 
+import fcntl
+import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from scan import ALLOCATORS, Program, scan
+from support import wait_for
 
 ROOT_KINDS = 14
 
@@ -90,6 +94,31 @@ def test_nothing_is_lost_while_threads_are_in_the_middle_of_calls(allocator):
     with Program("churn", allocator=allocator) as program:
         summaries = [scan(program.pid)["memory_scan"][0] for _ in range(6)]
     assert [one["lost_count"] for one in summaries] == [0] * 6
+
+
+def scan_when_asleep(pid):
+    wait_for(lambda: Path(f"/proc/{pid}/stat").read_text().split()[2] == "S", 10)
+    summary, = scan(pid)["memory_scan"]
+    assert summary["found_count"] < summary["expected_count"], "the array has its header"
+    return summary
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_nothing_is_lost_while_a_realloc_is_in_a_dump(allocator, tmp_path):
+    os.mkfifo(output := tmp_path / "output")
+    with open(output, "r+b", buffering=0) as pipe:
+        filler = pipe.write(bytes(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)))
+        with Program("mid_realloc", allocator=allocator, dump_above="4M", output=output) as program:
+            try:
+                assert scan_when_asleep(program.pid)["lost_count"] == 0
+            finally:
+                pipe.read(filler)
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_nothing_is_lost_while_a_realloc_is_in_a_signal_handler(allocator):
+    with Program("mid_realloc", "fault", allocator=allocator) as program:
+        assert scan_when_asleep(program.pid)["lost_count"] == 0
 
 
 def test_nothing_is_lost_whose_pointer_changes_in_large_shared_memory():

@@ -28,6 +28,7 @@ struct loaded_module {
 
 struct thread_frame {
 	uint64_t pc, stack_pointer;
+	bool was_interrupted; /* by the pause or by a signal, and not by a call of its own */
 };
 
 struct unwound_thread {

@@ -1,5 +1,6 @@
 /* Reads every block and every root, and keeps the words that point into a block. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "cli/common/array.h"
 #include "cli/scan/block_index.h"
@@ -19,6 +20,7 @@ enum {
 	LARGEST_PREFIX_BYTES = 128,
 	TYPE_NAME_BYTES = 1024,
 	CALL_FRAMES_BYTES = 4 << 10,
+	LARGEST_FRAME_BYTES = 64 << 10,
 };
 
 /* A word of a block that may point into another. */
@@ -316,13 +318,18 @@ static void read_moving_block(struct linker *linker, uint64_t address, uint32_t 
 {
 	const struct heap *heap = linker->heap;
 
-	for (const struct area *area = heap->areas; area < heap->areas + heap->area_count; area++) {
+	/* glibc's own pointer to a chunk may lie in the last word of the block before. */
+	if (block_index_find(&linker->index, address & ADDRESS_MASK) != NO_BLOCK)
+		address += HEADER_BYTES;
+	uint64_t next = heap->blocks[block_index_first_after(heap, address)].start;
+
+	/* The kernel may have split the block's mapping into several regions. */
+	for (const struct area *area = heap->areas;
+	     area < heap->areas + heap->area_count && address < next; area++) {
 		if (!extent_has(area->extent, address) || area->is_root)
 			continue;
-		uint64_t next = heap->blocks[block_index_first_after(heap, address)].start;
-		uint64_t end = regions_find(&heap->image.copy.regions, address)->end;
-
-		read_root(linker, (struct extent){ address, next < end ? next : end }, root);
+		read_root(linker, (struct extent){ address, MIN(next, area->extent.end) }, root);
+		address = area->extent.end;
 	}
 }
 
@@ -340,32 +347,72 @@ static bool is_in_system_call(struct image *image, uint64_t pc)
 	return around[0] == instruction || around[1] == instruction;
 }
 
+/* What a thread has in hand within a heap call. */
+struct call_words {
+	uint64_t *list;
+	size_t count;
+};
+
+static void add_frame_words(struct image *image, struct call_words *words, uint64_t start,
+			    uint64_t end)
+{
+	/* The next frame may be on another stack, as under a signal handler or a dump. */
+	if (end - start > LARGEST_FRAME_BYTES)
+		end = start + CALL_FRAMES_BYTES;
+	for (uint64_t address = start; address < end; address += WORD_BYTES)
+		array_add(words->list, words->count, image_word(image, address));
+}
+
+/* Returns whether the library's own code was interrupted, outside a system call. */
+static bool add_call_words(struct heap *heap, const struct unwound_thread *thread,
+			   struct call_words *words)
+{
+	const struct thread_frame *frames = thread->frames;
+	size_t next = thread->exit_depth;
+	bool is_interrupted = false;
+
+	add_frame_words(&heap->image, words, thread->copied->stack_pointer, 0);
+	for (size_t i = next; i < thread->frame_count; i++) {
+		if (!extent_has(heap->library->extent, frames[i].pc))
+			continue;
+		is_interrupted |=
+			frames[i].was_interrupted && !is_in_system_call(&heap->image, frames[i].pc);
+		for (; next <= i; next++)
+			add_frame_words(&heap->image, words, frames[next].stack_pointer,
+					next + 1 < thread->frame_count ?
+						frames[next + 1].stack_pointer :
+						0);
+	}
+	return is_interrupted;
+}
+
 static void read_thread(struct linker *linker, const struct unwound_thread *thread)
 {
 	struct heap *heap = linker->heap;
 	const struct copied_thread *copied = thread->copied;
-	size_t count = copied->word_count + 1 + CALL_FRAMES_BYTES / WORD_BYTES;
-	uint64_t *words = cli_must(calloc(count, WORD_BYTES));
 	uint32_t root = roots_of_frame(heap, thread, 0);
+	struct call_words words = { 0 };
 
-	memcpy(words, copied->words, copied->word_count * WORD_BYTES);
-	words[copied->word_count] = copied->thread_pointer;
-	read_root_words(linker, (struct words){ words, copied->word_count + 1, 0 }, root);
-	image_read(&heap->image, copied->stack_pointer, words + copied->word_count + 1,
-		   CALL_FRAMES_BYTES);
-	/* Two calls may cancel each other out in the totals. */
-	if ((!amount_is_zero(heap->found - heap->expected) || heap->calls_in_progress > 1) &&
-	    blocks_may_be_changing(heap, thread))
-		for (size_t i = 0; i < count; i++)
-			read_moving_block(linker, words[i], root);
-	/* Within malloc or free, the thread may have only the address of the header. */
-	if (extent_has(heap->library->extent, copied->pc) &&
-	    !is_in_system_call(&heap->image, copied->pc)) {
-		for (size_t i = 0; i < count; i++)
-			words[i] += HEADER_BYTES;
-		read_root_words(linker, (struct words){ words, count, 0 }, root);
+	for (size_t i = 0; i < copied->word_count; i++)
+		array_add(words.list, words.count, copied->words[i]);
+	array_add(words.list, words.count, copied->thread_pointer);
+	read_root_words(linker, (struct words){ words.list, words.count, 0 }, root);
+	if (blocks_may_be_changing(heap, thread)) {
+		bool is_interrupted = add_call_words(heap, thread, &words);
+		/* Two calls may cancel each other out in the totals. */
+		bool may_lack_block = !amount_is_zero(heap->found - heap->expected) ||
+				      heap->calls_in_progress > 1;
+
+		for (size_t i = 0; i < words.count; i++) {
+			if (may_lack_block)
+				read_moving_block(linker, words.list[i], root);
+			words.list[i] += HEADER_BYTES;
+		}
+		/* Within malloc or free, the thread may have only the address of the header. */
+		if (is_interrupted)
+			read_root_words(linker, (struct words){ words.list, words.count, 0 }, root);
 	}
-	free(words);
+	free(words.list);
 }
 
 static void read_roots(struct linker *linker)

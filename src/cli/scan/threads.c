@@ -91,9 +91,9 @@ static int add_frame(Dwfl_Frame *state, void *context)
 	    dwfl_frame_reg(state, DWARF_STACK_POINTER, &frame.stack_pointer) != 0)
 		return DWARF_CB_ABORT;
 	/* Past the start of a fiber, libdw follows a frame pointer of 0 on AArch64. */
-	if (!is_exact && unwinding->frame_count &&
-	    frame.stack_pointer < unwinding->frames[unwinding->frame_count - 1].stack_pointer)
+	if (!is_exact && unwinding->frame_count && frame.stack_pointer < PAGE_BYTES)
 		return DWARF_CB_ABORT;
+	frame.was_interrupted = is_exact;
 	/* A return address may belong to the next function. */
 	frame.pc -= !is_exact;
 	if (unwinding->is_in_exit)
@@ -182,7 +182,8 @@ void threads_unwind(struct image *image)
 		unwinding.thread = thread;
 		unwinding.is_in_exit = thread->inner_tid == image->exiting_tid;
 		unwinding.frame_count = unwinding.exit_depth = 0;
-		unwinding.frames[0] = (struct thread_frame){ thread->pc, thread->stack_pointer };
+		unwinding.frames[0] =
+			(struct thread_frame){ thread->pc, thread->stack_pointer, true };
 		dwfl_getthread_frames(session, (pid_t)thread->tid, add_frame, &unwinding);
 		size_t count = unwinding.frame_count ? unwinding.frame_count : 1;
 		struct thread_frame *frames =

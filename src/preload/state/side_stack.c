@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 
 #include "base/os.h"
 #include "preload/state/tag.h"
@@ -22,7 +21,6 @@ struct side_stack {
 	char guard[GUARD_BYTES];
 	_Alignas(16) char stack[63 << 10];
 	bool was_used;
-	ucontext_t outside, inside;
 	struct process *process;
 	side_stack_job_fn *job;
 	void *context;
@@ -35,14 +33,11 @@ struct side_stack {
  */
 static LARGE_DATA struct side_stack reserve;
 
-/* makecontext passes ints only. */
-static void enter(unsigned high, unsigned low)
+static void enter(void *argument)
 {
-	struct side_stack *side = (void *)((uintptr_t)high << 32 | low);
+	struct side_stack *side = argument;
 	struct arena scratch;
 
-	/* The program may trap on inexact results. Switching back restores its mode and flags. */
-	arch_reset_floating_point();
 	arena_start_with(&scratch, side->scratch, sizeof(side->scratch));
 	/* Clearing fresh memory would touch pages that most summaries never use. */
 	scratch.is_dirty = side->was_used;
@@ -70,22 +65,10 @@ static struct side_stack *first_or_reserve(void)
 	return block_guide.side_stack ? (struct side_stack *)block_guide.side_stack : &reserve;
 }
 
-static NOINLINE bool switch_stacks(struct side_stack *side)
-{
-	if (getcontext(&side->inside) != 0)
-		return false;
-	side->inside.uc_stack = (stack_t){ .ss_sp = side->stack, .ss_size = sizeof(side->stack) };
-	side->inside.uc_link = &side->outside;
-	makecontext(&side->inside, (void (*)(void))enter, 2, (unsigned)((uintptr_t)side >> 32),
-		    (unsigned)(uintptr_t)side);
-	return swapcontext(&side->outside, &side->inside) == 0;
-}
-
 bool side_stack_run(struct process *process, side_stack_job_fn *job, void *context)
 {
 	struct sigmask_saved signals;
 	int saved_errno = errno, cancel_state;
-	bool ran = false;
 
 	if (!sigmask_block_all(&signals))
 		return false;
@@ -100,7 +83,7 @@ bool side_stack_run(struct process *process, side_stack_job_fn *job, void *conte
 		side->context = context;
 		/* jemalloc writes a profile through libc, whose calls are cancellation points. */
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-		ran = switch_stacks(side);
+		arch_call_on_stack(side, enter, side->stack + sizeof(side->stack));
 		tls_resume(pause);
 	}
 	if (is_first)
@@ -111,5 +94,5 @@ bool side_stack_run(struct process *process, side_stack_job_fn *job, void *conte
 	if (side)
 		pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
-	return ran;
+	return side;
 }

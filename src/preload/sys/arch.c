@@ -3,7 +3,19 @@
 #include <errno.h>
 #include <string.h>
 
+#define ASSEMBLY_FUNCTION(name, code)                                              \
+	__asm__(".pushsection .text; .balign 16; .globl " #name "; .hidden " #name \
+		"; .type " #name ", %function; " #name ": .cfi_startproc;" code    \
+		"; .cfi_endproc; .size " #name ", . - " #name "; .popsection")
+
 #ifdef __x86_64__
+
+ASSEMBLY_FUNCTION(arch_call_on_stack, "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16;"
+				      "mov %rsp, %rbp; .cfi_def_cfa_register %rbp;"
+				      "push %rbx; push %r12; push %r13; push %r14; push %r15;"
+				      "push $0x1f80; stmxcsr 4(%rsp); ldmxcsr (%rsp);"
+				      "mov %rdx, %rsp; call *%rsi;"
+				      "ldmxcsr -44(%rbp); leave; .cfi_def_cfa %rsp, 8; ret");
 
 struct registers arch_registers(const ucontext_t *context, const struct module *libc)
 {
@@ -28,6 +40,19 @@ struct registers arch_registers(const ucontext_t *context, const struct module *
 }
 
 #else
+
+ASSEMBLY_FUNCTION(
+	arch_call_on_stack,
+	"stp x29, x30, [sp, -176]!; .cfi_def_cfa_offset 176;"
+	".cfi_offset x29, -176; .cfi_offset x30, -168;"
+	"mov x29, sp; .cfi_def_cfa_register x29;"
+	"stp x19, x20, [sp, 32]; stp x21, x22, [sp, 48]; stp x23, x24, [sp, 64];"
+	"stp x25, x26, [sp, 80]; stp x27, x28, [sp, 96]; stp d8, d9, [sp, 112];"
+	"stp d10, d11, [sp, 128]; stp d12, d13, [sp, 144]; stp d14, d15, [sp, 160];"
+	"mrs x3, fpcr; mrs x4, fpsr; stp x3, x4, [sp, 16]; msr fpcr, xzr;"
+	"mov sp, x2; blr x1; mov sp, x29;"
+	"ldp x3, x4, [sp, 16]; msr fpcr, x3; msr fpsr, x4;"
+	"ldp x29, x30, [sp], 176; .cfi_def_cfa sp, 0; .cfi_restore x29; .cfi_restore x30; ret");
 
 struct registers arch_registers(const ucontext_t *context, const struct module *libc)
 {

@@ -16,15 +16,12 @@ struct registers {
 /* The code round `pc` is read only if it is libc's. */
 struct registers arch_registers(const ucontext_t *context, const struct module *libc);
 
-/* Sets the default mode: no traps, and rounding to nearest. */
-static inline void arch_reset_floating_point(void)
-{
-#ifdef __x86_64__
-	__builtin_ia32_ldmxcsr(0x1f80);
-#else
-	__asm__ volatile("msr fpcr, xzr");
-#endif
-}
+/*
+ * Calls the function on the stack that ends at `top`, with no floating-point traps and with
+ * rounding to nearest. The caller's mode and flags come back afterwards. A scan can unwind through
+ * the call, and finds all of the caller's registers on the caller's own stack.
+ */
+void arch_call_on_stack(void *argument, void (*function)(void *), void *top);
 
 /* Subtracts in place, and returns whether that borrowed. gcc would load and store apart. */
 static ALWAYS_INLINE bool arch_subtract(uint64_t *counter, uint64_t change)
