@@ -4,12 +4,13 @@
 #include <stdint.h>
 
 /* The digit changes with anything in this file, so that a command never misuses another library. */
-#define ATTACH_FUNCTION heapledger_attach_2
+#define ATTACH_FUNCTION heapledger_attach_3
 
 /* The command puts this in the path that it gives to dlopen. By that the library knows its role. */
 #define ATTACH_PATH_MARK "/././"
 
-enum attach_verb { VERB_ATTACH, VERB_DETACH };
+/* The first comes before each of the others, and changes nothing that the program can see. */
+enum attach_verb { VERB_LIST_DETOURS, VERB_ATTACH, VERB_DETACH };
 
 enum attach_answer {
 	ATTACH_UNANSWERED,
@@ -17,14 +18,29 @@ enum attach_answer {
 	ATTACH_NOT_NEEDED, /* it is attached, or detached, already */
 	ATTACH_IS_PRELOADED,
 	ATTACH_CANNOT_START,
-	ATTACH_CANNOT_PATCH,
 };
 
-enum { MAX_ATTACH_SETTINGS = 16, SWITCHED_FUNCTIONS = 4 };
+enum { MAX_ATTACH_SETTINGS = 16, MAX_DETOURS = 128, PATCH_BYTES = 5 };
+
+/* A function whose first instructions the command replaces by a jump to a hook. */
+struct detour {
+	char name[48];
+	uint64_t entry, bytes, hook;
+	uint64_t own_callers_start, own_callers_bytes; /* calls from there pass the hook by */
+
+	/* The command fills these in once. The trampoline does what the function did. */
+	uint64_t trampoline, site;
+	uint8_t original[PATCH_BYTES], patch[PATCH_BYTES];
+	/* For an instruction that starts within the patch, its offset in the trampoline; or 0. */
+	uint8_t moved[PATCH_BYTES];
+};
+
+/* The code that belongs to a detour lies in so many bytes, at a multiple of that. */
+enum { DETOUR_CODE_BYTES = 128 };
 
 struct attach_request {
 	int32_t verb, answer;
-	/* From the library: where malloc and its like were and are now, and its own range. */
-	uint64_t from[SWITCHED_FUNCTIONS], to[SWITCHED_FUNCTIONS], library_start, library_end;
+	uint64_t detours, detour_count; /* from the library */
+	uint64_t is_recording;
 	char settings[4096]; /* NAME=VALUE strings as in the environment, and then an empty one */
 };

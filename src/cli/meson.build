@@ -9,7 +9,7 @@ foreach name : [
   'libelf',
   'libdeflate',
   'libzstd',
-]
+] + (host_machine.cpu_family() == 'x86_64' ? ['capstone'] : [])
   found = dependency(name, required: get_option('tests'))
   command_libraries += found
   if not found.found()

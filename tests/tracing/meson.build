@@ -22,3 +22,8 @@ foreach name, flags : server_flags
   )
 endforeach
 shared_module('plugin', 'plugin.c', c_args: '-fno-builtin', link_args: '-Wl,-z,now')
+
+entries = shared_library('entries', 'entries.S')
+executable('prologues', 'prologues.c', link_with: entries, dependencies: dependency('threads'))
+shared_module('loop', 'entries.S', c_args: '-DLOOP')
+shared_module('short', 'entries.S', c_args: '-DSHORT')

@@ -2,10 +2,14 @@
 //
 //   work         allocate in three threads, free through every kind of pointer, and answer "ok"
 //   leak         lose 20 MB                    drip        lose 100 KB every 10 ms from now on
-//   load PATH    dlopen a library              where       name the modules that malloc leads to
+//   load PATH    dlopen a library              code        answer malloc's first bytes
+//   addresses    answer "ok" if each function is found in a table that has them by address
+//   keep WAY     allocate 200 MB in that way   release     free that in the matching way
+//   fail         ask operator new for too much
 //   fork         start a child that loses 20 MB and waits for the server's end; answer its pid
 //   copied leak  lose 20 MB through an address of malloc that was copied at the start
 //   copied       allocate 20 MB three times, and free it through addresses copied at the start
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -13,10 +17,13 @@
 #include <future>
 #include <iostream>
 #include <map>
+#include <set>
 #include <string>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <thread>
 #include <unistd.h>
+#include <vector>
 
 static void *volatile last;
 static void (*volatile release)(void *) = free;
@@ -63,11 +70,72 @@ static bool work()
 	}
 }
 
-static std::string module_of(void *function)
+// The keys are encoded, as a hash or a compiler would, so no search of the memory can find them.
+static std::set<uintptr_t> addresses()
 {
-	Dl_info found;
+	void *volatile list[] = { (void *)malloc,
+				  (void *)calloc,
+				  (void *)realloc,
+				  (void *)free,
+				  (void *)release,
+				  (void *)munmap,
+				  (void *)exit,
+				  (void *)static_cast<void (*)(void *)>(operator delete),
+				  dlsym(RTLD_DEFAULT, "free") };
+	std::set<uintptr_t> keys;
 
-	return dladdr(function, &found) ? strrchr(found.dli_fname, '/') + 1 : "?";
+	for (void *function : list)
+		keys.insert(~(uintptr_t)function);
+	return keys;
+}
+
+static const std::set<uintptr_t> first_addresses = addresses();
+
+enum { KEPT_BYTES = 1000 };
+
+struct way {
+	void *(*allocate)();
+	void (*release)(void *) = free;
+};
+
+static void *aligned(size_t alignment)
+{
+	void *block;
+
+	return posix_memalign(&block, alignment, KEPT_BYTES) ? nullptr : block;
+}
+
+static const std::string kept_text(KEPT_BYTES - 1, 'x');
+static const std::map<std::string, way> ways = {
+	{ "malloc",
+	  { [] { return malloc(KEPT_BYTES); }, [](void *old) { last = realloc(old, 0); } } },
+	{ "calloc", { [] { return calloc(1, KEPT_BYTES); } } },
+	{ "realloc", { [] { return realloc(malloc(1), KEPT_BYTES); } } },
+	{ "reallocarray", { [] { return reallocarray(nullptr, 1, KEPT_BYTES); } } },
+	{ "posix_memalign16", { [] { return aligned(16); } } },
+	{ "posix_memalign64", { [] { return aligned(64); } } },
+	{ "aligned_alloc", { [] { return aligned_alloc(8, KEPT_BYTES); } } },
+	{ "strdup", { [] { return (void *)strdup(kept_text.c_str()); } } },
+	{ "new",
+	  { [] { return operator new(KEPT_BYTES); },
+	    [](void *old) { operator delete(old, KEPT_BYTES); } } },
+	{ "nothrow",
+	  {
+		  [] { return operator new[](KEPT_BYTES, std::nothrow); },
+		  operator delete[] } },
+	};
+static std::vector<void *> kept(200000);
+static const way *kept_way;
+
+// A failed operator new throws through the hook, and the nothrow form catches that.
+static bool fails_well()
+{
+	try {
+		last = operator new(SIZE_MAX / 4);
+	} catch (const std::bad_alloc &) {
+		return !operator new(SIZE_MAX / 4, std::nothrow);
+	}
+	return false;
 }
 
 static std::string start_child()
@@ -97,13 +165,24 @@ static std::string answer(const std::string &request)
 
 		return work() && one.get() && other.get() ? "ok" : "failed";
 	}
-	if (request == "where")
-		return module_of(dlsym(dlopen("libc.so.6", RTLD_NOW), "malloc")) + " " +
-		       module_of((void *)release) + " " + module_of((void *)in_heap->release);
+	if (request == "addresses")
+		return addresses() == first_addresses ? "ok" : "changed";
+	if (request == "code")
+		return std::to_string(((const long *)dlsym(RTLD_NEXT, "malloc"))[0]) +
+		       std::to_string(((const long *)dlsym(RTLD_NEXT, "malloc"))[1]);
+	if (request == "fail")
+		return fails_well() ? "ok" : "failed";
+	if (!request.rfind("keep ", 0)) {
+		kept_way = &ways.at(request.substr(strlen("keep ")));
+		std::generate(kept.begin(), kept.end(), kept_way->allocate);
+		return "ok";
+	}
 	if (request == "fork")
 		return start_child();
 	if (request == "leak")
 		leak(400);
+	else if (request == "release")
+		std::for_each(kept.begin(), kept.end(), kept_way->release);
 	else if (request == "copied")
 		free_through_copies();
 	else if (request == "copied leak")

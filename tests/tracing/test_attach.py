@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from scan import ALLOCATORS
 from subject import STATIC_SUBJECT, report, started
 from support import (BUILD, COMMAND, JEMALLOC, LIBRARY, SOURCE, heapledger, preloaded, row, run,
                      total, wait_for)
@@ -79,16 +80,57 @@ def test_it_counts_what_is_allocated_and_sees_every_free(program, variables):
 @pytest.mark.parametrize("variables", [{}, OVER_JEMALLOC], ids=["glibc", "jemalloc"])
 def test_it_sees_calls_through_addresses_that_were_copied_before(variables):
     with Server(env={**os.environ, **variables}) as server:
-        assert "All threads were paused" in attach(server.pid).stdout
+        attach(server.pid)
         server.ask("copied")
         assert live_bytes(server.pid) < LEAK_BYTES / 10
         server.ask("copied leak")
         check_leak(server.pid, "answer")
 
 
-def test_without_such_copies_only_one_thread_is_paused():
-    with Host("compute", "sleep") as program:
-        assert "All threads" not in attach(program.pid).stdout
+@pytest.mark.parametrize("program", ["server", "server-lazy"])
+def test_no_function_changes_its_address(program):
+    with Server(SERVER.with_name(program)) as server:
+        for verb in "attach", "detach":
+            heapledger(verb, server.pid)
+            assert server.ask("addresses") == "ok"
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_each_way_to_allocate_counts_once(allocator):
+    ways = re.findall(r'^\t{ "(\w+)",', (SOURCE / "tests/tracing/server.cc").read_text(), re.M)
+    assert len(ways) == 10
+    with Server(env={**os.environ, "LD_PRELOAD": ALLOCATORS[allocator]}) as server:
+        attach(server.pid, "--stacks=64K")
+        for count, way in enumerate(ways, 1):
+            server.ask(f"keep {way}")
+            assert live_bytes(server.pid) == pytest.approx(200e6, rel=0.15), way
+            server.ask("release")
+            sums = total(report(server.pid))
+            assert sums["current_number_of_bytes_used"] < 2e6, way
+            assert sums["sum_number_of_bytes_alloc"] == pytest.approx(count * 200e6, abs=80e6), way
+        # This mimalloc is built as C, and aborts when its operator new fails.
+        assert allocator == "mimalloc" or server.ask("fail") == "ok"
+
+
+def prologues(**variables):
+    return Server(BUILD / "tests/tracing/prologues", env={**os.environ, **variables})
+
+
+def test_functions_work_as_before_wherever_a_thread_is_in_their_first_instructions():
+    with prologues() as server:
+        for _ in range(30):
+            assert server.ask("interrupt") == "ok"
+            attach(server.pid)
+            assert server.ask("resume") == server.ask("work") == "ok"
+            heapledger("detach", server.pid)
+
+
+@pytest.mark.parametrize("library, name", [("loop", "seteuid"), ("short", "setuid")])
+def test_it_refuses_a_function_that_cannot_be_patched(library, name):
+    with prologues(LD_PRELOAD=BUILD / f"tests/tracing/lib{library}.so") as server:
+        assert f"the first instructions of its {name} cannot be moved" in refusal(server.pid)
+        assert "no ledger file" in refusal(server.pid, "report")
+        assert server.ask("work") == "ok"
 
 
 FREEING_PYTHON = """
@@ -141,15 +183,16 @@ def test_detach_restores_everything_and_a_second_attach_starts_afresh():
 
     with Server() as server:
         before = protections(), os.listdir(f"/proc/{server.pid}/fd")
+        code = server.ask("code")
         assert "it is not attached" in refusal(server.pid, "detach")
         for _ in range(2):
             attach(server.pid)
             assert "it is attached already" in refusal(server.pid)
             assert not report(server.pid)["warnings"]
-            assert server.ask("where").split() == ["libheapledger.so"] * 3
+            assert server.ask("code") != code
             server.ask("leak")
             heapledger("detach", server.pid)
-            assert server.ask("where").split() == ["libc.so.6"] * 3
+            assert server.ask("code") == code
             assert (protections(), os.listdir(f"/proc/{server.pid}/fd")) == before
             assert "it was detached" in heapledger("explain", server.pid).stdout
             frozen = live_bytes(server.pid)

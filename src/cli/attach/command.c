@@ -4,6 +4,7 @@
 
 #include "base/human.h"
 #include "base/options.h"
+#include "base/os.h"
 #include "cli/attach/load.h"
 #include "cli/common/array.h"
 #include "cli/common/commands.h"
@@ -81,11 +82,14 @@ static const char *problem_of(int64_t pid, const struct attach_request *request)
 	case ATTACH_IS_PRELOADED:
 		return attaches ? "it was started with the library, and has a ledger already" :
 				  "it was started with the library, which stays until it exits";
-	case ATTACH_CANNOT_PATCH:
-		return "it may not change the tables of its modules";
 	default:
 		return "the library could not start in it";
 	}
+}
+
+static struct phrase pause_text(int64_t pause_ns)
+{
+	return human_duration(ROUND_UP(pause_ns, NS_PER_SECOND / 1000));
 }
 
 /* In a tree, a process that has ended or needs nothing done is no failure. */
@@ -103,12 +107,11 @@ static bool serve(int64_t pid, bool is_root, bool is_tree, const char *library,
 		return !cli_fail("cannot %s process %ld: %s",
 				 attaches ? "attach to" : "detach from", pid, problem);
 	if (!problem)
-		printf("%s process %ld. One thread was paused for %s.\n",
+		printf("%s process %ld. One thread was paused for %s%s%s.\n",
 		       attaches ? "Attached to" : "Detached from", pid,
-		       human_duration(pauses.of_one_ns).text);
-	if (!problem && pauses.of_all_ns)
-		printf("All threads were paused for %s, to switch copied addresses of malloc or free.\n",
-		       human_duration(pauses.of_all_ns).text);
+		       pause_text(pauses.of_one_ns).text,
+		       pauses.of_all_ns ? ", and the others for " : "",
+		       pauses.of_all_ns ? pause_text(pauses.of_all_ns).text : "");
 	return true;
 }
 
@@ -173,10 +176,11 @@ const struct command attach_command = {
 	.name = "attach",
 	.usage = "[OPTION...] PID",
 	.summary = "start recording a process that is already running",
-	.details = "Loads the library into the process, in light mode. Its ledger covers what it\n"
-		   "allocates from now on, and children that it forks get their own. One thread\n"
-		   "is paused for a few milliseconds, at a point where that is safe. It needs the\n"
-		   "permission to trace the process.\n",
+	.details =
+		"Loads the library into the process, in light mode. Its ledger covers what it\n"
+		"allocates from now on, and children that it forks get their own. One thread\n"
+		"is paused for a few milliseconds, at a point where that is safe, and the others\n"
+		"for a part of that. It needs the permission to trace the process.\n",
 	.examples = "  heapledger attach 4121 && sleep 10 && heapledger explain 4121\n",
 	.flags = attach_flags,
 	.min_operands = 1,

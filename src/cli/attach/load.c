@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
-#include "cli/attach/copies.h"
+#include "cli/attach/patch.h"
 #include "cli/attach/safe_stop.h"
 #include "cli/attach/stub.h"
 #include "cli/common/cli.h"
@@ -34,6 +34,7 @@ struct visit {
 	struct stub_request stub;
 	struct tracee thread;
 	int end_signal;
+	struct patches patches;
 	int64_t pause_ns;
 };
 
@@ -42,7 +43,7 @@ static uint64_t libc_symbol(const struct visit *visit, const char *name)
 	return remote_symbol(&visit->remote, "libc.so", name);
 }
 
-/* Calls within one module do not go through its GOT. */
+/* The linker may have inlined its functions into their callers. */
 static bool has_allocator_in_executable(const struct remote *remote)
 {
 	char path[PATH_MAX] = "";
@@ -211,15 +212,41 @@ static bool load(struct visit *visit, struct refusal *why)
 		      stub->copy_error ? strerror(stub->copy_error) : stub->load_error);
 }
 
-static bool ask(struct visit *visit, struct refusal *why)
+static bool ask(struct visit *visit, enum attach_verb verb, struct refusal *why)
 {
+	struct attach_request request = *visit->request;
+
+	request.verb = verb;
+	int error = call_with(visit, visit->function, &request, sizeof(request));
+
+	visit->request->answer = request.answer;
+	visit->request->is_recording = request.is_recording;
+	if (!error && verb == VERB_LIST_DETOURS && request.answer == ATTACH_DONE &&
+	    !patches_read(&visit->patches, &request))
+		error = ESRCH;
+	return !error || tracee_refuse(visit->thread.tid, error, why);
+}
+
+/* An attach or a detach that was cut short has left the work half done, and either can end it. */
+static bool serve(struct visit *visit, struct refusal *why)
+{
+	struct attach_request *request = visit->request;
+	struct patches *patches = &visit->patches;
+	bool attaches = request->verb == VERB_ATTACH;
+
 	if (registers_has_shadow_stack(visit->thread.tid))
 		return refuse(why, "it has a shadow stack, which forbids calls from outside");
-	if (!seccomp_permits(visit, why) || (visit->parcel && !load(visit, why)))
+	if (!seccomp_permits(visit, why) || (visit->parcel && !load(visit, why)) ||
+	    !ask(visit, VERB_LIST_DETOURS, why))
 		return false;
-	int error = call_with(visit, visit->function, visit->request, sizeof(*visit->request));
-
-	return !error || tracee_refuse(visit->thread.tid, error, why);
+	if (request->answer == ATTACH_DONE && request->is_recording == attaches &&
+	    patches->placed_count == (attaches ? patches->count : 0))
+		request->answer = ATTACH_NOT_NEEDED;
+	if (request->answer != ATTACH_DONE)
+		return true;
+	if ((attaches && !patches_prepare(patches, why)) || !ask(visit, request->verb, why))
+		return false;
+	return request->answer != ATTACH_DONE || patches_write(patches, attaches, why);
 }
 
 static bool stop_and_ask(void *context, struct refusal *why)
@@ -229,7 +256,7 @@ static bool stop_and_ask(void *context, struct refusal *why)
 
 	if (!safe_stop(&visit->remote, &visit->thread, &stop_ns, why))
 		return false;
-	bool is_well = ask(visit, why);
+	bool is_well = serve(visit, why);
 
 	resume_thread(&visit->remote, &visit->thread);
 	visit->pause_ns = os_clock_ns(CLOCK_MONOTONIC) - stop_ns;
@@ -239,7 +266,7 @@ static bool stop_and_ask(void *context, struct refusal *why)
 bool load_and_ask(pid_t pid, const char *library, struct attach_request *request,
 		  struct pauses *pauses, struct refusal *why)
 {
-	struct visit visit = { .request = request };
+	struct visit visit = { .request = request, .patches = { &visit.remote, &visit.thread } };
 
 	if (!remote_begin(pid, &visit.remote, why))
 		return false;
@@ -252,11 +279,12 @@ bool load_and_ask(pid_t pid, const char *library, struct attach_request *request
 		is_well = visit.remote.sigreturn ?
 				  tracer_run(stop_and_ask, &visit, why) :
 				  refuse(why, "its libc has no code to return from a signal");
-	*pauses = (struct pauses){ .of_one_ns = visit.pause_ns };
-	if (is_well && request->answer == ATTACH_DONE)
-		pauses->of_all_ns =
-			copies_switch(&visit.remote, request, visit.thread.registers.stack_pointer);
+	*pauses = (struct pauses){ visit.pause_ns, visit.patches.pause_ns };
 	free(visit.parcel);
 	remote_end(&visit.remote);
+	/* A ledger that not all calls reach would have wrong figures. */
+	if (!is_well && request->verb == VERB_ATTACH && request->is_recording)
+		load_and_ask(pid, NULL, &(struct attach_request){ .verb = VERB_DETACH }, pauses,
+			     &(struct refusal){ 0 });
 	return is_well;
 }

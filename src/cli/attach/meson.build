@@ -1,4 +1,4 @@
-command_sources += files('command.c', 'copies.c', 'load.c', 'safe_stop.c')
+command_sources += files('command.c', 'load.c', 'patch.c', 'safe_stop.c', 'trampoline.c')
 
 command_libraries += declare_dependency(
   link_whole: static_library(

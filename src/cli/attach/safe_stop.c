@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "cli/attach/trampoline.h"
 #include "cli/common/cli.h"
 #include "cli/os/proc.h"
 #include "cli/symbols/debug_info.h"
@@ -75,8 +76,12 @@ static enum module_role role_at(const struct search *search, uint64_t pc)
 	Dwarf_Addr start;
 	void **known;
 
-	if (!dwfl_module_info(module, &known, &start, NULL, NULL, NULL, NULL, NULL))
-		return ROLE_PROGRAM;
+	if (!dwfl_module_info(module, &known, &start, NULL, NULL, NULL, NULL, NULL)) {
+		struct detour_code code = { 0 };
+
+		remote_read(remote, pc & -sizeof(code), &code, sizeof(code));
+		return code.magic == DETOUR_MAGIC ? ROLE_MALLOC : ROLE_PROGRAM;
+	}
 	if (!*known) {
 		uintptr_t role = remote_symbol_at(remote, start, "_rtld_global") ? ROLE_LOADER :
 				 !remote_symbol_at(remote, start, "malloc")	 ? ROLE_PROGRAM :

@@ -52,7 +52,8 @@ static void explain_running_without_ledger(int64_t pid)
 	if (proc_has_library(pid))
 		cli_fail(
 			"process %ld has the library but no ledger file: either it was forked and has "
-			"not used the heap since, or its HEAPLEDGER_DIR is none or unusable",
+			"not used the heap since, or its HEAPLEDGER_DIR is none or unusable, or an "
+			"attach has failed",
 			pid);
 	else if (child && locate_has_ledger(child, &(struct located){ 0 }))
 		cli_fail("process %ld has no ledger, but its child %ld has one", pid, child);

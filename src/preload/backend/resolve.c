@@ -10,7 +10,10 @@
 #include "preload/state/config.h"
 #include "preload/state/tls.h"
 
-/* An unknown allocator may build these from malloc and free, and so call us back. */
+/*
+ * An allocator may build these from malloc and free. An unknown one then calls us back, and so does
+ * any after an attach.
+ */
 static struct {
 	void *(*calloc)(size_t count, size_t size);
 	void *(*realloc)(void *base, size_t size);
@@ -118,6 +121,15 @@ static void choose_header_place(void)
 	}
 }
 
+/* After an attach, any definition of the name leads to our hook. */
+static void *program_function(const char *name)
+{
+	return loader_address(loader_is_attached() ?
+				      loader_own_module() :
+				      loader_module_defining(loader_first_module(), name),
+			      name);
+}
+
 void backend_resolve(void)
 {
 	const struct link_map *self = loader_own_module();
@@ -133,10 +145,8 @@ void backend_resolve(void)
 	backend.libc = loader_module_defining(loader_first_module(), "gnu_get_libc_version");
 	os_read_clock = loader_address(backend.libc, "clock_gettime");
 	backend.ahead = first == self || first == rest ? NULL : first;
-	backend.program_free =
-		loader_address(loader_module_defining(loader_first_module(), "free"), "free");
-	backend.program_realloc =
-		loader_address(loader_module_defining(loader_first_module(), "realloc"), "realloc");
+	backend.program_free = program_function("free");
+	backend.program_realloc = program_function("realloc");
 	backend.valgrind = find_valgrind();
 	backend.malloc = loader_next("malloc");
 	backend.calloc = loader_next("calloc");
@@ -157,11 +167,11 @@ void backend_resolve(void)
 	enum backend_kind kind = kind_of(backend.map, rest);
 
 	backend.mallctl = loader_address(in_use, "mallctl");
-	loader_find_module((uintptr_t)loader_address(in_use, "malloc"), &backend.code);
+	loader_find_module((uintptr_t)in_use->l_ld, &backend.code);
 
 	if (kind == BACKEND_JEMALLOC)
 		backend.free_sized = loader_address(backend.map, "sdallocx");
-	if (kind == BACKEND_OTHER)
+	if (kind == BACKEND_OTHER || loader_is_attached())
 		wrap_other();
 	backend.is_light = config.options.is_light;
 	/* With no header to tell a size, the answer is the one that the program would get. */

@@ -8,6 +8,7 @@
 #include "preload/backend/table.h"
 #include "preload/state/tls.h"
 #include "preload/sys/arch.h"
+#include "preload/sys/detours.h"
 #include "preload/unwind/walk.h"
 
 /* Whether libc is in a system call that its allocator never makes while it holds a lock. */
@@ -99,6 +100,8 @@ bool signal_is_outside_allocator(const ucontext_t *context, bool has_had_handler
 		tls.state->thread && tls.mode == MODE_OUTSIDE && is_safe(context, has_had_handler);
 	struct module libc = { 0 };
 
+	/* A detour's code has no unwind table, and the allocator may be its caller. */
+	is_outside &= !detours_hold(arch_registers(context, &libc).pc);
 	if (!is_outside || has_own_module())
 		return is_outside;
 	loader_find_module((uintptr_t)backend.libc->l_ld, &libc);

@@ -107,7 +107,7 @@ static bool find_mib(const char *name, size_t *mib)
 bool arenas_redirect(void)
 {
 	if (backend.kind != BACKEND_JEMALLOC || backend.ahead ||
-	    !loader_any_imports(may_reach_mallctl, backend.map))
+	    !(loader_is_attached() || loader_any_imports(may_reach_mallctl, backend.map)))
 		return false;
 	by_mib = loader_address(backend.map, "mallctlbymib");
 	name_to_mib = loader_address(backend.map, "mallctlnametomib");

@@ -3,13 +3,19 @@
 #include <string.h>
 
 #include "base/human.h"
+#include "base/texts.h"
 #include "ledger/note.h"
+#include "preload/backend/cxx_symbols.h"
+#include "preload/backend/resolve.h"
+#include "preload/hooks/arenas.h"
 #include "preload/hooks/exit_fork.h"
 #include "preload/hooks/signal.h"
 #include "preload/state/side_stack.h"
+#include "preload/sys/detours.h"
 #include "preload/track/enter.h"
 #include "preload/track/light.h"
 #include "preload/track/mappings.h"
+#include "preload/track/native_calls.h"
 #include "report/reset.h"
 
 static void note_time(struct ledger *ledger, const char *name)
@@ -37,9 +43,56 @@ static void start_again(struct process *process)
 	config_describe(ledger);
 }
 
+static bool has_any_of(const char *name, const char *const *parts)
+{
+	while (*parts && !strstr(name, *parts))
+		parts++;
+	return *parts;
+}
+
+/* A module after libc may have been loaded by dlopen, for itself alone, and may go again. */
+static void add_detour(const char *name)
+{
+	/*
+	 * The program may have seen its signal handlers already, so we cannot stand in for a
+	 * default. The rest are aliases, or have nothing to do in light mode.
+	 */
+	static const char *const needless[] = { "signal",  "sigaction", "heapledger",
+						"__libc_", "__lsan_",	"usable",
+						"sallocx", "nallocx",	NULL };
+	/* Where the allocator lacks these, libc's serve a heap that is not the program's. */
+	static const char *const optional[] = { "valloc", "cfree", NULL };
+	const struct link_map *map = loader_first_module();
+
+	while (!loader_symbol(map, name) && map != backend.libc)
+		map = map->l_next;
+	if (has_any_of(name, needless) || (has_any_of(name, optional) && map != backend.map) ||
+	    (starts_with(name, "_Z") && (backend.new_is_replaced || map != cxx_first_definer())))
+		return;
+	detours_add(map, name, loader_address(loader_own_module(), name));
+}
+
+void attached_list_detours(const char *const *settings)
+{
+	if (config.is_attached)
+		return;
+	config_attach(settings);
+	backend_resolve();
+	loader_visit_own_exports(add_detour);
+	arenas_redirect();
+	native_calls_redirect();
+}
+
 bool attached_begin(const char *const *settings)
 {
+	static bool has_trampolines;
+
 	config_attach(settings);
+	if (!has_trampolines) {
+		detours_use_trampolines();
+		backend_resolve();
+	}
+	has_trampolines = true;
 	signal_assume_handlers();
 	exit_fork_start();
 	signal_install_dump();
@@ -47,7 +100,7 @@ bool attached_begin(const char *const *settings)
 		return false;
 	struct ledger *ledger = process_ledger(process_peek());
 
-	if (ledger->extension->detach_ns)
+	if (ledger->extension->attach_ns || ledger->extension->detach_ns)
 		start_again(process_peek());
 	ledger->extension->attach_ns = ledger->view.header->last_active_ns;
 	note_time(ledger, "attach_time");
@@ -64,12 +117,4 @@ void attached_end(void)
 	note_time(ledger, "detach_time");
 	note_set(ledger, NOTE_WARNING, "detached",
 		 "it was detached, so the figures of its heap and mappings are from that moment");
-}
-
-/* The program may have seen its signal handlers already, so we cannot stand in for a default. */
-void *attached_hook(const char *name)
-{
-	if (strstr(name, "signal") || strstr(name, "sigaction") || strstr(name, "heapledger"))
-		return NULL;
-	return loader_address(loader_own_module(), name);
 }

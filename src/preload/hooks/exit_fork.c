@@ -226,7 +226,7 @@ EXPORT int daemon(int nochdir, int noclose)
 	return noclose ? 0 : detach_streams();
 }
 
-/* An attach redirects them along with the rest. */
+/* After an attach they are detours, whose hooks now learn of the trampolines. */
 static void redirect_allocator_names(void)
 {
 	bool has_any = arenas_redirect();

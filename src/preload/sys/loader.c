@@ -9,7 +9,7 @@
 enum { VERSION_HIDDEN = 0x8000 };
 
 struct module dynamic_loader;
-ElfW(Addr) (*_Atomic loader_original_value)(const ElfW(Sym) * symbol);
+uintptr_t (*_Atomic loader_unhooked)(const ElfW(Sym) * symbol, uintptr_t address);
 
 struct symbol_table {
 	ElfW(Sym) * symbols;
@@ -99,9 +99,10 @@ void *loader_address(const struct link_map *map, const char *name)
 
 	if (!symbol)
 		return NULL;
-	uintptr_t address = map->l_addr + (loader_original_value ? loader_original_value(symbol) :
-								   symbol->st_value);
+	uintptr_t address = map->l_addr + symbol->st_value;
 
+	if (loader_unhooked)
+		address = loader_unhooked(symbol, address);
 	if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC)
 		return (void *)address;
 	/* Resolvers on AArch64 read this argument. */

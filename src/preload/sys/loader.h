@@ -52,8 +52,8 @@ bool loader_is_attached(void);
 /* Visits the name of each function that this library exports. */
 void loader_visit_own_exports(void (*visit)(const char *name));
 
-/* Attaching sets this, so that a symbol which it has changed still gives the true address. */
-extern ElfW(Addr) (*_Atomic loader_original_value)(const ElfW(Sym) * symbol);
+/* Once a symbol's address leads to a hook, this gives the one that leads to the function. */
+extern uintptr_t (*_Atomic loader_unhooked)(const ElfW(Sym) * symbol, uintptr_t address);
 
 /* A module's program headers, which a tool such as BOLT may have moved. Returns their number. */
 size_t loader_segments(const struct link_map *map, const ElfW(Phdr) * *segments);

@@ -1,6 +1,7 @@
 library_sources += files(
   'arch.c',
   'demangle.c',
+  'detours.c',
   'elf_symbols.c',
   'image.c',
   'loader.c',

@@ -9,8 +9,9 @@
 #include <sys/mman.h>
 
 #include "base/os.h"
+#include "preload/sys/detours.h"
 
-enum { MAX_REDIRECTS = 160 };
+enum { MAX_REDIRECTS = 40 };
 
 static LARGE_DATA struct redirect {
 	const char *name;
@@ -22,8 +23,7 @@ static size_t redirect_count;
 
 /* One pass over the modules. A block must not be sampled while its free could go unseen. */
 struct pass {
-	bool to_hooks, takes_releasing, takes_others;
-	bool has_failed;
+	bool takes_only_releasing;
 	uintptr_t bias; /* of the module at hand */
 	const ElfW(Phdr) * segments;
 	size_t segment_count;
@@ -32,25 +32,22 @@ struct pass {
 	int protection;
 };
 
-static ElfW(Addr) original_value(const ElfW(Sym) * symbol)
+static uintptr_t original_of(const ElfW(Sym) * symbol, uintptr_t address)
 {
 	for (size_t i = 0; i < redirect_count; i++)
 		if (redirects[i].symbol == symbol)
-			return redirects[i].original - redirects[i].bias;
-	return symbol->st_value;
-}
-
-static bool releases(const char *name)
-{
-	return strstr(name, "free") || strstr(name, "realloc") || strstr(name, "rallocx") ||
-	       strstr(name, "dallocx") || strstr(name, "munmap") || !strncmp(name, "_Zd", 3);
+			return redirects[i].original;
+	return address;
 }
 
 void redirect_add(const struct link_map *map, const char *name, void *hook)
 {
 	ElfW(Sym) *symbol = loader_symbol(map, name);
+	bool releases = strstr(name, "free") || strstr(name, "_re") || strstr(name, "delete");
 
-	if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
+	if (loader_is_attached())
+		detours_add(map, name, hook);
+	if (loader_is_attached() || !symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
 	    redirect_count == MAX_REDIRECTS)
 		return;
 	redirects[redirect_count++] = (struct redirect){ .name = name,
@@ -58,7 +55,7 @@ void redirect_add(const struct link_map *map, const char *name, void *hook)
 							 .bias = map->l_addr,
 							 .original = map->l_addr + symbol->st_value,
 							 .hook = (uintptr_t)hook,
-							 .releases = releases(name) };
+							 .releases = releases };
 }
 
 static void close_pages(struct pass *pass)
@@ -122,12 +119,8 @@ static void replace(struct pass *pass, uintptr_t *word, uintptr_t from, uintptr_
 	uintptr_t address = (uintptr_t)word;
 	const ElfW(Phdr) *segment = segment_at(pass, address);
 
-	if (*word != from)
+	if (*word != from || !segment)
 		return;
-	if (!segment) {
-		pass->has_failed = true;
-		return;
-	}
 	bool is_writable = (segment->p_type == PT_LOAD && segment->p_flags & PF_W) ||
 			   (address >= pass->open_start && address < pass->open_end);
 
@@ -136,18 +129,13 @@ static void replace(struct pass *pass, uintptr_t *word, uintptr_t from, uintptr_
 	if (is_writable || open_pages(pass, segment))
 		__atomic_compare_exchange_n(word, &from, to, false, __ATOMIC_SEQ_CST,
 					    __ATOMIC_SEQ_CST);
-	else
-		pass->has_failed = true;
 }
 
 static void switch_word(struct pass *pass, const struct redirect *redirect, uintptr_t *word,
 			uintptr_t bias)
 {
-	uintptr_t original = redirect->original - bias, hook = redirect->hook - bias;
-
-	if (redirect->releases ? pass->takes_releasing : pass->takes_others)
-		replace(pass, word, pass->to_hooks ? original : hook,
-			pass->to_hooks ? hook : original);
+	if (redirect->releases || !pass->takes_only_releasing)
+		replace(pass, word, redirect->original - bias, redirect->hook - bias);
 }
 
 /* The loader has added the bias to an address, unless the dynamic section is read-only. */
@@ -181,14 +169,13 @@ static void switch_relocated(struct pass *pass, const ElfW(Dyn) * dynamic, int t
 			continue;
 		for (const struct redirect *one = redirects; one < redirects + redirect_count;
 		     one++)
-			if (*word == (pass->to_hooks ? one->original : one->hook) &&
-			    !strcmp(one->name, names + symbol->st_name))
+			if (*word == one->original && !strcmp(one->name, names + symbol->st_name))
 				switch_word(pass, one, word, 0);
 	}
 }
 
 /* dl_iterate_phdr would take a lock that stays locked in a child which is forked meanwhile. */
-static bool run_pass(struct pass pass)
+static void run_pass(struct pass pass)
 {
 	for (const struct link_map *map = loader_first_module(); map; map = map->l_next) {
 		if (!map->l_ld || map == loader_own_module())
@@ -203,21 +190,13 @@ static bool run_pass(struct pass pass)
 		switch_relocated(&pass, map->l_ld, DT_JMPREL, DT_PLTRELSZ);
 		close_pages(&pass);
 	}
-	return !pass.has_failed;
 }
 
-bool redirect_to_hooks(void)
+void redirect_to_hooks(void)
 {
-	loader_original_value = original_value;
-	return run_pass((struct pass){ .to_hooks = true, .takes_releasing = true }) &&
-	       run_pass((struct pass){
-		       .to_hooks = true, .takes_releasing = true, .takes_others = true });
-}
-
-void redirect_to_originals(void)
-{
-	run_pass((struct pass){ .takes_others = true });
-	run_pass((struct pass){ .takes_releasing = true });
+	loader_unhooked = original_of;
+	run_pass((struct pass){ .takes_only_releasing = true });
+	run_pass((struct pass){ 0 });
 }
 
 void redirect_symbols(const struct link_map *map, const char *const *names, size_t count)

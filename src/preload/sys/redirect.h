@@ -1,18 +1,18 @@
 /*
- * Sends the calls of a function to a hook, and back. No module may be loaded or unloaded meanwhile.
+ * Sends the calls of a function to a hook. No module may be loaded or unloaded meanwhile.
  * loader_address still gives the function itself.
  */
 #pragma once
 
 #include "preload/sys/loader.h"
 
-/* Notes a function for the two calls below, if `map` defines it. The name and module must last. */
+/*
+ * Notes a function for redirect_to_hooks, or after an attach as a detour, if `map` defines it. The
+ * name and module must last.
+ */
 void redirect_add(const struct link_map *map, const char *name, void *hook);
 
-/* Returns false if a table could not be written. Some calls may be redirected all the same. */
-bool redirect_to_hooks(void);
-
-void redirect_to_originals(void);
+void redirect_to_hooks(void);
 
 /*
  * Changes only the symbols that `map` defines, for good, to this library's of the same names. If

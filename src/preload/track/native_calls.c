@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "preload/backend/native_api.h"
 #include "preload/sys/redirect.h"
 #include "preload/track/light.h"
 
@@ -63,8 +64,10 @@ static bool is_native(const char *name)
 
 bool native_calls_redirect(void)
 {
-	if (next_malloc || backend.kind != BACKEND_OTHER ||
-	    !loader_any_imports(is_native, backend.map))
+	/* A detour cannot be added later, when a module that needs it is loaded. */
+	if ((void *)backend.malloc == (void *)hook_malloc || backend.kind != BACKEND_OTHER ||
+	    !(loader_is_attached() ? native_api_is_defined_by(backend.map) :
+				     loader_any_imports(is_native, backend.map)))
 		return false;
 	next_malloc = (native_fn *)(void *)backend.malloc;
 	backend.malloc = (void *)hook_malloc;

@@ -1,0 +1,24 @@
+/* Puts the library's detours into a process, and takes them out. Only within tracer_run. */
+#pragma once
+
+#include "base/attach_format.h"
+#include "cli/trace/remote.h"
+
+struct patches {
+	struct remote *remote;
+	struct tracee *thread; /* it is stopped where calls can be made */
+	uint64_t address;      /* of the library's list */
+	struct detour list[MAX_DETOURS];
+	size_t count, placed_count;
+	uint64_t lowest, highest; /* all patches lie between these */
+	int64_t pause_ns;	  /* of the other threads */
+};
+
+/* Reads the list that the library has described, and finds which patches are in place. */
+bool patches_read(struct patches *patches, const struct attach_request *request);
+
+/* Makes the trampolines, unless an earlier attach has. Nothing leads to them yet. */
+bool patches_prepare(struct patches *patches, struct refusal *why);
+
+/* Stops all other threads for a moment, and writes the patches or the original code. */
+bool patches_write(struct patches *patches, bool places, struct refusal *why);
