@@ -21,6 +21,7 @@ static bool read_stat(const char *path, struct proc_stat *stat)
 		return false;
 	*field++ = '\0';
 	parse_number(text, &stat->pid);
+	stat->is_uninterruptible = field[1] == 'D';
 	stat->is_zombie = field[1] == 'Z' || field[1] == 'X';
 	writer_print(stat->command, sizeof(stat->command), "%s", command + 1);
 	for (int number = FIELD_PARENT; number <= FIELD_START; number++) {

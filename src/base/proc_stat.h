@@ -9,6 +9,7 @@ struct proc_stat {
 	int64_t thread_count;
 	int64_t start_ticks, start_boot_ns; /* the start, rounded down to a clock tick */
 	bool is_zombie; /* so is a process whose main thread has left by pthread_exit */
+	bool is_uninterruptible;
 	char command[64];
 };
 

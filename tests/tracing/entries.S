@@ -8,24 +8,26 @@ global:	.quad -4
 
 #if defined(LOOP) && defined(__x86_64__)
 BEGIN(seteuid); push %rbx; 1: dec %edi; jg 1b; pop %rbx; ret; END(seteuid)
-#elif defined(LOOP)
+#elif defined(FAR) && defined(__x86_64__)
+BEGIN(seteuid); push %rbx; 1: dec %edi; .skip 300, 0x90; jg 1b; pop %rbx; ret; END(seteuid)
+#elif defined(LOOP) || defined(FAR)
 BEGIN(seteuid); adr x1, .; ret; END(seteuid)
 #elif defined(SHORT) && defined(__x86_64__)
-BEGIN(setuid); ret; END(setuid)
+BEGIN(seteuid); ret; END(seteuid)
 BEGIN(neighbour); mov $1, %eax; ret; END(neighbour)
 #elif defined(SHORT)
-BEGIN(setuid); ret; END(setuid)
+BEGIN(seteuid); ret; END(seteuid)
 
 #elif defined(__x86_64__)
-BEGIN(shmat); push %rbx; mov (%rdi), %rax; pop %rbx; ret; END(shmat)
+BEGIN(munmap); push %rbx; mov (%rdi), %rax; pop %rbx; ret; END(munmap)
 BEGIN(setreuid); test %edi, %edi; je 1f; push $-3; pop %rax; ret; 1: mov $-2, %rax; ret; END(setreuid)
-BEGIN(setresuid); endbr64; pause; mov global(%rip), %rax; ret; END(setresuid)
+BEGIN(setuid); endbr64; pause; mov global(%rip), %rax; ret; END(setuid)
 other: mov $-5, %rax; ret
 BEGIN(pthread_setname_np); push %rbx; call other; pop %rbx; dec %rax; ret; END(pthread_setname_np)
 #else
-BEGIN(shmat); ldr x0, [x0]; ret; END(shmat)
+BEGIN(munmap); ldr x0, [x0]; ret; END(munmap)
 BEGIN(setreuid); cbz w0, 1f; mov x0, -3; ret; 1: mov x0, -2; ret; END(setreuid)
-BEGIN(setresuid); hint #25; adrp x0, global; ldr x0, [x0, :lo12:global]; hint #29; ret; END(setresuid)
+BEGIN(setuid); hint #25; adrp x0, global; ldr x0, [x0, :lo12:global]; hint #29; ret; END(setuid)
 other: mov x0, -6; ret
 BEGIN(pthread_setname_np); hint #34; b other; END(pthread_setname_np)
 #endif

@@ -21,9 +21,19 @@ foreach name, flags : server_flags
     dependencies: dependency('threads'),
   )
 endforeach
+executable(
+  'server-own',
+  'server.cc',
+  cpp_args: ['-fno-builtin', '-DHAS_OWN_FUNCTIONS', '-Wno-sized-deallocation'],
+  dependencies: dependency('threads'),
+)
 shared_module('plugin', 'plugin.c', c_args: '-fno-builtin', link_args: '-Wl,-z,now')
 
 entries = shared_library('entries', 'entries.S')
 executable('prologues', 'prologues.c', link_with: entries, dependencies: dependency('threads'))
-shared_module('loop', 'entries.S', c_args: '-DLOOP')
-shared_module('short', 'entries.S', c_args: '-DSHORT')
+foreach name : ['loop', 'far', 'short']
+  shared_module(name, 'entries.S', c_args: '-D' + name.to_upper())
+endforeach
+foreach name : ['wraps_free', 'wraps_exit', 'wraps_malloc', 'clears_blocks', 'own_daemon']
+  shared_module(name, 'shims.c', c_args: ['-fno-builtin', '-D' + name.to_upper()])
+endforeach

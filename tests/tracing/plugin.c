@@ -9,3 +9,11 @@ static __attribute__((constructor)) void leak_in_plugin(void)
 		last = malloc(50000);
 	(void)last;
 }
+
+__attribute__((visibility("default"))) int call_back(void (*function)(void));
+
+int call_back(void (*function)(void))
+{
+	function();
+	return 1;
+}

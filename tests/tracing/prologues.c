@@ -2,11 +2,13 @@
  * Calls the functions of entries.S without a pause, and answers each line of input with "ok".
  *
  *   interrupt  have a signal stop a thread within the first bytes of a function
+ *   nest       the same, and have a signal on another stack interrupt that handler
  *   resume     let that thread go on, and wait for its result
  */
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,15 +16,16 @@
 #include <unistd.h>
 
 /* They have the names of functions that an attach hooks. */
-long load_word(const long *address) __asm__("shmat");
+long load_word(const long *address) __asm__("munmap");
 long branch_on(long value) __asm__("setreuid");
-long read_global(void) __asm__("setresuid");
+long read_global(void) __asm__("setuid");
 long call_other(long value) __asm__("pthread_setname_np");
 
 enum { PAGE_BYTES = 4096, WORD = -77 };
 
 static long *page;
 static sem_t has_faulted, may_resume;
+static volatile bool nests;
 
 static void *call_all(void *unused)
 {
@@ -35,7 +38,10 @@ static void *call_all(void *unused)
 
 static void await_resume(int number)
 {
-	(void)number;
+	if (nests && number == SIGSEGV) {
+		raise(SIGUSR1);
+		return;
+	}
 	sem_post(&has_faulted);
 	while (sem_wait(&may_resume) != 0)
 		;
@@ -44,7 +50,10 @@ static void await_resume(int number)
 
 static void *fault(void *unused)
 {
-	if (load_word(page) != WORD)
+	static char stack[128 << 10];
+
+	sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
+	if ((int)load_word(page) != WORD)
 		abort();
 	return unused;
 }
@@ -58,9 +67,12 @@ int main(void)
 	sem_init(&has_faulted, 0, 0);
 	sem_init(&may_resume, 0, 0);
 	signal(SIGSEGV, await_resume);
+	sigaction(SIGUSR1,
+		  &(struct sigaction){ .sa_handler = await_resume, .sa_flags = SA_ONSTACK }, NULL);
 	pthread_create(&caller, NULL, call_all, NULL);
 	for (char line[32]; fgets(line, sizeof(line), stdin); fflush(stdout)) {
-		if (!strcmp(line, "interrupt\n")) {
+		if (!strcmp(line, "interrupt\n") || !strcmp(line, "nest\n")) {
+			nests = line[0] == 'n';
 			mprotect(page, PAGE_BYTES, PROT_NONE);
 			pthread_create(&faulter, NULL, fault, NULL);
 			sem_wait(&has_faulted);

@@ -6,6 +6,10 @@
 //   addresses    answer "ok" if each function is found in a table that has them by address
 //   keep WAY     allocate 200 MB in that way   release     free that in the matching way
 //   fail         ask operator new for too much
+//   exit         call _exit                    daemon      answer what daemon(3, 4) returns
+//   sbrk         move the break                unmap       unmap in a key's destructor
+//   apart PATH   lose 20 MB in a callback from a library of dlmopen's
+//   vfork        have a thread wait for a child of vfork, until the server ends
 //   fork         start a child that loses 20 MB and waits for the server's end; answer its pid
 //   copied leak  lose 20 MB through an address of malloc that was copied at the start
 //   copied       allocate 20 MB three times, and free it through addresses copied at the start
@@ -21,9 +25,30 @@
 #include <string>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <thread>
 #include <unistd.h>
 #include <vector>
+
+#ifdef HAS_OWN_FUNCTIONS
+// The other operators stay the allocator's. The padding puts the heap nearer than any other gap.
+void *operator new(size_t bytes)
+{
+	return malloc(bytes) ?: throw std::bad_alloc();
+}
+
+void operator delete(void *block) noexcept
+{
+	free(block);
+}
+
+__asm__(".text; .skip 4000000");
+
+int munmap(void *addr, size_t len) noexcept
+{
+	return (int)syscall(SYS_munmap, addr, len);
+}
+#endif
 
 static void *volatile last;
 static void (*volatile release)(void *) = free;
@@ -90,6 +115,45 @@ static std::set<uintptr_t> addresses()
 }
 
 static const std::set<uintptr_t> first_addresses = addresses();
+
+// Tagged pointers to free, on the stack, look like addresses of its first instructions.
+static volatile uintptr_t *tagged;
+
+static bool keeps_tags()
+{
+	for (uintptr_t tag = 0; tag < 4; tag++)
+		if (tagged[tag] != (uintptr_t)free + tag)
+			return false;
+	return true;
+}
+
+// The compiler makes this a jump, so munmap returns to libc.
+static void unmap(void *start)
+{
+	munmap(start, 10 << 20);
+}
+
+static void map_until_exit()
+{
+	pthread_key_t key;
+
+	pthread_key_create(&key, unmap);
+	pthread_setspecific(key,
+			    mmap(nullptr, 10 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+static int wait_for_parent(void *)
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return pause();
+}
+
+static void wait_for_child()
+{
+	alignas(16) static char stack[64 << 10];
+
+	clone(wait_for_parent, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, nullptr);
+}
 
 enum { KEPT_BYTES = 1000 };
 
@@ -166,10 +230,22 @@ static std::string answer(const std::string &request)
 		return work() && one.get() && other.get() ? "ok" : "failed";
 	}
 	if (request == "addresses")
-		return addresses() == first_addresses ? "ok" : "changed";
+		return addresses() == first_addresses && keeps_tags() ? "ok" : "changed";
 	if (request == "code")
 		return std::to_string(((const long *)dlsym(RTLD_NEXT, "malloc"))[0]) +
 		       std::to_string(((const long *)dlsym(RTLD_NEXT, "malloc"))[1]);
+	if (request == "exit")
+		_exit(0);
+	if (request == "daemon")
+		return std::to_string(daemon(3, 4));
+	if (request == "sbrk")
+		return (intptr_t)sbrk(1 << 20) == -1 ? "failed" : "ok";
+	if (!request.rfind("apart ", 0)) {
+		void *plugin = dlmopen(LM_ID_NEWLM, request.c_str() + strlen("apart "), RTLD_NOW);
+
+		((int (*)(void (*)()))dlsym(plugin, "call_back"))([] { leak(400); });
+		return "ok";
+	}
 	if (request == "fail")
 		return fails_well() ? "ok" : "failed";
 	if (!request.rfind("keep ", 0)) {
@@ -181,6 +257,10 @@ static std::string answer(const std::string &request)
 		return start_child();
 	if (request == "leak")
 		leak(400);
+	else if (request == "unmap")
+		std::thread(map_until_exit).join();
+	else if (request == "vfork")
+		std::thread(wait_for_child).detach();
 	else if (request == "release")
 		std::for_each(kept.begin(), kept.end(), kept_way->release);
 	else if (request == "copied")
@@ -201,10 +281,16 @@ int main()
 {
 	allocator local = { malloc, free };
 
+	volatile uintptr_t tags[4];
+
+	for (uintptr_t tag = 0; tag < 4; tag++)
+		tags[tag] = (uintptr_t)free + tag;
+	tagged = tags;
 	on_stack = &local;
 	in_heap = new allocator(local);
 	in_global = local;
 	for (std::string request; std::getline(std::cin, request);)
 		std::cout << answer(request) << std::endl;
 	on_stack = nullptr;
+	tagged = nullptr;
 }

@@ -112,23 +112,89 @@ def test_each_way_to_allocate_counts_once(allocator):
         assert allocator == "mimalloc" or server.ask("fail") == "ok"
 
 
+def beside(shim, allocator=""):
+    return Server(env={**os.environ, "LD_PRELOAD": f"{BUILD}/tests/tracing/lib{shim}.so {allocator}"})
+
+
+def check_counts_once(server, way):
+    attach(server.pid, "--stacks=64K")
+    assert server.ask(f"keep {way}") == server.ask("release") == "ok"
+    tables = report(server.pid)
+    assert total(tables)["sum_number_of_bytes_alloc"] == pytest.approx(200e6, rel=0.15)
+    assert total(tables)["current_number_of_bytes_used"] < 2e6 and not tables["warnings"]
+
+
+@pytest.mark.parametrize("shim", ["wraps_free", "wraps_exit", "wraps_malloc", "clears_blocks"])
+def test_a_wrapper_of_one_function_is_no_obstacle(shim):
+    with beside(shim) as server:
+        check_counts_once(server, "strdup")
+        server.ask("exit")
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_it_sees_the_frees_of_a_program_that_replaces_some_operators(allocator):
+    with Server(SERVER.with_name("server-own"),
+                env={**os.environ, "LD_PRELOAD": ALLOCATORS[allocator]}) as server:
+        check_counts_once(server, "new")
+
+
+def test_it_warns_of_operators_that_it_cannot_count():
+    with beside("wraps_malloc", JEMALLOC) as server:
+        attach(server.pid)
+        assert "operator new of its own" in report(server.pid)["warnings"][0]
+
+
+def test_a_function_that_only_shares_a_name_with_libcs_is_left_alone():
+    with beside("own_daemon") as server:
+        attach(server.pid)
+        assert server.ask("daemon") == "7"
+
+
+def test_the_heap_can_still_grow_beside_a_hooked_function_of_the_executable():
+    with Server("setarch", "-R", SERVER.with_name("server-own")) as server:
+        attach(server.pid)
+        assert server.ask("sbrk") == "ok"
+
+
+def test_it_sees_an_unmapping_that_returns_straight_to_libc():
+    with Server() as server:
+        attach(server.pid)
+        server.ask("unmap")
+        assert row(report(server.pid), "memory_mappings")["mapped_bytes"] == 0
+
+
+def test_a_stack_may_lead_through_a_module_of_dlmopen():
+    with Server() as server:
+        attach(server.pid)
+        assert server.ask(f"apart {PLUGIN}") == "ok"
+        check_leak(server.pid)
+
+
+def test_a_thread_that_cannot_stop_keeps_no_other_waiting():
+    with Server() as server:
+        server.ask("vfork")
+        wait_for(lambda: any(thread["State"][0] == "D" for thread in threads(server.pid)))
+        assert "a child of vfork" in refusal(server.pid)
+        assert LIBRARY.name not in read(f"/proc/{server.pid}/maps")
+
+
 def prologues(**variables):
     return Server(BUILD / "tests/tracing/prologues", env={**os.environ, **variables})
 
 
 def test_functions_work_as_before_wherever_a_thread_is_in_their_first_instructions():
     with prologues() as server:
-        for _ in range(30):
-            assert server.ask("interrupt") == "ok"
+        for way in ["interrupt", "nest"] * 15:
+            assert server.ask(way) == "ok"
             attach(server.pid)
             assert server.ask("resume") == server.ask("work") == "ok"
             heapledger("detach", server.pid)
 
 
-@pytest.mark.parametrize("library, name", [("loop", "seteuid"), ("short", "setuid")])
-def test_it_refuses_a_function_that_cannot_be_patched(library, name):
+@pytest.mark.parametrize("library", ["loop", "far", "short"])
+def test_it_refuses_a_function_that_cannot_be_patched(library):
     with prologues(LD_PRELOAD=BUILD / f"tests/tracing/lib{library}.so") as server:
-        assert f"the first instructions of its {name} cannot be moved" in refusal(server.pid)
+        assert "the first instructions of its seteuid cannot be moved" in refusal(server.pid)
         assert "no ledger file" in refusal(server.pid, "report")
         assert server.ask("work") == "ok"
 

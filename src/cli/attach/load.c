@@ -274,7 +274,7 @@ bool load_and_ask(pid_t pid, const char *library, struct attach_request *request
 	request->answer = ATTACH_NOT_NEEDED;
 	bool is_well = !visit.function && request->verb == VERB_DETACH;
 
-	if (!is_well &&
+	if (!is_well && remote_await_threads(&visit.remote, why) &&
 	    (visit.function || (can_load(&visit, why) && pack_parcel(&visit, library, why))))
 		is_well = visit.remote.sigreturn ?
 				  tracer_run(stop_and_ask, &visit, why) :

@@ -1,4 +1,11 @@
-command_sources += files('command.c', 'load.c', 'patch.c', 'safe_stop.c', 'trampoline.c')
+command_sources += files(
+  'command.c',
+  'inner_entries.c',
+  'load.c',
+  'patch.c',
+  'safe_stop.c',
+  'trampoline.c',
+)
 
 command_libraries += declare_dependency(
   link_whole: static_library(

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/texts.h"
+#include "cli/attach/inner_entries.h"
 #include "cli/attach/trampoline.h"
 #include "cli/common/array.h"
 #include "cli/trace/resume.h"
@@ -23,15 +25,12 @@ static bool has_code(const struct patches *patches, const struct detour *detour,
 bool patches_read(struct patches *patches, const struct attach_request *request)
 {
 	patches->address = request->detours;
-	patches->lowest = UINT64_MAX;
 	patches->count = MIN(request->detour_count, MAX_DETOURS);
 	if (!remote_read(patches->remote, patches->address, patches->list,
 			 patches->count * sizeof(struct detour)))
 		return false;
 	for (struct detour *one = patches->list; one < patches->list + patches->count; one++) {
 		one->name[sizeof(one->name) - 1] = '\0';
-		patches->lowest = MIN(patches->lowest, one->entry);
-		patches->highest = MAX(patches->highest, one->entry + PROLOGUE_BYTES);
 		patches->placed_count += has_code(patches, one, one->patch);
 	}
 	return true;
@@ -42,17 +41,23 @@ static uint64_t distance(uint64_t one, uint64_t other)
 	return one < other ? other - one : one - other;
 }
 
-/* The stack and the heap grow into a gap from its far end, which is thus left to them. */
+/*
+ * The top of a gap below is best, since the heap grows into a gap from its bottom. Above a library,
+ * the bottom of a gap will do, since the stack grows from the top.
+ */
 static uint64_t nearest_gap(const struct regions *regions, uint64_t address, size_t bytes)
 {
 	enum { LOWEST_ADDRESS = 1 << 20 };
 	uint64_t best = 0, start = LOWEST_ADDRESS;
 
 	for (size_t i = 0; i < regions->count; start = regions->list[i++].end) {
-		uint64_t end = regions->list[i].start, place = end <= address ? end - bytes : start;
+		uint64_t end = regions->list[i].start;
 
-		if (end >= start + bytes && distance(place, address) < distance(best, address))
-			best = place;
+		if (end < start + bytes)
+			continue;
+		if (end > address)
+			return best && address - best <= DETOUR_REACH_BYTES ? best : start;
+		best = end - bytes;
 	}
 	return best;
 }
@@ -81,6 +86,11 @@ static uint64_t map_near(struct patches *patches, uint64_t address, size_t bytes
 	return MAX(result, 0);
 }
 
+static bool refuse_prologue(const struct detour *detour, struct refusal *why)
+{
+	return refuse(why, "the first instructions of its %s cannot be moved", detour->name);
+}
+
 /* Each detour has the same place in every area, and one area mostly serves all. */
 static bool make_trampolines(struct patches *patches, struct refusal *why)
 {
@@ -99,11 +109,14 @@ static bool make_trampolines(struct patches *patches, struct refusal *why)
 			return refuse(why, "it has no room for code near its %s", detour->name);
 		remote_read(patches->remote, detour->entry, prologue, sizeof(prologue));
 		if (!trampoline_make(detour, prologue, *area + i * sizeof(code), &code))
-			return refuse(why, "the first instructions of its %s cannot be moved",
-				      detour->name);
+			return refuse_prologue(detour, why);
 		if (!remote_write(patches->remote, *area + i * sizeof(code), &code, sizeof(code)))
 			return refuse(why, "its code cannot be changed");
 	}
+	const struct detour *entered = inner_entries_find_branch(patches);
+
+	if (entered)
+		return refuse_prologue(entered, why);
 	return remote_write(patches->remote, patches->address, patches->list,
 			    patches->count * sizeof(struct detour)) ||
 	       tracee_refuse(patches->remote->pid, ESRCH, why);
@@ -120,38 +133,21 @@ bool patches_prepare(struct patches *patches, struct refusal *why)
 	return true;
 }
 
-/* For the address of an instruction that a patch will cut, that of its copy; otherwise 0. */
-static uint64_t moved_to(const struct patches *patches, uint64_t pc)
+static bool releases(const char *name)
 {
-	for (const struct detour *one = patches->list; one < patches->list + patches->count; one++)
-		if (pc - one->site < PATCH_BYTES && one->moved[pc - one->site])
-			return one->trampoline + one->moved[pc - one->site];
-	return 0;
+	return strstr(name, "free") || strstr(name, "realloc") || strstr(name, "rallocx") ||
+	       strstr(name, "dallocx") || strstr(name, "munmap") || starts_with(name, "_Zd");
 }
 
-/* A signal handler may return to such an instruction too. Its address is then on the stack. */
-static void move_thread(const struct patches *patches, struct tracee *thread)
+static bool write_some(struct patches *patches, bool places, bool of_releasing)
 {
-	static uint64_t words[(256 << 10) / sizeof(uint64_t)];
-	struct remote *remote = patches->remote;
-	uint64_t start = thread->registers.stack_pointer & -sizeof(*words);
-	uint64_t pc = moved_to(patches, thread->registers.pc);
-
-	if (!regions_find(&remote->regions, start))
-		remote_reread_regions(remote);
-	const struct region *stack = regions_find(&remote->regions, start);
-	size_t bytes = stack ? MIN(stack->end - start, sizeof(words)) : 0;
-
-	if (pc) {
-		registers_move_pc(&thread->registers, pc);
-		registers_set(thread->tid, &thread->registers);
-	}
-	if (!remote_read(remote, start, words, bytes))
-		return;
-	for (size_t i = 0; i < bytes / sizeof(*words); i++)
-		if (words[i] - patches->lowest < patches->highest - patches->lowest &&
-		    (pc = moved_to(patches, words[i])))
-			remote_write(remote, start + i * sizeof(*words), &pc, sizeof(pc));
+	for (struct detour *one = patches->list; one < patches->list + patches->count; one++)
+		if (releases(one->name) == of_releasing &&
+		    has_code(patches, one, places ? one->original : one->patch) &&
+		    !remote_write(patches->remote, one->site, places ? one->patch : one->original,
+				  WRITTEN_BYTES))
+			return false;
+	return true;
 }
 
 bool patches_write(struct patches *patches, bool places, struct refusal *why)
@@ -163,14 +159,11 @@ bool patches_write(struct patches *patches, bool places, struct refusal *why)
 	bool is_well = remote_stop_all(remote, why);
 
 	for (size_t i = 0; is_well && places && i < remote->thread_count; i++)
-		move_thread(patches, &remote->threads[i]);
-	for (struct detour *one = patches->list; is_well && one < patches->list + patches->count;
-	     one++)
-		if (has_code(patches, one, places ? one->original : one->patch))
-			is_well =
-				remote_write(remote, one->site, places ? one->patch : one->original,
-					     WRITTEN_BYTES) ||
-				refuse(why, "its code cannot be changed");
+		inner_entries_move_thread(patches, &remote->threads[i]);
+	/* If the tracer is killed half way, no block is sampled whose free would go unseen. */
+	if (is_well &&
+	    !(write_some(patches, places, places) && write_some(patches, places, !places)))
+		is_well = refuse(why, "its code cannot be changed");
 	*patches->thread = remote->threads[0];
 	remote->threads[0] = remote->threads[--remote->thread_count];
 	resume_all(remote);

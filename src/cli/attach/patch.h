@@ -10,8 +10,7 @@ struct patches {
 	uint64_t address;      /* of the library's list */
 	struct detour list[MAX_DETOURS];
 	size_t count, placed_count;
-	uint64_t lowest, highest; /* all patches lie between these */
-	int64_t pause_ns;	  /* of the other threads */
+	int64_t pause_ns; /* of the other threads */
 };
 
 /* Reads the list that the library has described, and finds which patches are in place. */

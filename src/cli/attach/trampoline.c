@@ -44,13 +44,19 @@ static void emit_jump(struct assembly *out, uint64_t target)
 	emit_relative(out, "\xe9", target);
 }
 
-/* Returns where the patch jumps to. r11 is free at any function's entry. */
+/*
+ * Returns where the patch jumps to. r11 is free at any function's entry. The module's own calls are
+ * direct ones: after an indirect call, the caller is a callback that has jumped here.
+ */
 static uint64_t emit_dispatch(struct assembly *out, const struct detour *detour)
 {
 	emit(out, "\x4c\x8b\x1c\x24", 4);				      /* mov (%rsp), %r11 */
 	emit_relative(out, "\x4c\x2b\x1d", FIELD_OF(out, own_callers_start)); /* sub */
 	emit_relative(out, "\x4c\x3b\x1d", FIELD_OF(out, own_callers_bytes)); /* cmp */
-	emit_relative(out, "\x0f\x82", FIELD_OF(out, trampoline));	      /* jb */
+	emit(out, "\x73\x0f", 2);				   /* jae past the next three */
+	emit(out, "\x4c\x8b\x1c\x24", 4);			   /* mov (%rsp), %r11 */
+	emit(out, "\x41\x80\x7b\xfb\xe8", 5);			   /* cmpb $0xe8, -5(%r11) */
+	emit_relative(out, "\x0f\x84", FIELD_OF(out, trampoline)); /* je */
 	uint64_t start = detour->own_callers_bytes ? out->address : here(out);
 
 	emit_relative(out, "\xff\x25", FIELD_OF(out, hook)); /* jmp * */
@@ -68,7 +74,12 @@ static uint64_t target_of(csh decoder, const cs_insn *instruction)
 /* A call becomes a jump that returns to the function itself, which has an unwind table. */
 static bool move(csh decoder, const cs_insn *instruction, struct assembly *out)
 {
-	enum { MODRM_MODE = 0xc7, MODRM_BY_RIP = 5, MODRM_CALL_TO_JUMP = 0x30 };
+	enum {
+		MODRM_MODE = 0xc7,
+		MODRM_BY_RIP = 5,
+		MODRM_CALL_TO_JUMP = 0x30,
+		LONGEST_CALL_BYTES = 7
+	};
 	const cs_x86 *details = &instruction->detail->x86;
 	uint64_t target = target_of(decoder, instruction);
 	uint8_t opcode = details->opcode[details->opcode[0] == 0x0f];
@@ -76,7 +87,8 @@ static bool move(csh decoder, const cs_insn *instruction, struct assembly *out)
 	bool is_by_rip = modrm && (instruction->bytes[modrm] & MODRM_MODE) == MODRM_BY_RIP;
 	bool is_call = instruction->id == X86_INS_CALL;
 
-	if (cs_insn_group(decoder, instruction, CS_GRP_INT) || (is_call && !target && !is_by_rip))
+	if (cs_insn_group(decoder, instruction, CS_GRP_INT) ||
+	    (is_call && ((!target && !is_by_rip) || instruction->size > LONGEST_CALL_BYTES)))
 		return false;
 	if (is_call) {
 		emit(out, "\x68", 1); /* push */
@@ -114,7 +126,7 @@ static csh open_decoder(void)
 
 /*
  * The patch must cover only the function and the padding after it, and no branch may lead into it.
- * Only a loop in a very short function does that, so its start is enough to look at.
+ * This looks as far as short branches reach.
  */
 static bool move_prologue(struct detour *detour, const uint8_t *prologue, struct assembly *out)
 {
@@ -153,7 +165,11 @@ static size_t landing_bytes(const uint8_t *prologue)
 
 #else
 
-#define PACIASP UINT32_C(0xd503233f)
+/* These are paciasp and pacibsp. */
+static bool signs_return_address(uint32_t word)
+{
+	return (word & ~0x40u) == 0xd503233f;
+}
 
 static uint32_t word_of(const uint8_t *bytes)
 {
@@ -175,16 +191,22 @@ static void emit_jump(struct assembly *out, uint64_t target)
 	emit_relative(out, 0x14000000, 0, 26, target);
 }
 
-/* x16 and x17 are free at any function's entry. */
+/* As on x86-64. x16 and x17 are free at any function's entry. */
 static uint64_t emit_dispatch(struct assembly *out, const struct detour *detour)
 {
-	if (word_of(out->bytes + offsetof(struct detour_code, trampoline)) == PACIASP)
-		emit_word(out, 0xd50323bf);					 /* autiasp */
+	uint32_t landing = word_of(out->bytes + offsetof(struct detour_code, trampoline));
+
+	if (signs_return_address(landing))
+		emit_word(out, landing | 0x80); /* autiasp or autibsp */
 	emit_relative(out, 0x58000010, 5, 19, FIELD_OF(out, own_callers_start)); /* ldr x16 */
 	emit_relative(out, 0x58000011, 5, 19, FIELD_OF(out, own_callers_bytes)); /* ldr x17 */
-	emit_word(out, 0xcb1003d0);					  /* sub x16, x30, x16 */
-	emit_word(out, 0xeb11021f);					  /* cmp x16, x17 */
-	emit_relative(out, 0x54000003, 5, 19, FIELD_OF(out, trampoline)); /* b.lo */
+	emit_word(out, 0xcb1003d0);			       /* sub x16, x30, x16 */
+	emit_word(out, 0xeb11021f);			       /* cmp x16, x17 */
+	emit_relative(out, 0x54000002, 5, 19, here(out) + 20); /* b.hs past the next four */
+	emit_word(out, 0xb85fc3d0);			       /* ldur w16, [x30, -4] */
+	emit_word(out, 0x531a7e10);			       /* lsr w16, w16, 26 */
+	emit_word(out, 0x7100961f);			       /* cmp w16, the opcode of bl */
+	emit_relative(out, 0x54000000, 5, 19, FIELD_OF(out, trampoline)); /* b.eq */
 	emit_relative(out, 0x58000010, 5, 19, FIELD_OF(out, hook));	  /* ldr x16 */
 	emit_word(out, 0xd61f0200);					  /* br x16 */
 	(void)detour;
@@ -230,7 +252,10 @@ static bool move_prologue(struct detour *detour, const uint8_t *prologue, struct
 /* An indirect call must land on bti or paciasp, so the patch comes after that. */
 static size_t landing_bytes(const uint8_t *prologue)
 {
-	return word_of(prologue) == PACIASP || (word_of(prologue) & ~0xc0u) == 0xd503241f ? 4 : 0;
+	return signs_return_address(word_of(prologue)) ||
+			       (word_of(prologue) & ~0xc0u) == 0xd503241f ?
+		       4 :
+		       0;
 }
 
 #endif

@@ -15,9 +15,9 @@ enum { DETOUR_REACH_BYTES = 120 << 20, PROLOGUE_BYTES = 8, WRITTEN_BYTES = 4 };
 #endif
 
 struct detour_code {
-	uint8_t dispatch[32]; /* goes to the hook, or for the module's own calls to the trampoline
+	uint8_t dispatch[48]; /* goes to the hook, or for the module's own calls to the trampoline
 			       */
-	uint8_t trampoline[64];
+	uint8_t trampoline[48];
 	uint64_t hook, own_callers_start, own_callers_bytes, magic;
 };
 

@@ -305,7 +305,8 @@ bool process_copy_take(int64_t pid, const struct copy_options *options, struct p
 		return false;
 	taking.page_map_bytes = page_map_bytes(&taking.remote);
 	copy->fork = fork_prepare(&taking.remote);
-	bool is_well = tracer_run(pause_and_copy, &taking, why) && finish_copy(&taking, why);
+	bool is_well = remote_await_threads(&taking.remote, why) &&
+		       tracer_run(pause_and_copy, &taking, why) && finish_copy(&taking, why);
 
 	if (!is_well)
 		process_copy_release(copy, why);

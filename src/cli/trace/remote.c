@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/proc_stat.h"
 #include "base/texts.h"
 #include "cli/common/array.h"
 #include "cli/os/proc.h"
@@ -191,6 +192,36 @@ bool remote_has_stack_room(const struct remote *remote, const struct registers *
 			 (registers->thread_pointer > registers->stack_pointer &&
 			  registers->thread_pointer < stack->end &&
 			  registers->stack_pointer - stack->start > NEEDED_BYTES));
+}
+
+static bool is_uninterruptible(pid_t pid, int64_t tid)
+{
+	struct proc_stat stat;
+
+	return proc_stat_read_thread(pid, tid, &stat) && stat.is_uninterruptible;
+}
+
+bool remote_await_threads(const struct remote *remote, struct refusal *why)
+{
+	const char *sleeps = "voluntary_ctxt_switches:";
+	int64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + STOP_SECONDS * NS_PER_SECOND;
+	struct pid_list threads = proc_threads(remote->pid);
+	bool is_well = true;
+
+	for (size_t i = 0; is_well && threads.count > 1 && i < threads.count; i++) {
+		pid_t tid = (pid_t)threads.pids[i];
+
+		if (!is_uninterruptible(remote->pid, tid))
+			continue;
+		for (long before = tracee_status(tid, sleeps);
+		     is_well && is_uninterruptible(remote->pid, tid) &&
+		     tracee_status(tid, sleeps) == before;
+		     usleep(1000))
+			is_well = os_clock_ns(CLOCK_MONOTONIC) < deadline_ns ||
+				  tracee_refuse(tid, ETIMEDOUT, why);
+	}
+	free(threads.pids);
+	return is_well;
 }
 
 static bool is_stopped(const struct remote *remote, pid_t tid, size_t hint)

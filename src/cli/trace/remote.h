@@ -39,5 +39,11 @@ const struct region *remote_module(const struct remote *remote, const char *modu
 /* Whether a call can be made on a thread's own stack. */
 bool remote_has_stack_room(const struct remote *remote, const struct registers *registers);
 
+/*
+ * A thread that waits for a disk or for its child of vfork cannot stop, and would keep all others
+ * paused. Call this beforehand: it waits until each such thread has moved on.
+ */
+bool remote_await_threads(const struct remote *remote, struct refusal *why);
+
 /* Only within tracer_run. See resume_all. */
 bool remote_stop_all(struct remote *remote, struct refusal *why);

@@ -11,7 +11,7 @@
 #include "base/os.h"
 #include "cli/os/proc.h"
 
-enum { STOP_SECONDS = 2, CALL_SECONDS = 10, SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
+enum { CALL_SECONDS = 10, SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
 
 long tracee_status(pid_t tid, const char *key)
 {
@@ -255,7 +255,7 @@ bool tracee_refuse(pid_t tid, int error, struct refusal *why)
 	case ETIMEDOUT:
 		return refuse(why,
 			      "thread %d does not respond, as when it is frozen or waits for a "
-			      "disk: try again later",
+			      "disk or a child of vfork: try again later",
 			      tid);
 	default:
 		return refuse(why, "tracing thread %d failed: %s", tid, strerror(error));

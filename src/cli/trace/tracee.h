@@ -7,6 +7,8 @@
 #include "cli/trace/refusal.h"
 #include "cli/trace/registers.h"
 
+enum { STOP_SECONDS = 2 };
+
 struct tracee {
 	pid_t tid;
 	bool is_in_job_stop; /* the process was stopped by a signal, and stays so */

@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "preload/backend/native_api.h"
-#include "preload/backend/table.h"
+#include "preload/sys/loader.h"
 
 /* clang-format off */
 #define AS_NAME(name, parameters, arguments, alignment) #name,
@@ -31,11 +30,6 @@ bool cxx_operators_are_replaced(const struct link_map *definer)
 {
 	const struct link_map *self = loader_own_module();
 
-	/* Blocks from before an attach reach our delete, so theirs must be the same as free. */
-	if (loader_is_attached())
-		return definer && cxx_plugin_has_own_operators(definer) &&
-		       !(definer == backend.map &&
-			 (backend.kind == BACKEND_JEMALLOC || native_api_is_defined_by(definer)));
 	for (const struct link_map *map = definer; map; map = map->l_next)
 		if (map == self)
 			return true;

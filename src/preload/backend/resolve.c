@@ -15,11 +15,21 @@
  * any after an attach.
  */
 static struct {
+	void *(*malloc)(size_t size);
 	void *(*calloc)(size_t count, size_t size);
 	void *(*realloc)(void *base, size_t size);
 	int (*posix_memalign)(void **base, size_t alignment, size_t size);
 	size_t (*usable_size)(void *base);
 } other;
+
+static void *other_malloc(size_t size)
+{
+	struct tls_pause pause = tls_pause(MODE_IN_BACKEND);
+	void *base = other.malloc(size);
+
+	tls_resume(pause);
+	return base;
+}
 
 static void *other_calloc(size_t count, size_t size)
 {
@@ -57,8 +67,11 @@ static size_t other_usable_size(void *base)
 	return bytes;
 }
 
-static void wrap_other(void)
+static void wrap_other(bool with_malloc)
 {
+	other.malloc = backend.malloc;
+	if (with_malloc)
+		backend.malloc = other_malloc;
 	other.calloc = backend.calloc;
 	other.realloc = backend.realloc;
 	other.posix_memalign = backend.posix_memalign;
@@ -130,6 +143,12 @@ static void *program_function(const char *name)
 			      name);
 }
 
+/* An attach hooks libc's own definition, which comes after any wrapper. */
+static void *system_function(const char *name)
+{
+	return loader_is_attached() ? loader_address(backend.libc, name) : loader_next(name);
+}
+
 void backend_resolve(void)
 {
 	const struct link_map *self = loader_own_module();
@@ -156,8 +175,8 @@ void backend_resolve(void)
 	backend.posix_memalign = loader_next("posix_memalign");
 	backend.memalign = loader_next("memalign");
 	backend.aligned_alloc = loader_next("aligned_alloc");
-	backend.prctl = loader_next("prctl");
-	backend.syscall = loader_next("syscall");
+	backend.prctl = system_function("prctl");
+	backend.syscall = system_function("syscall");
 	backend.usable_size = loader_address(backend.map, "malloc_usable_size");
 	const struct link_map *jemalloc = loader_module_defining(rest, "mallocx");
 
@@ -172,7 +191,7 @@ void backend_resolve(void)
 	if (kind == BACKEND_JEMALLOC)
 		backend.free_sized = loader_address(backend.map, "sdallocx");
 	if (kind == BACKEND_OTHER || loader_is_attached())
-		wrap_other();
+		wrap_other(kind == BACKEND_OTHER && loader_is_attached());
 	backend.is_light = config.options.is_light;
 	/* With no header to tell a size, the answer is the one that the program would get. */
 	if (backend.is_light && !backend.usable_size)
@@ -195,7 +214,9 @@ void backend_resolve(void)
 	const struct link_map *definer = cxx_first_definer();
 
 	backend.host_lacks_cxx = !definer;
-	backend.new_is_replaced = backend.ahead || cxx_operators_are_replaced(definer);
+	/* An attach hooks no operator that is replaced. */
+	backend.new_is_replaced =
+		!loader_is_attached() && (backend.ahead || cxx_operators_are_replaced(definer));
 	backend.new_is_ours = !backend.new_is_replaced;
 	if (!backend.new_is_replaced)
 		backend.new_fast_limit = backend.fast_limit;

@@ -3,11 +3,10 @@
 #include <string.h>
 
 #include "base/human.h"
-#include "base/texts.h"
 #include "ledger/note.h"
-#include "preload/backend/cxx_symbols.h"
 #include "preload/backend/resolve.h"
 #include "preload/hooks/arenas.h"
+#include "preload/hooks/attach_choice.h"
 #include "preload/hooks/exit_fork.h"
 #include "preload/hooks/signal.h"
 #include "preload/state/side_stack.h"
@@ -43,42 +42,13 @@ static void start_again(struct process *process)
 	config_describe(ledger);
 }
 
-static bool has_any_of(const char *name, const char *const *parts)
-{
-	while (*parts && !strstr(name, *parts))
-		parts++;
-	return *parts;
-}
-
-/* A module after libc may have been loaded by dlopen, for itself alone, and may go again. */
-static void add_detour(const char *name)
-{
-	/*
-	 * The program may have seen its signal handlers already, so we cannot stand in for a
-	 * default. The rest are aliases, or have nothing to do in light mode.
-	 */
-	static const char *const needless[] = { "signal",  "sigaction", "heapledger",
-						"__libc_", "__lsan_",	"usable",
-						"sallocx", "nallocx",	NULL };
-	/* Where the allocator lacks these, libc's serve a heap that is not the program's. */
-	static const char *const optional[] = { "valloc", "cfree", NULL };
-	const struct link_map *map = loader_first_module();
-
-	while (!loader_symbol(map, name) && map != backend.libc)
-		map = map->l_next;
-	if (has_any_of(name, needless) || (has_any_of(name, optional) && map != backend.map) ||
-	    (starts_with(name, "_Z") && (backend.new_is_replaced || map != cxx_first_definer())))
-		return;
-	detours_add(map, name, loader_address(loader_own_module(), name));
-}
-
 void attached_list_detours(const char *const *settings)
 {
 	if (config.is_attached)
 		return;
 	config_attach(settings);
 	backend_resolve();
-	loader_visit_own_exports(add_detour);
+	attach_choose_exports();
 	arenas_redirect();
 	native_calls_redirect();
 }
@@ -104,6 +74,10 @@ bool attached_begin(const char *const *settings)
 		start_again(process_peek());
 	ledger->extension->attach_ns = ledger->view.header->last_active_ns;
 	note_time(ledger, "attach_time");
+	if (attach_misses_operators())
+		note_set(
+			ledger, NOTE_WARNING, "operators",
+			"its allocator has an operator new of its own, whose blocks may not be counted");
 	return true;
 }
 

@@ -1,6 +1,7 @@
 library_sources += files(
   'api.c',
   'arenas.c',
+  'attach_choice.c',
   'attach_entry.c',
   'attached.c',
   'copy.c',

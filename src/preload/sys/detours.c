@@ -48,6 +48,16 @@ void detours_add(const struct link_map *map, const char *name, void *hook)
 	memcpy(detour->name, name, strnlen(name, sizeof(detour->name) - 1));
 }
 
+void detours_remove(uintptr_t entry)
+{
+	struct detour *detour = find(entry);
+
+	if (detour == detours + detour_count)
+		return;
+	*detour = detours[--detour_count];
+	detours[detour_count].entry = 0;
+}
+
 void detours_describe(struct attach_request *request)
 {
 	request->detours = (uintptr_t)detours;

@@ -9,6 +9,7 @@
 
 /* Notes a function, if `map` defines it. Of several names for one, the shortest has its way. */
 void detours_add(const struct link_map *map, const char *name, void *hook);
+void detours_remove(uintptr_t entry);
 
 /* Tells the command where the list is. */
 void detours_describe(struct attach_request *request);

@@ -296,6 +296,7 @@ size_t loader_segments(const struct link_map *map, const ElfW(Phdr) * *segments)
 void loader_start(void)
 {
 	find_object = (find_object_fn *)loader_next("_dl_find_object");
+	startup_module_count = 0;
 	/* After an attach, those beyond the loader itself may have come from dlopen. */
 	for (const struct link_map *map = loader_first_module(); map; map = map->l_next) {
 		startup_module_count++;
