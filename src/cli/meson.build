@@ -10,7 +10,7 @@ foreach name : [
   'libdeflate',
   'libzstd',
 ] + (host_machine.cpu_family() == 'x86_64' ? ['capstone'] : [])
-  found = dependency(name, required: get_option('tests'))
+  found = dependency(name, required: get_option('tests'), include_type: 'system')
   command_libraries += found
   if not found.found()
     missing_libraries += name

@@ -24,7 +24,8 @@ endforeach
 executable(
   'server-own',
   'server.cc',
-  cpp_args: ['-fno-builtin', '-DHAS_OWN_FUNCTIONS', '-Wno-sized-deallocation'],
+  cpp_args: ['-fno-builtin', '-DHAS_OWN_FUNCTIONS']
+  + meson.get_compiler('cpp').get_supported_arguments('-Wno-sized-deallocation'),
   dependencies: dependency('threads'),
 )
 shared_module('plugin', 'plugin.c', c_args: '-fno-builtin', link_args: '-Wl,-z,now')

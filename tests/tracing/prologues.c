@@ -66,7 +66,7 @@ int main(void)
 	*page = WORD;
 	sem_init(&has_faulted, 0, 0);
 	sem_init(&may_resume, 0, 0);
-	signal(SIGSEGV, await_resume);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = await_resume }, NULL);
 	sigaction(SIGUSR1,
 		  &(struct sigaction){ .sa_handler = await_resume, .sa_flags = SA_ONSTACK }, NULL);
 	pthread_create(&caller, NULL, call_all, NULL);

@@ -30,6 +30,9 @@
 #include <unistd.h>
 #include <vector>
 
+// clang declares this only with a flag.
+void operator delete(void *block, size_t bytes) noexcept;
+
 #ifdef HAS_OWN_FUNCTIONS
 // The other operators stay the allocator's. The padding puts the heap nearer than any other gap.
 void *operator new(size_t bytes)

@@ -113,7 +113,8 @@ def test_each_way_to_allocate_counts_once(allocator):
 
 
 def beside(shim, allocator=""):
-    return Server(env={**os.environ, "LD_PRELOAD": f"{BUILD}/tests/tracing/lib{shim}.so {allocator}"})
+    preload = f"{BUILD}/tests/tracing/lib{shim}.so {allocator}"
+    return Server(env={**os.environ, "LD_PRELOAD": preload})
 
 
 def check_counts_once(server, way):

@@ -102,6 +102,10 @@ static bool serve(int64_t pid, bool is_root, bool is_tree, const char *library,
 	bool is_answered = load_and_ask((pid_t)pid, library, &request, &pauses, &why);
 	const char *problem = is_answered ? problem_of(pid, &request) : why.text;
 
+	/* A ledger that not all calls reach would have wrong figures. */
+	if (!is_answered && attaches && request.is_recording)
+		load_and_ask((pid_t)pid, library, &(struct attach_request){ .verb = VERB_DETACH },
+			     &pauses, &(struct refusal){ 0 });
 	if (problem && (is_answered ? !is_tree || request.answer != ATTACH_NOT_NEEDED :
 				      is_root || proc_has_memory(pid)))
 		return !cli_fail("cannot %s process %ld: %s",

@@ -266,7 +266,8 @@ static bool stop_and_ask(void *context, struct refusal *why)
 bool load_and_ask(pid_t pid, const char *library, struct attach_request *request,
 		  struct pauses *pauses, struct refusal *why)
 {
-	struct visit visit = { .request = request, .patches = { &visit.remote, &visit.thread } };
+	struct visit visit = { .request = request,
+			       .patches = { .remote = &visit.remote, .thread = &visit.thread } };
 
 	if (!remote_begin(pid, &visit.remote, why))
 		return false;
@@ -282,9 +283,5 @@ bool load_and_ask(pid_t pid, const char *library, struct attach_request *request
 	*pauses = (struct pauses){ visit.pause_ns, visit.patches.pause_ns };
 	free(visit.parcel);
 	remote_end(&visit.remote);
-	/* A ledger that not all calls reach would have wrong figures. */
-	if (!is_well && request->verb == VERB_ATTACH && request->is_recording)
-		load_and_ask(pid, NULL, &(struct attach_request){ .verb = VERB_DETACH }, pauses,
-			     &(struct refusal){ 0 });
 	return is_well;
 }
