@@ -1,6 +1,8 @@
 /* Unwinds the threads of the copy, to tell which function each word of a stack belongs to. */
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,6 +11,7 @@
 #include "cli/common/cli.h"
 #include "cli/scan/image.h"
 #include "cli/symbols/debug_info.h"
+#include "cli/trace/registers.h"
 #include "report/user_frame.h"
 
 #ifdef __x86_64__
@@ -23,7 +26,8 @@ enum { MAX_FRAMES = 1024 };
 
 struct unwinding {
 	struct image *image;
-	const struct copied_thread *thread;
+	struct copied_thread thread; /* with the registers from which to go on */
+	bool has_crossed_signal;
 	struct thread_frame frames[MAX_FRAMES];
 	size_t frame_count;
 	bool is_in_exit;
@@ -57,7 +61,7 @@ static bool read_word(Dwfl *session, Dwarf_Addr address, Dwarf_Word *word, void 
 
 static bool set_registers(Dwfl_Thread *state, void *context)
 {
-	const struct copied_thread *thread = ((struct unwinding *)context)->thread;
+	const struct copied_thread *thread = &((struct unwinding *)context)->thread;
 
 	dwfl_thread_state_register_pc(state, thread->pc);
 	return dwfl_thread_state_registers(state, 0, thread->dwarf_register_count,
@@ -76,9 +80,29 @@ static void leave_exit(struct unwinding *unwinding, Dwfl_Frame *state, uint64_t 
 	/* Code that a signal has interrupted may have pointers in any register. */
 	unwinding->is_in_exit =
 		!is_exact && module &&
-		(module == image_module_at(unwinding->image, unwinding->thread->pc) ||
+		(module == image_module_at(unwinding->image, unwinding->thread.pc) ||
 		 module_is(&module->row, "libc.so libheapledger "));
 	unwinding->exit_depth = is_exact ? 0 : unwinding->frame_count;
+}
+
+/* On AArch64 the return from a handler has no unwind table, so we read the saved registers. */
+static bool cross_signal(struct unwinding *unwinding, uint64_t pc, uint64_t stack_pointer)
+{
+#ifdef __aarch64__
+	uint64_t saved = stack_pointer + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext),
+		 code;
+
+	image_read(unwinding->image, pc, &code, sizeof(code));
+	if (memcmp(&code, sigreturn_code, sizeof(code)) != 0)
+		return false;
+	image_read(unwinding->image, saved + offsetof(mcontext_t, regs),
+		   unwinding->thread.dwarf_registers, sizeof(unwinding->thread.dwarf_registers));
+	unwinding->thread.pc = image_word(unwinding->image, saved + offsetof(mcontext_t, pc));
+	return true;
+#else
+	(void)unwinding, (void)pc, (void)stack_pointer;
+	return false;
+#endif
 }
 
 static int add_frame(Dwfl_Frame *state, void *context)
@@ -99,7 +123,11 @@ static int add_frame(Dwfl_Frame *state, void *context)
 	if (unwinding->is_in_exit)
 		leave_exit(unwinding, state, frame.pc, is_exact);
 	unwinding->frames[unwinding->frame_count++] = frame;
-	return unwinding->frame_count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+	if (unwinding->frame_count == MAX_FRAMES)
+		return DWARF_CB_ABORT;
+	unwinding->has_crossed_signal =
+		cross_signal(unwinding, frame.pc + !is_exact, frame.stack_pointer);
+	return unwinding->has_crossed_signal ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
 
 /* The file is opened only when a frame lies in it. */
@@ -179,12 +207,15 @@ void threads_unwind(struct image *image)
 	for (size_t i = 0; i < image->copy.thread_count; i++) {
 		struct copied_thread *thread = &image->copy.threads[i];
 
-		unwinding.thread = thread;
+		unwinding.thread = *thread;
 		unwinding.is_in_exit = thread->inner_tid == image->exiting_tid;
 		unwinding.frame_count = unwinding.exit_depth = 0;
 		unwinding.frames[0] =
 			(struct thread_frame){ thread->pc, thread->stack_pointer, true };
-		dwfl_getthread_frames(session, (pid_t)thread->tid, add_frame, &unwinding);
+		do {
+			unwinding.has_crossed_signal = false;
+			dwfl_getthread_frames(session, (pid_t)thread->tid, add_frame, &unwinding);
+		} while (unwinding.has_crossed_signal);
 		size_t count = unwinding.frame_count ? unwinding.frame_count : 1;
 		struct thread_frame *frames =
 			cli_must(arena_array(&image->arena, count, sizeof(*frames)));
