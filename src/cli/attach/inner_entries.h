@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cli/attach/patch.h"
+#include "cli/attach/patch_list.h"
 
 /* A detour into whose patch a long branch leads, as from a retry loop; or NULL. */
 const struct detour *inner_entries_find_branch(const struct patches *patches);

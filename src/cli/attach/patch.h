@@ -1,17 +1,7 @@
 /* Puts the library's detours into a process, and takes them out. Only within tracer_run. */
 #pragma once
 
-#include "base/attach_format.h"
-#include "cli/trace/remote.h"
-
-struct patches {
-	struct remote *remote;
-	struct tracee *thread; /* it is stopped where calls can be made */
-	uint64_t address;      /* of the library's list */
-	struct detour list[MAX_DETOURS];
-	size_t count, placed_count;
-	int64_t pause_ns; /* of the other threads */
-};
+#include "cli/attach/patch_list.h"
 
 /* Reads the list that the library has described, and finds which patches are in place. */
 bool patches_read(struct patches *patches, const struct attach_request *request);
