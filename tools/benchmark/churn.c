@@ -203,14 +203,20 @@ static double run_alone(void)
 
 int main(int argc, char **argv)
 {
-	long wanted = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
+	long wanted = argc >= 3 ? strtol(argv[2], NULL, 10) : 0;
 
 	for (size_t i = 0; wanted > 0 && i < sizeof(modes) / sizeof(*modes); i++)
 		if (!strcmp(argv[1], modes[i].name))
 			mode = &modes[i];
 	if (!mode) {
-		fputs("usage: churn one|two|crowd|handoff|modules|realloc|sweep PAIRS\n", stderr);
+		fputs("usage: churn one|two|crowd|handoff|modules|realloc|sweep PAIRS [wait]\n",
+		      stderr);
 		return 2;
+	}
+	if (argc > 3) {
+		puts("ready");
+		fflush(stdout);
+		getchar();
 	}
 	pairs = wanted;
 	printf("%.2f\n", (mode->threads ? run_threads() : run_alone()) / (double)wanted);

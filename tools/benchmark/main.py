@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import attach
 import calls
 import corners
 import gates
@@ -17,6 +18,7 @@ from harness import Bench
 SECTIONS = {
     "calls": calls.time_calls,
     "instructions": calls.count_instructions,
+    "attach": attach.time_attached,
     "crowd": calls.time_crowd,
     "programs": programs.time_programs,
     "program-instructions": programs.count_instructions,
