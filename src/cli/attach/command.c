@@ -89,7 +89,7 @@ static const char *problem_of(int64_t pid, const struct attach_request *request)
 
 static struct phrase pause_text(int64_t pause_ns)
 {
-	return human_duration(ROUND_UP(pause_ns, NS_PER_SECOND / 1000));
+	return human_duration(ROUND_UP(pause_ns, NS_PER_MS));
 }
 
 /* In a tree, a process that has ended or needs nothing done is no failure. */

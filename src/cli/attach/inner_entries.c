@@ -43,11 +43,18 @@ static const struct detour *find_branch_in(const struct patches *patches, uint64
 	return found;
 }
 
+static bool has_detour(const struct patches *patches, const struct region *region)
+{
+	for (const struct detour *one = patches->list; one < patches->list + patches->count; one++)
+		if (one->entry >= region->start && one->entry < region->end)
+			return true;
+	return false;
+}
+
 /* A compiler moves a function's rare paths to the start of the module's code. */
 const struct detour *inner_entries_find_branch(const struct patches *patches)
 {
 	enum { COLD_BYTES = 64 << 10 };
-	const struct region *searched = NULL;
 	const struct detour *found = NULL;
 
 	for (size_t i = 0; !found && i < patches->count; i++) {
@@ -55,15 +62,10 @@ const struct detour *inner_entries_find_branch(const struct patches *patches)
 
 		found = find_branch_in(patches, one->entry, one->entry + MAX(one->bytes, 1));
 	}
-	array_each(region, patches->remote->regions.list, patches->remote->regions.count) {
-		for (size_t i = 0; !found && searched != region && i < patches->count; i++) {
-			if (patches->list[i].entry - region->start >= region->end - region->start)
-				continue;
-			searched = region;
+	array_each(region, patches->remote->regions.list, patches->remote->regions.count)
+		if (!found && has_detour(patches, region))
 			found = find_branch_in(patches, region->start,
 					       MIN(region->end, region->start + COLD_BYTES));
-		}
-	}
 	return found;
 }
 

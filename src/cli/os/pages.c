@@ -73,7 +73,7 @@ static uint64_t scan_step(const struct pagemap *pagemap, uint64_t start, uint64_
 	for (int i = 0; i < run_count; i++) {
 		int64_t bytes = (int64_t)(runs[i].end - runs[i].start);
 
-		if (pagemap->on_run && (runs[i].categories & IS_PRESENT || !pagemap->skips_swap))
+		if (pagemap->on_run)
 			pagemap->on_run(pagemap->context, runs[i].start, runs[i].end);
 		if (!(runs[i].categories & IS_PRESENT)) {
 			count->swap_bytes += bytes;
@@ -113,7 +113,7 @@ static uint64_t read_step(const struct pagemap *pagemap, uint64_t start, uint64_
 			count->swap_bytes += (int64_t)page_bytes;
 		else
 			continue;
-		if (pagemap->on_run && (entries[i] >> BIT_PRESENT || !pagemap->skips_swap))
+		if (pagemap->on_run)
 			pagemap->on_run(pagemap->context, start + i * page_bytes,
 					start + (i + 1) * page_bytes);
 	}

@@ -11,7 +11,6 @@ struct pagemap {
 	 * though it is not resident. With this set, neither is counted.
 	 */
 	bool skips_shared;
-	bool skips_swap; /* on_run is not called for pages in swap */
 	bool has_failed;
 	/* Unless NULL, pages_count calls it for each run of pages that it counts, in order. */
 	void (*on_run)(void *context, uint64_t start, uint64_t end);
