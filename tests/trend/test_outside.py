@@ -74,6 +74,17 @@ def test_growth_outside_a_flat_heap_is_found_with_and_without_the_record_of_mapp
         assert answer["growth_bytes_per_second"] == approx(4 * MIB, rel=0.25)
 
 
+@pytest.mark.parametrize("changes, has_risen", [([32], True), ([25, 42, 50], False)])
+def test_heap_that_falls_as_far_as_it_rises_does_not_explain_a_climb_of_rss(changes, has_risen):
+    levels = [10 * MIB, 40 * MIB] * 2
+    steps = [(0, levels[0])] + [(second, level) for i, second in enumerate(changes)
+                                for level in levels[i:i + 2]]
+    pid = killed([part("queue", "queue_push", steps, block=MIB),
+                  leak(MIB, function="map_pages", block=64 * KIB)], 64, mappings="off")
+    answer = finding(explain(pid), "resident_growth")
+    assert ("The heap rose too" in answer["text"]) == has_risen
+
+
 def test_address_space_that_is_never_touched_is_not_growth():
     with mapper(output="none") as program:
         for _ in range(60):

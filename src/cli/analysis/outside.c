@@ -144,18 +144,34 @@ static int64_t after_start(const struct verdict *verdict, int64_t since_ns)
 	return since_ns / 4 * 3 + verdict->judged_ns / 4;
 }
 
-/* By how much the floor of the heap rose in that time, or a finding says that memory did. */
+/*
+ * By how much the floor of the heap rose in that time. A floor that falls too moves by chance, so
+ * its largest fall does not count. The windows are equally long, since in noise a longer one would
+ * have a lower floor.
+ */
+static double floor_rise(const struct verdict *verdict, int64_t since_ns)
+{
+	int64_t from_ns = after_start(verdict, since_ns);
+	int64_t width_ns = verdict->judged_ns / 8 - since_ns / 8;
+	double first = 0, floor = 0, highest = 0, fall = 0;
+
+	for (int i = 0; i < 6; i++, from_ns += width_ns) {
+		floor = known(series_lowest_since(series_until(verdict->heap, from_ns + width_ns),
+						  from_ns));
+		first = i ? first : floor;
+		highest = fmax(highest, floor);
+		fall = fmax(fall, highest - floor);
+	}
+	/* The first window and the last are five eighths of the time apart. */
+	return (floor - first - fall) * 8 / 5;
+}
+
+/* By how much the heap rose in that time, or a finding says that memory did. */
 static double explained_rise(const struct verdict *verdict, int64_t since_ns)
 {
 	const struct summary_row *total = snapshot_global(verdict->snapshot);
-	struct series heap = series_until(verdict->heap, verdict->judged_ns);
 	double overhead = overhead_of(verdict->snapshot, known(total->current_count)) /
 			  fmax(known(total->current_bytes), 1);
-	/* The windows are equally long, since in noise a longer one would have a lower floor. */
-	struct series early = series_until(heap, since_ns / 8 * 5 + verdict->judged_ns / 8 * 3);
-	double of_floor =
-		known(series_lowest_since(heap, since_ns / 8 + verdict->judged_ns / 8 * 7)) -
-		known(series_lowest_since(early, after_start(verdict, since_ns)));
 	double of_heap = 0, of_mappings = 0;
 
 	array_each(one, verdict->findings, verdict->finding_count)
@@ -163,8 +179,7 @@ static double explained_rise(const struct verdict *verdict, int64_t since_ns)
 			of_mappings = known(one->bytes);
 		else if (finding_is_rising(one) && one->kind != FINDING_RESIDENT_GROWTH)
 			of_heap += known(one->bytes);
-	/* The two floors are five eighths of the time apart. */
-	return fmax(of_floor * 8 / 5, of_heap) * (1 + fmin(overhead, 2)) + of_mappings;
+	return fmax(floor_rise(verdict, since_ns), of_heap) * (1 + fmin(overhead, 2)) + of_mappings;
 }
 
 static void blame_resident_growth(const struct verdict *verdict, struct finding *finding)
