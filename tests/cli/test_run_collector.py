@@ -71,14 +71,18 @@ def test_max_peak_does_not_pass_after_a_reset_before_an_exec():
     assert "a reset" in heapledger("run", "--max-peak=1G", "sh", "-c", script, status=1).stderr
 
 
-KILLED_CHILDREN = (f"{SUBJECT} hold {9 * MIB} raise 13; "
-                   f"{repeated(299, f'{SUBJECT} hold {2 * MIB} raise 13')}")
+# Chance decides which child sweeps, so they die until the first is swept. It prints their number.
+KILLED_CHILDREN = f"""{SUBJECT} hold {9 * MIB} raise 13 & wait; count=1
+    while [ -e "$HEAPLEDGER_DIR/$!.ledger" ] || [ $count -lt 300 ]; do
+        {SUBJECT} hold {2 * MIB} raise 13; count=$((count + 1))
+    done; echo $count"""
 
 
 def test_killed_children_count_though_their_ledgers_are_swept(ledger_dir):
-    text = heapledger("run", "--max-peak=8M", "sh", "-c", KILLED_CHILDREN, status=1).stderr
-    assert processes(text, "subject", "dead") == 300 and "peaked at 9.00 MiB" in text
-    assert len(list(ledger_dir.iterdir())) < 200
+    done = heapledger("run", "--max-peak=8M", "sh", "-c", KILLED_CHILDREN, status=1)
+    assert processes(done.stderr, "subject", "dead") == int(done.stdout)
+    assert "peaked at 9.00 MiB" in done.stderr
+    assert len(list(ledger_dir.iterdir())) < int(done.stdout)
 
 
 def test_children_in_the_middle_of_an_exec_are_not_swept_as_dead():
@@ -88,9 +92,9 @@ def test_children_in_the_middle_of_an_exec_are_not_swept_as_dead():
 
 
 def test_swept_children_get_their_summaries(tmp_path):
-    heapledger("run", "--output", tmp_path / "all.json", "sh", "-c", KILLED_CHILDREN)
+    done = heapledger("run", "--output", tmp_path / "all.json", "sh", "-c", KILLED_CHILDREN)
     reasons = sorted(one["reason"] for one in read_dumps(tmp_path / "all.json"))
-    assert reasons == ["dead"] * 300 + ["exit"]
+    assert reasons == ["dead"] * int(done.stdout) + ["exit"]
 
 
 def test_a_killed_child_counts_though_a_stranger_sweeps_its_ledger(ledger_dir):

@@ -267,15 +267,26 @@ static int allocate_and_die(void *unused)
 	return kill(getpid(), SIGKILL);
 }
 
-/* So many that some of them sweep the ledgers of the others. */
+static pid_t die_on_stack(char *top)
+{
+	int status;
+	pid_t pid = waitpid(clone(allocate_and_die, top, SIGCHLD, NULL), &status, 0);
+
+	CHECK(pid > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+	return pid;
+}
+
+/* Chance decides which child sweeps, so they die until the ledger of the first is gone. */
 static void die_on_small_stacks(void)
 {
-	char *top = top_of_guarded_stack(6 << 10);
+	char *top = top_of_guarded_stack(6 << 10), first[4096];
 
 	churn(10);
-	for (int i = 0, status; i < 300; i++)
-		CHECK(waitpid(clone(allocate_and_die, top, SIGCHLD, NULL), &status, 0) > 0 &&
-		      WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+	snprintf(first, sizeof(first), "%s/%d.ledger", getenv("HEAPLEDGER_DIR"), die_on_stack(top));
+	for (int i = 0; access(first, F_OK) == 0; i++) {
+		CHECK(i < 10000);
+		die_on_stack(top);
+	}
 }
 
 /* Each forks the next and leaves. The last frees a block of the first, and keeps its own. */

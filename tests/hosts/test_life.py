@@ -191,7 +191,7 @@ def test_new_child_can_leave_on_as_small_a_stack_as_documented(stage, output):
 
 def test_child_on_a_small_stack_can_sweep_and_hand_in(stage, ledger_dir, tmp_path):
     stage.play("children", "die_on_small_stacks", collect=tmp_path / "absent").check()
-    assert 0 < len(list(ledger_dir.iterdir())) < 200
+    assert len(list(ledger_dir.iterdir())) >= 16
 
 
 def test_vfork_child_prints_nothing_and_ends_nothing(stage):
