@@ -1,44 +1,51 @@
-/*
- * For a PSS the kernel visits every resident page, and a shared page once for each process. That is
- * most of the work for a large tree, so several threads share it.
- */
 #include "cli/tree/pss.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
+#include <sys/param.h>
 
 #include "cli/resident/resident.h"
 
-enum { MOST_HELPERS = 3, MEMBERS_PER_HELPER = 16 };
+enum { MEMBERS_PER_HELPER = 16 };
 
-struct work {
-	const struct tree *tree;
-	atomic_size_t next;
-};
-
+/* The semaphore is posted once for each member, and at the end once more for each thread. */
 static void *read_members(void *argument)
 {
-	struct work *work = argument;
+	struct pss_reading *reading = argument;
 
-	for (size_t i = work->next++; i < work->tree->count; i = work->next++) {
-		struct process_row *row = work->tree->members[i].row;
+	for (;;) {
+		if (sem_wait(&reading->work) < 0)
+			continue;
+		size_t i = reading->taken++;
+
+		if (i >= reading->offered)
+			return NULL;
+		struct process_row *row = reading->tree->members[i].row;
 
 		if (row->rss_bytes != FIGURE_NULL)
-			row->pss_bytes = resident_pss_bytes(row->pid, work->tree->insists);
+			row->pss_bytes = resident_pss_bytes(row->pid, reading->tree->insists);
 	}
-	return NULL;
 }
 
-void pss_read(struct tree *tree)
+void pss_offer(struct pss_reading *reading, const struct tree *tree)
 {
-	struct work work = { .tree = tree };
-	pthread_t helpers[MOST_HELPERS];
-	size_t count = 0;
+	if (!reading->tree) {
+		reading->tree = tree;
+		sem_init(&reading->work, 0, 0);
+	}
+	for (; reading->offered < tree->count; sem_post(&reading->work))
+		reading->offered++;
+	if (reading->helper_count < MIN(MOST_PSS_HELPERS, tree->count / MEMBERS_PER_HELPER) &&
+	    !pthread_create(&reading->helpers[reading->helper_count], NULL, read_members, reading))
+		reading->helper_count++;
+}
 
-	while (count < MOST_HELPERS && count < tree->count / MEMBERS_PER_HELPER &&
-	       !pthread_create(&helpers[count], NULL, read_members, &work))
-		count++;
-	read_members(&work);
-	while (count)
-		pthread_join(helpers[--count], NULL);
+void pss_finish(struct pss_reading *reading)
+{
+	if (!reading->tree)
+		return;
+	for (size_t i = 0; i <= reading->helper_count; i++)
+		sem_post(&reading->work);
+	read_members(reading);
+	while (reading->helper_count)
+		pthread_join(reading->helpers[--reading->helper_count], NULL);
+	sem_destroy(&reading->work);
 }

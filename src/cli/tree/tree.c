@@ -120,21 +120,25 @@ static bool finish(struct tree *tree)
 /* Releases the census. Returns false, without a word, if no process of the tree has a ledger. */
 static bool read_from(struct tree *tree, struct census *census, struct node *root)
 {
+	struct pss_reading pss = { 0 };
+
 	members_reserve(tree, census->count);
 	for (struct node *node = root; node; node = lineage_next(root, node)) {
 		if (node->in_proc && node->pid == getpid())
 			continue;
 		census_ask_process(census, node);
 		node->member = add_node(tree, node, root);
-		if (node->member)
-			member_join_family(tree, node->member, origin_of(node, root));
+		if (!node->member)
+			continue;
+		member_join_family(tree, node->member, origin_of(node, root));
+		if (pss.tree || node->member->snapshot)
+			pss_offer(&pss, tree);
 	}
 	if (root)
 		tree->root = (struct tree_root){ root->own_pid, root->ticks,
 						 root->ledger ? root->ledger->header.start_ns : 0 };
 	census_release(census);
-	if (has_figures(tree))
-		pss_read(tree);
+	pss_finish(&pss);
 	if (finish(tree))
 		return true;
 	tree_release(tree);
