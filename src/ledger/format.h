@@ -103,8 +103,11 @@ struct account {
  */
 enum scope { SCOPE_GLOBAL, SCOPE_POOL, SCOPE_ACCOUNT, SCOPE_USER, SCOPE_HOST, SCOPES };
 
-/* Rows of these scopes are in no summary. The first two only give a figure its history. */
-enum { SCOPE_RESIDENT = SCOPES, SCOPE_MAPPED, SCOPE_WITHDRAWN };
+/*
+ * Rows of these scopes are in no summary. Unless withdrawn, they only give a figure its history.
+ * The sum of an interpreter's objects is its row's `reserved`.
+ */
+enum { SCOPE_RESIDENT = SCOPES, SCOPE_MAPPED, SCOPE_WITHDRAWN, SCOPE_OBJECTS };
 
 /* The extremes of a number of bytes during the epoch of the history that is still open. */
 struct gauge {

@@ -19,7 +19,7 @@ static inline bool gauge_row_has_history(const struct row *row)
 	uint32_t scope = row->record.key[ROW_SCOPE];
 
 	return scope == SCOPE_GLOBAL || scope == SCOPE_RESIDENT || scope == SCOPE_MAPPED ||
-	       (scope == SCOPE_POOL && !row->record.key[ROW_EVENT]);
+	       scope == SCOPE_OBJECTS || (scope == SCOPE_POOL && !row->record.key[ROW_EVENT]);
 }
 
 /* The subject is a row or a stack. */

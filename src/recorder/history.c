@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "count/create.h"
+#include "ledger/registry.h"
 
 _Static_assert(HISTORY_EPOCHS <= UINT8_MAX, "a slot's number fits in a byte");
 
@@ -115,6 +116,27 @@ static void join(struct history *history, struct ledger *ledger, ref subject, in
 						   past_bytes });
 	series->record.key[SERIES_SUBJECT] = subject;
 	gauge_of(ledger_at(ledger, subject))->series = series->own_ref;
+}
+
+struct row *history_row_of_sum(struct ledger *ledger, uint32_t scope, struct row *_Atomic *known)
+{
+	ref at = *known ? 0 : registry_row(ledger, scope, 0, 0);
+
+	if (at)
+		*known = ledger_at(ledger, at);
+	return *known;
+}
+
+void history_add_objects(struct history *history, struct ledger *ledger, int64_t bytes)
+{
+	struct row *row = history_row_of_sum(ledger, SCOPE_OBJECTS, &history->objects_row);
+
+	if (!row)
+		return;
+	int64_t level_bytes = row->reserved.of[BYTES] += bytes;
+
+	counter_raise(&row->gauge.high_bytes, level_bytes);
+	counter_lower(&row->gauge.low_bytes, level_bytes);
 }
 
 void history_offer_stack(struct history *history, struct ledger *ledger, ref at,

@@ -15,6 +15,7 @@
 struct history {
 	/* A stack that holds no more than this need not ask for a series. */
 	_Atomic int64_t refused_bytes;
+	struct row *_Atomic objects_row;
 	struct lock lock;	   /* it guards the rest, and is only ever tried */
 	struct timeline *timeline; /* NULL until an epoch has closed, or a stack has joined */
 	ref rows;		   /* those that have history, linked through their gauges */
@@ -29,6 +30,12 @@ struct history {
 /* Notes the time of a call that is about to change a level, and closes the open epoch if it is
  * over. */
 void history_note_activity(struct history *history, struct ledger *ledger, int64_t now_ns);
+
+/* The row of SCOPE_MAPPED or SCOPE_OBJECTS, which is kept in `known`. NULL if there is no room. */
+struct row *history_row_of_sum(struct ledger *ledger, uint32_t scope, struct row *_Atomic *known);
+
+/* Adds to the sum of the objects, since only the largest of their stacks have a series. */
+void history_add_objects(struct history *history, struct ledger *ledger, int64_t bytes);
 
 /* Gives a stack a series, if there is room or it holds far more than the weakest. Pin the stack. */
 void history_offer_stack(struct history *history, struct ledger *ledger, ref stack,

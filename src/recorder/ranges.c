@@ -1,7 +1,5 @@
 #include "recorder/ranges.h"
 
-#include "ledger/registry.h"
-
 /* A range as it was in one version of its tree. */
 struct found {
 	tree_version version;
@@ -60,15 +58,13 @@ static void note_mapped_bytes(struct range_table *table, int64_t bytes, bool is_
 {
 	struct ledger *ledger = table->stacks->ledger;
 	int64_t level_bytes = atomic_fetch_add(&ledger->view.header->mapped_bytes, bytes) + bytes;
-	ref at = table->mapped_row ? 0 : registry_row(ledger, SCOPE_MAPPED, 0, 0);
+	struct row *row = history_row_of_sum(ledger, SCOPE_MAPPED, &table->mapped_row);
 
-	if (at)
-		table->mapped_row = ledger_at(ledger, at);
-	if (!table->mapped_row)
+	if (!row)
 		return;
-	counter_raise(&table->mapped_row->gauge.high_bytes, level_bytes);
+	counter_raise(&row->gauge.high_bytes, level_bytes);
 	if (!is_move)
-		counter_lower(&table->mapped_row->gauge.low_bytes, level_bytes);
+		counter_lower(&row->gauge.low_bytes, level_bytes);
 }
 
 /* Changes the figures of a range's stack by so many ranges and bytes. */

@@ -147,9 +147,12 @@ static const struct series_record *series_of(const struct ledger_view *view, str
 
 static enum series_scope scope_of(const struct row *row)
 {
-	if (row->record.key[ROW_SCOPE] >= SCOPES)
-		return row->record.key[ROW_SCOPE] == SCOPE_RESIDENT ? SERIES_RESIDENT :
-								      SERIES_MAPPED;
+	uint32_t scope = row->record.key[ROW_SCOPE];
+
+	if (scope >= SCOPES)
+		return scope == SCOPE_RESIDENT ? SERIES_RESIDENT :
+		       scope == SCOPE_MAPPED   ? SERIES_MAPPED :
+						 SERIES_OBJECTS;
 	return row->record.key[ROW_SUBJECT] ? SERIES_POOL :
 	       row->record.key[ROW_EVENT]   ? SERIES_EVENT :
 					      SERIES_GLOBAL;

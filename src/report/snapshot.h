@@ -41,6 +41,7 @@ enum series_scope {
 	SERIES_OBJECT,
 	SERIES_RESIDENT, /* RSS */
 	SERIES_MAPPED,	 /* the sum of the mappings */
+	SERIES_OBJECTS,	 /* the sum of the objects */
 	SERIES_SCOPES
 };
 

@@ -10,8 +10,9 @@ const char *const reason_words[REASONS + 1] = {
 	"api", "signal", "threshold", "exit", "live", "dead"
 };
 const char *const state_words[PROCESS_STATES + 1] = { "running", "dead", "exited" };
-const char *const scope_words[SERIES_SCOPES + 1] = { "global",	"pool",	  "event",    "stack",
-						     "mapping", "object", "resident", "mapped" };
+const char *const scope_words[SERIES_SCOPES + 1] = { "global",	 "pool",    "event",
+						     "stack",	 "mapping", "object",
+						     "resident", "mapped",  "objects" };
 const char *const trend_words[TREND_KINDS + 1] = { "unknown", "steady", "growing" };
 
 const char *const leak_words[LEAK_KINDS + 1] = { "direct", "indirect", "cycle" };

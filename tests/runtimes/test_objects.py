@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from functools import cache
 
 import pytest
@@ -93,6 +94,20 @@ def test_objects_are_in_no_heap_total(tmp_path):
     on, off = (DEBIAN.dump(tmp_path, SCRIPT, "plain", python=word) for word in ("on", "off"))
     assert total(on)[LIVE] == pytest.approx(total(off)[LIVE], rel=0.001)
     assert sum(one[LIVE] for one in on["tables"]["memory_objects"]) > total(on)[LIVE]
+
+
+def test_objects_of_more_lines_than_have_a_history_are_no_sudden_rise(tmp_path):
+    (tmp_path / "app.py").write_text("import sys; kept = []\n" +
+                                     "kept.append([bytes(223) for _ in range(100)])\n" * 1000 +
+                                     "for request in sys.stdin: print('ok', flush=True)\n")
+    start = time.monotonic()
+    with Server(DEBIAN.program, tmp_path / "app.py", env=preloaded(stacks="64K")) as server:
+        time.sleep(max(2.5, 3 * (time.monotonic() - start)))
+        findings = json.loads(heapledger("explain", "--format=json", server.pid).stdout)["findings"]
+        tables = json.loads(heapledger("report", "--format=json", server.pid).stdout)["tables"]
+    assert "final_spike" not in [one["kind"] for one in findings]
+    [*_, last] = [one for one in tables["memory_history"] if one["scope"] == "objects"]
+    assert last["low_bytes"] == sum(one[LIVE] for one in tables["memory_objects"]) > 15 << 20
 
 
 def test_with_pythonmalloc_each_object_is_counted_once_as_a_block(tmp_path):

@@ -8,7 +8,7 @@
 static void measure_heap(struct verdict *verdict)
 {
 	struct snapshot *snapshot = verdict->snapshot;
-	struct error_sum error = { 0 };
+	struct error_sum error = error_of_objects(snapshot);
 
 	verdict->heap = series_find(snapshot, SERIES_GLOBAL);
 	verdict->heap_bytes = snapshot_global(snapshot)->current_bytes;
@@ -16,14 +16,12 @@ static void measure_heap(struct verdict *verdict)
 	verdict->heap_trend = trend_in(snapshot, verdict->heap);
 	if (!snapshot->tables[TABLE_OBJECTS].count)
 		return;
-	table_each(const struct stack_row, object, snapshot, TABLE_OBJECTS) {
+	table_each(const struct stack_row, object, snapshot, TABLE_OBJECTS)
 		figure_add(&verdict->heap_bytes, object->current_bytes);
-		error_sum_add(&error, object->current_bytes_error, object->samples);
-	}
 	error_sum_add(&error, verdict->heap_error_bytes, -1);
 	verdict->heap_error_bytes = error_sum_total(error);
 	if (verdict->heap.count)
-		verdict->heap = series_sum_of_scopes(snapshot, SERIES_GLOBAL, SERIES_OBJECT);
+		verdict->heap = series_sum_of_scopes(snapshot, SERIES_GLOBAL, SERIES_OBJECTS);
 	verdict->heap_trend = trend_of(
 		series_until(verdict->heap, verdict->judged_ns),
 		whole_bytes(fmax(known(verdict->heap_error_bytes), TREND_COUNTED_ERROR_BYTES)));

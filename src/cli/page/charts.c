@@ -25,7 +25,7 @@ static const struct chart_spec {
 	{ SERIES_STACK, SERIES_GLOBAL, "stack", "By line", "live" },
 	{ SERIES_POOL, SERIES_GLOBAL, "pool", "By pool", "live" },
 	{ SERIES_EVENT, SERIES_GLOBAL, "event", "By event", "live" },
-	{ SERIES_OBJECT, SERIES_OBJECT, "object", "Outside the heap: Python's objects by line",
+	{ SERIES_OBJECT, SERIES_OBJECTS, "object", "Outside the heap: Python's objects by line",
 	  "objects" },
 	{ SERIES_MAPPING, SERIES_MAPPED, "mapping", "Outside the heap: mappings by line",
 	  "mapped" },
@@ -216,12 +216,9 @@ static void add_ends(struct charts *charts)
 
 		if (bytes <= 0)
 			continue;
-		struct curve *curve = curve_of_stack(charts, scope, merged, stack, creates);
-
-		/* The objects have no total but the sum of their curves. */
-		if (!curve && scope == SERIES_OBJECT)
-			curve = curve_of_stack(charts, scope, merged, NULL, true);
-		add_end(charts, curve, bytes);
+		add_end(charts, curve_of_stack(charts, scope, merged, stack, creates), bytes);
+		if (scope == SERIES_OBJECT)
+			add_end(charts, find_curve(charts, SERIES_OBJECTS, "", true), bytes);
 	}
 }
 
@@ -289,9 +286,7 @@ static json_t *chart_to_json(struct charts *charts, const struct chart_spec *spe
 	array_sort(scope->list, scope->count, sizeof(*scope->list), growing_and_then_largest);
 	while (count && !scope->list[count - 1].most_bytes)
 		count--;
-	struct curve total = spec->total_scope == spec->scope ?
-				     sum_of(charts, scope->list, scope->count) :
-				     *find_curve(charts, spec->total_scope, "", true);
+	struct curve total = *find_curve(charts, spec->total_scope, "", true);
 	struct curve shown = sum_of(charts, scope->list, count);
 	struct curve rest = sum_of(charts, scope->list + count, scope->count - count);
 

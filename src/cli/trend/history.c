@@ -65,6 +65,15 @@ struct trend trend_of_stacks(const struct snapshot *snapshot, struct series seri
 	return trend;
 }
 
+struct error_sum error_of_objects(const struct snapshot *snapshot)
+{
+	struct error_sum error = { 0 };
+
+	table_each(const struct stack_row, object, snapshot, TABLE_OBJECTS)
+		error_sum_add(&error, object->current_bytes_error, object->samples);
+	return error;
+}
+
 struct trend trend_in(const struct snapshot *snapshot, struct series series)
 {
 	enum series_scope scope = series.count ? series.epochs->scope : SERIES_GLOBAL;
@@ -77,6 +86,8 @@ struct trend trend_in(const struct snapshot *snapshot, struct series series)
 		if (stack && stack_table(snapshot, stack) != TABLE_MAPPINGS)
 			return trend_of_stacks(snapshot, series, row->current_bytes,
 					       row->current_bytes_error);
+	} else if (scope == SERIES_OBJECTS) {
+		error_bytes = MAX(error_bytes, error_sum_total(error_of_objects(snapshot)));
 	} else if (scope == SERIES_RESIDENT) {
 		error_bytes = RESIDENT_ERROR_BYTES;
 	} else if (scope <= SERIES_EVENT && snapshot_is_light(snapshot)) {

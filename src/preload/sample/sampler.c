@@ -139,6 +139,11 @@ static struct size_power *size_power_of(struct process *process, uint64_t size)
 	return &process_ledger(process)->extension->sizes[size ? 64 - __builtin_clzl(size) : 0];
 }
 
+static void add_objects(struct process *process, int64_t bytes)
+{
+	history_add_objects(&process->recorder.history, process_ledger(process), bytes);
+}
+
 struct sample *sampler_add(struct process *process, const struct sample_request *request,
 			   struct stack_handle stack, unsigned stride_shift, int64_t start_ns)
 {
@@ -160,7 +165,9 @@ struct sample *sampler_add(struct process *process, const struct sample_request 
 	struct sample_weight weight = sampler_weight_of(process, sample);
 
 	stacks_add(&process->recorder.stacks, stack, request->stack.thread, &weight);
-	if (!sample->is_object) {
+	if (sample->is_object) {
+		add_objects(process, weight.estimate[BYTES]);
+	} else {
 		struct size_power *power = size_power_of(process, request->size);
 
 		power->alloc_count += weight.estimate[COUNT] << stride_shift;
@@ -230,6 +237,8 @@ void sampler_release(struct sample *sample, bool is_temporary)
 	if (sample->stack.at)
 		remove_sample(process, sample, was_outside ? tls.state->thread_at : 0,
 			      is_temporary);
+	if (sample->is_object)
+		add_objects(process, -sampler_weight_of(process, sample).estimate[BYTES]);
 	samples_delete(sample);
 	if (was_outside)
 		tls_mark_outside();
