@@ -316,10 +316,11 @@ def test_valgrind_agrees_on_test_binaries(file, text, compiler, tmp_path):
     assert agreed_lost_bytes(tmp_path / "a", "--gtest_also_run_disabled_tests") == 40
 
 
-def test_a_block_lost_through_ctypes_is_shown_first():
-    text = gate("--max-leak=0", "/usr/bin/python3", "-c",
-                "import ctypes\ndef lose(): ctypes.CDLL(None).malloc(4000)\nlose()", status=1)
-    assert re.match(r".* lost 3.91 KiB.*\n\n  3.91 KiB in 1 block", text)
+def test_blocks_lost_through_ctypes_are_shown_first():
+    script = "import ctypes\ndef lose(): ctypes.CDLL(None).malloc(4000)\nfor _ in range(10): lose()"
+    text = gate("--max-leak=0", "/usr/bin/python3", "-c", script, status=1)
+    # Its heap has low addresses, so once in some hundred runs a number points into a given block.
+    assert re.match(r".* lost (3\d.\d) KiB.*\n\n  \1 KiB in (8|9|10) blocks", text), text
     assert "leak:^lose$" in text
 
 

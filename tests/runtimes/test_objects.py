@@ -63,7 +63,9 @@ def test_a_line_that_only_fills_the_free_lists_is_not_blamed(python, tmp_path):
             frame[1:] == [file, line] for frame in in_python(frames[one["stack_id"]])))
 
     leaked = held_under(str(SCRIPT), line_of("objects.py", "# leaks"))
-    assert leaked > 60000 * 120 and held_under("<CPython>", None) > 60000 * 200
+    error = bytes_by_line(snapshot, "objects.py")[line_of("objects.py", "# leaks")][1]
+    assert leaked + 2.5 * error > 60000 * 141 > 4 * error
+    assert held_under("<CPython>", None) > 60000 * 200
     assert held_under(str(SCRIPT), line_of("objects.py", "# keeps nothing")) < leaked / 5
 
 

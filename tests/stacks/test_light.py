@@ -21,14 +21,16 @@ def holds(estimate, truth, figure=LIVE, error="current_bytes_error"):
     return abs(estimate[figure] - truth[figure]) <= estimate[error]
 
 
-# The library's seed is the clock. Of 300 rows, 4% miss on average, and 10% are 5 deviations more.
+# The library's seed is the clock. Of 600 rows, 5% miss on average, and 10% are 5 deviations more.
 @pytest.mark.parametrize("scene", ["mixed_sizes", "resized", "freed_by_others", "short_threads"])
 def test_the_truth_lies_within_the_error_of_nine_events_in_ten(tmp_path, scene):
-    exact, light = play(tmp_path, scene), play(tmp_path, scene, mode="light", stacks="4K")
-    sites = [one for one in light["tables"][BY_EVENT] if "site" in one["event_name"]]
-    assert len(sites) == 300
+    exact = play(tmp_path, scene)
+    sites = [one for _ in range(2)
+             for one in play(tmp_path, scene, mode="light", stacks="4K")["tables"][BY_EVENT]
+             if "site" in one["event_name"]]
+    assert len(sites) == 600
     assert sum(holds(one, row(exact, BY_EVENT, event_name=one["event_name"]))
-               for one in sites) >= 270
+               for one in sites) >= 540
 
 
 # Of 40 runs, 2 miss on average. More than 10 do once in a million times.

@@ -23,12 +23,7 @@ def summed(snapshot, column):
     return sum(one[column] for one in snapshot["tables"]["memory_stacks"])
 
 
-# The library's seed is the clock. Of 300 rows, 4% miss on average, and 10% are 5 deviations more.
-@pytest.mark.parametrize("scene, stacks", [
-    ("periodic", "4K"), ("mixed_sizes", "4K"), ("resized", "4K"), ("freed_by_others", "4K"),
-    ("short_threads", "4K"), ("bursts", "auto")])
-def test_the_truth_lies_within_the_error_of_nine_rows_in_ten(tmp_path, scene, stacks):
-    [snapshot] = play(tmp_path, scene, stacks=stacks)
+def sites_within_their_error(snapshot):
     truth = {one["event_name"]: one[LIVE]
              for one in snapshot["tables"]["memory_summary_global_by_event_name"]}
     by_event = defaultdict(list)
@@ -36,11 +31,19 @@ def test_the_truth_lies_within_the_error_of_nine_rows_in_ten(tmp_path, scene, st
         if one["event_name"].startswith("memory/site"):
             by_event[one["event_name"]].append(one)
     rows = [one for [one] in by_event.values() if one["samples"] >= 10]
-    within = [one for one in rows
-              if abs(one[LIVE] - truth[one["event_name"]]) <= one["current_bytes_error"]]
-    assert len(rows) > 290 and len(within) >= 0.9 * len(rows)
-    assert all(0 < one["current_bytes_error"] < one[LIVE] for one in rows)
+    assert len(rows) > 290 and all(0 < one["current_bytes_error"] < one[LIVE] for one in rows)
     assert summed(snapshot, LIVE) == pytest.approx(total(snapshot)[LIVE], rel=0.06)
+    return [abs(one[LIVE] - truth[one["event_name"]]) <= one["current_bytes_error"] for one in rows]
+
+
+# The library's seed is the clock. Of 600 rows, 5% miss on average, and 10% are 5 deviations more.
+@pytest.mark.parametrize("scene, stacks", [
+    ("periodic", "4K"), ("mixed_sizes", "4K"), ("resized", "4K"), ("freed_by_others", "4K"),
+    ("short_threads", "4K"), ("bursts", "auto")])
+def test_the_truth_lies_within_the_error_of_nine_rows_in_ten(tmp_path, scene, stacks):
+    within = [one for _ in range(2)
+              for one in sites_within_their_error(play(tmp_path, scene, stacks=stacks)[-1])]
+    assert sum(within) >= 0.9 * len(within)
 
 
 @pytest.mark.parametrize("jemalloc", [False, True], ids=["glibc", "jemalloc"])
