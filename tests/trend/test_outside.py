@@ -114,6 +114,27 @@ def test_pythons_small_objects_lead_after_a_kill_and_after_an_exit(tmp_path):
     assert "PYTHONMALLOC" not in heapledger("explain", dump_of(PYTHONMALLOC="malloc")).stdout
 
 
+def test_a_past_peak_of_pythons_objects_shows_its_line_and_not_the_heaps_small_peak():
+    script = f"import json\n{SMALL_OBJECTS} * 2; k += k\ndel k\nprint('ready'); input()"
+    with started(PYTHON, "-uc", script, env=preloaded(output="none")) as program:
+        program.until_ready()
+        text = heapledger("explain", program.pid).stdout
+    assert re.search(r"^  ~\d+ MiB at the peak, pool main\n.* <string>:2$", text, re.M), text
+    assert "has passed" not in text and "realloc" not in text
+
+
+@pytest.mark.slow
+def test_pool_is_not_blamed_for_the_growth_of_objects_from_many_lines():
+    script = ("import time; k = []; blocks = []\nfor _ in range(80):\n"
+              "    time.sleep(0.05); blocks.append(bytes(4000))\n" +
+              "    k.append(bytes(400))\n" * 1500 + "print('ready'); input()")
+    with started(PYTHON, "-uc", script, env=preloaded(output="none")) as program:
+        program.until_ready()
+    answer = finding(explain(program.pid), "growth")
+    assert answer["bytes"] > 20 * MIB
+    assert not {"pool", "event"} & {one["scope"] for one in answer["holders"]}
+
+
 def test_pythons_own_call_of_mmap_is_not_taken_for_its_arenas():
     script = "import mmap; m = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)"
     with started(PYTHON, "-uc", f"{script}; print('ready'); input()",

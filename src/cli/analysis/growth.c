@@ -191,7 +191,10 @@ static void offer_heap_rows(const struct verdict *verdict, struct finding *findi
 		if (whole_grows)
 			offer_line_without_history(verdict, finding, all);
 	}
-	/* A leak that is spread over many lines shows only in its pool or its event. */
+	/*
+	 * A leak that is spread over many lines shows only in its pool or its event. Those
+	 * leave out Python's objects, so one that has under a tenth of the growth is not named.
+	 */
 	for (enum series_scope scope = SERIES_POOL;
 	     scope <= SERIES_EVENT && rate_of_rows(finding) <= wanted; scope++)
 		for (struct series series = { 0 }; series_next(snapshot, &series);) {
@@ -199,7 +202,8 @@ static void offer_heap_rows(const struct verdict *verdict, struct finding *findi
 				continue;
 			struct finding_row row = row_of_series(verdict, series);
 
-			if (matters(verdict, row.trend))
+			if (matters(verdict, row.trend) &&
+			    exact_rate(verdict, row.trend) >= wanted / 5)
 				offer_growing(verdict, finding, row);
 		}
 }

@@ -161,8 +161,12 @@ static void describe_row(const struct verdict *verdict, const struct finding *fi
 						     [HELD_AT_PEAK] = PEAK_BYTES,
 						     [HELD_SINCE_FORK] = INHERITED_BYTES };
 	struct writer out = writer_growing(&verdict->snapshot->arena);
-	bool is_rough = snapshot_is_light(verdict->snapshot) && row->scope != SERIES_MAPPING &&
-			(!row->stacks || row->measure != HELD_AT_END);
+	/* Only what a line holds at the end has an error to show. */
+	bool is_rough = !row->stacks ?
+				snapshot_is_light(verdict->snapshot) :
+				row->measure != HELD_AT_END && row->scope != SERIES_MAPPING &&
+					(row->scope == SERIES_OBJECT ||
+					 !stack_text_is_exact(verdict->snapshot));
 
 	if (row->scope == SERIES_STACK)
 		row->bytes = MIN(row->bytes,

@@ -106,10 +106,15 @@ struct verdict *verdict_of_process(struct snapshot *snapshot, struct verdict_req
 	find_the_rest(verdict);
 	find_inherited(verdict);
 	find_many_threads(verdict);
-	find_past_spike(verdict);
 	if (verdict->state != PROCESS_EXITED)
 		find_peak_outside_heap(verdict);
-	find_realloc_in_peak(verdict);
+	const struct finding *outside = verdict_find(verdict, FINDING_OUTSIDE_PEAK);
+
+	/* Beside a far larger peak, the heap's own would only crowd out the lines of that. */
+	if (!outside || outside->bytes / 4 < snapshot_global(snapshot)->high_bytes) {
+		find_past_spike(verdict);
+		find_realloc_in_peak(verdict);
+	}
 	rows_take_whole_lines(verdict);
 	describe_rows(verdict);
 	describe_scan(verdict);
