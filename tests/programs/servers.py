@@ -166,7 +166,9 @@ class MariaDB(Server):
 @contextmanager
 def mariadb(*flags, **variables):
     with MariaDB(**variables) as server:
+        # A server that starts deletes the temporary tables in its tmpdir, even those of another.
         common = ("--no-defaults", f"--datadir={server.directory}/data",
+                  f"--tmpdir={server.directory}",
                   "--innodb-log-file-size=16M", "--innodb-flush-log-at-trx-commit=0")
         server.prepare("mariadb-install-db", *common, "--auth-root-authentication-method=normal")
         server.start("mariadbd", *common, "--skip-networking", f"--socket={server.socket}", *flags)

@@ -65,7 +65,8 @@ def test_each_leak_has_its_line_and_each_container_its_blocks(allocator):
 
 def test_the_defaults_show_three_leaks_beside_a_cache_with_their_lines_and_rates():
     seconds, lines = 30, marked_lines("three_leaks.cc")
-    with Program("three_leaks", seconds, before=["env", f"SIMULATED_SECONDS={seconds}"]) as program:
+    # Its history ends in the future, so that a slow scan does not find it at rest since then.
+    with Program("three_leaks", seconds, before=["env", "SIMULATED_SECONDS=0"]) as program:
         tables = scan(program.pid)
         text = heapledger("leaks", program.pid).stdout
     requests = seconds * REQUESTS_PER_SECOND
@@ -416,7 +417,8 @@ def test_a_large_block_below_the_stack_of_a_thread_is_lost(tmp_path):
             while (read(0, &byte, 1) > 0);
         }"""
     with built_program(tmp_path, source) as program:
-        assert scan(program.pid)["memory_scan"][0]["lost_bytes"] == 40 << 20
+        tables = scan(program.pid)
+    assert tables["memory_scan"][0]["lost_bytes"] == 40 << 20, str(tables["memory_holders"])
 
 
 def test_an_entry_of_the_side_table_is_not_taken_for_a_block(tmp_path):

@@ -17,6 +17,7 @@ enum { PIECES = 256, PIECE_BYTES = 128 << 10 };
 static char data[PIECES * PIECE_BYTES];
 static int own, peer;
 static pthread_t main_thread;
+static _Atomic int has_returned;
 
 static void do_nothing(int number)
 {
@@ -32,7 +33,10 @@ static void *end_at_input(void *ending)
 	if (getchar() == EOF)
 		_exit(1);
 	if (!strcmp(ending, "signal")) {
-		pthread_kill(main_thread, SIGUSR1);
+		/* A signal between two calls for the rest ends neither, like one before the first.
+		 */
+		for (; !has_returned; usleep(100000))
+			pthread_kill(main_thread, SIGUSR1);
 	} else if (!strcmp(ending, "reset")) {
 		setsockopt(peer, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
 			   sizeof(struct linger));
@@ -66,6 +70,7 @@ static void call_and_print(const char *call)
 			 !strcmp(call, "writev") ? writev(own, pieces, PIECES) :
 						   recv(own, data, sizeof(data), MSG_WAITALL);
 
+	has_returned = 1;
 	dprintf(1, "%s\n", result > 0 ? "a part" : result ? strerrorname_np(errno) : "nothing");
 }
 
