@@ -29,7 +29,8 @@ def ledger_dir(monkeypatch):
     path = Path(tempfile.mkdtemp(prefix="heapledger_test.", dir="/dev/shm"))
     monkeypatch.setenv("HEAPLEDGER_DIR", str(path))
     yield path
-    shutil.rmtree(path)
+    # A daemon that is on its way out may still add or remove a ledger.
+    shutil.rmtree(path, ignore_errors=True)
 
 
 @pytest.fixture

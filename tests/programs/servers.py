@@ -63,7 +63,7 @@ class Server:
             self.process.wait()
         if failure and self.log.exists():
             print(self.log.read_text(errors="replace"))
-        shutil.rmtree(self.directory)
+        shutil.rmtree(self.directory, ignore_errors=True)
 
     def prepare(self, program, *words):
         """Runs a set-up step as USER, without the library."""
