@@ -174,15 +174,21 @@ static void park(int number)
 		pause();
 }
 
+static void *park_in_malloc(void *timer)
+{
+	pthread_sigmask(SIG_UNBLOCK, timer, NULL);
+	return interrupt_malloc(park);
+}
+
 static void way_out_beside_thread_parked_in_malloc(void)
 {
 	sigset_t timer;
 
 	CHECK(sem_init(&parked, 0, 0) == 0);
-	start_thread(interrupt_malloc, park);
 	sigemptyset(&timer);
 	sigaddset(&timer, SIGPROF);
 	pthread_sigmask(SIG_BLOCK, &timer, NULL);
+	start_thread(park_in_malloc, &timer);
 	CHECK(sem_wait(&parked) == 0);
 	leave();
 }
