@@ -5,6 +5,7 @@
 
 #include "base/os.h"
 #include "cli/analysis/finders.h"
+#include "report/stack_text.h"
 
 void say(struct writer *text, const char *format, ...)
 {
