@@ -133,7 +133,7 @@ void history_add_objects(struct history *history, struct ledger *ledger, int64_t
 
 	if (!row)
 		return;
-	int64_t level_bytes = row->reserved.of[BYTES] += bytes;
+	int64_t level_bytes = atomic_fetch_add(&row->reserved.of[BYTES], bytes) + bytes;
 
 	counter_raise(&row->gauge.high_bytes, level_bytes);
 	counter_lower(&row->gauge.low_bytes, level_bytes);
