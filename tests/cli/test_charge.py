@@ -140,7 +140,10 @@ def test_a_jvm_is_charged_to_the_applications_methods_by_the_steps_that_it_is_to
         explained(process)
         run("jcmd", process.pid, request)
         try:
-            text, rows = explained(process), stack_rows(process.pid, "--all")
+            # The smaller of the two leaks needs a longer history.
+            text = wait_for(lambda: "keepDirect" in (answer := explained(process)) and
+                            "keepInflater" in answer and answer, 40)
+            rows = stack_rows(process.pid, "--all")
         finally:
             Path(f"/tmp/perf-{process.pid}.map").unlink()
     assert "Leak.keepInflater()" in text and "Leak.keepDirect()" in text and "jcmd" not in text
